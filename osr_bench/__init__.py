@@ -1,0 +1,40 @@
+"""osr-bench: a benchmark harness for open-set recognition.
+
+Names are imported on first use, so that the command line starts without NumPy or torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "osr_bench.api": (
+        "check_method",
+        "compare",
+        "export_model",
+        "fetch_data",
+        "import_data",
+        "leaderboard",
+        "load_model",
+        "load_results",
+        "run",
+        "table",
+        "verify",
+    ),
+    "osr_bench.errors": ("OsrBenchError", "RunFailed", "UsageError"),
+    "osr_bench.method": ("Inputs", "Method", "NetworkMethod", "Params", "Prediction", "Task"),
+    "osr_bench.recipe": ("Recipe",),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'osr_bench' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

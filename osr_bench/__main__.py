@@ -1,0 +1,3 @@
+from osr_bench.cli import main
+
+main()

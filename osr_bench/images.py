@@ -1,0 +1,72 @@
+"""Decode images into uint8 arrays, whatever their mode. Public: data set plugins use it."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from osr_bench.dataset import Array
+from osr_bench.errors import UsageError
+
+MAX_PIXELS = 64_000_000
+SUFFIXES = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+
+
+def read_image(content: bytes | Path, name: str) -> Image.Image:
+    """An upright 8-bit RGB image, with transparent areas white. `name` is for error messages."""
+    with _opened(content, name) as image:
+        return to_rgb(ImageOps.exif_transpose(image))
+
+
+def upright_size(path: Path, name: str) -> tuple[int, int]:
+    """Height and width, mostly without decoding."""
+    with _opened(path, name) as image:
+        if image.format == "TIFF":  # Pillow reports these upright already
+            return image.height, image.width
+        turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return image.size if turned else (image.height, image.width)
+
+
+@contextmanager
+def _opened(content: bytes | Path, name: str) -> Iterator[Image.Image]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            file = io.BytesIO(content) if isinstance(content, bytes) else content
+            image = Image.open(file, formats=_FORMATS)
+        with image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError:
+        raise UsageError(f"{name} has more than {MAX_PIXELS:,} pixels. Shrink it.") from None
+    except Image.UnidentifiedImageError:
+        raise UsageError(f"{name} is not an image in one of {', '.join(_FORMATS)}.") from None
+    except (OSError, ValueError, SyntaxError) as error:
+        raise UsageError(f"Cannot read the image {name}: {error}") from None
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "F":
+        raise ValueError("floating-point pixels have no fixed range; save it with 8 or 16 bits")
+    if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit values at 255
+        deep = np.asarray(image)
+        if deep.min() < 0 or deep.max() > 65535:
+            raise ValueError("its pixels do not fit 16 bits")
+        image = Image.fromarray(np.rint(deep / 257).astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def fit_image(image: Image.Image, shape: tuple[int, ...]) -> Array:
+    """Scale an RGB image to cover `shape` (bicubic), cut out the centre and match the channels."""
+    height, width, channels = shape
+    if image.size != (width, height):
+        image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
+    return np.asarray(image.convert("L") if channels == 1 else image).reshape(shape)

@@ -1,0 +1,107 @@
+"""Building blocks of the built-in networks. Public: methods with their own network use them.
+
+Before training, the loop calls `prepare(x)` with some training inputs on each module that has it.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Standardise(nn.Module):
+    """Zero mean and unit variance for each channel or feature."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        size = (shape[-1], 1, 1) if len(shape) == 3 else shape
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def prepare(self, x: Tensor) -> None:
+        std, mean = torch.std_mean(x, dim=(0, *range(2, x.ndim)))
+        self.mean.copy_(mean.view_as(self.mean))
+        self.scale.copy_(torch.where(std > 1e-12, 1 / std, 1.0).view_as(self.scale))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) * self.scale
+
+
+class Whiten(nn.Module):
+    """A frozen convolution that whitens 2×2 patches: each principal filter and its negative."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.width = 8 * channels
+        self.register_buffer("weight", torch.zeros(self.width, channels, 2, 2))
+        self.register_buffer("bias", torch.zeros(self.width))
+
+    def prepare(self, x: Tensor) -> None:
+        patches = F.unfold(x[:1000], 2).transpose(1, 2).flatten(0, 1).double()
+        variances, axes = torch.linalg.eigh(patches.T.cov())
+        filters = (axes / (variances + 3e-5).sqrt()).T
+        filters = torch.cat([filters, -filters])
+        self.weight.copy_(filters.reshape(self.weight.shape))
+        self.bias.copy_(-filters @ patches.mean(0))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.silu(F.conv2d(x, self.weight, self.bias), inplace=True)
+
+
+class ConvUnit(nn.Module):
+    """3×3 convolution, optional max-pool, BatchNorm, activation, optional skip connection.
+
+    Pooling comes first so that the rest touches a quarter of the memory. `airy` units follow
+    airbench: they start near the identity, and their BatchNorm learns no scale.
+    """
+
+    def __init__(
+        self,
+        before: int,
+        after: int,
+        *,
+        stride: int = 1,
+        pool: bool = False,
+        skip: bool = False,
+        airy: bool = False,
+    ) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(before, after, 3, stride, 1, bias=False)
+        self.norm: nn.BatchNorm2d | None = nn.BatchNorm2d(after, momentum=0.2 if airy else 0.1)
+        self.pool, self.skip, self.airy = pool, skip, airy
+        if airy:
+            nn.init.dirac_(self.conv.weight.data[:before])
+            self.norm.weight.requires_grad = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        out: Tensor = self.conv(x)
+        if self.pool:
+            out = F.max_pool2d(out, 2, ceil_mode=True)
+        if self.norm is not None:
+            out = self.norm(out)
+        out = F.silu(out, inplace=not self.training) if self.airy else F.relu(out, inplace=True)
+        return x + out if self.skip else out
+
+    def fold(self) -> None:
+        """Merge BatchNorm into the convolution, for inference."""
+        if self.norm is None or (self.pool and bool((self.norm.weight <= 0).any())):
+            return  # a negative scale would turn the max-pool into a min-pool
+        self.conv, self.norm = nn.utils.fuse_conv_bn_eval(self.conv, self.norm), None
+
+
+class GlobalMax(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.amax((2, 3))
+
+
+class Head(nn.Linear):
+    """A last layer that stays in float32, since bfloat16 logits would tie many scores."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            return super().forward(x.float())

@@ -1,0 +1,116 @@
+"""The built-in encoders and the classifier around them. Public, like `layers`."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from osr_bench.layers import ConvUnit, GlobalMax, Head, Standardise, Whiten
+from osr_bench.recipe import Recipe
+
+Shape = tuple[int, ...]
+
+
+class Encoder(nn.Module):
+    """Maps a batch to the output of each stage, and to an embedding made from the last."""
+
+    def __init__(self, shape: Shape, stem: nn.Module, stages: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.stem, self.stages = stem, nn.ModuleList(stages)
+        self.neck: nn.Module = GlobalMax() if len(shape) == 3 else nn.Identity()
+        with torch.no_grad():
+            maps, embedding = self.eval()(torch.zeros(1, shape[-1], *shape[:-1]))
+        self.train()
+        self.shapes = [tuple(output.shape[1:]) for output in maps]  # channels first
+        self.width: int = embedding.shape[1]
+
+    def forward(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
+        x, maps = self.stem(x), []
+        for stage in self.stages:
+            x = stage(x)
+            maps.append(x)
+        return maps, self.neck(x)
+
+
+class Classifier(nn.Module):
+    def __init__(self, recipe: Recipe, shape: Shape, n_classes: int) -> None:
+        super().__init__()
+        self.encoder = encoder(recipe, shape)
+        self.head = Head(self.encoder.width, n_classes, bias=recipe.network != "airnet")
+
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        embeddings = self.encoder(x)[1]
+        return {"logits": self.head(embeddings), "embeddings": embeddings}
+
+
+def encoder(recipe: Recipe, shape: Shape) -> Encoder:
+    return _ENCODERS[recipe.network](shape, recipe.widths)
+
+
+def _mlp(shape: Shape, widths: Shape) -> Encoder:
+    layers = [nn.Sequential(nn.Linear(a, b), nn.ReLU()) for a, b in pairwise((*shape, *widths))]
+    return Encoder(shape, Standardise(shape), layers)
+
+
+def _convnet(shape: Shape, widths: Shape) -> Encoder:
+    stages = [
+        nn.Sequential(ConvUnit(a, b, pool=True), ConvUnit(b, b))
+        for a, b in pairwise((shape[2], *widths))
+    ]
+    return Encoder(shape, Standardise(shape), stages)
+
+
+def _airnet(shape: Shape, widths: Shape) -> Encoder:
+    """After Keller Jordan's airbench, with a first stage that strides to spare the CPU."""
+    stem = Whiten(shape[2])
+    stages: list[nn.Module] = [ConvUnit(stem.width, widths[0], stride=2, airy=True)]
+    stages += [
+        nn.Sequential(ConvUnit(a, b, pool=True, airy=True), ConvUnit(b, b, skip=True, airy=True))
+        for a, b in pairwise(widths)
+    ]
+    return Encoder(shape, stem, stages)
+
+
+def _plain(shape: Shape, widths: Shape) -> Encoder:
+    """The VGG-style networks of the CROSR paper: one for grey images, one for colour."""
+    grey = shape[2] == 1
+    stages = []
+    for index, (before, width) in enumerate(pairwise((shape[2], *widths))):
+        last = index == len(widths) - 1
+        layers: list[nn.Module] = []
+        for depth in range((1 if grey else 4) if last else 2):
+            layers.append(nn.Conv2d(width if depth else before, width, 3, padding=1, bias=grey))
+            layers += [nn.ReLU()] if grey else [nn.BatchNorm2d(width), nn.ReLU()]
+        if not (grey and last):
+            layers.append(nn.MaxPool2d(2, ceil_mode=True))
+        stages.append(nn.Sequential(*layers))
+    network = Encoder(shape, Standardise(shape), stages)
+    sizes = (torch.Size(network.shapes[-1]).numel(), *((500,) if grey else (1024, 1024)))
+    dense = [nn.Sequential(nn.Linear(a, b), nn.ReLU()) for a, b in pairwise(sizes)]
+    network.neck, network.width = nn.Sequential(nn.Flatten(), *dense), sizes[-1]
+    return network
+
+
+def _resnet18(shape: Shape, widths: Shape) -> Encoder:
+    """The CIFAR form: a 3×3 first convolution and no max-pool."""
+    from torchvision.models.resnet import BasicBlock
+
+    first = nn.Conv2d(shape[2], widths[0], 3, padding=1, bias=False)
+    stem = nn.Sequential(Standardise(shape), first, nn.BatchNorm2d(widths[0]), nn.ReLU())
+    stages = [nn.Sequential(BasicBlock(widths[0], widths[0]), BasicBlock(widths[0], widths[0]))]
+    for a, b in pairwise(widths):
+        shortcut = nn.Sequential(nn.Conv2d(a, b, 1, 2, bias=False), nn.BatchNorm2d(b))
+        stages.append(nn.Sequential(BasicBlock(a, b, 2, shortcut), BasicBlock(b, b)))
+    network = Encoder(shape, stem, stages)
+    network.neck = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return network
+
+
+_ENCODERS: dict[str, Callable[[Shape, Shape], Encoder]] = {
+    "mlp": _mlp,
+    "convnet": _convnet,
+    "airnet": _airnet,
+    "plain": _plain,
+    "resnet18": _resnet18,
+}

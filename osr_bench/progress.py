@@ -1,0 +1,98 @@
+"""Progress on standard error: a bar on a terminal, a plain line now and then elsewhere."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+PLAIN_INTERVAL = 30.0
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@dataclass
+class Stage:
+    """A piece of work under way. `total` is 0 when its size is not known."""
+
+    label: str
+    total: int = 0
+    done: int = 0
+    resumed_at: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+    def seconds_left(self) -> float | None:
+        if not self.total or self.done <= self.resumed_at:
+            return None
+        rate = (self.done - self.resumed_at) / max(time.monotonic() - self.started, 1e-9)
+        return (self.total - self.done) / rate
+
+    def __str__(self) -> str:
+        left = self.seconds_left()
+        if left is None:
+            return self.label
+        return f"{self.label} {self.done / self.total:.0%}, {duration(left)} left"
+
+
+# A run sets this to send its stages to the live view instead of the terminal.
+listener: ContextVar[Callable[[Stage], None] | None] = ContextVar("listener", default=None)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if count < 999.5:
+            return f"{count:.0f} {unit}"
+        count /= 1000
+    return f"{count:.1f} GB"
+
+
+def say(message: str) -> None:
+    console.print(message)
+
+
+def warn(message: str) -> None:
+    console.print(f"warning: {message}", style="yellow")
+
+
+@contextmanager
+def track(label: str, total: int = 0, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Report a stage. Call the yielded function with each amount of work that is finished."""
+    stage = Stage(label, total, done, resumed_at=done)
+    with _display(stage) as show:
+
+        def advance(amount: int) -> None:
+            stage.done += amount
+            show()
+
+        show()
+        yield advance
+
+
+@contextmanager
+def _display(stage: Stage) -> Iterator[Callable[[], None]]:
+    if (listen := listener.get()) is not None:
+        yield lambda: listen(stage)
+    elif console.is_terminal:
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+        with Progress(*columns, TimeRemainingColumn(), console=console, transient=True) as bar:
+            task = bar.add_task(stage.label, total=stage.total or None)
+            yield lambda: bar.update(task, completed=stage.done)
+    else:
+        due = 0.0
+
+        def show() -> None:
+            nonlocal due
+            if time.monotonic() >= due:
+                say(str(stage))
+                due = time.monotonic() + PLAIN_INTERVAL
+
+        yield show

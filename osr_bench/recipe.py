@@ -1,0 +1,42 @@
+"""Everything that decides how a network is trained, apart from its data and seed."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from osr_bench.schema import Frozen, parse
+
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class Recipe(Frozen):
+    """Change the backbone's with `--set backbone.FIELD=VALUE`."""
+
+    network: str = Field("", description="mlp, convnet, airnet, plain, resnet18 or timm:NAME")
+    widths: tuple[PositiveInt, ...] = Field((), description="channels or units of each stage")
+    pretrained: bool = Field(False, description="start from timm's published weights")
+    weights: str | None = Field(None, description="digest of the starting weights, if any")
+    input_size: PositiveInt | None = Field(None, description="timm: resize images to this side")
+    mean: tuple[float, ...] = Field((), description="timm: channel means, if not the model's own")
+    std: tuple[PositiveFloat, ...] = Field((), description="timm: channel deviations, likewise")
+    epochs: int = Field(10, ge=0, le=100_000, description="passes over the training set")
+    batch_size: int = Field(128, ge=2)
+    max_samples: int | None = Field(None, ge=2, description="train on a subset of this size")
+    optimizer: Literal["adamw", "sgd", "muon"] = "adamw"
+    lr: float = Field(4e-3, gt=0, description="peak learning rate")
+    adam_lr: float = Field(3e-3, gt=0, description="under muon, the rate of the other parameters")
+    momentum: float = Field(0.9, ge=0, lt=1, description="of SGD or Muon; β₁ of AdamW")
+    weight_decay: float = Field(0.0, ge=0)
+    schedule: Literal["linear", "cosine", "halving", "constant"] = "cosine"
+    warmup: float = Field(0.0, ge=0, lt=1, description="share of the steps that raise the rate")
+    halve_every: int = Field(30, ge=1, description="epochs, under the halving schedule")
+    shift: int = Field(0, ge=0, description="largest random shift, in pixels")
+    flip: bool = Field(False, description="mirror each image in every other epoch")
+    scales: tuple[Share, ...] = Field(
+        (1.0,), min_length=1, description="image sizes, each for an equal share of the epochs"
+    )
+    mirror_average: bool = Field(False, description="predict from an image and its mirror image")
+
+    def changed(self, **changes: Any) -> Self:
+        """A validated copy with other values."""
+        return parse(type(self), {**self.model_dump(), **changes}, "recipe setting")

@@ -1,0 +1,134 @@
+"""Find methods and data sets: by entry point, or as `file.py:Class`. Nothing loads until asked."""
+
+import hashlib
+import importlib.util
+import inspect
+import re
+import sys
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Generic, TypeVar
+
+from osr_bench.dataset import Dataset
+from osr_bench.errors import UsageError, choose, unknown_name
+from osr_bench.files import digest_of
+from osr_bench.method import Method
+
+Plugin = TypeVar("Plugin")
+
+
+@dataclass(frozen=True)
+class Entry(Generic[Plugin]):
+    name: str
+    cls: type[Plugin]
+    origin: str  # what finds it again in another process
+
+
+def split_file_reference(reference: str) -> tuple[Path, str] | None:
+    """The file and class name in `file.py:Class`, or None if the reference has another form."""
+    match = re.fullmatch(r"(.+\.py)(?::(\w*))?", reference)
+    return (Path(match[1]).expanduser().resolve(), match[2] or "") if match else None
+
+
+class Registry(Generic[Plugin]):
+    def __init__(self, kind: str, group: str, base: type) -> None:
+        self.kind, self.group, self.base = kind, group, base
+
+    def names(self) -> list[str]:
+        return sorted(_entry_points(self.group))
+
+    def has(self, name: str) -> bool:
+        return name.casefold() in map(str.casefold, self.names())
+
+    def load(self, reference: str) -> Entry[Plugin]:
+        if in_file := split_file_reference(reference):
+            return self._load_file(*in_file)
+        name = choose(self.kind, reference, self.names())
+        point, *others = _entry_points(self.group)[name]
+        if others:
+            owners = sorted(f"{p.dist.name if p.dist else '?'} ({p.value})" for p in [point, *others])
+            raise UsageError(
+                f"The {self.kind} name {name!r} is claimed by {' and '.join(owners)}. "
+                "Uninstall or rename one."
+            )
+        try:
+            cls = point.load()
+        except (Exception, SystemExit) as error:
+            raise self._unavailable(name, error) from error
+        return Entry(name, self._checked(name, cls), name)
+
+    def survey(self) -> dict[str, Entry[Plugin] | UsageError]:
+        """Every installed plugin, or the reason why it cannot be used."""
+        found: dict[str, Entry[Plugin] | UsageError] = {}
+        for name in self.names():
+            try:
+                found[name] = self.load(name)
+            except UsageError as error:
+                found[name] = error
+        return found
+
+    def _load_file(self, path: Path, name: str) -> Entry[Plugin]:
+        if not path.is_file():
+            raise UsageError(f"There is no file {path}.")
+        try:
+            module = _import_file(path, path.read_bytes())
+        except (Exception, SystemExit) as error:
+            raise self._unavailable(str(path), error) from error
+        classes = {
+            key: value
+            for key, value in vars(module).items()
+            if inspect.isclass(value)
+            and issubclass(value, self.base)
+            and value.__module__ == module.__name__
+        }
+        if not name and len(classes) == 1:
+            (name,) = classes
+        if name not in classes:
+            raise unknown_name(f"{self.kind} class in {path.name}:", name, classes)
+        return Entry(name, self._checked(name, classes[name]), f"{path}:{name}")
+
+    def _checked(self, name: str, cls: type[Plugin]) -> type[Plugin]:
+        if not (inspect.isclass(cls) and issubclass(cls, self.base)):
+            raise UsageError(f"The {self.kind} {name!r} is no subclass of {self.base.__name__}.")
+        if missing := sorted(getattr(cls, "__abstractmethods__", ())):
+            raise UsageError(f"The {self.kind} {name!r} must define {', '.join(missing)}.")
+        return cls
+
+    def _unavailable(self, name: str, error: BaseException) -> UsageError:
+        return UsageError(f"The {self.kind} {name!r} is unavailable: {type(error).__name__}: {error}")
+
+
+@cache
+def _entry_points(group: str) -> dict[str, list[EntryPoint]]:
+    points = defaultdict(list)
+    for point in entry_points(group=group):
+        points[point.name].append(point)
+    return dict(points)
+
+
+@cache
+def _import_file(path: Path, source: bytes) -> ModuleType:
+    """Run a plugin file, again whenever it changes. It can import the modules beside it."""
+    spec = importlib.util.spec_from_file_location(f"osr_bench_file_{digest_of(str(path))}", path)
+    assert spec is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    exec(compile(source, path, "exec"), vars(module))
+    return module
+
+
+def source_hash(cls: type) -> str:
+    """A hash of the file that defines a class, or of its package if that is an `__init__.py`."""
+    path = Path(inspect.getfile(cls))
+    files = sorted(path.parent.rglob("*.py")) if path.name == "__init__.py" else [path]
+    content = b"".join(file.read_bytes() for file in files).replace(b"\r\n", b"\n")
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+methods: Registry[Method] = Registry("method", "osr_bench.methods", Method)
+datasets: Registry[Dataset] = Registry("data set", "osr_bench.datasets", Dataset)
