@@ -1,0 +1,1 @@
+"""The built-in data sets. They register and work exactly as any plugin does."""

@@ -1,0 +1,37 @@
+"""scikit-learn's 8×8 digits: 0 to 5 against 6 to 9 and noise. Nothing to download."""
+
+from functools import cache
+
+import numpy as np
+
+from osr_bench.dataset import Array, Dataset, Known, Part, Store
+
+SCALED = "scaled from 0-16 to 0-255"
+
+
+@cache
+def _digits() -> tuple[Array, Array, Array]:
+    """Images, labels, and the mask of test samples."""
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    x = np.rint(digits.images * (255 / 16)).astype(np.uint8)[..., None]
+    return x, digits.target, np.random.RandomState(0).random_sample(len(x)) < 0.3
+
+
+class Digits(Dataset):
+    """Six handwritten digits against the other four, and noise (Alpaydin and Kaynak)."""
+
+    unknown_sets = ("other-digits", "noise")
+
+    def known(self, store: Store) -> Known:
+        x, y, held = _digits()
+        train, test = (Part.of(x[m], y[m], SCALED) for m in ((y < 6) & ~held, (y < 6) & held))
+        return Known(tuple("012345"), (8, 8, 1), train, test)
+
+    def unknown(self, name: str, store: Store) -> Part:
+        x, y, held = _digits()
+        if name == "other-digits":
+            return Part.of(x[(y >= 6) & held], preprocessing=SCALED)
+        shape = (int(((y < 6) & held).sum()), 8, 8, 1)
+        return Part.of(np.random.RandomState(1).randint(0, 256, shape, np.uint8), None, "uniform")

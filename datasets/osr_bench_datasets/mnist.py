@@ -1,0 +1,138 @@
+"""MNIST against Omniglot, MNIST-Noise and Noise, as in Fang et al. (2021)."""
+
+import gzip
+import io
+from collections.abc import Mapping
+
+import numpy as np
+
+from osr_bench.dataset import Array, Dataset, Download, Known, Part, Samples, Source, Store
+
+SHAPE = (28, 28, 1)
+_MIRRORS = (
+    "https://ossci-datasets.s3.amazonaws.com/mnist/",
+    "https://storage.googleapis.com/cvdf-datasets/mnist/",
+)
+_FILES = {
+    "train-images-idx3-ubyte.gz": (
+        9912422,
+        "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+    ),
+    "train-labels-idx1-ubyte.gz": (
+        28881,
+        "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+    ),
+    "t10k-images-idx3-ubyte.gz": (
+        1648877,
+        "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
+    ),
+    "t10k-labels-idx1-ubyte.gz": (
+        4542,
+        "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
+    ),
+}
+_MAX_IDX_BYTES = 50_000_000
+
+
+def decode_idx(files: Mapping[str, bytes]) -> dict[str, Samples]:
+    """The four IDX files, gzipped or not."""
+    names = {name.lower().removesuffix(".gz").replace(".", "-"): name for name in files}
+
+    def read(name: str, header: int) -> Array:
+        content = files[names[name]]
+        if content.startswith(b"\x1f\x8b"):
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(_MAX_IDX_BYTES)
+        return np.frombuffer(content, np.uint8, offset=header)
+
+    return {
+        part: Samples(
+            read(f"{prefix}-images-idx3-ubyte", 16).reshape(-1, *SHAPE),
+            read(f"{prefix}-labels-idx1-ubyte", 8),
+        )
+        for part, prefix in (("train", "train"), ("test", "t10k"))
+    }
+
+
+def decode_omniglot(files: Mapping[str, bytes]) -> dict[str, Samples]:
+    from PIL import Image
+
+    from osr_bench.images import read_image
+
+    small = [
+        read_image(files[name], name).convert("L").resize(SHAPE[:2], Image.Resampling.NEAREST)
+        for name in sorted(files)
+    ]
+    return {"images": Samples(255 - np.stack([np.asarray(image) for image in small])[..., None])}
+
+
+MNIST = Source(
+    name="mnist",
+    credit="LeCun, Cortes and Burges",
+    licence="CC BY-SA 3.0",
+    downloads=tuple(
+        Download(name, tuple(base + name for base in _MIRRORS), f"sha256:{checksum}", size)
+        for name, (size, checksum) in _FILES.items()
+    ),
+    members=r"(?:train|t10k)-(?:images[-.]idx3|labels[-.]idx1)-ubyte(?:\.gz)?",
+    decode=decode_idx,
+    counts={"train": 60_000, "test": 10_000},
+    digests={"train": "b6d1df86f2cb7fb1e8203672", "test": "4df9330e003267b82f5e4765"},
+    exact=True,  # Fashion-MNIST and others use the same file names
+    aliases=("mnist",),
+)
+OMNIGLOT = Source(
+    name="omniglot",
+    credit="Lake, Salakhutdinov and Tenenbaum",
+    licence="MIT",
+    downloads=(
+        Download(
+            "images_evaluation.zip",
+            (
+                "https://raw.githubusercontent.com/brendenlake/omniglot/master/python/images_evaluation.zip",
+                "https://github.com/brendenlake/omniglot/raw/master/python/images_evaluation.zip",
+            ),
+            "sha256:1f61a8f3366785b057fc117d9228e78a16e3d976c8953b2a10fcc74cf0609cee",
+            6462886,
+        ),
+    ),
+    members=r"images_evaluation/[^/]+/character\d+/[^/]+\.png",
+    decode=decode_omniglot,
+    counts={"images": 13_180},
+    digests={"images": "2138dd3792dbdd53e1affb73"},
+    preprocessing="nearest-neighbour resize to 28, inverted",
+)
+
+
+def _draw(samples: Samples) -> Samples:
+    chosen = np.random.RandomState(0).permutation(len(samples.x))[:10_000]
+    return Samples(samples.x[np.sort(chosen)])
+
+
+def _noise(samples: Samples, seed: int) -> Array:
+    return np.random.RandomState(seed).randint(0, 256, samples.x.shape, np.uint8)
+
+
+class Mnist(Dataset):
+    """Handwritten digits against Omniglot, MNIST-Noise and Noise."""
+
+    sources = (MNIST, OMNIGLOT)
+    unknown_sets = ("omniglot", "mnist-noise", "noise")
+    extra_unknown_sets = ("omniglot-white",)  # not inverted, as in CGDL's released code
+
+    def known(self, store: Store) -> Known:
+        parts = store.get(MNIST)
+        return Known(tuple("0123456789"), SHAPE, parts["train"], parts["test"])
+
+    def unknown(self, name: str, store: Store) -> Part:
+        if name.startswith("omniglot"):
+            drawn = store.get(OMNIGLOT)["images"].derive("10,000 drawn", _draw, 10_000)
+            if name == "omniglot":
+                return drawn
+            return drawn.derive("inverted back", lambda s: Samples(255 - s.x))
+        test = store.get(MNIST)["test"]
+        if name == "noise":
+            return test.derive("uniform noise", lambda s: Samples(_noise(s, 1)))
+        return test.derive(
+            "zero pixels replaced by uniform noise",
+            lambda s: Samples(np.where(s.x == 0, _noise(s, 2), s.x)),
+        )

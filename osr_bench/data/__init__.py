@@ -1,0 +1,1 @@
+"""Download, import, verify, read and split data."""

@@ -1,0 +1,60 @@
+"""`data import`: recognise every supported source under a path."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from osr_bench.data import archives, decoding
+from osr_bench.data.download import matches
+from osr_bench.data.store import DataStore
+from osr_bench.dataset import Source
+from osr_bench.errors import UsageError
+
+
+@dataclass
+class Imported:
+    found: dict[str, str] = field(default_factory=dict)  # the place of each imported source
+    refused: dict[str, list[str]] = field(default_factory=dict)  # why others were not taken
+
+
+def import_path(path: Path, sources: Sequence[Source], store: DataStore) -> Imported:
+    if not path.exists():
+        raise UsageError(f"There is no file or folder {path}.")
+    path = path.absolute()
+    files = list(archives.walk(path)) if path.is_dir() else [path]
+    result = Imported()
+    for source in sources:
+        reasons = []
+        for place, members, authentic in _candidates(source, path, files):
+            try:
+                for content in decoding.collect(source, members).values():
+                    parts = decoding.decode(source, content, authentic=authentic)
+                    store.put(source, parts, place.name)
+                    result.found[source.name] = str(place)
+                    break
+            except UsageError as error:
+                reasons.append(f"{place}: {error}")
+            if source.name in result.found:
+                break
+        else:
+            if reasons:
+                result.refused[source.name] = reasons
+    return result
+
+
+def _candidates(
+    source: Source, path: Path, files: Sequence[Path]
+) -> Iterator[tuple[Path, Iterator[archives.Member], bool]]:
+    """Archives first, then unpacked copies. Unrelated archives, which may be huge, stay shut."""
+    names = {archives.stem(n).lower() for n in (*source.aliases, *(d.name for d in source.downloads))}
+    for file in filter(archives.is_archive, files):
+        if file == path or archives.stem(file.name).lower() in names:
+            yield file, archives.members(file), any(matches(file, d) for d in source.downloads)
+    wanted = re.compile(f"/(?:{source.members})$", re.IGNORECASE)
+    copies: dict[str, list[Path]] = {}
+    for file in files:
+        if match := wanted.search(file.as_posix()):
+            copies.setdefault(match.string[: match.start()], []).append(file)
+    for folder, found in copies.items():
+        yield Path(folder), ((file.as_posix(), file.read_bytes) for file in found), False

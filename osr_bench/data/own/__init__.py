@@ -1,0 +1,57 @@
+"""A user's own data: class folders, an archive of them, a CSV manifest, or feature vectors."""
+
+import tempfile
+from pathlib import Path
+
+from osr_bench.data.own import sources
+from osr_bench.data.own.assembly import assemble
+from osr_bench.data.own.description import Description, describe
+from osr_bench.data.shelf import Damaged, Manifest, Shelf
+from osr_bench.dataset import Dataset, Known, Part, Store
+from osr_bench.files import digest_of, locked
+
+READER_VERSION = 1  # raise it when the same files would give other arrays
+
+
+class OwnData(Dataset):
+    """Decoded once into the cache, and again whenever one of its files changes."""
+
+    def __init__(self, path: Path, unknown: tuple[str, ...], size: int | None, cache: Path) -> None:
+        self.description, self.unknown_sets = describe(path, unknown, size)
+        self.name = self.description.name
+        paths = [*self.description.known_paths().values(), *self.description.unknown_paths().values()]
+        stamps = [sources.stamp(Path(path)) for path in paths]
+        key = digest_of([READER_VERSION, self.description.model_dump(mode="json"), stamps])
+        shelf = Shelf(cache / key, "Run again to rebuild it.")
+        with locked(shelf.folder):
+            manifest = _intact(shelf) or _build(shelf, self.description)
+        self.parts, self.notes = shelf.parts(manifest), manifest.notes
+
+    def known(self, store: Store) -> Known:
+        classes, shape, features = (tuple(self.notes[k]) for k in ("classes", "shape", "features"))
+        train, test = self.parts["train"], self.parts["test"]
+        return Known(classes, shape, train, test, self.description.mirror, features)
+
+    def unknown(self, name: str, store: Store) -> Part:
+        return self.parts[f"unknown/{name}"]
+
+
+def _intact(shelf: Shelf) -> Manifest | None:
+    try:
+        return shelf.manifest(thorough=True)
+    except Damaged:
+        return None
+
+
+def _build(shelf: Shelf, description: Description) -> Manifest:
+    with tempfile.TemporaryDirectory() as scratch:
+        data = assemble(description, Path(scratch))
+    shape = data.parts["train"].x.shape[1:]
+    preprocessing = "none"
+    if len(shape) == 3:
+        preprocessing = f"upright, on white, bicubic centre fit to {'×'.join(map(str, shape))}"
+    notes = {"classes": data.classes, "shape": shape, "features": data.features}
+    shelf.write(data.parts, preprocessing, label=description.name, **notes)
+    manifest = shelf.manifest()
+    assert manifest is not None
+    return manifest
