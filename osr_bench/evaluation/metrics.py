@@ -1,0 +1,63 @@
+"""Decisions, and every metric of one unknown set."""
+
+import numpy as np
+
+from osr_bench.dataset import Array
+from osr_bench.evaluation.definitions import DECISIONS
+from osr_bench.evaluation.ranking import Sweep
+from osr_bench.method import Prediction
+
+THRESHOLD_RULE = "lowest score that accepts 95% of the known validation samples"
+
+
+def calibrate(validation_scores: Array) -> float:
+    """Scores above the result are rejected."""
+    accepted = -(-19 * len(validation_scores) // 20)
+    return float(np.sort(validation_scores)[accepted - 1])
+
+
+def rejected(prediction: Prediction, decision: str, threshold: float) -> Array:
+    if decision == "native" and prediction.reject is not None:
+        return prediction.reject
+    return prediction.score > threshold
+
+
+def confusion(y: Array, known: Array, unknown: Array, n_classes: int) -> Array:
+    """Counts of true (rows) against predicted labels. Label `n_classes` is the unknown class."""
+    size = n_classes + 1
+    pairs = np.concatenate([y * size + known, n_classes * size + unknown])
+    return np.bincount(pairs, minlength=size * size).reshape(size, size)
+
+
+def macro_f1(counts: Array) -> float:
+    """A class that is neither present nor predicted scores 0, as in scikit-learn."""
+    return float(np.mean(2 * counts.diagonal() / np.maximum(counts.sum(0) + counts.sum(1), 1)))
+
+
+def confusion_when(
+    y: Array, known: Prediction, unknown: Prediction, n_classes: int, decision: str, threshold: float
+) -> Array:
+    labels = (np.where(rejected(p, decision, threshold), n_classes, p.label) for p in (known, unknown))
+    return confusion(y, next(labels), next(labels), n_classes)
+
+
+def evaluate(
+    y: Array, known: Prediction, unknown: Prediction, n_classes: int, threshold: float
+) -> tuple[dict[str, float], dict[str, tuple[dict[str, float], Array]]]:
+    """The metrics that need no decision; and for each decision, its metrics and confusion."""
+    correct = known.label == y
+    common = {
+        "accuracy": float(correct.mean()),
+        "floor": macro_f1(confusion(y, known.label, unknown.label, n_classes)),
+        **Sweep.of(known.score, correct, unknown.score).metrics(),
+    }
+    decided = {}
+    for decision in DECISIONS:
+        counts = confusion_when(y, known, unknown, n_classes, decision, threshold)
+        metrics = {
+            "macro_f1": macro_f1(counts),
+            "known_recall": float(counts[:-1, :-1].sum() / len(y)),
+            "unknown_recall": float(counts[-1, -1] / len(unknown.label)),
+        }
+        decided[decision] = metrics, counts
+    return common, decided

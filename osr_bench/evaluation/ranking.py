@@ -1,0 +1,55 @@
+"""Metrics of the unknown score alone. Tied scores move together, so row order never matters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from osr_bench.dataset import Array
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """How many samples are accepted: none at first, then all up to each distinct score."""
+
+    thresholds: Array
+    known: Array
+    correct: Array
+    unknown: Array
+
+    @classmethod
+    def of(cls, known: Array, correct: Array, unknown: Array) -> "Sweep":
+        thresholds = np.concatenate([[-np.inf], np.unique(np.concatenate([known, unknown]))])
+        counts = (
+            np.searchsorted(np.sort(scores), thresholds, side="right")
+            for scores in (known, known[correct], unknown)
+        )
+        return cls(thresholds, *counts)
+
+    def rates(self) -> tuple[Array, Array, Array]:
+        """The shares of knowns accepted, knowns accepted and correct, and unknowns accepted."""
+        total = self.known[-1]
+        return self.known / total, self.correct / total, self.unknown / self.unknown[-1]
+
+    def metrics(self) -> dict[str, float]:
+        known, correct, unknown = self.rates()
+        rejected_known, rejected_unknown = ((n[-1] - n)[::-1] for n in (self.known, self.unknown))
+        return {
+            "auroc": _area(unknown, known),
+            "aupr_in": _average_precision(self.known, self.unknown),
+            "aupr_out": _average_precision(rejected_unknown, rejected_known),
+            "fpr95_known_positive": _fpr95(self.known, self.unknown),
+            "fpr95_unknown_positive": _fpr95(rejected_unknown, rejected_known),
+            "oscr": _area(unknown, correct),
+        }
+
+
+def _area(x: Array, y: Array) -> float:
+    return float((np.diff(x) * (y[1:] + y[:-1])).sum() / 2)
+
+
+def _average_precision(true: Array, false: Array) -> float:
+    return float((np.diff(true) * true[1:] / (true + false)[1:]).sum() / true[-1])
+
+
+def _fpr95(true: Array, false: Array) -> float:
+    return float(false[np.argmax(20 * true >= 19 * true[-1])] / false[-1])

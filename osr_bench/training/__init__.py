@@ -1,0 +1,1 @@
+"""Recipes, backbones, augmentation and the one training loop."""

@@ -1,0 +1,88 @@
+"""Training batches: uint8 data on the device, augmented a batch at a time."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from osr_bench.dataset import Array
+from osr_bench.recipe import Recipe
+
+RESIDENT_SHARE = 0.4  # of a GPU's free memory; larger data is streamed from the host
+MIN_SIDE = 16  # progressive resizing goes no lower
+
+
+def as_tensor(array: Array) -> Tensor:
+    """Without a copy, even of a read-only memory map. Nothing here writes to it."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return torch.from_numpy(array)
+
+
+def to_input(x: Tensor) -> Tensor:
+    """Stored samples as networks take them: images become channels-last floats in [0, 1]."""
+    return x.permute(0, 3, 1, 2).float().div_(255) if x.ndim == 4 else x
+
+
+def fits_on(device: torch.device, size: int) -> bool:
+    return device.type != "cuda" or size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
+
+
+def shift_and_flip(x: Tensor, shifts: Tensor, flips: Tensor) -> Tensor:
+    """One gather for both. `x` is (n, height, width, channels); borders are reflected."""
+
+    def lines(size: int, shift: Tensor) -> Tensor:
+        moved = (torch.arange(size, device=x.device) + shift[:, None]).abs()
+        return (size - 1 - (size - 1 - moved).abs()).clamp_(min=0)
+
+    count, height, width, channels = x.shape
+    rows, columns = lines(height, shifts[:, 0]), lines(width, shifts[:, 1])
+    columns = torch.where(flips[:, None], width - 1 - columns, columns)
+    pixels = (rows[:, :, None] * width + columns[:, None, :]).view(count, -1, 1)
+    return x.flatten(1, 2).gather(1, pixels.expand(-1, -1, channels)).view(x.shape)
+
+
+class Batches:
+    """An epoch's batches depend on the seed and the epoch alone, so training can resume."""
+
+    def __init__(self, x: Array, y: Array, recipe: Recipe, seed: int, device: torch.device) -> None:
+        self.recipe, self.seed, self.device = recipe, seed, device
+        self.streamed = not fits_on(device, x.nbytes)
+        self.x = as_tensor(x) if self.streamed else as_tensor(x).to(device)
+        self.y = as_tensor(y).long().to(device)
+        self.size = min(recipe.batch_size, len(x))
+        self.per_epoch = len(x) // self.size
+
+    def epoch(self, epoch: int) -> Iterator[tuple[Tensor, Tensor]]:
+        recipe, count = self.recipe, len(self.y)
+        random = np.random.RandomState([self.seed, epoch])
+        order = random.permutation(count)
+        flipped = np.random.RandomState(self.seed).randint(0, 2, count)[order] == epoch % 2
+        shifted = random.randint(-recipe.shift, recipe.shift + 1, (count, 2))
+        host_order = torch.from_numpy(order)
+        indices, flips, shifts = (
+            torch.from_numpy(plan).to(self.device) for plan in (order, flipped & recipe.flip, shifted)
+        )
+        labels = self.y.index_select(0, indices)
+        for start in range(0, self.per_epoch * self.size, self.size):
+            window = 0, start, self.size
+            x = self._fetch((host_order if self.streamed else indices).narrow(*window))
+            if x.ndim == 4 and (recipe.shift or recipe.flip):
+                x = shift_and_flip(x, shifts.narrow(*window), flips.narrow(*window))
+            yield self._scaled(to_input(x), epoch), labels.narrow(*window)
+
+    def _fetch(self, indices: Tensor) -> Tensor:
+        x = self.x.index_select(0, indices)
+        if self.streamed and self.device.type == "cuda":
+            x = x.pin_memory()
+        return x.to(self.device, non_blocking=True)
+
+    def _scaled(self, x: Tensor, epoch: int) -> Tensor:
+        scales = self.recipe.scales  # counted from the end, so the last epoch has the last scale
+        scale = scales[-1 - (self.recipe.epochs - 1 - epoch) * len(scales) // self.recipe.epochs]
+        if x.ndim != 4 or scale == 1:
+            return x
+        size = [max(round(side * scale), min(side, MIN_SIDE)) for side in x.shape[2:]]
+        return F.interpolate(x, size, mode="bilinear")

@@ -1,0 +1,103 @@
+"""Choose the device and its precision, and describe them."""
+
+import os
+import platform
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+
+from osr_bench.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bfloat16: bool = False
+    compile: bool = False
+    deterministic: bool = False
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+
+    @contextmanager
+    def selected(self) -> Iterator[None]:
+        """Set torch's global switches for a run, and put them back afterwards."""
+        before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
+        if self.deterministic:
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        if self.device.type == "cuda":
+            torch.cuda.set_device(self.device)
+        if self.deterministic != before[0]:  # the call itself imports the compiler, which is slow
+            torch.use_deterministic_algorithms(self.deterministic)
+        torch.backends.cudnn.benchmark = not self.deterministic
+        try:
+            yield
+        finally:
+            if self.deterministic != before[0]:
+                torch.use_deterministic_algorithms(before[0])
+            torch.backends.cudnn.benchmark = before[1]
+
+    def describe(self) -> dict[str, str | int | bool]:
+        cuda = self.device.type == "cuda"
+        return {
+            "device": self.device.type,
+            "name": torch.cuda.get_device_name(self.device) if cuda else _processor(),
+            "threads": torch.get_num_threads(),
+            "precision": "bfloat16" if self.bfloat16 else "float32",
+            "compiled": self.compile,
+            "deterministic": self.deterministic,
+        }
+
+
+def detect(name: str = "auto", *, compile: bool | None = None, deterministic: bool = False) -> Hardware:
+    """`compile=None` compiles on CUDA only: on a CPU it does not repay its start-up."""
+    device = device_named(name)
+    wanted = device.type == "cuda" and not deterministic if compile is None else compile
+    return Hardware(device, _has_bfloat16(device), wanted and _can_compile(device), deterministic)
+
+
+def device_named(name: str) -> torch.device:
+    if name == "auto":
+        mps = torch.backends.mps.is_available()
+        name = "cuda" if torch.cuda.is_available() else "mps" if mps else "cpu"
+    device = torch.device(name)
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise UsageError("--device mps: this machine has no Apple GPU. Use --device cpu.")
+    if device.type != "cuda":
+        return device
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if (device.index or 0) >= count:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        raise UsageError(
+            f"--device {name}: torch {torch.__version__} sees {count or 'no'} CUDA GPU"
+            f"{'s' * (count > 1)}{'' if visible is None else f' (CUDA_VISIBLE_DEVICES={visible})'}."
+            " Use --device cpu or --device auto."
+        )
+    return torch.device("cuda", device.index or 0)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """Natively: emulated bfloat16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and "bf16" in _cpuinfo()  # avx512_bf16, amx_bf16 or Arm's bf16
+
+
+def _can_compile(device: torch.device) -> bool:
+    compiler = shutil.which(os.environ.get("CXX", "g++"))
+    return bool(compiler) and (device.type != "cuda" or find_spec("triton") is not None)
+
+
+def _cpuinfo() -> str:
+    path = Path("/proc/cpuinfo")
+    return path.read_text() if path.exists() else ""
+
+
+def _processor() -> str:
+    names = (line.split(":", 1)[1] for line in _cpuinfo().splitlines() if "model name" in line)
+    return next(names, platform.processor() or platform.machine()).strip()

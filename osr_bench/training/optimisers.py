@@ -1,0 +1,118 @@
+"""Optimisers and learning-rate schedules."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from osr_bench.layers import ConvUnit
+from osr_bench.recipe import Recipe
+
+BIAS_BOOST = 10  # without a learnt scale, BatchNorm's bias must move faster than other weights
+
+
+def orthogonalise(matrix: Tensor) -> Tensor:
+    """Push all singular values towards 1, by three quintic Newton-Schulz steps."""
+    tall = matrix.shape[0] > matrix.shape[1]
+    x = matrix.T if tall else matrix
+    x = x / (x.norm() + 1e-7)
+    for _ in range(3):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.T if tall else x
+
+
+class Muon(torch.optim.Optimizer):
+    """Orthogonalised Nesterov momentum (Jordan et al.) for convolutions that BatchNorm follows.
+
+    Their scale is free, so filters are held at unit norm in place of weight decay.
+    """
+
+    def __init__(self, weights: Iterable[Tensor], lr: float, momentum: float, dtype: torch.dtype):
+        super().__init__(weights, {"lr": lr, "momentum": momentum})
+        self.dtype = dtype
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if weight.grad is None:
+                    continue
+                if not self.state[weight]:
+                    self.state[weight]["velocity"] = torch.zeros_like(weight)
+                velocity = self.state[weight]["velocity"].mul_(group["momentum"]).add_(weight.grad)
+                ahead = weight.grad.add(velocity, alpha=group["momentum"]).permute(0, 2, 3, 1)
+                update = orthogonalise(ahead.flatten(1).to(self.dtype)).reshape(ahead.shape)
+                weight.mul_(len(weight) ** 0.5 / weight.norm())
+                weight.add_(update.permute(0, 3, 1, 2), alpha=-group["lr"])
+
+
+def rate(recipe: Recipe, step: int, per_epoch: int) -> float:
+    """The learning rate at a step, as a share of its peak."""
+    total = recipe.epochs * per_epoch
+    rising = recipe.warmup * total
+    if step + 1 < rising:
+        return (step + 1) / rising
+    done = max(step - rising, 0) / (total - rising)
+    return {
+        "linear": 1 - done,
+        "cosine": (1 + math.cos(math.pi * done)) / 2,
+        "halving": 0.5 ** (step // per_epoch // recipe.halve_every),
+        "constant": 1.0,
+    }[recipe.schedule]
+
+
+class Optimiser:
+    """The one or two torch optimisers that a recipe asks for, behind one `step`."""
+
+    def __init__(self, network: nn.Module, recipe: Recipe, *, bfloat16: bool) -> None:
+        self.weights = {n: p for n, p in network.named_parameters() if p.requires_grad}
+        self.parts = _build(network, list(self.weights.values()), recipe, bfloat16)
+        self.peaks = [(g, g["lr"]) for part in self.parts for g in part.param_groups]
+
+    def step(self, share: float) -> None:
+        for group, peak in self.peaks:
+            group["lr"] = peak * share
+        for part in self.parts:
+            part.step()
+            part.zero_grad()
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            f"{index}/{name}/{key}": value
+            for index, part in enumerate(self.parts)
+            for name, weight in self.weights.items()
+            for key, value in part.state.get(weight, {}).items()
+            if value is not None
+        }
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        for path, value in state.items():
+            index, name, key = path.split("/")
+            weight = self.weights[name]
+            # Fused kernels walk memory in order, so the state must have its weight's strides.
+            like = torch.empty_like(value, device=weight.device) if key == "step" else weight
+            self.parts[int(index)].state[weight][key] = torch.empty_like(like).copy_(value)
+
+
+def _build(
+    network: nn.Module, weights: list[nn.Parameter], recipe: Recipe, bfloat16: bool
+) -> list[torch.optim.Optimizer]:
+    common: dict[str, Any] = {"weight_decay": recipe.weight_decay, "fused": True}
+    if recipe.optimizer == "sgd":
+        return [torch.optim.SGD(weights, recipe.lr, recipe.momentum, **common)]
+    units = [module for module in network.modules() if isinstance(module, ConvUnit)]
+    if recipe.optimizer == "adamw":
+        return [torch.optim.AdamW(weights, recipe.lr, (recipe.momentum, 0.999), **common)]
+    filters = [unit.conv.weight for unit in units]
+    biases = [unit.norm.bias for unit in units if unit.airy and unit.norm is not None]
+    taken = {*filters, *biases}
+    groups: list[dict[str, Any]] = [
+        {"params": [weight for weight in weights if weight not in taken]},
+        {"params": biases, "lr": BIAS_BOOST * recipe.adam_lr},
+    ]
+    adam = torch.optim.AdamW(groups, recipe.adam_lr, (0.85, 0.99), **common)
+    dtype = torch.bfloat16 if bfloat16 else torch.float32
+    return [adam, Muon(filters, recipe.lr, recipe.momentum, dtype)] if filters else [adam]

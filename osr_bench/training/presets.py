@@ -1,0 +1,100 @@
+"""The backbone's recipe under each preset. It depends on the data, never on the hardware."""
+
+import math
+from typing import Any
+
+from osr_bench.dataset import Known
+from osr_bench.errors import UsageError, choose
+from osr_bench.method import Preset
+from osr_bench.recipe import Recipe
+
+# Raise it with any change to the loop or the networks that changes their numbers.
+TRAINING_VERSION = 1
+
+SMOKE_SAMPLES = 2000
+MIN_STEPS = {"smoke": 40, "fast": 400, "paper": 1000}  # small data sets get more epochs
+MAX_EPOCHS = 200  # ... but no more than this
+
+WIDTHS = {
+    "mlp": (256, 128),
+    "convnet": (16, 32, 64),
+    "airnet": (64, 96, 192),
+    "plain": (64, 128, 256),
+    "resnet18": (64, 128, 256, 512),
+}
+
+_MLP = Recipe(network="mlp", widths=WIDTHS["mlp"], epochs=20, weight_decay=0.01, warmup=0.1)
+_CONVNET = Recipe(
+    network="convnet", widths=WIDTHS["convnet"], epochs=3, weight_decay=0.01, warmup=0.3
+)
+_AIRNET = Recipe(
+    network="airnet",
+    widths=WIDTHS["airnet"],
+    epochs=6,
+    batch_size=256,
+    optimizer="muon",
+    lr=0.1,
+    momentum=0.7,
+    schedule="linear",
+    warmup=0.03,
+    shift=2,
+    scales=(0.5, 0.75, 1.0),
+)
+_RECIPES: dict[str, dict[str, Recipe]] = {
+    "smoke": {
+        "vectors": _MLP.changed(epochs=2),
+        "grey": _CONVNET.changed(widths=(8, 16, 32), epochs=1, batch_size=64, lr=0.01),
+        "colour": _AIRNET.changed(widths=(8, 16, 32), epochs=1, batch_size=64, scales=(1,)),
+    },
+    "fast": {"vectors": _MLP, "grey": _CONVNET, "colour": _AIRNET},
+    "paper": {
+        "vectors": _MLP.changed(epochs=100),
+        "grey": Recipe(
+            network="plain", widths=(100, 100, 100), epochs=5, lr=1e-3, schedule="constant"
+        ),
+        "colour": Recipe(
+            network="resnet18",
+            widths=WIDTHS["resnet18"],
+            epochs=200,
+            optimizer="sgd",
+            lr=0.1,
+            weight_decay=5e-4,
+            shift=4,
+        ),
+    },
+}
+
+
+def default_recipe(preset: Preset, known: Known) -> Recipe:
+    kind = "vectors" if len(known.shape) == 1 else "grey" if known.shape[2] == 1 else "colour"
+    recipe = _RECIPES[preset][kind]
+    limit = SMOKE_SAMPLES if preset == "smoke" else None
+    count = min(known.train.count, limit or known.train.count)
+    batch_size = min(recipe.batch_size, max(count // 8, 8))
+    needed = min(math.ceil(MIN_STEPS[preset] * batch_size / count), MAX_EPOCHS)
+    return recipe.changed(
+        epochs=max(recipe.epochs, needed),
+        batch_size=batch_size,
+        max_samples=limit,
+        flip=known.mirror,
+        mirror_average=known.mirror and preset == "fast",
+    )
+
+
+def with_network(recipe: Recipe, network: str, shape: tuple[int, ...], pretrained: bool) -> Recipe:
+    """`recipe` for another network, with an optimiser that suits it."""
+    if not network.startswith("timm:"):
+        network = choose("backbone (or timm:NAME)", network, WIDTHS)
+    if (network == "mlp") != (len(shape) == 1):
+        raise UsageError(f"The backbone {network} does not take samples of shape {shape}.")
+    if pretrained and not network.startswith("timm:"):
+        raise UsageError("Only timm has pretrained weights: add `--backbone timm:NAME`.")
+    if network == recipe.network:
+        return recipe
+    changes: dict[str, Any] = {"network": network, "widths": WIDTHS.get(network, ())}
+    model = _AIRNET if network == "airnet" else _CONVNET
+    for name in ("optimizer", "lr", "momentum", "weight_decay", "schedule", "warmup", "scales"):
+        changes[name] = getattr(model, name)
+    if pretrained:
+        changes |= {"lr": 5e-4, "input_size": max(64, *shape[:2])}
+    return recipe.changed(**changes)
