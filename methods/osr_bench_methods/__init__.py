@@ -1,0 +1,1 @@
+"""The built-in methods. They register and work exactly as any plugin does."""

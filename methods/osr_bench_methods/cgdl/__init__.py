@@ -1,0 +1,98 @@
+"""Conditional Gaussian distribution learning."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from osr_bench import method
+from osr_bench.method import Inputs, Prediction
+from osr_bench.recipe import Recipe
+from osr_bench_methods.cgdl import detector
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+class Cgdl(method.NetworkMethod):
+    """CGDL (Sun et al., 2020): a ladder VAE whose top latent has one Gaussian per class.
+
+    Formula: each level's bottom-up Gaussian is merged, weighted by precision, with a top-down
+    one. The loss is L1 reconstruction + β × the levels' mean KL + `classification` ×
+    cross-entropy, with β rising from 0 to 1 and the top prior N(e_y, I). Unknown if the top mean
+    lies outside every class's region (the latent test) or if the reconstruction error exceeds
+    what 95% of the training samples stay below (the reconstruction test). The score is the larger
+    of the two statistics, each divided by its threshold.
+
+    Departures: the loss and the reconstruction threshold are the paper's, where its code differs;
+    the latent region is the code's. Knowns and unknowns get the same preprocessing, images are
+    rebuilt in [0, 1], the last checkpoint is used, and statistics come from evaluation mode with
+    no sampling. `fast` has three levels on the backbone's encoder.
+    """
+
+    class Params(method.Params):
+        latent: int = Field(32, ge=2, description="dimensions of the top latent")
+        classification: float = Field(100.0, gt=0, description="weight of the cross-entropy")
+        tests: Literal["both", "latent", "reconstruction"] = Field("both", description="to apply")
+        region: Literal["box", "ellipsoid"] = Field(
+            "box", description="the authors' latent region, or one holding `accept` of each class"
+        )
+        box_mass: float = Field(0.5, gt=0, lt=1, description="Gaussian mass inside the box")
+        accept: float = Field(0.95, gt=0, le=1, description="share of training samples that pass")
+
+    images_only = True
+    detector_params = ("tests", "region", "box_mass", "accept")
+
+    def recipe(self) -> Recipe:
+        base = self.task.backbone
+        if self.task.preset == "paper":
+            return Recipe(
+                network="ladder",
+                widths=(64, 64, 128, 128, 256, 256, 512, 512, 512, 512),
+                epochs=50,
+                batch_size=min(base.batch_size, 64),
+                optimizer="sgd",
+                lr=1e-3,
+                momentum=0.01,
+                schedule="constant",
+            )
+        return base
+
+    def build(self, recipe: Recipe) -> nn.Module:
+        from osr_bench_methods.cgdl.network import LadderVAE
+
+        return LadderVAE(recipe, self.task.shape, self.task.n_classes, self.params.latent)
+
+    def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
+        loss: Tensor = network.loss(x, y, progress, self.params.classification)
+        return loss
+
+    def fit(self, train: Inputs, validation: Inputs) -> None:
+        correct = train.logits.argmax(axis=1) == train.y
+        random = np.random.default_rng(self.task.seed)
+        means, whiteners, limits = [], [], []
+        for label in range(self.task.n_classes):
+            members = train.y == label
+            z = train.embeddings[members & correct if (members & correct).sum() > 1 else members]
+            mean, covariance, whitener = detector.gaussian(z)
+            if self.params.region == "box":
+                limit = detector.box_limit(covariance, whitener, self.params.box_mass, random)
+            else:
+                limit = np.quantile(detector.distance(z, mean, whitener), self.params.accept)
+            means.append(mean)
+            whiteners.append(whitener)
+            limits.append(max(limit, 1e-12))
+        self.means, self.whiteners, self.limits = map(np.array, (means, whiteners, limits))
+        self.error_limit = max(float(np.quantile(train.outputs["error"], self.params.accept)), 1e-12)
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        score = np.zeros(len(inputs.logits))
+        if self.params.tests != "reconstruction":
+            score += np.inf
+            for mean, whitener, limit in zip(self.means, self.whiteners, self.limits, strict=True):
+                score = np.minimum(score, detector.distance(inputs.embeddings, mean, whitener) / limit)
+        if self.params.tests != "latent":
+            score = np.maximum(score, inputs.outputs["error"].astype(np.float64) / self.error_limit)
+        return Prediction(inputs.logits.argmax(axis=1), score, score > 1)

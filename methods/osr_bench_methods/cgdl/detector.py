@@ -1,0 +1,33 @@
+"""The latent test, in distances: the densities that the authors compare underflow."""
+
+import numpy as np
+
+from osr_bench.method import Array
+
+DRAWS = 200_000
+
+
+def gaussian(z: Array) -> tuple[Array, Array, Array]:
+    """Mean, covariance Σ, and a matrix W with W Wᵀ the pseudo-inverse of Σ."""
+    mean = z.mean(axis=0, dtype=np.float64)
+    covariance = (z - mean).T @ (z - mean) / max(len(z) - 1, 1)
+    variances, axes = np.linalg.eigh(covariance)
+    usable = variances > 1e-10 * variances[-1]
+    return mean, covariance, axes * usable / np.sqrt(np.where(usable, variances, 1))
+
+
+def distance(z: Array, mean: Array, whitener: Array) -> Array:
+    """Squared Mahalanobis distance."""
+    return np.asarray((((z - mean) @ whitener) ** 2).sum(axis=1))
+
+
+def box_limit(covariance: Array, whitener: Array, mass: float, random: np.random.Generator) -> float:
+    """The authors' limit: the distance of the corner b·sqrt(diag Σ).
+
+    b is the half-width of the cube that holds `mass` of N(0, Σ).
+    """
+    variances, axes = np.linalg.eigh(covariance)
+    root = (axes * np.sqrt(np.maximum(variances, 0))).astype(np.float32)
+    draws = root @ random.standard_normal((len(root), DRAWS), np.float32)
+    corner = np.quantile(np.abs(draws).max(axis=0), mass) * np.sqrt(covariance.diagonal())
+    return float(((corner @ whitener) ** 2).sum())

@@ -1,0 +1,61 @@
+"""Classification-reconstruction learning for open-set recognition."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import Field
+
+from osr_bench.method import Array, Inputs, NetworkMethod
+from osr_bench.recipe import Recipe
+from osr_bench_methods.openmax import DetectorParams, OpenMax
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+class Crosr(OpenMax, NetworkMethod):
+    """CROSR (Yoshihashi et al., 2019): OpenMax on logits joined to reconstruction latents.
+
+    Formula: each pooled stage x_l of the classifier feeds a bottleneck z_l = ReLU(conv(x_l)). A
+    decoder rebuilds the image from the top down, u_l = T_l(conv(z_l) + u_{l+1}), and the loss is
+    cross-entropy + `reconstruction` × mean squared error. OpenMax then revises the logits, by
+    distances measured on the logits joined to each z_l's global maximum.
+
+    Departures: the authors' code was not available, so `paper` follows a public port's network
+    and CIFAR schedule, without its dropout and colour jitter; the MNIST schedule is ours. The image
+    is rebuilt in [0, 1] through a sigmoid. `fast` has the backbone's encoder and 1×1 bottlenecks.
+    """
+
+    class Params(DetectorParams):
+        latent: int = Field(32, ge=1, description="channels of each bottleneck")
+        reconstruction: float = Field(1.0, ge=0, description="weight of the squared error")
+        use_latents: bool = Field(True, description="false measures distances on the logits alone")
+
+    images_only = True
+    detector_params = (*DetectorParams.model_fields, "use_latents")
+
+    def recipe(self) -> Recipe:
+        base = self.task.backbone
+        if self.task.preset != "paper":
+            return base
+        if self.task.shape[2] == 1:
+            return base.changed(epochs=max(base.epochs, 20))
+        return base.changed(
+            network="plain", widths=(64, 128, 256), epochs=500, lr=0.05, schedule="halving"
+        )
+
+    def build(self, recipe: Recipe) -> nn.Module:
+        from osr_bench_methods.crosr.network import DHRNet
+
+        kernel = 3 if self.task.preset == "paper" else 1
+        return DHRNet(recipe, self.task.shape, self.task.n_classes, self.params.latent, kernel)
+
+    def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
+        loss: Tensor = network.loss(x, y, self.params.reconstruction)
+        return loss
+
+    def features(self, inputs: Inputs) -> Array:
+        latents = [inputs.outputs["latents"]] if self.params.use_latents else []
+        return np.hstack([inputs.logits, *latents]).astype(np.float64)

@@ -1,0 +1,55 @@
+"""The Weibull tail model of libMR, for many classes at once.
+
+libMR shifts a tail t to t − min t + 10000 and fits a Weibull distribution by maximum likelihood.
+Its shape then exceeds 10⁷, which general solvers miss. The logarithm of a Weibull variable has a
+Gumbel distribution, so we fit that to g(t) = log1p((t − min t)/10000), which is well conditioned.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from osr_bench.method import Array
+
+SHIFT = 10_000.0
+_TINY = 1e-300
+
+
+def fit_tails(tails: Sequence[Array]) -> Array:
+    """A row (minimum, location, scale) per tail.
+
+    A tail without spread gets the limit of the fit: a step just above its value.
+    """
+    sizes = np.array([len(tail) for tail in tails])
+    present = np.arange(sizes.max()) < sizes[:, None]
+    lowest = np.array([tail.min() for tail in tails], np.float64)
+    g = np.zeros(present.shape)
+    g[present] = np.log1p((np.concatenate(tails) - np.repeat(lowest, sizes)) / SHIFT)
+    top = g.max(axis=1)
+    u = g / np.maximum(top, _TINY)[:, None]  # in [0, 1]
+    mean = u.sum(axis=1) / sizes
+
+    def weights(scale: Array) -> Array:
+        return np.where(present, np.exp((u - u.max(axis=1)[:, None]) / scale[:, None]), 0.0)
+
+    # The likelihood peaks where scale = (mean of u weighted by exp(u/scale)) − (mean of u). The
+    # right side falls as the scale grows, so bisection finds the one root.
+    low, high = np.zeros(len(tails)), np.ones(len(tails))
+    for _ in range(50):
+        scale = (low + high) / 2
+        w = weights(scale)
+        too_small = (w * u).sum(axis=1) / w.sum(axis=1) - mean > scale
+        low, high = np.where(too_small, scale, low), np.where(too_small, high, scale)
+    location = 1 + scale * np.log(weights(scale).sum(axis=1) / sizes)
+    flat = top == 0
+    return np.column_stack(
+        [lowest, np.where(flat, 1e-12, location * top), np.where(flat, 1e-15, scale * top)]
+    )
+
+
+def w_score(distances: Array, fits: Array) -> Array:
+    """The probability that each distance (n, classes) is an outlier of its class."""
+    lowest, location, scale = fits.T
+    g = np.log1p(np.maximum((distances - lowest) / SHIFT, -1 + 1e-15))
+    score: Array = -np.expm1(-np.exp(np.clip((g - location) / scale, -700, 50)))
+    return score
