@@ -1,0 +1,1 @@
+"""From a matrix of settings to records on disk."""

@@ -1,0 +1,68 @@
+"""Hold a method to its contract on every run."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from osr_bench.dataset import Array
+from osr_bench.method import Inputs, Method, Prediction
+
+
+class ContractError(Exception):
+    """A method returned something that the contract does not allow."""
+
+
+def as_array(value: Any) -> Array:
+    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def inputs_of(outputs: Mapping[str, Array], load: Callable[[], Array], y: Array | None = None) -> Inputs:
+    for name, values in outputs.items():
+        if not np.isfinite(values).all():
+            raise FloatingPointError(f"The network's {name} are not all finite.")
+    shown = {name: _read_only(values) for name, values in outputs.items()}
+    labels = np.empty(0, np.int64) if y is None else y.astype(np.int64)
+    return Inputs(shown, lambda: _read_only(load()), _read_only(labels))
+
+
+def checked_prediction(method: Method, inputs: Inputs) -> Prediction:
+    prediction, count = method.predict(inputs), len(inputs.logits)
+    if not isinstance(prediction, Prediction):
+        raise ContractError(f"`predict` must return a Prediction, not {type(prediction).__name__}.")
+    fields = {k: as_array(value) for k, value in vars(prediction).items() if value is not None}
+    for name, kinds, words in (("label", "iu", "integers"), ("score", "fiu", "numbers"), ("reject", "b", "booleans")):
+        values = fields.get(name, np.zeros(count, bool))
+        if values.shape != (count,) or values.dtype.kind not in kinds:
+            raise ContractError(
+                f"`{name}` must hold {count} {words}, one per sample, "
+                f"but is {values.dtype} of shape {values.shape}."
+            )
+    label, score = fields["label"], fields["score"]
+    if not np.isfinite(score).all():
+        raise ContractError(f"{(~np.isfinite(score)).sum()} of {count} scores are NaN or infinite.")
+    if label.min() < 0 or label.max() >= method.task.n_classes:
+        raise ContractError(
+            f"`label` must be a known class, 0 to {method.task.n_classes - 1}. "
+            "Say that a sample is unknown in `reject`."
+        )
+    return Prediction(label.astype("<i8"), score.astype("<f8"), fields.get("reject"))
+
+
+def checked_state(method: Method) -> dict[str, Array]:
+    state = {}
+    for name, value in method.save().items():
+        storable = isinstance(value, np.ndarray | np.generic | int | float) or hasattr(value, "detach")
+        if not storable or as_array(value).dtype.kind not in "biuf":
+            raise ContractError(
+                f"The fitted attribute {name!r} is a {type(value).__name__}, which cannot be stored. "
+                "Keep numeric arrays and numbers, or override `save` and `load`."
+            )
+        state[name] = as_array(value)
+    return state

@@ -1,0 +1,103 @@
+"""Open a data set for runs: its known classes, its splits and its unknown sets."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from osr_bench import registry
+from osr_bench.data import split
+from osr_bench.data.store import DataStore
+from osr_bench.dataset import Dataset, Known, Part, Samples
+from osr_bench.errors import UsageError, unknown_name
+from osr_bench.runs.spec import DataRequest, DataSpec
+
+
+def is_own_data(reference: str) -> bool:
+    """A registered name wins over a folder of that name, which is then `./name`."""
+    if registry.datasets.has(reference) or registry.split_file_reference(reference):
+        return False
+    if Path(reference).expanduser().exists():
+        return True
+    if "/" in reference or "." in reference:
+        raise UsageError(f"There is no file or folder {reference}.")
+    raise unknown_name("data set", reference, registry.datasets.names())
+
+
+@dataclass
+class Problem:
+    name: str
+    request: DataRequest  # in a form that holds in any working folder
+    dataset: Dataset
+    store: DataStore
+    holdout_of: str | None = None
+
+    @classmethod
+    def open(cls, request: DataRequest, store: DataStore, cache: Path) -> "Problem":
+        """Built-in data is not touched until `known` or `unknown` is asked for."""
+        dataset: Dataset
+        if is_own_data(request.reference):
+            from osr_bench.data.own import OwnData
+
+            path = Path(request.reference).expanduser().resolve()
+            dataset = OwnData(path, request.unknown_classes, request.image_size, cache / "datasets")
+            name, origin = dataset.name, str(path)
+        else:
+            entry = registry.datasets.load(request.reference)
+            name, origin, dataset = entry.name, entry.origin, entry.cls()
+        problem = cls(name, request.model_copy(update={"reference": origin}), dataset, store)
+        if not request.holdout:
+            return problem
+        stand_in = split.HeldOutClasses(problem.known)
+        return cls(f"{name}~holdout", problem.request, stand_in, store, problem.known.train.digest)
+
+    @cached_property
+    def known(self) -> Known:
+        known = self.dataset.known(self.store)
+        if len(known.classes) < 2 or not known.train.count or not known.test.count:
+            raise UsageError(f"{self.name} needs two known classes, with training and test samples.")
+        return known
+
+    @cached_property
+    def spec(self) -> DataSpec:
+        return DataSpec(
+            name=self.name,
+            classes=self.known.classes,
+            shape=self.known.shape,
+            train=self.known.train.digest,
+            test=self.known.test.digest,
+            preprocessing=self.known.train.preprocessing,
+            features=self.known.features,
+            holdout_of=self.holdout_of,
+        )
+
+    def unknown(self, name: str) -> Part:
+        part = self.dataset.unknown(name, self.store)
+        if not part.count:
+            raise UsageError(f"The unknown set {name!r} of {self.name} is empty.")
+        return part
+
+    def splits(self, limit: int | None) -> tuple[Part, Part]:
+        """Training samples, about `limit` at most, and validation samples."""
+        train, validation = split.train_and_validation(self.known.train)
+        if limit is None or limit >= train.count:
+            return train, validation
+
+        def subset(samples: Samples) -> Samples:
+            return split.take(samples, split.hold_out(split.labels(samples), limit / len(samples.x)))
+
+        return train.derive(f"subset of {limit}", subset, limit), validation
+
+    def checked(self, part: Part, *, labelled: bool = False) -> Samples:
+        """A plugin's samples, refused if they break the contract."""
+        samples, shape = part.load(), self.known.shape
+        dtype = "uint8" if len(shape) == 3 else "float32"
+        if samples.x.shape[1:] != shape or samples.x.dtype != dtype:
+            raise UsageError(
+                f"{self.name} gave {samples.x.dtype} samples of shape {samples.x.shape[1:]}, "
+                f"not {dtype} of shape {shape}."
+            )
+        if labelled and not np.isin(split.labels(samples), range(len(self.known.classes))).all():
+            raise UsageError(f"{self.name} has labels outside 0 to {len(self.known.classes) - 1}.")
+        return samples
