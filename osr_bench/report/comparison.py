@@ -1,0 +1,60 @@
+"""The difference between two methods, paired by seed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from osr_bench.errors import UsageError, choose
+from osr_bench.evaluation.definitions import METRICS
+from osr_bench.evaluation.statistics import Summary
+from osr_bench.report.sheets import Row, Sheet
+from osr_bench.report.tables import Options
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first method minus the second, with Student's 95% interval."""
+
+    table: str
+    unknown: str
+    n: int
+    difference: float | None
+    low: float | None
+    high: float | None
+    verdict: str
+
+
+def differences(sheets: Sequence[Sheet], a: str, b: str, options: Options) -> list[Difference]:
+    labels = {row.label for sheet in sheets for row in sheet.rows}
+    a, b = (choose("method", name, labels) for name in (a, b))
+    if a == b:
+        raise UsageError("Name two different methods.")
+    found: list[Difference] = []
+    for sheet in sheets:
+        rows = {row.label: row for row in sheet.rows}
+        if a in rows and b in rows:
+            found += _on_sheet(sheet, rows[a], rows[b], options)
+    if not found:
+        raise UsageError(f"{a} and {b} have no results on the same data under the same preset.")
+    return found
+
+
+def _on_sheet(sheet: Sheet, a: Row, b: Row, options: Options) -> Iterator[Difference]:
+    groups = {column.title: [column] for column in sheet.measured}
+    if len(groups) > 1:
+        groups["mean of these"] = sheet.measured
+    for title, columns in groups.items():
+        first, second = (row.by_seed(columns, options.metric, options.decision) for row in (a, b))
+        paired = [first[seed] - second[seed] for seed in first if seed in second]
+        if not paired:
+            yield Difference(sheet.title, title, 0, None, None, None, "no seed in common")
+            continue
+        summary = Summary.of(paired)
+        low, high = summary.interval() or (None, None)
+        if low is None or high is None:
+            verdict = "one seed cannot tell"
+        elif low <= 0 <= high:
+            verdict = f"{summary.n} seeds cannot tell"
+        else:
+            ahead = a if (low > 0) == METRICS[options.metric].higher_is_better else b
+            verdict = f"{ahead.label} is better"
+        yield Difference(sheet.title, title, summary.n, summary.mean, low, high, verdict)

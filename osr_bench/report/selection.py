@@ -1,0 +1,48 @@
+"""Choose one point of a parameter grid: honestly, or by the test data and labelled so."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from osr_bench.errors import UsageError
+from osr_bench.report.sheets import Row, Sheet
+
+RULES = {
+    "oracle": "chosen by macro-F1 on the test data itself, so it flatters the method",
+    "holdout": "chosen by macro-F1 with known classes held out as stand-in unknowns",
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    rule: str
+    row: Row
+
+    @property
+    def label(self) -> str:
+        return f"{self.rule}: {self.row.label}"
+
+
+def grids(sheet: Sheet) -> dict[str, list[Row]]:
+    """The rows of each method that has more than one."""
+    rows = defaultdict(list)
+    for row in sheet.rows:
+        rows[row.spec.method].append(row)
+    return {method: points for method, points in rows.items() if len(points) > 1}
+
+
+def choices(sheet: Sheet, rule: str | None, decision: str) -> list[Choice]:
+    if rule is None:
+        return []
+    judge = sheet if rule == "oracle" else sheet.stand_in
+    if not grids(sheet):
+        return []
+    if judge is None:
+        raise UsageError(
+            f"{sheet.title} has no runs on held-out classes. Add `--select holdout` to `run`."
+        )
+    scores = {}
+    for row in judge.rows:
+        if summary := row.value(judge.measured, "macro_f1", decision).summary:
+            scores[row.label] = summary.mean
+    judged = ([row for row in rows if row.label in scores] for rows in grids(sheet).values())
+    return [Choice(rule, max(rows, key=lambda row: scores[row.label])) for rows in judged if rows]

@@ -1,0 +1,84 @@
+"""What the leaderboard shows of one run."""
+
+import io
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from osr_bench import progress, registry, settings
+from osr_bench.data.store import DataStore
+from osr_bench.errors import OsrBenchError, UsageError
+from osr_bench.report import figures
+from osr_bench.runs import predictions as stored
+from osr_bench.runs.problems import Problem
+from osr_bench.runs.record import Record
+from osr_bench.runs.spec import command, run_label, show_value
+
+MISTAKES = 12  # images of each unknown set
+
+
+def build(record: Record, path: Path, *, images: bool) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The template's context, and the files that the page refers to."""
+    spec = record.spec
+    context: dict[str, Any] = {
+        "record": record,
+        "title": run_label(spec, record.request),
+        "command": _command(record),
+        "params": {name: show_value(value) for name, value in spec.params.items()},
+        "recipe": {k: show_value(v) for k, v in spec.recipe.model_dump(mode="json").items() if v},
+        "figures": [],
+        "mistakes": {},
+    }
+    try:
+        predictions = stored.load(record, path)
+    except UsageError as error:
+        if stored.path_of(path, record.predictions).exists():
+            progress.warn(str(error))
+        return context, {}
+    drawn = figures.draw(record, predictions, "svg", "native") if record.cells else {}
+    assets = {f"{record.key}-{name}.svg": content for name, content in drawn.items()}
+    context["figures"] = list(zip(drawn, assets, strict=True))
+    if images and len(spec.dataset.shape) == 3:
+        try:
+            context["mistakes"] = _mistakes(record, predictions, assets)
+        except OsrBenchError as error:
+            progress.warn(f"No images for {context['title']}: {error}")
+    return context, assets
+
+
+def _command(record: Record) -> str:
+    """Without the folders of the machine that ran it, which a public page should not show."""
+    request, data = record.request, record.request.data
+
+    def short(reference: str) -> str:
+        name = PureWindowsPath(reference).name  # it splits at either slash
+        return reference if name == reference else f"./{name}"
+
+    changes = {
+        "method": short(request.method),
+        "data": data.model_copy(update={"reference": short(data.reference)}),
+        "checkpoint": request.checkpoint and short(request.checkpoint),
+    }
+    return command(record.spec, request.model_copy(update=changes), record.columns)
+
+
+def _mistakes(
+    record: Record, predictions: stored.Predictions, assets: dict[str, bytes]
+) -> dict[str, list[tuple[str, str, float]]]:
+    """Each set's lowest-scoring unknowns: their file, the class given to them, and the score."""
+    if registry.split_file_reference(record.request.data.reference):
+        raise UsageError("its data set is a Python file, which a record may not ask us to run.")
+    problem = Problem.open(record.request.data, DataStore(offline=True), settings.cache_dir())
+    shown: dict[str, list[tuple[str, str, float]]] = {}
+    for column, (name, one) in enumerate(predictions.unknown.items()):
+        if (part := problem.unknown(name)).digest != record.cells[name].digest:
+            raise UsageError(f"{name} on this machine is not the data that the run saw.")
+        for index in np.argsort(one.score, kind="stable")[:MISTAKES]:
+            pixels, file = part.load().x[index], io.BytesIO()
+            Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG")
+            assets[asset := f"{record.key}-{column}-{index}.png"] = file.getvalue()
+            label = record.spec.dataset.classes[one.label[index]]
+            shown.setdefault(name, []).append((asset, label, float(one.score[index])))
+    return shown
