@@ -9,19 +9,12 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "osr_bench.api": (
-        "check_method",
-        "compare",
-        "export_model",
-        "fetch_data",
-        "import_data",
-        "leaderboard",
-        "load_model",
-        "load_results",
-        "run",
-        "table",
-        "verify",
-    ),
+    "osr_bench.api.data": ("fetch_data", "import_data"),
+    "osr_bench.api.models": ("export_model", "load_model"),
+    "osr_bench.api.reports": ("compare", "leaderboard", "load_results", "plot", "table", "verify"),
+    "osr_bench.api.running": ("reproduce", "run"),
+    "osr_bench.plugins.conformance": ("check_method",),
+    "osr_bench.plugins.scaffold": ("new_method",),
     "osr_bench.errors": ("OsrBenchError", "RunFailed", "UsageError"),
     "osr_bench.method": ("Inputs", "Method", "NetworkMethod", "Params", "Prediction", "Task"),
     "osr_bench.recipe": ("Recipe",),

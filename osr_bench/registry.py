@@ -50,7 +50,9 @@ class Registry(Generic[Plugin]):
         name = choose(self.kind, reference, self.names())
         point, *others = _entry_points(self.group)[name]
         if others:
-            owners = sorted(f"{p.dist.name if p.dist else '?'} ({p.value})" for p in [point, *others])
+            owners = sorted(
+                f"{p.dist.name if p.dist else '?'} ({p.value})" for p in [point, *others]
+            )
             raise UsageError(
                 f"The {self.kind} name {name!r} is claimed by {' and '.join(owners)}. "
                 "Uninstall or rename one."
@@ -99,7 +101,9 @@ class Registry(Generic[Plugin]):
         return cls
 
     def _unavailable(self, name: str, error: BaseException) -> UsageError:
-        return UsageError(f"The {self.kind} {name!r} is unavailable: {type(error).__name__}: {error}")
+        return UsageError(
+            f"The {self.kind} {name!r} is unavailable: {type(error).__name__}: {error}"
+        )
 
 
 @cache
@@ -120,6 +124,20 @@ def _import_file(path: Path, source: bytes) -> ModuleType:
         sys.path.append(str(path.parent))
     exec(compile(source, path, "exec"), vars(module))
     return module
+
+
+def reference_to(cls: type) -> str:
+    """What finds a class again in a worker process: its registered name, or its file."""
+    for plugins in (methods, datasets):
+        for name, (point, *_) in _entry_points(plugins.group).items():
+            if point.value == f"{cls.__module__}:{cls.__qualname__}":
+                return name
+    file = getattr(sys.modules[cls.__module__], "__file__", None)
+    if not file or cls.__qualname__ != cls.__name__:
+        raise UsageError(
+            f"Define {cls.__name__} at the top level of a .py file, for workers to load."
+        )
+    return f"{file}:{cls.__name__}"
 
 
 def source_hash(cls: type) -> str:

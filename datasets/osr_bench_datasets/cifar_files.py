@@ -37,5 +37,8 @@ def read_batch(name: str, content: bytes) -> tuple[Array, Array]:
         labels, planes = rows[:, 0], rows[:, 1:]
     else:
         batch = _BatchUnpickler(io.BytesIO(content), encoding="bytes").load()
-        labels, planes = np.array(batch[b"labels"]), np.frombuffer(batch[b"data"].state[-1], np.uint8)
+        labels, planes = (
+            np.array(batch[b"labels"]),
+            np.frombuffer(batch[b"data"].state[-1], np.uint8),
+        )
     return planes.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels

@@ -54,13 +54,15 @@ SOURCES = {
             "avgm2u562itwpkl",
             "7c0827e4246c3718a5ee076e999e52e5",
             "Imagenet/test",
-"f571606108161780a67748d3",
+            "f571606108161780a67748d3",
         ),
         _source(
             "imagenet-resize",
             "Imagenet_resize",
             "kp3my3412u5k9rl",
-            "0f9ff11d45babf2eff5fe12281d1ac31","Imagenet_resize","0dd1561bb1a16bff526180a8",
+            "0f9ff11d45babf2eff5fe12281d1ac31",
+            "Imagenet_resize",
+            "0dd1561bb1a16bff526180a8",
         ),
         _source(
             "lsun-crop", "LSUN", "fhtsw1m3qxlwj6h", "458a0a0ab8e5f1cb4516d7400568e460", "LSUN/test"
@@ -69,7 +71,9 @@ SOURCES = {
             "lsun-resize",
             "LSUN_resize",
             "moqh2wh8696c3yl",
-            "278b7b31c8cb7e804a1465a8ce03a2dc","LSUN_resize","bf41d6e55a9e88bcaf0af55b",
+            "278b7b31c8cb7e804a1465a8ce03a2dc",
+            "LSUN_resize",
+            "bf41d6e55a9e88bcaf0af55b",
         ),
     )
 }

@@ -19,7 +19,9 @@ def distances(x: Array, means: Array, kind: Distance) -> Array:
     own, other = np.einsum("ij,ij->i", x, x)[:, None], np.einsum("ij,ij->i", means, means)
     result = np.zeros_like(products)
     if kind != "cosine":
-        result += np.sqrt(np.maximum(own + other - 2 * products, 0)) / (200 if kind == "eucos" else 1)
+        result += np.sqrt(np.maximum(own + other - 2 * products, 0)) / (
+            200 if kind == "eucos" else 1
+        )
     if kind != "euclidean":
         result += 1 - products / np.maximum(np.sqrt(own * other), 1e-300)
     return result

@@ -47,7 +47,9 @@ def _candidates(
     source: Source, path: Path, files: Sequence[Path]
 ) -> Iterator[tuple[Path, Iterator[archives.Member], bool]]:
     """Archives first, then unpacked copies. Unrelated archives, which may be huge, stay shut."""
-    names = {archives.stem(n).lower() for n in (*source.aliases, *(d.name for d in source.downloads))}
+    names = {
+        archives.stem(n).lower() for n in (*source.aliases, *(d.name for d in source.downloads))
+    }
     for file in filter(archives.is_archive, files):
         if file == path or archives.stem(file.name).lower() in names:
             yield file, archives.members(file), any(matches(file, d) for d in source.downloads)

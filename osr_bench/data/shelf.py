@@ -54,7 +54,11 @@ class Shelf:
         for name, samples in parts.items():
             digest = samples.digest()
             x = self._save(f"{digest}.x.npy", samples.x)
-            y = None if samples.y is None else self._save(f"{digest}.y.npy", samples.y.astype("<i8"))
+            y = (
+                None
+                if samples.y is None
+                else self._save(f"{digest}.y.npy", samples.y.astype("<i8"))
+            )
             stored[name] = _Part(digest=digest, count=len(samples.x), x=x, y=y)
         manifest = Manifest(preprocessing=preprocessing, parts=stored, notes=notes)
         publish(self.path, manifest.model_dump_json(indent=1))
@@ -68,7 +72,9 @@ class Shelf:
         except ValidationError:
             raise self._damaged(self.path) from None
         if manifest.format > FORMAT:
-            raise OsrBenchError(f"{self.path} has data format {manifest.format}. Upgrade osr-bench.")
+            raise OsrBenchError(
+                f"{self.path} has data format {manifest.format}. Upgrade osr-bench."
+            )
         for file in manifest.files():
             self._check(file, thorough=thorough)
         return manifest

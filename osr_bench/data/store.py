@@ -55,7 +55,9 @@ class DataStore:
                     continue
                 if self.offline:
                     raise Unavailable("Downloads are off (offline mode).", f"{state}, and offline")
-                own = [f"{base.rstrip('/')}/{source.name}/{file.name}" for base in settings.mirrors()]
+                own = [
+                    f"{base.rstrip('/')}/{source.name}/{file.name}" for base in settings.mirrors()
+                ]
                 download.fetch(file, [*own, *file.urls], folder / file.name)
         except Unavailable as error:
             raise Unavailable(

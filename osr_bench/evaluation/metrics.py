@@ -35,9 +35,16 @@ def macro_f1(counts: Array) -> float:
 
 
 def confusion_when(
-    y: Array, known: Prediction, unknown: Prediction, n_classes: int, decision: str, threshold: float
+    y: Array,
+    known: Prediction,
+    unknown: Prediction,
+    n_classes: int,
+    decision: str,
+    threshold: float,
 ) -> Array:
-    labels = (np.where(rejected(p, decision, threshold), n_classes, p.label) for p in (known, unknown))
+    labels = (
+        np.where(rejected(p, decision, threshold), n_classes, p.label) for p in (known, unknown)
+    )
     return confusion(y, next(labels), next(labels), n_classes)
 
 

@@ -7,7 +7,7 @@ from osr_bench.errors import UsageError, choose
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.statistics import Summary
 from osr_bench.report.sheets import Row, Sheet
-from osr_bench.report.tables import Options
+from osr_bench.report.tables import Options, Section, Table, Text
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,20 @@ def differences(sheets: Sequence[Sheet], a: str, b: str, options: Options) -> li
     if not found:
         raise UsageError(f"{a} and {b} have no results on the same data under the same preset.")
     return found
+
+
+def as_tables(found: Sequence[Difference], title: str) -> list[Table]:
+    header = ["unknown", "difference", "95% interval", "n", "verdict"]
+    tables: dict[str, Table] = {}
+    for one in found:
+        table = tables.setdefault(
+            one.table, Table(f"{one.table}: {title}", header, [Section("", [])])
+        )
+        difference = "" if one.difference is None else f"{one.difference:+.3f}"
+        interval = "" if one.low is None else f"{one.low:+.3f} to {one.high:+.3f}"
+        cells = one.unknown, difference, interval, str(one.n), one.verdict
+        table.sections[0].lines.append([Text(cell) for cell in cells])
+    return list(tables.values())
 
 
 def _on_sheet(sheet: Sheet, a: Row, b: Row, options: Options) -> Iterator[Difference]:

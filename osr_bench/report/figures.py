@@ -78,9 +78,13 @@ def _histogram(axes: Axes, record: Record, predictions: Predictions) -> None:
 def _curves(axes: Axes, record: Record, predictions: Predictions, metric: str) -> None:
     known = predictions.known
     for one in predictions.unknown.values():
-        accepted, correct, unknown = Sweep.of(known.score, known.label == predictions.y, one.score).rates()
+        accepted, correct, unknown = Sweep.of(
+            known.score, known.label == predictions.y, one.score
+        ).rates()
         path = accepted + unknown  # thinned evenly along the curve, so that corners stay
-        kept = np.unique(np.searchsorted(path, np.linspace(0, 2, CURVE_POINTS)).clip(max=len(path) - 1))
+        kept = np.unique(
+            np.searchsorted(path, np.linspace(0, 2, CURVE_POINTS)).clip(max=len(path) - 1)
+        )
         axes.plot(unknown[kept], (accepted if metric == "auroc" else correct)[kept])
     axes.set(xlabel="unknowns accepted", xlim=(-0.01, 1), ylim=(0, 1.01))
     _legend(axes, [f"{n} ({record.cells[n].metrics[metric]:.3f})" for n in predictions.unknown])
@@ -104,7 +108,9 @@ def _f1(axes: Axes, record: Record, predictions: Predictions) -> None:
         counts = (confusion_when(y, known, one, count, "calibrated", t) for t in thresholds)
         axes.plot(thresholds, list(map(macro_f1, counts)))
     axes.axvline(record.threshold, color="black", linestyle=":", linewidth=1)
-    axes.set(xlabel="threshold", ylabel="macro-F1", title="F1 against threshold (its peak is an oracle)")
+    axes.set(
+        xlabel="threshold", ylabel="macro-F1", title="F1 against threshold (its peak is an oracle)"
+    )
     _legend(axes, [*predictions.unknown, "calibrated threshold"])
 
 
@@ -120,7 +126,9 @@ def _confusion(axes: Axes, record: Record, name: str, decision: str) -> None:
         for row, column in np.argwhere(counts):
             colour = "white" if shares[row, column] > 0.35 else "black"
             size = min(65 / len(counts), 8)
-            axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=size)
+            axes.text(
+                column, row, counts[row, column], ha="center", va="center", color=colour, size=size
+            )
 
 
 _PLOTS: dict[str, Callable[[Axes, Record, Predictions], None]] = {

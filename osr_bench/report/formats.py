@@ -15,7 +15,8 @@ from osr_bench.report import escaping
 from osr_bench.report.sheets import Sheet
 from osr_bench.report.tables import Options, Table, Text, entries, layout
 
-FORMATS = ("rich", "markdown", "latex", "csv", "json")
+FLAT = ("csv", "json")
+FORMATS = ("rich", "markdown", "latex", *FLAT)
 
 
 def render(
@@ -23,17 +24,20 @@ def render(
 ) -> str:
     """`terminal` gives the rich format its width and colours."""
     format = choose("format", format, FORMATS)
-    if format == "json":
-        return json.dumps(list(entries(sheets, options)), indent=1, ensure_ascii=False) + "\n"
-    if format == "csv":
-        return _csv(list(entries(sheets, options)))
-    tables = [layout(sheet, options) for sheet in sheets]
+    if format in FLAT:
+        return flat(list(entries(sheets, options)), format)
+    return as_text([layout(sheet, options) for sheet in sheets], format, terminal)
+
+
+def as_text(tables: Sequence[Table], format: str, terminal: Console | None = None) -> str:
     if format == "rich":
         return "\n".join(_rich(table, terminal) for table in tables)
     return "\n".join(map(markdown if format == "markdown" else _latex, tables))
 
 
-def _csv(rows: list[dict[str, object]]) -> str:
+def flat(rows: list[dict[str, object]], format: str) -> str:
+    if format == "json":
+        return json.dumps(rows, indent=1, ensure_ascii=False) + "\n"
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(rows[0] if rows else ())
@@ -82,7 +86,9 @@ def markdown(table: Table) -> str:
         if section.heading:
             rows.append([f"*{section.heading}*"] + [""] * (len(table.header) - 1))
         rows += [list(map(shown, line)) for line in section.lines]
-    grid = tabulate(rows, list(map(escaping.markdown, table.header)), "github", disable_numparse=True)
+    grid = tabulate(
+        rows, list(map(escaping.markdown, table.header)), "github", disable_numparse=True
+    )
     title = f"**{escaping.markdown(table.title)}**"
     return "\n\n".join([title, grid, *map(escaping.markdown, table.notes)]) + "\n"
 

@@ -114,7 +114,9 @@ def sheets(results: Results, datasets: Sequence[str] = ()) -> list[Sheet]:
     if not datasets:
         return [sheet for sheet in found.values() if not sheet.spec.dataset.holdout_of]
     names = [choose("data set", name, {key[0] for key in found}) for name in datasets]
-    return [sheet for name in dict.fromkeys(names) for key, sheet in found.items() if key[0] == name]
+    return [
+        sheet for name in dict.fromkeys(names) for key, sheet in found.items() if key[0] == name
+    ]
 
 
 def _sheet(stored: list[Record | Failure]) -> Sheet:

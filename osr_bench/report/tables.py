@@ -137,7 +137,10 @@ def _add_quotes(table: Table, sheet: Sheet, options: Options) -> None:
     for quote in sorted(quotes, key=lambda quote: quote.method.lower()):
         cells = []
         for column in sheet.columns:
-            quoted, ahead = quote.values.get(column.name), _difference(sheet, quote, column, options)
+            quoted, ahead = (
+                quote.values.get(column.name),
+                _difference(sheet, quote, column, options),
+            )
             text = "" if quoted is None else f"{quoted:.3f}"
             cells.append(Text(text if ahead is None else f"{text} ({ahead:+.3f})"))
         lines.append([Text(quote.method), *cells, Text(), Text()])

@@ -34,27 +34,43 @@ def execute(job: Job, place: Place, *, network_only: bool = False) -> tuple[str,
     """Returns the warnings that came up."""
     if place.threads:
         torch.set_num_threads(place.threads)
-    hardware = devices.detect(place.device, compile=place.compile, deterministic=place.deterministic)
+    hardware = devices.detect(
+        place.device, compile=place.compile, deterministic=place.deterministic
+    )
     with hardware.selected(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         run = _Run(job, place, hardware, caught)
         if network_only:
             run.network.ensure(run.train)
         else:
-            with progress.track("waiting for another command"), locked(cache.model_folder(place.cache, job.key)):
+            with (
+                progress.track("waiting for another command"),
+                locked(cache.model_folder(place.cache, job.key)),
+            ):
                 run.complete()
         return run.warnings()
 
 
 class _Run:
     def __init__(
-        self, job: Job, place: Place, hardware: devices.Hardware, caught: list[warnings.WarningMessage]
+        self,
+        job: Job,
+        place: Place,
+        hardware: devices.Hardware,
+        caught: list[warnings.WarningMessage],
     ) -> None:
         self.job, self.place, self.hardware, self.caught = job, place, hardware, caught
-        self.problem = Problem.open(job.request.data, DataStore(place.data, offline=True), place.cache)
+        self.problem = Problem.open(
+            job.request.data, DataStore(place.data, offline=True), place.cache
+        )
         self.cls = registry.methods.load(job.request.method).cls
-        if self.problem.spec != job.spec.dataset or registry.source_hash(self.cls) != job.source_hash:
-            raise OsrBenchError("The data or the method changed after this run was planned. Run again.")
+        if (
+            self.problem.spec != job.spec.dataset
+            or registry.source_hash(self.cls) != job.source_hash
+        ):
+            raise OsrBenchError(
+                "The data or the method changed after this run was planned. Run again."
+            )
         self.train, self.validation = self.problem.splits(job.spec.recipe.max_samples)
         self.network = CachedNetwork(job, self.new_method(), self.problem, place.cache, hardware)
         self.folder = cache.model_folder(place.cache, job.key)
@@ -62,7 +78,9 @@ class _Run:
 
     def new_method(self) -> Method:
         params = self.cls.Params.model_validate(self.job.spec.params)
-        return self.cls(params, self.job.task(str(self.hardware.device)), lambda: self.network.frozen)
+        return self.cls(
+            params, self.job.task(str(self.hardware.device)), lambda: self.network.frozen
+        )
 
     def warnings(self) -> tuple[str, ...]:
         shown = (w for w in self.caught if issubclass(w.category, UserWarning | RuntimeWarning))
@@ -101,7 +119,9 @@ class _Run:
 
     def is_edited(self, earlier: Record | None) -> bool:
         """Whether the code that trains this run's network may differ from that in the cache."""
-        return self.job.spec.own_network and not (earlier and earlier.source_hash == self.job.source_hash)
+        return self.job.spec.own_network and not (
+            earlier and earlier.source_hash == self.job.source_hash
+        )
 
     def inputs(self, part: Part, name: str, *, labelled: bool = False) -> Inputs:
         y = labels(self.problem.checked(part, labelled=True)) if labelled else None
@@ -152,7 +172,9 @@ class _Run:
                 continue
             if (part := self.unknown_part(name, replaceable=name in cells)) is not None:
                 unknown[name] = self.predict(method, part, name)
-                measured = predictions.measure(name, method.task.n_classes, calibrate(validation.score))
+                measured = predictions.measure(
+                    name, method.task.n_classes, calibrate(validation.score)
+                )
                 cells[name] = Cell(digest=part.digest, preprocessing=part.preprocessing, **measured)
         return predictions, cells
 
@@ -170,7 +192,12 @@ class _Run:
             ) from None
 
     def record(
-        self, predictions: stored.Predictions, cells: dict[str, Cell], earlier: Record | None, *, fresh: bool
+        self,
+        predictions: stored.Predictions,
+        cells: dict[str, Cell],
+        earlier: Record | None,
+        *,
+        fresh: bool,
     ) -> Record:
         job, native = self.job, predictions.validation.reject
         if native is not None and cells:
@@ -194,7 +221,10 @@ class _Run:
             cells={name: cells[name] for name in columns if name in cells},
             missing={name: reasons[name] for name in columns if name not in cells},
             predictions=predictions.save(job.record_path),
-            seconds={k: round(v, 3) for k, v in {"training": self.network.about["seconds"], **seconds}.items()},
+            seconds={
+                k: round(v, 3)
+                for k, v in {"training": self.network.about["seconds"], **seconds}.items()
+            },
             hardware=self.hardware.describe(),
             trained_on=self.network.about["hardware"],
             versions=_versions(),
@@ -212,5 +242,7 @@ def _warn_of_extremes(predictions: stored.Predictions) -> None:
 
 @memoised
 def _versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("torch", "numpy", "scipy", "scikit-learn", "pillow")}
+    libraries = {
+        name: version(name) for name in ("torch", "numpy", "scipy", "scikit-learn", "pillow")
+    }
     return {"osr-bench": osr_bench.__version__, "python": platform.python_version(), **libraries}

@@ -25,8 +25,13 @@ class Grid:
         return math.prod(map(len, [*self.params.values(), *self.recipe.values()]))
 
     def points(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        for params, recipe in product(product(*self.params.values()), product(*self.recipe.values())):
-            yield dict(zip(self.params, params, strict=True)), dict(zip(self.recipe, recipe, strict=True))
+        for params, recipe in product(
+            product(*self.params.values()), product(*self.recipe.values())
+        ):
+            yield (
+                dict(zip(self.params, params, strict=True)),
+                dict(zip(self.recipe, recipe, strict=True)),
+            )
 
 
 def grids(assigned: Mapping[str, Any], methods: Sequence[Entry[Method]]) -> dict[str, Grid]:
@@ -47,19 +52,29 @@ def grids(assigned: Mapping[str, Any], methods: Sequence[Entry[Method]]) -> dict
                 raise UsageError(f"{owner} uses the shared backbone: set backbone.{name[7:]}.")
             _add(result[owner].recipe, Recipe, name[7:], value, "recipe setting")
         else:
-            _add(result[owner].params, by_name[owner].cls.Params, name, value, f"parameter of {owner}")
+            _add(
+                result[owner].params,
+                by_name[owner].cls.Params,
+                name,
+                value,
+                f"parameter of {owner}",
+            )
     return result
 
 
-def _add(axes: dict[str, list[Any]], model: type[BaseModel], name: str, value: Any, kind: str) -> None:
+def _add(
+    axes: dict[str, list[Any]], model: type[BaseModel], name: str, value: Any, kind: str
+) -> None:
     name = choose(kind, name.replace("-", "_"), model.model_fields)
     if model is Recipe and name in _OWN_OPTION:
         raise UsageError(f"Choose the backbone's {name} with {_OWN_OPTION[name]}.")
     values = list(value) if isinstance(value, list | tuple) else [value]
     annotation = model.model_fields[name].annotation
-    if get_origin(annotation) in (tuple, list) and not any(isinstance(v, list | tuple) for v in values):
+    if get_origin(annotation) in (tuple, list) and not any(
+        isinstance(v, list | tuple) for v in values
+    ):
         values = [values]  # one value of a list-valued setting; a grid of those is a list of lists
     if not values:
         raise UsageError(f"The {kind} {name!r} has an empty list of values.")
-    text = annotation is str or get_origin(annotation) is not None and "none" in annotation.__args__  # type: ignore[union-attr]
+    text = annotation is str or (get_origin(annotation) is not None and "none" in annotation.__args__)  # type: ignore[union-attr]
     axes[name] = [None if not text and str(v).lower() in ("none", "null") else v for v in values]

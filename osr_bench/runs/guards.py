@@ -23,7 +23,9 @@ def _read_only(array: Array) -> Array:
     return view
 
 
-def inputs_of(outputs: Mapping[str, Array], load: Callable[[], Array], y: Array | None = None) -> Inputs:
+def inputs_of(
+    outputs: Mapping[str, Array], load: Callable[[], Array], y: Array | None = None
+) -> Inputs:
     for name, values in outputs.items():
         if not np.isfinite(values).all():
             raise FloatingPointError(f"The network's {name} are not all finite.")
@@ -37,7 +39,11 @@ def checked_prediction(method: Method, inputs: Inputs) -> Prediction:
     if not isinstance(prediction, Prediction):
         raise ContractError(f"`predict` must return a Prediction, not {type(prediction).__name__}.")
     fields = {k: as_array(value) for k, value in vars(prediction).items() if value is not None}
-    for name, kinds, words in (("label", "iu", "integers"), ("score", "fiu", "numbers"), ("reject", "b", "booleans")):
+    for name, kinds, words in (
+        ("label", "iu", "integers"),
+        ("score", "fiu", "numbers"),
+        ("reject", "b", "booleans"),
+    ):
         values = fields.get(name, np.zeros(count, bool))
         if values.shape != (count,) or values.dtype.kind not in kinds:
             raise ContractError(
@@ -58,7 +64,9 @@ def checked_prediction(method: Method, inputs: Inputs) -> Prediction:
 def checked_state(method: Method) -> dict[str, Array]:
     state = {}
     for name, value in method.save().items():
-        storable = isinstance(value, np.ndarray | np.generic | int | float) or hasattr(value, "detach")
+        storable = isinstance(value, np.ndarray | np.generic | int | float) or hasattr(
+            value, "detach"
+        )
         if not storable or as_array(value).dtype.kind not in "biuf":
             raise ContractError(
                 f"The fitted attribute {name!r} is a {type(value).__name__}, which cannot be stored. "

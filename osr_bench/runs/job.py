@@ -45,7 +45,9 @@ class Job(Frozen):
         return task_of(self.spec, self.backbone, device)
 
     def is_done(self, record: Record) -> bool:
-        fresh = all(n in record.cells and record.cells[n].digest == d for n, d in self.unknown.items())
+        fresh = all(
+            n in record.cells and record.cells[n].digest == d for n, d in self.unknown.items()
+        )
         return fresh and set(self.missing) <= set(record.columns)
 
     def failure(self, error: str, traceback: str) -> Failure:

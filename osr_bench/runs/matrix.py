@@ -3,25 +3,29 @@
 import re
 import tomllib
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 
 from osr_bench import registry, settings
-from osr_bench.errors import UsageError
+from osr_bench.errors import UsageError, choose
 from osr_bench.schema import Frozen, parse, read_toml, spell_keys
 
 MAX_RUNS = 100_000
 MAX_SEED = 2**31 - 1
+PAPER_METHODS = ("softmax", "openmax", "aosr", "crosr", "cgdl")
+PAPER_SEEDS = {"mnist": (0, 1, 2, 3, 4), "cifar10": (0, 1, 2)}
 _ALIASES = {"method": "methods", "dataset": "datasets", "seed": "seeds", "devices": "device"}
 
 
 def _names(value: Any) -> Any:
     """A list, or text with commas between its items. A path that exists stays whole."""
-    items = [value] if isinstance(value, str | Path | int) else value
+    items = [value] if isinstance(value, str | Path | int | type) else value
     if not isinstance(items, list | tuple):
         return value
+    items = [registry.reference_to(item) if isinstance(item, type) else item for item in items]
     split = [[i] if "," in i and Path(i).exists() else i.split(",") for i in map(str, items)]
     return list(dict.fromkeys(name.strip() for names in split for name in names if name.strip()))
 
@@ -103,9 +107,24 @@ class Matrix(Frozen):
         return tuple(name.lower() for name in names)
 
 
-def build(config: Path | None = None, **given: Any) -> Matrix:
+IDENTIFYING = list(takewhile(lambda name: name != "results", Matrix.model_fields))
+
+
+def of_the_paper(matrix: Matrix) -> list[Matrix]:
+    """The matrix of Fang et al. (2021), as far as `matrix` does not say otherwise."""
+    names = [choose("data set of the paper", name, PAPER_SEEDS) for name in matrix.datasets]
+    return [
+        matrix.model_copy(
+            update={"methods": matrix.methods or PAPER_METHODS, "datasets": (name,)}
+            | ({} if "seeds" in matrix.model_fields_set else {"seeds": PAPER_SEEDS[name]})
+        )
+        for name in names or PAPER_SEEDS
+    ]
+
+
+def build(config: str | Path | None = None, **given: Any) -> Matrix:
     """The file's settings, overridden by those of `given` that are not None."""
-    values = _read(config) if config else {}
+    values = _read(Path(config)) if config else {}
     for name, value in _spell(given).items():
         if name in ("set", "slurm"):
             values[name] = values.get(name, {}) | value

@@ -47,7 +47,9 @@ class ModelFiles:
 
     def damaged(self) -> Path | None:
         expected = {self.state: self.card.state_sha256, self.network: self.card.network_sha256}
-        return next((p for p, d in expected.items() if not p.is_file() or file_digest(p) != d), None)
+        return next(
+            (p for p, d in expected.items() if not p.is_file() or file_digest(p) != d), None
+        )
 
 
 def save(folder: Path, job: Job, record: Record, state: Mapping[str, Array], network: str) -> None:
@@ -97,7 +99,9 @@ def locate(run: str | Path, results: Path, *, trust_code: bool = False) -> Model
     root = settings.cache_dir()
     folder = cache.model_folder(root, record.spec.key())
     if found := _cached_card(folder, record):
-        files = ModelFiles(found, folder / STATE, cache.weights_path(root, found.network_key), found.method)
+        files = ModelFiles(
+            found, folder / STATE, cache.weights_path(root, found.network_key), found.method
+        )
         if not files.damaged():
             cache.touch(folder)
             return files

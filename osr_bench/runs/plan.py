@@ -12,10 +12,10 @@ from osr_bench.recipe import Recipe
 from osr_bench.runs import record as records
 from osr_bench.runs.grids import Grid, grids
 from osr_bench.runs.job import Job, Place
-from osr_bench.runs.matrix import MAX_RUNS, Matrix
+from osr_bench.runs.matrix import IDENTIFYING, MAX_RUNS, Matrix
 from osr_bench.runs.problems import Problem, is_own_data
 from osr_bench.runs.resolve import Resolved, parse_params, resolve
-from osr_bench.runs.results import ResultsFolder
+from osr_bench.runs.results import Results, ResultsFolder
 from osr_bench.runs.spec import DataRequest, Request
 
 
@@ -25,6 +25,10 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)
     todo: list[Job] = field(default_factory=list)
     failed_before: set[str] = field(default_factory=set)
+
+    def results(self) -> Results:
+        """What is stored of these jobs now."""
+        return ResultsFolder(self.place.results).load({job.key for job in self.jobs})
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,17 @@ class Planner:
 
     def repeat(self, path: Path) -> Plan:
         """The run of a record, with its settings in full, whatever the defaults are now."""
+        given = self.matrix.model_fields_set - {"methods", "datasets"}
+        if ignored := sorted(given & set(IDENTIFYING)):
+            raise UsageError(
+                f"A record fixes its run, so {', '.join(ignored)} cannot be given too."
+            )
         stored = records.read(path)
         spec, data = stored.spec, stored.request.data
         if self.matrix.datasets:  # the data has moved
             data = data.model_copy(update={"reference": self.matrix.datasets[0]})
+        if registry.split_file_reference(stored.request.method) and not self.matrix.methods:
+            progress.say(f"This record's method is the file {stored.request.method}.")
         update = {"data": data, "params": spec.params, "recipe": spec.recipe.model_dump()}
         update["method"] = next(iter(self.matrix.methods), stored.request.method)
         problem = Problem.open(data, self.store, self.place.cache)
@@ -79,10 +90,14 @@ class Planner:
         return self._compared([self._job(resolved, spec.seed, _columns(problem, stored.columns))])
 
     def _methods(self) -> list[registry.Entry[Method]]:
-        methods = list({e.origin: e for e in map(registry.methods.load, self.matrix.methods)}.values())
+        methods = list(
+            {e.origin: e for e in map(registry.methods.load, self.matrix.methods)}.values()
+        )
         names = [entry.name for entry in methods]
         if len(set(names)) < len(names):
-            raise UsageError(f"Two methods have the same name, among {', '.join(names)}. Rename one.")
+            raise UsageError(
+                f"Two methods have the same name, among {', '.join(names)}. Rename one."
+            )
         return methods
 
     def _check(self, methods: list[registry.Entry[Method]], by_method: dict[str, Grid]) -> None:
@@ -114,7 +129,9 @@ class Planner:
                 offered[reference] = (*dataset.unknown_sets, *dataset.extra_unknown_sets)
         sets = {name for names in offered.values() for name in names}
         classes = tuple(name for name in matrix.unknown if own and name not in sets)
-        wanted = [choose("unknown set", name, sets) for name in matrix.unknown if name not in classes]
+        wanted = [
+            choose("unknown set", name, sets) for name in matrix.unknown if name not in classes
+        ]
         return [
             (DataRequest(reference=r, unknown_classes=classes, image_size=matrix.image_size), ())
             if r in own

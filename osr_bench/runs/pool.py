@@ -84,7 +84,9 @@ def run(jobs: Sequence[Job], places: Sequence[Place], board: Board, view: View) 
             else:
                 continue  # the last word of a worker that we stopped
             # After a failure the process may be unusable: a CUDA error lasts until it ends.
-            if report and (report.state == "done" or not worker.place.device.startswith(("cuda", "auto"))):
+            if report and (
+                report.state == "done" or not worker.place.device.startswith(("cuda", "auto"))
+            ):
                 idle.append(worker)
             else:
                 worker.stop()
@@ -98,7 +100,9 @@ def _take(waiting: dict[str, deque[Job]], busy: dict[_Worker, Job], place: Place
     """The next job whose network no other worker is still training."""
     in_hand = {job.network_key for job in busy.values()}
     for key, jobs in waiting.items():
-        if key not in in_hand or (not place.force and cache.weights_path(place.cache, key).exists()):
+        if key not in in_hand or (
+            not place.force and cache.weights_path(place.cache, key).exists()
+        ):
             job = jobs.popleft()
             if not jobs:
                 del waiting[key]

@@ -30,7 +30,9 @@ class Predictions:
     def arrays(self) -> dict[str, Array]:
         arrays = {"y": self.y.astype("<i8")}
         sets = {"validation": self.validation, "known": self.known}
-        for name, prediction in (sets | {f"unknown/{k}": v for k, v in self.unknown.items()}).items():
+        for name, prediction in (
+            sets | {f"unknown/{k}": v for k, v in self.unknown.items()}
+        ).items():
             arrays |= _flatten(name, prediction)
         return arrays
 
@@ -69,7 +71,9 @@ def load(record: Record, record_path: Path) -> Predictions:
             arrays = dict(file)
 
         def one(name: str) -> Prediction:
-            return Prediction(*(arrays[f"{name}/{k}"] for k in ("label", "score")), arrays.get(f"{name}/reject"))
+            return Prediction(
+                *(arrays[f"{name}/{k}"] for k in ("label", "score")), arrays.get(f"{name}/reject")
+            )
 
         unknown = {name: one(f"unknown/{name}") for name in record.cells}
         predictions = Predictions(arrays["y"], one("validation"), one("known"), unknown)

@@ -56,7 +56,9 @@ class Problem:
     def known(self) -> Known:
         known = self.dataset.known(self.store)
         if len(known.classes) < 2 or not known.train.count or not known.test.count:
-            raise UsageError(f"{self.name} needs two known classes, with training and test samples.")
+            raise UsageError(
+                f"{self.name} needs two known classes, with training and test samples."
+            )
         return known
 
     @cached_property
@@ -85,7 +87,9 @@ class Problem:
             return train, validation
 
         def subset(samples: Samples) -> Samples:
-            return split.take(samples, split.hold_out(split.labels(samples), limit / len(samples.x)))
+            return split.take(
+                samples, split.hold_out(split.labels(samples), limit / len(samples.x))
+            )
 
         return train.derive(f"subset of {limit}", subset, limit), validation
 

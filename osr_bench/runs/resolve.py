@@ -60,9 +60,13 @@ def resolve(request: Request, problem: Problem) -> Resolved:
         usual, weights = _backbone(request, backbone, known, offline=problem.store.offline)
         recipe = backbone = usual.changed(**request.recipe)
     network |= {"recipe": recipe.model_dump(mode="json"), "version": presets.TRAINING_VERSION}
-    defaults = {k: f.get_default(call_default_factory=True) for k, f in type(params).model_fields.items()}
+    defaults = {
+        k: f.get_default(call_default_factory=True) for k, f in type(params).model_fields.items()
+    }
     update["params"] = {k: v for k, v in values.items() if getattr(params, k) != defaults[k]}
-    update["recipe"] = {k: v for k, v in network["recipe"].items() if getattr(recipe, k) != getattr(usual, k)}
+    update["recipe"] = {
+        k: v for k, v in network["recipe"].items() if getattr(recipe, k) != getattr(usual, k)
+    }
     spec = Spec(
         method=entry.name,
         version=entry.cls.version,
@@ -75,10 +79,14 @@ def resolve(request: Request, problem: Problem) -> Resolved:
         training_version=presets.TRAINING_VERSION,
         seed=request.seed,
     )
-    return Resolved(request.model_copy(update=update), spec, backbone, weights, source_hash, network)
+    return Resolved(
+        request.model_copy(update=update), spec, backbone, weights, source_hash, network
+    )
 
 
-def _backbone(request: Request, recipe: Recipe, known: Known, *, offline: bool) -> tuple[Recipe, Path | None]:
+def _backbone(
+    request: Request, recipe: Recipe, known: Known, *, offline: bool
+) -> tuple[Recipe, Path | None]:
     name = request.backbone or recipe.network
     recipe = presets.with_network(recipe, name, known.shape, request.pretrained)
     if name.startswith("timm:"):

@@ -57,7 +57,7 @@ class ResultsFolder:
     def load(self, keys: set[str] | None = None) -> Results:
         """A damaged file is reported and skipped."""
         if keys is None:
-            paths = [path for path in self._files if not path.name.startswith("model")]
+            paths = [path for path in self._files if path.name != "model.json"]
         else:
             paths = [path for key in keys for path in self._by_key.get(key[:12], ())]
         found = []
@@ -70,6 +70,12 @@ class ResultsFolder:
                 if isinstance(error, NewerFormat) or _RECORD_NAME.search(path.name):
                     progress.warn(f"{error} It is left out.")
         return Results().add([item for item in found if keys is None or item[1].key in keys])
+
+    def record_files(self) -> list[Path]:
+        """Those of finished runs, damaged or not, and whatever they are called."""
+        return [
+            path for path in self._files if not path.name.endswith((".failed.json", "model.json"))
+        ]
 
     def require(self) -> Results:
         results = self.load()
@@ -102,7 +108,9 @@ class ResultsFolder:
     @cached_property
     def _files(self) -> list[Path]:
         found = self.root.rglob("*.json")
-        return sorted(p for p in found if not any(n[0] == "." for n in p.relative_to(self.root).parts))
+        return sorted(
+            p for p in found if not any(n[0] == "." for n in p.relative_to(self.root).parts)
+        )
 
     @cached_property
     def _by_key(self) -> dict[str, list[Path]]:

@@ -58,27 +58,39 @@ def check(matrix: Matrix) -> None:
     except ImportError:
         raise UsageError("--executor slurm needs the `slurm` extra: pip install submitit") from None
     if matrix.jobs or len(matrix.device) > 1:
-        raise UsageError("Under Slurm, set slurm.parallel and slurm.gpus, not jobs or several devices.")
+        raise UsageError(
+            "Under Slurm, set slurm.parallel and slurm.gpus, not jobs or several devices."
+        )
     if set(str(matrix.results.absolute())) & set("%\\\n"):
-        raise UsageError("Slurm gives % and \\ in a path a meaning. Choose another --results folder.")
+        raise UsageError(
+            "Slurm gives % and \\ in a path a meaning. Choose another --results folder."
+        )
 
 
 def submit(jobs: Sequence[Job], place: Place, matrix: Matrix, board: Board) -> dict[str, str]:
     """Submit networks that several runs share, then the runs. Returns each run's job id."""
     device = "cuda" if matrix.slurm.gpus and matrix.device == ("auto",) else matrix.device[0]
-    place = place.model_copy(update={"device": device, "threads": place.threads or matrix.slurm.cpus})
+    place = place.model_copy(
+        update={"device": device, "threads": place.threads or matrix.slurm.cpus}
+    )
     users = Counter(job.network_key for job in jobs)
     shared = {
         job.network_key: job
         for job in reversed(jobs)
-        if users[job.network_key] > 1 and not cache.weights_path(place.cache, job.network_key).exists()
+        if users[job.network_key] > 1
+        and not cache.weights_path(place.cache, job.network_key).exists()
     }
     submitted: list[str] = []
 
-    def arrays(some: Sequence[Job], after: Sequence[str] = (), network_only: bool = False) -> list[str]:
+    def arrays(
+        some: Sequence[Job], after: Sequence[str] = (), network_only: bool = False
+    ) -> list[str]:
         first = len(submitted)
         for start in range(0, len(some), ARRAY_SIZE):
-            tasks = [_Task(j, place, board.folder, network_only) for j in some[start : start + ARRAY_SIZE]]
+            tasks = [
+                _Task(j, place, board.folder, network_only)
+                for j in some[start : start + ARRAY_SIZE]
+            ]
             submitted.extend(_array(tasks, matrix.slurm, board.folder / "slurm", after))
         return submitted[first:]
 
@@ -92,7 +104,9 @@ def submit(jobs: Sequence[Job], place: Place, matrix: Matrix, board: Board) -> d
         raise
     by_key = {job.key: id_ for job, id_ in zip([*free, *bound], ids, strict=True)}
     board.note_slurm_jobs(by_key | {f"network {id_}": id_ for id_ in networks})
-    progress.say(f"Submitted Slurm jobs {', '.join(_array_ids(submitted))}. Logs: {board.folder / 'slurm'}")
+    progress.say(
+        f"Submitted Slurm jobs {', '.join(_array_ids(submitted))}. Logs: {board.folder / 'slurm'}"
+    )
     return by_key
 
 
@@ -117,7 +131,9 @@ def wait(jobs: Sequence[Job], ids: dict[str, str], place: Place, board: Board, v
                     view.finish(left.pop(key), report)
                 elif absent[key] > 3:  # a shared file system may show the report late
                     error_text = f"Slurm job {ids[key]} ended without a result."
-                    view.finish(left.pop(key), fail(job, place, board, error_text, _log(board, ids[key])))
+                    view.finish(
+                        left.pop(key), fail(job, place, board, error_text, _log(board, ids[key]))
+                    )
     except KeyboardInterrupt:
         _cancel(list(board.roster.slurm_jobs.values()))
         raise
@@ -141,7 +157,9 @@ def _array(tasks: list[_Task], config: Slurm, folder: Path, after: Sequence[str]
         # afterany: if a network's job dies, the runs that need it resume its training.
         "dependency": f"afterany:{':'.join(after)}" if after else None,
     }
-    executor.update_parameters(**{name: value for name, value in options.items() if value is not None})
+    executor.update_parameters(
+        **{name: value for name, value in options.items() if value is not None}
+    )
     try:
         return [job.job_id for job in executor.submit_array(tasks)]
     except FailedJobError as error:

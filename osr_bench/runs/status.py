@@ -46,7 +46,15 @@ class Board:
                     shutil.rmtree(old.folder)
         board = cls(results / ".status" / uuid.uuid4().hex[:12])
         labels, waiting = {job.key: job.label for job in jobs}, {job.key for job in todo}
-        board._write(_Roster(started=now(), host=socket.gethostname(), pid=os.getpid(), labels=labels, todo=waiting))
+        board._write(
+            _Roster(
+                started=now(),
+                host=socket.gethostname(),
+                pid=os.getpid(),
+                labels=labels,
+                todo=waiting,
+            )
+        )
         return board
 
     @property

@@ -21,16 +21,23 @@ def problems(path: Path) -> list[str]:
     if record.key != record.spec.key():
         found.append("the specification was edited: it does not hash to the key")
     request, spec = record.request, record.spec
-    for asked, used in ((request.params, spec.params), (request.recipe, spec.recipe.model_dump(mode="json"))):
+    for asked, used in (
+        (request.params, spec.params),
+        (request.recipe, spec.recipe.model_dump(mode="json")),
+    ):
         if any(used.get(name) != value for name, value in asked.items()):
             found.append("the settings in its label are not those of its specification")
     threshold = calibrate(predictions.validation.score)
     if threshold != record.threshold:
         found.append(f"the threshold is {record.threshold}, but its rule gives {threshold}")
     for name, cell in record.cells.items():
-        true = cell.model_copy(update=predictions.measure(name, len(spec.dataset.classes), threshold))
+        true = cell.model_copy(
+            update=predictions.measure(name, len(spec.dataset.classes), threshold)
+        )
         if cell.count != true.count:
-            found.append(f"{name}: the count is {cell.count}, but there are {true.count} predictions")
+            found.append(
+                f"{name}: the count is {cell.count}, but there are {true.count} predictions"
+            )
         found += _differences(name, cell.metrics, true.metrics)
         for decision, decided in true.decisions.items():
             claimed = cell.decisions[decision]

@@ -16,7 +16,13 @@ from osr_bench import progress
 from osr_bench.runs.job import Job, Report
 from osr_bench.runs.status import BEAT, Board
 
-_STYLES = {"running": "cyan", "failed": "red", "interrupted": "yellow", "queued": "dim", "done": "green"}
+_STYLES = {
+    "running": "cyan",
+    "failed": "red",
+    "interrupted": "yellow",
+    "queued": "dim",
+    "done": "green",
+}
 
 
 def render(rows: Sequence[tuple[str, Report]], limit: int | None = None) -> RenderableType:
@@ -29,7 +35,9 @@ def render(rows: Sequence[tuple[str, Report]], limit: int | None = None) -> Rend
         bar = "" if report.share is None else ProgressBar(1, report.share, width=12)
         state = Text(report.state, _STYLES[report.state])
         table.add_row(Text(label), state, bar, Text(report.detail.partition("\n")[0]))
-    return Group(table, Text(", ".join(f"{counts[state]} {state}" for state in _STYLES if counts[state])))
+    return Group(
+        table, Text(", ".join(f"{counts[state]} {state}" for state in _STYLES if counts[state]))
+    )
 
 
 class View:
@@ -41,7 +49,9 @@ class View:
         self.active: dict[str, tuple[str, float]] = {}  # the last plain line's stage and time
         self.lock, self.stop = threading.Lock(), threading.Event()
         self.thread = threading.Thread(target=self._follow, daemon=True)
-        self.live = Live(console=progress.console, transient=True, auto_refresh=False, redirect_stdout=False)
+        self.live = Live(
+            console=progress.console, transient=True, auto_refresh=False, redirect_stdout=False
+        )
 
     def __enter__(self) -> Self:
         if progress.console.is_terminal:
@@ -76,7 +86,9 @@ class View:
                         self._show(key, report)
                 if self.live.is_started:
                     rows = [(self.labels[key], report) for key, report in self.reports.items()]
-                    self.live.update(render(rows, max(progress.console.height - 4, 4)), refresh=True)
+                    self.live.update(
+                        render(rows, max(progress.console.height - 4, 4)), refresh=True
+                    )
 
     def _show(self, key: str, report: Report) -> None:
         self.reports[key] = report

@@ -45,7 +45,10 @@ def fail(job: Job, place: Place, board: Board, error: str, trace: str) -> Report
 
 def main() -> None:
     # The pipes move to other descriptors, so that a method's `print` cannot garble them.
-    orders, replies = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w", encoding="utf-8")
+    orders, replies = (
+        os.fdopen(os.dup(0), encoding="utf-8"),
+        os.fdopen(os.dup(1), "w", encoding="utf-8"),
+    )
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr

@@ -87,5 +87,7 @@ def _read_state(path: Path) -> dict[str, Tensor]:
         state = None
     if not isinstance(state, dict):
         raise UsageError(f"{path} is not a state dict of plain tensors. Save `model.state_dict()`.")
-    state = next((state[k] for k in ("state_dict", "model_state_dict", "model") if k in state), state)
+    state = next(
+        (state[k] for k in ("state_dict", "model_state_dict", "model") if k in state), state
+    )
     return {name.removeprefix("module.").removeprefix("_orig_mod."): t for name, t in state.items()}

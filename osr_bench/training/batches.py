@@ -63,7 +63,8 @@ class Batches:
         shifted = random.randint(-recipe.shift, recipe.shift + 1, (count, 2))
         host_order = torch.from_numpy(order)
         indices, flips, shifts = (
-            torch.from_numpy(plan).to(self.device) for plan in (order, flipped & recipe.flip, shifted)
+            torch.from_numpy(plan).to(self.device)
+            for plan in (order, flipped & recipe.flip, shifted)
         )
         labels = self.y.index_select(0, indices)
         for start in range(0, self.per_epoch * self.size, self.size):

@@ -54,7 +54,9 @@ class Hardware:
         }
 
 
-def detect(name: str = "auto", *, compile: bool | None = None, deterministic: bool = False) -> Hardware:
+def detect(
+    name: str = "auto", *, compile: bool | None = None, deterministic: bool = False
+) -> Hardware:
     """`compile=None` compiles on CUDA only: on a CPU it does not repay its start-up."""
     device = device_named(name)
     wanted = device.type == "cuda" and not deterministic if compile is None else compile

@@ -50,7 +50,9 @@ class Domain:
     def sample(self, count: int, random: np.random.Generator) -> Array:
         """Auxiliary points, already transformed."""
         if count * len(self.low) > MAX_VALUES:
-            raise ValueError(f"The auxiliary sample would exceed {MAX_VALUES:,} values: lower `ratio`.")
+            raise ValueError(
+                f"The auxiliary sample would exceed {MAX_VALUES:,} values: lower `ratio`."
+            )
         result = np.empty((count, len(self.low)), np.float32)
         for start in range(0, count, _CHUNK):
             chunk = result[start : start + _CHUNK]

@@ -53,7 +53,12 @@ def fit_head(
     hidden = [params.hidden] * 2 if params.head == "mlp" else []
     layers = risk.new_layers([x.shape[1], *hidden, n_classes + 1], seed, sample.x.device)
     mu = risk.minimise(
-        sample, layers, params.steps, full_batch=params.solver == "lbfgs", mu=fixed_mu, beta=params.beta
+        sample,
+        layers,
+        params.steps,
+        full_batch=params.solver == "lbfgs",
+        mu=fixed_mu,
+        beta=params.beta,
     )
     rejected = float(sample.rejected_share(layers))
     _warn_if_degenerate(rejected, sample, layers)

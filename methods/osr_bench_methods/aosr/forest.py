@@ -31,7 +31,9 @@ def normality(known: Array, points: Array, trees: int, seed: int, threads: int) 
         chosen = np.ones(len(known), bool)
         chosen[random.choice(len(known), len(known) - size, replace=False)] = False
         model = ExtraTreeRegressor(
-            max_features=1, max_depth=int(np.ceil(np.log2(size))), random_state=random.integers(2**31)
+            max_features=1,
+            max_depth=int(np.ceil(np.log2(size))),
+            random_state=random.integers(2**31),
         )
         tree = model.fit(known.compress(chosen, axis=0), targets, check_input=False).tree_
         depth: Array = tree.compute_node_depths() - 1 + _expected_depth(tree.n_node_samples)

@@ -57,7 +57,8 @@ class Sample:
             return [column.narrow(0, start, size) for column in columns]
 
         return Sample(
-            *window(KNOWN_BATCH, self.x, self.y), *window(AUXILIARY_BATCH, self.auxiliary, self.weight)
+            *window(KNOWN_BATCH, self.x, self.y),
+            *window(AUXILIARY_BATCH, self.auxiliary, self.weight),
         )
 
     @torch.no_grad()
@@ -77,12 +78,20 @@ def new_layers(sizes: Sequence[int], seed: int, device: torch.device) -> list[Te
     """A linear head starts at zero, as its risk is convex."""
     generator = torch.Generator().manual_seed(seed)
     gain = 0.0 if len(sizes) == 2 else 2.0
-    layers = [torch.randn(a + 1, b, generator=generator) * (gain / a) ** 0.5 for a, b in pairwise(sizes)]
+    layers = [
+        torch.randn(a + 1, b, generator=generator) * (gain / a) ** 0.5 for a, b in pairwise(sizes)
+    ]
     return [layer.to(device).requires_grad_() for layer in layers]
 
 
 def minimise(
-    sample: Sample, layers: list[Tensor], steps: int, *, full_batch: bool, mu: float | None, beta: float
+    sample: Sample,
+    layers: list[Tensor],
+    steps: int,
+    *,
+    full_batch: bool,
+    mu: float | None,
+    beta: float,
 ) -> Tensor:
     """Fit `layers` in place and return the last μ, which adapts unless it is given."""
     current = torch.full((), mu or 1.0, device=sample.x.device)

@@ -85,14 +85,18 @@ class Cgdl(method.NetworkMethod):
             whiteners.append(whitener)
             limits.append(max(limit, 1e-12))
         self.means, self.whiteners, self.limits = map(np.array, (means, whiteners, limits))
-        self.error_limit = max(float(np.quantile(train.outputs["error"], self.params.accept)), 1e-12)
+        self.error_limit = max(
+            float(np.quantile(train.outputs["error"], self.params.accept)), 1e-12
+        )
 
     def predict(self, inputs: Inputs) -> Prediction:
         score = np.zeros(len(inputs.logits))
         if self.params.tests != "reconstruction":
             score += np.inf
             for mean, whitener, limit in zip(self.means, self.whiteners, self.limits, strict=True):
-                score = np.minimum(score, detector.distance(inputs.embeddings, mean, whitener) / limit)
+                score = np.minimum(
+                    score, detector.distance(inputs.embeddings, mean, whitener) / limit
+                )
         if self.params.tests != "latent":
             score = np.maximum(score, inputs.outputs["error"].astype(np.float64) / self.error_limit)
         return Prediction(inputs.logits.argmax(axis=1), score, score > 1)

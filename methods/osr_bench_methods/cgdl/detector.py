@@ -21,7 +21,9 @@ def distance(z: Array, mean: Array, whitener: Array) -> Array:
     return np.asarray((((z - mean) @ whitener) ** 2).sum(axis=1))
 
 
-def box_limit(covariance: Array, whitener: Array, mass: float, random: np.random.Generator) -> float:
+def box_limit(
+    covariance: Array, whitener: Array, mass: float, random: np.random.Generator
+) -> float:
     """The authors' limit: the distance of the corner b·sqrt(diag Σ).
 
     b is the half-width of the cube that holds `mass` of N(0, Σ).

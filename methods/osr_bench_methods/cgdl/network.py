@@ -25,7 +25,9 @@ def _paper_encoder(shape: Shape, widths: Shape) -> Encoder:
         nn.Conv2d(a, b, 3, 2 - index % 2, 1, bias=False)
         for index, (a, b) in enumerate(pairwise(widths))
     ]
-    blocks = [nn.Sequential(c, nn.BatchNorm2d(c.out_channels, affine=False), nn.PReLU()) for c in convs]
+    blocks = [
+        nn.Sequential(c, nn.BatchNorm2d(c.out_channels, affine=False), nn.PReLU()) for c in convs
+    ]
     return Encoder(shape, nn.Identity(), blocks)
 
 
@@ -76,7 +78,9 @@ class LadderVAE(nn.Module):
         def head(size: Shape, latent: int) -> GaussianHead:
             # Adam moves every weight alike, so wide heads are damped to keep their outputs steady.
             wide = recipe.optimizer != "sgd"
-            return GaussianHead(math.prod(size), latent, min(16 / math.prod(size) ** 0.5, 1) if wide else 1)
+            return GaussianHead(
+                math.prod(size), latent, min(16 / math.prod(size) ** 0.5, 1) if wide else 1
+            )
 
         self.up = nn.ModuleList(map(head, [*read[:-1], (self.encoder.width,)], latents))
         self.down = nn.ModuleList(

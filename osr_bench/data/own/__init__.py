@@ -19,7 +19,10 @@ class OwnData(Dataset):
     def __init__(self, path: Path, unknown: tuple[str, ...], size: int | None, cache: Path) -> None:
         self.description, self.unknown_sets = describe(path, unknown, size)
         self.name = self.description.name
-        paths = [*self.description.known_paths().values(), *self.description.unknown_paths().values()]
+        paths = [
+            *self.description.known_paths().values(),
+            *self.description.unknown_paths().values(),
+        ]
         stamps = [sources.stamp(Path(path)) for path in paths]
         key = digest_of([READER_VERSION, self.description.model_dump(mode="json"), stamps])
         shelf = Shelf(cache / key, "Run again to rebuild it.")

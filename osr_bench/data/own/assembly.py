@@ -28,7 +28,9 @@ class Assembled:
 
 def assemble(description: Description, scratch: Path) -> Assembled:
     known = _known(description, scratch)
-    extra = {n: sources.read(Path(p), scratch, known) for n, p in description.unknown_paths().items()}
+    extra = {
+        n: sources.read(Path(p), scratch, known) for n, p in description.unknown_paths().items()
+    }
     held, classes = _classes(known, description, extra)
     everything = _joined([known, *extra.values()])
     labels, splits = np.array(everything.labels), np.array(everything.splits)
@@ -52,13 +54,20 @@ def assemble(description: Description, scratch: Path) -> Assembled:
         masks[f"unknown/{name}"] = tested
     start = len(known.names)
     for name, collection in extra.items():
-        masks[f"unknown/{name}"] = np.isin(np.arange(len(x)), range(start, start := start + len(collection.names)))
-    _check_leaks(masks, content, everything, strict=x.ndim == 4 and not description.allow_duplicates)
+        masks[f"unknown/{name}"] = np.isin(
+            np.arange(len(x)), range(start, start := start + len(collection.names))
+        )
+    _check_leaks(
+        masks, content, everything, strict=x.ndim == 4 and not description.allow_duplicates
+    )
 
     index = {name: at for at, name in enumerate(classes)}
     order, y = np.lexsort((labels, content)), np.array([index.get(label, -1) for label in labels])
     chosen = {name: order[mask[order]] for name, mask in masks.items()}
-    parts = {n: Samples(x[rows], y[rows] if n in ("train", "test") else None) for n, rows in chosen.items()}
+    parts = {
+        n: Samples(x[rows], y[rows] if n in ("train", "test") else None)
+        for n, rows in chosen.items()
+    }
     return Assembled(parts, classes, known.features)
 
 
@@ -77,9 +86,14 @@ def _known(description: Description, scratch: Path) -> Collection:
 def _joined(collections: list[Collection]) -> Collection:
     first, joined = collections[0], Collection(features=collections[0].features)
     for other in collections:
-        kinds = ["images" if c.vectors is None else f"vectors of {c.vectors.shape[1]}" for c in (first, other)]
+        kinds = [
+            "images" if c.vectors is None else f"vectors of {c.vectors.shape[1]}"
+            for c in (first, other)
+        ]
         if kinds[0] != kinds[1]:
-            raise UsageError(f"The known data holds {kinds[0]}, but {other.names[0]} is among {kinds[1]}.")
+            raise UsageError(
+                f"The known data holds {kinds[0]}, but {other.names[0]} is among {kinds[1]}."
+            )
         for name in ("names", "labels", "splits", "files"):
             getattr(joined, name).extend(getattr(other, name))
     if blocks := [c.vectors for c in collections if c.vectors is not None]:
@@ -94,7 +108,9 @@ def _classes(
     present, spellings = natural(set(known.labels)), dict[str, str]()
     for name in present:
         if len(name) > 1 and (other := spellings.setdefault(name.casefold(), name)) != name:
-            raise UsageError(f"The classes {other!r} and {name!r} differ only in case. Spell them alike.")
+            raise UsageError(
+                f"The classes {other!r} and {name!r} differ only in case. Spell them alike."
+            )
     if not description.unknown:
         raise UsageError(
             f"{description.name} has no unknown set. Hold classes out, as in `--unknown {present[-1]}`, "
@@ -107,13 +123,19 @@ def _classes(
         held[name] = [choose("class", member, present) for member in members]
     classes = [name for name in present if not any(name in members for members in held.values())]
     if len(classes) < 2:
-        raise UsageError(f"{description.name} needs at least two known classes, and has {len(classes)}.")
+        raise UsageError(
+            f"{description.name} needs at least two known classes, and has {len(classes)}."
+        )
     if named := next((name for name in classes if name.casefold() == "unknown"), None):
-        raise UsageError(f"A known class cannot be called {named!r}. Add `--unknown {named}`, or rename it.")
+        raise UsageError(
+            f"A known class cannot be called {named!r}. Add `--unknown {named}`, or rename it."
+        )
     for name, collection in extra.items():
         for sample, label in zip(collection.names, collection.labels, strict=True):
             if (both := spellings.get(label.casefold(), label)) in classes:
-                raise UsageError(f"The class {both!r} is both known and in the unknown set {name!r}: {sample}.")
+                raise UsageError(
+                    f"The class {both!r} is both known and in the unknown set {name!r}: {sample}."
+                )
     return held, classes
 
 
@@ -122,7 +144,9 @@ def _check_counts(classes: list[str], labels: Array, test: Array | None) -> None
     for name in classes:
         if test is None:
             if total[name] < 3:
-                raise UsageError(f"The class {name!r} has {total[name]} samples, and needs at least 3.")
+                raise UsageError(
+                    f"The class {name!r} has {total[name]} samples, and needs at least 3."
+                )
         elif not tested[name] or total[name] - tested[name] < 2:
             raise UsageError(
                 f"The class {name!r} has {total[name] - tested[name]} training and {tested[name]} test "
@@ -139,7 +163,9 @@ def _split(content: Array, labels: Array, is_known: Array) -> Array:
     return tested | (is_known & np.isin(content, content[~is_known]))
 
 
-def _check_leaks(masks: Mapping[str, Array], content: Array, everything: Collection, *, strict: bool) -> None:
+def _check_leaks(
+    masks: Mapping[str, Array], content: Array, everything: Collection, *, strict: bool
+) -> None:
     """Equal vectors can be chance, so they only warn."""
     train = masks["train"]
     tested = np.any([mask for name, mask in masks.items() if name != "train"], axis=0)
@@ -150,5 +176,7 @@ def _check_leaks(masks: Mapping[str, Array], content: Array, everything: Collect
             f"{everything.names[leaked[0]]} and {everything.names[twin]}."
         )
         if strict:
-            raise UsageError(f"{message} Remove them, or set allow_duplicates = true in a TOML file.")
+            raise UsageError(
+                f"{message} Remove them, or set allow_duplicates = true in a TOML file."
+            )
         progress.warn(message)

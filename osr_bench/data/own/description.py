@@ -40,7 +40,9 @@ class Description(Frozen):
         return {name: [class_name(str(c)) for c in classes] for name, classes in lists.items()}
 
 
-def describe(path: Path, unknown: tuple[str, ...], size: int | None) -> tuple[Description, tuple[str, ...]]:
+def describe(
+    path: Path, unknown: tuple[str, ...], size: int | None
+) -> tuple[Description, tuple[str, ...]]:
     """The description, with absolute paths, and the columns asked for.
 
     `unknown` names sets of the TOML file, or else classes to hold out.
@@ -56,7 +58,9 @@ def describe(path: Path, unknown: tuple[str, ...], size: int | None) -> tuple[De
         for spelling in (text, text.replace("\\", "/")):
             if (target := path.parent / Path(spelling).expanduser()).exists():
                 return str(target)
-        raise UsageError(f"{path} names {text!r}, which does not exist. Classes go in a list: [{text!r}].")
+        raise UsageError(
+            f"{path} names {text!r}, which does not exist. Classes go in a list: [{text!r}]."
+        )
 
     sets = {name: placed(v) if isinstance(v, str) else v for name, v in given.unknown.items()}
     columns = [name for name in unknown if name in sets]
@@ -64,7 +68,13 @@ def describe(path: Path, unknown: tuple[str, ...], size: int | None) -> tuple[De
         joined = "+".join(classes)
         columns.append(joined if len(joined) <= 32 else f"{len(classes)} held-out classes")
         sets[columns[-1]] = tuple(classes)
-    plain = path.name if path.is_dir() else archives.stem(path.name) if archives.is_archive(path) else path.stem
+    plain = (
+        path.name
+        if path.is_dir()
+        else archives.stem(path.name)
+        if archives.is_archive(path)
+        else path.stem
+    )
     described = given.model_copy(
         update={name: placed(getattr(given, name)) for name in ("known", "train", "test")}
         | {"name": class_name(given.name or plain), "unknown": sets, "size": size or given.size}

@@ -36,12 +36,16 @@ def read(root: Path, shown: Path, *, labelled: bool) -> Collection:
                 skipped.append(name(file))
         if len(found.files) == before:
             kind = "class folder" if labelled else "folder"
-            raise UsageError(f"The {kind} {name(folder)} is empty: it has no {', '.join(SUFFIXES)} file.")
+            raise UsageError(
+                f"The {kind} {name(folder)} is empty: it has no {', '.join(SUFFIXES)} file."
+            )
 
     def folders(parent: Path) -> list[Path]:
         children = _children(parent)
         if loose := next((path for path in children if _is_image(path) and path.is_file()), None):
-            raise UsageError(f"{name(loose)} is in no class folder. Give each class its own folder.")
+            raise UsageError(
+                f"{name(loose)} is in no class folder. Give each class its own folder."
+            )
         return [path for path in children if path.is_dir()]
 
     if not labelled:
@@ -52,7 +56,9 @@ def read(root: Path, shown: Path, *, labelled: bool) -> Collection:
             top = folders(top[0])  # a wrapper, as archives have
         splits = {path: SPLITS.get(path.name.lower()) for path in top}
         # "train" may be a class, as in CIFAR-100; a split has class folders inside.
-        if any(split and any(p.is_dir() for p in _children(path)) for path, split in splits.items()):
+        if any(
+            split and any(p.is_dir() for p in _children(path)) for path, split in splits.items()
+        ):
             for path, split in splits.items():
                 if not split:
                     raise UsageError(f"{name(path)} lies beside train and test folders. Move it.")

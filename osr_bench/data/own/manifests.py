@@ -20,7 +20,9 @@ def read(table: tables.Table, *, labelled: bool) -> Collection:
     found, describe = Collection(), table.label_and_split(labelled=labelled)
     for line, cells in table.rows():
         if (file := _locate(cells[path_at], table.path.parent)) is None:
-            raise table.error(line, f"there is no image {cells[path_at]!r} (paths count from {table.path.parent})")
+            raise table.error(
+                line, f"there is no image {cells[path_at]!r} (paths count from {table.path.parent})"
+            )
         found.add(str(file), *describe((line, cells)), file)
     if not found.files:
         raise UsageError(f"{table.path} lists no images.")

@@ -17,7 +17,11 @@ MAX_BYTES = 16 * 10**9
 
 def decode(files: Sequence[Path], names: Sequence[str], deciding: Array, side: int | None) -> Array:
     """`deciding` marks the images whose sizes and colours choose the shape."""
-    size = (side, side) if side else _usual([upright_size(files[i], names[i]) for i in np.flatnonzero(deciding)])
+    size = (
+        (side, side)
+        if side
+        else _usual([upright_size(files[i], names[i]) for i in np.flatnonzero(deciding)])
+    )
     shape = (*size, 3)
     if len(files) * int(np.prod(shape)) > MAX_BYTES:
         raise UsageError(
@@ -29,7 +33,9 @@ def decode(files: Sequence[Path], names: Sequence[str], deciding: Array, side: i
     with progress.track("reading images", len(files)) as advance:
         for index, (file, name) in enumerate(zip(files, names, strict=True)):
             x[index] = fit_image(read_image(file, name), shape)
-            colour = colour or (deciding[index] and bool((x[index, ..., 1:] != x[index, ..., :1]).any()))
+            colour = colour or (
+                deciding[index] and bool((x[index, ..., 1:] != x[index, ..., :1]).any())
+            )
             advance(1)
     return x if colour else np.stack([fit_image(Image.fromarray(image), (*size, 1)) for image in x])
 

@@ -27,7 +27,9 @@ def stamp(path: Path) -> str:
         if not file.exists():
             raise UsageError(f"{file} is a broken link.")
         info = file.stat()
-        content.update(ascii((str(file), info.st_size, info.st_mtime_ns, info.st_ctime_ns)).encode())
+        content.update(
+            ascii((str(file), info.st_size, info.st_mtime_ns, info.st_ctime_ns)).encode()
+        )
     return content.hexdigest()
 
 

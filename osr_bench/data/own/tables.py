@@ -68,7 +68,10 @@ class Table:
                 continue
             if any(cells[width:]):
                 raise self.error(line, f"it has {len(cells)} fields, but the header has {width}")
-            if column_name(cells[0]) != self.header[0] or list(map(column_name, cells)) != self.header:
+            if (
+                column_name(cells[0]) != self.header[0]
+                or list(map(column_name, cells)) != self.header
+            ):
                 yield line, cells + [""] * (width - len(cells))
 
     def label_and_split(self, *, labelled: bool) -> Callable[[Row], tuple[str, str]]:
@@ -79,7 +82,9 @@ class Table:
             if labelled and label_at is not None and not cells[label_at]:
                 raise self.error(line, "the label is empty")
             if labelled and split_at is not None and cells[split_at].lower() not in SPLITS:
-                raise self.error(line, f"the split {cells[split_at]!r} is not train, validation or test")
+                raise self.error(
+                    line, f"the split {cells[split_at]!r} is not train, validation or test"
+                )
             return (
                 "" if label_at is None else cells[label_at],
                 "" if split_at is None or not labelled else SPLITS[cells[split_at].lower()],

@@ -26,7 +26,9 @@ def finite(x: Array, name: str) -> Array:
     with np.errstate(over="ignore"):
         x = x.astype(np.float32)
     if (bad := ~np.isfinite(x).all(axis=1)).any():
-        raise UsageError(f"{name}, vector {bad.argmax() + 1}: a value is NaN, infinite or too large.")
+        raise UsageError(
+            f"{name}, vector {bad.argmax() + 1}: a value is NaN, infinite or too large."
+        )
     return x
 
 
@@ -47,7 +49,7 @@ def read_unlabelled(path: Path, features: tuple[str, ...]) -> Collection:
         return _read_numpy(path, labelled=False)
     if not features:
         return _read_unnamed(path)
-    if (table := tables.Table.find(path, set(features).issubset)):
+    if table := tables.Table.find(path, set(features).issubset):
         return _read_table(table, features, labelled=False)
     raise UsageError(f"{path} needs a header with the columns {', '.join(features[:20])}.")
 
@@ -58,10 +60,14 @@ def _read_unnamed(path: Path) -> Collection:
 
     if named := tables.Table.find(path, lambda row: len(row) > 1 and not any(map(is_number, row))):
         skipped = (*_NOT_FEATURES, *tables.SPLIT, *tables.LABEL[:-1])
-        return _read_table(named, tuple(n for n in named.header if n not in skipped), labelled=False)
+        return _read_table(
+            named, tuple(n for n in named.header if n not in skipped), labelled=False
+        )
     if bare := tables.Table.find(path, lambda row: all(map(is_number, row))):
         names = [f"column {index + 1}" for index in range(len(bare.header))]
-        return _read_table(tables.Table(path, bare.separator, names, 0), tuple(names), labelled=False)
+        return _read_table(
+            tables.Table(path, bare.separator, names, 0), tuple(names), labelled=False
+        )
     raise UsageError(f"{path} holds no rows of numbers.")
 
 
@@ -80,7 +86,9 @@ def _read_table(table: tables.Table, features: tuple[str, ...], *, labelled: boo
             row = np.array([_number(text) for text in texts])
         if not (usable := np.abs(row) <= np.finfo(np.float32).max).all():
             at = columns[usable.argmin()]
-            raise table.error(line, f"{cells[at]!r} in column {table.header[at]!r} is not a finite number")
+            raise table.error(
+                line, f"{cells[at]!r} in column {table.header[at]!r} is not a finite number"
+            )
         rows.append(row.astype(np.float32))
         found.add(f"{table.path}, line {line}", *describe((line, cells)))
     marks.finish()
@@ -132,10 +140,16 @@ def _load(path: Path) -> dict[str, Array]:
             return {"x": loaded}
         with loaded:
             if sum(info.file_size for info in loaded.zip.infolist()) > archives.MAX_UNPACKED_BYTES:
-                raise ValueError(f"it unpacks to more than {archives.MAX_UNPACKED_BYTES / 1e9:g} GB")
+                raise ValueError(
+                    f"it unpacks to more than {archives.MAX_UNPACKED_BYTES / 1e9:g} GB"
+                )
             return {name.lower(): loaded[name] for name in loaded}
     except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        cause = "it is not plain NumPy arrays (pickled objects are refused)" if "pickle" in str(error) else error
+        cause = (
+            "it is not plain NumPy arrays (pickled objects are refused)"
+            if "pickle" in str(error)
+            else error
+        )
         raise UsageError(f"Cannot read {path}: {cause}") from None
 
 

@@ -1,6 +1,6 @@
 """The leaderboard: a static site that needs no server and no network, and a Markdown version."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,13 +14,14 @@ from osr_bench.report import formats, published, selection
 from osr_bench.report.sheets import Sheet, start_of
 from osr_bench.report.site import ranking, run_page
 from osr_bench.report.tables import Options
-from osr_bench.runs.results import Results
 
 MARKER = ".osr-bench-site"  # lists the files that we wrote, so that no others are ever removed
 
 
-def write(results: Results, sheets: Sequence[Sheet], out: Path, *, images: bool = False) -> Path:
-    """Returns the front page."""
+def write(
+    paths: Mapping[str, Path], sheets: Sequence[Sheet], out: Path, *, images: bool = False
+) -> Path:
+    """`paths` are the records' files, by key. Returns the front page."""
     if out.exists() and not (out / MARKER).exists():
         if not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir()):
             raise UsageError(f"{out} is neither empty nor an earlier leaderboard. Name another.")
@@ -40,7 +41,7 @@ def write(results: Results, sheets: Sequence[Sheet], out: Path, *, images: bool 
     records = [record for sheet in sheets for row in sheet.rows for record in row.records]
     with progress.track("drawing the runs", len(records)) as advance:
         for record in records:
-            context, assets = run_page.build(record, results.paths[record.key], images=images)
+            context, assets = run_page.build(record, paths[record.key], images=images)
             put(f"runs/{record.key}.html", templates.get_template("run.html").render(context))
             for name, content in assets.items():
                 put(f"runs/{name}", content)

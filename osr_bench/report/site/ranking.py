@@ -58,7 +58,9 @@ def as_table(sheet: Sheet, options: Options) -> Table:
         mean = "incomplete"
         if summary := place.mean.summary:
             interval = summary.interval()
-            mean = f"{summary.mean:.3f}" + (" ({:.3f} to {:.3f})".format(*interval) if interval else "")
+            mean = f"{summary.mean:.3f}" + (
+                " ({:.3f} to {:.3f})".format(*interval) if interval else ""
+            )
         line.insert(1, Text(str(place.rank or "")))
         line += [Text(mean), Text(progress.duration(place.row.seconds("training", "fit")))]
     for section in table.sections[1:]:

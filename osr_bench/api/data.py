@@ -1,0 +1,43 @@
+"""Get the published data sets on to this machine."""
+
+from pathlib import Path
+
+from osr_bench import progress
+from osr_bench.data import catalogue, importer
+from osr_bench.data.store import DataStore
+from osr_bench.errors import Unavailable, UsageError
+
+
+def fetch_data(*names: str, offline: bool = False) -> list[str]:
+    """Download and decode data sets, or single sources of them. Returns the sources' names.
+
+    A source that cannot be had raises `Unavailable`, after all the others have been fetched.
+    """
+    store, errors = DataStore(offline=offline), []
+    sources = {source.name: source for name in names for source in catalogue.named(name)}
+    for source in sources.values():
+        try:
+            store.get(source, thorough=True)
+        except Unavailable as error:
+            errors.append(str(error))
+        else:
+            progress.say(f"{source.name} is ready.")
+    if errors:
+        raise Unavailable("\n".join(errors))
+    return list(sources)
+
+
+def import_data(path: str | Path) -> dict[str, str]:
+    """Take every supported source under `path`. Returns where each one was found."""
+    sources = catalogue.all_sources()
+    imported = importer.import_path(Path(path).expanduser(), sources, DataStore())
+    refusals = [f"Not {name}: {why}" for name, whys in imported.refused.items() for why in whys]
+    if not imported.found:
+        hint = (
+            f"Found none of {', '.join(source.name for source in sources)} in {path}. "
+            "Your own data needs no import: give its path to `run --dataset`."
+        )
+        raise UsageError("\n".join(refusals) or hint)
+    for refusal in refusals:
+        progress.warn(refusal)
+    return imported.found

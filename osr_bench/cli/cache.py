@@ -1,0 +1,49 @@
+"""`cache`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from osr_bench import settings
+from osr_bench.cli import options
+from osr_bench.errors import choose
+
+app = options.group("Show and free the disk space of networks, features and fitted models.")
+
+
+@app.command("list")
+def list_() -> None:
+    """Show each entry with its size."""
+    from osr_bench.progress import size
+    from osr_bench.runs import cache
+
+    found = list(cache.entries(settings.cache_dir()))
+    rows = ((e.kind, e.label, size(e.size), f"{e.idle_days:.0f}") for e in found)
+    options.print_rows(("kind", "entry", "size", "days unused"), rows)
+    print(f"\n{size(sum(e.size for e in found))} in {settings.cache_dir()} (OSR_BENCH_CACHE).")
+
+
+@app.command()
+def clean(
+    older_than: Annotated[
+        float | None, Option(metavar="DAYS", min=0, help="Only entries unused for this long.")
+    ] = None,
+    kind: Annotated[
+        str | None, Option(metavar="NAME", help="Only networks, models or datasets.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say how much would go.")] = False,
+) -> None:
+    """Delete entries. Results, imported data and exported models are never touched."""
+    from osr_bench.progress import size
+    from osr_bench.runs import cache
+
+    kinds = [choose("kind", kind, cache.KINDS)] if kind else cache.KINDS
+    chosen = [
+        entry
+        for entry in cache.entries(settings.cache_dir())
+        if entry.kind in kinds and (not older_than or entry.idle_days >= older_than)
+    ]
+    for entry in () if dry_run else chosen:
+        cache.remove(entry)
+    freed = size(sum(entry.size for entry in chosen))
+    print(f"{'Would free' if dry_run else 'Freed'} {freed} in {len(chosen)} entries.")

@@ -1,0 +1,81 @@
+"""`data`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from osr_bench.cli import options
+from osr_bench.errors import OsrBenchError
+
+app = options.group("Fetch, import and check the published data sets.")
+
+
+@app.command("list")
+def list_() -> None:
+    """Show each data set, and the state, size, origin and licence of its sources."""
+    from osr_bench import registry
+    from osr_bench.errors import UsageError
+
+    rows = []
+    for name, entry in registry.datasets.survey().items():
+        if isinstance(entry, UsageError):
+            rows.append((name, "", f"unavailable: {entry}"))
+        else:
+            extra = [f"[{unknown}]" for unknown in entry.cls.extra_unknown_sets]
+            sources = ", ".join(source.name for source in entry.cls.sources) or "built in"
+            rows.append((name, ", ".join([*entry.cls.unknown_sets, *extra]), sources))
+    options.print_rows(("data set", "unknown sets [on request]", "sources"), rows)
+    print()
+    _sources(thorough=False)
+
+
+@app.command()
+def fetch(
+    names: Annotated[list[str], Argument(help="Data sets, or single sources.")],
+    offline: options.Offline = False,
+) -> None:
+    """Download and decode what is missing."""
+    from osr_bench.api.data import fetch_data
+
+    fetch_data(*(name for text in names for name in text.split(",")), offline=offline)
+
+
+@app.command("import")
+def import_(path: Annotated[Path, Argument(help="An archive, or a folder to search.")]) -> None:
+    """Take the publishers' archives, the same unpacked, or a torchvision data root."""
+    from osr_bench.api.data import import_data
+
+    options.print_rows(("imported", "from"), import_data(path).items())
+
+
+@app.command()
+def verify() -> None:
+    """Check every stored file against its checksum."""
+    if damaged := _sources(thorough=True):
+        raise OsrBenchError("\n".join(damaged))
+
+
+def _sources(*, thorough: bool) -> list[str]:
+    """Print their states, and return what is damaged."""
+    from osr_bench import progress
+    from osr_bench.data import catalogue
+    from osr_bench.data.store import DataStore
+
+    store = DataStore()
+    states = [catalogue.state_of(s, store, thorough=thorough) for s in catalogue.all_sources()]
+    options.print_rows(
+        ("source", "state", "size", "origin", "credit", "licence"),
+        (
+            (
+                s.source.name,
+                s.state,
+                *((progress.size(s.size), s.detail) if s.size else ("", "")),
+                s.source.credit,
+                s.source.licence,
+            )
+            for s in states
+        ),
+    )
+    print(f"\nThe data folder is {store.root} (OSR_BENCH_DATA).")
+    return [state.detail for state in states if state.state == "damaged"]

@@ -1,0 +1,83 @@
+"""`methods`."""
+
+import inspect
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from osr_bench.cli import options
+from osr_bench.errors import OsrBenchError, UsageError
+
+app = options.group("List, explain, start and check methods.")
+Reference = Annotated[str, Argument(metavar="NAME", help="A method's name, or FILE.py:Class.")]
+
+
+def _kind(cls: type) -> str:
+    from osr_bench.method import NetworkMethod
+
+    return "own network" if issubclass(cls, NetworkMethod) else "post-hoc"
+
+
+def _about(cls: type) -> str:
+    return inspect.cleandoc(cls.__doc__ or "No description.")
+
+
+@app.command("list")
+def list_() -> None:
+    """Show every installed method, and why any is unavailable."""
+    from osr_bench import registry
+
+    options.print_rows(
+        ("method", "kind", "about"),
+        (
+            (name, "unavailable", entry)
+            if isinstance(entry, UsageError)
+            else (name, _kind(entry.cls), _about(entry.cls).partition("\n")[0])
+            for name, entry in registry.methods.survey().items()
+        ),
+    )
+
+
+@app.command()
+def show(name: Reference) -> None:
+    """Print a method's formula, parameters and departures from its paper."""
+    from osr_bench import registry
+    from osr_bench.plugins.describe import parameters
+
+    entry = registry.methods.load(name)
+    images = ", images only" * entry.cls.images_only
+    print(f"{entry.name} (version {entry.cls.version}, {_kind(entry.cls)}{images})\n")
+    print(_about(entry.cls), end="\n\n")
+    if rows := parameters(entry.cls.Params):
+        options.print_rows(("parameter", "default", "meaning"), rows)
+
+
+@app.command()
+def new(
+    name: Annotated[str, Argument(help="Lower-case letters, digits, - and _.")],
+    network: Annotated[bool, Option("--network", help="With a network of its own.")] = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder. [default: NAME]")] = None,
+) -> None:
+    """Write an installable package with a working method and its test."""
+    import shlex
+
+    from osr_bench.plugins.scaffold import new_method
+
+    folder = new_method(name, out, network=network)
+    print(f"Wrote {folder}. Next:")
+    print(f"  pip install -e {shlex.quote(str(folder.absolute()))}")
+    print(f"  osr-bench methods check {name}")
+    print(f"  osr-bench run --method {name},softmax --dataset digits")
+
+
+@app.command()
+def check(name: Reference) -> None:
+    """Test a method against the contract, in seconds and offline."""
+    from osr_bench.plugins.conformance import check_method
+
+    outcomes = check_method(name)
+    for title, fault in outcomes.items():
+        print(f"FAILED  {title}: {fault}" if fault else f"ok      {title}")
+    if any(outcomes.values()):
+        raise OsrBenchError(f"{name} breaks the contract.")

@@ -1,0 +1,53 @@
+"""`predict` and `export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from osr_bench.cli import options
+from osr_bench.errors import choose
+from osr_bench.settings import DEFAULT_RESULTS
+
+
+def predict(
+    run: options.Run,
+    files: Annotated[list[Path], Argument(help="Images, folders of them, or files of vectors.")],
+    results: options.Results = DEFAULT_RESULTS,
+    decision: options.Decision = "native",
+    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, mps or cuda.")] = "auto",
+    format: Annotated[str, Option(metavar="NAME", help="text, csv or json.")] = "text",
+    trust_code: Annotated[
+        bool, Option("--trust-code", help="Run the method file inside an exported model.")
+    ] = False,
+) -> None:
+    """Print each sample's class or "unknown", and its score. RUN may be an exported folder."""
+    from osr_bench.api.models import load_model
+    from osr_bench.report import escaping, formats
+
+    format = choose("format", format, ("text", *formats.FLAT))
+    labelled = load_model(run, results, device=device, trust_code=trust_code).predict(
+        files, decision
+    )
+    rows = [
+        {"sample": name, "label": label, "score": score, "nearest": nearest}
+        for name, label, score, nearest in labelled.itertuples()
+    ]
+    if format in formats.FLAT:
+        print(formats.flat(rows, format), end="")
+        return
+    for row in rows:
+        print(
+            *map(escaping.one_line, (row["sample"], row["label"])), f"{row['score']:.6g}", sep="\t"
+        )
+
+
+def export(
+    run: options.Run,
+    out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
+    results: options.Results = DEFAULT_RESULTS,
+) -> None:
+    """Copy a fitted model to a folder that outlives the cache."""
+    from osr_bench.api.models import export_model
+
+    print(export_model(run, out, results))

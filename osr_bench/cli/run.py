@@ -1,0 +1,162 @@
+"""`run` and `reproduce`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from osr_bench.cli import options
+
+if TYPE_CHECKING:
+    from osr_bench.runs.matrix import Matrix
+    from osr_bench.runs.plan import Plan
+
+Names = list[str] | None
+Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML matrix; options override it.")]
+Seeds = Annotated[str | None, Option("--seeds", "--seed", metavar="LIST", help="As 3, 0-4 or 0,2.")]
+Preset = Annotated[str | None, Option(metavar="NAME", help="smoke, fast (the default) or paper.")]
+Results = Annotated[
+    Path | None, Option(metavar="DIR", help="For records. [default: results/local]")
+]
+Device = Annotated[
+    str | None, Option(metavar="LIST", help="auto, cpu, mps, cuda, or several: cuda:0,cuda:1.")
+]
+Jobs = Annotated[int | None, Option(metavar="N", help="Worker processes. [default: one a device]")]
+Executor = Annotated[
+    str | None, Option(metavar="NAME", help="local, slurm, or inline: in this process, to debug.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Show what is done, cached and still to do.")]
+Detach = Annotated[bool, Option("--detach", help="Submit to Slurm and return.")]
+
+
+def run(
+    method: Annotated[Names, Option(metavar="LIST", help="Names, or FILE.py:Class.")] = None,
+    dataset: Annotated[Names, Option(metavar="LIST", help="Names, or paths of your data.")] = None,
+    seeds: Seeds = None,
+    preset: Preset = None,
+    set_: Annotated[
+        Names,
+        Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="As aosr.beta=0.1 or backbone.epochs=20. Values with commas make a grid.",
+        ),
+    ] = None,
+    unknown: Annotated[
+        Names, Option(metavar="LIST", help="Unknown sets, or classes of your data to hold out.")
+    ] = None,
+    image_size: Annotated[int | None, Option(metavar="N", help="Side of your own images.")] = None,
+    backbone: Annotated[
+        str | None, Option(metavar="NAME", help="convnet, airnet, plain, resnet18 or timm:NAME.")
+    ] = None,
+    pretrained: Annotated[bool, Option("--pretrained", help="Start from timm's weights.")] = False,
+    checkpoint: Annotated[
+        Path | None, Option(metavar="FILE", help="Your backbone's weights.")
+    ] = None,
+    select: Annotated[
+        str | None, Option(metavar="RULE", help="Pick a grid's best point: holdout or oracle.")
+    ] = None,
+    config: Config = None,
+    record: Annotated[
+        Path | None, Option("--from", metavar="RECORD", help="Repeat its run.")
+    ] = None,
+    results: Results = None,
+    device: Device = None,
+    jobs: Jobs = None,
+    threads: Annotated[int | None, Option(metavar="N", help="CPU threads of each worker.")] = None,
+    executor: Executor = None,
+    detach: Detach = False,
+    compile: Annotated[
+        bool | None, Option("--compile/--no-compile", help="torch.compile. [default: on CUDA]")
+    ] = None,
+    deterministic: Annotated[
+        bool, Option("--deterministic", help="Repeatable on CUDA too.")
+    ] = False,
+    offline: options.Offline = False,
+    force: Annotated[bool, Option("--force", help="Fit and evaluate finished runs again.")] = False,
+    dry_run: DryRun = False,
+    format: options.Format = "rich",
+) -> None:
+    """Train and evaluate methods on data sets, and print their table."""
+    given = dict(locals())
+    from osr_bench.runs import matrix
+
+    given["set"] = matrix.assignments(given.pop("set_") or []) or None
+    del given["record"]
+    _carry_out([_matrix(given)], record, dry_run, format, published=False)
+
+
+def reproduce(
+    method: Annotated[Names, Option(metavar="LIST", help="Only these methods.")] = None,
+    dataset: Annotated[Names, Option(metavar="LIST", help="Only mnist, or only cifar10.")] = None,
+    seeds: Seeds = None,
+    preset: Preset = None,
+    config: Config = None,
+    results: Results = None,
+    device: Device = None,
+    jobs: Jobs = None,
+    executor: Executor = None,
+    detach: Detach = False,
+    offline: options.Offline = False,
+    dry_run: DryRun = False,
+    format: options.Format = "rich",
+) -> None:
+    """Run the AOSR paper's two tables, and print them beside the published ones.
+
+    Five methods, with five seeds on mnist and three on cifar10.
+    """
+    given = dict(locals())
+    from osr_bench.runs.matrix import of_the_paper
+
+    _carry_out(of_the_paper(_matrix(given)), None, dry_run, format, published=True)
+
+
+def _matrix(given: dict[str, Any]) -> Matrix:
+    """A flag that is absent leaves the file's setting alone."""
+    from osr_bench.runs import matrix
+
+    del given["dry_run"], given["format"]
+    return matrix.build(**{k: v for k, v in given.items() if v is not False or k == "compile"})
+
+
+def _carry_out(
+    matrices: list[Matrix], record: Path | None, dry: bool, format: str, *, published: bool
+) -> None:
+    from osr_bench.errors import choose
+    from osr_bench.report import formats
+    from osr_bench.report.sheets import sheets
+    from osr_bench.report.tables import Options
+    from osr_bench.runs import runner
+
+    matrix, format = matrices[0], choose("format", format, formats.FORMATS)
+    plan = runner.prepare(matrices, record=record, dry=dry)
+    if dry:
+        _preview(plan)
+        return
+    failed = runner.carry_out(plan, matrix)
+    if matrix.detach and plan.todo:
+        print(f"Follow them with `osr-bench status --results {matrix.results}`.")
+        return
+    shown = Options(published=published, select=matrix.select, details=not published)
+    print(formats.render(sheets(plan.results()), shown, format, options.terminal()), end="")
+    runner.raise_if_any(failed)
+
+
+def _preview(plan: Plan) -> None:
+    from osr_bench.runs.cache import weights_path
+
+    todo, untrained, rows = {job.key for job in plan.todo}, set(), []
+    for job in plan.jobs:
+        state, network = "failed before" if job.key in plan.failed_before else "to do", "cached"
+        if job.key not in todo:
+            state, network = "done", ""
+        elif not weights_path(plan.place.cache, job.network_key).exists():
+            network = "shared" if job.network_key in untrained else "to train"
+            untrained.add(job.network_key)
+        rows.append((job.label, state, network))
+    options.print_rows(("run", "state", "network"), rows)
+    print(
+        f"\nDone: {len(rows) - len(todo)}. To do: {len(todo)}. Networks to train: {len(untrained)}."
+    )

@@ -1,0 +1,162 @@
+"""`methods check`: hold a method to the contract on a tiny made-up problem."""
+
+import tempfile
+import traceback
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from osr_bench import progress, registry
+from osr_bench.dataset import Array, Known, Part
+from osr_bench.evaluation.ranking import Sweep
+from osr_bench.method import Inputs, Method, NetworkMethod, Prediction, Task
+from osr_bench.runs import cache, guards, networks
+from osr_bench.runs.guards import ContractError
+from osr_bench.runs.resolve import parse_params
+from osr_bench.training import backbone, hardware, loop, presets, weights
+from osr_bench.training.inference import FrozenNetwork, extract
+
+CLASSES = 4
+SHAPES = {"images": (12, 12, 3), "vectors": (16,)}
+
+
+def check_method(method: str | type[Method]) -> dict[str, str | None]:
+    """Each check's fault, or None if it passed. Checks stop at a failure that the rest need."""
+    reference = method if isinstance(method, str) else registry.reference_to(method)
+    entry = registry.methods.load(reference)
+    outcomes: dict[str, str | None] = {}
+    quiet = progress.listener.set(lambda stage: None)
+    try:
+        for kind in ["images"] if entry.cls.images_only else SHAPES:
+            with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+                trial = _Trial(entry, SHAPES[kind], Path(scratch))
+                for index, (title, check) in enumerate(trial.checks().items()):
+                    fault = outcomes[f"{title} ({kind})"] = _fault(check)
+                    if fault and not index:
+                        break
+    finally:
+        progress.listener.reset(quiet)
+    return outcomes
+
+
+def _fault(check: Callable[[], object]) -> str | None:
+    try:
+        check()
+    except ContractError as error:
+        return str(error)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [frame for frame in frames if "site-packages" not in frame.filename] or frames
+        return f"{type(error).__name__}: {error} ({theirs[-1].filename}, line {theirs[-1].lineno})"
+    return None
+
+
+def _samples(shape: tuple[int, ...], count: int, seed: int, *, known: bool) -> tuple[Array, Array]:
+    """Each class is a pattern plus noise. Unknowns are noisier, and lie between all the patterns."""
+    patterns = np.random.RandomState(0).uniform(40, 215, (CLASSES, *shape))
+    y = np.arange(count) % CLASSES
+    centres, spread = (patterns[y], 12) if known else (patterns.mean(axis=0), 30)
+    x = centres + np.random.RandomState(seed).normal(0, spread, (count, *shape))
+    return x.clip(0, 255).astype(np.uint8 if len(shape) == 3 else np.float32), y
+
+
+class _Trial:
+    def __init__(
+        self, entry: registry.Entry[Method], shape: tuple[int, ...], scratch: Path
+    ) -> None:
+        self.cls, self.params, self.scratch = entry.cls, parse_params(entry, {}), scratch
+        self.train = _samples(shape, 400, 1, known=True)
+        self.validation = _samples(shape, 100, 2, known=True)
+        self.test = np.concatenate([_samples(shape, 60, 3, known=k)[0] for k in (True, False)])
+        part = Part.of(*self.train)
+        known = Known(tuple(map(str, range(CLASSES))), shape, part, part)
+        self.task = Task(CLASSES, shape, "smoke", presets.default_recipe("smoke", known))
+        self.hardware = hardware.detect("cpu")
+
+    def checks(self) -> dict[str, Callable[[], object]]:
+        return {
+            "fit and predict, with the right shapes and finite scores": lambda: self.expected,
+            "score direction": self.direction,
+            "batch independence": self.independence,
+            "repeatability": self.repeatability,
+            "save and load": self.round_trip,
+        }
+
+    def new(self, network: FrozenNetwork) -> Method:
+        return self.cls(self.params, self.task, lambda: network)
+
+    def trained(self) -> FrozenNetwork:
+        method = self.cls(self.params, self.task)
+        recipe = method.recipe() if isinstance(method, NetworkMethod) else self.task.backbone
+        loop.reseed(0)
+        network = networks.untrained(method, recipe)
+        loop.prepare(network, self.train[0])
+        loss = method.loss if isinstance(method, NetworkMethod) else backbone.loss
+        loop.train(network, loss, self.train, recipe, 0, self.hardware)
+        weights.save(self.scratch / "network", network.state_dict())
+        return networks.restored(method, recipe, self.scratch / "network", self.hardware)
+
+    def fitted(self, network: FrozenNetwork) -> Method:
+        method = self.new(network)
+        data = [_inputs(network, *part) for part in (self.train, self.validation)]
+        loop.reseed(0)
+        method.fit(*data)
+        return method
+
+    def predicted(self, method: Method, x: Array) -> Prediction:
+        assert isinstance(method.network, FrozenNetwork)
+        inputs = _inputs(method.network, x)
+        loop.reseed(0)
+        return guards.checked_prediction(method, inputs)
+
+    @cached_property
+    def method(self) -> Method:
+        return self.fitted(self.trained())
+
+    @cached_property
+    def expected(self) -> Prediction:
+        return self.predicted(self.method, self.test)
+
+    def direction(self) -> None:
+        known, unknown = np.split(self.expected.score, 2)
+        auroc = Sweep.of(known, np.ones(len(known), bool), unknown).metrics()["auroc"]
+        if auroc <= 0.5:
+            raise ContractError(
+                f"Unknowns must score higher, but the AUROC on easy ones is {auroc:.2f}."
+            )
+        if self.expected.reject is not None:
+            known, unknown = np.split(self.expected.reject, 2)
+            if known.sum() > unknown.sum():
+                raise ContractError(
+                    "`reject` must be true for unknowns, but more known samples have it."
+                )
+
+    def independence(self) -> None:
+        for rows in (np.array([0]), np.array([len(self.test) - 1]), np.arange(70)[::-3]):
+            alone = self.predicted(self.method, self.test[rows])
+            self.same(alone, "A sample's {} depends on the other samples in its batch.", rows)
+
+    def repeatability(self) -> None:
+        again = self.predicted(self.fitted(self.trained()), self.test)
+        self.same(again, "The same seed gave another {}. Seed your generators with `task.seed`.")
+
+    def round_trip(self) -> None:
+        assert isinstance(self.method.network, FrozenNetwork)
+        cache.save_arrays(self.scratch / "state", guards.checked_state(self.method))
+        restored = self.new(self.method.network)
+        restored.load(cache.load_arrays(self.scratch / "state") or {})
+        self.same(self.predicted(restored, self.test), "The {} changed after `save` and `load`.")
+
+    def same(self, other: Prediction, message: str, rows: Array | slice = slice(None)) -> None:
+        for name, expected in vars(self.expected).items():
+            if expected is not None:
+                tolerance = 1e-5 * np.ptp(expected) if name == "score" else 0
+                if not np.allclose(getattr(other, name), expected[rows], 0, tolerance):
+                    raise ContractError(message.format(f"`{name}`"))
+
+
+def _inputs(network: FrozenNetwork, x: Array, y: Array | None = None) -> Inputs:
+    return guards.inputs_of(extract(network, x), lambda: x, y)

@@ -1,0 +1,20 @@
+"""Settings, for people to read."""
+
+from typing import Literal, get_args, get_origin
+
+from pydantic import BaseModel
+
+from osr_bench.runs.spec import show_value
+
+
+def parameters(model: type[BaseModel]) -> list[tuple[str, str, str]]:
+    """Each field's name, default and meaning."""
+    rows = []
+    for name, field in model.model_fields.items():
+        default = field.get_default(call_default_factory=True)
+        meaning = field.description or ""
+        if get_origin(field.annotation) is Literal:
+            meaning += f" ({', '.join(map(show_value, get_args(field.annotation)))})"
+        shown = "required" if field.is_required() else show_value(default)
+        rows.append((name, shown, meaning.strip()))
+    return rows
