@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
@@ -56,7 +56,7 @@ def _opened(content: bytes | Path, name: str) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError:
         raise UsageError(f"{name} has more than {MAX_PIXELS:,} pixels. Shrink it.") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise UsageError(f"{name} is not an image in one of {', '.join(_FORMATS)}.") from None
     except (OSError, ValueError, SyntaxError) as error:
         raise UsageError(f"Cannot read the image {name}: {error}") from None

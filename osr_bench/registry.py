@@ -11,7 +11,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from osr_bench.dataset import Dataset
 from osr_bench.errors import UsageError, choose, unknown_name
@@ -80,7 +80,7 @@ class Registry(Generic[Plugin]):
             module = _import_file(path, path.read_bytes())
         except (Exception, SystemExit) as error:
             raise self._unavailable(str(path), error) from error
-        classes = {
+        classes: dict[str, Any] = {
             key: value
             for key, value in vars(module).items()
             if inspect.isclass(value)

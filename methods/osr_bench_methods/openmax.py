@@ -87,4 +87,6 @@ class OpenMax(method.Method):
         top = np.maximum(best, unknown)
         total = np.exp(revised - top[:, None]).sum(axis=1) + np.exp(unknown - top)
         reject = (unknown > best) | (1 / total < self.params.epsilon)
-        return Prediction(revised.argmax(axis=1), unknown - top - np.log(total), reject)
+        # An outlier's revised logits are all near 0, and no longer say which class is nearest.
+        label = np.where(reject, logits.argmax(axis=1), revised.argmax(axis=1))
+        return Prediction(label, unknown - top - np.log(total), reject)

@@ -1,7 +1,7 @@
 """The commands that read records: `table`, `compare`, `leaderboard`, `plot` and `verify`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -25,7 +25,7 @@ def table(
     format: options.Format = "rich",
 ) -> None:
     """Print methods by unknown sets, with mean and standard deviation over seeds."""
-    given = dict(locals()) | {"dataset": dataset or ()}
+    given: dict[str, Any] = dict(locals()) | {"dataset": dataset or ()}
     from osr_bench.api import reports
 
     print(reports.table(**given, terminal=options.terminal()), end="")

@@ -55,7 +55,7 @@ def _fault(check: Callable[[], object]) -> str | None:
 
 
 def _samples(shape: tuple[int, ...], count: int, seed: int, *, known: bool) -> tuple[Array, Array]:
-    """Each class is a pattern plus noise. Unknowns are noisier, and lie between all the patterns."""
+    """Each class is a pattern plus noise. Unknowns are noisier, and lie between the patterns."""
     patterns = np.random.RandomState(0).uniform(40, 215, (CLASSES, *shape))
     y = np.arange(count) % CLASSES
     centres, spread = (patterns[y], 12) if known else (patterns.mean(axis=0), 30)

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -17,11 +18,12 @@ from osr_bench.runs.record import Record
 
 CURVE_POINTS = 300
 LABELLED_CLASSES = 25  # larger confusion matrices have no names or counts
-_STYLE = {
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]  # Okabe and Ito
+_STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": "cycler(color=['#0072b2','#d55e00','#009e73','#cc79a7','#e69f00','#56b4e9'])",
+    "axes.prop_cycle": f"cycler(color={_COLOURS})",
     "legend.frameon": False,
     "text.parse_math": False,  # a class may be called $x$
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts

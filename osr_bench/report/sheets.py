@@ -108,9 +108,12 @@ def sheets(results: Results, datasets: Sequence[str] = ()) -> list[Sheet]:
         if len(alike) > 1:
             sheet.title += f", data {sheet.spec.dataset.train[:4]}{sheet.spec.dataset.test[:4]}"
         for key, other in found.items():
-            if key[1:3] == (preset, start):
-                if other.spec.dataset.holdout_of == sheet.spec.dataset.train:
-                    sheet.stand_in = other
+            if (*key[1:3], other.spec.dataset.holdout_of) == (
+                preset,
+                start,
+                sheet.spec.dataset.train,
+            ):
+                sheet.stand_in = other
     if not datasets:
         return [sheet for sheet in found.values() if not sheet.spec.dataset.holdout_of]
     names = [choose("data set", name, {key[0] for key in found}) for name in datasets]

@@ -161,9 +161,9 @@ def _notes(sheet: Sheet, options: Options) -> Iterator[str]:
             seeds = ", ".join(str(failure.spec.seed) for failure in row.failures)
             yield f"{row.label} failed on seed {seeds}: {row.failures[0].error.splitlines()[0]}"
     yield from reasons.values()
-    if METRICS[options.metric].needs_decision and options.decision == "native":
-        if bare := [r.label for r in sheet.rows if r.records and not r.records[0].own_rule]:
-            yield f"No rule of their own, so calibrated: {', '.join(bare)}."
+    bare = [row.label for row in sheet.rows if row.records and not row.records[0].own_rule]
+    if bare and METRICS[options.metric].needs_decision and options.decision == "native":
+        yield f"No rule of their own, so calibrated: {', '.join(bare)}."
     if options.metric.startswith("fpr95"):
         yield f"Lower is better: the {METRICS[options.metric].meaning}."
     if selection.grids(sheet):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any, get_origin
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 
@@ -76,5 +76,5 @@ def _add(
         values = [values]  # one value of a list-valued setting; a grid of those is a list of lists
     if not values:
         raise UsageError(f"The {kind} {name!r} has an empty list of values.")
-    text = annotation is str or (get_origin(annotation) is not None and "none" in annotation.__args__)  # type: ignore[union-attr]
+    text = annotation is str or "none" in get_args(annotation)
     axes[name] = [None if not text and str(v).lower() in ("none", "null") else v for v in values]

@@ -69,8 +69,8 @@ def checked_state(method: Method) -> dict[str, Array]:
         )
         if not storable or as_array(value).dtype.kind not in "biuf":
             raise ContractError(
-                f"The fitted attribute {name!r} is a {type(value).__name__}, which cannot be stored. "
-                "Keep numeric arrays and numbers, or override `save` and `load`."
+                f"The fitted attribute {name!r} is a {type(value).__name__}, which cannot be "
+                "stored. Keep numeric arrays and numbers, or override `save` and `load`."
             )
         state[name] = as_array(value)
     return state

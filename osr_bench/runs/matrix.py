@@ -166,7 +166,7 @@ def _spell(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in table.items():
         nested = isinstance(value, Mapping) and prefix.count(".") < 2
         flat |= _dotted(value, f"{prefix}{name}.") if nested else {prefix + name: value}

@@ -76,8 +76,9 @@ class Model:
         if images and x.ndim == 3 and self.shape[2] == 1:
             x = x[..., None]
         if x.shape[1:] != self.shape or not len(x) or (images and x.dtype != np.uint8):
+            sides = ", ".join(map(str, self.shape))
             raise UsageError(
                 f"{name} holds {x.dtype} of shape {x.shape}, but the model takes "
-                f"{'uint8' if images else 'numbers'} of shape (n, {', '.join(map(str, self.shape))})."
+                f"{'uint8' if images else 'numbers'} of shape (n, {sides})."
             )
         return x if images else vectors.finite(x, name)

@@ -101,7 +101,7 @@ class CachedNetwork:
         )
         weights.save(self.path, network.state_dict())
         self.about = {
-            "label": f"{name} ({recipe.network}, {spec.preset}) on {spec.dataset.name}, seed {spec.seed}",
+            "label": f"{name} ({recipe.network}) on {spec.dataset.name}, seed {spec.seed}",
             "digest": file_digest(self.path),
             "seconds": seconds,
             "hardware": self.hardware.describe(),

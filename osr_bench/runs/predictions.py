@@ -71,9 +71,8 @@ def load(record: Record, record_path: Path) -> Predictions:
             arrays = dict(file)
 
         def one(name: str) -> Prediction:
-            return Prediction(
-                *(arrays[f"{name}/{k}"] for k in ("label", "score")), arrays.get(f"{name}/reject")
-            )
+            label, score = arrays[f"{name}/label"], arrays[f"{name}/score"]
+            return Prediction(label, score, arrays.get(f"{name}/reject"))
 
         unknown = {name: one(f"unknown/{name}") for name in record.cells}
         predictions = Predictions(arrays["y"], one("validation"), one("known"), unknown)

@@ -49,6 +49,7 @@ class _Stored(Frozen):
     spec: Spec
     request: Request
     created: str
+    columns: tuple[str, ...]  # the unknown sets asked for, in order
 
     @property
     def label(self) -> str:
@@ -67,7 +68,6 @@ class Record(_Stored):
     threshold: float
     threshold_rule: str
     own_rule: bool  # if false, the native decision is the calibrated one
-    columns: tuple[str, ...]  # the unknown sets asked for, in order
     cells: dict[str, Cell]
     missing: dict[str, str]  # why the other columns have no cell
     predictions: str  # the digest in the name of the file of per-sample predictions
@@ -80,7 +80,6 @@ class Record(_Stored):
 
 class Failure(_Stored):
     status: Literal["failed"] = "failed"
-    columns: tuple[str, ...]
     error: str
     traceback: str
 

@@ -100,8 +100,8 @@ class ResultsFolder:
         if len(found) != 1:
             listed = "".join(f"\n  {path}" for path in sorted(found)[:10])
             raise UsageError(
-                f"{len(found) or 'No'} records in {self.root} match {name!r}. Give a record's path, "
-                f"the start of its key, or DATASET/METHOD/SEED.{listed}"
+                f"{len(found) or 'No'} records in {self.root} match {name!r}. Give a record's "
+                f"path, the start of its key, or DATASET/METHOD/SEED.{listed}"
             )
         return found[0]
 

@@ -149,4 +149,4 @@ def slurm_queue() -> dict[str, str]:
         listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
     except (OSError, subprocess.SubprocessError) as error:
         raise OsrBenchError(f"Cannot ask Slurm for its queue: {error}") from error
-    return dict(line.split()[:2] for line in listing.stdout.splitlines())  # type: ignore[misc]
+    return dict(line.split()[:2] for line in listing.stdout.splitlines())

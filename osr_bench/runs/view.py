@@ -27,7 +27,7 @@ _STYLES = {
 
 def render(rows: Sequence[tuple[str, Report]], limit: int | None = None) -> RenderableType:
     """If there are more rows than `limit`, the running and failed ones come first."""
-    counts = Counter(report.state for _, report in rows)
+    counts = Counter[str](report.state for _, report in rows)
     if limit is not None and len(rows) > limit:
         rows = sorted(rows, key=lambda row: list(_STYLES).index(row[1].state))[:limit]
     table = Table.grid(padding=(0, 2))

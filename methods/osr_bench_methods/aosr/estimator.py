@@ -77,7 +77,8 @@ class AOSRClassifier(ClassifierMixin, BaseEstimator):
         winners = self._logits(X).argmax(axis=1)
         labels = [*self.classes_.tolist(), self.unknown_label_]
         mixed = isinstance(labels[0], str) != isinstance(labels[-1], str)
-        return np.array(labels, object if mixed else None).take(winners)
+        predicted: Array = np.array(labels, object if mixed else None).take(winners)
+        return predicted
 
     def predict_proba(self, X: Any) -> Array:
         """A column for each of `classes_`, then one for the unknown class."""

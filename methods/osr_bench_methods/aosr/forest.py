@@ -36,8 +36,8 @@ def normality(known: Array, points: Array, trees: int, seed: int, threads: int) 
             random_state=random.integers(2**31),
         )
         tree = model.fit(known.compress(chosen, axis=0), targets, check_input=False).tree_
-        depth: Array = tree.compute_node_depths() - 1 + _expected_depth(tree.n_node_samples)
-        return depth.take(tree.apply(points))
+        depth = tree.compute_node_depths() - 1 + _expected_depth(tree.n_node_samples)
+        return np.asarray(depth.take(tree.apply(points)))
 
     total = np.zeros(len(points))
     with ThreadPoolExecutor(threads) as pool:

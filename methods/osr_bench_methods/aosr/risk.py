@@ -65,7 +65,7 @@ class Sample:
     def rejected_share(self, layers: Sequence[Tensor]) -> Tensor:
         logits = forward(layers, self.x.narrow(0, 0, min(COUNTED, len(self.x))))
         known, unknown = logits.split(len(logits) - 1)
-        return (unknown > known.amax(0)).float().mean()
+        return torch.gt(unknown, known.amax(0)).float().mean()
 
 
 def next_mu(mu: Tensor, sample: Sample, layers: Sequence[Tensor], beta: float) -> Tensor:

@@ -44,7 +44,8 @@ def kulsif_weights(known: Array, auxiliary: Array, rank: int, random: np.random.
     norm = np.exp(between / (-2 * width)) + 1e-6 * np.eye(len(centres))
     penalty = min(len(known), len(auxiliary)) ** -0.9
     coefficients = np.linalg.solve(second_moment + penalty * norm, first_moment)
-    return np.maximum(np.concatenate([k @ coefficients for k in kernels(auxiliary)]), 0)
+    ratio: Array = np.concatenate([k @ coefficients for k in kernels(auxiliary)]).clip(0)
+    return ratio
 
 
 def l_minus(w: Array, tau: float, beta: float) -> Array:

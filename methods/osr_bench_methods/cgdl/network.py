@@ -18,7 +18,7 @@ COMPACT_SIDE = 8  # larger maps are averaged down to this before the compact hea
 
 
 def _paper_encoder(shape: Shape, widths: Shape) -> Encoder:
-    """A 1×1 convolution that pads small images to 32×32; then 3×3 ones, every other with stride 2."""
+    """A 1×1 convolution that pads small images to 32×32, then 3×3 ones of stride 2 and 1."""
     padding = max(32 - shape[0], 0) // 2, max(32 - shape[1], 0) // 2
     convs = [nn.Conv2d(shape[2], widths[0], 1, padding=padding, bias=False)]
     convs += [

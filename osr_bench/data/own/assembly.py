@@ -113,8 +113,8 @@ def _classes(
             )
     if not description.unknown:
         raise UsageError(
-            f"{description.name} has no unknown set. Hold classes out, as in `--unknown {present[-1]}`, "
-            "or name unknown sets in a TOML file."
+            f"{description.name} has no unknown set. Hold classes out, as in "
+            f"`--unknown {present[-1]}`, or name unknown sets in a TOML file."
         )
     held = {}
     for name, members in description.unknown_classes().items():
@@ -149,8 +149,9 @@ def _check_counts(classes: list[str], labels: Array, test: Array | None) -> None
                 )
         elif not tested[name] or total[name] - tested[name] < 2:
             raise UsageError(
-                f"The class {name!r} has {total[name] - tested[name]} training and {tested[name]} test "
-                f"samples, and needs at least 2 and 1. If it is an unknown class, add it to --unknown."
+                f"The class {name!r} has {total[name] - tested[name]} training and "
+                f"{tested[name]} test samples, and needs at least 2 and 1. If it is an unknown "
+                "class, add it to --unknown."
             )
 
 

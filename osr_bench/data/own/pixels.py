@@ -20,7 +20,7 @@ def decode(files: Sequence[Path], names: Sequence[str], deciding: Array, side: i
     size = (
         (side, side)
         if side
-        else _usual([upright_size(files[i], names[i]) for i in np.flatnonzero(deciding)])
+        else _usual([upright_size(files[i], names[i]) for i in np.flatnonzero(deciding).tolist()])
     )
     shape = (*size, 3)
     if len(files) * int(np.prod(shape)) > MAX_BYTES:

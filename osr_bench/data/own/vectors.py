@@ -154,7 +154,7 @@ def _load(path: Path) -> dict[str, Array]:
 
 
 def _read_numpy(path: Path, *, labelled: bool) -> Collection:
-    arrays, found, blocks = _load(path), Collection(), []
+    arrays, found, blocks = _load(path), Collection(), list[Array]()
 
     def key(names: tuple[str, ...], split: str) -> str | None:
         spellings = (s.strip("_") for n in names for s in (f"{n}_{split}", f"{split}_{n}"))

@@ -22,9 +22,8 @@ def write(
     paths: Mapping[str, Path], sheets: Sequence[Sheet], out: Path, *, images: bool = False
 ) -> Path:
     """`paths` are the records' files, by key. Returns the front page."""
-    if out.exists() and not (out / MARKER).exists():
-        if not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir()):
-            raise UsageError(f"{out} is neither empty nor an earlier leaderboard. Name another.")
+    if out.is_file() or (not (out / MARKER).exists() and any(out.glob("[!.]*"))):
+        raise UsageError(f"{out} is neither empty nor an earlier leaderboard. Name another.")
     before = set((out / MARKER).read_text().splitlines()) if (out / MARKER).exists() else set()
     publish(out / MARKER, "\n".join(sorted(before)))
     templates = Environment(
