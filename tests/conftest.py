@@ -1,0 +1,70 @@
+import os
+import signal
+import sys
+from subprocess import CompletedProcess
+
+# One thread each: tests run side by side, and equal thread counts give equal numbers.
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import pytest
+from hypothesis import settings
+
+import osr_bench
+from osr_bench.cli import main
+from tests.helpers import BUILT_INS
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own working, data and cache folders, and no network."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OSR_BENCH_DATA", str(tmp_path / "store"))
+    monkeypatch.setenv("OSR_BENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("OSR_BENCH_OFFLINE", "1")
+    monkeypatch.delenv("OSR_BENCH_MIRRORS", raising=False)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """The command line in this process, which spares starting torch again."""
+
+    def call(*words, code=0):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["osr-bench", *map(str, words)])
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        done = CompletedProcess(words, stopped.value.code, *capsys.readouterr())
+        assert done.returncode == code, done.stderr
+        return done
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def _digits(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("digits")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OSR_BENCH_CACHE", str(folder / "cache"))
+        osr_bench.run(
+            BUILT_INS,
+            "digits",
+            seeds="0-1",
+            preset="smoke",
+            executor="inline",
+            device="cpu",
+            results=folder / "results",
+        )
+    return folder
+
+
+@pytest.fixture
+def digits(_digits, monkeypatch):
+    """Results of every built-in method on two seeds, with their cache. Tests must not edit them."""
+    monkeypatch.setenv("OSR_BENCH_CACHE", str(_digits / "cache"))
+    return _digits / "results"

@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from osr_bench import UsageError
+from tests.data.test_own_images import content, opened
+from tests.helpers import networks, records, run
+
+NAMES = np.array(["cat", "dog", "fox"])[np.arange(150) % 3]
+X = (6 * np.eye(3)[np.arange(150) % 3] + np.random.RandomState(0).normal(size=(150, 3))).round(2)
+CLEAN = "a,b,c,label\n" + "".join(
+    f"{a},{b},{c},{name}\n" for (a, b, c), name in zip(X, NAMES, strict=True)
+)
+
+
+def written(text, encoding="utf-8"):
+    Path("points.csv").write_text(text, encoding=encoding, newline="")
+    return "points.csv"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n\r\n").replace("a,b,c,label", "A,B,C,Label"),
+        "Exported points\n\n" + CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t"),
+        "".join(f"{n - 1 if n else ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
+    ],
+    ids=["clean", "windows", "decimal commas", "tabs", "pandas index"],
+)
+def test_csv_files_give_what_the_arrays_give(text):
+    np.savez("points.npz", X=X, y=NAMES)
+    assert content(written(text)) == content("points.npz")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN + "1,n/a,3,cat\n", "line 152: 'n/a' in column 'b'"),
+        (CLEAN + "1,nan,3,cat\n", "not a finite number"),
+        (CLEAN + "1,2,3,\n", "line 152: the label is empty"),
+        (CLEAN + "1,2,3,4,cat\n", "5 fields"),
+        (CLEAN + '"1,234",2,3,cat\n', "decimals or thousands"),
+        (CLEAN + "1,2,3,Cat\n", "differ only in case"),
+        (CLEAN + "1,2,3,emu\n", "'emu' has 1 samples"),
+        (CLEAN.partition("\n")[2], "no header row"),
+        ("", "no header row"),
+    ],
+    ids=range(9),
+)
+def test_a_fault_names_its_cause(text, message):
+    with pytest.raises(UsageError, match=message):
+        opened(written(text))
+
+
+def test_other_encodings_and_pickles_are_refused():
+    with pytest.raises(UsageError, match="UTF-8"):
+        opened(written(CLEAN, "utf-16"))
+    np.savez("points.npz", x=X.astype(object), y=NAMES)
+    with pytest.raises(UsageError, match="pickled"):
+        opened("points.npz")
+
+
+def test_vectors_get_an_mlp_and_an_image_method_says_so_before_training():
+    with pytest.raises(UsageError, match="crosr works on images only"):
+        run("softmax,crosr", written(CLEAN), unknown="fox")
+    assert not networks()
+    assert (run("softmax", "points.csv", unknown="fox").accuracy > 0.9).all()
+    assert records()[0].spec.recipe.network == "mlp"

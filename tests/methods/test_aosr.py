@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from scipy.special import log_softmax
+from sklearn.base import clone
+from sklearn.datasets import make_blobs, make_moons
+from sklearn.ensemble import IsolationForest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from osr_bench_methods.aosr import Aosr, AOSRClassifier, risk, weights
+from osr_bench_methods.aosr.domain import Domain
+from osr_bench_methods.aosr.fitting import weighted_sample
+from osr_bench_methods.aosr.forest import normality
+from osr_bench_methods.aosr.params import RiskParams
+from tests.helpers import inputs, new
+
+QUICK = {"trees": 20, "steps": 400}
+
+
+def logits(count, seed, strength=8.0):
+    """Like a network's: one large entry each, and a sum that is almost constant."""
+    random = np.random.default_rng(seed)
+    y = np.arange(count) % 5
+    x = strength * np.eye(5)[y] + random.normal(0, 1, (count, 5))
+    return x - x.mean(axis=1, keepdims=True) + random.normal(0, 0.005, (count, 1)), y
+
+
+def test_l_minus_at_and_between_its_corners():
+    w = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.9])
+    np.testing.assert_allclose(
+        weights.l_minus(w, 0.2, 0.05), [0.05, 0.15, 0.25, 0.125, 0, 0], atol=1e-12
+    )
+    np.testing.assert_allclose(weights.l_minus(w, 0.0, 0.05), [0.05, 0, 0, 0, 0, 0])
+
+
+def test_the_notebooks_weight():
+    np.testing.assert_allclose(weights.notebook_weight(np.array([0, 0.5, 1]), 0.5), [2, 1, 0])
+
+
+@pytest.mark.parametrize("sizes", [(3, 5), (3, 7, 7, 5)])
+def test_the_risk_equals_a_direct_computation(sizes):
+    random = np.random.default_rng(0)
+    x, t, y, weight = (
+        random.normal(size=(40, 3)),
+        random.normal(size=(90, 3)),
+        random.integers(0, 4, 40),
+        random.random(90),
+    )
+    layers = [random.normal(size=(a + 1, b)) for a, b in zip(sizes, sizes[1:], strict=False)]
+
+    def log_p(points):
+        for layer in layers[:-1]:
+            points = np.maximum(points @ layer[:-1] + layer[-1], 0)
+        return log_softmax(points @ layers[-1][:-1] + layers[-1][-1], axis=1)
+
+    expected = -log_p(x)[np.arange(40), y].mean() - 1.7 * (weight * log_p(t)[:, -1]).mean()
+    sample = risk.Sample(*map(torch.from_numpy, (x, y, t, weight)))
+    terms = sample.risk_terms(
+        list(map(torch.from_numpy, layers)), torch.tensor(1.7, dtype=torch.float64)
+    )
+    assert float(sum(terms)) == pytest.approx(expected)
+
+
+def test_kulsif_recovers_a_known_density_ratio_from_60_000_samples():
+    random = np.random.default_rng(0)
+    known, auxiliary = random.normal(size=(60_000, 2)), random.uniform(-4, 4, (60_000, 2))
+    true = stats.norm.pdf(auxiliary).prod(axis=1) * 64
+    estimate = weights.kulsif_weights(known, auxiliary, 200, random)
+    assert np.sqrt(np.mean((estimate - true) ** 2)) < 0.1 * np.sqrt(np.mean(true**2))
+
+
+def test_the_forest_scores_as_scikit_learns():
+    random = np.random.default_rng(0)
+    known, points = random.normal(size=(1500, 3)), random.uniform(-4, 4, (500, 3))
+    theirs = (
+        IsolationForest(n_estimators=300, max_samples=0.9, random_state=0)
+        .fit(known)
+        .score_samples(points)
+    )
+    ours = normality(known, points, 300, 0, 2)
+    assert np.abs(ours - theirs).mean() < 0.01
+    np.testing.assert_array_equal(ours, normality(known, points, 300, 0, 1))
+
+
+def test_auxiliary_points_fill_the_widened_box_and_stay_in_the_datas_subspace():
+    random = np.random.default_rng(0)
+    x = random.uniform(-1, 1, (5000, 2))
+    domain = Domain.around(x, 1.2, centre=False)
+    assert domain.sample(20_000, random).max(0) / domain.transform(x).max(0) == pytest.approx(
+        1.2, abs=0.01
+    )
+    flat = np.c_[x, x.sum(axis=1)]
+    assert (
+        np.linalg.matrix_rank(Domain.around(flat, 1.2, centre=False).sample(100, random), 1e-3) == 2
+    )
+
+
+@pytest.mark.parametrize("estimator", ["forest", "kulsif"])
+def test_far_points_are_rejected_on_two_moons(estimator):
+    x, y = make_moons(1000, noise=0.08, random_state=0)
+    fresh, truth = make_moons(500, noise=0.08, random_state=1)
+    model = AOSRClassifier(head="mlp", estimator=estimator, trees=20, steps=600).fit(x, y)
+    angles = np.linspace(0, 2 * np.pi, 40)
+    assert (model.predict(np.c_[0.5 + 3 * np.cos(angles), 3 * np.sin(angles)]) == -1).all()
+    assert model.score(fresh, truth) > 0.85
+
+
+def test_zero_sum_logits_do_not_collapse():
+    x, y = logits(3000, 0)
+    method = new(Aosr, 5, **QUICK)
+    method.fit(inputs(y, logits=x), None)
+    unsure, known = logits(500, 1, strength=0)[0], logits(500, 2)[0]
+    assert method.predict(inputs(logits=unsure)).reject.mean() > 0.9
+    assert method.predict(inputs(logits=known)).reject.mean() < 0.15
+    np.testing.assert_allclose(
+        *(method.predict(inputs(logits=known + c)).score for c in (0, 50)), atol=1e-6
+    )
+
+
+def test_mu_settles_where_it_equals_beta_n_over_n_prime_under_both_solvers():
+    x, y = logits(3000, 0, strength=5)
+    adam, lbfgs = (
+        AOSRClassifier(centre=True, trees=20, solver=s, steps=n).fit(x, y)
+        for s, n in (("adam", 1500), ("lbfgs", 500))
+    )
+    for model in (adam, lbfgs):
+        assert model.mu_ * model.rejected_ == pytest.approx(0.05, rel=0.15)
+    assert (adam.predict(x) == lbfgs.predict(x)).mean() > 0.98
+
+
+def test_a_fixed_alpha_fixes_mu():
+    x, y = logits(500, 0)
+    params = RiskParams(alpha=0.2, trees=10)
+    *_, mu = weighted_sample(x, y, Domain.around(x, 1.2, centre=True), params, 0, "cpu")
+    assert mu == pytest.approx(0.2 / (0.05 * 0.9) / 0.8, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("alpha", "words"), [(0.9999, "almost everything"), (1e-7, "almost nothing")]
+)
+def test_a_degenerate_head_warns(alpha, words):
+    with pytest.warns(UserWarning, match=words):
+        AOSRClassifier(alpha=alpha, **QUICK).fit(*logits(500, 0, strength=3))
+
+
+def test_embeddings_and_the_notebooks_weight_are_options():
+    x, y = logits(1500, 0)
+    method = new(Aosr, 5, features="embeddings", weighting="notebook", **QUICK)
+    method.fit(inputs(y, embeddings=x), None)
+    assert (method.predict(inputs(embeddings=x)).label == y).mean() > 0.99
+    assert method.predict(inputs(embeddings=np.zeros((1, 5)))).reject.all()
+
+
+def test_the_estimator_works_in_a_pipeline_with_named_classes():
+    x, y = make_blobs(600, centers=[[0, 9], [9, 0], [-9, -9]], random_state=0)
+    names = np.array(["a", "b", "c"])[y]
+    pipeline = clone(make_pipeline(StandardScaler(), AOSRClassifier(**QUICK))).fit(x, names)
+    assert pipeline.predict([[0, 9], [9, 0], [0, 0]]).tolist() == ["a", "b", "unknown"]
+    np.testing.assert_allclose(pipeline.predict_proba(x).sum(axis=1), 1)
+    with pytest.raises(ValueError, match="unknown_label"):
+        AOSRClassifier().fit(x, y - 1)

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from scipy import stats
+from scipy.spatial.distance import mahalanobis
+from torch.distributions import Normal, kl_divergence
+
+from osr_bench.method import Task
+from osr_bench.recipe import Recipe
+from osr_bench_methods.cgdl import Cgdl, detector
+from osr_bench_methods.cgdl.gaussians import Gaussian, kl, merge
+from osr_bench_methods.cgdl.network import LadderVAE
+from tests.helpers import inputs, new
+
+
+def normal(gaussian):
+    return Normal(gaussian.mean, gaussian.variance.sqrt())
+
+
+@pytest.fixture
+def pair():
+    torch.manual_seed(0)
+    return [Gaussian(torch.randn(5, 7).double(), torch.rand(5, 7).double() + 0.1) for _ in range(2)]
+
+
+def test_kl_equals_torchs(pair):
+    torch.testing.assert_close(kl(*pair), kl_divergence(*map(normal, pair)).sum(1))
+
+
+def test_the_merge_is_the_normalised_product_of_the_densities(pair):
+    points = torch.randn(9, 5, 7).double()
+    gap = normal(merge(*pair)).log_prob(points) - sum(normal(g).log_prob(points) for g in pair)
+    assert gap.std(0).max() < 1e-9
+
+
+def test_the_loss_has_the_papers_terms_and_warms_its_kl_up(monkeypatch):
+    monkeypatch.setattr(Gaussian, "sample", lambda self: self.mean)
+    torch.manual_seed(0)
+    net = LadderVAE(Recipe(network="convnet", widths=(4, 8, 8)), (28, 28, 1), 3, 6).eval()
+    x, y = torch.rand(6, 1, 28, 28), torch.arange(6) % 3
+    risen = net.rise(x)
+    prior = Normal(net.class_means(F.one_hot(y).float()), 1)
+    terms, z = [kl_divergence(normal(risen[2]), prior).sum(1)], risen[2].mean
+    for level in (1, 0):
+        posterior = merge(risen[level], down := net.down[level](z))
+        terms.append(kl_divergence(normal(posterior), normal(down)).sum(1))
+        z = posterior.mean
+    error = (net.output(z).sigmoid() - x).abs().sum() / 6
+    for beta in (0.0, 0.7):
+        expected = error + beta * sum(terms).mean() / 3 + 100 * F.cross_entropy(net(x)["logits"], y)
+        torch.testing.assert_close(net.loss(x, y, torch.tensor(beta), 100), expected)
+    torch.testing.assert_close(net(x)["error"].mean(), error)
+
+
+def test_the_paper_network_has_the_published_ladder():
+    method = Cgdl(Cgdl.Params(), Task(10, (28, 28, 1), "paper", Recipe()))
+    with torch.device("meta"):
+        net = method.build(method.recipe())
+    assert [shape[1] for shape in net.encoder.shapes] == [32, 16, 16, 8, 8, 4, 4, 2, 2, 1]
+    assert [head.linear.out_features // 2 for head in net.up] == [
+        512,
+        512,
+        256,
+        256,
+        128,
+        128,
+        64,
+        64,
+        32,
+        32,
+    ]
+    assert sum(weight.numel() for weight in net.parameters()) == pytest.approx(291e6, rel=0.01)
+
+
+def test_the_box_limit_of_a_standard_gaussian_has_a_closed_form():
+    half_width = stats.norm.ppf((1 + 0.5 ** (1 / 32)) / 2)
+    limit = detector.box_limit(np.eye(32), np.eye(32), 0.5, np.random.default_rng(0))
+    assert limit == pytest.approx(32 * half_width**2, rel=0.005)
+
+
+def test_distances_are_mahalanobis_distances():
+    z = np.random.default_rng(0).normal(size=(200, 4)) @ np.triu(np.ones((4, 4)))
+    mean, _, whitener = detector.gaussian(z)
+    expected = [mahalanobis(row, z.mean(0), np.linalg.inv(np.cov(z.T))) ** 2 for row in z]
+    np.testing.assert_allclose(detector.distance(z, mean, whitener), expected)
+
+
+@pytest.mark.parametrize(
+    ("tests", "expected"),
+    [("both", [0, 1, 1]), ("latent", [0, 1, 0]), ("reconstruction", [0, 0, 1])],
+)
+@pytest.mark.parametrize("region", ["box", "ellipsoid"])
+def test_each_test_rejects_on_its_own(tests, expected, region):
+    random, y = np.random.default_rng(0), np.arange(600) % 2
+    z = random.normal(size=(600, 8)) + 10 * y[:, None]
+    method = new(Cgdl, 2, tests=tests, region=region)
+    method.fit(inputs(y, logits=np.eye(2)[y], embeddings=z, error=random.random(600)), None)
+    probes = inputs(
+        logits=np.eye(3, 2),
+        embeddings=np.outer([0, 5, 10], np.ones(8)),
+        error=np.array([0.5, 0.5, 2]),
+    )
+    assert method.predict(probes).reject.tolist() == expected

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+from osr_bench_methods.openmax import OpenMax
+from osr_bench_methods.weibull import fit_tails, w_score
+from tests.helpers import inputs, new
+
+
+def scipy_w(tail, distances):
+    def g(d):
+        return np.log1p((d - tail.min()) / 10_000)
+
+    return stats.gumbel_l.cdf(g(distances), *stats.gumbel_l.fit(g(tail)))
+
+
+def separable(count, seed=0):
+    y = np.arange(count) % 4
+    return 10 * np.eye(4)[y] + np.random.default_rng(seed).normal(0, 1, (count, 4)), y
+
+
+def fitted(x, y, **params):
+    method = new(OpenMax, x.shape[1], **params)
+    method.fit(inputs(y, logits=x), None)
+    return method
+
+
+def test_libmrs_test_vector():
+    w = w_score(np.arange(4.0)[:, None], fit_tails([np.array([1, 1.1, 1.3, 1.6, 2, 3])]))
+    np.testing.assert_allclose(w[:, 0], [0.06599, 0.22514, 0.61440, 0.97155], atol=1e-5)
+
+
+def test_tails_of_any_scale_and_length_match_scipy():
+    random = np.random.default_rng(0)
+    tails = [scale * (3 + random.exponential(size=n)) for scale in (0.001, 1, 200) for n in (3, 20)]
+    for tail, fit in zip(tails, fit_tails(tails), strict=True):
+        points = np.linspace(0, 1.5 * tail.max(), 50)
+        np.testing.assert_allclose(
+            w_score(points[:, None], fit[None])[:, 0], scipy_w(tail, points), atol=1e-4
+        )
+
+
+def test_the_fit_recovers_a_known_weibull_distribution():
+    true = stats.weibull_min(5000, scale=10_020)
+    tail = true.rvs(20_000, random_state=0)
+    points = true.ppf([0.1, 0.5, 0.9])
+    np.testing.assert_allclose(
+        w_score(points[:, None], fit_tails([tail]))[:, 0], [0.1, 0.5, 0.9], atol=0.01
+    )
+
+
+@pytest.mark.parametrize("alpha", [None, 2, 10])
+@pytest.mark.parametrize("distance", ["euclidean", "cosine", "eucos"])
+def test_predictions_equal_a_sample_by_sample_computation(distance, alpha):
+    x, y = separable(400)
+    test = np.r_[separable(20, 1)[0], np.random.default_rng(2).normal(0, 4, (20, 4))]
+
+    def apart(points, mean):
+        euclidean, cosine = (
+            cdist(points, mean[None], kind)[:, 0] for kind in ("euclidean", "cosine")
+        )
+        return {"euclidean": euclidean, "cosine": cosine, "eucos": euclidean / 200 + cosine}[
+            distance
+        ]
+
+    means = [x[y == k].mean(axis=0) for k in range(4)]
+    w = np.transpose(
+        [scipy_w(np.sort(apart(x[y == k], m))[-20:], apart(test, m)) for k, m in enumerate(means)]
+    )
+    got = fitted(x, y, distance=distance, alpha=alpha).predict(inputs(logits=test))
+    for index, v in enumerate(test):
+        top = min(alpha or 4, 4)
+        a = np.maximum(top + 1 - stats.rankdata(-v), 0) / top if alpha else 1
+        revised = v * (1 - a * w[index])
+        p = softmax([*revised, (v - revised).sum()])
+        assert np.exp(got.score[index]) == pytest.approx(p[-1], rel=0.01)
+        assert got.reject[index] == (p.argmax() == 4 or p.max() < 0.5)
+        assert got.label[index] == (v.argmax() if got.reject[index] else p.argmax())
+
+
+def test_most_known_samples_are_accepted():
+    method = fitted(*separable(2000))
+    assert method.predict(inputs(logits=separable(1000, 1)[0])).reject.mean() < 0.05
+
+
+@pytest.mark.filterwarnings("error")
+def test_huge_logits_and_constant_tails_stay_finite():
+    y = np.arange(40) % 4
+    x = 2000.0 * np.eye(4)[y] - 1000
+    prediction = fitted(x, y, distance="eucos").predict(inputs(logits=np.r_[x, -x, 0 * x]))
+    assert np.isfinite(prediction.score).all()
+    assert (prediction.label[:40] == y).all()
+    assert prediction.reject[40:].all()
+
+
+def test_classes_with_one_or_no_correct_sample():
+    x, y = separable(40)
+    x[y == 3, 3] = -20
+    x[np.flatnonzero(y == 2)[1:], 2] = -20
+    with pytest.warns(UserWarning, match="class 3"):
+        method = fitted(x, y)
+    assert np.isfinite(method.predict(inputs(logits=x)).score).all()

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn import metrics as sk
+
+from osr_bench.evaluation.metrics import calibrate, evaluate
+from osr_bench.evaluation.ranking import Sweep
+from osr_bench.evaluation.statistics import Summary
+from osr_bench.method import Prediction
+from osr_bench_methods.softmax import Softmax
+from tests.helpers import inputs, new
+
+tied_scores = st.lists(st.integers(0, 6), min_size=1, max_size=40).map(np.array)
+
+
+def ranking(known, unknown, correct=None):
+    correct = np.ones(len(known), bool) if correct is None else correct
+    return Sweep.of(known, correct, unknown).metrics()
+
+
+@given(tied_scores, tied_scores)
+def test_ranking_metrics_equal_scikit_learns_under_ties(known, unknown):
+    score, out = np.r_[known, unknown], np.r_[np.zeros(len(known)), np.ones(len(unknown))]
+    ours = ranking(known, unknown)
+    assert ours["auroc"] == pytest.approx(sk.roc_auc_score(out, score))
+    assert ours["aupr_out"] == pytest.approx(sk.average_precision_score(out, score))
+    assert ours["aupr_in"] == pytest.approx(sk.average_precision_score(1 - out, -score))
+    for name, truth, sign in (("unknown", out, 1), ("known", 1 - out, -1)):
+        false, true, _ = sk.roc_curve(truth, sign * score, drop_intermediate=False)
+        assert ours[f"fpr95_{name}_positive"] == pytest.approx(false[true >= 0.95 - 1e-12][0])
+
+
+@given(tied_scores, tied_scores)
+def test_oscr_is_the_chance_that_a_known_sample_is_correct_and_scores_lower(known, unknown):
+    correct = np.arange(len(known)) % 3 > 0
+    wins = (known[:, None] < unknown) + (known[:, None] == unknown) / 2
+    assert ranking(known, unknown, correct)["oscr"] == pytest.approx(
+        (wins * correct[:, None]).mean()
+    )
+
+
+def test_the_two_fpr95_conventions_match_their_closed_forms():
+    grid = stats.norm.ppf(np.linspace(0, 1, 20_002)[1:-1])
+    ours = ranking(-(3 + 2 * grid), -grid)
+    z = stats.norm.ppf(0.95)
+    assert ours["fpr95_known_positive"] == pytest.approx(stats.norm.sf(3 - 2 * z), abs=1e-3)
+    assert ours["fpr95_unknown_positive"] == pytest.approx(stats.norm.cdf((z - 3) / 2), abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_constant_scores_in_any_order(seed):
+    correct = np.random.default_rng(seed).permutation(900) < 720
+    ours = ranking(np.zeros(900), np.zeros(100), correct)
+    assert [ours[name] for name in ("aupr_in", "aupr_out", "auroc", "oscr")] == pytest.approx(
+        [0.9, 0.1, 0.5, 0.4]
+    )
+
+
+@given(st.integers(0, 1000), st.integers(2, 6))
+def test_macro_f1_equals_scikit_learns_over_all_labels(seed, classes):
+    random = np.random.default_rng(seed)
+    y = random.integers(0, classes, 30)
+    known, unknown = (
+        Prediction(random.integers(0, classes, n), random.random(n), random.random(n) < 0.3)
+        for n in (30, 20)
+    )
+    common, decided = evaluate(y, known, unknown, classes, 0.6)
+    truth, label = np.r_[y, [classes] * 20], np.r_[known.label, unknown.label]
+
+    def f1(reject):
+        predicted = np.where(reject, classes, label)
+        return sk.f1_score(
+            truth, predicted, labels=range(classes + 1), average="macro", zero_division=0
+        )
+
+    assert common["floor"] == pytest.approx(f1(False))
+    assert common["accuracy"] == sk.accuracy_score(y, known.label)
+    assert decided["native"][0] == pytest.approx(
+        {
+            "macro_f1": f1(np.r_[known.reject, unknown.reject]),
+            "known_recall": 1 - known.reject.mean(),
+            "unknown_recall": unknown.reject.mean(),
+        }
+    )
+    assert decided["calibrated"][0]["macro_f1"] == pytest.approx(
+        f1(np.r_[known.score, unknown.score] > 0.6)
+    )
+
+
+@given(tied_scores)
+def test_the_threshold_is_the_lowest_that_accepts_95_percent(scores):
+    threshold = calibrate(scores)
+    assert (scores <= threshold).mean() >= 0.95 > (scores < threshold).mean()
+
+
+def test_summary_matches_scipy_and_one_seed_has_no_spread():
+    values = [0.8, 0.83, 0.79, 0.85]
+    summary = Summary.of(values)
+    assert summary.sd == pytest.approx(np.std(values, ddof=1))
+    assert summary.interval() == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
+    assert (str(Summary.of([0.8])), Summary.of([0.8]).interval()) == ("0.800", None)
+
+
+def test_softmax_reads_logits_and_ignores_a_constant_added_to_them():
+    from scipy.special import softmax
+
+    logits = np.random.default_rng(0).normal(0, 2, (200, 5))
+    top = softmax(logits, axis=1).max(axis=1)
+    for shift in (0, 1000):
+        prediction = new(Softmax, 5).predict(inputs(logits=logits + shift))
+        np.testing.assert_allclose(prediction.score, 1 - top)
+        np.testing.assert_array_equal(prediction.reject, top < 0.5)

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+
+import osr_bench
+from osr_bench.method import Task
+from osr_bench.training import backbone, hardware, loop
+from osr_bench.training.batches import Batches
+from tests.helpers import BUILT_INS, records, run
+from tests.training.test_loop import RECIPES, X, Y
+
+pytestmark = [
+    pytest.mark.cuda,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU"),
+]
+
+
+def test_every_method_learns_on_the_gpu_and_loads_on_the_cpu():
+    from sklearn.datasets import load_digits
+
+    frame = run(BUILT_INS, "digits", device="cuda", preset="fast", compile=False)
+    assert (frame.accuracy > 0.9).all()
+    assert {record.hardware["device"] for record in records()} == {"cuda"}
+    x = (load_digits().images[:200] * 255 / 16).astype(np.uint8)
+    for name in BUILT_INS:
+        on_cpu, on_gpu = (
+            osr_bench.load_model(f"digits/{name}", device=d).predict(x) for d in ("cpu", "cuda")
+        )
+        assert (on_cpu.nearest == on_gpu.nearest).mean() > 0.95
+
+
+def test_deterministic_runs_repeat_exactly(monkeypatch):
+    for name in "ab":
+        monkeypatch.setenv("OSR_BENCH_CACHE", f"cache-{name}")
+        run(BUILT_INS, "digits", device="cuda", deterministic=True, executor="local", results=name)
+    assert [r.predictions for r in records("a")] == [r.predictions for r in records("b")]
+
+
+@pytest.mark.parametrize(("compiled", "resident"), [(False, True), (False, False), (True, True)])
+def test_steps_learn_without_making_the_host_wait(compiled, resident, monkeypatch):
+    monkeypatch.setattr("osr_bench.training.batches.fits_on", lambda *_: resident)
+    where = hardware.detect("cuda", compile=compiled)
+    recipe = RECIPES["muon"].changed(widths=(16, 16, 32), epochs=6, batch_size=16)
+    network = backbone.build(Task(3, X.shape[1:], "smoke", recipe))
+    loop.prepare(network, X)
+    trainer = loop.Trainer(network, backbone.loss, Batches(X, Y, recipe, 0, where.device), where)
+    losses = [trainer.epoch(0, lambda steps: None)]
+    for epoch in range(1, 6):
+        try:  # from the end of the epoch's first step, since its plan is copied to the device
+            losses.append(
+                trainer.epoch(epoch, lambda steps: torch.cuda.set_sync_debug_mode("error"))
+            )
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert losses[-1] < losses[0] / 2

@@ -1,0 +1,131 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from osr_bench import progress
+from osr_bench.method import Task
+from osr_bench.recipe import Recipe
+from osr_bench.training import backbone, hardware, inference, loop
+from osr_bench.training.batches import Batches, shift_and_flip
+from osr_bench.training.optimisers import orthogonalise, rate
+from tests.helpers import picture
+
+CPU = hardware.Hardware(torch.device("cpu"))
+Y = np.arange(96) % 3
+X = np.stack([picture(label, index, 16) for index, label in enumerate(Y)])
+RECIPES = {
+    "muon": Recipe(network="airnet", optimizer="muon", lr=0.05, shift=1, flip=True),
+    "adamw": Recipe(network="convnet"),
+    "sgd": Recipe(network="resnet18", optimizer="sgd", lr=0.02),
+}
+
+
+def trained(name, where=CPU, checkpoint=None, **changes):
+    recipe = RECIPES[name].changed(
+        **{"widths": (8, 8, 16), "epochs": 4, "batch_size": 16} | changes
+    )
+    loop.reseed(0)
+    network = backbone.build(Task(3, X.shape[1:], "smoke", recipe))
+    loop.prepare(network, X)
+    loop.train(network, backbone.loss, (X, Y), recipe, 0, where, checkpoint)
+    return network
+
+
+def test_augmentation_equals_padding_cropping_and_flipping_each_image():
+    shifts, flips = np.array([[0, 0], [2, -1], [-2, 2]]), np.array([False, True, False])
+    got = shift_and_flip(*map(torch.from_numpy, (X[:3], shifts, flips)))
+    for image, (down, right), flip, result in zip(X, shifts, flips, got, strict=False):
+        padded = np.pad(image[:, ::-1] if flip else image, ((2, 2), (2, 2), (0, 0)), "reflect")
+        np.testing.assert_array_equal(result, padded[2 + down :, 2 + right :][:16, :16])
+
+
+def test_an_epoch_shows_each_sample_once_with_its_label_resident_or_streamed(monkeypatch):
+    x = np.arange(96, dtype=np.float32)[:, None]
+    for resident in (True, False):
+        monkeypatch.setattr("osr_bench.training.batches.fits_on", lambda *_, fits=resident: fits)
+        batches = Batches(x, Y, Recipe(batch_size=16), 0, CPU.device)
+        seen, labels = (torch.cat(part).flatten() for part in zip(*batches.epoch(0), strict=True))
+        assert sorted(seen.tolist()) == list(range(96))
+        assert (seen % 3 == labels).all()
+
+
+def test_muons_update_has_singular_values_near_one():
+    torch.manual_seed(0)
+    values = torch.linalg.svdvals(orthogonalise(torch.randn(16, 200)))
+    assert 0.6 < values.min() <= values.max() < 1.3
+
+
+def test_the_cosine_schedule_equals_torchs():
+    optimiser = torch.optim.SGD([torch.zeros(1, requires_grad=True)], 1.0)
+    theirs = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 20)
+    for step in range(20):
+        assert rate(Recipe(epochs=2), step, 10) == pytest.approx(theirs.get_last_lr()[0])
+        optimiser.step()
+        theirs.step()
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_resumed_training_equals_uninterrupted_training(name, tmp_path):
+    def interrupt(stage):
+        if stage.done == 15:
+            raise KeyboardInterrupt
+
+    token = progress.listener.set(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        trained(name, checkpoint=tmp_path / "checkpoint")
+    steps = []
+    progress.listener.set(lambda stage: steps.append(stage.done))
+    resumed = trained(name, checkpoint=tmp_path / "checkpoint")
+    progress.listener.reset(token)
+    assert steps[0] == 12
+    torch.testing.assert_close(resumed.state_dict(), trained(name).state_dict(), rtol=0, atol=0)
+
+
+def test_divergence_is_an_error():
+    with pytest.raises(FloatingPointError, match="diverged"):
+        trained("sgd", lr=1e30)
+
+
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 0.05)])
+@pytest.mark.parametrize("name", ["muon", "adamw"])
+def test_the_fast_path_predicts_as_the_plain_network(name, bfloat16, tolerance):
+    network = trained(name, epochs=10).eval()
+    plain = (
+        network(torch.from_numpy(X).permute(0, 3, 1, 2).contiguous() / 255)["logits"]
+        .detach()
+        .numpy()
+    )
+    frozen = inference.FrozenNetwork(
+        copy.deepcopy(network), replace(CPU, bfloat16=bfloat16), mirror_average=False
+    )
+    fast = inference.extract(frozen, X)["logits"]
+    assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in frozen.modules())
+    assert np.abs(fast - plain).max() < tolerance * np.abs(plain).max()
+    assert (fast.argmax(1) == Y).mean() > 0.95
+    np.testing.assert_array_equal(inference.extract(frozen, X[7:8])["logits"], fast[7:8])
+
+
+def test_inference_halves_its_batch_when_memory_runs_out():
+    class Small(torch.nn.Module):
+        def forward(self, x):
+            if len(x) > 20:
+                raise torch.OutOfMemoryError
+            return {"logits": F.adaptive_avg_pool2d(x, 1).flatten(1)}
+
+    outputs = inference.extract(inference.FrozenNetwork(Small(), CPU, mirror_average=True), X)
+    np.testing.assert_allclose(outputs["logits"], X.mean((1, 2)) / 255, atol=1e-5)
+
+
+def test_compiling_is_dropped_without_a_compiler(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert not hardware.detect("cpu", compile=True).compile
+
+
+@pytest.mark.parametrize(("flags", "native"), [("avx2 avx512f", False), ("avx512_bf16", True)])
+def test_bfloat16_needs_native_support(flags, native, monkeypatch):
+    monkeypatch.setattr(hardware, "_cpuinfo", lambda: f"flags : {flags}")
+    assert hardware.detect("cpu").bfloat16 is native
