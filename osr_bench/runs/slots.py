@@ -7,6 +7,9 @@ from osr_bench.errors import UsageError
 from osr_bench.runs.job import Place
 from osr_bench.runs.matrix import Matrix
 
+# Without these, glibc hands each large tensor back to the kernel and faults it in again.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+
 
 def places(matrix: Matrix, place: Place) -> list[Place]:
     """A place for each worker. GPU numbers count within CUDA_VISIBLE_DEVICES, as in torch."""
@@ -24,12 +27,7 @@ def places(matrix: Matrix, place: Place) -> list[Place]:
 
 def environment(place: Place) -> dict[str, str]:
     """For a worker process. The libraries read these as they load."""
-    variables = {
-        # Without these, glibc hands each large tensor back to the kernel and faults it in again.
-        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-        "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
-        **os.environ,
-    }
+    variables = ALLOCATOR | os.environ
     if place.threads:
         names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
         variables |= dict.fromkeys(names, str(place.threads))

@@ -15,6 +15,7 @@ from osr_bench.errors import OsrBenchError, UsageError
 from osr_bench.runs import cache
 from osr_bench.runs.job import Job, Place
 from osr_bench.runs.matrix import Matrix, Slurm
+from osr_bench.runs.slots import ALLOCATOR
 from osr_bench.runs.status import Board, slurm_queue
 from osr_bench.runs.view import View
 from osr_bench.runs.worker import attempt, fail
@@ -151,7 +152,7 @@ def _array(tasks: list[_Task], config: Slurm, folder: Path, after: Sequence[str]
         "gres": "gpu:1" if config.gpus else None,
         "mem": config.memory,
         "array_parallelism": config.parallel,
-        "setup": list(config.setup),
+        "setup": [*(f"export {k}={v}" for k, v in ALLOCATOR.items()), *config.setup],
         "signal_delay_s": min(SIGNAL_LEAD, config.time * 10),
         "stderr_to_stdout": True,
         # afterany: if a network's job dies, the runs that need it resume its training.

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -48,7 +50,7 @@ def test_the_risk_equals_a_direct_computation(sizes):
         random.integers(0, 4, 40),
         random.random(90),
     )
-    layers = [random.normal(size=(a + 1, b)) for a, b in zip(sizes, sizes[1:], strict=False)]
+    layers = [random.normal(size=(a + 1, b)) for a, b in pairwise(sizes)]
 
     def log_p(points):
         for layer in layers[:-1]:

@@ -29,18 +29,18 @@ def test_every_built_in_passes_and_explains_itself(name, cli):
         (
             "repeatability",
             {
-                "body": "def fit(self, train, validation): self.c = np.random.default_rng().random()",
+                "body": "def fit(self, *_): self.c = np.random.default_rng().random()",
                 "score": "self.c - inputs.logits.max(1)",
             },
         ),
         (
             "save and load",
             {
-                "body": "_c = 0\ndef fit(self, train, validation): self._c = 1",
+                "body": "_c = 0\ndef fit(self, *_): self._c = 1",
                 "score": "self._c - inputs.logits.max(1)",
             },
         ),
-        ("save and load", {"body": "def fit(self, train, validation): self.model = object()"}),
+        ("save and load", {"body": "def fit(self, *_): self.model = object()"}),
     ],
 )
 def test_each_flaw_fails_its_own_check(check, flaw):

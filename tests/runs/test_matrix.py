@@ -53,7 +53,8 @@ def test_a_huge_matrix_is_refused_at_once(cli):
 
 
 def test_a_file_as_people_type_it_equals_the_options():
-    text = '\ufeffMethod = "aosr, softmax"\r\nDATASETS = ["moons"]\r\nseeds = "0-2"\r\npreset = "Smoke"\r\n'
+    text = '\ufeffMethod = "aosr, softmax"\r\nDATASETS = ["moons"]\r\n'
+    text += 'seeds = "0-2"\r\npreset = "Smoke"\r\n'
     Path("m.toml").write_text(
         text + "[set.aosr]\r\nbeta = [0.1, 0.2]\r\n", encoding="utf-8", newline=""
     )

@@ -1,0 +1,69 @@
+"""Run the benchmarks on a quiet machine that has mnist and cifar10, and write their figures."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from tabulate import tabulate
+
+from benchmarks import cold, detectors, gpu, growth, startup, training
+from benchmarks.measure import Figure
+from osr_bench import progress
+from osr_bench.errors import OsrBenchError
+from osr_bench.runs import slots
+from osr_bench.training import hardware
+
+SUITES: dict[str, Callable[[hardware.Hardware, Path], Iterator[Figure]]] = {
+    "cold": cold.cold_runs,
+    "training": lambda where, scratch: training.throughput(where),
+    "extraction": lambda where, scratch: training.extraction(where),
+    "aosr": detectors.aosr,
+    "openmax": detectors.openmax,
+    "startup": startup.startup,
+    "growth": growth.growth,
+    "backbones": gpu.backbones,
+    "agreement": gpu.agreement,
+}
+GPU_SUITES = ["backbones", "training", "extraction", "agreement"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"only some of: {', '.join(SUITES)}")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--out", type=Path, help="default: benchmarks/figures/DEVICE.json")
+    given = parser.parse_args()
+    if wrong := set(given.suites) - set(SUITES):
+        parser.error(f"there is no benchmark {wrong.pop()!r}")
+    if not slots.ALLOCATOR.keys() <= os.environ.keys():  # as a worker has it; both sides gain
+        os.execve(sys.executable, sys.orig_argv, slots.ALLOCATOR | os.environ)
+
+    where = hardware.detect(given.device)
+    out = given.out or Path(__file__).parent / "figures" / f"{given.device}.json"
+    machine = where.describe() | {"torch": torch.__version__}
+    kept = json.loads(out.read_text()) if out.exists() else {}
+    report: dict[str, Any] = (
+        kept if kept.get("machine") == machine else {"machine": machine, "suites": {}}
+    )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    progress.listener.set(lambda stage: None)
+    with tempfile.TemporaryDirectory() as scratch, where.selected():
+        if not given.suites:  # later suites then use the networks that the first one trains
+            os.environ["OSR_BENCH_CACHE"] = f"{scratch}/cache"
+        for name in given.suites or (GPU_SUITES if given.device == "cuda" else list(SUITES)[:-2]):
+            figures = list(SUITES[name](where, Path(scratch)))
+            report["suites"][name] = [vars(figure) for figure in figures]
+            out.write_text(json.dumps(report, indent=1, ensure_ascii=False) + "\n")
+            print(tabulate([figure.row() for figure in figures], tablefmt="plain"), flush=True)
+
+
+try:
+    main()
+except OsrBenchError as error:
+    sys.exit(f"error: {error}")

@@ -1,0 +1,83 @@
+"""Timing, and the form in which every benchmark reports."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROUNDS = 5
+OSR_BENCH = (sys.executable, "-m", "osr_bench")
+
+
+@dataclass(frozen=True)
+class Figure:
+    work: str
+    against: str
+    values: Sequence[float]  # one for each round
+    unit: str = "×"
+    at_least: float | None = None
+    at_most: float | None = None
+    detail: str = ""
+
+    def row(self) -> list[str]:
+        """Work, baseline, the median with its range, target, and the absolute figures."""
+        middle = statistics.median(self.values)
+        shown = f"{_short(middle)}{self.unit}"
+        if len(self.values) > 1:
+            shown += f" ({_short(min(self.values))} to {_short(max(self.values))})"
+        target = ""
+        if self.at_least is not None:
+            target = f"≥ {self.at_least:,g}{self.unit}" + ", missed" * (middle < self.at_least)
+        if self.at_most is not None:
+            target = f"≤ {self.at_most:,g}{self.unit}" + ", missed" * (middle > self.at_most)
+        return [self.work, self.against, shown, target, self.detail]
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def timed(work: Callable[[], object]) -> float:
+    import torch
+
+    wait: Callable[[], None] = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
+    wait()
+    started = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - started
+
+
+def side_by_side(*works: Callable[[], object], rounds: int = ROUNDS) -> list[list[float]]:
+    """Each work's seconds. They take turns, so that a noisy moment hits all; round 0 warms up."""
+    times = [[timed(work) for work in works] for _ in range(rounds + 1)]
+    return [list(column) for column in zip(*times[1:], strict=True)]
+
+
+def ratios(above: Sequence[float], below: Sequence[float], factor: float = 1.0) -> list[float]:
+    return [factor * a / b for a, b in zip(above, below, strict=True)]
+
+
+def command(*words: object, cache: Path | None = None) -> tuple[float, float]:
+    """The seconds that a process takes, and the peak memory in GB of it or any of its workers."""
+    environment = os.environ | ({"OSR_BENCH_CACHE": str(cache)} if cache else {})
+    # A fresh parent: on Linux a process inherits the memory peak of the one that forks it.
+    parent = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", parent, *map(str, words)],
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    seconds, peak = map(float, done.stdout.split())
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9

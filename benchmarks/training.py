@@ -1,0 +1,156 @@
+"""The training loop and feature extraction, against stock PyTorch."""
+
+import copy
+from collections.abc import Callable, Iterator
+from functools import cache
+from statistics import median
+
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+from torch.utils.flop_counter import FlopCounterMode
+from torchvision import transforms
+
+from benchmarks.measure import Figure, ratios, side_by_side
+from osr_bench import settings
+from osr_bench.data.split import labels
+from osr_bench.data.store import DataStore
+from osr_bench.dataset import Array
+from osr_bench.method import Task
+from osr_bench.recipe import Recipe
+from osr_bench.runs.problems import Problem
+from osr_bench.runs.spec import DataRequest
+from osr_bench.training import backbone, inference, loop, presets
+from osr_bench.training.batches import Batches
+from osr_bench.training.hardware import Hardware
+from osr_bench.training.optimisers import Optimiser
+
+Data = tuple[Array, Array]
+
+
+@cache
+def cifar10() -> Problem:
+    return Problem.open(DataRequest(reference="cifar10"), DataStore(), settings.cache_dir())
+
+
+def images(count: int) -> Data:
+    train = cifar10().known.train.load()
+    return train.x[:count], labels(train)[:count]
+
+
+def network_for(recipe: Recipe, x: Array) -> nn.Module:
+    network = backbone.build(Task(10, x.shape[1:], "fast", recipe))
+    loop.prepare(network, x)
+    return network
+
+
+class _Stock(Dataset[tuple[Tensor, int]]):
+    """What torchvision's CIFAR10 does with each image."""
+
+    def __init__(self, data: Data) -> None:
+        self.x, self.y = data
+        steps = (
+            transforms.RandomCrop(32, 4),
+            transforms.RandomHorizontalFlip(),
+            transforms.ToTensor(),
+        )
+        self.transform = transforms.Compose(steps)
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return self.transform(Image.fromarray(self.x[index])), int(self.y[index])
+
+
+def stock_epoch(recipe: Recipe, data: Data, device: torch.device) -> Callable[[], None]:
+    """A DataLoader and float32, with the recipe's own network and optimiser."""
+    network, workers = network_for(recipe, data[0]).to(device), 8 * (device.type == "cuda")
+    optimiser = Optimiser(network, recipe, bfloat16=False)
+    loader = DataLoader(
+        _Stock(data),
+        recipe.batch_size,
+        True,
+        num_workers=workers,
+        persistent_workers=bool(workers),
+        drop_last=True,
+    )
+
+    def epoch() -> None:
+        for x, y in loader:
+            F.cross_entropy(network(x.to(device))["logits"], y.to(device)).backward()
+            optimiser.step(0.1)
+
+    return epoch
+
+
+def our_epoch(recipe: Recipe, data: Data, where: Hardware) -> Callable[[], object]:
+    batches = Batches(*data, recipe, 0, where.device)
+    trainer = loop.Trainer(network_for(recipe, data[0]), backbone.loss, batches, where)
+    return lambda: trainer.epoch(0, lambda steps: None)
+
+
+def throughput(where: Hardware) -> Iterator[Figure]:
+    """At full image size on both sides, so that progressive resizing earns nothing here."""
+    recipe = presets.default_recipe("fast", cifar10().known).changed(scales=(1,))
+    count = recipe.batch_size * (180 if where.device.type == "cuda" else 12)
+    data, side = images(count), 8192 if where.device.type == "cuda" else 4096
+    matrix = torch.randn(
+        side, side, device=where.device, dtype=torch.bfloat16 if where.bfloat16 else None
+    )
+    ours, stock, product = side_by_side(
+        our_epoch(recipe, data, where),
+        stock_epoch(recipe, data, where.device),
+        lambda: matrix @ matrix,
+    )
+    yield Figure(
+        "Training, images/s",
+        "the same network with a torchvision loader in float32",
+        ratios(stock, ours),
+        at_least=5 if where.device.type == "cuda" else 3,
+        detail=f"{count / median(ours):,.0f} against {count / median(stock):,.0f} images/s",
+    )
+    network = network_for(recipe, data[0])
+    with FlopCounterMode(display=False) as counter:
+        network(torch.rand(2, 3, 32, 32))["logits"].sum().backward()
+    work, peak = counter.get_total_flops() * count / 2, 2 * side**3
+    yield Figure(
+        "Training, FLOP/s",
+        "a large matrix product in the same precision",
+        ratios(product, ours, 100 * work / peak),
+        "%",
+        at_least=None if where.device.type == "cuda" else 80,
+        detail=f"{work / median(ours) / 1e9:,.0f} against "
+        f"{peak / median(product) / 1e9:,.0f} GFLOP/s",
+    )
+
+
+def extraction(where: Hardware) -> Iterator[Figure]:
+    x = images(50_000 if where.device.type == "cuda" else 5120)[0]
+    plain = network_for(presets.default_recipe("fast", cifar10().known), x).eval()
+    frozen = inference.FrozenNetwork(copy.deepcopy(plain), where, mirror_average=False)
+    plain.to(where.device)
+
+    @torch.no_grad()
+    def eager() -> None:
+        for batch in torch.tensor(x).split(256):
+            plain(batch.to(where.device).permute(0, 3, 1, 2).contiguous() / 255)["logits"].cpu()
+
+    ours, theirs = side_by_side(lambda: inference.extract(frozen, x), eager)
+    yield Figure(
+        "Feature extraction, images/s",
+        "eager float32 inference of the same network",
+        ratios(theirs, ours),
+        at_least=3,
+        detail=f"{len(x) / median(ours):,.0f} against {len(x) / median(theirs):,.0f} images/s",
+    )
+
+
+def resnet_epoch_seconds(device: torch.device) -> list[float]:
+    """One epoch of a stock float32 CIFAR ResNet-18, scaled up from a few steps."""
+    recipe = presets.default_recipe("paper", cifar10().known)
+    count = 4 * recipe.batch_size
+    (times,) = side_by_side(stock_epoch(recipe, images(count), device))
+    return [seconds * 50_000 / count for seconds in times]

@@ -1,0 +1,30 @@
+"""Commands that only read must not pay for torch."""
+
+import os
+
+import pytest
+
+from tests.helpers import ROOT, process, run
+
+REFERENCE = ("--results", ROOT / "results/reference")
+
+
+@pytest.mark.parametrize(
+    ("words", "absent"),
+    [
+        (("--help",), {"numpy", "pydantic", "rich"}),
+        (("table", *REFERENCE), {"numpy", "pandas"}),
+        (("leaderboard", *REFERENCE, "--out", "site"), set()),
+        (
+            ("run", "--method", "softmax", "--dataset", "moons", "--preset", "smoke"),
+            {"pandas", "sklearn"},
+        ),
+    ],
+    ids=lambda value: value[0] if isinstance(value, tuple) else "",
+)
+def test_heavy_libraries_stay_unloaded(words, absent):
+    run()
+    lines = process(*words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr.splitlines()
+    loaded = {line.rpartition("|")[2].strip() for line in lines}
+    assert "typer" in loaded
+    assert not loaded & {"torch", *absent}
