@@ -42,7 +42,7 @@ def test_the_notebooks_weight():
 
 
 @pytest.mark.parametrize("sizes", [(3, 5), (3, 7, 7, 5)])
-def test_the_risk_equals_a_direct_computation(sizes):
+def test_the_risk_equals_a_direct_computation_and_its_gradient_autograds(sizes):
     random = np.random.default_rng(0)
     x, t, y, weight = (
         random.normal(size=(40, 3)),
@@ -59,10 +59,13 @@ def test_the_risk_equals_a_direct_computation(sizes):
 
     expected = -log_p(x)[np.arange(40), y].mean() - 1.7 * (weight * log_p(t)[:, -1]).mean()
     sample = risk.Sample(*map(torch.from_numpy, (x, y, t, weight)))
-    terms = sample.risk_terms(
-        list(map(torch.from_numpy, layers)), torch.tensor(1.7, dtype=torch.float64)
+    tensors = [torch.tensor(layer, requires_grad=True) for layer in layers]
+    mu = torch.tensor(1.7, dtype=torch.float64)
+    total = sum(sample.risk_terms(tensors, mu))
+    assert total.item() == pytest.approx(expected)
+    torch.testing.assert_close(
+        risk.gradient(sample, tensors, mu), torch.autograd.grad(total, tensors)
     )
-    assert float(sum(terms)) == pytest.approx(expected)
 
 
 def test_kulsif_recovers_a_known_density_ratio_from_60_000_samples():

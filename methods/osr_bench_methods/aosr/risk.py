@@ -102,6 +102,42 @@ def minimise(
     return current
 
 
+@torch.no_grad()
+def gradient(sample: Sample, layers: Sequence[Tensor], mu: Tensor) -> list[Tensor]:
+    """Of the proxy risk, in closed form: at this size autograd costs more than the arithmetic."""
+    count, other = len(sample.x), len(sample.auxiliary)
+    inputs = [torch.cat([sample.x, sample.auxiliary]).T]
+    for layer in layers[:-1]:
+        inputs.append(forward([layer], inputs[-1].T).relu_())
+    error = forward(layers[-1:], inputs[-1].T).softmax(0)
+    known, auxiliary = error.split([count, other], 1)
+    known.scatter_(0, sample.y[None], known.gather(0, sample.y[None]) - 1).div_(count)
+    auxiliary[-1].sub_(1)
+    auxiliary.mul_(sample.weight * (mu / other))
+    gradients: list[Tensor] = []
+    for layer, x in zip(reversed(layers), reversed(inputs), strict=True):
+        gradients.insert(0, torch.cat([x @ error.T, error.sum(1)[None]]))
+        if x is not inputs[0]:
+            error = (layer[:-1] @ error) * (x > 0)
+    return gradients
+
+
+def _adam(sample: Sample, layers: list[Tensor], mu: Tensor, steps: int) -> Iterator[None]:
+    """Written out, since a step of torch.optim takes longer than the gradient."""
+    moments = [(w.detach(), torch.zeros_like(w), torch.zeros_like(w)) for w in layers]
+    for step in range(steps):
+        if step and step % MU_EVERY == 0:
+            yield
+        unbiased = (1 - 0.999 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
+        slopes = gradient(sample.batch(step), layers, mu)
+        for (weight, mean, square), slope in zip(moments, slopes, strict=True):
+            mean.lerp_(slope, 0.1)
+            square.lerp_(slope * slope, 0.001)
+            weight.addcdiv_(
+                mean, square.sqrt().add_(1e-8), value=-RATE * (1 - step / steps) * unbiased
+            )
+
+
 def _backward(sample: Sample, layers: list[Tensor], mu: Tensor) -> Tensor:
     total = torch.zeros_like(mu)
     for layer in layers:
@@ -110,16 +146,6 @@ def _backward(sample: Sample, layers: list[Tensor], mu: Tensor) -> Tensor:
         term.backward()
         total += term.detach()
     return total
-
-
-def _adam(sample: Sample, layers: list[Tensor], mu: Tensor, steps: int) -> Iterator[None]:
-    optimiser = torch.optim.Adam(layers, RATE, fused=True)
-    for step in range(steps):
-        if step and step % MU_EVERY == 0:
-            yield
-        optimiser.param_groups[0]["lr"] = RATE * (1 - step / steps)
-        _backward(sample.batch(step), layers, mu)
-        optimiser.step()
 
 
 def _lbfgs(sample: Sample, layers: list[Tensor], mu: Tensor, steps: int) -> Iterator[None]:
