@@ -57,7 +57,8 @@ class ConvUnit(nn.Module):
     """3×3 convolution, optional max-pool, BatchNorm, activation, optional skip connection.
 
     Pooling comes first so that the rest touches a quarter of the memory. `airy` units follow
-    airbench: they start near the identity, and their BatchNorm learns no scale.
+    airbench: they start near the identity, and their BatchNorm learns no scale. That scale is 2,
+    where SiLU bends about as GELU does at 1 but costs a CPU less.
     """
 
     def __init__(
@@ -65,18 +66,17 @@ class ConvUnit(nn.Module):
         before: int,
         after: int,
         *,
-        stride: int = 1,
         pool: bool = False,
         skip: bool = False,
         airy: bool = False,
     ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(before, after, 3, stride, 1, bias=False)
+        self.conv = nn.Conv2d(before, after, 3, padding=1, bias=False)
         self.norm: nn.BatchNorm2d | None = nn.BatchNorm2d(after, momentum=0.2 if airy else 0.1)
         self.pool, self.skip, self.airy = pool, skip, airy
         if airy:
             nn.init.dirac_(self.conv.weight.data[:before])
-            self.norm.weight.requires_grad = False
+            nn.init.constant_(self.norm.weight, 2.0).requires_grad_(False)
 
     def forward(self, x: Tensor) -> Tensor:
         out: Tensor = self.conv(x)
@@ -95,8 +95,12 @@ class ConvUnit(nn.Module):
 
 
 class GlobalMax(nn.Module):
+    def __init__(self, scale: float = 1.0) -> None:
+        super().__init__()
+        self.scale = scale
+
     def forward(self, x: Tensor) -> Tensor:
-        return x.amax((2, 3))
+        return x.amax((2, 3)) * self.scale
 
 
 class Head(nn.Linear):

@@ -62,14 +62,15 @@ def _convnet(shape: Shape, widths: Shape) -> Encoder:
 
 
 def _airnet(shape: Shape, widths: Shape) -> Encoder:
-    """After Keller Jordan's airbench, with a first stage that strides to spare the CPU."""
+    """After Keller Jordan's airbench: narrower, to spare the CPU, and with skip connections."""
     stem = Whiten(shape[2])
-    stages: list[nn.Module] = [ConvUnit(stem.width, widths[0], stride=2, airy=True)]
-    stages += [
+    stages = [
         nn.Sequential(ConvUnit(a, b, pool=True, airy=True), ConvUnit(b, b, skip=True, airy=True))
-        for a, b in pairwise(widths)
+        for a, b in pairwise((stem.width, *widths))
     ]
-    return Encoder(shape, stem, stages)
+    network = Encoder(shape, stem, stages)
+    network.neck = GlobalMax(0.25)
+    return network
 
 
 def _plain(shape: Shape, widths: Shape) -> Encoder:

@@ -18,7 +18,7 @@ MAX_EPOCHS = 200  # ... but no more than this
 WIDTHS = {
     "mlp": (256, 128),
     "convnet": (16, 32, 64),
-    "airnet": (64, 96, 192),
+    "airnet": (48, 96, 192),
     "plain": (64, 128, 256),
     "resnet18": (64, 128, 256, 512),
 }
@@ -30,15 +30,15 @@ _CONVNET = Recipe(
 _AIRNET = Recipe(
     network="airnet",
     widths=WIDTHS["airnet"],
-    epochs=6,
+    epochs=12,
     batch_size=256,
     optimizer="muon",
-    lr=0.1,
+    lr=0.06,
     momentum=0.7,
     schedule="linear",
     warmup=0.03,
     shift=2,
-    scales=(0.5, 0.75, 1.0),
+    scales=(0.5, 0.75, 0.75, 1.0),
 )
 _RECIPES: dict[str, dict[str, Recipe]] = {
     "smoke": {
