@@ -23,6 +23,7 @@ SUITES: dict[str, Callable[[hardware.Hardware, Path], Iterator[Figure]]] = {
     "cold": cold.cold_runs,
     "training": lambda where, scratch: training.throughput(where),
     "extraction": lambda where, scratch: training.extraction(where),
+    "compilation": lambda where, scratch: training.compilation(where),
     "aosr": detectors.aosr,
     "openmax": detectors.openmax,
     "startup": startup.startup,

@@ -2,8 +2,10 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from statistics import median
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -13,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 from torch.utils.flop_counter import FlopCounterMode
 from torchvision import transforms
 
-from benchmarks.measure import Figure, ratios, side_by_side
+from benchmarks.measure import Figure, ratios, side_by_side, timed
 from osr_bench import settings
 from osr_bench.data.split import labels
 from osr_bench.data.store import DataStore
@@ -146,6 +148,25 @@ def extraction(where: Hardware) -> Iterator[Figure]:
         at_least=3,
         detail=f"{len(x) / median(ours):,.0f} against {len(x) / median(theirs):,.0f} images/s",
     )
+
+
+def compilation(where: Hardware) -> Iterator[Figure]:
+    recipe = presets.default_recipe("fast", cifar10().known).changed(scales=(1,))
+    data = images(recipe.batch_size * 12)
+    compiled, eager = (our_epoch(recipe, data, replace(where, compile=on)) for on in (True, False))
+    network = inference.FrozenNetwork(network_for(recipe, data[0]), where, mirror_average=False)
+    fused = cast(inference.FrozenNetwork, torch.compile(network))
+    pairs = {
+        "Training with `--compile`": (compiled, eager),
+        "Feature extraction with `torch.compile`": tuple(
+            partial(inference.extract, n, data[0]) for n in (fused, network)
+        ),
+    }
+    for name, works in pairs.items():
+        start = timed(works[0])
+        with_it, without = side_by_side(*works)
+        detail = f"after {start - median(with_it):.0f} s of compiling, for one image size"
+        yield Figure(f"{name}, images/s", "without", ratios(without, with_it), detail=detail)
 
 
 def resnet_epoch_seconds(device: torch.device) -> list[float]:

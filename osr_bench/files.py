@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 from os import fsync
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
+from osr_bench import progress
 from osr_bench.errors import OsrBenchError
 
 
@@ -68,7 +69,11 @@ def locked(path: Path) -> Iterator[None]:
     """Wait for others who are making `path`. It saves duplicate work; safety comes from renames."""
     lock = FileLock(path.with_name(f".{path.name}.lock"))
     with suppress(OSError, NotImplementedError):  # some network file systems have no locks
-        lock.acquire()
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            with progress.track("waiting for another process"):
+                lock.acquire()
     try:
         yield
     finally:

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is instant."""
 
+import io
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+import io
 import osr_bench
 from osr_bench.cli import cache, data, methods, models, reports, run, status
 from osr_bench.cli.options import group
@@ -45,6 +47,8 @@ class _Stopped(KeyboardInterrupt):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     received = 0
 
     def stop(number: int, frame: FrameType | None) -> None:

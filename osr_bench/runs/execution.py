@@ -43,10 +43,7 @@ def execute(job: Job, place: Place, *, network_only: bool = False) -> tuple[str,
         if network_only:
             run.network.ensure(run.train)
         else:
-            with (
-                progress.track("waiting for another command"),
-                locked(cache.model_folder(place.cache, job.key)),
-            ):
+            with locked(cache.model_folder(place.cache, job.key)):
                 run.complete()
         return run.warnings()
 

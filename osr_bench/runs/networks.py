@@ -48,7 +48,7 @@ class CachedNetwork:
         self.extraction_seconds = 0.0
 
     def ensure(self, train: Part, *, afresh: bool = False) -> None:
-        with progress.track("waiting for the network"), locked(self.folder):
+        with locked(self.folder):
             if afresh or not self._intact():
                 self._train(train, afresh)
         cache.touch(self.folder)

@@ -12,7 +12,7 @@ from osr_bench.recipe import Recipe
 TRAINING_VERSION = 1
 
 SMOKE_SAMPLES = 2000
-MIN_STEPS = {"smoke": 40, "fast": 400, "paper": 1000}  # small data sets get more epochs
+MIN_STEPS = {"smoke": 40, "fast": 100, "paper": 1000}  # small data sets get more epochs
 MAX_EPOCHS = 200  # ... but no more than this
 
 WIDTHS = {

@@ -129,3 +129,25 @@ def test_compiling_is_dropped_without_a_compiler(monkeypatch):
 def test_bfloat16_needs_native_support(flags, native, monkeypatch):
     monkeypatch.setattr(hardware, "_cpuinfo", lambda: f"flags : {flags}")
     assert hardware.detect("cpu").bfloat16 is native
+
+
+@pytest.mark.skipif(not hardware.detect("cpu", compile=True).compile, reason="needs a C++ compiler")
+def test_compiled_training_equals_eager_training_and_is_reused_by_the_next_seed():
+    from torch._dynamo.utils import counters
+
+    x, recipe = (
+        X.mean((1, 2), dtype=np.float32),
+        Recipe(network="mlp", widths=(8,), epochs=2, batch_size=16),
+    )
+
+    def weights(seed, compile):
+        loop.reseed(seed)
+        network = backbone.build(Task(3, (3,), "smoke", recipe))
+        loop.prepare(network, x)
+        loop.train(network, backbone.loss, (x, Y), recipe, seed, replace(CPU, compile=compile))
+        return network.state_dict()
+
+    counters.clear()
+    for seed in (0, 1):
+        torch.testing.assert_close(weights(seed, True), weights(seed, False), rtol=1e-3, atol=1e-4)
+    assert counters["stats"]["unique_graphs"] == 1

@@ -87,7 +87,9 @@ def _read_table(table: tables.Table, features: tuple[str, ...], *, labelled: boo
         if not (usable := np.abs(row) <= np.finfo(np.float32).max).all():
             at = columns[usable.argmin()]
             raise table.error(
-                line, f"{cells[at]!r} in column {table.header[at]!r} is not a finite number"
+                line,
+                f"{cells[at]!r} in column {table.header[at]!r} is not a finite number. Correct it, or "
+                "remove the column if it is no feature",
             )
         rows.append(row.astype(np.float32))
         found.add(f"{table.path}, line {line}", *describe((line, cells)))

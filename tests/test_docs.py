@@ -1,0 +1,63 @@
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from docs.generate import PAGES, filled
+from osr_bench import registry
+from osr_bench.runs import matrix
+from osr_bench.training.presets import TRAINING_VERSION
+from tests.helpers import ROOT, class_folders, records, run
+
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+@pages
+def test_generated_tables_have_not_drifted_and_links_lead_somewhere(page):
+    text = page.read_text(encoding="utf-8")
+    assert filled(text) == text, "run `make docs`"
+    assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text))
+
+
+@pytest.mark.parametrize("name", ["plugins", "results", "running", "methods"])
+def test_the_examples_run(name, cli):
+    """A block that opens with a file's name is saved; other Python and shell blocks are run."""
+    found = blocks(ROOT / f"docs/{name}.md")
+    assert found
+    for language, text in found:
+        if named := re.match(r"# (\w+\.\w+)\n", text):
+            Path(named[1]).write_text(text, encoding="utf-8")
+        elif language == "python":
+            subprocess.run([sys.executable, "-c", text], check=True)
+        elif language == "toml":
+            Path("part.toml").write_text(text)
+            assert matrix.build("part.toml").executor == "slurm"
+        else:
+            for line in text.splitlines():
+                assert cli(*shlex.split(line, comments=True)[1:]).stdout
+
+
+def test_the_data_set_description_runs():
+    class_folders("birds", ("tit", "wren", "heron")), class_folders("backgrounds", ("a",), first=50)
+    Path("birds.toml").write_text(blocks(ROOT / "docs/own-data.md")[0][1], encoding="utf-8")
+    assert set(run("softmax", "birds.toml").unknown) == {"waders", "clutter"}
+
+
+def test_the_reference_results_are_those_of_the_present_versions():
+    found = records(ROOT / "results/reference")
+    assert len(found) == 5 * (5 + 3)
+    for record in found:
+        cls = registry.methods.load(record.spec.method).cls
+        assert (record.spec.version, record.spec.training_version) == (
+            cls.version,
+            TRAINING_VERSION,
+        )
+        assert record.spec.params == cls.Params().model_dump(mode="json")
+        assert record.key == record.spec.key()
