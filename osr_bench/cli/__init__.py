@@ -9,7 +9,6 @@ from typing import Annotated
 
 import typer
 
-import io
 import osr_bench
 from osr_bench.cli import cache, data, methods, models, reports, run, status
 from osr_bench.cli.options import group

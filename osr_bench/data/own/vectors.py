@@ -88,8 +88,8 @@ def _read_table(table: tables.Table, features: tuple[str, ...], *, labelled: boo
             at = columns[usable.argmin()]
             raise table.error(
                 line,
-                f"{cells[at]!r} in column {table.header[at]!r} is not a finite number. Correct it, or "
-                "remove the column if it is no feature",
+                f"{cells[at]!r} in column {table.header[at]!r} is not a finite number. "
+                "Correct it, or remove the column if it is no feature",
             )
         rows.append(row.astype(np.float32))
         found.add(f"{table.path}, line {line}", *describe((line, cells)))
