@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from tabulate import tabulate
 
-from benchmarks import cold, detectors, gpu, growth, startup, training
+from benchmarks import cold, detectors, gpu, growth, post_hoc, startup, training
 from benchmarks.measure import Figure
 from osr_bench import progress
 from osr_bench.errors import OsrBenchError
@@ -26,6 +26,7 @@ SUITES: dict[str, Callable[[hardware.Hardware, Path], Iterator[Figure]]] = {
     "compilation": lambda where, scratch: training.compilation(where),
     "aosr": detectors.aosr,
     "openmax": detectors.openmax,
+    "post-hoc": post_hoc.post_hoc,
     "startup": startup.startup,
     "growth": growth.growth,
     "backbones": gpu.backbones,

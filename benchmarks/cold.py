@@ -13,7 +13,17 @@ from osr_bench.training.hardware import Hardware
 
 def cold_runs(where: Hardware, scratch: Path) -> Iterator[Figure]:
     for name, minutes in (("mnist", 3), ("cifar10", 12)):
-        words = "run", "--method", "aosr", "--dataset", name, "--seeds", 2, "--device", where.device
+        words = (
+            "run",
+            "--method",
+            "aosr",
+            "--dataset",
+            name,
+            "--seeds",
+            measure.SEED,
+            "--device",
+            where.device,
+        )
         seconds, peak = measure.command(
             *OSR_BENCH, *words, "--results", scratch / name, cache=scratch / "cache"
         )

@@ -32,13 +32,16 @@ def _inputs(logits: Array, y: Array | None = None) -> Inputs:
     return Inputs({"logits": logits}, lambda: logits, np.empty(0) if y is None else y)
 
 
+def cifar10_network(scratch: Path) -> FrozenNetwork:
+    """The backbone that the cold run trains, or that an earlier run left in the cache."""
+    words = "run", "--method", "softmax", "--dataset", "cifar10", "--seeds", measure.SEED
+    measure.command(*OSR_BENCH, *words, "--results", scratch / "detectors")
+    return osr_bench.load_model("cifar10/softmax", scratch / "detectors", device="cpu").network  # type: ignore[no-any-return]
+
+
 @cache
 def _logits(scratch: Path) -> dict[str, Inputs]:
-    results, problem = scratch / "detectors", cifar10()
-    measure.command(
-        *OSR_BENCH, "run", "--method", "softmax", "--dataset", "cifar10", "--results", results
-    )
-    network: FrozenNetwork = osr_bench.load_model("cifar10/softmax", results).network
+    network, problem = cifar10_network(scratch), cifar10()
     parts = {"train": problem.known.train, "test": problem.known.test}
     samples = {
         n: part.load() for n, part in (parts | {n: problem.unknown(n) for n in UNKNOWN}).items()

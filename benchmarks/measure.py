@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROUNDS = 5
+SEED = 2  # of the networks, which the suites share
 OSR_BENCH = (sys.executable, "-m", "osr_bench")
 
 

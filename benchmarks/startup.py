@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measure import OSR_BENCH, Figure, ratios, side_by_side
+from benchmarks.measure import OSR_BENCH, SEED, Figure, ratios, side_by_side
 from osr_bench.runs.results import ResultsFolder
 from osr_bench.training.hardware import Hardware
 
@@ -24,6 +24,7 @@ def startup(where: Hardware, scratch: Path) -> Iterator[Figure]:
         "--results",
         str(scratch / "done"),
     ]
+    run += ["--seeds", str(SEED)]
     call(run)
     many = ResultsFolder(scratch / "many")
     for record in ResultsFolder(scratch / "done").load().records:

@@ -156,7 +156,7 @@ def compilation(where: Hardware) -> Iterator[Figure]:
     compiled, eager = (our_epoch(recipe, data, replace(where, compile=on)) for on in (True, False))
     network = inference.FrozenNetwork(network_for(recipe, data[0]), where, mirror_average=False)
     fused = cast(inference.FrozenNetwork, torch.compile(network))
-    pairs = {
+    pairs: dict[str, tuple[Callable[[], object], ...]] = {
         "Training with `--compile`": (compiled, eager),
         "Feature extraction with `torch.compile`": tuple(
             partial(inference.extract, n, data[0]) for n in (fused, network)

@@ -13,6 +13,7 @@ _EXPORTS = {
     "osr_bench.api.models": ("export_model", "load_model"),
     "osr_bench.api.reports": ("compare", "leaderboard", "load_results", "plot", "table", "verify"),
     "osr_bench.api.running": ("reproduce", "run"),
+    "osr_bench.api.studies": ("audit", "theory"),
     "osr_bench.plugins.conformance": ("check_method",),
     "osr_bench.plugins.scaffold": ("new_method",),
     "osr_bench.errors": ("OsrBenchError", "RunFailed", "UsageError"),

@@ -41,6 +41,7 @@ class Part:
     count: int
     load: Callable[[], Samples] = field(repr=False)
     preprocessing: str = "none"
+    family: str | None = None  # shared by this part of every split of one protocol
 
     @classmethod
     def of(cls, x: Array, y: Array | None = None, preprocessing: str = "none") -> Part:
@@ -53,7 +54,8 @@ class Part:
         """The result of a repeatable step. `name` identifies it: a new step needs a new name."""
         steps = name if self.preprocessing == "none" else f"{self.preprocessing}, {name}"
         load = cache(lambda: change(self.load()))
-        return Part(digest_of([self.digest, name]), count or self.count, load, steps)
+        family = self.family and digest_of([self.family, name])
+        return Part(digest_of([self.digest, name]), count or self.count, load, steps, family)
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,16 @@ class Download:
     urls: tuple[str, ...]  # tried in order
     checksum: str  # "sha256:HEX" or "md5:HEX"
     size: int | None = None
+
+    @classmethod
+    def each(
+        cls, mirrors: tuple[str, ...], files: Mapping[str, tuple[int, str]]
+    ) -> tuple[Download, ...]:
+        """Files that lie side by side on every mirror, each with its size and SHA-256."""
+        return tuple(
+            cls(name, tuple(base + name for base in mirrors), f"sha256:{checksum}", size)
+            for name, (size, checksum) in files.items()
+        )
 
 
 @dataclass(frozen=True)
@@ -104,6 +116,9 @@ class Dataset(ABC):
     sources: ClassVar[tuple[Source, ...]] = ()
     unknown_sets: tuple[str, ...] = ()  # the default columns
     extra_unknown_sets: tuple[str, ...] = ()  # further ones for `--unknown`
+    splits: ClassVar[int] = 1  # of a class-split protocol; seed s runs split s modulo this
+    split: int = 0  # the harness sets it before it calls `known` or `unknown`
+    caveat: str | None = None  # shown wherever a spread over the splits is
 
     @abstractmethod
     def known(self, store: Store) -> Known: ...

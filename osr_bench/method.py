@@ -86,6 +86,11 @@ class Method(ABC):
             raise RuntimeError("The network exists in `fit` and `predict` only.")
         return self._network()
 
+    def layer_statistics(self, x: Array, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
+        """A row per sample of `x`: what `reduce` makes of a batch's inner layers, first to last."""
+        network: Any = self.network
+        return np.asarray(network.layer_statistics(x, reduce))
+
     def fit(self, train: Inputs, validation: Inputs) -> None:  # noqa: B027
         """Learn from known classes, and keep the result in attributes."""
 

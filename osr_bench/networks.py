@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from osr_bench.dataset import Array
 from osr_bench.layers import ConvUnit, GlobalMax, Head, Standardise, Whiten
 from osr_bench.recipe import Recipe
 
@@ -46,6 +47,26 @@ class Classifier(nn.Module):
 
 def encoder(recipe: Recipe, shape: Shape) -> Encoder:
     return _ENCODERS[recipe.network](shape, recipe.widths)
+
+
+def inner_layers(network: nn.Module) -> list[nn.Module]:
+    """Each convolution unit; or else the encoder's stages; or else those that timm lists."""
+    modules = list(network.modules())
+    if units := [module for module in modules if isinstance(module, ConvUnit)]:
+        return list(units)
+    for module in modules:
+        if isinstance(module, Encoder):
+            return list(module.stages)
+        if stages := getattr(module, "feature_info", None):
+            return [module.get_submodule(stage["module"]) for stage in stages]
+    raise TypeError("This network does not say what its inner layers are.")
+
+
+def last_layer(network: nn.Module) -> tuple[Array, Array]:
+    """W and b, such that logits = embeddings @ W.T + b."""
+    layer = [module for module in network.modules() if isinstance(module, nn.Linear)][-1]
+    bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias
+    return layer.weight.detach().cpu().double().numpy(), bias.detach().cpu().double().numpy()
 
 
 def _mlp(shape: Shape, widths: Shape) -> Encoder:

@@ -6,6 +6,7 @@ import numpy as np
 
 from osr_bench.dataset import Dataset, Download, Known, Part, Samples, Source, Store
 from osr_bench_datasets import odin
+from osr_bench_datasets.cifar100 import CIFAR100
 from osr_bench_datasets.cifar_files import read_batch
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
@@ -52,15 +53,20 @@ CIFAR10 = Source(
 class Cifar10(Dataset):
     """Ten kinds of vehicle and animal against ImageNet and LSUN, cropped or resized."""
 
-    sources = (CIFAR10, *odin.SOURCES.values())
-    unknown_sets = tuple(odin.SOURCES)
+    sources = (CIFAR10, *odin.SOURCES.values(), CIFAR100)
+    unknown_sets = ("imagenet-crop", "imagenet-resize", "lsun-crop", "lsun-resize")
+    extra_unknown_sets = ("cifar100", "isun", "imagenet-crop-frameless", "lsun-crop-frameless")
 
     def known(self, store: Store) -> Known:
         parts = store.get(CIFAR10)
         return Known(CLASSES, (32, 32, 3), parts["train"], parts["test"], mirror=True)
 
     def unknown(self, name: str, store: Store) -> Part:
-        images = store.get(odin.SOURCES[name])["images"]
+        if name == "cifar100":
+            return store.get(CIFAR100)["test"]
+        images = store.get(odin.SOURCES[name.removesuffix("-frameless")])["images"]
+        if name.endswith("-frameless"):
+            return images.derive("centre crop to 32", odin.cut_frame)
         if name.endswith("-crop"):
             return images.derive("bicubic resize to 32", odin.resize)
         return images

@@ -30,15 +30,15 @@ class _BatchUnpickler(pickle.Unpickler):
         return _Inert
 
 
-def read_batch(name: str, content: bytes) -> tuple[Array, Array]:
-    """Images (n, 32, 32, 3) and labels."""
+def read_batch(name: str, content: bytes, *, fine: bool = False) -> tuple[Array, Array]:
+    """Images (n, 32, 32, 3) and labels. CIFAR-100 has a coarse label, then the `fine` one."""
     if name.endswith(".bin"):
-        rows = np.frombuffer(content, np.uint8).reshape(-1, 1 + ROW)
-        labels, planes = rows[:, 0], rows[:, 1:]
+        rows = np.frombuffer(content, np.uint8).reshape(-1, 1 + fine + ROW)
+        labels, planes = rows[:, -ROW - 1], rows[:, -ROW:]
     else:
         batch = _BatchUnpickler(io.BytesIO(content), encoding="bytes").load()
         labels, planes = (
-            np.array(batch[b"labels"]),
+            np.array(batch[b"fine_labels" if fine else b"labels"]),
             np.frombuffer(batch[b"data"].state[-1], np.uint8),
         )
     return planes.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels

@@ -1,14 +1,14 @@
 """MNIST against Omniglot, MNIST-Noise and Noise, as in Fang et al. (2021)."""
 
-import gzip
-import io
 from collections.abc import Mapping
 
 import numpy as np
 
 from osr_bench.dataset import Array, Dataset, Download, Known, Part, Samples, Source, Store
+from osr_bench_datasets import idx
+from osr_bench_datasets.fashion_mnist import FASHION_MNIST
+from osr_bench_datasets.idx import SHAPE
 
-SHAPE = (28, 28, 1)
 _MIRRORS = (
     "https://ossci-datasets.s3.amazonaws.com/mnist/",
     "https://storage.googleapis.com/cvdf-datasets/mnist/",
@@ -31,26 +31,6 @@ _FILES = {
         "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
     ),
 }
-_MAX_IDX_BYTES = 50_000_000
-
-
-def decode_idx(files: Mapping[str, bytes]) -> dict[str, Samples]:
-    """The four IDX files, gzipped or not."""
-    names = {name.lower().removesuffix(".gz").replace(".", "-"): name for name in files}
-
-    def read(name: str, header: int) -> Array:
-        content = files[names[name]]
-        if content.startswith(b"\x1f\x8b"):
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(_MAX_IDX_BYTES)
-        return np.frombuffer(content, np.uint8, offset=header)
-
-    return {
-        part: Samples(
-            read(f"{prefix}-images-idx3-ubyte", 16).reshape(-1, *SHAPE),
-            read(f"{prefix}-labels-idx1-ubyte", 8),
-        )
-        for part, prefix in (("train", "train"), ("test", "t10k"))
-    }
 
 
 def decode_omniglot(files: Mapping[str, bytes]) -> dict[str, Samples]:
@@ -69,12 +49,9 @@ MNIST = Source(
     name="mnist",
     credit="LeCun, Cortes and Burges",
     licence="CC BY-SA 3.0",
-    downloads=tuple(
-        Download(name, tuple(base + name for base in _MIRRORS), f"sha256:{checksum}", size)
-        for name, (size, checksum) in _FILES.items()
-    ),
-    members=r"(?:train|t10k)-(?:images[-.]idx3|labels[-.]idx1)-ubyte(?:\.gz)?",
-    decode=decode_idx,
+    downloads=Download.each(_MIRRORS, _FILES),
+    members=idx.MEMBERS,
+    decode=idx.decode,
     counts={"train": 60_000, "test": 10_000},
     digests={"train": "b6d1df86f2cb7fb1e8203672", "test": "4df9330e003267b82f5e4765"},
     exact=True,  # Fashion-MNIST and others use the same file names
@@ -115,19 +92,22 @@ def _noise(samples: Samples, seed: int) -> Array:
 class Mnist(Dataset):
     """Handwritten digits against Omniglot, MNIST-Noise and Noise."""
 
-    sources = (MNIST, OMNIGLOT)
+    sources = (MNIST, OMNIGLOT, FASHION_MNIST)
     unknown_sets = ("omniglot", "mnist-noise", "noise")
-    extra_unknown_sets = ("omniglot-white",)  # not inverted, as in CGDL's released code
+    extra_unknown_sets = ("fashion-mnist", "omniglot-white")
 
     def known(self, store: Store) -> Known:
         parts = store.get(MNIST)
         return Known(tuple("0123456789"), SHAPE, parts["train"], parts["test"])
 
     def unknown(self, name: str, store: Store) -> Part:
+        if name == "fashion-mnist":
+            return store.get(FASHION_MNIST)["test"]
         if name.startswith("omniglot"):
             drawn = store.get(OMNIGLOT)["images"].derive("10,000 drawn", _draw, 10_000)
             if name == "omniglot":
                 return drawn
+            # Black on white, as in CGDL's released code.
             return drawn.derive("inverted back", lambda s: Samples(255 - s.x))
         test = store.get(MNIST)["test"]
         if name == "noise":

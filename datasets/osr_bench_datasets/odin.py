@@ -28,6 +28,12 @@ def resize(samples: Samples) -> Samples:
     return Samples(np.stack([fit_image(Image.fromarray(x), (32, 32, 3)) for x in samples.x]))
 
 
+def cut_frame(samples: Samples) -> Samples:
+    """The 32×32 centre, which is the picture without its frame."""
+    top, left = ((side - 32) // 2 for side in samples.x.shape[1:3])
+    return Samples(np.ascontiguousarray(samples.x[:, top : top + 32, left : left + 32]))
+
+
 def _source(name: str, archive: str, share: str, md5: str, folder: str, digest: str = "") -> Source:
     urls = (
         f"https://www.dropbox.com/s/raw/{share}/{archive}.tar.gz",
@@ -40,7 +46,7 @@ def _source(name: str, archive: str, share: str, md5: str, folder: str, digest: 
         downloads=(Download(f"{archive}.tar.gz", urls, f"md5:{md5}"),),
         members=rf"{folder}/[^/]+\.(?:png|jpe?g)",
         decode=decode,
-        counts={"images": 10_000},
+        counts={"images": 8925 if name == "isun" else 10_000},
         digests={"images": digest} if digest else {},
     )
 
@@ -63,6 +69,9 @@ SOURCES = {
             "0f9ff11d45babf2eff5fe12281d1ac31",
             "Imagenet_resize",
             "0dd1561bb1a16bff526180a8",
+        ),
+        _source(
+            "isun", "iSUN", "ssz7qxfqae0cca5", "be77b0f2c26fda898afac5f99645ee70", "iSUN_patches"
         ),
         _source(
             "lsun-crop", "LSUN", "fhtsw1m3qxlwj6h", "458a0a0ab8e5f1cb4516d7400568e460", "LSUN/test"

@@ -24,10 +24,12 @@ if TYPE_CHECKING:
 Names = str | Sequence[str]
 
 
-def sheets_in(results: str | Path, dataset: Names) -> list[Sheet]:
-    given = [dataset] if isinstance(dataset, str) else dataset
-    names = [name.strip() for text in given for name in text.split(",") if name.strip()]
-    return sheets(ResultsFolder(Path(results)).require(), names)
+def sheets_in(results: str | Path, dataset: Names, unknown: Names) -> list[Sheet]:
+    def split(names: Names) -> list[str]:
+        given = [names] if isinstance(names, str) else names
+        return [name.strip() for text in given for name in text.split(",") if name.strip()]
+
+    return sheets(ResultsFolder(Path(results)).require(), split(dataset), split(unknown))
 
 
 def load_results(results: str | Path = DEFAULT_RESULTS) -> pd.DataFrame:
@@ -44,6 +46,7 @@ def table(
     results: str | Path = DEFAULT_RESULTS,
     *,
     dataset: Names = (),
+    unknown: Names = (),
     metric: str = "macro_f1",
     decision: str = "native",
     published: bool = False,
@@ -54,7 +57,7 @@ def table(
 ) -> str:
     """The text that `osr-bench table` prints."""
     options = Options(metric, decision, published, select, details).checked()
-    return formats.render(sheets_in(results, dataset), options, format, terminal)
+    return formats.render(sheets_in(results, dataset, unknown), options, format, terminal)
 
 
 def compare(
@@ -63,6 +66,7 @@ def compare(
     results: str | Path = DEFAULT_RESULTS,
     *,
     dataset: Names = (),
+    unknown: Names = (),
     metric: str = "macro_f1",
     decision: str = "native",
 ) -> pd.DataFrame:
@@ -70,7 +74,7 @@ def compare(
     import pandas as pd
 
     options = Options(metric, decision).checked()
-    return pd.DataFrame(differences(sheets_in(results, dataset), a, b, options))
+    return pd.DataFrame(differences(sheets_in(results, dataset, unknown), a, b, options))
 
 
 def leaderboard(
@@ -78,13 +82,14 @@ def leaderboard(
     results: str | Path = DEFAULT_RESULTS,
     *,
     dataset: Names = (),
+    unknown: Names = (),
     images: bool = False,
 ) -> Path:
     """Write the static site, and return its front page. `images` copies test images into it."""
     from osr_bench.report import site
 
     paths = ResultsFolder(Path(results)).require().paths
-    return site.write(paths, sheets_in(results, dataset), Path(out), images=images)
+    return site.write(paths, sheets_in(results, dataset, unknown), Path(out), images=images)
 
 
 def plot(

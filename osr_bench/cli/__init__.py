@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import osr_bench
-from osr_bench.cli import cache, data, methods, models, reports, run, status
+from osr_bench.cli import cache, data, methods, models, reports, run, status, studies
 from osr_bench.cli.options import group
 from osr_bench.errors import OsrBenchError
 
@@ -18,7 +18,7 @@ app = group("Benchmark open-set recognition. Try: osr-bench run --method aosr --
 for _command in (
     *(run.run, run.reproduce, status.status),
     *(reports.table, reports.compare, reports.leaderboard, reports.plot, reports.verify),
-    *(models.predict, models.export),
+    *(models.predict, models.export, studies.audit, studies.theory),
 ):
     app.command()(_command)
 app.add_typer(data.app, name="data")

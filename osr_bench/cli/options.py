@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of records.")]
 Datasets = Annotated[list[str] | None, Option(metavar="NAME", help="Only these data sets.")]
+Unknown = Annotated[list[str] | None, Option(metavar="LIST", help="Only these unknown sets.")]
 Metric = Annotated[
     str,
     Option(

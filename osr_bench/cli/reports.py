@@ -15,6 +15,7 @@ Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 def table(
     results: options.Results = DEFAULT_RESULTS,
     dataset: options.Datasets = None,
+    unknown: options.Unknown = None,
     metric: options.Metric = "macro_f1",
     decision: options.Decision = "native",
     published: Annotated[bool, Option("--published", help="Add quoted figures.")] = False,
@@ -25,7 +26,7 @@ def table(
     format: options.Format = "rich",
 ) -> None:
     """Print methods by unknown sets, with mean and standard deviation over seeds."""
-    given: dict[str, Any] = dict(locals()) | {"dataset": dataset or ()}
+    given: dict[str, Any] = dict(locals()) | {"dataset": dataset or (), "unknown": unknown or ()}
     from osr_bench.api import reports
 
     print(reports.table(**given, terminal=options.terminal()), end="")
@@ -36,6 +37,7 @@ def compare(
     b: Annotated[str, Argument(help="Another.")],
     results: options.Results = DEFAULT_RESULTS,
     dataset: options.Datasets = None,
+    unknown: options.Unknown = None,
     metric: options.Metric = "macro_f1",
     decision: options.Decision = "native",
     format: options.Format = "rich",
@@ -46,7 +48,7 @@ def compare(
     from osr_bench.report.tables import Options
 
     format, shown = choose("format", format, formats.FORMATS), Options(metric, decision).checked()
-    found = comparison.differences(sheets_in(results, dataset or ()), a, b, shown)
+    found = comparison.differences(sheets_in(results, dataset or (), unknown or ()), a, b, shown)
     if format in formats.FLAT:
         named = {"a": a, "b": b, "metric": shown.metric, "decision": shown.decision}
         print(formats.flat([named | vars(one) for one in found], format), end="")
@@ -59,6 +61,7 @@ def leaderboard(
     out: Out,
     results: options.Results = DEFAULT_RESULTS,
     dataset: options.Datasets = None,
+    unknown: options.Unknown = None,
     images: Annotated[
         bool, Option("--images", help="Show the worst accepted unknowns. Mind the data's licence.")
     ] = False,
@@ -66,7 +69,11 @@ def leaderboard(
     """Write a static site and a Markdown ranking."""
     from osr_bench.api import reports
 
-    print(reports.leaderboard(out, results, dataset=dataset or (), images=images))
+    print(
+        reports.leaderboard(
+            out, results, dataset=dataset or (), unknown=unknown or (), images=images
+        )
+    )
 
 
 def plot(

@@ -140,7 +140,15 @@ def _carry_out(
         print(f"Follow them with `osr-bench status --results {matrix.results}`.")
         return
     shown = Options(published=published, select=matrix.select, details=not published)
-    print(formats.render(sheets(plan.results()), shown, format, options.terminal()), end="")
+    columns = list(
+        dict.fromkeys(
+            name for job in plan.jobs if not job.spec.dataset.holdout_of for name in job.columns
+        )
+    )
+    print(
+        formats.render(sheets(plan.results(), unknown=columns), shown, format, options.terminal()),
+        end="",
+    )
     runner.raise_if_any(failed)
 
 

@@ -23,9 +23,9 @@ def import_path(path: Path, sources: Sequence[Source], store: DataStore) -> Impo
         raise UsageError(f"There is no file or folder {path}.")
     path = path.absolute()
     files = list(archives.walk(path)) if path.is_dir() else [path]
-    result = Imported()
+    result, refused = Imported(), {}
     for source in sources:
-        reasons = []
+        reasons: list[tuple[str, str]] = []
         for place, members, authentic in _candidates(source, path, files):
             try:
                 for content in decoding.collect(source, members).values():
@@ -34,12 +34,14 @@ def import_path(path: Path, sources: Sequence[Source], store: DataStore) -> Impo
                     result.found[source.name] = str(place)
                     break
             except UsageError as error:
-                reasons.append(f"{place}: {error}")
+                reasons.append((str(place), str(error)))
             if source.name in result.found:
                 break
         else:
-            if reasons:
-                result.refused[source.name] = reasons
+            refused[source.name] = reasons
+    for name, reasons in refused.items():  # a look-alike that another source took is no fault
+        if faults := [f"{at}: {why}" for at, why in reasons if at not in result.found.values()]:
+            result.refused[name] = faults
     return result
 
 

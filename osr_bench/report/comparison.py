@@ -21,11 +21,11 @@ class Difference:
     low: float | None
     high: float | None
     verdict: str
+    caveat: str | None = None
 
 
 def differences(sheets: Sequence[Sheet], a: str, b: str, options: Options) -> list[Difference]:
-    labels = {row.label for sheet in sheets for row in sheet.rows}
-    a, b = (choose("method", name, labels) for name in (a, b))
+    a, b = (_label(sheets, name) for name in (a, b))
     if a == b:
         raise UsageError("Name two different methods.")
     found: list[Difference] = []
@@ -38,6 +38,13 @@ def differences(sheets: Sequence[Sheet], a: str, b: str, options: Options) -> li
     return found
 
 
+def _label(sheets: Sequence[Sheet], name: str) -> str:
+    """A method's name will do where it has one setting only."""
+    rows = [row for sheet in sheets for row in sheet.rows]
+    own = {row.label for row in rows if row.spec.method == name}
+    return own.pop() if len(own) == 1 else choose("method", name, {row.label for row in rows})
+
+
 def as_tables(found: Sequence[Difference], title: str) -> list[Table]:
     header = ["unknown", "difference", "95% interval", "n", "verdict"]
     tables: dict[str, Table] = {}
@@ -45,6 +52,7 @@ def as_tables(found: Sequence[Difference], title: str) -> list[Table]:
         table = tables.setdefault(
             one.table, Table(f"{one.table}: {title}", header, [Section("", [])])
         )
+        table.notes = [one.caveat] if one.caveat else table.notes
         difference = "" if one.difference is None else f"{one.difference:+.3f}"
         interval = "" if one.low is None else f"{one.low:+.3f} to {one.high:+.3f}"
         cells = one.unknown, difference, interval, str(one.n), one.verdict
@@ -71,4 +79,13 @@ def _on_sheet(sheet: Sheet, a: Row, b: Row, options: Options) -> Iterator[Differ
         else:
             ahead = a if (low > 0) == METRICS[options.metric].higher_is_better else b
             verdict = f"{ahead.label} is better"
-        yield Difference(sheet.title, title, summary.n, summary.mean, low, high, verdict)
+        yield Difference(
+            sheet.title,
+            title,
+            summary.n,
+            summary.mean,
+            low,
+            high,
+            verdict,
+            " ".join(sheet.caveats) or None,
+        )

@@ -11,7 +11,7 @@ from osr_bench.runs.record import Failure, Record
 from osr_bench.runs.results import Results
 
 _COLUMNS = (
-    *("dataset", "method", "label", "preset", "weights", "seed", "unknown", "decision"),
+    *("dataset", "method", "label", "preset", "weights", "seed", "split", "unknown", "decision"),
     *METRICS,
     *("threshold", "reason", "params", "setting", "key", "path"),
 )
@@ -33,6 +33,7 @@ def _rows(stored: Record | Failure) -> Iterator[dict[str, Any]]:
         "preset": spec.preset,
         "weights": start_of(spec),
         "seed": spec.seed,
+        "split": spec.dataset.split,
         "params": spec.params,
         "setting": spec.setting(),
         "key": stored.key,

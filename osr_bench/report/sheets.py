@@ -37,7 +37,7 @@ class Row:
 
     def cell(self, record: Record, column: Column) -> Cell | None:
         cell = record.cells.get(column.name)
-        return cell if cell and cell.digest == column.digest else None
+        return cell if cell and cell.identity == column.digest else None
 
     def by_seed(self, columns: Sequence[Column], metric: str, decision: str) -> dict[int, float]:
         """Each seed's mean over `columns`. A seed that lacks one of them has no mean."""
@@ -83,6 +83,14 @@ class Sheet:
     stand_in: "Sheet | None" = None  # the same settings on held-out known classes
 
     @property
+    def caveats(self) -> list[str]:
+        """What a reader must know about a spread over class splits."""
+        records = [record for row in self.rows for record in row.records]
+        if self.spec.dataset.split is None:
+            return []
+        return ["Each seed has its own class split.", *{r.caveat for r in records if r.caveat}]
+
+    @property
     def measured(self) -> list[Column]:
         return [column for column in self.columns if column.digest]
 
@@ -94,25 +102,33 @@ def start_of(spec: Spec) -> str:
     return f"checkpoint {spec.recipe.weights[:8]}" if spec.recipe.weights else "scratch"
 
 
-def sheets(results: Results, datasets: Sequence[str] = ()) -> list[Sheet]:
-    """Stand-in problems are shown only when asked for by name."""
+def sheets(
+    results: Results, datasets: Sequence[str] = (), unknown: Sequence[str] = ()
+) -> list[Sheet]:
+    """Stand-in problems are shown only when asked for by name. `unknown` picks columns."""
+    found = _sheets(results, datasets)
+    offered = {column.name for sheet in found for column in sheet.columns}
+    names = [choose("unknown set", name, offered) for name in unknown]
+    for sheet in found if names else ():
+        sheet.columns = [
+            column for name in names for column in sheet.columns if column.name == name
+        ]
+    return [sheet for sheet in found if sheet.columns]
+
+
+def _sheets(results: Results, datasets: Sequence[str]) -> list[Sheet]:
     groups: dict[tuple[str, ...], list[Record | Failure]] = defaultdict(list)
     everything: list[Record | Failure] = [*results.records, *results.failures]
     for stored in everything:
         spec, data = stored.spec, stored.spec.dataset
-        identity = repr((data.train, data.test, data.classes, data.preprocessing))
-        groups[data.name, spec.preset, start_of(spec), identity].append(stored)
+        groups[data.name, spec.preset, start_of(spec), data.identity()].append(stored)
     found = {key: _sheet(groups[key]) for key in sorted(groups)}
-    for (name, preset, start, _), sheet in found.items():
+    for (name, preset, start, identity), sheet in found.items():
         alike = [other for key, other in found.items() if key[:3] == (name, preset, start)]
         if len(alike) > 1:
-            sheet.title += f", data {sheet.spec.dataset.train[:4]}{sheet.spec.dataset.test[:4]}"
+            sheet.title += f", data {identity[:8]}"
         for key, other in found.items():
-            if (*key[1:3], other.spec.dataset.holdout_of) == (
-                preset,
-                start,
-                sheet.spec.dataset.train,
-            ):
+            if (*key[1:3], other.spec.dataset.holdout_of) == (preset, start, identity):
                 sheet.stand_in = other
     if not datasets:
         return [sheet for sheet in found.values() if not sheet.spec.dataset.holdout_of]
@@ -157,7 +173,7 @@ def _columns(rows: Iterable[Row]) -> list[Column]:
         for name in one.columns:
             digests.setdefault(name, set())
             if isinstance(one, Record) and name in one.cells:
-                digests[name].add(one.cells[name].digest)
+                digests[name].add(one.cells[name].identity)
     columns = []
     for name, copies in digests.items():
         if len(copies) > 1:

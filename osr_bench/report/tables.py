@@ -161,6 +161,7 @@ def _notes(sheet: Sheet, options: Options) -> Iterator[str]:
             seeds = ", ".join(str(failure.spec.seed) for failure in row.failures)
             yield f"{row.label} failed on seed {seeds}: {row.failures[0].error.splitlines()[0]}"
     yield from reasons.values()
+    yield from sheet.caveats
     bare = [row.label for row in sheet.rows if row.records and not row.records[0].own_rule]
     if bare and METRICS[options.metric].needs_decision and options.decision == "native":
         yield f"No rule of their own, so calibrated: {', '.join(bare)}."
@@ -214,9 +215,10 @@ def _entry(sheet: Sheet, column: Column, label: str, options: Options) -> dict[s
         **dict.fromkeys(("mean", "sd", "n", "reason", "floor", "accuracy", "failed")),
         "preset": sheet.spec.preset,
         "weights": start_of(sheet.spec),
-        "data": sheet.spec.dataset.train[:8],
+        "data": sheet.spec.dataset.identity()[:8],
         "selection": None,
         "quoted": False,
         "source": None,
         "difference": None,
+        "caveat": " ".join(sheet.caveats) or None,
     }

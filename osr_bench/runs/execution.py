@@ -172,7 +172,12 @@ class _Run:
                 measured = predictions.measure(
                     name, method.task.n_classes, calibrate(validation.score)
                 )
-                cells[name] = Cell(digest=part.digest, preprocessing=part.preprocessing, **measured)
+                cells[name] = Cell(
+                    digest=part.digest,
+                    family=part.family,
+                    preprocessing=part.preprocessing,
+                    **measured,
+                )
         return predictions, cells
 
     def unknown_part(self, name: str, *, replaceable: bool) -> Part | None:
@@ -225,6 +230,7 @@ class _Run:
             hardware=self.hardware.describe(),
             trained_on=self.network.about["hardware"],
             versions=_versions(),
+            caveat=self.problem.dataset.caveat,
             warnings=tuple(dict.fromkeys([*(before.warnings if before else ()), *self.warnings()])),
         )
 

@@ -61,11 +61,14 @@ class Planner:
         by_method = grids(matrix.set, methods)
         self._check(methods, by_method)
         jobs: list[Job] = []
-        for data, names in self._datasets():
-            jobs += self._jobs(data, names, methods, by_method)
-            if matrix.select == "holdout":
-                tuned = [entry for entry in methods if by_method[entry.name].size() > 1]
-                jobs += self._jobs(data.model_copy(update={"holdout": True}), (), tuned, by_method)
+        for data, names in self.datasets():
+            for split, seeds in self._seeds(data.reference).items():
+                one = data.model_copy(update={"split": split})
+                jobs += self._jobs(one, names, seeds, methods, by_method)
+                if matrix.select == "holdout":
+                    tuned = [entry for entry in methods if by_method[entry.name].size() > 1]
+                    stand_in = one.model_copy(update={"holdout": True})
+                    jobs += self._jobs(stand_in, (), seeds, tuned, by_method)
         return self._compared(jobs)
 
     def repeat(self, path: Path) -> Plan:
@@ -104,7 +107,8 @@ class Planner:
         matrix = self.matrix
         sizes = [grid.size() for grid in by_method.values()]
         points = sum(sizes) + sum(s for s in sizes if s > 1 and matrix.select == "holdout")
-        if (count := points * len(matrix.datasets) * len(matrix.seeds)) > MAX_RUNS:
+        seeds = sum(len(s) for name in matrix.datasets for s in self._seeds(name).values())
+        if (count := points * seeds) > MAX_RUNS:
             raise UsageError(f"This matrix has {count:,} runs; the limit is {MAX_RUNS:,}.")
         if matrix.select and max(sizes) == 1:
             raise UsageError("--select needs a grid, such as `--set aosr.beta=0.05,0.1`.")
@@ -116,7 +120,16 @@ class Planner:
                 parse_params(entry, params)
                 Recipe().changed(**recipe)
 
-    def _datasets(self) -> list[tuple[DataRequest, tuple[str, ...]]]:
+    def _seeds(self, reference: str) -> dict[int | None, Sequence[int]]:
+        """By split. A class-split protocol runs each of its splits unless seeds are given."""
+        splits = 1 if is_own_data(reference) else registry.datasets.load(reference).cls.splits
+        if splits == 1:
+            return {None: self.matrix.seeds}
+        seeds = self.matrix.seeds if "seeds" in self.matrix.model_fields_set else range(splits)
+        used = sorted({seed % splits for seed in seeds})
+        return {split: [seed for seed in seeds if seed % splits == split] for split in used}
+
+    def datasets(self) -> list[tuple[DataRequest, tuple[str, ...]]]:
         """`--unknown` picks sets of the data sets that have them, or holds out own classes."""
         matrix = self.matrix
         own = [reference for reference in matrix.datasets if is_own_data(reference)]
@@ -143,6 +156,7 @@ class Planner:
         self,
         data: DataRequest,
         names: tuple[str, ...],
+        seeds: Sequence[int],
         methods: list[registry.Entry[Method]],
         by_method: dict[str, Grid],
     ) -> Iterator[Job]:
@@ -165,7 +179,7 @@ class Planner:
         ]
         points = [resolve(request, problem) for request in requests]
         columns = _columns(problem, names or problem.dataset.unknown_sets)
-        return (self._job(point, seed, columns) for seed in matrix.seeds for point in points)
+        return (self._job(point, seed, columns) for seed in seeds for point in points)
 
     def _job(self, resolved: Resolved, seed: int, columns: _Columns) -> Job:
         spec = resolved.spec.model_copy(update={"seed": seed})

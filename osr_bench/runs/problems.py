@@ -11,6 +11,7 @@ from osr_bench.data import split
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Dataset, Known, Part, Samples
 from osr_bench.errors import UsageError, unknown_name
+from osr_bench.files import digest_of
 from osr_bench.runs.spec import DataRequest, DataSpec
 
 
@@ -46,11 +47,12 @@ class Problem:
         else:
             entry = registry.datasets.load(request.reference)
             name, origin, dataset = entry.name, entry.origin, entry.cls()
+            dataset.split = request.split or 0
         problem = cls(name, request.model_copy(update={"reference": origin}), dataset, store)
         if not request.holdout:
             return problem
         stand_in = split.HeldOutClasses(problem.known)
-        return cls(f"{name}~holdout", problem.request, stand_in, store, problem.known.train.digest)
+        return cls(f"{name}~holdout", problem.request, stand_in, store, problem.spec.identity())
 
     @cached_property
     def known(self) -> Known:
@@ -72,7 +74,15 @@ class Problem:
             preprocessing=self.known.train.preprocessing,
             features=self.known.features,
             holdout_of=self.holdout_of,
+            split=self.request.split,
+            family=self._family(),
         )
+
+    def _family(self) -> str | None:
+        if self.request.split is None:
+            return None
+        parts = self.known.train, self.known.test
+        return digest_of([part.family or part.digest for part in parts])
 
     def unknown(self, name: str) -> Part:
         part = self.dataset.unknown(name, self.store)

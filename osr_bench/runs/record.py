@@ -25,6 +25,7 @@ class Cell(Frozen):
     """The results against one unknown set."""
 
     digest: str
+    family: str | None = None  # shared by the splits of one protocol
     count: int
     preprocessing: str
     metrics: dict[str, float]
@@ -37,6 +38,11 @@ class Cell(Frozen):
             if "macro_f1" not in decided or "floor" not in self.metrics:
                 raise ValueError(f"the metrics of the {decision} decision are incomplete")
         return self
+
+    @property
+    def identity(self) -> str:
+        """Equal for cells that may stand in one column."""
+        return self.family or self.digest
 
     def value(self, metric: str, decision: str) -> float | None:
         owner = self.decisions[decision] if METRICS[metric].needs_decision else self
@@ -76,6 +82,7 @@ class Record(_Stored):
     trained_on: dict[str, Any]
     versions: dict[str, str]
     warnings: tuple[str, ...] = ()
+    caveat: str | None = None  # of the data set's splits
 
 
 class Failure(_Stored):

@@ -14,6 +14,7 @@ class DataRequest(Frozen):
     unknown_classes: tuple[str, ...] = ()  # held out of the user's own data
     image_size: int | None = None
     holdout: bool = False  # the stand-in problem for choosing settings
+    split: int | None = None  # of a class-split protocol
 
 
 class Request(Frozen):
@@ -38,7 +39,13 @@ class DataSpec(Frozen):
     test: str
     preprocessing: str
     features: tuple[str, ...] = ()
-    holdout_of: str | None = None  # the training digest of the data set that this stands in for
+    holdout_of: str | None = None  # the identity of the data set that this stands in for
+    split: int | None = None
+    family: str | None = None  # shared by the splits of one protocol
+
+    def identity(self) -> str:
+        """Equal for the data of runs that may stand in one table."""
+        return self.family or digest_of([self.train, self.test, self.classes, self.preprocessing])
 
 
 class Spec(Frozen):
@@ -59,8 +66,9 @@ class Spec(Frozen):
         return digest_of(self.model_dump(mode="json"))
 
     def setting(self) -> str:
-        """Equal for runs that differ in their seed alone: the only ones that may be pooled."""
-        return digest_of(self.model_dump(mode="json", exclude={"seed"}))
+        """Equal for runs that differ in their seed and split alone: only they may be pooled."""
+        rest = self.model_dump(mode="json", exclude={"seed", "dataset"})
+        return digest_of([rest, self.dataset.name, self.dataset.identity()])
 
 
 def show_value(value: Any) -> str:

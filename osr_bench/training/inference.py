@@ -1,5 +1,8 @@
 """Run a trained network over many samples."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,6 +10,7 @@ from torch import Tensor, nn
 from osr_bench import progress
 from osr_bench.dataset import Array
 from osr_bench.layers import ConvUnit
+from osr_bench.networks import inner_layers
 from osr_bench.training.batches import as_tensor, to_input
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.loop import place
@@ -33,6 +37,21 @@ class FrozenNetwork(nn.Module):
             outputs = {name: (value + mirrored[name]) / 2 for name, value in outputs.items()}
         return outputs
 
+    def layer_statistics(self, x: Array, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
+        maps: list[Tensor] = []
+
+        def probe(batch: Tensor) -> dict[str, Tensor]:
+            maps.clear()
+            self._once(batch)
+            return {"statistics": reduce(maps)}
+
+        with ExitStack() as hooks:
+            for layer in inner_layers(self.module):
+                hooks.enter_context(
+                    layer.register_forward_hook(lambda _, __, out: maps.append(out.float()))
+                )
+            return _batched(probe, x, self.hardware.device, "reading the layers")["statistics"]
+
     def _once(self, x: Tensor) -> dict[str, Tensor]:
         with self.hardware.autocast():
             outputs = self.module(x)
@@ -47,14 +66,20 @@ def batch_size(x: Array, device: torch.device) -> int:
     return 1 << (min(max(fitting, 4), 256 if device.type == "cpu" else 2048).bit_length() - 1)
 
 
-@torch.inference_mode()
 def extract(network: FrozenNetwork, x: Array, label: str = "extracting") -> dict[str, Array]:
-    """The network's outputs for every sample.
+    """The network's outputs for every sample."""
+    return _batched(network, x, network.hardware.device, label)
+
+
+@torch.inference_mode()
+def _batched(
+    network: Callable[[Tensor], dict[str, Tensor]], x: Array, device: torch.device, label: str
+) -> dict[str, Array]:
+    """Out of GPU memory, the batch is halved.
 
     Short batches are padded: kernels round differently at other batch sizes, and one image alone
-    must get the very numbers that it got in evaluation. Out of GPU memory, the batch is halved.
+    must get the very numbers that it got in evaluation.
     """
-    device = network.hardware.device
     size, start = batch_size(x, device), 0
     result: dict[str, Array] = {}
     with progress.track(label, len(x)) as advance:

@@ -3,16 +3,20 @@ import pytest
 import torch
 
 import osr_bench
+from osr_bench import registry
 from osr_bench.method import Task
 from osr_bench.training import backbone, hardware, loop
 from osr_bench.training.batches import Batches
-from tests.helpers import BUILT_INS, records, run
+from tests.helpers import records, run
 from tests.training.test_loop import RECIPES, X, Y
 
 pytestmark = [
     pytest.mark.cuda,
     pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU"),
 ]
+
+
+BUILT_INS = registry.methods.names()
 
 
 def test_every_method_learns_on_the_gpu_and_loads_on_the_cpu():

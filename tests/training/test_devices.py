@@ -49,7 +49,7 @@ def test_the_guard_catches_both_mistakes():
 
 @pytest.mark.parametrize("preset", ["fast", "paper"])
 @pytest.mark.parametrize("shape", [(28, 28, 1), (32, 32, 3)])
-@pytest.mark.parametrize("name", ["softmax", "crosr", "cgdl"])
+@pytest.mark.parametrize("name", ["softmax", "crosr", "cgdl", "arpl", "cssr"])
 def test_training_and_inference_stay_on_the_device_and_never_wait(name, shape, preset):
     x, y = np.zeros((16, *shape), np.uint8), np.arange(16) % 2
     part = Part.of(x, y)

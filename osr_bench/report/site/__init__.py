@@ -49,7 +49,7 @@ def write(
         {
             "sheet": sheet,
             "rankings": ranking.rankings(sheet),
-            "quotes": published.quotes(sheet, "macro_f1"),
+            "quotes": {metric: published.quotes(sheet, metric) for metric in METRICS},
             "has_grid": bool(selection.grids(sheet)),
             "chosen": selection.choices(sheet, "holdout", "native") if sheet.stand_in else [],
             "from_scratch": start_of(sheet.spec) == "scratch",

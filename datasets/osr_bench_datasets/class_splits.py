@@ -1,0 +1,112 @@
+"""The class-split protocols, on the five standard splits of Chen et al. (2021, ARPL)."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+from typing import ClassVar
+
+import numpy as np
+
+from osr_bench.dataset import Dataset, Known, Part, Samples, Source, Store
+from osr_bench.files import digest_of
+from osr_bench_datasets import cifar10, mnist, tiny_imagenet
+from osr_bench_datasets.cifar100 import CIFAR100
+from osr_bench_datasets.svhn import SVHN
+
+DIGITS = tuple("0123456789")
+REPEATED = "Splits 0 and 1 have the same classes, so the spread covers four distinct splits."
+
+
+@cache
+def _lists() -> dict[str, dict[str, list[list[int]]]]:
+    return dict(json.loads(files(__package__).joinpath("class_splits.json").read_bytes()))
+
+
+class ClassSplit(Dataset):
+    """Some classes of one source are known. Unless a subclass says otherwise, the rest are not."""
+
+    splits = 5
+    unknown_sets = ("other-classes",)
+    sources: ClassVar[tuple[Source, ...]]
+    protocol: ClassVar[str]  # its name in class_splits.json
+    classes: ClassVar[tuple[str, ...]]
+    shape: ClassVar[tuple[int, ...]]
+    mirror: ClassVar[bool] = False
+
+    def known(self, store: Store) -> Known:
+        parts, lists = store.get(self.sources[0]), _lists()[self.protocol]["known"]
+        train, test = (
+            self.select(parts[name], lists, len(self.classes)) for name in ("train", "test")
+        )
+        names = tuple(self.classes[label] for label in sorted(lists[self.split]))
+        return Known(names, self.shape, train, test, self.mirror)
+
+    def unknown(self, name: str, store: Store) -> Part:
+        every = set(range(len(self.classes)))
+        others = [sorted(every - set(known)) for known in _lists()[self.protocol]["known"]]
+        return self.select(store.get(self.sources[0])["test"], others, len(every))
+
+    def select(self, part: Part, lists: Sequence[Sequence[int]], among: int) -> Part:
+        """This split's classes, numbered from 0 in rising order."""
+        chosen = sorted(lists[self.split])
+
+        def take(samples: Samples) -> Samples:
+            assert samples.y is not None
+            mask = np.isin(samples.y, chosen)
+            return Samples(samples.x[mask], np.searchsorted(chosen, samples.y[mask]))
+
+        taken = part.derive(f"classes {chosen}", take, max(part.count * len(chosen) // among, 1))
+        return replace(
+            taken, preprocessing=part.preprocessing, family=digest_of([part.digest, lists])
+        )
+
+
+class MnistSplit(ClassSplit):
+    """Six digits against the other four."""
+
+    sources, protocol, classes, shape = (mnist.MNIST,), "mnist", DIGITS, (28, 28, 1)
+
+
+class SvhnSplit(ClassSplit):
+    """Six house-number digits against the other four."""
+
+    sources, protocol, classes, shape = (SVHN,), "svhn", DIGITS, (32, 32, 3)
+    caveat = REPEATED
+
+
+class Cifar10Split(ClassSplit):
+    """Six CIFAR-10 classes against the other four."""
+
+    sources: ClassVar[tuple[Source, ...]] = (cifar10.CIFAR10,)
+    protocol, classes, shape, mirror = "cifar10", cifar10.CLASSES, (32, 32, 3), True
+    caveat = REPEATED
+
+
+class CifarPlus10(Cifar10Split):
+    """Four CIFAR-10 classes against ten of CIFAR-100."""
+
+    sources, protocol = (cifar10.CIFAR10, CIFAR100), "cifar+10"
+    unknown_sets = ("cifar100-classes",)
+    caveat = "Splits 1 and 2 have the same known classes, so the spread covers four distinct sets."
+
+    def unknown(self, name: str, store: Store) -> Part:
+        return self.select(store.get(CIFAR100)["test"], _lists()[self.protocol]["unknown"], 100)
+
+
+class CifarPlus50(CifarPlus10):
+    """Four CIFAR-10 classes against fifty of CIFAR-100."""
+
+    protocol = "cifar+50"
+
+
+class TinyImageNetSplit(ClassSplit):
+    """Twenty Tiny ImageNet classes against the other 180."""
+
+    sources, protocol = (tiny_imagenet.TINY_IMAGENET,), "tinyimagenet"
+    classes, shape, mirror = (
+        tuple(f"class {label}" for label in range(200)),
+        tiny_imagenet.SHAPE,
+        True,
+    )

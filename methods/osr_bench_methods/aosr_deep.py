@@ -1,0 +1,115 @@
+"""AOSR on an encoding that also says how unusual a sample is inside the network."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from pydantic import Field
+
+from osr_bench.method import Array, Inputs, Method, Prediction
+from osr_bench_methods.aosr.head import decide, head_logits
+from osr_bench_methods.aosr.params import RiskParams
+from osr_bench_methods.knn import kth_distance, unit
+from osr_bench_methods.mahalanobis import squared_distances, tied_gaussians
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+SAMPLES = 20_000  # of the training set, for the Gaussians and the neighbours
+NEIGHBOUR = 20
+
+
+class AosrDeep(Method):
+    """AOSR on centred logits joined to a few statistics of the backbone's inner layers.
+
+    Formula: each inner layer is summarised by its channels' means and deviations. The logarithm of
+    that summary's Mahalanobis distance to the predicted class is standardised, and `pooling` joins
+    the layers into one coordinate. Another is the standardised distance to the 20th nearest
+    training embedding. Both are raised to at least `hinge` and joined to the centred logits. AOSR's
+    head is fitted on this encoding of the validation samples, and decides as `aosr` does.
+
+    Departures: this method is ours, and in no paper. Its defaults had the best macro-F1 of 28
+    settings on CIFAR-10 with three known classes held out; no outlier set took part in that choice.
+    Gram row sums in the summary, and a head fitted on training samples, did worse there.
+    """
+
+    class Params(RiskParams):
+        pooling: Literal["max", "mean"] = Field("max", description="of the layers")
+        hinge: float = Field(1.0, description="in standard deviations above the mean")
+        neighbours: bool = Field(True, description="add the neighbour distance")
+
+    images_only = True
+
+    def fit(self, train: Inputs, validation: Inputs) -> None:
+        from osr_bench_methods.aosr.fitting import fit_head
+
+        rows = np.sort(np.random.default_rng(self.task.seed).permutation(len(train.y))[:SAMPLES])
+        self.state = {"bank": unit(train.embeddings[rows])}
+        summaries = self._summaries(train.x[rows])
+        for index, summary in enumerate(summaries):
+            scale = 1 / np.maximum(summary.std(axis=0), 1e-3 * summary.std() + 1e-12)
+            means, whitener = tied_gaussians(summary * scale, train.y[rows], self.task.n_classes)
+            self.state |= {
+                f"means/{index}": means / scale,
+                f"whitener/{index}": scale[:, None] * whitener,
+            }
+        distances = self._distances(validation)
+        self.state |= {"mean": distances.mean(axis=0), "spread": distances.std(axis=0) + 1e-12}
+        fitted = fit_head(
+            self._encoding(validation.logits, distances),
+            validation.y,
+            self.task.n_classes,
+            self.params,
+            centre=False,
+            seed=self.task.seed,
+            device=self.task.device,
+        )
+        self.state |= {f"head/{index}": layer for index, layer in enumerate(fitted.layers)}
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        encoding = self._encoding(inputs.logits, self._distances(inputs))
+        layers = [self.state[name] for name in sorted(self.state) if name.startswith("head/")]
+        return decide(head_logits(layers, encoding))
+
+    def save(self) -> dict[str, Array]:
+        return self.state
+
+    def load(self, state: Mapping[str, Array]) -> None:
+        self.state = dict(state)
+
+    def _summaries(self, x: Array) -> list[Array]:
+        import torch
+
+        widths: list[int] = []
+
+        def summary(layer: Tensor) -> Tensor:
+            mean = layer.mean((2, 3))
+            deviation = (layer.square().mean((2, 3)) - mean**2).clamp(min=0).sqrt()
+            return torch.cat([mean, deviation], 1)
+
+        def reduce(layers: list[Tensor]) -> Tensor:
+            parts = [summary(layer) for layer in layers]
+            widths[:] = [part.shape[1] for part in parts]
+            return torch.cat(parts, 1)
+
+        return np.split(self.layer_statistics(x, reduce), np.cumsum(widths)[:-1], axis=1)
+
+    def _distances(self, inputs: Inputs) -> Array:
+        """A column for each layer, then one for the neighbour."""
+        chosen, columns = (np.arange(len(inputs.logits)), inputs.logits.argmax(axis=1)), []
+        for index, summary in enumerate(self._summaries(inputs.x)):
+            gaussians = self.state[f"means/{index}"], self.state[f"whitener/{index}"]
+            columns.append(np.log1p(squared_distances(summary, *gaussians)[chosen]))
+        return np.column_stack(
+            [*columns, kth_distance(inputs.embeddings, self.state["bank"], NEIGHBOUR)]
+        )
+
+    def _encoding(self, logits: Array, distances: Array) -> Array:
+        z = (distances - self.state["mean"]) / self.state["spread"]
+        pooled = (np.max if self.params.pooling == "max" else np.mean)(z[:, :-1], axis=1)
+        centred = logits - logits.mean(axis=1, keepdims=True, dtype=np.float64)
+        extra = np.column_stack([pooled, z[:, -1]] if self.params.neighbours else [pooled])
+        # Without the hinge, a linear head may learn that being unusually typical means unknown.
+        return np.hstack([centred, np.maximum(extra, self.params.hinge)])

@@ -1,0 +1,43 @@
+"""`osr-bench theory`: AOSR on two moons, and the rate of its excess risk."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from osr_bench import progress, registry
+from osr_bench.files import publish, publishing
+from osr_bench_methods.aosr_theory import bound, plots
+
+
+def study(out: Path, seeds: int, sizes: list[int]) -> dict[str, Any]:
+    """Write two figures and `theory.json` into `out`, and return that file's content."""
+    excess = {name: np.empty((len(sizes), seeds)) for name in plots.NAMES}
+    no_store: Any = None  # moons are generated
+    moons = registry.datasets.load("moons").cls().known(no_store).train.load()
+    assert moons.y is not None
+    with (
+        warnings.catch_warnings(action="ignore"),
+        progress.track("fitting AOSR", 2 * seeds * sum(n + 25_000 for n in sizes)) as advance,
+    ):
+        for name, values in excess.items():
+            for row, seed in np.ndindex(values.shape):
+                values[row, seed] = bound.excess_risk(sizes[row], seed, name)
+                advance(sizes[row] + 25_000)  # a fit's fixed cost, in samples
+        figures = {"moons": plots.regions(moons.x, moons.y), "risk": plots.rates(sizes, excess)}
+    for name, figure in figures.items():
+        with publishing(out / f"{name}.png") as partial:
+            figure.savefig(partial, format="png", dpi=110)
+    report = {
+        "alpha": bound.ALPHA,
+        "best_risk": bound.risk(bound.best),
+        "sizes": sizes,
+        "estimators": {
+            name: vars(bound.rate(sizes, values)) | {"excess": values.round(6).tolist()}
+            for name, values in excess.items()
+        },
+    }
+    publish(out / "theory.json", json.dumps(report) + "\n")
+    return report

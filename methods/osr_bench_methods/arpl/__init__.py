@@ -1,0 +1,56 @@
+"""Adversarial reciprocal point learning."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from osr_bench import method
+from osr_bench.method import Inputs, Prediction
+from osr_bench.recipe import Recipe
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+class Arpl(method.NetworkMethod):
+    """ARPL (Chen et al., 2021): each class is learnt as what lies far from its reciprocal point.
+
+    Formula: for the embedding f of width d and learnt points P_k, e_k = ‖f − P_k‖²/d and
+    logit_k = e_k − f·P_k. The loss is cross-entropy + `margin` × max(0, e_y − R + 1), with a learnt
+    radius R. score = −max(logits). It has no rule of its own.
+
+    Departures: without the confusing samples of ARPL+CS. `fast` has the backbone's encoder.
+    `paper` has the authors' nine convolutions, but a cosine schedule in place of three drops.
+    """
+
+    class Params(method.Params):
+        margin: float = Field(0.1, ge=0, description="weight of the term that bounds open space")
+
+    def recipe(self) -> Recipe:
+        base = self.task.backbone
+        if self.task.preset != "paper" or len(self.task.shape) == 1:
+            return base
+        return Recipe(
+            network="nine-convolutions",
+            epochs=100,
+            batch_size=min(base.batch_size, 64),
+            optimizer="sgd",
+            lr=0.1,
+            weight_decay=1e-4,
+            shift=base.shift,
+            flip=base.flip,
+        )
+
+    def build(self, recipe: Recipe) -> nn.Module:
+        from osr_bench_methods.arpl.network import ReciprocalPoints
+
+        return ReciprocalPoints(recipe, self.task.shape, self.task.n_classes)
+
+    def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
+        loss: Tensor = network.loss(x, y, self.params.margin)
+        return loss
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        return Prediction(inputs.logits.argmax(axis=1), -inputs.logits.max(axis=1))

@@ -1,0 +1,49 @@
+"""An encoder with a reciprocal point for each class."""
+
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from osr_bench.layers import Standardise
+from osr_bench.networks import Encoder, encoder
+from osr_bench.recipe import Recipe
+
+
+def _nine_convolutions(shape: tuple[int, ...]) -> Encoder:
+    layers: list[nn.Module] = []
+    for index, (before, after) in enumerate(pairwise((shape[2], 64, 64, *[128] * 7))):
+        dropout = nn.Dropout2d(0.2) if index % 3 == 0 else nn.Identity()
+        conv = nn.Conv2d(before, after, 3, 2 if index % 3 == 2 else 1, 1, bias=False)
+        layers.append(nn.Sequential(dropout, conv, nn.BatchNorm2d(after), nn.LeakyReLU(0.2)))
+    network = Encoder(shape, Standardise(shape), layers)
+    network.neck = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return network
+
+
+class ReciprocalPoints(nn.Module):
+    def __init__(self, recipe: Recipe, shape: tuple[int, ...], n_classes: int) -> None:
+        super().__init__()
+        own = recipe.network == "nine-convolutions"
+        self.encoder = _nine_convolutions(shape) if own else encoder(recipe, shape)
+        self.points = nn.Parameter(0.1 * torch.randn(n_classes, self.encoder.width))
+        self.radius = nn.Parameter(torch.zeros(1))
+
+    def measure(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and the mean squared difference from each point."""
+        f = self.encoder(x)[1].float()
+        with torch.autocast(x.device.type, enabled=False):
+            products = f @ self.points.T
+            squares = (f**2).sum(1, keepdim=True) - 2 * products + (self.points**2).sum(1)
+        return squares / f.shape[1] - products, squares / f.shape[1]
+
+    def loss(self, x: Tensor, y: Tensor, margin: float) -> Tensor:
+        logits, apart = self.measure(x)
+        return (
+            F.cross_entropy(logits, y)
+            + margin * F.relu(apart.gather(1, y[:, None]) - self.radius + 1).mean()
+        )
+
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        return {"logits": self.measure(x)[0]}

@@ -1,0 +1,85 @@
+"""Class-specific semantic reconstruction."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import Field
+
+from osr_bench import method
+from osr_bench.method import Array, Inputs, Prediction
+from osr_bench.recipe import Recipe
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+GRAM_SAMPLES = 500  # of each class, for its mean Gram matrix
+
+
+class Cssr(method.NetworkMethod):
+    """CSSR (Huang et al., 2022): each class has an auto-encoder of the last feature map's pixels.
+
+    Formula: at each pixel z, logit_k = −0.1‖z − A_k(z)‖₁, or +0.1 if `reciprocal` (RCSSR). The
+    pixels' softmaxes are averaged into p; the loss is −log p_y and the label c = argmax p. Three
+    signs of a known sample are standardised and added: the pixel mean of logit_c / mean(|z|)²
+    (RCSSR: of logit_c), the mean feature's product with class c's share of each channel, and the
+    product of the eighth-order Gram matrix with class c's mean one. score = minus that sum.
+
+    Departures: the paper reads its threshold from test data, so here it has no rule of its own.
+    The signs are standardised on validation samples, and mean Gram matrices come from 500 samples
+    of a class. The encoder and schedule are the backbone's, without RandAugment or cutout, so
+    `paper` has a ResNet-18 where the paper has a WRN-40-4.
+    """
+
+    class Params(method.Params):
+        latent: int = Field(
+            64, ge=1, description="of each auto-encoder; at most a third of its input"
+        )
+        reciprocal: bool = Field(False, description="RCSSR: a class is what is rebuilt worst")
+
+    images_only = True
+
+    def build(self, recipe: Recipe) -> nn.Module:
+        from osr_bench_methods.cssr.network import ClassAutoEncoders
+
+        return ClassAutoEncoders(
+            recipe, self.task.shape, self.task.n_classes, self.params.latent, self.params.reciprocal
+        )
+
+    def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
+        loss: Tensor = network.loss(x, y)
+        return loss
+
+    def fit(self, train: Inputs, validation: Inputs) -> None:
+        from osr_bench_methods.cssr.network import gram
+
+        predicted, random = train.logits.argmax(axis=1), np.random.default_rng(self.task.seed)
+        magnitudes, grams = [], []
+        for label in range(self.task.n_classes):
+            rows = np.flatnonzero(predicted == label if label in predicted else train.y == label)
+            magnitudes.append(train.outputs["magnitudes"][rows].mean(axis=0))
+            some = train.x[random.permutation(rows)[:GRAM_SAMPLES]]
+            grams.append(self.layer_statistics(some, lambda layers: gram(layers[-1])).mean(axis=0))
+        self.shares = np.stack(magnitudes) / np.maximum(np.sum(magnitudes, axis=0), 1e-12)
+        self.grams = np.stack(grams)
+        signs = self.signs(validation)
+        self.mean, self.spread = signs.mean(axis=0), np.maximum(signs.std(axis=0), 1e-12)
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        score = ((self.mean - self.signs(inputs)) / self.spread).sum(axis=1)
+        return Prediction(inputs.logits.argmax(axis=1), score)
+
+    def signs(self, inputs: Inputs) -> Array:
+        import torch
+
+        from osr_bench_methods.cssr.network import gram
+
+        means = torch.tensor(self.grams.T, device=self.task.device)
+        by_class = (
+            inputs.outputs["fit"],
+            inputs.embeddings.astype(np.float64) @ self.shares.T,
+            self.layer_statistics(inputs.x, lambda layers: gram(layers[-1]) @ means),
+        )
+        chosen = np.arange(len(inputs.logits)), inputs.logits.argmax(axis=1)
+        return np.column_stack([values[chosen] for values in by_class])

@@ -1,0 +1,48 @@
+"""`audit` and `theory`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from osr_bench.cli import options
+from osr_bench.errors import choose
+
+
+def audit(
+    dataset: Annotated[str, Option(metavar="NAME", help="A name, or the path of your data.")],
+    unknown: Annotated[
+        list[str] | None,
+        Option(metavar="LIST", help="Unknown sets, or classes of your data to hold out."),
+    ] = None,
+    offline: options.Offline = False,
+    format: options.Format = "rich",
+) -> None:
+    """Find artefacts that give an unknown set away, and duplicates across splits."""
+    from osr_bench.api.studies import audited
+    from osr_bench.report import formats
+    from osr_bench.report.audit import as_table
+
+    format = choose("format", format, formats.FORMATS)
+    found = audited(dataset, unknown or (), offline=offline)
+    if format in formats.FLAT:
+        print(formats.flat([vars(one) for one in found], format), end="")
+    else:
+        print(formats.as_text([as_table(dataset, found)], format, options.terminal()), end="")
+
+
+def theory(
+    out: Annotated[Path, Option(metavar="DIR", help="For the figures and numbers.")] = Path(
+        "theory"
+    ),
+    seeds: Annotated[int, Option(metavar="N", help="Repeats of each sample size.")] = 5,
+    largest: Annotated[int, Option(metavar="N", help="Sizes double from 100 up to this.")] = 25_600,
+) -> None:
+    """Draw AOSR on two moons, and test the rate of its learning bound."""
+    from osr_bench.api import studies
+    from osr_bench.report import formats
+    from osr_bench.report.theory import as_table
+
+    report = studies.theory(out, seeds=seeds, largest=largest)
+    print(formats.as_text([as_table(report)], "rich", options.terminal()), end="")
+    print(f"The figures and numbers are in {out}.")

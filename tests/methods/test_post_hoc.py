@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+import torch
+from scipy.linalg import null_space
+from scipy.special import logsumexp
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.decomposition import TruncatedSVD
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
+
+from osr_bench.method import Inputs, Task
+from osr_bench.networks import Classifier, inner_layers
+from osr_bench.recipe import Recipe
+from osr_bench.training import backbone
+from osr_bench.training.hardware import Hardware
+from osr_bench.training.inference import FrozenNetwork, extract
+from osr_bench_methods import aosr_deep, energy, gram, knn, mahalanobis, mls, react, vim
+from tests.helpers import inputs, picture
+
+RANDOM = np.random.default_rng(0)
+Y = np.arange(600) % 3
+TRAIN = np.abs(RANDOM.normal(size=(600, 8)) * np.arange(1, 9) + 3 * np.eye(8)[Y])
+TEST = np.abs(RANDOM.normal(0, 5, (50, 8)))
+W, B = RANDOM.normal(size=(3, 8)), RANDOM.normal(size=3)
+LOGITS = TEST @ W.T + B
+CPU = Hardware(torch.device("cpu"))
+
+
+def scores(cls, copies=1, **params):
+    head = torch.nn.Linear(8, 3)
+    head.load_state_dict({"weight": torch.tensor(W), "bias": torch.tensor(B)})
+    method = cls(cls.Params(**params), Task(3, (8,), "smoke", Recipe()), lambda: head)
+    x = np.tile(TRAIN, (copies, 1))
+    method.fit(inputs(np.tile(Y, copies), embeddings=x, logits=x @ W.T + B), None)
+    prediction = method.predict(inputs(embeddings=TEST, logits=LOGITS))
+    assert (prediction.label == LOGITS.argmax(1)).all()
+    return prediction.score
+
+
+def test_the_maximum_logit_moves_with_a_constant():
+    method = mls.MaxLogit(None, None)
+    np.testing.assert_allclose(method.predict(inputs(logits=LOGITS + 5)).score, -LOGITS.max(1) - 5)
+
+
+@pytest.mark.parametrize("temperature", [0.001, 1, 10])
+def test_energy(temperature):
+    expected = -temperature * logsumexp(LOGITS / temperature, axis=1)
+    np.testing.assert_allclose(scores(energy.Energy, temperature=temperature), expected)
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_mahalanobis_equals_scikit_learns_however_often_the_data_is_repeated(copies):
+    means = np.stack([TRAIN[k == Y].mean(axis=0) for k in range(3)])
+    fitted = EmpiricalCovariance(assume_centered=True).fit(TRAIN - means[Y])
+    expected = np.min([fitted.mahalanobis(TEST - mean) for mean in means], axis=0)
+    np.testing.assert_allclose(scores(mahalanobis.Mahalanobis, copies), expected, rtol=1e-4)
+
+
+def test_knn_equals_scikit_learns_in_any_blocks(monkeypatch):
+    monkeypatch.setattr(knn, "BLOCK", 7 * 600)
+    expected = NearestNeighbors(n_neighbors=9).fit(normalize(TRAIN)).kneighbors(normalize(TEST))[0]
+    np.testing.assert_allclose(scores(knn.Knn, k=9), expected[:, -1], atol=1e-5)
+
+
+def test_vim():
+    origin = np.linalg.lstsq(W, -B, rcond=None)[0]
+    outside = null_space(
+        TruncatedSVD(3, algorithm="arpack", random_state=0).fit(TRAIN - origin).components_
+    )
+    train, test = (np.linalg.norm((x - origin) @ outside, axis=1) for x in (TRAIN, TEST))
+    expected = (TRAIN @ W.T + B).max(1).mean() / train.mean() * test - logsumexp(LOGITS, axis=1)
+    np.testing.assert_allclose(scores(vim.Vim, dimensions=3), expected, atol=1e-3)
+
+
+def test_react():
+    clipped = TEST.clip(max=np.quantile(TRAIN, 0.8, method="nearest"))
+    expected = -logsumexp(clipped @ W.T + B, axis=1)
+    np.testing.assert_allclose(scores(react.React, quantile=0.8), expected, atol=1e-4)
+
+
+def test_gram_row_sums_equal_those_of_the_whole_matrix_and_do_not_overflow():
+    torch.manual_seed(0)
+    layer = 300 * torch.rand(4, 5, 3, 3)
+    flat = layer.flatten(2).double()
+    expected = [(flat**p @ (flat**p).transpose(1, 2)).sum(2) ** (1 / p) for p in range(1, 11)]
+    torch.testing.assert_close(
+        gram.row_sums(layer, 10), torch.cat(expected, 1).float(), rtol=1e-4, atol=0
+    )
+
+
+def images(first, count):
+    return np.stack([picture(index % 3, index) for index in range(first, first + count)])
+
+
+@pytest.mark.parametrize("cls", [gram.Gram, aosr_deep.AosrDeep])
+def test_inner_layers_give_away_a_frame_that_the_logits_never_see(cls):
+    torch.manual_seed(0)
+    recipe = Recipe(network="convnet", widths=(6, 6))
+    network = FrozenNetwork(Classifier(recipe, (12, 12, 3), 3), CPU, mirror_average=False)
+
+    def seen(x):
+        outputs = extract(network, x) | {
+            "logits": 5 * np.eye(3)[Y[: len(x)]] + TRAIN[: len(x), :3] / 9
+        }
+        return Inputs(outputs, lambda: x, Y[: len(x)])
+
+    method = cls(cls.Params(), Task(3, (12, 12, 3), "smoke", recipe), lambda: network)
+    method.fit(seen(images(0, 600)), seen(images(600, 300)))
+    plain = images(900, 60)
+    framed = np.pad(plain[:, 1:-1, 1:-1], ((0, 0), (1, 1), (1, 1), (0, 0)))
+    assert method.predict(seen(framed)).score.min() > method.predict(seen(plain)).score.max()
+
+
+@pytest.mark.parametrize(
+    ("network", "count"), [("airnet", 6), ("resnet18", 3), ("timm:test_resnet", 5)]
+)
+def test_every_kind_of_backbone_shows_its_layers(network, count):
+    built = backbone.build(Task(3, (12, 12, 3), "smoke", Recipe(network=network, widths=(4, 4, 4))))
+    frozen = FrozenNetwork(built, CPU, mirror_average=True)
+    found = frozen.layer_statistics(
+        images(0, 2), lambda maps: torch.stack([m.mean((1, 2, 3)) for m in maps], 1)
+    )
+    assert found.shape == (2, count)
+    assert not any(layer._forward_hooks for layer in inner_layers(built))
