@@ -5,16 +5,17 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from tabulate import tabulate
 
-import osr_bench
 from benchmarks.measure import Figure
+from docs import scores
 from osr_bench import registry
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.plugins.describe import parameters
+from osr_bench.report import audit, formats, theory
 from osr_bench.report.escaping import markdown
-from osr_bench.runs.matrix import PAPER_METHODS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -26,9 +27,13 @@ def _grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return re.sub(r"-{4,}", "---", re.sub(r" +", " ", lines))
 
 
-def _table(folder: str, *settings: str) -> str:
-    options = {name: value or True for name, _, value in (s.partition("=") for s in settings)}
-    return str(osr_bench.table(ROOT / "results" / folder, **options))
+def _read(name: str) -> Any:
+    return json.loads((ROOT / name).read_text(encoding="utf-8"))
+
+
+def _scores(*settings: str) -> str:
+    options = dict(setting.split("=") for setting in settings)
+    return _grid(*scores.grid(ROOT / "results" / options.pop("folder", "reference"), **options))
 
 
 def _metrics() -> str:
@@ -38,25 +43,33 @@ def _metrics() -> str:
 
 def _methods() -> str:
     parts = []
-    for name in PAPER_METHODS:
+    for name in registry.methods.names():
         cls = registry.methods.load(name).cls
-        rows = ((f"`{field}`", *map(markdown, rest)) for field, *rest in parameters(cls.Params))
-        parts += [
-            f"## {name}",
-            inspect.getdoc(cls) or "",
-            _grid(("Parameter", "Default", "Meaning"), rows),
-        ]
+        if cls.__module__.startswith("osr_bench_methods"):
+            parts += [f"## {name}", inspect.getdoc(cls) or ""]
+            rows = [(f"`{field}`", *map(markdown, rest)) for field, *rest in parameters(cls.Params)]
+            parts += [_grid(("Parameter", "Default", "Meaning"), rows)] if rows else []
     return "\n\n".join(parts)
 
 
-def _speed(device: str) -> str:
-    report = json.loads(
-        (ROOT / "benchmarks/figures" / f"{device}.json").read_text(encoding="utf-8")
-    )
-    rows = (Figure(**figure).row() for suite in report["suites"].values() for figure in suite)
-    machine = "Measured on {name}, {threads} threads, in {precision}, with torch {torch}."
-    grid = _grid(("Work", "Against", "Median (range)", "Target", "In absolute terms"), rows)
-    return f"{machine.format(**report['machine'])}\n\n{grid}"
+def _speed(*suites: str) -> str:
+    measured = _read("benchmarks/figures/cpu.json")["suites"]
+    rows = (Figure(**figure).row() for suite in suites for figure in measured[suite])
+    return _grid(("Work", "Against", "Median (range)", "Target", "In absolute terms"), rows)
+
+
+def _machine() -> str:
+    text = "Measured on an {name} with {threads} threads, in {precision}, with torch {torch}."
+    return text.format(**_read("benchmarks/figures/cpu.json")["machine"])
+
+
+def _theory() -> str:
+    return formats.markdown(theory.as_table(_read("docs/theory/theory.json")))
+
+
+def _audit(name: str) -> str:
+    found = [audit.Finding(**one) for one in _read(f"results/audit/{name}.json")]
+    return formats.markdown(audit.as_table(name, found))
 
 
 def filled(text: str) -> str:

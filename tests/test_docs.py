@@ -52,7 +52,7 @@ def test_the_data_set_description_runs():
 
 def test_the_reference_results_are_those_of_the_present_versions():
     found = records(ROOT / "results/reference")
-    assert len(found) == 5 * (5 + 3)
+    assert {record.spec.method for record in found} == set(registry.methods.names())
     for record in found:
         cls = registry.methods.load(record.spec.method).cls
         assert (record.spec.version, record.spec.training_version) == (

@@ -1,0 +1,74 @@
+"""Tables for the docs that, unlike `osr-bench table`, set several data sets side by side."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import osr_bench
+from osr_bench.runs.matrix import PAPER_METHODS
+
+COLUMNS = {
+    "paper": [
+        *(("mnist", name) for name in ("omniglot", "mnist-noise", "noise")),
+        *(("cifar10", name) for name in ("imagenet-crop", "imagenet-resize", "lsun-resize")),
+    ],
+    "extra": [("mnist", "fashion-mnist"), ("cifar10", "cifar100")],
+    "white": [("mnist", "omniglot"), ("mnist", "omniglot-white")],
+    "frame": [("cifar10", "imagenet-crop"), ("cifar10", "imagenet-crop-frameless")],
+    "splits": [
+        *((name, "other-classes") for name in ("mnist-split", "cifar10-split")),
+        *((name, "cifar100-classes") for name in ("cifar+10", "cifar+50")),
+    ],
+}
+Cells = dict[tuple[str, str, str], dict[str, Any]]
+
+
+@cache
+def _cells(folder: Path, metric: str, decision: str) -> Cells:
+    text = osr_bench.table(folder, metric=metric, decision=decision, published=True, format="json")
+    return {(c["method"], c["dataset"], c["unknown"]): c for c in json.loads(text) if c["mean"] is not None}
+
+
+def grid(
+    folder: Path,
+    columns: str = "paper",
+    methods: str = "",
+    metric: str = "macro_f1",
+    decision: str = "native",
+    add: str = "",
+) -> tuple[list[str], list[list[str]]]:
+    """The header and rows, best mean first. `add` may list quoted, floor, accuracy and difference."""
+    cells, chosen = _cells(folder, metric, decision), [c for name in columns.split(",") for c in COLUMNS[name]]
+    names = PAPER_METHODS if methods == "paper" else {k[0] for k, c in cells.items() if not c["quoted"]}
+    found = {name: [cells.get((name, *column)) for column in chosen] for name in sorted(names)}
+    ours = {name: [c for c in row if c] for name, row in found.items() if all(row)}
+    best = [max(f"{cell['mean']:.3f}" for cell in column) for column in zip(*ours.values(), strict=True)]
+    rows = []
+    for name in sorted(ours, key=lambda name: -sum(cell["mean"] for cell in ours[name])):
+        row, by_dataset = ours[name], {cell["dataset"]: cell for cell in ours[name]}.values()
+        line = [f"`{name}`", *map(_shown, row, best)]
+        if "difference" in add:
+            line.append(f"{row[0]['mean'] - row[1]['mean']:+.3f}")
+        if "accuracy" in add:
+            line.append(" / ".join(f"{cell['accuracy']:.3f}" for cell in by_dataset))
+        rows.append([*line, " / ".join(str(cell["n"]) for cell in by_dataset)])
+        if "quoted" in add and any(quoted := [_quote(cells, name, column) for column in chosen]):
+            rows.append(["*published*", *quoted])
+    if "floor" in add:
+        rows.append(["*never rejecting*", *(f"{cell['floor']:.3f}" for cell in ours["softmax"])])
+    header = ["Method", *(dataset if columns == "splits" else name for dataset, name in chosen)]
+    header += [name for name in ("difference", "accuracy") if name in add] + ["n"]
+    return header, [row + [""] * (len(header) - len(row)) for row in rows]
+
+
+def _shown(cell: dict[str, Any], best: str) -> str:
+    mean = f"{cell['mean']:.3f}"
+    return (f"**{mean}**" if mean == best else mean) + ("" if cell["sd"] is None else f" ± {cell['sd']:.3f}")
+
+
+def _quote(cells: Cells, name: str, column: tuple[str, str]) -> str:
+    for (method, *where), cell in cells.items():
+        if method.lower() == f"{name} (quoted)" and tuple(where) == column:
+            return f"*{cell['mean']:.3f} ({cell['difference']:+.3f})*"
+    return ""
