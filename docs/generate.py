@@ -12,13 +12,14 @@ from tabulate import tabulate
 from benchmarks.measure import Figure
 from docs import scores
 from osr_bench import registry
+from osr_bench.api.reports import sheets_in
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.plugins.describe import parameters
-from osr_bench.report import audit, formats, theory
+from osr_bench.report import audit, formats, site, theory
 from osr_bench.report.escaping import markdown
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "results/reference/leaderboard.md"]
 _BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -34,6 +35,10 @@ def _read(name: str) -> Any:
 def _scores(*settings: str) -> str:
     options = dict(setting.split("=") for setting in settings)
     return _grid(*scores.grid(ROOT / "results" / options.pop("folder", "reference"), **options))
+
+
+def _leaderboard() -> str:
+    return site.markdown(sheets_in(ROOT / "results/reference", (), ()))
 
 
 def _metrics() -> str:

@@ -59,7 +59,7 @@ def write(
     put("index.html", templates.get_template("index.html").render(boards=boards))
     for name in ("site.css", "site.js"):
         put(name, files(__name__).joinpath("templates", name).read_bytes())
-    put("leaderboard.md", _markdown(sheets))
+    put("leaderboard.md", markdown(sheets))
     put(".nojekyll", "")
     with writing(out):
         for path in out.glob("runs/*"):
@@ -69,7 +69,7 @@ def write(
     return out / "index.html"
 
 
-def _markdown(sheets: Sequence[Sheet]) -> str:
+def markdown(sheets: Sequence[Sheet]) -> str:
     parts = ["# Open-set leaderboard\n"]
     for sheet in sheets:
         for decision in DECISIONS:
