@@ -9,10 +9,8 @@ import osr_bench
 from osr_bench.runs.matrix import PAPER_METHODS
 
 COLUMNS = {
-    "paper": [
-        *(("mnist", name) for name in ("omniglot", "mnist-noise", "noise")),
-        *(("cifar10", name) for name in ("imagenet-crop", "imagenet-resize", "lsun-resize")),
-    ],
+    "mnist": [("mnist", name) for name in ("omniglot", "mnist-noise", "noise")],
+    "cifar10": [("cifar10", name) for name in ("imagenet-crop", "imagenet-resize", "lsun-resize")],
     "extra": [("mnist", "fashion-mnist"), ("cifar10", "cifar100")],
     "white": [("mnist", "omniglot"), ("mnist", "omniglot-white")],
     "frame": [("cifar10", "imagenet-crop"), ("cifar10", "imagenet-crop-frameless")],
@@ -27,23 +25,34 @@ Cells = dict[tuple[str, str, str], dict[str, Any]]
 @cache
 def _cells(folder: Path, metric: str, decision: str) -> Cells:
     text = osr_bench.table(folder, metric=metric, decision=decision, published=True, format="json")
-    return {(c["method"], c["dataset"], c["unknown"]): c for c in json.loads(text) if c["mean"] is not None}
+    return {
+        (c["method"], c["dataset"], c["unknown"]): c
+        for c in json.loads(text)
+        if c["mean"] is not None
+    }
 
 
 def grid(
     folder: Path,
-    columns: str = "paper",
+    columns: str = "mnist,cifar10",
     methods: str = "",
     metric: str = "macro_f1",
     decision: str = "native",
     add: str = "",
 ) -> tuple[list[str], list[list[str]]]:
     """The header and rows, best mean first. `add` may list quoted, floor, accuracy and difference."""
-    cells, chosen = _cells(folder, metric, decision), [c for name in columns.split(",") for c in COLUMNS[name]]
-    names = PAPER_METHODS if methods == "paper" else {k[0] for k, c in cells.items() if not c["quoted"]}
+    cells, chosen = (
+        _cells(folder, metric, decision),
+        [c for name in columns.split(",") for c in COLUMNS[name]],
+    )
+    names = (
+        PAPER_METHODS if methods == "paper" else {k[0] for k, c in cells.items() if not c["quoted"]}
+    )
     found = {name: [cells.get((name, *column)) for column in chosen] for name in sorted(names)}
     ours = {name: [c for c in row if c] for name, row in found.items() if all(row)}
-    best = [max(f"{cell['mean']:.3f}" for cell in column) for column in zip(*ours.values(), strict=True)]
+    best = [
+        max(f"{cell['mean']:.3f}" for cell in column) for column in zip(*ours.values(), strict=True)
+    ]
     rows = []
     for name in sorted(ours, key=lambda name: -sum(cell["mean"] for cell in ours[name])):
         row, by_dataset = ours[name], {cell["dataset"]: cell for cell in ours[name]}.values()
@@ -64,7 +73,9 @@ def grid(
 
 def _shown(cell: dict[str, Any], best: str) -> str:
     mean = f"{cell['mean']:.3f}"
-    return (f"**{mean}**" if mean == best else mean) + ("" if cell["sd"] is None else f" ± {cell['sd']:.3f}")
+    return (f"**{mean}**" if mean == best else mean) + (
+        "" if cell["sd"] is None else f" ± {cell['sd']:.3f}"
+    )
 
 
 def _quote(cells: Cells, name: str, column: tuple[str, str]) -> str:

@@ -22,9 +22,13 @@ def test_records_open_whole_keep_their_keys_and_verify():
     for path in paths:
         stored = records.read(path)
         assert stored.key == stored.spec.key()
-        assert stored.model_dump(mode="json", exclude_unset=True) == json.loads(path.read_text("utf-8"))
+        assert stored.model_dump(mode="json", exclude_unset=True) == json.loads(
+            path.read_text("utf-8")
+        )
     assert list(osr_bench.verify(FROZEN / "results").values()) == [[]]
-    for now, then in zip(cells(FROZEN / "results"), json.loads((FROZEN / "table.json").read_text()), strict=True):
+    for now, then in zip(
+        cells(FROZEN / "results"), json.loads((FROZEN / "table.json").read_text()), strict=True
+    ):
         assert then.items() <= now.items()
 
 
@@ -41,12 +45,21 @@ def test_an_exported_model_keeps_its_card_and_the_names_and_shapes_of_its_tensor
 
     run("openmax")
     folder = osr_bench.export_model("moons/openmax", "model")
-    shapes = {p.name: {k: list(v.shape) for k, v in load_file(p).items()} for p in folder.glob("*.safetensors")}
+    shapes = {
+        p.name: {k: list(v.shape) for k, v in load_file(p).items()}
+        for p in folder.glob("*.safetensors")
+    }
     assert shapes == json.loads((FROZEN / "tensors.json").read_text())
-    digests = {k: v for k, v in json.loads((folder / "model.json").read_text()).items() if "sha256" in k}
-    (folder / "model.json").write_text(json.dumps(json.loads((FROZEN / "model.json").read_text()) | digests))
+    digests = {
+        k: v for k, v in json.loads((folder / "model.json").read_text()).items() if "sha256" in k
+    }
+    (folder / "model.json").write_text(
+        json.dumps(json.loads((FROZEN / "model.json").read_text()) | digests)
+    )
     assert model_files.locate(folder, Path()).card.format == 1
-    assert osr_bench.load_model(folder).predict(np.array([[0, 1.0], [1, -0.5]])).nearest.tolist() == ["upper", "lower"]
+    assert osr_bench.load_model(folder).predict(
+        np.array([[0, 1.0], [1, -0.5]])
+    ).nearest.tolist() == ["upper", "lower"]
 
 
 def test_imported_data_opens():
