@@ -40,11 +40,9 @@ def grid(
     decision: str = "native",
     add: str = "",
 ) -> tuple[list[str], list[list[str]]]:
-    """The header and rows, best mean first. `add` may list quoted, floor, accuracy and difference."""
-    cells, chosen = (
-        _cells(folder, metric, decision),
-        [c for name in columns.split(",") for c in COLUMNS[name]],
-    )
+    """The header and rows, best mean first. `add` may list quoted, floor, accuracy, difference."""
+    cells = _cells(folder, metric, decision)
+    chosen = [column for name in columns.split(",") for column in COLUMNS[name]]
     names = (
         PAPER_METHODS if methods == "paper" else {k[0] for k, c in cells.items() if not c["quoted"]}
     )
