@@ -114,8 +114,10 @@ def post_hoc(where: Hardware, scratch: Path) -> Iterator[Figure]:
                 partial(kept, 1, partial(_labelled, theirs[name], torch.tensor(test.logits))),
                 rounds=2 if name == "gram" else 7,
             )
-            first, second = (roc_auc_score(test.y, scores[side]) for side in (0, 1))
+            first, second = (roc_auc_score(test.y, np.nan_to_num(scores[side])) for side in (0, 1))
             detail = f"{1000 * median(ours):,.2f} ms against {1000 * median(other):,.2f} ms; "
             detail += f"AUROC {first:.4f} against {second:.4f}"
+            if overflowed := np.isinf(scores[1]).sum():
+                detail += f"; {overflowed} of theirs overflow"
             work = f"`{name}`, fit on {count:,} and predict {2 * half:,}"
             yield Figure(work, "pytorch-ood's", ratios(other, ours), at_least=1, detail=detail)

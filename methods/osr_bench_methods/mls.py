@@ -1,5 +1,7 @@
 """The maximum logit."""
 
+import numpy as np
+
 from osr_bench.method import Inputs, Method, Prediction
 
 
@@ -12,4 +14,5 @@ class MaxLogit(Method):
     """
 
     def predict(self, inputs: Inputs) -> Prediction:
-        return Prediction(inputs.logits.argmax(axis=1), -inputs.logits.max(axis=1))
+        label = inputs.logits.argmax(axis=1)
+        return Prediction(label, -inputs.logits[np.arange(len(label)), label])
