@@ -39,14 +39,19 @@ def grid(
     metric: str = "macro_f1",
     decision: str = "native",
     add: str = "",
+    without: str = "",
 ) -> tuple[list[str], list[list[str]]]:
-    """The header and rows, best mean first. `add` may list quoted, floor, accuracy, difference."""
+    """The header and rows, best mean first. `add` may list quoted, floor, accuracy, difference.
+
+    `without` lists parameters: rows that set one of them are left out.
+    """
     cells = _cells(folder, metric, decision)
     chosen = [column for name in columns.split(",") for column in COLUMNS[name]]
     names = (
         PAPER_METHODS if methods == "paper" else {k[0] for k, c in cells.items() if not c["quoted"]}
     )
-    found = {name: [cells.get((name, *column)) for column in chosen] for name in sorted(names)}
+    kept = (name for name in names if not any(f"{p}=" in name for p in without.split(",") if p))
+    found = {name: [cells.get((name, *column)) for column in chosen] for name in sorted(kept)}
     ours = {name: [c for c in row if c] for name, row in found.items() if all(row)}
     best = [
         max(f"{cell['mean']:.3f}" for cell in column) for column in zip(*ours.values(), strict=True)
