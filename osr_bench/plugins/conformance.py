@@ -55,10 +55,14 @@ def _fault(check: Callable[[], object]) -> str | None:
 
 
 def _samples(shape: tuple[int, ...], count: int, seed: int, *, known: bool) -> tuple[Array, Array]:
-    """Each class is a pattern plus noise. Unknowns are noisier, and lie between the patterns."""
+    """Each class is a pattern plus noise. Unknowns are stronger noise around the patterns' mean.
+
+    It must carry them farther from that mean than the patterns are: a briefly trained decoder
+    draws little else, and would rebuild unknowns better than knowns.
+    """
     patterns = np.random.RandomState(0).uniform(40, 215, (CLASSES, *shape))
     y = np.arange(count) % CLASSES
-    centres, spread = (patterns[y], 12) if known else (patterns.mean(axis=0), 30)
+    centres, spread = (patterns[y], 12) if known else (patterns.mean(axis=0), 60)
     x = centres + np.random.RandomState(seed).normal(0, spread, (count, *shape))
     return x.clip(0, 255).astype(np.uint8 if len(shape) == 3 else np.float32), y
 

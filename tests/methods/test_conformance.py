@@ -49,3 +49,10 @@ def test_each_flaw_fails_its_own_check(check, flaw):
     ]
     assert failed
     assert all(title.startswith(check) for title in failed)
+
+
+@pytest.mark.parametrize(("sign", "passes"), [("+", True), ("-", False)])
+def test_the_error_of_a_decoder_that_draws_only_grey_has_a_direction(sign, passes):
+    error = "np.abs(inputs.x - 127.5).reshape(len(inputs.x), -1).sum(1)"
+    outcomes = osr_bench.check_method(method_file(score=sign + error))
+    assert (outcomes["score direction (images)"] is None) == passes
