@@ -31,8 +31,9 @@ class AosrDeep(Method):
     head is fitted on this encoding of the validation samples, and decides as `aosr` does.
 
     Departures: this method is ours, and in no paper. Its defaults had the best macro-F1 of 28
-    settings on CIFAR-10 with three known classes held out; no outlier set took part in that choice.
-    Gram row sums in the summary, and a head fitted on training samples, did worse there.
+    settings on CIFAR-10 with three known classes held out. Gram row sums in the summary, and a head
+    fitted on training samples, did worse there. It keeps `aosr`'s centring, t and β, which were
+    chosen with the six benchmark columns in view.
     """
 
     class Params(RiskParams):
