@@ -14,6 +14,7 @@ from osr_bench.recipe import Recipe
 from osr_bench.runs.results import ResultsFolder
 
 ROOT = Path(__file__).parent.parent
+RELEASE = ROOT / "tests/fixtures/release-0.1.0"
 BUILT_INS = ("softmax", "openmax", "aosr", "crosr", "cgdl")
 COMMAND = (sys.executable, "-m", "osr_bench")
 SMOKE = ("--preset", "smoke", "--device", "cpu")
