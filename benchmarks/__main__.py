@@ -16,7 +16,7 @@ from benchmarks import cold, detectors, gpu, growth, post_hoc, startup, training
 from benchmarks.measure import Figure
 from osr_bench import progress
 from osr_bench.errors import OsrBenchError
-from osr_bench.runs import slots
+from osr_bench.executors import slots
 from osr_bench.training import hardware
 
 SUITES: dict[str, Callable[[hardware.Hardware, Path], Iterator[Figure]]] = {

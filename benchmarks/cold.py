@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks import measure
 from benchmarks.measure import OSR_BENCH, Figure
 from benchmarks.training import resnet_epoch_seconds
-from osr_bench.runs.results import ResultsFolder
+from osr_bench.results.folder import ResultsFolder
 from osr_bench.training.hardware import Hardware
 
 

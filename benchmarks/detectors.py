@@ -41,10 +41,10 @@ def cifar10_network(scratch: Path) -> FrozenNetwork:
 
 @cache
 def _logits(scratch: Path) -> dict[str, Inputs]:
-    network, problem = cifar10_network(scratch), cifar10()
-    parts = {"train": problem.known.train, "test": problem.known.test}
+    network, data = cifar10_network(scratch), cifar10()
+    parts = {"train": data.known.train, "test": data.known.test}
     samples = {
-        n: part.load() for n, part in (parts | {n: problem.unknown(n) for n in UNKNOWN}).items()
+        n: part.load() for n, part in (parts | {n: data.unknown(n) for n in UNKNOWN}).items()
     }
     return {
         n: _inputs(extract(network, s.x)["logits"], labels(s) if n in parts else None)

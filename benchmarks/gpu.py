@@ -8,9 +8,10 @@ import numpy as np
 import osr_bench
 from benchmarks.measure import Figure, timed
 from benchmarks.training import cifar10, network_for
+from osr_bench.backbones import classifiers
 from osr_bench.data.split import labels
 from osr_bench.recipe import Recipe
-from osr_bench.training import backbone, inference, loop, presets
+from osr_bench.training import inference, loop, presets
 from osr_bench.training.hardware import Hardware
 
 REFERENCE = Path(__file__).parent.parent / "results/reference"
@@ -29,7 +30,7 @@ def _trained(recipe: Recipe, seed: int, where: Hardware) -> tuple[float, float]:
     train, test = cifar10().splits(None)[0].load(), cifar10().known.test.load()
     loop.reseed(seed)
     network, data = network_for(recipe, train.x), (train.x, labels(train))
-    seconds = timed(lambda: loop.train(network, backbone.loss, data, recipe, seed, where))
+    seconds = timed(lambda: loop.train(network, classifiers.loss, data, recipe, seed, where))
     frozen = inference.FrozenNetwork(network, where, mirror_average=recipe.mirror_average)
     return seconds, float((inference.extract(frozen, test.x)["logits"].argmax(1) == test.y).mean())
 

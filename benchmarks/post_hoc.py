@@ -86,10 +86,10 @@ def _labelled(theirs: Callable[[], Tensor], logits: Tensor) -> Array:
 
 
 def post_hoc(where: Hardware, scratch: Path) -> Iterator[Figure]:
-    network, problem = cifar10_network(scratch), cifar10()
+    network, data = cifar10_network(scratch), cifar10()
     network.mirror_average = False
-    train, validation = (part.load() for part in problem.splits(None))
-    known, unknown = problem.known.test.load().x, problem.unknown("imagenet-resize").load().x
+    train, validation = (part.load() for part in data.splits(None))
+    known, unknown = data.known.test.load().x, data.unknown("imagenet-resize").load().x
     for share, names in (
         (1, ("mls", "energy", "mahalanobis", "knn", "vim", "react")),
         (GRAM_SHARE, ("gram",)),

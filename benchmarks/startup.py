@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.measure import OSR_BENCH, SEED, Figure, ratios, side_by_side
-from osr_bench.runs.results import ResultsFolder
+from osr_bench.results.folder import ResultsFolder, record_name
 from osr_bench.training.hardware import Hardware
 
 
@@ -30,7 +30,9 @@ def startup(where: Hardware, scratch: Path) -> Iterator[Figure]:
     for record in ResultsFolder(scratch / "done").load().records:
         for seed in range(500):  # copies under other seeds, only to be timed
             spec = record.spec.model_copy(update={"seed": seed})
-            many.write(record.model_copy(update={"spec": spec, "key": spec.key()}))
+            request = record.request.model_copy(update={"seed": seed})
+            copy = record.model_copy(update={"spec": spec, "request": request, "key": spec.key()})
+            many.write(copy, many.folder_of(spec) / record_name(spec, {}))
     commands = {
         "`--help`": ([*OSR_BENCH, "--help"], 0.3),
         "`table` on 1,000 records": ([*OSR_BENCH, "table", "--results", str(many.root)], 1),

@@ -17,14 +17,15 @@ from torchvision import transforms
 
 from benchmarks.measure import Figure, ratios, side_by_side, timed
 from osr_bench import settings
+from osr_bench.backbones import classifiers
+from osr_bench.data.opened import OpenedDataset
+from osr_bench.data.spec import DataRequest
 from osr_bench.data.split import labels
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Array
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
-from osr_bench.runs.problems import Problem
-from osr_bench.runs.spec import DataRequest
-from osr_bench.training import backbone, inference, loop, presets
+from osr_bench.training import inference, loop, presets
 from osr_bench.training.batches import Batches
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.optimisers import Optimiser
@@ -33,8 +34,8 @@ Data = tuple[Array, Array]
 
 
 @cache
-def cifar10() -> Problem:
-    return Problem.open(DataRequest(reference="cifar10"), DataStore(), settings.cache_dir())
+def cifar10() -> OpenedDataset:
+    return OpenedDataset.open(DataRequest(reference="cifar10"), DataStore(), settings.cache_dir())
 
 
 def images(count: int) -> Data:
@@ -43,7 +44,7 @@ def images(count: int) -> Data:
 
 
 def network_for(recipe: Recipe, x: Array) -> nn.Module:
-    network = backbone.build(Task(10, x.shape[1:], "fast", recipe))
+    network = classifiers.build(Task(10, x.shape[1:], "fast", recipe))
     loop.prepare(network, x)
     return network
 
@@ -90,7 +91,7 @@ def stock_epoch(recipe: Recipe, data: Data, device: torch.device) -> Callable[[]
 
 def our_epoch(recipe: Recipe, data: Data, where: Hardware) -> Callable[[], object]:
     batches = Batches(*data, recipe, 0, where.device)
-    trainer = loop.Trainer(network_for(recipe, data[0]), backbone.loss, batches, where)
+    trainer = loop.Trainer(network_for(recipe, data[0]), classifiers.loss, batches, where)
     return lambda: trainer.epoch(0, lambda steps: None)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import osr_bench
-from osr_bench.runs.matrix import PAPER_METHODS
+from osr_bench.planning.experiment import PAPER_METHODS
 
 COLUMNS = {
     "mnist": [("mnist", name) for name in ("omniglot", "mnist-noise", "noise")],

@@ -19,9 +19,17 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True)
 class Samples:
-    x: Array  # uint8 images (n, height, width, channels) or float32 vectors (n, features)
-    y: Array | None = None  # class indices; unknown sets need none
-    identity: str | None = None  # stands for the content where decoders differ, as JPEG's do
+    """Samples in memory, or mapped into it.
+
+    Attributes:
+        x: uint8 images (n, height, width, channels) or float32 vectors (n, features).
+        y: Class indices. Unknown sets need none.
+        identity: A digest that stands for the content where decoders differ, as JPEG's do.
+    """
+
+    x: Array
+    y: Array | None = None
+    identity: str | None = None
 
     def digest(self) -> str:
         if self.identity:
@@ -35,23 +43,44 @@ class Samples:
 
 @dataclass(frozen=True)
 class Part:
-    """Samples that can be identified without being read."""
+    """Samples that can be identified without being read.
+
+    Attributes:
+        digest: Identifies the content. It is part of a run's key.
+        count: The number of samples.
+        load: Reads them.
+        preprocessing: What was done to them, in words, for the record.
+        family: A digest that this part shares across the splits of one protocol.
+    """
 
     digest: str
     count: int
     load: Callable[[], Samples] = field(repr=False)
     preprocessing: str = "none"
-    family: str | None = None  # shared by this part of every split of one protocol
+    family: str | None = None
 
     @classmethod
     def of(cls, x: Array, y: Array | None = None, preprocessing: str = "none") -> Part:
+        """Make a part of arrays.
+
+        Args:
+            x: The samples.
+            y: Their class indices, if they are known samples.
+            preprocessing: What was done to them, in words.
+        """
         samples = Samples(x, y)
         return cls(samples.digest(), len(x), lambda: samples, preprocessing)
 
     def derive(
         self, name: str, change: Callable[[Samples], Samples], count: int | None = None
     ) -> Part:
-        """The result of a repeatable step. `name` identifies it: a new step needs a new name."""
+        """Make the part that results from a repeatable step, without taking the step yet.
+
+        Args:
+            name: Identifies the step, so a changed step needs a new name.
+            change: The step.
+            count: The number of samples afterwards, if it changes.
+        """
         steps = name if self.preprocessing == "none" else f"{self.preprocessing}, {name}"
         load = cache(lambda: change(self.load()))
         family = self.family and digest_of([self.family, name])
@@ -60,28 +89,51 @@ class Part:
 
 @dataclass(frozen=True)
 class Known:
-    """The known classes. The harness takes its validation samples from `train`."""
+    """The known classes. The harness takes its validation samples from `train`.
+
+    Attributes:
+        classes: Their names, in the order of their indices.
+        shape: That of one sample.
+        train: The labelled training samples.
+        test: The labelled test samples.
+        mirror: Whether a mirror image keeps its class.
+        features: The names of a vector's entries, if they have any.
+    """
 
     classes: tuple[str, ...]
-    shape: tuple[int, ...]  # of one sample
+    shape: tuple[int, ...]
     train: Part
     test: Part
-    mirror: bool = False  # whether a mirror image keeps its class
-    features: tuple[str, ...] = ()  # names of a vector's entries, if they have any
+    mirror: bool = False
+    features: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Download:
+    """A published file.
+
+    Attributes:
+        name: Its file name.
+        urls: Its addresses, which are tried in order.
+        checksum: "sha256:HEX" or "md5:HEX".
+        size: In bytes, if that is known.
+    """
+
     name: str
-    urls: tuple[str, ...]  # tried in order
-    checksum: str  # "sha256:HEX" or "md5:HEX"
+    urls: tuple[str, ...]
+    checksum: str
     size: int | None = None
 
     @classmethod
     def each(
         cls, mirrors: tuple[str, ...], files: Mapping[str, tuple[int, str]]
     ) -> tuple[Download, ...]:
-        """Files that lie side by side on every mirror, each with its size and SHA-256."""
+        """Describe files that lie side by side on every mirror.
+
+        Args:
+            mirrors: Base addresses, each ending in a slash.
+            files: The size and the SHA-256 of each file, by its name.
+        """
         return tuple(
             cls(name, tuple(base + name for base in mirrors), f"sha256:{checksum}", size)
             for name, (size, checksum) in files.items()
@@ -90,38 +142,81 @@ class Download:
 
 @dataclass(frozen=True)
 class Source:
-    """Published files, and how they are decoded, once, into arrays."""
+    """Published files, and how they are decoded, once, into arrays.
+
+    Attributes:
+        name: Its name in the `data` commands.
+        credit: Its authors.
+        licence: Its terms of use.
+        downloads: The files.
+        members: A regular expression for the end of the wanted paths, archived or not.
+        decode: Makes named parts from the content of those paths.
+        counts: The number of samples in each part.
+        digests: That of each part, where it is known.
+        exact: The digests are proven, so other content is refused and not just warned of.
+        preprocessing: What `decode` does to the pixels, in words.
+        aliases: The names of other archives that hold the members.
+    """
 
     name: str
     credit: str
     licence: str
     downloads: tuple[Download, ...]
-    members: str  # a regular expression for the end of the wanted paths, archived or not
-    decode: Callable[[Mapping[str, bytes]], dict[str, Samples]]  # from those paths' content
-    counts: Mapping[str, int]  # samples in each part
-    digests: Mapping[str, str] = field(default_factory=dict)  # of each part, where known
-    exact: bool = False  # the digests are proven, so other content is refused, not warned of
-    preprocessing: str = "none"  # what `decode` does to the pixels
-    aliases: tuple[str, ...] = ()  # names of other archives that hold the members
+    members: str
+    decode: Callable[[Mapping[str, bytes]], dict[str, Samples]]
+    counts: Mapping[str, int]
+    digests: Mapping[str, str] = field(default_factory=dict)
+    exact: bool = False
+    preprocessing: str = "none"
+    aliases: tuple[str, ...] = ()
 
 
 class Store(Protocol):
+    """The data folder, as a data set sees it."""
+
     def get(self, source: Source) -> Mapping[str, Part]:
-        """The parts of a source, downloaded first if need be. Raises `Unavailable`."""
+        """Return the parts of a source, downloaded first if need be.
+
+        Args:
+            source: One of the data set's `sources`.
+
+        Raises:
+            Unavailable: It is not on this machine, and cannot be downloaded.
+        """
 
 
 class Dataset(ABC):
-    """Known classes, and named sets of unknowns to test against."""
+    """Known classes, and named sets of unknowns to test against.
+
+    Attributes:
+        sources: The published files that it reads.
+        unknown_sets: The default columns of its tables.
+        extra_unknown_sets: Further ones, which `--unknown` can ask for.
+        splits: The number of class splits. Seed s runs split s modulo this.
+        split: The present split. The harness sets it before it calls `known` or `unknown`.
+        caveat: A sentence that is shown wherever a spread over the splits is.
+    """
 
     sources: ClassVar[tuple[Source, ...]] = ()
-    unknown_sets: tuple[str, ...] = ()  # the default columns
-    extra_unknown_sets: tuple[str, ...] = ()  # further ones for `--unknown`
-    splits: ClassVar[int] = 1  # of a class-split protocol; seed s runs split s modulo this
-    split: int = 0  # the harness sets it before it calls `known` or `unknown`
-    caveat: str | None = None  # shown wherever a spread over the splits is
+    unknown_sets: tuple[str, ...] = ()
+    extra_unknown_sets: tuple[str, ...] = ()
+    splits: ClassVar[int] = 1
+    split: int = 0
+    caveat: str | None = None
 
     @abstractmethod
-    def known(self, store: Store) -> Known: ...
+    def known(self, store: Store) -> Known:
+        """Return the known classes with their samples.
+
+        Args:
+            store: Gives the parts of `sources`.
+        """
 
     @abstractmethod
-    def unknown(self, name: str, store: Store) -> Part: ...
+    def unknown(self, name: str, store: Store) -> Part:
+        """Return one unknown set.
+
+        Args:
+            name: One of `unknown_sets` or `extra_unknown_sets`.
+            store: Gives the parts of `sources`.
+        """

@@ -1,6 +1,7 @@
 """Errors that are shown to the user as a message, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -26,6 +27,17 @@ class Unavailable(OsrBenchError):
 
 class RunFailed(OsrBenchError):
     """At least one run of a matrix failed. The others were finished and stored."""
+
+
+@contextmanager
+def exits_refused() -> Iterator[None]:
+    """Around a plugin's code, whose `sys.exit(0)` would otherwise pass for our success."""
+    try:
+        yield
+    except SystemExit as stop:
+        raise OsrBenchError(
+            f"A method or data set called sys.exit, and exited with status {stop.code or 0}."
+        ) from stop
 
 
 def unknown_name(kind: str, name: str, choices: Iterable[str]) -> UsageError:

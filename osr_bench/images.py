@@ -30,13 +30,23 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 
 
 def read_image(content: bytes | Path, name: str) -> Image.Image:
-    """An upright 8-bit RGB image, with transparent areas white. `name` is for error messages."""
+    """Decode an upright 8-bit RGB image, with transparent areas white.
+
+    Args:
+        content: An image file, or its bytes.
+        name: What to call it in an error message.
+    """
     with _opened(content, name) as image:
         return to_rgb(ImageOps.exif_transpose(image))
 
 
 def upright_size(path: Path, name: str) -> tuple[int, int]:
-    """Height and width, mostly without decoding."""
+    """Return an image's height and width once it is turned upright, mostly without decoding.
+
+    Args:
+        path: The image file.
+        name: What to call it in an error message.
+    """
     with _opened(path, name) as image:
         if image.format == "TIFF":  # Pillow reports these upright already
             return image.height, image.width
@@ -63,6 +73,11 @@ def _opened(content: bytes | Path, name: str) -> Iterator[Image.Image]:
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
+    """Convert to 8-bit RGB, with transparent areas white.
+
+    Args:
+        image: An image in any mode but floating point.
+    """
     if image.mode == "F":
         raise ValueError("floating-point pixels have no fixed range; save it with 8 or 16 bits")
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit values at 255
@@ -77,7 +92,12 @@ def to_rgb(image: Image.Image) -> Image.Image:
 
 
 def fit_image(image: Image.Image, shape: tuple[int, ...]) -> Array:
-    """Scale an RGB image to cover `shape` (bicubic), cut out the centre and match the channels."""
+    """Scale an image to cover a shape (bicubic), and cut out the centre.
+
+    Args:
+        image: An RGB image.
+        shape: The height, width and channels of the uint8 array to return.
+    """
     height, width, channels = shape
     if image.size != (width, height):
         image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)

@@ -9,7 +9,11 @@ from torch import Tensor, nn
 
 
 class Standardise(nn.Module):
-    """Zero mean and unit variance for each channel or feature."""
+    """Zero mean and unit variance for each channel or feature, as measured on training data.
+
+    Args:
+        shape: That of one sample: (height, width, channels) or (features,).
+    """
 
     mean: Tensor
     scale: Tensor
@@ -30,7 +34,11 @@ class Standardise(nn.Module):
 
 
 class Whiten(nn.Module):
-    """A frozen convolution that whitens 2×2 patches: each principal filter and its negative."""
+    """A frozen convolution that whitens 2×2 patches: each principal filter and its negative.
+
+    Args:
+        channels: Those of the images. The output has eight times as many.
+    """
 
     weight: Tensor
     bias: Tensor
@@ -56,9 +64,17 @@ class Whiten(nn.Module):
 class ConvUnit(nn.Module):
     """3×3 convolution, optional max-pool, BatchNorm, activation, optional skip connection.
 
-    Pooling comes first so that the rest touches a quarter of the memory. `airy` units follow
-    airbench: they start near the identity, and their BatchNorm learns no scale. That scale is 2,
-    where SiLU bends about as GELU does at 1 but costs a CPU less.
+    Pooling comes first so that the rest touches a quarter of the memory.
+
+    Args:
+        before: Channels of the input.
+        after: Channels of the output.
+        pool: Halve the height and the width.
+        skip: Add the input to the output, which must have the same shape.
+        airbench: Follow Keller Jordan's airbench networks. The convolution starts near the
+            identity, the activation is SiLU in place of ReLU, and BatchNorm learns no scale. That
+            scale is 2, where SiLU bends about as GELU does at 1 but costs a CPU less.
+        airy: The name of `airbench` in release 0.1.0.
     """
 
     def __init__(
@@ -68,15 +84,21 @@ class ConvUnit(nn.Module):
         *,
         pool: bool = False,
         skip: bool = False,
+        airbench: bool = False,
         airy: bool = False,
     ) -> None:
         super().__init__()
+        self.pool, self.skip, self.airbench = pool, skip, airbench or airy
         self.conv = nn.Conv2d(before, after, 3, padding=1, bias=False)
-        self.norm: nn.BatchNorm2d | None = nn.BatchNorm2d(after, momentum=0.2 if airy else 0.1)
-        self.pool, self.skip, self.airy = pool, skip, airy
-        if airy:
+        momentum = 0.2 if self.airbench else 0.1
+        self.norm: nn.BatchNorm2d | None = nn.BatchNorm2d(after, momentum=momentum)
+        if self.airbench:
             nn.init.dirac_(self.conv.weight.data[:before])
             nn.init.constant_(self.norm.weight, 2.0).requires_grad_(False)
+
+    @property
+    def airy(self) -> bool:
+        return self.airbench
 
     def forward(self, x: Tensor) -> Tensor:
         out: Tensor = self.conv(x)
@@ -84,7 +106,7 @@ class ConvUnit(nn.Module):
             out = F.max_pool2d(out, 2, ceil_mode=True)
         if self.norm is not None:
             out = self.norm(out)
-        out = F.silu(out, inplace=not self.training) if self.airy else F.relu(out, inplace=True)
+        out = F.silu(out, inplace=not self.training) if self.airbench else F.relu(out, inplace=True)
         return x + out if self.skip else out
 
     def fold(self) -> None:
@@ -95,6 +117,12 @@ class ConvUnit(nn.Module):
 
 
 class GlobalMax(nn.Module):
+    """The largest value of each channel.
+
+    Args:
+        scale: A factor on the result.
+    """
+
     def __init__(self, scale: float = 1.0) -> None:
         super().__init__()
         self.scale = scale

@@ -26,23 +26,38 @@ class Params(Frozen):
 
 @dataclass(frozen=True)
 class Task:
-    """What a method may know about its run."""
+    """What a method may know about its run.
+
+    Attributes:
+        n_classes: The number of known classes.
+        shape: That of one sample: (height, width, channels) or (features,).
+        preset: The training budget.
+        backbone: The shared backbone's recipe. A method's own recipe can start from it.
+        seed: Seed your own random generators with it.
+        device: The torch device of the run.
+    """
 
     n_classes: int
-    shape: tuple[int, ...]  # (height, width, channels) of images, or (features,)
+    shape: tuple[int, ...]
     preset: Preset
-    backbone: Recipe  # of the shared backbone; own networks can start from it
+    backbone: Recipe
     seed: int = 0
     device: str = "cpu"
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Samples, and what the method's network made of them. The arrays are read-only."""
+    """Samples, and what the method's network made of them. The arrays are read-only.
+
+    Attributes:
+        outputs: The network's outputs by name, each with a row per sample.
+        load: Reads the samples themselves. Use `x`.
+        y: The class of each sample in `fit`, and empty in `predict`.
+    """
 
     outputs: Mapping[str, Array]
     load: Callable[[], Array] = field(repr=False)
-    y: Array = field(default_factory=lambda: np.empty(0, np.int64))  # labels; in `fit` only
+    y: Array = field(default_factory=lambda: np.empty(0, np.int64))
 
     @property
     def x(self) -> Array:
@@ -61,19 +76,38 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Prediction:
-    """One entry per sample, none of which may depend on the other samples."""
+    """One entry per sample, none of which may depend on the other samples.
 
-    label: Array  # the best known class, 0 to n_classes - 1
-    score: Array  # higher is more unknown
-    reject: Array | None = None  # the rule of the method's own paper, if it has one
+    Attributes:
+        label: The best known class, from 0 to `n_classes` − 1.
+        score: Higher is more unknown.
+        reject: True for the unknowns, by the rule of the method's own paper if it has one.
+    """
+
+    label: Array
+    score: Array
+    reject: Array | None = None
 
 
 class Method(ABC):
-    """A post-hoc method: it works on the outputs of the shared backbone."""
+    """A post-hoc method: it works on the outputs of the shared backbone.
 
-    version: ClassVar[int] = 1  # raise it whenever the numbers change
+    Attributes:
+        version: Raise it whenever the numbers change.
+        compatible_versions: Earlier versions with the same defaults, whose fitted models it
+            still loads and evaluates as they did.
+        Params: The class of its parameters. `params` holds this run's values.
+        images_only: If true, a run on vectors is refused before any training.
+        later_params: Parameters added since records were made. They stay out of a run's key while
+            they have their default, so those records still count.
+        task: What it may know about its run.
+    """
+
+    version: ClassVar[int] = 1
+    compatible_versions: ClassVar[tuple[int, ...]] = ()
     Params: ClassVar[type[Params]] = Params
     images_only: ClassVar[bool] = False
+    later_params: ClassVar[tuple[str, ...]] = ()
     params: Any
 
     def __init__(self, params: Any, task: Task, network: Callable[[], nn.Module] | None = None):
@@ -87,15 +121,33 @@ class Method(ABC):
         return self._network()
 
     def layer_statistics(self, x: Array, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
-        """A row per sample of `x`: what `reduce` makes of a batch's inner layers, first to last."""
+        """Summarise what happens inside the network, a batch at a time.
+
+        Args:
+            x: Samples, as `Inputs.x` gives them.
+            reduce: Makes a row per sample from the outputs of the inner layers, first to last.
+
+        Returns:
+            Those rows, for all of `x`.
+        """
         network: Any = self.network
         return np.asarray(network.layer_statistics(x, reduce))
 
     def fit(self, train: Inputs, validation: Inputs) -> None:  # noqa: B027
-        """Learn from known classes, and keep the result in attributes."""
+        """Learn from known classes, and keep the result in attributes.
+
+        Args:
+            train: The labelled samples that the network was trained on.
+            validation: Labelled samples that it was not trained on.
+        """
 
     @abstractmethod
-    def predict(self, inputs: Inputs) -> Prediction: ...
+    def predict(self, inputs: Inputs) -> Prediction:
+        """Label and score samples.
+
+        Args:
+            inputs: Known or unknown samples, without labels.
+        """
 
     def save(self) -> dict[str, Array]:
         """The fitted state: by default every public attribute, each an array or a number."""
@@ -103,7 +155,11 @@ class Method(ABC):
         return {k: v for k, v in vars(self).items() if k not in own and not k.startswith("_")}
 
     def load(self, state: Mapping[str, Array]) -> None:
-        """Undo `save`, on a new instance."""
+        """Undo `save`, on a new instance.
+
+        Args:
+            state: What `save` returned, with each value as an array.
+        """
         for name, value in state.items():
             setattr(self, name, value.item() if value.ndim == 0 else value)
 
@@ -113,16 +169,32 @@ class NetworkMethod(Method):
 
     The network takes float images (n, channels, height, width) in [0, 1], or vectors. In
     evaluation mode it returns a dict of per-sample tensors, "logits" among them.
+
+    Attributes:
+        detector_params: Parameters that play no part in training. A grid over them trains once.
     """
 
-    detector_params: ClassVar[tuple[str, ...]] = ()  # those that play no part in training
+    detector_params: ClassVar[tuple[str, ...]] = ()
 
     def recipe(self) -> Recipe:
+        """How the network is trained: by default, as the shared backbone is."""
         return self.task.backbone
 
     @abstractmethod
-    def build(self, recipe: Recipe) -> nn.Module: ...
+    def build(self, recipe: Recipe) -> nn.Module:
+        """Return the untrained network.
+
+        Args:
+            recipe: The result of `recipe`, with the user's changes.
+        """
 
     @abstractmethod
     def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
-        """The mean loss of a batch. `progress` is a scalar that rises from 0 to 1."""
+        """Return the mean loss of a batch.
+
+        Args:
+            network: What `build` returned, in training mode.
+            x: The augmented samples.
+            y: Their classes.
+            progress: A scalar that rises from 0 to 1 over the training.
+        """

@@ -14,7 +14,17 @@ Shape = tuple[int, ...]
 
 
 class Encoder(nn.Module):
-    """Maps a batch to the output of each stage, and to an embedding made from the last."""
+    """Maps a batch to the output of each stage, and to an embedding made from the last.
+
+    Args:
+        shape: That of one sample: (height, width, channels) or (features,).
+        stem: The module before the first stage.
+        stages: The modules whose outputs are returned.
+
+    Attributes:
+        shapes: That of each stage's output for one sample, channels first.
+        width: The length of the embedding.
+    """
 
     def __init__(self, shape: Shape, stem: nn.Module, stages: Sequence[nn.Module]) -> None:
         super().__init__()
@@ -35,6 +45,14 @@ class Encoder(nn.Module):
 
 
 class Classifier(nn.Module):
+    """An encoder and a linear head. It returns a dict of "logits" and "embeddings".
+
+    Args:
+        recipe: Names the encoder and its widths.
+        shape: That of one sample.
+        n_classes: The number of logits.
+    """
+
     def __init__(self, recipe: Recipe, shape: Shape, n_classes: int) -> None:
         super().__init__()
         self.encoder = encoder(recipe, shape)
@@ -46,11 +64,21 @@ class Classifier(nn.Module):
 
 
 def encoder(recipe: Recipe, shape: Shape) -> Encoder:
+    """Build an untrained built-in encoder.
+
+    Args:
+        recipe: Its `network` and `widths` are used.
+        shape: That of one sample.
+    """
     return _ENCODERS[recipe.network](shape, recipe.widths)
 
 
 def inner_layers(network: nn.Module) -> list[nn.Module]:
-    """Each convolution unit; or else the encoder's stages; or else those that timm lists."""
+    """List each convolution unit; or else the encoder's stages; or else those that timm lists.
+
+    Args:
+        network: A backbone, such as `Method.network`.
+    """
     modules = list(network.modules())
     if units := [module for module in modules if isinstance(module, ConvUnit)]:
         return list(units)
@@ -63,7 +91,11 @@ def inner_layers(network: nn.Module) -> list[nn.Module]:
 
 
 def last_layer(network: nn.Module) -> tuple[Array, Array]:
-    """W and b, such that logits = embeddings @ W.T + b."""
+    """Return W and b, such that logits = embeddings @ W.T + b.
+
+    Args:
+        network: A backbone, such as `Method.network`.
+    """
     layer = [module for module in network.modules() if isinstance(module, nn.Linear)][-1]
     bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias
     return layer.weight.detach().cpu().double().numpy(), bias.detach().cpu().double().numpy()
@@ -86,7 +118,9 @@ def _airnet(shape: Shape, widths: Shape) -> Encoder:
     """After Keller Jordan's airbench: narrower, to spare the CPU, and with skip connections."""
     stem = Whiten(shape[2])
     stages = [
-        nn.Sequential(ConvUnit(a, b, pool=True, airy=True), ConvUnit(b, b, skip=True, airy=True))
+        nn.Sequential(
+            ConvUnit(a, b, pool=True, airbench=True), ConvUnit(b, b, skip=True, airbench=True)
+        )
         for a, b in pairwise((stem.width, *widths))
     ]
     network = Encoder(shape, stem, stages)

@@ -4,13 +4,23 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from osr_bench.schema import Frozen, parse
+from osr_bench.schema import Keyed, parse
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
-class Recipe(Frozen):
-    """Change the backbone's with `--set backbone.FIELD=VALUE`."""
+class Recipe(Keyed):
+    """A network's architecture, optimiser, schedule and augmentation.
+
+    Change the backbone's with `--set backbone.FIELD=VALUE`, and that of a method's own network
+    with `--set METHOD.recipe.FIELD=VALUE`. Each field is described where it is declared.
+    """
+
+    always_keyed = (
+        *("network", "widths", "pretrained", "weights", "input_size", "mean", "std", "epochs"),
+        *("batch_size", "max_samples", "optimizer", "lr", "adam_lr", "momentum", "weight_decay"),
+        *("schedule", "warmup", "halve_every", "shift", "flip", "scales", "mirror_average"),
+    )
 
     network: str = Field("", description="mlp, convnet, airnet, plain, resnet18 or timm:NAME")
     widths: tuple[PositiveInt, ...] = Field((), description="channels or units of each stage")
@@ -20,13 +30,13 @@ class Recipe(Frozen):
     mean: tuple[float, ...] = Field((), description="timm: channel means, if not the model's own")
     std: tuple[PositiveFloat, ...] = Field((), description="timm: channel deviations, likewise")
     epochs: int = Field(10, ge=0, le=100_000, description="passes over the training set")
-    batch_size: int = Field(128, ge=2)
+    batch_size: int = Field(128, ge=2, description="samples in each training step")
     max_samples: int | None = Field(None, ge=2, description="train on a subset of this size")
     optimizer: Literal["adamw", "sgd", "muon"] = "adamw"
     lr: float = Field(4e-3, gt=0, description="peak learning rate")
     adam_lr: float = Field(3e-3, gt=0, description="under muon, the rate of the other parameters")
     momentum: float = Field(0.9, ge=0, lt=1, description="of SGD or Muon; β₁ of AdamW")
-    weight_decay: float = Field(0.0, ge=0)
+    weight_decay: float = Field(0.0, ge=0, description="as the optimiser defines it")
     schedule: Literal["linear", "cosine", "halving", "constant"] = "cosine"
     warmup: float = Field(0.0, ge=0, lt=1, description="share of the steps that raise the rate")
     halve_every: int = Field(30, ge=1, description="epochs, under the halving schedule")
@@ -38,5 +48,12 @@ class Recipe(Frozen):
     mirror_average: bool = Field(False, description="predict from an image and its mirror image")
 
     def changed(self, **changes: Any) -> Self:
-        """A validated copy with other values."""
+        """Return a validated copy with other values.
+
+        Args:
+            **changes: New values, by field name.
+
+        Raises:
+            UsageError: A name is no field, or a value is out of its range.
+        """
         return parse(type(self), {**self.model_dump(), **changes}, "recipe setting")

@@ -1,6 +1,5 @@
 """Find methods and data sets: by entry point, or as `file.py:Class`. Nothing loads until asked."""
 
-import hashlib
 import importlib.util
 import inspect
 import re
@@ -18,13 +17,13 @@ from osr_bench.errors import UsageError, choose, unknown_name
 from osr_bench.files import digest_of
 from osr_bench.method import Method
 
-Plugin = TypeVar("Plugin")
+Contract = TypeVar("Contract")
 
 
 @dataclass(frozen=True)
-class Entry(Generic[Plugin]):
+class Plugin(Generic[Contract]):
     name: str
-    cls: type[Plugin]
+    cls: type[Contract]
     origin: str  # what finds it again in another process
 
 
@@ -34,7 +33,7 @@ def split_file_reference(reference: str) -> tuple[Path, str] | None:
     return (Path(match[1]).expanduser().resolve(), match[2] or "") if match else None
 
 
-class Registry(Generic[Plugin]):
+class Registry(Generic[Contract]):
     def __init__(self, kind: str, group: str, base: type) -> None:
         self.kind, self.group, self.base = kind, group, base
 
@@ -44,7 +43,7 @@ class Registry(Generic[Plugin]):
     def has(self, name: str) -> bool:
         return name.casefold() in map(str.casefold, self.names())
 
-    def load(self, reference: str) -> Entry[Plugin]:
+    def load(self, reference: str) -> Plugin[Contract]:
         if in_file := split_file_reference(reference):
             return self._load_file(*in_file)
         name = choose(self.kind, reference, self.names())
@@ -61,11 +60,11 @@ class Registry(Generic[Plugin]):
             cls = point.load()
         except (Exception, SystemExit) as error:
             raise self._unavailable(name, error) from error
-        return Entry(name, self._checked(name, cls), name)
+        return Plugin(name, self._checked(name, cls), name)
 
-    def survey(self) -> dict[str, Entry[Plugin] | UsageError]:
+    def survey(self) -> dict[str, Plugin[Contract] | UsageError]:
         """Every installed plugin, or the reason why it cannot be used."""
-        found: dict[str, Entry[Plugin] | UsageError] = {}
+        found: dict[str, Plugin[Contract] | UsageError] = {}
         for name in self.names():
             try:
                 found[name] = self.load(name)
@@ -73,7 +72,7 @@ class Registry(Generic[Plugin]):
                 found[name] = error
         return found
 
-    def _load_file(self, path: Path, name: str) -> Entry[Plugin]:
+    def _load_file(self, path: Path, name: str) -> Plugin[Contract]:
         if not path.is_file():
             raise UsageError(f"There is no file {path}.")
         try:
@@ -91,9 +90,9 @@ class Registry(Generic[Plugin]):
             (name,) = classes
         if name not in classes:
             raise unknown_name(f"{self.kind} class in {path.name}:", name, classes)
-        return Entry(name, self._checked(name, classes[name]), f"{path}:{name}")
+        return Plugin(name, self._checked(name, classes[name]), f"{path}:{name}")
 
-    def _checked(self, name: str, cls: type[Plugin]) -> type[Plugin]:
+    def _checked(self, name: str, cls: type[Contract]) -> type[Contract]:
         if not (inspect.isclass(cls) and issubclass(cls, self.base)):
             raise UsageError(f"The {self.kind} {name!r} is no subclass of {self.base.__name__}.")
         if missing := sorted(getattr(cls, "__abstractmethods__", ())):
@@ -138,14 +137,6 @@ def reference_to(cls: type) -> str:
             f"Define {cls.__name__} at the top level of a .py file, for workers to load."
         )
     return f"{file}:{cls.__name__}"
-
-
-def source_hash(cls: type) -> str:
-    """A hash of the file that defines a class, or of its package if that is an `__init__.py`."""
-    path = Path(inspect.getfile(cls))
-    files = sorted(path.parent.rglob("*.py")) if path.name == "__init__.py" else [path]
-    content = b"".join(file.read_bytes() for file in files).replace(b"\r\n", b"\n")
-    return hashlib.sha256(content).hexdigest()[:16]
 
 
 methods: Registry[Method] = Registry("method", "osr_bench.methods", Method)

@@ -8,7 +8,7 @@ import pytest
 
 from docs.generate import PAGES, filled
 from osr_bench import registry
-from osr_bench.runs import matrix
+from osr_bench.planning import matrix
 from osr_bench.training.presets import TRAINING_VERSION
 from tests.helpers import ROOT, class_folders, records, run
 
@@ -27,6 +27,7 @@ def test_generated_tables_have_not_drifted_and_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("name", ["plugins", "results", "running", "methods"])
+@pytest.mark.slow
 def test_the_examples_run(name, cli):
     """A block that opens with a file's name is saved; other Python and shell blocks are run."""
     found = blocks(ROOT / f"docs/{name}.md")
@@ -38,7 +39,7 @@ def test_the_examples_run(name, cli):
             subprocess.run([sys.executable, "-c", text], check=True)
         elif language == "toml":
             Path("part.toml").write_text(text)
-            assert matrix.build("part.toml").executor == "slurm"
+            assert matrix.build("part.toml").execution.executor == "slurm"
         else:
             for line in text.splitlines():
                 assert cli(*shlex.split(line, comments=True)[1:]).stdout

@@ -15,6 +15,7 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 @pytest.mark.real_data
 @pytest.mark.skipif(not DATA, reason="OSR_BENCH_TEST_DATA names no folder with the real data sets")
+@pytest.mark.slow
 def test_mnist_from_import_to_table_reaches_the_papers_figures():
     assert {"mnist", "omniglot", "cifar10"} <= set(process("data", "import", DATA).stdout.split())
     done = process("run", "--method", "aosr,softmax", "--dataset", "mnist", "--format", "json")
@@ -27,6 +28,7 @@ def test_mnist_from_import_to_table_reaches_the_papers_figures():
 
 
 @pytest.mark.skipif(not FASHION.is_dir(), reason="needs Debian's dataset-fashion-mnist")
+@pytest.mark.slow
 def test_fashion_mnist_as_a_users_class_folders():
     x, y = (
         np.frombuffer(

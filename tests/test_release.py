@@ -14,13 +14,15 @@ import typer
 import osr_bench
 from osr_bench import registry
 from osr_bench.cli import app
-from tests.helpers import RELEASE, cells
+from osr_bench.results import record
+from tests.helpers import RELEASE, cells, records
 
 ANSWERS, INTERFACE = (
     json.loads((RELEASE / f"{name}.json").read_text()) for name in ("answers", "interface")
 )
 RECORDS = sorted(RELEASE.glob("results/tiles/*.json"))
 SAMPLES = np.load(RELEASE / "samples.npy")
+RAISED = {"aosr": 2}  # the methods whose numbers have changed since, and with them their keys
 HERE = {"executor": "inline", "device": "cpu"}
 
 
@@ -58,7 +60,9 @@ def test_records_verify_and_make_the_same_table(capsys):
 def test_a_record_repeats_its_run_under_its_key(path):
     now = osr_bench.run(record=path, **HERE)
     then = osr_bench.load_results(RELEASE / "results").query("path == @path.as_posix()")
-    assert now.key.tolist() == then.key.tolist()
+    (new,), old = records(), record.read(path)
+    assert new.spec.version in (old.spec.version, RAISED.get(old.spec.method))
+    assert new.spec.model_copy(update={"version": old.spec.version}).key() == old.key
     assert now.label.tolist() == then.label.tolist()
     assert now.auroc.tolist() == pytest.approx(then.auroc.tolist(), abs=0.05)
 

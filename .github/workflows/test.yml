@@ -19,4 +19,5 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make lint
       - run: make test
+      - run: make test-slow
       - run: .ci/check-wheel

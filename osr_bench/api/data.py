@@ -9,9 +9,17 @@ from osr_bench.errors import Unavailable, UsageError
 
 
 def fetch_data(*names: str, offline: bool = False) -> list[str]:
-    """Download and decode data sets, or single sources of them. Returns the sources' names.
+    """Download and decode whatever is missing of some data sets.
 
-    A source that cannot be had raises `Unavailable`, after all the others have been fetched.
+    Args:
+        *names: Data sets, or single sources of them, as `osr-bench data list` shows.
+        offline: Use only files that were downloaded before.
+
+    Returns:
+        The names of the sources.
+
+    Raises:
+        Unavailable: A source cannot be had. All the others have been fetched first.
     """
     store, errors = DataStore(offline=offline), []
     sources = {source.name: source for name in names for source in catalogue.named(name)}
@@ -28,7 +36,14 @@ def fetch_data(*names: str, offline: bool = False) -> list[str]:
 
 
 def import_data(path: str | Path) -> dict[str, str]:
-    """Take every supported source under `path`. Returns where each one was found."""
+    """Take published data that is already on this machine.
+
+    Args:
+        path: An archive, or a folder to search for every supported source.
+
+    Returns:
+        Where each source was found, by its name.
+    """
     sources = catalogue.all_sources()
     imported = importer.import_path(Path(path).expanduser(), sources, DataStore())
     refusals = [f"Not {name}: {why}" for name, whys in imported.refused.items() for why in whys]

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from osr_bench.runs import model_files
+from osr_bench.models import exports
 from osr_bench.settings import DEFAULT_RESULTS
 
 if TYPE_CHECKING:
-    from osr_bench.runs.model import Model
+    from osr_bench.models.model import Model
 
 
 def load_model(
@@ -19,17 +19,34 @@ def load_model(
     device: str = "auto",
     trust_code: bool = False,
 ) -> Model:
-    """`run` is an exported folder, a record's path, the start of its key or DATASET/METHOD/SEED.
+    """Load a fitted model, to label new samples with its `predict`.
 
-    The export of a method in a loose file holds that file, which runs only with `trust_code`.
+    Args:
+        run: An exported folder. Or else, while the cache holds its model, a run:
+            DATASET/METHOD/SEED, a record's path, or the start of its key.
+        results: The folder of records.
+        device: "auto", "cpu", "mps", "cuda" or "cuda:N".
+        trust_code: Allow an export to run the method file that it holds.
+
+    Returns:
+        The model.
     """
-    files = model_files.locate(run, Path(results), trust_code=trust_code)
-    from osr_bench.runs.model import Model
+    files = exports.locate(run, Path(results), trust_code=trust_code)
+    from osr_bench.models.model import Model
 
     return Model(files, device)
 
 
 def export_model(run: str | Path, out: str | Path, results: str | Path = DEFAULT_RESULTS) -> Path:
-    """Copy a run's fitted model to a folder that needs neither the cache nor the data."""
-    model_files.export(model_files.locate(run, Path(results)), Path(out))
+    """Copy a run's fitted model to a folder that needs neither the cache nor the data.
+
+    Args:
+        run: DATASET/METHOD/SEED, a record's path, or the start of its key.
+        out: A new or empty folder.
+        results: The folder of records.
+
+    Returns:
+        That folder.
+    """
+    exports.write(exports.locate(run, Path(results)), Path(out))
     return Path(out)

@@ -13,8 +13,7 @@ from osr_bench.report import formats
 from osr_bench.report.comparison import differences
 from osr_bench.report.sheets import Sheet, sheets
 from osr_bench.report.tables import Options
-from osr_bench.runs import record as records
-from osr_bench.runs.results import ResultsFolder
+from osr_bench.results.folder import ResultsFolder
 from osr_bench.settings import DEFAULT_RESULTS
 
 if TYPE_CHECKING:
@@ -25,17 +24,23 @@ Names = str | Sequence[str]
 
 
 def sheets_in(results: str | Path, dataset: Names, unknown: Names) -> list[Sheet]:
-    def split(names: Names) -> list[str]:
-        given = [names] if isinstance(names, str) else names
-        return [name.strip() for text in given for name in text.split(",") if name.strip()]
+    return sheets(ResultsFolder(Path(results)).require(), _split(dataset), _split(unknown))
 
-    return sheets(ResultsFolder(Path(results)).require(), split(dataset), split(unknown))
+
+def _split(names: Names) -> list[str]:
+    given = [names] if isinstance(names, str) else names
+    return [name.strip() for text in given for name in text.split(",") if name.strip()]
 
 
 def load_results(results: str | Path = DEFAULT_RESULTS) -> pd.DataFrame:
-    """A row per run, unknown set and decision, with a column per metric.
+    """Read all the records in a folder and its subfolders.
 
-    Failed runs and unknown sets without data have rows too, with a `reason` and no figures.
+    Args:
+        results: The folder of records.
+
+    Returns:
+        A row for each run, unknown set and decision, with a column for each metric. Failed runs
+        and unknown sets without data have rows too, with a `reason` and no figures.
     """
     from osr_bench.report.frames import frame
 
@@ -55,7 +60,23 @@ def table(
     format: str = "markdown",
     terminal: Console | None = None,
 ) -> str:
-    """The text that `osr-bench table` prints."""
+    """Make the tables that `osr-bench table` prints: methods by unknown sets, over seeds.
+
+    Args:
+        results: The folder of records.
+        dataset: Only these data sets, as a list or with commas between them.
+        unknown: Only these unknown sets, in this order.
+        metric: One of those that `osr-bench table --help` lists.
+        decision: "native" for each method's own rule, or "calibrated" for the common one.
+        published: Add the figures that papers report. They are marked, and never ranked.
+        select: Add the best point of each parameter grid, by "holdout" or by "oracle".
+        details: Add the recall of known and of unknown samples.
+        format: "markdown", "latex", "csv", "json", or "rich" for a terminal.
+        terminal: The console whose width and colours the rich format uses.
+
+    Returns:
+        The text.
+    """
     options = Options(metric, decision, published, select, details).checked()
     return formats.render(sheets_in(results, dataset, unknown), options, format, terminal)
 
@@ -70,7 +91,20 @@ def compare(
     metric: str = "macro_f1",
     decision: str = "native",
 ) -> pd.DataFrame:
-    """`a` minus `b`, paired by seed, with a 95% interval and a verdict for each unknown set."""
+    """Subtract one method's figures from another's, seed by seed.
+
+    Args:
+        a: A method, as the table names it.
+        b: The method to subtract.
+        results: The folder of records.
+        dataset: Only these data sets, as a list or with commas between them.
+        unknown: Only these unknown sets, in this order.
+        metric: One of those that `osr-bench table --help` lists.
+        decision: "native" for each method's own rule, or "calibrated" for the common one.
+
+    Returns:
+        A row for each unknown set, with the mean difference, its 95% interval and a verdict.
+    """
     import pandas as pd
 
     options = Options(metric, decision).checked()
@@ -85,11 +119,27 @@ def leaderboard(
     unknown: Names = (),
     images: bool = False,
 ) -> Path:
-    """Write the static site, and return its front page. `images` copies test images into it."""
-    from osr_bench.report import site
+    """Write the leaderboard, as a static site and in Markdown.
 
-    paths = ResultsFolder(Path(results)).require().paths
-    return site.write(paths, sheets_in(results, dataset, unknown), Path(out), images=images)
+    Records are verified against their predictions, and left out with a warning if they fail. Those
+    that have no predictions are marked as unchecked.
+
+    Args:
+        out: A new or empty folder, or an earlier leaderboard.
+        results: The folder of records.
+        dataset: Only these data sets, as a list or with commas between them.
+        unknown: Only these unknown sets, in this order.
+        images: Copy the most confidently accepted unknown images into the site.
+
+    Returns:
+        The path of the front page.
+    """
+    from osr_bench.report import site
+    from osr_bench.results.verification import faults_where_checkable
+
+    sound = ResultsFolder(Path(results)).require(faults_where_checkable)
+    found = sheets(sound, _split(dataset), _split(unknown))
+    return site.write(found, Path(out), refused=len(sound.refused), images=images)
 
 
 def plot(
@@ -100,26 +150,46 @@ def plot(
     format: str = "pdf",
     decision: str = "native",
 ) -> list[Path]:
-    """Write a run's figures into the folder `out`, and return their paths."""
+    """Draw a run's scores, curves and confusion matrices.
+
+    Args:
+        run: DATASET/METHOD/SEED, a record's path, or the start of its key.
+        out: The folder to write them to.
+        results: The folder of records.
+        format: "pdf", "png" or "svg".
+        decision: The rule of the confusion matrices: "native" or "calibrated".
+
+    Returns:
+        The paths of the figures.
+    """
     from osr_bench.report import figures
-    from osr_bench.runs import predictions
+    from osr_bench.results import predictions
 
     format = choose("format", format, ("pdf", "png", "svg"))
     decision = choose("decision", decision, DECISIONS)
-    path = ResultsFolder(Path(results)).find(str(run))
-    record = records.read(path)
-    if isinstance(record, records.Failure) or not record.cells:
-        raise UsageError(f"{path} holds no results to draw.")
-    drawn = figures.draw(record, predictions.load(record, path), format, decision)
-    files = {Path(out) / f"{path.stem}-{name}.{format}": content for name, content in drawn.items()}
+    files: dict[Path, bytes] = {}
+    for stored in ResultsFolder(Path(results)).find(str(run)):
+        record, path = stored.content, stored.path
+        if record.cells:
+            drawn = figures.draw(record, predictions.load(record, path), format, decision)
+            files |= {Path(out) / f"{path.stem}-{n}.{format}": data for n, data in drawn.items()}
+    if not files:
+        raise UsageError(f"{run} holds no results to draw.")
     for file, content in files.items():
         publish(file, content)
     return list(files)
 
 
 def verify(*paths: str | Path) -> dict[Path, list[str]]:
-    """Recompute records, or folders of them. Returns each one's faults: none if it holds."""
-    from osr_bench.runs.verification import problems
+    """Compute records again from their per-sample predictions.
+
+    Args:
+        *paths: Records, or folders of them. The default is `results/local`.
+
+    Returns:
+        The faults of each record. A record that holds has none.
+    """
+    from osr_bench.results.verification import faults
 
     found: list[Path] = []
     for path in map(Path, paths or [DEFAULT_RESULTS]):
@@ -127,4 +197,4 @@ def verify(*paths: str | Path) -> dict[Path, list[str]]:
         if not files or not path.exists():
             raise UsageError(f"There are no records at {path}.")
         found += files
-    return {path: problems(path) for path in found}
+    return {path: faults(path) for path in found}

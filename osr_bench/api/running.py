@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from osr_bench.runs import matrix as matrices
-from osr_bench.runs import runner
-from osr_bench.runs.matrix import Matrix
-from osr_bench.runs.plan import Plan
+from osr_bench.executors import dispatch
+from osr_bench.planning import matrix, plan
+from osr_bench.planning.execution import Execution
+from osr_bench.planning.experiment import Experiment, of_the_paper
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,24 +23,47 @@ def run(
     record: str | Path | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Run a matrix, and return its rows of `load_results`. Finished runs are not repeated.
+    """Run every method on every data set. Runs that are already finished are not repeated.
 
-    `method` is a name, a `Method` subclass from a file, or a list of those. `settings` are the keys
-    of a matrix file, such as `seeds=range(5)` and `set={"aosr.beta": [0.05, 0.1]}`. `record`
-    repeats a record's run. If a run fails, `RunFailed` is raised once the others have finished.
+    Args:
+        method: A name, "FILE.py:Class", a `Method` subclass defined in a file, or a list of those.
+        dataset: A name, "FILE.py:Class", the path of your own data, or a list of those.
+        config: A TOML matrix file. The other arguments override it.
+        record: The path of a record whose run is to be repeated.
+        **settings: Any key of a matrix file, such as `seeds=range(5)`, `preset="smoke"`,
+            `results="out"` or `set={"aosr.beta": [0.05, 0.1]}`.
+
+    Returns:
+        These runs' rows of `load_results`.
+
+    Raises:
+        UsageError: A name or a setting is wrong. Nothing has been trained.
+        RunFailed: A run failed. The others were finished and stored first.
     """
-    matrix = matrices.build(config, method=method, dataset=dataset, **settings)
-    return _finished(runner.prepare([matrix], record=Path(record) if record else None), matrix)
+    given = matrix.build(config, method=method, dataset=dataset, **settings)
+    return _finished([given.experiment], given.execution, Path(record) if record else None)
 
 
 def reproduce(*, config: str | Path | None = None, **settings: Any) -> pd.DataFrame:
-    """Run the matrix of Fang et al. (2021). `settings` are those of `run`."""
-    parts = matrices.of_the_paper(matrices.build(config, **settings))
-    return _finished(runner.prepare(parts), parts[0])
+    """Run the experiments of Fang et al. (2021): five methods, on `mnist` and `cifar10`.
+
+    Args:
+        config: A TOML matrix file.
+        **settings: As for `run`. `method`, `dataset` and `seeds` replace the paper's.
+
+    Returns:
+        These runs' rows of `load_results`.
+    """
+    given = matrix.build(config, **settings)
+    return _finished(of_the_paper(given.experiment), given.execution)
 
 
-def _finished(plan: Plan, matrix: Matrix) -> pd.DataFrame:
+def _finished(
+    experiments: Sequence[Experiment], execution: Execution, record: Path | None = None
+) -> pd.DataFrame:
     from osr_bench.report.frames import frame
 
-    runner.raise_if_any(runner.carry_out(plan, matrix))
-    return frame(plan.results())
+    dispatch.check(execution)
+    planned = plan.make(experiments, execution, record=record)
+    dispatch.raise_if_any(dispatch.carry_out(planned, execution))
+    return frame(planned.results())

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from osr_bench import progress, settings
+from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.store import DataStore
 from osr_bench.errors import Unavailable, UsageError
+from osr_bench.planning import datasets, matrix
 from osr_bench.report.audit import Finding, findings
-from osr_bench.runs import matrix
-from osr_bench.runs.plan import Planner
-from osr_bench.runs.problems import Problem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,15 +20,17 @@ if TYPE_CHECKING:
 
 def audited(dataset: str | Path, unknown: str | Sequence[str], *, offline: bool) -> list[Finding]:
     """Warns of what it finds. Extra unknown sets are read if they are here, and never fetched."""
-    planner = Planner(matrix.build(datasets=[dataset], unknown=unknown, offline=offline))
-    ((request, asked),) = planner.datasets()
-    problem = Problem.open(request, planner.store, settings.cache_dir())
-    train, test = (problem.checked(part).x for part in (problem.known.train, problem.known.test))
-    sets, wanted = {}, asked or problem.dataset.unknown_sets
-    for name in (*wanted, *(() if asked else problem.dataset.extra_unknown_sets)):
-        problem.store = planner.store if name in wanted else DataStore(offline=True)
+    store = DataStore(offline=offline)
+    ((request, asked),) = datasets.requests(
+        matrix.build(datasets=[dataset], unknown=unknown).experiment
+    )
+    data = OpenedDataset.open(request, store, settings.cache_dir())
+    train, test = (data.checked(part).x for part in (data.known.train, data.known.test))
+    sets, wanted = {}, asked or data.dataset.unknown_sets
+    for name in (*wanted, *(() if asked else data.dataset.extra_unknown_sets)):
+        data.store = store if name in wanted else DataStore(offline=True)
         try:
-            sets[name] = problem.checked(problem.unknown(name)).x
+            sets[name] = data.checked(data.unknown(name)).x
         except Unavailable as error:
             if name in wanted:
                 progress.warn(f"{name} is left out: {error.reason}.")
@@ -42,14 +43,32 @@ def audited(dataset: str | Path, unknown: str | Sequence[str], *, offline: bool)
 def audit(
     dataset: str | Path, unknown: str | Sequence[str] = (), *, offline: bool = False
 ) -> pd.DataFrame:
-    """Score each unknown set with detectors that know nothing of classes, and count duplicates."""
+    """Score each unknown set with detectors that know nothing of classes, and count duplicates.
+
+    Args:
+        dataset: A name, or the path of your own data.
+        unknown: Unknown sets, or classes of your own data to hold out.
+        offline: Download nothing.
+
+    Returns:
+        A row for each set and check, with a `warning` where the set gives itself away.
+    """
     import pandas as pd
 
     return pd.DataFrame(audited(dataset, unknown, offline=offline))
 
 
 def theory(out: str | Path = "theory", *, seeds: int = 5, largest: int = 25_600) -> dict[str, Any]:
-    """Draw AOSR on two moons, and fit the rate at which its excess risk falls with n."""
+    """Draw AOSR on two moons, and fit the rate at which its excess risk falls with n.
+
+    Args:
+        out: The folder for the figures and the numbers.
+        seeds: Repeats of each sample size.
+        largest: Sample sizes double from 100 up to this.
+
+    Returns:
+        The numbers, as they are written to `theory.json`.
+    """
     sizes = [100 << step for step in range(12) if 100 << step <= largest]
     if not 2 <= seeds <= 100 or not 400 <= largest <= 204_800:
         raise UsageError("The study takes 2 to 100 seeds, and a largest n from 400 to 204,800.")

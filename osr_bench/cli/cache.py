@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from osr_bench import settings
-from osr_bench.cli import options
+from osr_bench.cli import options, output
 from osr_bench.errors import choose
 
 app = options.group("Show and free the disk space of networks, features and fitted models.")
@@ -14,13 +14,15 @@ app = options.group("Show and free the disk space of networks, features and fitt
 @app.command("list")
 def list_() -> None:
     """Show each entry with its size."""
+    from osr_bench import cache
     from osr_bench.progress import size
-    from osr_bench.runs import cache
 
     found = list(cache.entries(settings.cache_dir()))
     rows = ((e.kind, e.label, size(e.size), f"{e.idle_days:.0f}") for e in found)
-    options.print_rows(("kind", "entry", "size", "days unused"), rows)
-    print(f"\n{size(sum(e.size for e in found))} in {settings.cache_dir()} (OSR_BENCH_CACHE).")
+    output.show_rows(("kind", "entry", "size", "days unused"), rows)
+    output.show(
+        f"\n{size(sum(e.size for e in found))} in {settings.cache_dir()} (OSR_BENCH_CACHE)."
+    )
 
 
 @app.command()
@@ -34,8 +36,8 @@ def clean(
     dry_run: Annotated[bool, Option("--dry-run", help="Only say how much would go.")] = False,
 ) -> None:
     """Delete entries. Results, imported data and exported models are never touched."""
+    from osr_bench import cache
     from osr_bench.progress import size
-    from osr_bench.runs import cache
 
     kinds = [choose("kind", kind, cache.KINDS)] if kind else cache.KINDS
     chosen = [
@@ -46,4 +48,4 @@ def clean(
     for entry in () if dry_run else chosen:
         cache.remove(entry)
     freed = size(sum(entry.size for entry in chosen))
-    print(f"{'Would free' if dry_run else 'Freed'} {freed} in {len(chosen)} entries.")
+    output.show(f"{'Would free' if dry_run else 'Freed'} {freed} in {len(chosen)} entries.")

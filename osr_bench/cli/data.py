@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from osr_bench.cli import options
+from osr_bench.cli import options, output
 from osr_bench.errors import OsrBenchError
 
 app = options.group("Fetch, import and check the published data sets.")
@@ -18,15 +18,15 @@ def list_() -> None:
     from osr_bench.errors import UsageError
 
     rows = []
-    for name, entry in registry.datasets.survey().items():
-        if isinstance(entry, UsageError):
-            rows.append((name, "", f"unavailable: {entry}"))
+    for name, plugin in registry.datasets.survey().items():
+        if isinstance(plugin, UsageError):
+            rows.append((name, "", f"unavailable: {plugin}"))
         else:
-            extra = [f"[{unknown}]" for unknown in entry.cls.extra_unknown_sets]
-            sources = ", ".join(source.name for source in entry.cls.sources) or "built in"
-            rows.append((name, ", ".join([*entry.cls.unknown_sets, *extra]), sources))
-    options.print_rows(("data set", "unknown sets [on request]", "sources"), rows)
-    print()
+            extra = [f"[{unknown}]" for unknown in plugin.cls.extra_unknown_sets]
+            sources = ", ".join(source.name for source in plugin.cls.sources) or "built in"
+            rows.append((name, ", ".join([*plugin.cls.unknown_sets, *extra]), sources))
+    output.show_rows(("data set", "unknown sets [on request]", "sources"), rows)
+    output.show()
     _sources(thorough=False)
 
 
@@ -46,7 +46,7 @@ def import_(path: Annotated[Path, Argument(help="An archive, or a folder to sear
     """Take the publishers' archives, the same unpacked, or a torchvision data root."""
     from osr_bench.api.data import import_data
 
-    options.print_rows(("imported", "from"), import_data(path).items())
+    output.show_rows(("imported", "from"), import_data(path).items())
 
 
 @app.command()
@@ -64,7 +64,7 @@ def _sources(*, thorough: bool) -> list[str]:
 
     store = DataStore()
     states = [catalogue.state_of(s, store, thorough=thorough) for s in catalogue.all_sources()]
-    options.print_rows(
+    output.show_rows(
         ("source", "state", "size", "origin", "credit", "licence"),
         (
             (
@@ -77,5 +77,5 @@ def _sources(*, thorough: bool) -> list[str]:
             for s in states
         ),
     )
-    print(f"\nThe data folder is {store.root} (OSR_BENCH_DATA).")
+    output.show(f"\nThe data folder is {store.root} (OSR_BENCH_DATA).")
     return [state.detail for state in states if state.state == "damaged"]

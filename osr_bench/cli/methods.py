@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from osr_bench.cli import options
+from osr_bench.cli import options, output
 from osr_bench.errors import OsrBenchError, UsageError
 
 app = options.group("List, explain, start and check methods.")
@@ -28,13 +28,13 @@ def list_() -> None:
     """Show every installed method, and why any is unavailable."""
     from osr_bench import registry
 
-    options.print_rows(
+    output.show_rows(
         ("method", "kind", "about"),
         (
-            (name, "unavailable", entry)
-            if isinstance(entry, UsageError)
-            else (name, _kind(entry.cls), _about(entry.cls).partition("\n")[0])
-            for name, entry in registry.methods.survey().items()
+            (name, "unavailable", plugin)
+            if isinstance(plugin, UsageError)
+            else (name, _kind(plugin.cls), _about(plugin.cls).partition("\n")[0])
+            for name, plugin in registry.methods.survey().items()
         ),
     )
 
@@ -45,12 +45,12 @@ def show(name: Reference) -> None:
     from osr_bench import registry
     from osr_bench.plugins.describe import parameters
 
-    entry = registry.methods.load(name)
-    images = ", images only" * entry.cls.images_only
-    print(f"{entry.name} (version {entry.cls.version}, {_kind(entry.cls)}{images})\n")
-    print(_about(entry.cls), end="\n\n")
-    if rows := parameters(entry.cls.Params):
-        options.print_rows(("parameter", "default", "meaning"), rows)
+    plugin = registry.methods.load(name)
+    images = ", images only" * plugin.cls.images_only
+    output.show(f"{plugin.name} (version {plugin.cls.version}, {_kind(plugin.cls)}{images})\n")
+    output.show(_about(plugin.cls), end="\n\n")
+    if rows := parameters(plugin.cls.Params):
+        output.show_rows(("parameter", "default", "meaning"), rows)
 
 
 @app.command()
@@ -65,10 +65,10 @@ def new(
     from osr_bench.plugins.scaffold import new_method
 
     folder = new_method(name, out, network=network)
-    print(f"Wrote {folder}. Next:")
-    print(f"  pip install -e {shlex.quote(str(folder.absolute()))}")
-    print(f"  osr-bench methods check {name}")
-    print(f"  osr-bench run --method {name},softmax --dataset digits")
+    output.show(f"Wrote {folder}. Next:")
+    output.show(f"  pip install -e {shlex.quote(str(folder.absolute()))}")
+    output.show(f"  osr-bench methods check {name}")
+    output.show(f"  osr-bench run --method {name},softmax --dataset digits")
 
 
 @app.command()
@@ -78,6 +78,6 @@ def check(name: Reference) -> None:
 
     outcomes = check_method(name)
     for title, fault in outcomes.items():
-        print(f"FAILED  {title}: {fault}" if fault else f"ok      {title}")
+        output.show(f"FAILED  {title}: {fault}" if fault else f"ok      {title}")
     if any(outcomes.values()):
         raise OsrBenchError(f"{name} breaks the contract.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from osr_bench.cli import options
+from osr_bench.cli import options, output
 from osr_bench.errors import choose
 from osr_bench.settings import DEFAULT_RESULTS
 
@@ -34,10 +34,10 @@ def predict(
         for name, label, score, nearest in labelled.itertuples()
     ]
     if format in formats.FLAT:
-        print(formats.flat(rows, format), end="")
+        output.show(formats.flat(rows, format), end="")
         return
     for row in rows:
-        print(
+        output.show(
             *map(escaping.one_line, (row["sample"], row["label"])), f"{row['score']:.6g}", sep="\t"
         )
 
@@ -50,4 +50,4 @@ def export(
     """Copy a fitted model to a folder that outlives the cache."""
     from osr_bench.api.models import export_model
 
-    print(export_model(run, out, results))
+    output.show(export_model(run, out, results))

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-if TYPE_CHECKING:
-    from rich.console import Console
+from osr_bench.cli import output
+from osr_bench.errors import exits_refused
 
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of records.")]
 Datasets = Annotated[list[str] | None, Option(metavar="NAME", help="Only these data sets.")]
@@ -35,28 +35,20 @@ Run = Annotated[
 Offline = Annotated[bool, Option("--offline", help="Use no network.")]
 
 
+class _Commands(typer.Typer):
+    """Any command may run a plugin, which must neither print among its results nor end it."""
+
+    def command(self, *args: Any, **options: Any) -> Callable[[Any], Any]:
+        register = super().command(*args, **options)
+        return lambda function: register(output.reserved()(exits_refused()(function)))
+
+
 def group(help: str) -> typer.Typer:
-    return typer.Typer(
+    return _Commands(
         help=help,
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,  # plain help starts twice as fast
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-
-
-def terminal() -> Console:
-    from rich.console import Console
-
-    return Console(markup=False, highlight=False, emoji=False)
-
-
-def print_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from tabulate import tabulate
-
-    from osr_bench.report.escaping import one_line
-
-    print(
-        tabulate([[one_line(str(c)) for c in row] for row in rows], header, disable_numparse=True)
     )

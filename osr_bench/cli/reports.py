@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from osr_bench.cli import options
+from osr_bench.cli import options, output
 from osr_bench.errors import OsrBenchError, choose
 from osr_bench.settings import DEFAULT_RESULTS
 
@@ -29,7 +29,7 @@ def table(
     given: dict[str, Any] = dict(locals()) | {"dataset": dataset or (), "unknown": unknown or ()}
     from osr_bench.api import reports
 
-    print(reports.table(**given, terminal=options.terminal()), end="")
+    output.show(reports.table(**given, terminal=output.terminal()), end="")
 
 
 def compare(
@@ -51,10 +51,10 @@ def compare(
     found = comparison.differences(sheets_in(results, dataset or (), unknown or ()), a, b, shown)
     if format in formats.FLAT:
         named = {"a": a, "b": b, "metric": shown.metric, "decision": shown.decision}
-        print(formats.flat([named | vars(one) for one in found], format), end="")
+        output.show(formats.flat([named | vars(one) for one in found], format), end="")
     else:
         tables = comparison.as_tables(found, f"{a} minus {b}, {shown}")
-        print(formats.as_text(tables, format, options.terminal()), end="")
+        output.show(formats.as_text(tables, format, output.terminal()), end="")
 
 
 def leaderboard(
@@ -69,7 +69,7 @@ def leaderboard(
     """Write a static site and a Markdown ranking."""
     from osr_bench.api import reports
 
-    print(
+    output.show(
         reports.leaderboard(
             out, results, dataset=dataset or (), unknown=unknown or (), images=images
         )
@@ -86,7 +86,7 @@ def plot(
     """Write a run's figures for a paper."""
     from osr_bench.api import reports
 
-    print(*reports.plot(run, out, results, format=format, decision=decision), sep="\n")
+    output.show(*reports.plot(run, out, results, format=format, decision=decision), sep="\n")
 
 
 def verify(
@@ -98,6 +98,6 @@ def verify(
 
     found = reports.verify(*paths or [results])
     for path, faults in found.items():
-        print(f"{'REFUSED' if faults else 'ok'} {path}", *faults, sep="\n  ")
+        output.show(f"{'REFUSED' if faults else 'ok'} {path}", *faults, sep="\n  ")
     if refused := sum(map(bool, found.values())):
         raise OsrBenchError(f"{refused} of {len(found)} records do not hold.")

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from osr_bench.cli import options
+from osr_bench.cli import options, output
 
 if TYPE_CHECKING:
-    from osr_bench.runs.matrix import Matrix
-    from osr_bench.runs.plan import Plan
+    from osr_bench.planning.execution import Execution
+    from osr_bench.planning.experiment import Experiment
+    from osr_bench.planning.matrix import Matrix
+    from osr_bench.planning.plan import Plan
 
 Names = list[str] | None
 Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML matrix; options override it.")]
@@ -75,17 +77,20 @@ def run(
         bool, Option("--deterministic", help="Repeatable on CUDA too.")
     ] = False,
     offline: options.Offline = False,
-    force: Annotated[bool, Option("--force", help="Fit and evaluate finished runs again.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Fit and evaluate finished runs again, on cached networks.")
+    ] = False,
     dry_run: DryRun = False,
     format: options.Format = "rich",
 ) -> None:
     """Train and evaluate methods on data sets, and print their table."""
     given = dict(locals())
-    from osr_bench.runs import matrix
+    from osr_bench.planning import matrix
 
     given["set"] = matrix.assignments(given.pop("set_") or []) or None
     del given["record"]
-    _carry_out([_matrix(given)], record, dry_run, format, published=False)
+    chosen = _matrix(given)
+    _carry_out([chosen.experiment], chosen.execution, record, dry_run, format, published=False)
 
 
 def reproduce(
@@ -108,63 +113,69 @@ def reproduce(
     Five methods, with five seeds on mnist and three on cifar10.
     """
     given = dict(locals())
-    from osr_bench.runs.matrix import of_the_paper
+    from osr_bench.planning.experiment import of_the_paper
 
-    _carry_out(of_the_paper(_matrix(given)), None, dry_run, format, published=True)
+    chosen = _matrix(given)
+    _carry_out(
+        of_the_paper(chosen.experiment), chosen.execution, None, dry_run, format, published=True
+    )
 
 
 def _matrix(given: dict[str, Any]) -> Matrix:
     """A flag that is absent leaves the file's setting alone."""
-    from osr_bench.runs import matrix
+    from osr_bench.planning import matrix
 
     del given["dry_run"], given["format"]
     return matrix.build(**{k: v for k, v in given.items() if v is not False or k == "compile"})
 
 
 def _carry_out(
-    matrices: list[Matrix], record: Path | None, dry: bool, format: str, *, published: bool
+    experiments: list[Experiment],
+    execution: Execution,
+    record: Path | None,
+    dry: bool,
+    format: str,
+    *,
+    published: bool,
 ) -> None:
     from osr_bench.errors import choose
+    from osr_bench.executors import dispatch
+    from osr_bench.planning.plan import make
     from osr_bench.report import formats
-    from osr_bench.report.sheets import sheets
+    from osr_bench.report.sheets import only_columns, sheets
     from osr_bench.report.tables import Options
-    from osr_bench.runs import runner
 
-    matrix, format = matrices[0], choose("format", format, formats.FORMATS)
-    plan = runner.prepare(matrices, record=record, dry=dry)
+    format = choose("format", format, formats.FORMATS)
+    dispatch.check(execution)
+    plan = make(experiments, execution, record=record, dry=dry)
     if dry:
         _preview(plan)
         return
-    failed = runner.carry_out(plan, matrix)
-    if matrix.detach and plan.todo:
-        print(f"Follow them with `osr-bench status --results {matrix.results}`.")
+    failed = dispatch.carry_out(plan, execution)
+    if execution.detach and plan.todo:
+        output.show(f"Follow them with `osr-bench status --results {execution.results}`.")
         return
-    shown = Options(published=published, select=matrix.select, details=not published)
-    columns = list(
-        dict.fromkeys(
-            name for job in plan.jobs if not job.spec.dataset.holdout_of for name in job.columns
-        )
-    )
-    print(
-        formats.render(sheets(plan.results(), unknown=columns), shown, format, options.terminal()),
-        end="",
-    )
-    runner.raise_if_any(failed)
+    asked = {name for job in plan.jobs for name in job.unknown.asked}
+    found = only_columns(sheets(plan.results()), asked)
+    shown = Options(published=published, select=experiments[0].select, details=not published)
+    output.show(formats.render(found, shown, format, output.terminal()), end="")
+    dispatch.raise_if_any(failed)
 
 
 def _preview(plan: Plan) -> None:
-    from osr_bench.runs.cache import weights_path
+    from osr_bench.cache import network_file
+    from osr_bench.settings import cache_dir
 
     todo, untrained, rows = {job.key for job in plan.todo}, set(), []
     for job in plan.jobs:
         state, network = "failed before" if job.key in plan.failed_before else "to do", "cached"
         if job.key not in todo:
             state, network = "done", ""
-        elif not weights_path(plan.place.cache, job.network_key).exists():
+        elif not network_file(cache_dir(), job.network_key).exists():
             network = "shared" if job.network_key in untrained else "to train"
             untrained.add(job.network_key)
         rows.append((job.label, state, network))
-    options.print_rows(("run", "state", "network"), rows)
-    print(
+    output.show_rows(("run", "state", "network"), rows)
+    output.show(
         f"\nDone: {len(rows) - len(todo)}. To do: {len(todo)}. Networks to train: {len(untrained)}."
     )

@@ -1,21 +1,21 @@
 """`status`."""
 
-from osr_bench.cli import options
+from osr_bench.cli import options, output
 from osr_bench.settings import DEFAULT_RESULTS
 
 
 def status(results: options.Results = DEFAULT_RESULTS) -> None:
     """Show how each run stands, of the commands under way and the last one."""
-    from osr_bench.runs.status import boards
-    from osr_bench.runs.view import render
+    from osr_bench.executors.status import status_folders
+    from osr_bench.executors.view import render
 
-    console, found = options.terminal(), boards(results)
+    console, found = output.terminal(), status_folders(results)
     if not console.is_terminal:
         console.width = 1000
     if not found:
-        print(f"No command has run in {results}.")
-    for board in sorted(found, key=lambda board: board.roster.started):
+        output.show(f"No command has run in {results}.")
+    for folder in sorted(found, key=lambda folder: folder.roster.started):
         with console.capture() as shown:
-            console.print(f"Started {board.roster.started} on {board.roster.host}", style="bold")
-            console.print(render(board.snapshot()))
-        print("\n".join(map(str.rstrip, shown.get().splitlines())))
+            console.print(f"Started {folder.roster.started} on {folder.roster.host}", style="bold")
+            console.print(render(folder.snapshot()))
+        output.show("\n".join(map(str.rstrip, shown.get().splitlines())))

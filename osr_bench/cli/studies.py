@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from osr_bench.cli import options
+from osr_bench.cli import options, output
 from osr_bench.errors import choose
 
 
@@ -26,9 +26,9 @@ def audit(
     format = choose("format", format, formats.FORMATS)
     found = audited(dataset, unknown or (), offline=offline)
     if format in formats.FLAT:
-        print(formats.flat([vars(one) for one in found], format), end="")
+        output.show(formats.flat([vars(one) for one in found], format), end="")
     else:
-        print(formats.as_text([as_table(dataset, found)], format, options.terminal()), end="")
+        output.show(formats.as_text([as_table(dataset, found)], format, output.terminal()), end="")
 
 
 def theory(
@@ -44,5 +44,5 @@ def theory(
     from osr_bench.report.theory import as_table
 
     report = studies.theory(out, seeds=seeds, largest=largest)
-    print(formats.as_text([as_table(report)], "rich", options.terminal()), end="")
-    print(f"The figures and numbers are in {out}.")
+    output.show(formats.as_text([as_table(report)], "rich", output.terminal()), end="")
+    output.show(f"The figures and numbers are in {out}.")

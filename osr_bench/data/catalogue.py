@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from osr_bench import registry
-from osr_bench.data.shelf import Damaged
+from osr_bench.data.array_folder import Damaged
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Source
 from osr_bench.errors import choose
@@ -19,7 +19,7 @@ class SourceState:
 
 def by_dataset() -> dict[str, tuple[Source, ...]]:
     entries = registry.datasets.survey().values()
-    return {e.name: e.cls.sources for e in entries if isinstance(e, registry.Entry)}
+    return {e.name: e.cls.sources for e in entries if isinstance(e, registry.Plugin)}
 
 
 def all_sources() -> list[Source]:
@@ -34,7 +34,7 @@ def named(name: str) -> tuple[Source, ...]:
 
 def state_of(source: Source, store: DataStore, *, thorough: bool = False) -> SourceState:
     try:
-        manifest = store.shelf(source).manifest(thorough=thorough)
+        manifest = store.arrays(source).manifest(thorough=thorough)
     except Damaged as error:
         return SourceState(source, "damaged", detail=str(error))
     if manifest is None:

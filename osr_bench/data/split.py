@@ -43,7 +43,7 @@ def train_and_validation(train: Part) -> tuple[Part, Part]:
 
 
 class HeldOutClasses(Dataset):
-    """A stand-in problem made of a data set's training samples alone, for choosing settings.
+    """An open-set task made of a data set's training samples alone, for choosing settings.
 
     30% of the known classes play the unknowns, and the validation samples play the test set.
     """

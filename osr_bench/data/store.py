@@ -5,7 +5,7 @@ from pathlib import Path
 
 from osr_bench import progress, settings
 from osr_bench.data import archives, decoding
-from osr_bench.data.shelf import Damaged, Shelf
+from osr_bench.data.array_folder import ArrayFolder, Damaged
 from osr_bench.dataset import Part, Samples, Source
 from osr_bench.errors import Unavailable, UsageError
 from osr_bench.files import locked
@@ -17,12 +17,12 @@ class DataStore:
         self.offline = offline or settings.offline()
         self._opened: dict[str, Mapping[str, Part]] = {}
 
-    def shelf(self, source: Source) -> Shelf:
+    def arrays(self, source: Source) -> ArrayFolder:
         remedy = f"Run `osr-bench data fetch {source.name}` or `osr-bench data import PATH`."
-        return Shelf(self.root / source.name, remedy)
+        return ArrayFolder(self.root / source.name, remedy)
 
     def put(self, source: Source, parts: Mapping[str, Samples], origin: str) -> None:
-        self.shelf(source).write(parts, source.preprocessing, origin=origin)
+        self.arrays(source).write(parts, source.preprocessing, origin=origin)
 
     def get(self, source: Source, *, thorough: bool = False) -> Mapping[str, Part]:
         if thorough or source.name not in self._opened:
@@ -38,12 +38,12 @@ class DataStore:
 
     def _open(self, source: Source, thorough: bool) -> Mapping[str, Part] | str:
         """The parts, or else what is wrong."""
-        shelf = self.shelf(source)
+        arrays = self.arrays(source)
         try:
-            manifest = shelf.manifest(thorough=thorough)
+            manifest = arrays.manifest(thorough=thorough)
         except Damaged:
             return "damaged"
-        return shelf.parts(manifest) if manifest else "not imported"
+        return arrays.parts(manifest) if manifest else "not imported"
 
     def _build(self, source: Source, state: str) -> None:
         from osr_bench.data import download

@@ -1,11 +1,9 @@
 """`methods check`: hold a method to the contract on a tiny made-up problem."""
 
-import tempfile
 import traceback
 import warnings
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -13,10 +11,11 @@ from osr_bench import progress, registry
 from osr_bench.dataset import Array, Known, Part
 from osr_bench.evaluation.ranking import Sweep
 from osr_bench.method import Inputs, Method, NetworkMethod, Prediction, Task
-from osr_bench.runs import cache, guards, networks
-from osr_bench.runs.guards import ContractError
-from osr_bench.runs.resolve import parse_params
-from osr_bench.training import backbone, hardware, loop, presets, weights
+from osr_bench.models import guards
+from osr_bench.models.files import decode_arrays, encode_arrays
+from osr_bench.models.guards import ContractError
+from osr_bench.planning.resolve import parse_params
+from osr_bench.training import assembly, hardware, loop, presets
 from osr_bench.training.inference import FrozenNetwork, extract
 
 CLASSES = 4
@@ -24,15 +23,22 @@ SHAPES = {"images": (12, 12, 3), "vectors": (16,)}
 
 
 def check_method(method: str | type[Method]) -> dict[str, str | None]:
-    """Each check's fault, or None if it passed. Checks stop at a failure that the rest need."""
+    """Train a method on a tiny made-up data set, and test it against the contract.
+
+    Args:
+        method: A name, "FILE.py:Class", or a `Method` subclass defined in a file.
+
+    Returns:
+        Each check's fault, or None where it passed. Checks stop at a failure that the rest need.
+    """
     reference = method if isinstance(method, str) else registry.reference_to(method)
-    entry = registry.methods.load(reference)
+    plugin = registry.methods.load(reference)
     outcomes: dict[str, str | None] = {}
     quiet = progress.listener.set(lambda stage: None)
     try:
-        for kind in ["images"] if entry.cls.images_only else SHAPES:
-            with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
-                trial = _Trial(entry, SHAPES[kind], Path(scratch))
+        for kind in ["images"] if plugin.cls.images_only else SHAPES:
+            with warnings.catch_warnings(action="ignore"):
+                trial = _Trial(plugin, SHAPES[kind])
                 for index, (title, check) in enumerate(trial.checks().items()):
                     fault = outcomes[f"{title} ({kind})"] = _fault(check)
                     if fault and not index:
@@ -47,7 +53,7 @@ def _fault(check: Callable[[], object]) -> str | None:
         check()
     except ContractError as error:
         return str(error)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if "site-packages" not in frame.filename] or frames
         return f"{type(error).__name__}: {error} ({theirs[-1].filename}, line {theirs[-1].lineno})"
@@ -68,10 +74,8 @@ def _samples(shape: tuple[int, ...], count: int, seed: int, *, known: bool) -> t
 
 
 class _Trial:
-    def __init__(
-        self, entry: registry.Entry[Method], shape: tuple[int, ...], scratch: Path
-    ) -> None:
-        self.cls, self.params, self.scratch = entry.cls, parse_params(entry, {}), scratch
+    def __init__(self, plugin: registry.Plugin[Method], shape: tuple[int, ...]) -> None:
+        self.cls, self.params = plugin.cls, parse_params(plugin, {})
         self.train = _samples(shape, 400, 1, known=True)
         self.validation = _samples(shape, 100, 2, known=True)
         self.test = np.concatenate([_samples(shape, 60, 3, known=k)[0] for k in (True, False)])
@@ -95,13 +99,8 @@ class _Trial:
     def trained(self) -> FrozenNetwork:
         method = self.cls(self.params, self.task)
         recipe = method.recipe() if isinstance(method, NetworkMethod) else self.task.backbone
-        loop.reseed(0)
-        network = networks.untrained(method, recipe)
-        loop.prepare(network, self.train[0])
-        loss = method.loss if isinstance(method, NetworkMethod) else backbone.loss
-        loop.train(network, loss, self.train, recipe, 0, self.hardware)
-        weights.save(self.scratch / "network", network.state_dict())
-        return networks.restored(method, recipe, self.scratch / "network", self.hardware)
+        content = assembly.trained(method, recipe, self.train, self.hardware).content
+        return assembly.frozen(method, recipe, content, self.hardware)
 
     def fitted(self, network: FrozenNetwork) -> Method:
         method = self.new(network)
@@ -149,9 +148,9 @@ class _Trial:
 
     def round_trip(self) -> None:
         assert isinstance(self.method.network, FrozenNetwork)
-        cache.save_arrays(self.scratch / "state", guards.checked_state(self.method))
+        state = encode_arrays(guards.checked_state(self.method))
         restored = self.new(self.method.network)
-        restored.load(cache.load_arrays(self.scratch / "state") or {})
+        restored.load(decode_arrays(state))
         self.same(self.predicted(restored, self.test), "The {} changed after `save` and `load`.")
 
     def same(self, other: Prediction, message: str, rows: Array | slice = slice(None)) -> None:

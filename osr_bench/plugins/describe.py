@@ -4,7 +4,7 @@ from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
-from osr_bench.runs.spec import show_value
+from osr_bench.results.labels import show_value
 
 
 def parameters(model: type[BaseModel]) -> list[tuple[str, str, str]]:

@@ -11,7 +11,16 @@ from osr_bench.files import publish
 
 
 def new_method(name: str, out: str | Path | None = None, *, network: bool = False) -> Path:
-    """Write the package to `out`, by default a new folder called `name`, and return the folder."""
+    """Write an installable package around a method that already works.
+
+    Args:
+        name: The method's name, in lower-case letters, digits, - and _.
+        out: A new or empty folder. The default is a folder called `name`.
+        network: Start from a method that trains its own network.
+
+    Returns:
+        That folder.
+    """
     if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name) or len(name) > 48:
         raise UsageError(f"{name!r} cannot name a method. Use lower-case letters, digits, - and _.")
     if registry.methods.has(name) or name == "backbone":

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from osr_bench.dataset import Array
 from osr_bench.evaluation.metrics import confusion_when, macro_f1
 from osr_bench.evaluation.ranking import Sweep
-from osr_bench.runs.predictions import Predictions
-from osr_bench.runs.record import Record
+from osr_bench.results.predictions import Predictions
+from osr_bench.results.record import Record
 
 CURVE_POINTS = 300
 LABELLED_CLASSES = 25  # larger confusion matrices have no names or counts
@@ -42,6 +42,8 @@ def draw(record: Record, predictions: Predictions, format: str, decision: str) -
             plot(figure.subplots(), record, predictions)
             files[name] = _saved(figure, format)
         for index, name in enumerate(record.cells):
+            if decision not in record.cells[name].decisions:
+                continue  # the record is older than this decision
             figure = Figure(figsize=(4.2, 4), layout="constrained")
             _confusion(figure.subplots(), record, name, decision)
             files[f"confusion-{index + 1}"] = _saved(figure, format)

@@ -1,14 +1,15 @@
 """Records as one long data frame."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from osr_bench.evaluation.definitions import DECISIONS, METRICS
 from osr_bench.report.sheets import start_of
-from osr_bench.runs.record import Failure, Record
-from osr_bench.runs.results import Results
+from osr_bench.results.record import Failure, Record
+from osr_bench.results.runs import File, Results, Run
 
 _COLUMNS = (
     *("dataset", "method", "label", "preset", "weights", "seed", "split", "unknown", "decision"),
@@ -18,15 +19,25 @@ _COLUMNS = (
 
 
 def frame(results: Results) -> pd.DataFrame:
-    stored: list[Record | Failure] = [*results.records, *results.failures]
-    stored.sort(key=lambda one: (one.spec.dataset.name, one.label, one.spec.seed, one.key))
-    rows = [row | {"path": str(results.paths[one.key])} for one in stored for row in _rows(one)]
+    everything: list[tuple[Record | Failure, Iterator[dict[str, Any]]]] = [
+        *((run.record, _finished(run)) for run in results.runs.values()),
+        *((file.content, _failed(file)) for file in results.failures.values()),
+    ]
+    everything.sort(key=lambda one: _place_in_frame(one[0]))
+    rows: list[dict[str, Any]] = []
+    for stored, own in everything:
+        about = _about(stored)
+        rows += [about | row for row in own]
     return pd.DataFrame(rows, columns=list(_COLUMNS))
 
 
-def _rows(stored: Record | Failure) -> Iterator[dict[str, Any]]:
+def _place_in_frame(stored: Record | Failure) -> tuple[str, str, int, str]:
+    return stored.spec.dataset.name, stored.label, stored.spec.seed, stored.key
+
+
+def _about(stored: Record | Failure) -> dict[str, Any]:
     spec = stored.spec
-    run = {
+    return {
         "dataset": spec.dataset.name,
         "method": spec.method,
         "label": stored.label,
@@ -38,14 +49,28 @@ def _rows(stored: Record | Failure) -> Iterator[dict[str, Any]]:
         "setting": spec.setting(),
         "key": stored.key,
     }
-    for name in stored.columns:
-        for decision in DECISIONS:
-            measured: dict[str, Any]
-            if isinstance(stored, Failure):
-                measured = {"reason": f"failed: {stored.error}"}
-            elif cell := stored.cells.get(name):
-                measured = {metric: cell.value(metric, decision) for metric in METRICS}
-                measured["threshold"] = stored.threshold
-            else:
-                measured = {"reason": f"no data: {stored.missing[name]}"}
-            yield run | {"unknown": name, "decision": decision} | measured
+
+
+def _finished(run: Run) -> Iterator[dict[str, Any]]:
+    for name in run.columns:
+        if name in run.missing:
+            yield from _empty(name, f"no data: {run.missing[name]}", run.files[0].path)
+        for found in (one for one in run.measurements if one.name == name):
+            for decision in DECISIONS:
+                yield {
+                    "unknown": name,
+                    "decision": decision,
+                    **{metric: found.cell.value(metric, decision) for metric in METRICS},
+                    "threshold": found.file.content.threshold,
+                    "path": str(found.file.path),
+                }
+
+
+def _failed(file: File[Failure]) -> Iterator[dict[str, Any]]:
+    for name in file.content.columns:
+        yield from _empty(name, f"failed: {file.content.error}", file.path)
+
+
+def _empty(name: str, reason: str, path: Path) -> Iterator[dict[str, Any]]:
+    for decision in DECISIONS:
+        yield {"unknown": name, "decision": decision, "reason": reason, "path": str(path)}

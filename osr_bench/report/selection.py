@@ -8,7 +8,7 @@ from osr_bench.report.sheets import Row, Sheet
 
 RULES = {
     "oracle": "chosen by macro-F1 on the test data itself, so it flatters the method",
-    "holdout": "chosen by macro-F1 with known classes held out as stand-in unknowns",
+    "holdout": "chosen by macro-F1 with some known classes held out to play the unknowns",
 }
 
 
@@ -33,7 +33,7 @@ def grids(sheet: Sheet) -> dict[str, list[Row]]:
 def choices(sheet: Sheet, rule: str | None, decision: str) -> list[Choice]:
     if rule is None:
         return []
-    judge = sheet if rule == "oracle" else sheet.stand_in
+    judge = sheet if rule == "oracle" else sheet.held_out
     if not grids(sheet):
         return []
     if judge is None:

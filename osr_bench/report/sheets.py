@@ -1,21 +1,26 @@
 """Sort records into sheets, within which like is ranked with like."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 from osr_bench.errors import choose
 from osr_bench.evaluation.statistics import Summary
-from osr_bench.runs.record import Cell, Failure, Record
-from osr_bench.runs.results import Results
-from osr_bench.runs.spec import Spec
+from osr_bench.results.record import Cell, Failure, Record
+from osr_bench.results.runs import Results, Run, former_names, in_order
+from osr_bench.results.spec import Spec
 
 
 @dataclass(frozen=True)
 class Column:
     title: str
     name: str  # of the unknown set
-    digest: str | None  # None if no run has had its data
+    identity: str | None  # of its data; None if no run has had that
+    former_names: tuple[str, ...] = ()
+
+    def cell(self, run: Run) -> Cell | None:
+        named = (m.cell for m in run.measurements if m.name in (self.name, *self.former_names))
+        return next((cell for cell in named if cell.identity == self.identity), None)
 
 
 @dataclass(frozen=True)
@@ -32,38 +37,38 @@ class Row:
 
     label: str
     spec: Spec
-    records: list[Record] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
 
-    def cell(self, record: Record, column: Column) -> Cell | None:
-        cell = record.cells.get(column.name)
-        return cell if cell and cell.identity == column.digest else None
+    @property
+    def records(self) -> list[Record]:
+        """One for each finished run: its newest."""
+        return [run.record for run in self.runs]
 
     def by_seed(self, columns: Sequence[Column], metric: str, decision: str) -> dict[int, float]:
         """Each seed's mean over `columns`. A seed that lacks one of them has no mean."""
         means = {}
-        for record in self.records:
-            cells = (self.cell(record, column) for column in columns)
+        for run in self.runs:
+            cells = (column.cell(run) for column in columns)
             found = [cell.value(metric, decision) for cell in cells if cell]
             values = [value for value in found if value is not None]
             if values and len(values) == len(columns):
-                means[record.spec.seed] = sum(values) / len(values)
+                means[run.record.spec.seed] = sum(values) / len(values)
         return means
 
     def value(self, columns: Sequence[Column], metric: str, decision: str) -> Value:
         if values := self.by_seed(columns, metric, decision):
             return Value(Summary.of(list(values.values())))
-        if not self.records:
+        if not self.runs:
             return Value(reason=f"failed: {self.failures[0].error.splitlines()[0]}")
         if len(columns) != 1:
             return Value(reason="incomplete")
-        reasons = (record.missing.get(columns[0].name) for record in self.records)
+        reasons = (run.missing.get(columns[0].name) for run in self.runs)
         reason = next(filter(None, reasons), None)
         return Value(reason=f"no data: {reason}" if reason else "not run")
 
     def accuracy(self) -> Summary | None:
-        cells = (next(iter(record.cells.values()), None) for record in self.records)
-        values = [cell.metrics["accuracy"] for cell in cells if cell]
+        values = [m.cell.metrics["accuracy"] for run in self.runs for m in run.measurements[:1]]
         return Summary.of(values) if values else None
 
     def seconds(self, *stages: str) -> float:
@@ -80,7 +85,7 @@ class Sheet:
     spec: Spec  # of any one of its runs
     rows: list[Row]
     columns: list[Column]
-    stand_in: "Sheet | None" = None  # the same settings on held-out known classes
+    held_out: "Sheet | None" = None  # the same settings on held-out known classes
 
     @property
     def caveats(self) -> list[str]:
@@ -92,7 +97,7 @@ class Sheet:
 
     @property
     def measured(self) -> list[Column]:
-        return [column for column in self.columns if column.digest]
+        return [column for column in self.columns if column.identity]
 
 
 def start_of(spec: Spec) -> str:
@@ -105,7 +110,7 @@ def start_of(spec: Spec) -> str:
 def sheets(
     results: Results, datasets: Sequence[str] = (), unknown: Sequence[str] = ()
 ) -> list[Sheet]:
-    """Stand-in problems are shown only when asked for by name. `unknown` picks columns."""
+    """Runs on held-out classes are shown only when asked for by name. `unknown` picks columns."""
     found = _sheets(results, datasets)
     offered = {column.name for sheet in found for column in sheet.columns}
     names = [choose("unknown set", name, offered) for name in unknown]
@@ -116,11 +121,23 @@ def sheets(
     return [sheet for sheet in found if sheet.columns]
 
 
+def only_columns(found: Sequence[Sheet], names: Collection[str]) -> list[Sheet]:
+    """Unlike `unknown` in `sheets`, it leaves the columns in their usual order."""
+    narrowed = (replace(s, columns=[c for c in s.columns if c.name in names]) for s in found)
+    return [sheet for sheet in narrowed if sheet.columns]
+
+
+def _first(one: Run | Failure) -> Record | Failure:
+    return one.record if isinstance(one, Run) else one
+
+
 def _sheets(results: Results, datasets: Sequence[str]) -> list[Sheet]:
-    groups: dict[tuple[str, ...], list[Record | Failure]] = defaultdict(list)
-    everything: list[Record | Failure] = [*results.records, *results.failures]
+    groups: dict[tuple[str, ...], list[Run | Failure]] = defaultdict(list)
+    failures = (file.content for file in results.failures.values())
+    everything: list[Run | Failure] = [*results.runs.values(), *failures]
     for stored in everything:
-        spec, data = stored.spec, stored.spec.dataset
+        spec = _first(stored).spec
+        data = spec.dataset
         groups[data.name, spec.preset, start_of(spec), data.identity()].append(stored)
     found = {key: _sheet(groups[key]) for key in sorted(groups)}
     for (name, preset, start, identity), sheet in found.items():
@@ -129,7 +146,7 @@ def _sheets(results: Results, datasets: Sequence[str]) -> list[Sheet]:
             sheet.title += f", data {identity[:8]}"
         for key, other in found.items():
             if (*key[1:3], other.spec.dataset.holdout_of) == (preset, start, identity):
-                sheet.stand_in = other
+                sheet.held_out = other
     if not datasets:
         return [sheet for sheet in found.values() if not sheet.spec.dataset.holdout_of]
     names = [choose("data set", name, {key[0] for key in found}) for name in datasets]
@@ -138,13 +155,14 @@ def _sheets(results: Results, datasets: Sequence[str]) -> list[Sheet]:
     ]
 
 
-def _sheet(stored: list[Record | Failure]) -> Sheet:
+def _sheet(stored: list[Run | Failure]) -> Sheet:
     rows: dict[str, Row] = {}
-    for one in sorted(stored, key=lambda one: (one.spec.seed, one.key)):
-        setting = one.spec.setting()
-        row = rows.get(setting) or rows.setdefault(setting, Row(one.label, one.spec))
-        if isinstance(one, Record):
-            row.records.append(one)
+    for one in sorted(stored, key=lambda one: (_first(one).spec.seed, _first(one).key)):
+        first = _first(one)
+        setting = first.spec.setting()
+        row = rows.get(setting) or rows.setdefault(setting, Row(first.label, first.spec))
+        if isinstance(one, Run):
+            row.runs.append(one)
         else:
             row.failures.append(one)
     _tell_apart(rows)
@@ -166,18 +184,22 @@ def _tell_apart(rows: dict[str, Row]) -> None:
                 row.label += f" [v{row.spec.version}]" if by_version else f" [{setting[:6]}]"
 
 
-def _columns(rows: Iterable[Row]) -> list[Column]:
-    stored = [one for row in rows for one in (*row.records, *row.failures)]
-    digests: dict[str, set[str]] = {}
-    for one in sorted(stored, key=lambda one: -len(one.columns)):
-        for name in one.columns:
-            digests.setdefault(name, set())
-            if isinstance(one, Record) and name in one.cells:
-                digests[name].add(one.cells[name].identity)
+def _columns(rows: Sequence[Row]) -> list[Column]:
+    """One for each name and data. A set that was renamed has one, under its present name."""
+    runs = [run for row in rows for run in row.runs]
+    failures = [failure for row in rows for failure in row.failures]
+    records = [file.content for run in runs for file in run.files]
+    renamed = former_names(records)
+    empty = [*(run.missing for run in runs), *(failure.columns for failure in failures)]
+    copies: dict[str, set[str]] = {name: set() for names in empty for name in names}
+    for found in (measurement for run in runs for measurement in run.measurements):
+        name = renamed.get((found.name, found.cell.identity), found.name)
+        copies.setdefault(name, set()).add(found.cell.identity)
     columns = []
-    for name, copies in digests.items():
-        if len(copies) > 1:
-            columns += [Column(f"{name} [{d[:6]}]", name, d) for d in sorted(copies)]
-        else:
-            columns.append(Column(name, name, next(iter(copies), None)))
+    for name in filter(copies.__contains__, in_order([*records, *failures])):
+        columns += [] if copies[name] else [Column(name, name, None)]
+        for identity in sorted(copies[name]):
+            title = f"{name} [{identity[:6]}]" if len(copies[name]) > 1 else name
+            former = tuple(old for (old, i), now in renamed.items() if (now, i) == (name, identity))
+            columns.append(Column(title, name, identity, former))
     return columns

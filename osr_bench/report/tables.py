@@ -75,7 +75,7 @@ def layout(sheet: Sheet, options: Options) -> Table:
 def _shown(value: Value, row: Row) -> str:
     if value.summary is None:
         return (value.reason or "").partition(":")[0]
-    return f"{value.summary}" + f" (n={value.summary.n})" * (value.summary.n != len(row.records))
+    return f"{value.summary}" + f" (n={value.summary.n})" * (value.summary.n != len(row.runs))
 
 
 def _line(
@@ -87,7 +87,7 @@ def _line(
         bold = value.summary is not None and f"{value.summary.mean:.3f}" == best.get(column)
         cells.append(Text(_shown(value, row), bold))
     accuracy = row.accuracy()
-    count = f"{len(row.records)}" + f" ({len(row.failures)} failed)" * bool(row.failures)
+    count = f"{len(row.runs)}" + f" ({len(row.failures)} failed)" * bool(row.failures)
     return [Text(label), *cells, Text(f"{accuracy.mean:.3f}" if accuracy else ""), Text(count)]
 
 
@@ -162,7 +162,7 @@ def _notes(sheet: Sheet, options: Options) -> Iterator[str]:
             yield f"{row.label} failed on seed {seeds}: {row.failures[0].error.splitlines()[0]}"
     yield from reasons.values()
     yield from sheet.caveats
-    bare = [row.label for row in sheet.rows if row.records and not row.records[0].own_rule]
+    bare = [row.label for row in sheet.rows if row.runs and not row.runs[0].record.own_rule]
     if bare and METRICS[options.metric].needs_decision and options.decision == "native":
         yield f"No rule of their own, so calibrated: {', '.join(bare)}."
     if options.metric.startswith("fpr95"):

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from osr_bench.dataset import Array
 from osr_bench.recipe import Recipe
+from osr_bench.training import hardware
 
 RESIDENT_SHARE = 0.4  # of a GPU's free memory; larger data is streamed from the host
 MIN_SIDE = 16  # progressive resizing goes no lower
@@ -22,8 +23,11 @@ def as_tensor(array: Array) -> Tensor:
 
 
 def to_input(x: Tensor) -> Tensor:
-    """Stored samples as networks take them: images become channels-last floats in [0, 1]."""
-    return x.permute(0, 3, 1, 2).float().div_(255) if x.ndim == 4 else x
+    """Stored samples as networks take them: images become floats in [0, 1], channels first."""
+    if x.ndim != 4:
+        return x
+    layout = hardware.memory_format(x.device)
+    return x.permute(0, 3, 1, 2).to(torch.float32, memory_format=layout).div_(255)
 
 
 def fits_on(device: torch.device, size: int) -> bool:

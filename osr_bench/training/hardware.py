@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 
+from osr_bench import progress
 from osr_bench.errors import UsageError
 
 
@@ -21,6 +22,7 @@ class Hardware:
     bfloat16: bool = False
     compile: bool = False
     deterministic: bool = False
+    must_compile: bool = False  # the user asked for it, so its failure is an error
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
@@ -61,7 +63,18 @@ def detect(
     """`compile=None` compiles on CUDA only: on a CPU it does not repay its start-up."""
     device = device_named(name)
     wanted = device.type == "cuda" and not deterministic if compile is None else compile
-    return Hardware(device, _has_bfloat16(device), wanted and _can_compile(device), deterministic)
+    possible = wanted and _can_compile(device)
+    if compile and not possible:
+        progress.warn("--compile needs a C++ compiler, and Triton on a GPU. Going on without it.")
+    return Hardware(device, _has_bfloat16(device), possible, deterministic, bool(compile))
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but BatchNorm's gradients have been wrong with it on Apple GPUs.
+
+    See pytorch/pytorch#175189.
+    """
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
 def device_named(name: str) -> torch.device:
@@ -83,7 +96,30 @@ def device_named(name: str) -> torch.device:
             f"{'s' * (count > 1)}{'' if visible is None else f' (CUDA_VISIBLE_DEVICES={visible})'}."
             " Use --device cpu or --device auto."
         )
-    return torch.device("cuda", device.index or 0)
+    device = torch.device("cuda", device.index or 0)
+    _check_kernels(device)
+    return device
+
+
+def _check_kernels(device: torch.device) -> None:
+    """torch sees a GPU that it was not built for, and fails only at the first operation.
+
+    Machine code (sm_80) runs on later GPUs of its own generation, and PTX (compute_80) on all
+    later ones. AMD's targets have other names, and are not checked.
+    """
+    targets = torch.cuda.get_arch_list()
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(targets))
+    major, minor = torch.cuda.get_device_capability(device)
+    if built and not any(
+        (int(a), int(b)) <= (major, minor) and (kind == "compute" or int(a) == major)
+        for kind, a, b in built
+    ):
+        name = torch.cuda.get_device_name(device)
+        raise UsageError(
+            f"torch {torch.__version__} has no kernels for the {name} (sm_{major}{minor}): it "
+            f"was built for {', '.join(targets)}. Install a build of torch that supports this "
+            "GPU (see pytorch.org), or use --device cpu."
+        )
 
 
 def _has_bfloat16(device: torch.device) -> bool:

@@ -13,7 +13,7 @@ from osr_bench.layers import ConvUnit
 from osr_bench.networks import inner_layers
 from osr_bench.training.batches import as_tensor, to_input
 from osr_bench.training.hardware import Hardware
-from osr_bench.training.loop import place
+from osr_bench.training.loop import to_device
 
 BATCH_VALUES = {"cpu": 200_000, "cuda": 6_400_000, "mps": 1_600_000}  # input values in a batch
 
@@ -26,7 +26,7 @@ class FrozenNetwork(nn.Module):
         for layer in list(module.eval().modules()):
             if isinstance(layer, ConvUnit):
                 layer.fold()
-        self.module = place(module, hardware).requires_grad_(False)
+        self.module = to_device(module, hardware.device).requires_grad_(False)
         self.hardware, self.mirror_average = hardware, mirror_average
         self.eval()
 

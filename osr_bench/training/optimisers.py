@@ -30,8 +30,10 @@ class Muon(torch.optim.Optimizer):
     Their scale is free, so filters are held at unit norm in place of weight decay.
     """
 
-    def __init__(self, weights: Iterable[Tensor], lr: float, momentum: float, dtype: torch.dtype):
-        super().__init__(weights, {"lr": lr, "momentum": momentum})
+    def __init__(
+        self, parameters: Iterable[Tensor], lr: float, momentum: float, dtype: torch.dtype
+    ):
+        super().__init__(parameters, {"lr": lr, "momentum": momentum})
         self.dtype = dtype
 
     @torch.no_grad()
@@ -68,8 +70,8 @@ class Optimiser:
     """The one or two torch optimisers that a recipe asks for, behind one `step`."""
 
     def __init__(self, network: nn.Module, recipe: Recipe, *, bfloat16: bool) -> None:
-        self.weights = {n: p for n, p in network.named_parameters() if p.requires_grad}
-        self.parts = _build(network, list(self.weights.values()), recipe, bfloat16)
+        self.parameters = {n: p for n, p in network.named_parameters() if p.requires_grad}
+        self.parts = _build(network, list(self.parameters.values()), recipe, bfloat16)
         self.peaks = [(g, g["lr"]) for part in self.parts for g in part.param_groups]
 
     def step(self, share: float) -> None:
@@ -83,7 +85,7 @@ class Optimiser:
         return {
             f"{index}/{name}/{key}": value
             for index, part in enumerate(self.parts)
-            for name, weight in self.weights.items()
+            for name, weight in self.parameters.items()
             for key, value in part.state.get(weight, {}).items()
             if value is not None
         }
@@ -91,26 +93,26 @@ class Optimiser:
     def restore(self, state: Mapping[str, Tensor]) -> None:
         for path, value in state.items():
             index, name, key = path.split("/")
-            weight = self.weights[name]
+            weight = self.parameters[name]
             # Fused kernels walk memory in order, so the state must have its weight's strides.
             like = torch.empty_like(value, device=weight.device) if key == "step" else weight
             self.parts[int(index)].state[weight][key] = torch.empty_like(like).copy_(value)
 
 
 def _build(
-    network: nn.Module, weights: list[nn.Parameter], recipe: Recipe, bfloat16: bool
+    network: nn.Module, parameters: list[nn.Parameter], recipe: Recipe, bfloat16: bool
 ) -> list[torch.optim.Optimizer]:
     common: dict[str, Any] = {"weight_decay": recipe.weight_decay, "fused": True}
     if recipe.optimizer == "sgd":
-        return [torch.optim.SGD(weights, recipe.lr, recipe.momentum, **common)]
+        return [torch.optim.SGD(parameters, recipe.lr, recipe.momentum, **common)]
     units = [module for module in network.modules() if isinstance(module, ConvUnit)]
     if recipe.optimizer == "adamw":
-        return [torch.optim.AdamW(weights, recipe.lr, (recipe.momentum, 0.999), **common)]
+        return [torch.optim.AdamW(parameters, recipe.lr, (recipe.momentum, 0.999), **common)]
     filters = [unit.conv.weight for unit in units]
-    biases = [unit.norm.bias for unit in units if unit.airy and unit.norm is not None]
+    biases = [unit.norm.bias for unit in units if unit.airbench and unit.norm is not None]
     taken = {*filters, *biases}
     groups: list[dict[str, Any]] = [
-        {"params": [weight for weight in weights if weight not in taken]},
+        {"params": [weight for weight in parameters if weight not in taken]},
         {"params": biases, "lr": BIAS_BOOST * recipe.adam_lr},
     ]
     adam = torch.optim.AdamW(groups, recipe.adam_lr, (0.85, 0.99), **common)

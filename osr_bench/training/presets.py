@@ -81,7 +81,20 @@ def default_recipe(preset: Preset, known: Known) -> Recipe:
     )
 
 
-def with_network(recipe: Recipe, network: str, shape: tuple[int, ...], pretrained: bool) -> Recipe:
+def backbone_recipe(
+    default: Recipe, name: str | None, shape: tuple[int, ...], pretrained: bool, start: str | None
+) -> Recipe:
+    """The recipe for the user's choice of backbone. `start` is the digest of its first weights.
+
+    Published weights are fine-tuned, and a user's checkpoint is used as it is.
+    """
+    recipe = _with_network(default, name or default.network, shape, pretrained)
+    if pretrained:
+        return recipe.changed(pretrained=True, weights=start)
+    return recipe.changed(weights=start, epochs=0) if start else recipe
+
+
+def _with_network(recipe: Recipe, network: str, shape: tuple[int, ...], pretrained: bool) -> Recipe:
     """`recipe` for another network, with an optimiser that suits it."""
     if not network.startswith("timm:"):
         network = choose("backbone (or timm:NAME)", network, WIDTHS)

@@ -38,6 +38,7 @@ def ranked(**options):
     )
 
 
+@pytest.mark.slow
 def test_the_ranking_switches_sorts_and_fits_a_phone(page):
     page.goto(osr_bench.leaderboard("site", REFERENCE, dataset="mnist").absolute().as_uri())
     assert methods(page) == ranked()
@@ -53,6 +54,7 @@ def test_the_ranking_switches_sorts_and_fits_a_phone(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+@pytest.mark.slow
 def test_a_runs_page_has_its_figures_and_a_command_that_repeats_it(page, cli):
     import shlex
 
@@ -70,6 +72,7 @@ def test_a_runs_page_has_its_figures_and_a_command_that_repeats_it(page, cli):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+@pytest.mark.slow
 def test_names_stay_text(page):
     nasty_results()
     page.goto(osr_bench.leaderboard("site").absolute().as_uri())
@@ -82,7 +85,8 @@ def test_names_stay_text(page):
     assert str(Path.cwd()) not in page.content()
 
 
-def test_a_method_with_a_missing_cell_gets_no_mean_or_rank():
+def test_a_method_with_a_missing_cell_gets_no_mean_or_rank(monkeypatch):
+    monkeypatch.setattr("osr_bench.report.figures.draw", lambda *_: {})
     run("softmax", "digits"), run("openmax", "digits", unknown="noise")
     osr_bench.leaderboard("site")
     lines = Path("site/leaderboard.md").read_text().splitlines()
@@ -91,6 +95,23 @@ def test_a_method_with_a_missing_cell_gets_no_mean_or_rank():
         for cell in next(line for line in lines if line.startswith("| openmax")).split("|")
     ]
     assert (row[2], row[3], row[-3]) == ("", "not run", "incomplete")
+
+
+def test_runs_without_predictions_are_marked_as_unchecked(monkeypatch):
+    monkeypatch.setattr("osr_bench.report.figures.draw", lambda *_: {})
+    run("softmax,mls,energy", seeds="0-1")
+    for path in [*Path().rglob("mls-*.npz"), *Path().rglob("energy-seed1*.npz")]:
+        path.unlink()
+    html = osr_bench.leaderboard("site").read_text()
+    lines = Path("site/leaderboard.md").read_text().splitlines()
+    counts = {
+        name: next(line for line in lines if line.startswith(f"| {name}")).split("|")[-4].strip()
+        for name in ("softmax", "mls", "energy")
+    }
+    assert counts == {"softmax": "2", "mls": "2 (unchecked)", "energy": "2 (1 unchecked)"}
+    assert ">unchecked<" in html
+    assert ">1 unchecked<" in html
+    assert sum("An unchecked run" in p.read_text() for p in Path("site/runs").glob("*.html")) == 3
 
 
 def test_a_folder_of_other_files_is_left_alone(cli):

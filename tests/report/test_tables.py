@@ -1,6 +1,5 @@
 import csv
 import io
-import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -126,6 +125,7 @@ def test_names_stay_text_in_csv_markdown_and_the_terminal():
     not shutil.which("pdflatex") or not shutil.which("pdftotext"),
     reason="needs pdflatex and pdftotext",
 )
+@pytest.mark.slow
 def test_latex_compiles_and_keeps_names_as_text():
     nasty_results()
     body = osr_bench.table(format="latex") + osr_bench.table(
@@ -144,30 +144,6 @@ def test_no_text_can_break_out_of_a_cell(text):
     assert not set("&%#\n") & set(
         escaping.latex(text).replace("\\&", "").replace("\\%", "").replace("\\#", "")
     )
-
-
-@pytest.mark.parametrize(
-    ("edit", "words"),
-    [
-        (
-            lambda r: r["cells"]["noise"]["decisions"]["native"]["metrics"].update(macro_f1=0.99),
-            "macro_f1 is 0.99",
-        ),
-        (lambda r: r["cells"]["noise"]["metrics"].update(auroc=0.123), "auroc is 0.123"),
-        (lambda r: r.update(threshold=0.1), "threshold"),
-        (lambda r: r["spec"].update(preset="paper"), "specification was edited"),
-        (lambda r: r.update(predictions="0" * 24), "are missing"),
-    ],
-)
-def test_verify_refuses_an_edited_record(digits, cli, edit, words):
-    shutil.copytree(digits, "sent")
-    cli("verify", "sent")
-    path = next(Path("sent").glob("digits/softmax-seed0-*.json"))
-    edit(record := json.loads(path.read_text()))
-    path.write_text(json.dumps(record))
-    done = cli("verify", "sent", code=1)
-    assert words in done.stdout
-    assert "1 of 10" in done.stderr
 
 
 @pytest.mark.parametrize(("format", "magic"), [("pdf", b"%PDF"), ("png", b"\x89PNG")])

@@ -4,8 +4,9 @@ import torch
 
 import osr_bench
 from osr_bench import registry
+from osr_bench.backbones import classifiers
 from osr_bench.method import Task
-from osr_bench.training import backbone, hardware, loop
+from osr_bench.training import hardware, loop
 from osr_bench.training.batches import Batches
 from tests.helpers import records, run
 from tests.training.test_loop import RECIPES, X, Y
@@ -45,9 +46,9 @@ def test_steps_learn_without_making_the_host_wait(compiled, resident, monkeypatc
     monkeypatch.setattr("osr_bench.training.batches.fits_on", lambda *_: resident)
     where = hardware.detect("cuda", compile=compiled)
     recipe = RECIPES["muon"].changed(widths=(16, 16, 32), epochs=6, batch_size=16)
-    network = backbone.build(Task(3, X.shape[1:], "smoke", recipe))
+    network = classifiers.build(Task(3, X.shape[1:], "smoke", recipe))
     loop.prepare(network, X)
-    trainer = loop.Trainer(network, backbone.loss, Batches(X, Y, recipe, 0, where.device), where)
+    trainer = loop.Trainer(network, classifiers.loss, Batches(X, Y, recipe, 0, where.device), where)
     losses = [trainer.epoch(0, lambda steps: None)]
     for epoch in range(1, 6):
         try:  # from the end of the epoch's first step, since its plan is copied to the device

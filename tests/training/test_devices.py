@@ -5,6 +5,8 @@ wait. `SameDevice` raises where CUDA would refuse a tensor that was left on the 
 """
 
 import sys
+from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,10 +15,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from osr_bench import registry
+from osr_bench.backbones import classifiers
 from osr_bench.dataset import Known, Part
 from osr_bench.method import NetworkMethod, Task
-from osr_bench.runs import networks
-from osr_bench.training import backbone, hardware, loop, presets
+from osr_bench.recipe import Recipe
+from osr_bench.training import assembly, hardware, loop, presets
 from osr_bench.training.batches import Batches
 from osr_bench_methods.aosr import risk
 
@@ -61,11 +64,9 @@ def test_training_and_inference_stay_on_the_device_and_never_wait(name, shape, p
     own = isinstance(method, NetworkMethod)
     recipe = (method.recipe() if own else task.backbone).changed(batch_size=16)
     with META:
-        network = networks.untrained(method, recipe)
+        network = assembly.untrained(method, recipe)
     where = hardware.Hardware(META)
-    trainer = loop.Trainer(
-        network, method.loss if own else backbone.loss, Batches(x, y, recipe, 0, META), where
-    )
+    trainer = loop.Trainer(network, assembly.loss_of(method), Batches(x, y, recipe, 0, META), where)
     with SameDevice():
         assert trainer.epoch(0, lambda steps: None).is_meta
         outputs = network.eval()(torch.zeros(4, shape[2], *shape[:2], device=META))
@@ -92,17 +93,70 @@ def test_cuda_without_a_gpu_is_a_clear_error(cli, device):
     assert "sees no CUDA GPU" in done.stderr
 
 
-def test_workers_are_spread_over_the_visible_gpus_and_share_the_cores(monkeypatch, tmp_path):
-    from osr_bench.runs import matrix, slots
-    from osr_bench.runs.job import Place
+CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+
+def pretend_gpus(monkeypatch, capability, built_for):
+    answers = {"is_available": True, "device_count": 2, "get_device_name": "Tesla V100"}
+    answers |= {"get_device_capability": capability, "get_arch_list": built_for}
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+
+
+@pytest.mark.parametrize("device", ["auto", "cuda"])
+def test_a_gpu_without_kernels_is_refused_before_any_run(device, cli, monkeypatch):
+    pretend_gpus(monkeypatch, (7, 0), CUDA_13)
+    done = cli("run", "--method", "softmax", "--dataset", "moons", "--device", device, code=2)
+    assert "no kernels for the Tesla V100 (sm_70)" in done.stderr
+    assert not Path("results").exists()
+
+
+@pytest.mark.parametrize(
+    ("capability", "built_for", "works"),
+    [
+        ((8, 9), CUDA_13, True),
+        ((13, 0), CUDA_13, True),
+        ((12, 0), ["sm_80", "sm_90"], False),
+        ((9, 0), ["sm_90a"], True),
+        ((9, 4), ["gfx90a", "gfx942"], True),
+    ],
+)
+def test_which_builds_run_on_which_gpus(capability, built_for, works, monkeypatch):
+    pretend_gpus(monkeypatch, capability, built_for)
+    with nullcontext() if works else pytest.raises(ValueError, match="no kernels"):
+        assert hardware.device_named("auto").type == "cuda"
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_on_an_apple_gpu_batchnorm_sees_contiguous_tensors_only(channels, monkeypatch):
+    layout = hardware.memory_format(torch.device("mps"))
+    monkeypatch.setattr(hardware, "memory_format", lambda device: layout)
+    x, y = (
+        np.random.RandomState(0).randint(0, 256, (8, 32, 32, channels), np.uint8),
+        np.arange(8) % 2,
+    )
+    seen, cpu = [], hardware.Hardware(torch.device("cpu"))
+    for name in ("convnet", "airnet", "resnet18"):
+        recipe = Recipe(network=name, widths=(4, 4), epochs=2, shift=1, scales=(0.5, 1))
+        network = classifiers.build(Task(2, x.shape[1:], "smoke", recipe))
+        for module in network.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.register_forward_pre_hook(lambda _, x: seen.append(x[0].is_contiguous()))
+        loop.train(network, classifiers.loss, (x, y), recipe, 0, cpu)
+    assert set(seen) == {True}
+
+
+def test_workers_are_spread_over_the_visible_gpus_and_share_the_cores(monkeypatch, tmp_path):
+    from osr_bench.executors import slots
+    from osr_bench.pipeline.workspace import Workspace
+    from osr_bench.planning import matrix
+
+    pretend_gpus(monkeypatch, (9, 0), CUDA_13)
     monkeypatch.setenv("OMP_NUM_THREADS", "12")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
-    place = Place(data=tmp_path, cache=tmp_path, results=tmp_path)
-    places = slots.places(matrix.build(jobs=3), place)
+    place = Workspace(data=tmp_path, cache=tmp_path, results=tmp_path)
+    places = slots.workspaces(matrix.build(jobs=3).execution, place)
     assert [(p.device, p.threads) for p in places] == [("cuda:0", 4), ("cuda:1", 4), ("cuda:0", 4)]
     assert slots.environment(places[0])["CUDA_VISIBLE_DEVICES"] == "5,7"
     with pytest.raises(ValueError, match="CUDA_VISIBLE_DEVICES=5,7"):
-        slots.places(matrix.build(device="cuda:5"), place)
+        slots.workspaces(matrix.build(device="cuda:5").execution, place)

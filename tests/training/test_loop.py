@@ -7,9 +7,10 @@ import torch
 import torch.nn.functional as F
 
 from osr_bench import progress
+from osr_bench.backbones import classifiers
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
-from osr_bench.training import backbone, hardware, inference, loop
+from osr_bench.training import hardware, inference, loop
 from osr_bench.training.batches import Batches, shift_and_flip
 from osr_bench.training.optimisers import orthogonalise, rate
 from tests.helpers import picture
@@ -24,14 +25,14 @@ RECIPES = {
 }
 
 
-def trained(name, where=CPU, checkpoint=None, **changes):
+def trained(name, where=CPU, resume_file=None, **changes):
     recipe = RECIPES[name].changed(
         **{"widths": (8, 8, 16), "epochs": 4, "batch_size": 16} | changes
     )
     loop.reseed(0)
-    network = backbone.build(Task(3, X.shape[1:], "smoke", recipe))
+    network = classifiers.build(Task(3, X.shape[1:], "smoke", recipe))
     loop.prepare(network, X)
-    loop.train(network, backbone.loss, (X, Y), recipe, 0, where, checkpoint)
+    loop.train(network, classifiers.loss, (X, Y), recipe, 0, where, resume_file)
     return network
 
 
@@ -76,10 +77,10 @@ def test_resumed_training_equals_uninterrupted_training(name, tmp_path):
 
     token = progress.listener.set(interrupt)
     with pytest.raises(KeyboardInterrupt):
-        trained(name, checkpoint=tmp_path / "checkpoint")
+        trained(name, resume_file=tmp_path / "checkpoint")
     steps = []
     progress.listener.set(lambda stage: steps.append(stage.done))
-    resumed = trained(name, checkpoint=tmp_path / "checkpoint")
+    resumed = trained(name, resume_file=tmp_path / "checkpoint")
     progress.listener.reset(token)
     assert steps[0] == 12
     torch.testing.assert_close(resumed.state_dict(), trained(name).state_dict(), rtol=0, atol=0)
@@ -120,34 +121,7 @@ def test_inference_halves_its_batch_when_memory_runs_out():
     np.testing.assert_allclose(outputs["logits"], X.mean((1, 2)) / 255, atol=1e-5)
 
 
-def test_compiling_is_dropped_without_a_compiler(monkeypatch):
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    assert not hardware.detect("cpu", compile=True).compile
-
-
 @pytest.mark.parametrize(("flags", "native"), [("avx2 avx512f", False), ("avx512_bf16", True)])
 def test_bfloat16_needs_native_support(flags, native, monkeypatch):
     monkeypatch.setattr(hardware, "_cpuinfo", lambda: f"flags : {flags}")
     assert hardware.detect("cpu").bfloat16 is native
-
-
-@pytest.mark.skipif(not hardware.detect("cpu", compile=True).compile, reason="needs a C++ compiler")
-def test_compiled_training_equals_eager_training_and_is_reused_by_the_next_seed():
-    from torch._dynamo.utils import counters
-
-    x, recipe = (
-        X.mean((1, 2), dtype=np.float32),
-        Recipe(network="mlp", widths=(8,), epochs=2, batch_size=16),
-    )
-
-    def weights(seed, compile):
-        loop.reseed(seed)
-        network = backbone.build(Task(3, (3,), "smoke", recipe))
-        loop.prepare(network, x)
-        loop.train(network, backbone.loss, (x, Y), recipe, seed, replace(CPU, compile=compile))
-        return network.state_dict()
-
-    counters.clear()
-    for seed in (0, 1):
-        torch.testing.assert_close(weights(seed, True), weights(seed, False), rtol=1e-3, atol=1e-4)
-    assert counters["stats"]["unique_graphs"] == 1

@@ -3,10 +3,11 @@
 import tempfile
 from pathlib import Path
 
+from osr_bench import cache
+from osr_bench.data.array_folder import ArrayFolder, Damaged, Manifest
 from osr_bench.data.own import sources
 from osr_bench.data.own.assembly import assemble
 from osr_bench.data.own.description import Description, describe
-from osr_bench.data.shelf import Damaged, Manifest, Shelf
 from osr_bench.dataset import Dataset, Known, Part, Store
 from osr_bench.files import digest_of, locked
 
@@ -16,7 +17,9 @@ READER_VERSION = 1  # raise it when the same files would give other arrays
 class OwnData(Dataset):
     """Decoded once into the cache, and again whenever one of its files changes."""
 
-    def __init__(self, path: Path, unknown: tuple[str, ...], size: int | None, cache: Path) -> None:
+    def __init__(
+        self, path: Path, unknown: tuple[str, ...], size: int | None, cache_root: Path
+    ) -> None:
         self.description, self.unknown_sets = describe(path, unknown, size)
         self.name = self.description.name
         paths = [
@@ -25,10 +28,11 @@ class OwnData(Dataset):
         ]
         stamps = [sources.stamp(Path(path)) for path in paths]
         key = digest_of([READER_VERSION, self.description.model_dump(mode="json"), stamps])
-        shelf = Shelf(cache / key, "Run again to rebuild it.")
-        with locked(shelf.folder):
-            manifest = _intact(shelf) or _build(shelf, self.description)
-        self.parts, self.notes = shelf.parts(manifest), manifest.notes
+        arrays = ArrayFolder(cache.dataset_folder(cache_root, key), "Run again to rebuild it.")
+        with locked(arrays.folder):
+            manifest = _intact(arrays) or _build(arrays, self.description)
+        cache.note_use(arrays.folder)
+        self.parts, self.notes = arrays.parts(manifest), manifest.notes
 
     def known(self, store: Store) -> Known:
         classes, shape, features = (tuple(self.notes[k]) for k in ("classes", "shape", "features"))
@@ -39,14 +43,15 @@ class OwnData(Dataset):
         return self.parts[f"unknown/{name}"]
 
 
-def _intact(shelf: Shelf) -> Manifest | None:
+def _intact(arrays: ArrayFolder) -> Manifest | None:
     try:
-        return shelf.manifest(thorough=True)
+        manifest = arrays.manifest(thorough=True)
     except Damaged:
         return None
+    return manifest if manifest and manifest.checksum else None
 
 
-def _build(shelf: Shelf, description: Description) -> Manifest:
+def _build(arrays: ArrayFolder, description: Description) -> Manifest:
     with tempfile.TemporaryDirectory() as scratch:
         data = assemble(description, Path(scratch))
     shape = data.parts["train"].x.shape[1:]
@@ -54,7 +59,7 @@ def _build(shelf: Shelf, description: Description) -> Manifest:
     if len(shape) == 3:
         preprocessing = f"upright, on white, bicubic centre fit to {'×'.join(map(str, shape))}"
     notes = {"classes": data.classes, "shape": shape, "features": data.features}
-    shelf.write(data.parts, preprocessing, label=description.name, **notes)
-    manifest = shelf.manifest()
+    arrays.write(data.parts, preprocessing, label=description.name, **notes)
+    manifest = arrays.manifest()
     assert manifest is not None
     return manifest

@@ -8,12 +8,12 @@ from osr_bench.data.own.collection import Collection
 from osr_bench.errors import UsageError
 
 
-def find(path: Path) -> tables.Table | None:
+def find(path: Path) -> tables.CsvFile | None:
     """None if the file has no column of paths, and so must hold vectors."""
-    return tables.Table.find(path, lambda header: not set(header).isdisjoint(tables.PATH))
+    return tables.CsvFile.find(path, lambda header: not set(header).isdisjoint(tables.PATH))
 
 
-def read(table: tables.Table, *, labelled: bool) -> Collection:
+def read(table: tables.CsvFile, *, labelled: bool) -> Collection:
     path_at = table.column(tables.PATH) or 0
     if labelled and table.column(tables.LABEL) is None:
         raise UsageError(f"{table.path} has a column of paths but no `label` column.")

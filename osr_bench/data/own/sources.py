@@ -11,7 +11,7 @@ from osr_bench.data.own.collection import Collection
 from osr_bench.errors import UsageError
 
 
-def _manifest(path: Path) -> tables.Table | None:
+def _manifest(path: Path) -> tables.CsvFile | None:
     return manifests.find(path) if path.suffix.lower() in tables.SUFFIXES else None
 
 

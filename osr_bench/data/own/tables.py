@@ -16,10 +16,10 @@ PATH = ("path", "file", "filename", "file_name", "filepath", "file_path", "image
 SPLIT = ("split", "subset", "set", "partition")
 HEADER_WITHIN = 30  # rows
 
-Row = tuple[int, list[str]]  # a line number and its cells
+Line = tuple[int, list[str]]  # a line number and its cells
 
 
-def _rows(path: Path, separator: str) -> Iterator[Row]:
+def _rows(path: Path, separator: str) -> Iterator[Line]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
@@ -37,14 +37,14 @@ def column_name(cell: str) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvFile:
     path: Path
     separator: str
     header: list[str]
     header_line: int
 
     @classmethod
-    def find(cls, path: Path, is_header: Callable[[list[str]], bool]) -> "Table | None":
+    def find(cls, path: Path, is_header: Callable[[list[str]], bool]) -> "CsvFile | None":
         """The widest row near the top that is a header, under any separator."""
         candidates = [
             cls(path, separator, header, line)
@@ -61,7 +61,7 @@ class Table:
             raise UsageError(f"{self.path} has two columns named {name!r}.")
         return self.header.index(name) if name else None
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[Line]:
         width = len(self.header)
         for line, cells in _rows(self.path, self.separator):
             if line <= self.header_line:
@@ -74,10 +74,10 @@ class Table:
             ):
                 yield line, cells + [""] * (width - len(cells))
 
-    def label_and_split(self, *, labelled: bool) -> Callable[[Row], tuple[str, str]]:
+    def label_and_split(self, *, labelled: bool) -> Callable[[Line], tuple[str, str]]:
         label_at, split_at = self.column(LABEL if labelled else LABEL[:-1]), self.column(SPLIT)
 
-        def read(row: Row) -> tuple[str, str]:
+        def read(row: Line) -> tuple[str, str]:
             line, cells = row
             if labelled and label_at is not None and not cells[label_at]:
                 raise self.error(line, "the label is empty")
@@ -96,8 +96,8 @@ class Table:
         return UsageError(f"{self.path}, line {line}: {cause}.")
 
 
-def labelled_table(path: Path) -> Table:
-    table = Table.find(path, lambda header: len(header) > 1 and not set(header).isdisjoint(LABEL))
+def labelled_table(path: Path) -> CsvFile:
+    table = CsvFile.find(path, lambda header: len(header) > 1 and not set(header).isdisjoint(LABEL))
     if table is None:
         raise UsageError(
             f"{path} has no header row with a `label` column. Name the columns: path and label "

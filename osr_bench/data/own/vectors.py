@@ -49,7 +49,7 @@ def read_unlabelled(path: Path, features: tuple[str, ...]) -> Collection:
         return _read_numpy(path, labelled=False)
     if not features:
         return _read_unnamed(path)
-    if table := tables.Table.find(path, set(features).issubset):
+    if table := tables.CsvFile.find(path, set(features).issubset):
         return _read_table(table, features, labelled=False)
     raise UsageError(f"{path} needs a header with the columns {', '.join(features[:20])}.")
 
@@ -58,20 +58,22 @@ def _read_unnamed(path: Path) -> Collection:
     def is_number(cell: str) -> bool:
         return bool(re.fullmatch(r"[_+]?[\d.,]+(e[_+]?\d+)?", cell))
 
-    if named := tables.Table.find(path, lambda row: len(row) > 1 and not any(map(is_number, row))):
+    if named := tables.CsvFile.find(
+        path, lambda row: len(row) > 1 and not any(map(is_number, row))
+    ):
         skipped = (*_NOT_FEATURES, *tables.SPLIT, *tables.LABEL[:-1])
         return _read_table(
             named, tuple(n for n in named.header if n not in skipped), labelled=False
         )
-    if bare := tables.Table.find(path, lambda row: all(map(is_number, row))):
+    if bare := tables.CsvFile.find(path, lambda row: all(map(is_number, row))):
         names = [f"column {index + 1}" for index in range(len(bare.header))]
         return _read_table(
-            tables.Table(path, bare.separator, names, 0), tuple(names), labelled=False
+            tables.CsvFile(path, bare.separator, names, 0), tuple(names), labelled=False
         )
     raise UsageError(f"{path} holds no rows of numbers.")
 
 
-def _read_table(table: tables.Table, features: tuple[str, ...], *, labelled: bool) -> Collection:
+def _read_table(table: tables.CsvFile, features: tuple[str, ...], *, labelled: bool) -> Collection:
     if (repeated := Counter(features).most_common(1)[0])[1] > 1:
         raise UsageError(f"{table.path} has two columns named {repeated[0]!r}.")
     position = {name: at for at, name in enumerate(table.header)}
@@ -110,7 +112,7 @@ def _number(text: str) -> float:
 class _Marks:
     """Takes a comma for the decimal mark, unless the file leaves that in doubt."""
 
-    def __init__(self, table: tables.Table) -> None:
+    def __init__(self, table: tables.CsvFile) -> None:
         self.table, self.points, self.certain = table, False, False
         self.comma: tuple[int, str] | None = None
 

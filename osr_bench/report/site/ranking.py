@@ -7,10 +7,16 @@ from osr_bench.evaluation.definitions import DECISIONS, METRICS
 from osr_bench.evaluation.statistics import Summary
 from osr_bench.report.sheets import Row, Sheet, Value
 from osr_bench.report.tables import Options, Table, Text, layout
+from osr_bench.results.predictions import lie_beside
+
+UNCHECKED = (
+    "An unchecked run came without its per-sample predictions, so its figures could not be "
+    "computed again."
+)
 
 
 @dataclass(frozen=True)
-class Place:
+class Standing:
     row: Row
     rank: int | None  # None if a cell is missing: a mean of the others could flatter it
     mean: Value
@@ -18,9 +24,9 @@ class Place:
     floor: Summary | None
 
 
-def ranked(sheet: Sheet, metric: str, decision: str) -> list[Place]:
-    places = [
-        Place(
+def ranked(sheet: Sheet, metric: str, decision: str) -> list[Standing]:
+    standings = [
+        Standing(
             row,
             None,
             row.value(sheet.measured, metric, decision),
@@ -30,16 +36,16 @@ def ranked(sheet: Sheet, metric: str, decision: str) -> list[Place]:
         for row in sheet.rows
     ]
     sign = -1 if METRICS[metric].higher_is_better else 1
-    scored = [(sign * p.mean.summary.mean, p) for p in places if p.mean.summary]
+    scored = [(sign * p.mean.summary.mean, p) for p in standings if p.mean.summary]
     scored.sort(key=lambda pair: pair[0])
     ranks: dict[float, int] = {}
     return [
         *(replace(p, rank=ranks.setdefault(s, at)) for at, (s, p) in enumerate(scored, 1)),
-        *(place for place in places if not place.mean.summary),
+        *(standing for standing in standings if not standing.mean.summary),
     ]
 
 
-def rankings(sheet: Sheet) -> dict[tuple[str, str], list[Place]]:
+def rankings(sheet: Sheet) -> dict[tuple[str, str], list[Standing]]:
     """By metric and decision. The decision is "" where it makes no difference."""
     return {
         (name, decision): ranked(sheet, name, decision)
@@ -48,21 +54,30 @@ def rankings(sheet: Sheet) -> dict[tuple[str, str], list[Place]]:
     }
 
 
+def unchecked(row: Row) -> str:
+    """The mark of a row that has such runs. All the others have been verified."""
+    count = sum(not all(lie_beside(f.content, f.path) for f in run.files) for run in row.runs)
+    return "" if not count else "unchecked" if count == len(row.runs) else f"{count} unchecked"
+
+
 def as_table(sheet: Sheet, options: Options) -> Table:
     """The ordinary table in rank order, with each method's mean and training time."""
-    places = ranked(sheet, options.metric, options.decision)
-    table = layout(replace(sheet, rows=[place.row for place in places]), options)
+    standings = ranked(sheet, options.metric, options.decision)
+    table = layout(replace(sheet, rows=[standing.row for standing in standings]), options)
     table.header = ["rank", *table.header, "mean (95% interval)", "training"]
     table.header[:2] = table.header[1::-1]
-    for line, place in zip(table.sections[0].lines, places, strict=True):
+    for line, standing in zip(table.sections[0].lines, standings, strict=True):
         mean = "incomplete"
-        if summary := place.mean.summary:
+        if summary := standing.mean.summary:
             interval = summary.interval()
             mean = f"{summary.mean:.3f}" + (
                 " ({:.3f} to {:.3f})".format(*interval) if interval else ""
             )
-        line.insert(1, Text(str(place.rank or "")))
-        line += [Text(mean), Text(progress.duration(place.row.seconds("training", "fit")))]
+        if mark := unchecked(standing.row):
+            line[-1] = Text(f"{line[-1].text} ({mark})")
+        line.insert(1, Text(str(standing.rank or "")))
+        line += [Text(mean), Text(progress.duration(standing.row.seconds("training", "fit")))]
     for section in table.sections[1:]:
         section.lines = [[line[0], Text(), *line[1:], Text(), Text()] for line in section.lines]
+    table.notes += [UNCHECKED] * any(map(unchecked, sheet.rows))
     return table

@@ -1,26 +1,47 @@
 """What the leaderboard shows of one run."""
 
 import io
-from pathlib import Path, PureWindowsPath
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from osr_bench import progress, registry, settings
+from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.store import DataStore
 from osr_bench.errors import OsrBenchError, UsageError
 from osr_bench.report import figures
-from osr_bench.runs import predictions as stored
-from osr_bench.runs.problems import Problem
-from osr_bench.runs.record import Record
-from osr_bench.runs.spec import command, run_label, show_value
+from osr_bench.results import predictions as stored
+from osr_bench.results.labels import command, run_label, show_value
+from osr_bench.results.record import Record
+from osr_bench.results.runs import File, Run
 
 MISTAKES = 12  # images of each unknown set
 
 
-def build(record: Record, path: Path, *, images: bool) -> tuple[dict[str, Any], dict[str, bytes]]:
+@dataclass(frozen=True)
+class Page:
+    name: str  # of its file
+    link: str  # the text of links to it
+    file: File[Record]
+
+
+def pages(run: Run) -> list[Page]:
+    """One for each of its records. It has several only if folders were merged."""
+    key, seed = run.record.key, run.record.spec.seed
+    return [
+        Page(f"{key}.{number}", f"{seed}.{number}", file)
+        if number > 1
+        else Page(key, str(seed), file)
+        for number, file in enumerate(run.files, 1)
+    ]
+
+
+def build(page: Page, *, images: bool) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The template's context, and the files that the page refers to."""
+    record, path = page.file.content, page.file.path
     spec = record.spec
     context: dict[str, Any] = {
         "record": record,
@@ -28,21 +49,19 @@ def build(record: Record, path: Path, *, images: bool) -> tuple[dict[str, Any], 
         "command": _command(record),
         "params": {name: show_value(value) for name, value in spec.params.items()},
         "recipe": {k: show_value(v) for k, v in spec.recipe.model_dump(mode="json").items() if v},
+        "checked": stored.lie_beside(record, path),
         "figures": [],
         "mistakes": {},
     }
-    try:
-        predictions = stored.load(record, path)
-    except UsageError as error:
-        if stored.path_of(path, record.predictions).exists():
-            progress.warn(str(error))
+    if not context["checked"]:
         return context, {}
+    predictions = stored.load(record, path)
     drawn = figures.draw(record, predictions, "svg", "native") if record.cells else {}
-    assets = {f"{record.key}-{name}.svg": content for name, content in drawn.items()}
+    assets = {f"{page.name}-{name}.svg": content for name, content in drawn.items()}
     context["figures"] = list(zip(drawn, assets, strict=True))
     if images and len(spec.dataset.shape) == 3:
         try:
-            context["mistakes"] = _mistakes(record, predictions, assets)
+            context["mistakes"] = _mistakes(page, predictions, assets)
         except OsrBenchError as error:
             progress.warn(f"No images for {context['title']}: {error}")
     return context, assets
@@ -65,20 +84,21 @@ def _command(record: Record) -> str:
 
 
 def _mistakes(
-    record: Record, predictions: stored.Predictions, assets: dict[str, bytes]
+    page: Page, predictions: stored.Predictions, assets: dict[str, bytes]
 ) -> dict[str, list[tuple[str, str, float]]]:
     """Each set's lowest-scoring unknowns: their file, the class given to them, and the score."""
+    record = page.file.content
     if registry.split_file_reference(record.request.data.reference):
         raise UsageError("its data set is a Python file, which a record may not ask us to run.")
-    problem = Problem.open(record.request.data, DataStore(offline=True), settings.cache_dir())
+    data = OpenedDataset.open(record.request.data, DataStore(offline=True), settings.cache_dir())
     shown: dict[str, list[tuple[str, str, float]]] = {}
     for column, (name, one) in enumerate(predictions.unknown.items()):
-        if (part := problem.unknown(name)).digest != record.cells[name].digest:
+        if (part := data.unknown(name)).digest != record.cells[name].digest:
             raise UsageError(f"{name} on this machine is not the data that the run saw.")
         for index in np.argsort(one.score, kind="stable")[:MISTAKES]:
             pixels, file = part.load().x[index], io.BytesIO()
             Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG")
-            assets[asset := f"{record.key}-{column}-{index}.png"] = file.getvalue()
+            assets[asset := f"{page.name}-{column}-{index}.png"] = file.getvalue()
             label = record.spec.dataset.classes[one.label[index]]
             shown.setdefault(name, []).append((asset, label, float(one.score[index])))
     return shown

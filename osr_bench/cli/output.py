@@ -1,0 +1,56 @@
+"""Standard output carries a command's results and nothing else, whatever plugins print."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, TextIO
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_results: ContextVar[TextIO] = ContextVar("results")
+
+
+@contextmanager
+def reserved() -> Iterator[None]:
+    """Within it, only `show` reaches standard output. The rest goes to standard error."""
+    with ExitStack() as stack:
+        out: TextIO = sys.stdout
+        if out is sys.__stdout__:  # C libraries and child processes write to the descriptor
+            out.flush()
+            out = stack.enter_context(
+                os.fdopen(os.dup(1), "w", encoding="utf-8", errors="backslashreplace")
+            )
+            os.dup2(2, 1)
+            stack.callback(_restore, out)
+        stack.callback(_results.reset, _results.set(out))
+        stack.enter_context(redirect_stdout(sys.stderr))
+        yield
+
+
+def _restore(out: TextIO) -> None:
+    with suppress(OSError):
+        sys.stdout.flush()
+    os.dup2(out.fileno(), 1)
+
+
+def show(*values: object, sep: str = " ", end: str = "\n") -> None:
+    print(*values, sep=sep, end=end, file=_results.get(), flush=True)
+
+
+def show_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from tabulate import tabulate
+
+    from osr_bench.report.escaping import one_line
+
+    show(tabulate([[one_line(str(c)) for c in row] for row in rows], header, disable_numparse=True))
+
+
+def terminal() -> Console:
+    from rich.console import Console
+
+    return Console(file=_results.get(), markup=False, highlight=False, emoji=False)

@@ -1,0 +1,134 @@
+"""Open a data set for runs: its known classes, its splits and its unknown sets."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from osr_bench import registry
+from osr_bench.data import split
+from osr_bench.data.spec import DataRequest, DataSpec
+from osr_bench.data.store import DataStore
+from osr_bench.dataset import Dataset, Known, Part, Samples
+from osr_bench.errors import Unavailable, UsageError, unknown_name
+from osr_bench.files import digest_of
+
+
+def is_own_data(reference: str) -> bool:
+    """A registered name wins over a folder of that name, which is then `./name`."""
+    if registry.datasets.has(reference) or registry.split_file_reference(reference):
+        return False
+    if Path(reference).expanduser().exists():
+        return True
+    if "/" in reference or "." in reference:
+        raise UsageError(f"There is no file or folder {reference}.")
+    raise unknown_name("data set", reference, registry.datasets.names())
+
+
+@dataclass
+class OpenedDataset:
+    """A data set plugin or a user's own data, behind the checks that every run needs."""
+
+    name: str
+    request: DataRequest  # in a form that holds in any working folder
+    dataset: Dataset
+    store: DataStore
+    holdout_of: str | None = None
+    own_sets: tuple[str, ...] = ()  # all the unknown sets of a user's own data
+
+    @classmethod
+    def open(cls, request: DataRequest, store: DataStore, cache: Path) -> "OpenedDataset":
+        """Built-in data is not touched until `known` or `unknown` is asked for."""
+        dataset: Dataset
+        own_sets: tuple[str, ...] = ()
+        if is_own_data(request.reference):
+            from osr_bench.data.own import OwnData
+
+            path = Path(request.reference).expanduser().resolve()
+            dataset = OwnData(path, request.unknown_classes, request.image_size, cache)
+            name, origin, own_sets = dataset.name, str(path), tuple(dataset.description.unknown)
+        else:
+            entry = registry.datasets.load(request.reference)
+            name, origin, dataset = entry.name, entry.origin, entry.cls()
+            dataset.split = request.split or 0
+        opened = cls(
+            name,
+            request.model_copy(update={"reference": origin}),
+            dataset,
+            store,
+            own_sets=own_sets,
+        )
+        if not request.holdout:
+            return opened
+        held_out = split.HeldOutClasses(opened.known)
+        return cls(f"{name}~holdout", opened.request, held_out, store, opened.spec.identity())
+
+    @cached_property
+    def known(self) -> Known:
+        known = self.dataset.known(self.store)
+        if len(known.classes) < 2 or not known.train.count or not known.test.count:
+            raise UsageError(
+                f"{self.name} needs two known classes, with training and test samples."
+            )
+        return known
+
+    @cached_property
+    def spec(self) -> DataSpec:
+        return DataSpec(
+            name=self.name,
+            classes=self.known.classes,
+            shape=self.known.shape,
+            train=self.known.train.digest,
+            test=self.known.test.digest,
+            preprocessing=self.known.train.preprocessing,
+            features=self.known.features,
+            holdout_of=self.holdout_of,
+            split=self.request.split,
+            family=self._family(),
+        )
+
+    def _family(self) -> str | None:
+        if self.request.split is None:
+            return None
+        parts = self.known.train, self.known.test
+        return digest_of([part.family or part.digest for part in parts])
+
+    @property
+    def offered(self) -> tuple[str, ...]:
+        """Every unknown set that can be asked for, in the order in which tables show them."""
+        return self.own_sets or (*self.dataset.unknown_sets, *self.dataset.extra_unknown_sets)
+
+    def unknown(self, name: str) -> Part:
+        if name not in self.offered:
+            raise Unavailable(f"{self.name} has no unknown set {name!r} any more.", "no such set")
+        part = self.dataset.unknown(name, self.store)
+        if not part.count:
+            raise UsageError(f"The unknown set {name!r} of {self.name} is empty.")
+        return part
+
+    def splits(self, limit: int | None) -> tuple[Part, Part]:
+        """Training samples, about `limit` at most, and validation samples."""
+        train, validation = split.train_and_validation(self.known.train)
+        if limit is None or limit >= train.count:
+            return train, validation
+
+        def subset(samples: Samples) -> Samples:
+            return split.take(
+                samples, split.hold_out(split.labels(samples), limit / len(samples.x))
+            )
+
+        return train.derive(f"subset of {limit}", subset, limit), validation
+
+    def checked(self, part: Part, *, labelled: bool = False) -> Samples:
+        """A plugin's samples, refused if they break the contract."""
+        samples, shape = part.load(), self.known.shape
+        dtype = "uint8" if len(shape) == 3 else "float32"
+        if samples.x.shape[1:] != shape or samples.x.dtype != dtype:
+            raise UsageError(
+                f"{self.name} gave {samples.x.dtype} samples of shape {samples.x.shape[1:]}, "
+                f"not {dtype} of shape {shape}."
+            )
+        if labelled and not np.isin(split.labels(samples), range(len(self.known.classes))).all():
+            raise UsageError(f"{self.name} has labels outside 0 to {len(self.known.classes) - 1}.")
+        return samples

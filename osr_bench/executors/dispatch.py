@@ -1,0 +1,61 @@
+"""Carry out a plan with the executor that the user named."""
+
+from collections.abc import Sequence
+
+from osr_bench import progress, settings
+from osr_bench.errors import RunFailed, UsageError
+from osr_bench.executors import local, slots, slurm
+from osr_bench.executors.attempt import attempt
+from osr_bench.executors.status import StatusFolder
+from osr_bench.executors.view import LiveView
+from osr_bench.files import publish
+from osr_bench.pipeline.workspace import Workspace
+from osr_bench.planning.execution import Execution
+from osr_bench.planning.plan import Plan
+
+
+def check(execution: Execution) -> None:
+    """Refuse an executor that cannot work. Call it before planning, which fetches data."""
+    if execution.executor == "slurm":
+        slurm.check(execution)
+    elif execution.detach:
+        raise UsageError("--detach needs --executor slurm.")
+    elif execution.executor == "inline" and (execution.jobs or len(execution.device)) > 1:
+        raise UsageError("--executor inline runs one job at a time, on one device.")
+
+
+def carry_out(plan: Plan, execution: Execution) -> list[str]:
+    """Returns the labels of the runs that failed."""
+    if not plan.todo:
+        progress.say(f"Nothing to do: {len(plan.jobs)} of {len(plan.jobs)} runs are done.")
+        return []
+    workspace = Workspace(
+        data=settings.data_dir(),
+        cache=settings.cache_dir(),
+        results=plan.folder,
+        **execution.model_dump(include={"threads", "compile", "deterministic", "force"}),
+    )
+    on_slurm = execution.executor == "slurm"
+    workspaces = [] if on_slurm else slots.workspaces(execution, workspace)
+    publish(workspace.cache / ".writable", "yes")
+    statuses = StatusFolder.create(plan.folder, plan.jobs, plan.todo)
+    if on_slurm:
+        ids = slurm.submit(plan.todo, workspace, execution, statuses)
+        if execution.detach:
+            return []
+    with LiveView(statuses, plan.jobs, plan.todo) as view:
+        if on_slurm:
+            slurm.wait(plan.todo, ids, workspace, statuses, view)
+        elif execution.executor == "inline":
+            for job in plan.todo:
+                view.start(job)
+                view.finish(job, attempt(job, workspaces[0], statuses))
+        else:
+            local.run(plan.todo, workspaces, statuses, view)
+    return [job.label for job in plan.todo if view.latest[job.key].state == "failed"]
+
+
+def raise_if_any(failed: Sequence[str]) -> None:
+    if failed:
+        listed = "; ".join(failed[:5]) + "; ..." * (len(failed) > 5)
+        raise RunFailed(f"Failed: {listed}. The same command tries again, and keeps what is done.")

@@ -1,0 +1,1 @@
+"""A fitted model: in the cache or exported, and labelling new samples."""

@@ -1,0 +1,1 @@
+"""One job, from its network to its record."""

@@ -1,0 +1,74 @@
+"""What every stage of a job shares: its data, its method, its hardware, its times and warnings."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+
+from osr_bench import registry, source_code
+from osr_bench.data.opened import OpenedDataset
+from osr_bench.data.store import DataStore
+from osr_bench.errors import OsrBenchError
+from osr_bench.method import Method
+from osr_bench.models.files import task_of
+from osr_bench.pipeline.workspace import Workspace
+from osr_bench.planning.job import Job
+from osr_bench.training import hardware
+from osr_bench.training.hardware import Hardware
+
+
+class JobContext:
+    def __init__(
+        self, job: Job, workspace: Workspace, where: Hardware, caught: list[warnings.WarningMessage]
+    ) -> None:
+        self.job, self.workspace, self.hardware, self._caught = job, workspace, where, caught
+        store = DataStore(workspace.data, offline=True)
+        self.data = OpenedDataset.open(job.request.data, store, workspace.cache)
+        self._cls = registry.methods.load(job.request.method).cls
+        self._check_unchanged()
+        self.train, self.validation = self.data.splits(job.spec.recipe.max_samples)
+        self.seconds = {"fit": 0.0, "predict": 0.0, "features": 0.0}
+
+    def new_method(self, network: Callable[[], torch.nn.Module] | None = None) -> Method:
+        spec = self.job.spec
+        task = task_of(spec, self.job.backbone_recipe, str(self.hardware.device))
+        return self._cls(self._cls.Params.model_validate(spec.params), task, network)
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[stage] += time.perf_counter() - started
+
+    def warnings(self) -> tuple[str, ...]:
+        shown = (w for w in self._caught if issubclass(w.category, UserWarning | RuntimeWarning))
+        return tuple(dict.fromkeys(str(warning.message) for warning in shown))
+
+    def _check_unchanged(self) -> None:
+        job = self.job
+        if (
+            self.data.spec != job.spec.dataset
+            or source_code.full_hash(self._cls) != job.source_hash
+        ):
+            raise OsrBenchError(
+                "The data or the method changed after this run was planned. Run again."
+            )
+        if source_code.is_outdated(self._cls):
+            raise OsrBenchError(
+                f"The code of {job.spec.method} changed after this process imported it. Restart "
+                "Python, or use the local executor, whose workers import it anew."
+            )
+
+
+@contextmanager
+def opened(job: Job, workspace: Workspace) -> Iterator[JobContext]:
+    if workspace.threads:
+        torch.set_num_threads(workspace.threads)
+    where = hardware.detect(
+        workspace.device, compile=workspace.compile, deterministic=workspace.deterministic
+    )
+    with where.selected(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield JobContext(job, workspace, where, caught)

@@ -1,0 +1,62 @@
+"""Add unknown sets to an earlier record, with the model that made it. Nothing is fitted again."""
+
+from dataclasses import replace
+
+from osr_bench.dataset import Part
+from osr_bench.errors import UsageError
+from osr_bench.models import cached
+from osr_bench.pipeline import stages
+from osr_bench.pipeline.context import JobContext
+from osr_bench.pipeline.network import cached_network
+from osr_bench.pipeline.recording import new_record
+from osr_bench.results import predictions
+from osr_bench.results.predictions import Predictions
+from osr_bench.results.record import Cell, Record
+from osr_bench.results.runs import File, Run
+
+
+def extend(context: JobContext, earlier: Run) -> tuple[Record, Predictions] | None:
+    """None if no record's model can be had as it was. The run must then be made anew."""
+    extended = (_extended(context, earlier, file) for file in earlier.files)
+    return next(filter(None, extended), None)
+
+
+def _extended(
+    context: JobContext, earlier: Run, file: File[Record]
+) -> tuple[Record, Predictions] | None:
+    job, old = context.job, file.content
+    model = cached.find(context.workspace.cache, old) if job.has_code_of(old) else None
+    if not model or not (network := cached_network(context, model.card.network_key)):
+        return None
+    try:
+        saved = predictions.load(old, file.path)
+    except UsageError:
+        return None
+    method = stages.restored(network, model.state.read_bytes())
+    validation = stages.predict(method, network, context.validation, "validation")
+    if predictions.fingerprint(validation) != old.fingerprint:
+        return None  # this machine computes it differently
+
+    sets: dict[str, Part | Cell] = {
+        name: cell
+        for name, cell in old.cells.items()
+        if not job.unknown.is_former_name(name, cell.digest)
+    }
+    unknown = {name: saved.unknown[name] for name in sets}
+    for name, digest in job.unknown.digests.items():
+        if not earlier.has(name, digest):
+            sets[name] = part = context.data.unknown(name)
+            unknown[name] = stages.predict(method, network, part, name)
+    joined = replace(saved, unknown=unknown)
+    return _with_history(new_record(network, joined, sets), old), joined
+
+
+def _with_history(new: Record, old: Record) -> Record:
+    seconds = {
+        stage: value if stage == "training" else round(value + old.seconds.get(stage, 0), 3)
+        for stage, value in new.seconds.items()
+    }
+    warnings = tuple(dict.fromkeys([*old.warnings, *new.warnings]))
+    return new.model_copy(
+        update={"source_hash": old.source_hash, "seconds": seconds, "warnings": warnings}
+    )

@@ -1,0 +1,78 @@
+"""The last stage of a run: its predictions become a record."""
+
+import platform
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+
+import osr_bench
+from osr_bench.dataset import Part
+from osr_bench.evaluation.metrics import THRESHOLD_RULE, calibrate
+from osr_bench.pipeline.network import CachedNetwork
+from osr_bench.results.predictions import Predictions, fingerprint
+from osr_bench.results.record import Cell, Record, now
+
+
+def new_record(
+    network: CachedNetwork, predictions: Predictions, unknown: Mapping[str, Part | Cell]
+) -> Record:
+    """`unknown` says what data each of the predictions' unknown sets was."""
+    context, job = network.context, network.context.job
+    threshold = calibrate(predictions.validation.score)
+    cells = {
+        name: Cell(
+            digest=unknown[name].digest,
+            family=unknown[name].family,
+            preprocessing=unknown[name].preprocessing,
+            **predictions.measure(name, len(job.spec.dataset.classes), threshold),
+        )
+        for name in job.unknown.in_order(unknown)
+    }
+    missing = {name: why for name, why in job.unknown.missing.items() if name not in cells}
+    own_rule = predictions.validation.reject is not None
+    if own_rule and cells:
+        _warn_of_extremes(predictions)
+    seconds, trained_on = (
+        {"training": network.about.seconds} | context.seconds,
+        network.about.hardware,
+    )
+    return Record(
+        key=job.key,
+        spec=job.spec,
+        request=job.request,
+        created=now(),
+        source_hash=job.source_hash,
+        fingerprint=fingerprint(predictions.validation),
+        threshold=threshold,
+        threshold_rule=THRESHOLD_RULE,
+        own_rule=own_rule,
+        columns=job.unknown.in_order([*cells, *missing]),
+        offered=job.unknown.offered,
+        cells=cells,
+        missing=missing,
+        predictions=predictions.digest(),
+        seconds={stage: round(value, 3) for stage, value in seconds.items()},
+        # Only training is ever compiled.
+        hardware=context.hardware.describe() | {"compiled": trained_on.get("compiled", False)},
+        trained_on=trained_on,
+        versions=_versions(),
+        caveat=context.data.dataset.caveat,
+        warnings=context.warnings(),
+    )
+
+
+def _warn_of_extremes(predictions: Predictions) -> None:
+    sets = predictions.known, *predictions.unknown.values()
+    shares = [p.reject.mean() for p in sets if p.reject is not None]
+    if min(shares) > 0.99 or max(shares) < 0.01:
+        amount = "everything" if min(shares) > 0.99 else "nothing"
+        warnings.warn(f"The method's own rule rejects almost {amount}.", stacklevel=1)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    libraries = {
+        name: version(name) for name in ("torch", "numpy", "scipy", "scikit-learn", "pillow")
+    }
+    return {"osr-bench": osr_bench.__version__, "python": platform.python_version(), **libraries}

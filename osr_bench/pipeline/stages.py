@@ -1,0 +1,66 @@
+"""One run, top to bottom: network, outputs, fit, predict, record."""
+
+from collections.abc import Mapping
+
+from osr_bench import progress
+from osr_bench.data.split import labels
+from osr_bench.dataset import Part
+from osr_bench.method import Inputs, Method, Prediction
+from osr_bench.models import cached, guards
+from osr_bench.models.files import decode_arrays, encode_arrays
+from osr_bench.pipeline.context import JobContext
+from osr_bench.pipeline.network import CachedNetwork, trained_network
+from osr_bench.pipeline.recording import new_record
+from osr_bench.results.predictions import Predictions
+from osr_bench.results.record import Record
+from osr_bench.training.loop import reseed
+
+
+def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predictions]:
+    job, test = context.job, context.data.known.test
+
+    network = trained_network(context)
+    state = fit(network)
+    method = restored(network, state)
+    predictions = Predictions(
+        y=labels(context.data.checked(test, labelled=True)),
+        validation=predict(method, network, context.validation, "validation"),
+        known=predict(method, network, test, "the test set"),
+        unknown={name: predict(method, network, part, name) for name, part in unknown.items()},
+    )
+    record = new_record(network, predictions, unknown)
+
+    root = context.workspace.cache
+    cached.save(root, record, state, job.backbone_recipe, network.key, network.about.digest)
+    return record, predictions
+
+
+def inputs(network: CachedNetwork, part: Part, name: str, *, labelled: bool = False) -> Inputs:
+    y = labels(network.context.data.checked(part, labelled=True)) if labelled else None
+    return guards.inputs_of(network.outputs(part, name), lambda: part.load().x, y)
+
+
+def fit(network: CachedNetwork) -> bytes:
+    """Returns the fitted state, as it is stored. Test data and unknowns cannot be reached."""
+    context = network.context
+    train = inputs(network, context.train, "the training set", labelled=True)
+    validation = inputs(network, context.validation, "the validation set", labelled=True)
+    method = context.new_method(lambda: network.frozen)
+    with progress.track("fitting"), context.timing("fit"):
+        reseed(context.job.spec.seed)
+        method.fit(train, validation)
+    return encode_arrays(guards.checked_state(method))
+
+
+def restored(network: CachedNetwork, state: bytes) -> Method:
+    """Predictions always come from a restored copy, so they are what `predict` will give."""
+    method = network.context.new_method(lambda: network.frozen)
+    method.load(decode_arrays(state))
+    return method
+
+
+def predict(method: Method, network: CachedNetwork, part: Part, name: str) -> Prediction:
+    context, given = network.context, inputs(network, part, name)
+    with progress.track(f"predicting {name}"), context.timing("predict"):
+        reseed(context.job.spec.seed)
+        return guards.checked_prediction(method, given)

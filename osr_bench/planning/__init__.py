@@ -1,0 +1,1 @@
+"""A matrix of settings becomes jobs. No torch."""

@@ -1,0 +1,39 @@
+"""What an experiment is: every setting that can change a key, a number or a table."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from osr_bench.errors import choose
+from osr_bench.planning.fields import Lowered, Names, Seeds
+from osr_bench.schema import Frozen
+
+PAPER_METHODS = ("softmax", "openmax", "aosr", "crosr", "cgdl")
+PAPER_SEEDS = {"mnist": (0, 1, 2, 3, 4), "cifar10": (0, 1, 2)}
+
+
+class Experiment(Frozen):
+    methods: Names = ()
+    datasets: Names = ()
+    seeds: Seeds = Field((0,), min_length=1)
+    preset: Annotated[Literal["smoke", "fast", "paper"], Lowered] = "fast"
+    set: dict[str, Any] = {}  # noqa: RUF012
+    unknown: Names = ()
+    image_size: int | None = Field(None, ge=4, le=1024)
+    backbone: str | None = None
+    pretrained: bool = False
+    checkpoint: Path | None = None
+    select: Annotated[Literal["oracle", "holdout"] | None, Lowered] = None
+
+
+def of_the_paper(given: Experiment) -> list[Experiment]:
+    """Those of Fang et al. (2021), as far as `given` does not say otherwise."""
+    names = [choose("data set of the paper", name, PAPER_SEEDS) for name in given.datasets]
+    return [
+        given.model_copy(
+            update={"methods": given.methods or PAPER_METHODS, "datasets": (name,)}
+            | ({} if "seeds" in given.model_fields_set else {"seeds": PAPER_SEEDS[name]})
+        )
+        for name in names or PAPER_SEEDS
+    ]

@@ -1,0 +1,40 @@
+"""Types of settings that accept them as people write them."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from osr_bench import registry
+
+MAX_RUNS = 100_000
+MAX_SEED = 2**31 - 1
+
+
+def listed(value: Any) -> Any:
+    """A list, or text with commas between its items. A path that exists stays whole."""
+    items = [value] if isinstance(value, str | Path | int | type) else value
+    if not isinstance(items, list | tuple):
+        return value
+    items = [registry.reference_to(item) if isinstance(item, type) else item for item in items]
+    split = [[i] if "," in i and Path(i).exists() else i.split(",") for i in map(str, items)]
+    return list(dict.fromkeys(name.strip() for names in split for name in names if name.strip()))
+
+
+def _seeds(value: Any) -> Any:
+    seeds: list[int] = []
+    for item in listed(list(value) if isinstance(value, range) else value):
+        match = re.fullmatch(r"(\d{1,10})(?:\s*(?:-|–|\.\.)\s*(\d{1,10}))?", str(item))
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise ValueError("write seeds as 3, as 0-4 or as 0,2,5")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if len(seeds) + last - first >= MAX_RUNS or last > MAX_SEED:
+            raise ValueError(f"at most {MAX_RUNS:,} seeds, none above {MAX_SEED}")
+        seeds += range(first, last + 1)
+    return list(dict.fromkeys(seeds))
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Seeds = Annotated[tuple[int, ...], BeforeValidator(_seeds)]

@@ -1,0 +1,69 @@
+"""One run, with all that a process on another machine needs in order to carry it out."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from osr_bench.recipe import Recipe
+from osr_bench.results.labels import run_label
+from osr_bench.results.record import Failure, Record, now
+from osr_bench.results.runs import Run
+from osr_bench.results.spec import Request, Spec
+from osr_bench.schema import Frozen
+
+
+class UnknownSets(Frozen):
+    digests: dict[str, str]  # of those that were asked for and can be had
+    missing: dict[str, str]  # why the others that were asked for cannot
+    offered: tuple[str, ...]  # all that the data set has, in its order
+    defaults: tuple[str, ...]  # if it is installed; a file's can change from one run to the next
+
+    @property
+    def asked(self) -> tuple[str, ...]:
+        return self.in_order([*self.digests, *self.missing])
+
+    def in_order(self, names: Collection[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*(name for name in self.offered if name in names), *names]))
+
+    def is_former_name(self, name: str, digest: str) -> bool:
+        """Whether a set that was measured under `name` is now asked for under another."""
+        return name not in self.offered and digest in self.digests.values()
+
+
+class Job(Frozen):
+    key: str
+    network_key: str
+    request: Request
+    spec: Spec
+    backbone_recipe: Recipe  # what the method is told of the shared backbone
+    start_file: Path | None  # the weights that the backbone starts from
+    source_hash: str
+    own_hash: str  # of fewer files; records of format 1 have it as their `source_hash`
+    unknown: UnknownSets
+    earlier: tuple[Path, ...] = ()  # the records of this run that the plan found
+
+    @property
+    def label(self) -> str:
+        return run_label(self.spec, self.request)
+
+    def has_code_of(self, record: Record) -> bool:
+        return record.source_hash in (self.source_hash, self.own_hash)
+
+    def is_done(self, run: Run) -> bool:
+        sets = self.unknown
+        return (
+            all(run.has(name, digest) for name, digest in sets.digests.items())
+            and set(sets.missing) <= set(run.columns)
+            and not any(sets.is_former_name(n, c.digest) for n, c in run.record.cells.items())
+        )
+
+    def failure(self, error: str, traceback: str) -> Failure:
+        return Failure(
+            key=self.key,
+            spec=self.spec,
+            request=self.request,
+            created=now(),
+            columns=self.unknown.asked,
+            offered=self.unknown.offered,
+            error=error,
+            traceback=traceback,
+        )

@@ -1,0 +1,1 @@
+"""What a run stores, and how it is read and checked. No torch."""

@@ -1,0 +1,136 @@
+"""The files that a run leaves: a record if it finished, a failure if it did not."""
+
+import json
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from osr_bench.errors import UsageError
+from osr_bench.evaluation.definitions import METRICS
+from osr_bench.files import digest_of
+from osr_bench.results.labels import method_label
+from osr_bench.results.spec import Request, Spec
+from osr_bench.schema import Frozen, describe
+
+FORMAT = 2  # it adds `checksum` and `offered` to format 1
+MAX_BYTES = 256_000_000
+
+
+class Decided(Frozen):
+    metrics: dict[str, float]
+    confusion: list[list[int]]  # true classes by predicted ones; the unknown class is last
+
+
+class Cell(Frozen):
+    """The results against one unknown set."""
+
+    digest: str
+    family: str | None = None  # shared by the splits of one protocol
+    count: int
+    preprocessing: str
+    metrics: dict[str, float]
+    decisions: dict[str, Decided]
+
+    @property
+    def identity(self) -> str:
+        """Equal for cells that may stand in one column."""
+        return self.family or self.digest
+
+    def value(self, metric: str, decision: str) -> float | None:
+        """None for a metric or a decision that was added after the record was made."""
+        owner = self.decisions.get(decision) if METRICS[metric].needs_decision else self
+        return owner.metrics.get(metric) if owner else None
+
+
+class _Stored(Frozen):
+    format: int = FORMAT
+    checksum: str | None = None  # set as the file is written; format 1 has none
+    key: str
+    spec: Spec
+    request: Request
+    created: str
+    columns: tuple[str, ...]  # the unknown sets asked for
+    offered: tuple[str, ...] = ()  # all that the data set had, in its order; format 1 has none
+
+    @property
+    def label(self) -> str:
+        return method_label(self.spec, self.request)
+
+    def true_checksum(self) -> str:
+        """Of the fields that the file has, so that a field added later leaves it alone."""
+        return _checksum(self.model_dump(mode="json", exclude_unset=True))
+
+    def to_json(self) -> str:
+        content = self.model_dump(mode="json")
+        text = json.dumps(content | {"checksum": _checksum(content)}, indent=1, ensure_ascii=False)
+        flat = re.sub(r"\[\n[-\d\s.,e]+\]", lambda found: "".join(found[0].split()), text)
+        return flat + "\n"
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    """It leaves out the three paths, which a user may shorten before sharing a record."""
+    request = content["request"] | {"method": None, "checkpoint": None}
+    request["data"] = request["data"] | {"reference": None}
+    return digest_of(content | {"checksum": None, "request": request})
+
+
+class Record(_Stored):
+    status: Literal["done"] = "done"
+    source_hash: str
+    fingerprint: str  # of the validation predictions: tells one fitted model from another
+    threshold: float
+    threshold_rule: str
+    own_rule: bool  # if false, the native decision is the calibrated one
+    cells: dict[str, Cell]
+    missing: dict[str, str]  # why the other columns have no cell
+    predictions: str  # the digest in the name of the file of per-sample predictions
+    seconds: dict[str, float]
+    hardware: dict[str, Any]
+    trained_on: dict[str, Any]
+    versions: dict[str, str]
+    warnings: tuple[str, ...] = ()
+    caveat: str | None = None  # of the data set's splits
+
+
+class Failure(_Stored):
+    status: Literal["failed"] = "failed"
+    error: str
+    traceback: str
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def read_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
+    """A file with a format version, which must not be newer than this release."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES // 10**6} MB")
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"Cannot read the {kind} {path}: {error}") from None
+    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+        raise UsageError(f"{path} is not a {kind}.")
+    if content["format"] > newest:
+        raise NewerFormat(
+            f"{path} has {kind} format {content['format']}, but this release reads formats up to "
+            f"{newest}. Upgrade osr-bench."
+        )
+    return content
+
+
+class NewerFormat(UsageError):
+    """Written by a later release: never overwrite it."""
+
+
+def read(path: Path) -> Record | Failure:
+    """As it is. `folder` refuses one that was edited."""
+    content = read_json(path, "record", FORMAT)
+    try:
+        return (Failure if content.get("status") == "failed" else Record).model_validate(content)
+    except ValidationError as error:
+        raise UsageError(f"The record {path} is damaged: {describe(error)}") from None

@@ -1,0 +1,47 @@
+"""What a run is: as the user asked for it (`Request`), and resolved to content (`Spec`)."""
+
+from typing import Any, Literal
+
+from osr_bench.data.spec import DataRequest, DataSpec
+from osr_bench.files import digest_of
+from osr_bench.recipe import Recipe
+from osr_bench.schema import Frozen, Keyed
+
+
+class Request(Frozen):
+    """It may hold paths, so it is no part of any key. It lists only the changed settings."""
+
+    method: str
+    data: DataRequest
+    preset: Literal["smoke", "fast", "paper"]
+    seed: int = 0
+    params: dict[str, Any] = {}  # noqa: RUF012
+    recipe: dict[str, Any] = {}  # noqa: RUF012
+    backbone: str | None = None  # the name that --backbone takes
+    pretrained: bool = False
+    checkpoint: str | None = None
+
+
+class Spec(Keyed):
+    """Everything that a run's numbers depend on, and no path, host or time."""
+
+    always_keyed = ("code",)
+
+    method: str
+    version: int
+    code: str | None = None  # of a method in a loose file, which nobody gives versions
+    params: dict[str, Any]
+    dataset: DataSpec
+    preset: Literal["smoke", "fast", "paper"]
+    own_network: bool
+    recipe: Recipe
+    training_version: int
+    seed: int
+
+    def key(self) -> str:
+        return digest_of(self.key_content())
+
+    def setting(self) -> str:
+        """Equal for runs that differ in their seed and split alone: only they may be pooled."""
+        rest = {k: v for k, v in self.key_content().items() if k not in ("seed", "dataset")}
+        return digest_of([rest, self.dataset.name, self.dataset.identity()])

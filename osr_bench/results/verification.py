@@ -1,0 +1,79 @@
+"""Recompute a record from its per-sample predictions."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from osr_bench.errors import UsageError
+from osr_bench.evaluation.metrics import THRESHOLD_RULE, calibrate
+from osr_bench.results import consistency, defaults, predictions
+from osr_bench.results import record as records
+from osr_bench.results.predictions import Predictions
+from osr_bench.results.record import Record
+
+
+def faults(path: Path) -> list[str]:
+    """Each way in which a record disagrees with itself or its predictions. None: it holds."""
+    try:
+        record = records.read(path)
+    except UsageError as error:
+        return [str(error)]
+    if isinstance(record, records.Failure):
+        return ["it is the note of a failed run"]
+    return [
+        *_against_predictions(record, path),
+        *defaults.hidden_changes(record),
+        *consistency.faults(record),
+    ]
+
+
+def faults_where_checkable(record: Record, path: Path) -> list[str]:
+    """For a consistent record that may have come without its predictions."""
+    found = _against_predictions(record, path) if predictions.lie_beside(record, path) else ()
+    return [*found, *defaults.hidden_changes(record)]
+
+
+def _against_predictions(record: Record, path: Path) -> Iterator[str]:
+    try:
+        saved = predictions.load(record, path)
+    except UsageError as error:
+        yield str(error)
+        return
+    if record.fingerprint != predictions.fingerprint(saved.validation):
+        yield "the fingerprint is not that of the validation predictions"
+    if record.own_rule != (saved.validation.reject is not None):
+        yield f"own_rule is {str(record.own_rule).lower()}, but the predictions say otherwise"
+    threshold = calibrate(saved.validation.score)
+    if threshold != record.threshold or record.threshold_rule != THRESHOLD_RULE:
+        yield f"the threshold is {record.threshold}, but the {THRESHOLD_RULE} is {threshold}"
+    for name in saved.unknown:
+        if name in record.cells:
+            yield from _cell_faults(record, name, saved, threshold)
+        else:
+            yield f"{name}: the column was deleted, but its predictions are there"
+
+
+def _cell_faults(record: Record, name: str, saved: Predictions, threshold: float) -> Iterator[str]:
+    cell, n_classes = record.cells[name], len(record.spec.dataset.classes)
+    if max(saved.y.max(), saved.known.label.max(), saved.unknown[name].label.max()) >= n_classes:
+        yield f"{name}: the predictions have more classes than the specification"
+        return
+    true = cell.model_copy(update=saved.measure(name, n_classes, threshold))
+    if cell.count != true.count:
+        yield f"{name}: the count is {cell.count}, but there are {true.count} predictions"
+    yield from _differences(name, cell.metrics, true.metrics)
+    for decision, claimed in cell.decisions.items():
+        if (decided := true.decisions.get(decision)) is None:
+            yield f"{name}: this release has no decision {decision!r}"
+            continue
+        yield from _differences(f"{name}, {decision}", claimed.metrics, decided.metrics)
+        if claimed.confusion != decided.confusion:
+            yield f"{name}, {decision}: the confusion matrix differs"
+
+
+def _differences(where: str, claimed: Mapping[str, float], true: Mapping[str, float]) -> list[str]:
+    """Only what is claimed: a record lacks the metrics that were added after it was made."""
+    return [
+        f"{where}: {name} is {value}, but the predictions give {true.get(name)}"
+        for name, value in claimed.items()
+        if name not in true or abs(value - true[name]) > consistency.TOLERANCE
+    ]

@@ -1,1 +1,0 @@
-"""From a matrix of settings to records on disk."""

@@ -1,0 +1,145 @@
+"""Failing methods, damaged files, full disks and concurrent commands."""
+
+import json
+import os
+import resource
+from pathlib import Path
+
+import pytest
+
+import osr_bench
+from tests.helpers import (
+    INLINE,
+    LATE_DATASET,
+    SMOKE,
+    cells,
+    class_folders,
+    method_file,
+    process,
+    records,
+    run,
+    start,
+)
+
+FAULTS = {
+    "Raises": ("raise KeyError('no luck')", "KeyError: 'no luck'"),
+    "Swells": ("np.ones(10**15)", "MemoryError"),
+    "Dies": ("os.kill(os.getpid(), signal.SIGKILL)", "killed by SIGKILL"),
+    "Exits": ("raise SystemExit(3)", "exited with status 3"),
+    "Forks": ("os.fork() or time.sleep(600); os.kill(os.getpid(), 9)", "killed by SIGKILL"),
+}
+
+
+@pytest.mark.slow
+def test_a_failing_cell_fails_alone_keeps_its_traceback_and_is_retried():
+    methods = [
+        method_file(
+            f"def fit(self, *_):\n    if Path('broken').exists(): {fault}", name, f"{name}.py"
+        )
+        for name, (fault, _) in FAULTS.items()
+    ]
+    command = ("run", "--method", ",".join([*methods, "softmax"]), "--dataset", "moons", *SMOKE)
+    Path("broken").touch()
+    done = process(*command, code=1, timeout=300)
+    shown = {cell["method"]: cell for cell in cells()}
+    for name, (_, words) in FAULTS.items():
+        assert words in shown[name]["reason"]
+        assert f"{name} failed on seed 0" in done.stdout
+    assert shown["softmax"]["n"] == 1
+    assert (
+        "Raises.py"
+        in json.loads(next(Path().rglob("Raises*.failed.json")).read_text())["traceback"]
+    )
+    assert "5 failed, 1 done" in process("status").stdout
+    Path("broken").unlink()
+    process(*command)
+    assert len(records()) == 6
+    assert not list(Path().rglob("*.failed.json"))
+
+
+def test_a_method_that_exits_in_this_process_fails_alone(cli):
+    exits = method_file("def fit(self, *_): raise SystemExit(0)")
+    cli("run", "--method", f"{exits},softmax", "--dataset", "moons", *INLINE, code=1)
+    mine, softmax = cells()
+    assert "called sys.exit" in mine["reason"]
+    assert softmax["n"] == 1
+    assert "SystemExit" in cli("methods", "check", exits, code=1).stdout
+
+
+def test_a_data_set_that_exits_is_an_error(cli):
+    Path("late.py").write_text(LATE_DATASET.replace("return Known", "raise SystemExit  # "))
+    with pytest.raises(osr_bench.OsrBenchError, match=r"called sys\.exit"):
+        run(dataset="late.py")
+    assert "called sys.exit" in cli("audit", "--dataset", "late.py", code=1).stderr
+
+
+def test_divergence_fails_only_its_own_point():
+    with pytest.raises(osr_bench.RunFailed):
+        run(set={"backbone.lr": [0.01, 1e30]})
+    good, bad = cells()
+    assert (good["n"], bad["mean"]) == (1, None)
+    assert "diverged" in bad["reason"]
+
+
+@pytest.mark.slow
+def test_two_commands_at_once_corrupt_nothing(monkeypatch):
+    command = (
+        "run",
+        "--dataset",
+        class_folders("pets"),
+        "--unknown",
+        "fox",
+        "--seeds",
+        "0-2",
+        *SMOKE,
+    )
+    for one in [
+        start(*command, "--method", order) for order in ("softmax,openmax", "openmax,softmax")
+    ]:
+        errors = one.communicate()[1]
+        assert one.returncode == 0, errors
+    assert not any(osr_bench.verify().values())
+    monkeypatch.setenv("OSR_BENCH_CACHE", "alone-cache")
+    run("softmax,openmax", "pets", unknown="fox", seeds="0-2", results="alone")
+    assert cells() == cells("alone")
+
+
+@pytest.mark.slow
+def test_a_full_disk_gives_a_message_and_no_wrong_number(monkeypatch):
+    command = ("run", "--method", "softmax", "--dataset", "moons", *SMOKE)
+
+    def full():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    done = process(
+        *command, code=1, preexec_fn=full, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    )
+    assert "Cannot write" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not records()
+    assert not list(Path().rglob("*.partial"))
+    run()
+    monkeypatch.setenv("OSR_BENCH_CACHE", "roomy")
+    run(results="clean")
+    assert cells() == cells("clean")
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel").is_dir(), reason="needs a folder that not even root can write"
+)
+@pytest.mark.parametrize("folder", ["cache", "results"])
+def test_a_read_only_folder_is_named_before_any_training(folder, monkeypatch):
+    if folder == "cache":
+        monkeypatch.setenv("OSR_BENCH_CACHE", "/sys/osr-bench")
+    results = "/sys/osr-bench" if folder == "results" else "out"
+    done = process("run", "--method", "softmax", "--dataset", "moons", "--results", results, code=1)
+    assert done.stderr.startswith("error: Cannot write /sys/osr-bench")
+
+
+def test_a_damaged_record_hides_no_other_and_is_made_again(cli):
+    first = run(seeds="0-2")
+    os.truncate(first.path[0], 300)
+    done = cli("table", "--format", "json")
+    assert Path(first.path[0]).name in done.stderr
+    assert json.loads(done.stdout)[0]["n"] == 2
+    assert run(seeds="0-2").equals(first)

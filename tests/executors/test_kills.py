@@ -1,0 +1,103 @@
+"""Kill real processes at random moments."""
+
+import os
+import random
+import signal
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import SMOKE, cells, process, records, run, start, steps, wait_for
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
+
+# Its steps are slow while the file `slow` exists, so that kills land inside the training.
+SLOW = """
+import time
+from pathlib import Path
+import torch.nn.functional as F
+from osr_bench import NetworkMethod, Prediction
+from osr_bench.networks import Classifier
+
+class Slow(NetworkMethod):
+    def build(self, recipe):
+        return Classifier(recipe, self.task.shape, self.task.n_classes)
+    def loss(self, network, x, y, progress):
+        with open("steps", "a") as log:
+            print(self.task.seed, float(progress), file=log)
+        time.sleep(0.01 * Path("slow").exists())
+        return F.cross_entropy(network(x)["logits"], y)
+    def predict(self, inputs):
+        return Prediction(inputs.logits.argmax(1), -inputs.logits.max(1))
+"""
+METHODS, SEEDS, EPOCHS = "slow.py,softmax,openmax", "0-11", 10
+COMMAND = (
+    "run",
+    "--method",
+    METHODS,
+    "--dataset",
+    "moons",
+    "--seeds",
+    SEEDS,
+    "--set",
+    f"Slow.recipe.epochs={EPOCHS}",
+    "--threads",
+    1,
+    *SMOKE,
+)
+
+
+def workers():
+    """Those that work in this test's folder."""
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            if b"osr_bench.executors.worker" in (folder / "cmdline").read_bytes():
+                found += [folder.name] * ((folder / "cwd").readlink() == Path.cwd())
+        except OSError:
+            continue
+    return found
+
+
+@pytest.mark.slow
+def test_twenty_one_kills_lose_nothing(cli, monkeypatch):
+    Path("slow.py").write_text(SLOW)
+    Path("slow").touch()
+    chance, finished = random.Random(0), {}
+    for attempt, number in enumerate([signal.SIGKILL, signal.SIGTERM, signal.SIGINT] * 7):
+        before = len(steps())
+        command = start(*COMMAND, "--jobs", 1 + (attempt % 5 == 1), start_new_session=True)
+        if attempt % 4:  # the others are killed while they start
+            wait_for(lambda before=before: len(steps()) > before)
+        if attempt == 1:
+            assert "running" in cli("status").stdout
+        time.sleep(chance.uniform(0, 0.7) + 1.0 * (attempt % 4 == 0))
+        (os.killpg if number == signal.SIGINT else os.kill)(command.pid, number)
+        errors = command.communicate(timeout=60)[1]
+        assert command.returncode in (-number, 128 + number), errors
+        assert "Traceback" not in errors or attempt % 4 == 0
+        wait_for(lambda: not workers(), 10)
+        written = {
+            path: path.stat().st_mtime_ns for path in Path("results/local").glob("moons/*.json")
+        }
+        assert finished.items() <= written.items()
+        finished = written
+    assert 0 < len(finished) < 36
+    assert "interrupted" in cli("status").stdout
+
+    Path("slow").unlink()
+    process(*COMMAND, "--jobs", 2)
+    taken = steps()
+    assert "Nothing to do" in process(*COMMAND).stderr
+    # A worker that is killed repeats one epoch at most.
+    per_epoch = len(set(taken)) / 12 / EPOCHS
+    assert len(taken) - len(set(taken)) <= (21 + 4) * per_epoch
+
+    monkeypatch.setenv("OSR_BENCH_CACHE", "calm-cache")
+    run(METHODS, seeds=SEEDS, set={"Slow.recipe.epochs": EPOCHS}, results="calm")
+    assert [record.predictions for record in records()] == [
+        record.predictions for record in records("calm")
+    ]
+    assert cells() == cells("calm")

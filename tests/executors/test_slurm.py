@@ -1,0 +1,146 @@
+"""Against a real Slurm cluster, whose partition OSR_BENCH_TEST_PARTITION names."""
+
+import os
+import pickle
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from osr_bench.executors.status import slurm_queue, status_folders
+from tests.executors.test_kills import SLOW
+from tests.helpers import cells, method_file, networks, process, records, run, steps, wait_for
+
+PARTITION = os.environ.get("OSR_BENCH_TEST_PARTITION")
+
+
+def real_slurm(test):
+    needed = pytest.mark.skipif(not PARTITION, reason="OSR_BENCH_TEST_PARTITION is not set")
+    return pytest.mark.slow(pytest.mark.slurm(needed(test)))
+
+
+def config(text="", partition=PARTITION):
+    Path("m.toml").write_text(
+        'datasets = "moons"\npreset = "smoke"\nexecutor = "slurm"\nresults = "my results; $HOME"\n'
+        f'[slurm]\npartition = "{partition}"\ncpus = 1\n{text}'
+    )
+    return "run", "--config", "m.toml"
+
+
+RESULTS = Path("my results; $HOME")
+
+
+def test_missing_slurm_is_an_error_and_never_a_local_run(cli, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert (
+        "sbatch is not on the PATH"
+        in cli(*config(partition="a"), "--method", "softmax", code=2).stderr
+    )
+    assert not networks()
+
+
+def test_a_setting_cannot_add_a_line_to_the_job_script(cli):
+    assert (
+        "slurm.partition"
+        in cli(*config(partition=r"a\ntouch x"), "--method", "softmax", code=2).stderr
+    )
+
+
+@pytest.fixture
+def fake_slurm(monkeypatch):
+    """Its one job is in a hidden partition, which squeue lists only with --all."""
+    Path("bin").mkdir()
+    for name, script in {
+        "sbatch": "echo Submitted batch job 7",
+        "srun": "",
+        "squeue": 'case " $* " in *" --all "*) echo "7 PENDING";; esac',
+    }.items():
+        Path("bin", name).write_text(f"#!/bin/sh\n{script}\n")
+        Path("bin", name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('bin').absolute()}{os.pathsep}{os.environ['PATH']}")
+
+
+def submitted(cli, text):
+    cli(*config(text, "a"), "--method", "softmax", "--detach")
+    (script,) = RESULTS.glob(".status/*/slurm/*submission.sh")
+    return {line[8:] for line in script.read_text().splitlines() if line.startswith("#SBATCH")}
+
+
+def test_a_job_has_no_wckey_and_is_found_in_a_hidden_partition(cli, fake_slurm):
+    assert not any(line.startswith(("--wckey", "--gres")) for line in submitted(cli, ""))
+    assert "1 queued" in cli("status", "--results", RESULTS).stdout
+
+
+def test_a_typed_gpu_and_further_options_reach_sbatch(cli, fake_slurm):
+    lines = submitted(
+        cli,
+        'gres = "gpu:a100:1"\n[slurm.options]\nMail_Type = "END"\nexclusive = true\n'
+        'requeue = false\n"--wckey" = "lab"\ncomment = "a b; $HOME"\njob-name = "mine"',
+    )
+    wanted = {"--gres=gpu:a100:1", "--mail-type=END", "--exclusive", "--wckey=lab"}
+    assert {*wanted, "--comment='a b; $HOME'", "--job-name=mine"} <= lines
+    assert not lines & {"--job-name=osr-bench", "--requeue=False"}
+    (pickled,) = RESULTS.glob(".status/*/slurm/*submitted.pkl")
+    assert pickle.loads(pickled.read_bytes()).function.workspace.device == "cuda"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('gpus = "a100:1"', 'gres = "gpu:a100:1"'),
+        ('options.comment = "a\\ntouch x"', "one line"),
+        ('options."a\\nb" = 1', "long name"),
+        ('options.output = "x"', "sets output itself"),
+        ('options.mem = "4G"', "slurm.memory"),
+    ],
+)
+def test_a_wrong_option_says_what_to_write(cli, text, words):
+    assert words in cli(*config(text, "a"), "--method", "softmax", code=2).stderr
+
+
+@real_slurm
+def test_a_matrix_gives_the_local_numbers_and_a_failure_stays_alone(monkeypatch):
+    good = method_file(
+        "def fit(self, *_): Path('job').write_text(os.environ.get('SLURM_JOB_ID', ''))"
+    )
+    dies = method_file("def fit(self, *_): os._exit(1)", "Dies", "dies.py")
+    done = process(*config('options.comment = "a b"'), "--method", f"{good},{dies},softmax", code=1)
+    assert Path("job").read_text().isdigit()
+    assert "ended without a result" in done.stdout
+    scripts = [path.read_text() for path in RESULTS.glob(".status/*/slurm/*.sh")]
+    assert any("--dependency=afterany" in text and "--array=0-2" in text for text in scripts)
+    assert len(networks()) == 1
+    monkeypatch.setenv("OSR_BENCH_CACHE", "local-cache")
+    run([good, "softmax"])
+    assert cells() == [cell for cell in cells(RESULTS) if cell["n"]]
+
+
+@real_slurm
+def test_a_detached_job_that_is_pre_empted_goes_on_from_its_checkpoint(monkeypatch):
+    Path("slow.py").write_text(SLOW)
+    Path("slow").touch()
+    done = process(*config(), "--method", "slow.py", "--set", "Slow.recipe.epochs=60", "--detach")
+    assert "osr-bench status" in done.stdout
+    wait_for(lambda: len(steps()) > 60)
+    assert "running" in process("status", "--results", RESULTS).stdout
+    (job,) = status_folders(RESULTS)[0].roster.slurm_jobs.values()
+    # The signal that Slurm sends ahead of a time limit or a pre-emption.
+    subprocess.run(["scancel", "--signal=USR2", job], check=True)
+    wait_for(lambda: slurm_queue().get(job) == "PENDING")
+    Path("slow").unlink()
+    assert not records(RESULTS)
+    subprocess.run(
+        ["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True
+    )  # skip the delay
+    wait_for(lambda: records(RESULTS), 240)
+    assert len(steps()) - len(set(steps())) <= len(set(steps())) / 60
+    monkeypatch.setenv("OSR_BENCH_CACHE", "local-cache")
+    run("slow.py", set={"Slow.recipe.epochs": 60})
+    assert records()[0].predictions == records(RESULTS)[0].predictions
+
+
+@real_slurm
+def test_a_wrong_partition_is_a_clear_error(cli):
+    assert (
+        "Slurm refused" in cli(*config(partition="nowhere"), "--method", "softmax", code=2).stderr
+    )

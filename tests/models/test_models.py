@@ -1,0 +1,82 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import osr_bench
+from osr_bench.evaluation.metrics import rejected
+from osr_bench.results import predictions
+from osr_bench.results.folder import ResultsFolder
+from osr_bench_datasets.digits import Digits
+from tests.helpers import BUILT_INS, cells, method_file, process, run
+
+UNKNOWNS = Digits().unknown("other-digits", None).load().x
+
+
+def evaluated(results, name, decision="native"):
+    (file,) = ResultsFolder(results).find(name)
+    record = file.content
+    one = predictions.load(record, file.path).unknown["other-digits"]
+    return np.where(
+        rejected(one, decision, record.threshold), "unknown", one.label.astype(str)
+    ), one.score
+
+
+@pytest.mark.parametrize("name", BUILT_INS)
+def test_a_loaded_model_labels_one_sample_as_in_evaluation(digits, name):
+    model = osr_bench.load_model(f"digits/{name}/1", digits, device="cpu")
+    for decision in ("native", "calibrated"):
+        labels, scores = evaluated(digits, f"digits/{name}/1", decision)
+        assert model.predict(UNKNOWNS, decision).label.tolist() == labels.tolist()
+    assert model.predict(UNKNOWNS[5:6]).score.item() == pytest.approx(scores[5], rel=1e-9)
+
+
+@pytest.mark.slow
+def test_an_export_outlives_the_cache_and_labels_files_in_a_new_process(digits, cli, monkeypatch):
+    cli("export", "digits/aosr/0", "--results", digits, "--out", "model")
+    monkeypatch.setenv("OSR_BENCH_CACHE", "empty")
+    for index in range(8):
+        Image.fromarray(UNKNOWNS[index, ..., 0]).save(f"{index}.png")
+    done = process("predict", "model", *(f"{index}.png" for index in range(8)), "--device", "cpu")
+    labels, scores = evaluated(digits, "digits/aosr/0")
+    assert done.stdout.splitlines() == [f"{i}.png\t{labels[i]}\t{scores[i]:.6g}" for i in range(8)]
+    assert "--from" in cli("predict", "digits/aosr/0", "0.png", "--results", digits, code=1).stderr
+    assert "no file 9.png" in cli("predict", "model", "9.png", code=2).stderr
+    Path("model/network.safetensors").write_bytes(b"")
+    assert "damaged" in cli("predict", "model", "0.png", code=2).stderr
+
+
+def test_an_exported_file_plugin_runs_only_when_trusted(cli):
+    run(method_file())
+    osr_bench.export_model("moons/Mine", "model")
+    shutil.rmtree("cache")
+    Path("mine.py").unlink()
+    Path("points.csv").write_text("0,1\n1,-0.5\n")
+    assert "--trust-code" in cli("predict", "model", "points.csv", code=2).stderr
+    done = cli("predict", "model", "points.csv", "--trust-code", "--format", "json")
+    assert [row["nearest"] for row in json.loads(done.stdout)] == ["upper", "lower"]
+
+
+@pytest.mark.slow
+def test_python_and_the_command_line_give_the_same_numbers(monkeypatch):
+    frame = run("aosr", seeds=2, set={"aosr.trees": 10})
+    monkeypatch.setenv("OSR_BENCH_CACHE", "other")
+    words = (
+        "--dataset",
+        "moons",
+        "--seeds",
+        2,
+        "--preset",
+        "smoke",
+        "--set",
+        "aosr.trees=10",
+        "--device",
+        "cpu",
+    )
+    done = process("run", "--method", "aosr", *words, "--results", "shell", "--format", "json")
+    assert json.loads(done.stdout) == cells()
+    assert cells()[0]["mean"] == frame.macro_f1[0]
+    assert osr_bench.load_results("shell").drop(columns="path").equals(frame.drop(columns="path"))

@@ -1,0 +1,88 @@
+"""A finished run meets other unknown sets."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import osr_bench
+from tests.helpers import INLINE, LATE_DATASET, cells, described, method_file, records, run
+
+
+def test_a_missing_set_leaves_a_reason_and_is_filled_in_alone(capsys):
+    Path("late.py").write_text(LATE_DATASET)
+    counting = method_file(
+        """
+        def fit(self, train, validation):
+            print("fit", file=open("calls", "a"))
+        def predict(self, inputs):
+            print(len(inputs.logits), file=open("calls", "a"))
+            return Prediction(inputs.logits.argmax(1), -inputs.logits.max(1))
+        """
+    )
+    run(counting, "late.py")
+    assert "The column late stays empty" in capsys.readouterr().err
+    early, late = cells()
+    assert (late["mean"], late["reason"]) == (None, "no data: in the post")
+    Path("arrived").touch()
+    Path("calls").unlink()
+    run(counting, "late.py")
+    assert Path("calls").read_text().split() == [
+        "40",
+        "200",
+    ]  # the validation set, then the new one
+    assert cells()[0] == early
+    assert np.isfinite(cells()[1]["mean"])
+
+
+@pytest.mark.parametrize("cache_is_kept", [True, False])
+def test_an_extended_record_equals_one_made_at_once(cache_is_kept):
+    run("openmax", described(near=2))
+    if not cache_is_kept:
+        shutil.rmtree("cache")
+    run("openmax", described(near=2, far=9), unknown="far")
+    run("openmax", "own.toml", results="at-once")
+    ((extended,), (whole,)) = records(), records("at-once")
+    assert (extended.cells, extended.predictions) == (whole.cells, whole.predictions)
+    assert sorted(path.suffix for path in Path("results/local/own").iterdir()) == [".json", ".npz"]
+    assert not any(osr_bench.verify().values())
+
+
+def test_a_renamed_unknown_set_has_one_column_for_every_method():
+    run("softmax,mls", described(old=2, far=9))
+    before = [cell["mean"] for cell in cells()]
+    run("softmax", described(new=2, far=9))
+    assert [cell["unknown"] for cell in cells()] == ["new", "far"] * 2
+    assert [cell["mean"] for cell in cells()] == before
+    assert {r.spec.method: r.columns for r in records()}["softmax"] == ("new", "far")
+    assert not any(osr_bench.verify().values())
+
+
+def test_a_set_that_is_gone_keeps_its_result_unless_the_code_changed(monkeypatch):
+    run(dataset=described(gone=2, far=9))
+    run(dataset=described(far=9), force=True)
+    assert {cell["unknown"]: cell["n"] for cell in cells()} == {"gone": 1, "far": 1}
+    monkeypatch.setattr("osr_bench.planning.job.Job.has_code_of", lambda *_: False)
+    with pytest.raises(osr_bench.RunFailed):
+        run(dataset="own.toml", force=True)
+    assert "earlier code" in next(Path().rglob("*.failed.json")).read_text()
+
+
+def test_changed_content_replaces_its_column():
+    run(dataset=described(near=2))
+    (before,) = cells()
+    run(dataset=described(near=9))
+    (after,) = cells()
+    assert (after["unknown"], after["n"]) == ("near", 1)
+    assert after["mean"] != before["mean"]
+
+
+@pytest.mark.parametrize("first", ["noise", "noise,other-digits"])
+def test_run_and_table_have_the_data_sets_order_of_columns(cli, first):
+    words = ("run", "--dataset", "digits", "--format", "json", *INLINE)
+    cli(*words, "--method", "mls", "--unknown", first)
+    shown = json.loads(cli(*words, "--method", "mls,softmax").stdout)
+    assert shown == cells()
+    assert [cell["unknown"] for cell in shown] == ["other-digits", "noise"] * 2

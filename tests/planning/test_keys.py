@@ -1,0 +1,158 @@
+"""What hits the cache and what misses it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from osr_bench.data.spec import DataSpec
+from osr_bench.planning import matrix, plan
+from osr_bench.recipe import Recipe
+from osr_bench.results.spec import Spec
+from osr_bench_methods.softmax import Softmax
+from tests.helpers import (
+    ROOT,
+    class_folders,
+    method_file,
+    networks,
+    picture,
+    records,
+    run,
+)
+
+
+def keys(**changes):
+    given = {"method": "softmax", "dataset": "pets", "unknown": "fox", "preset": "smoke"}
+    built = matrix.build(**given | changes)
+    (job,) = plan.make([built.experiment], built.execution).jobs
+    return job.key, job.network_key
+
+
+@pytest.mark.parametrize(
+    ("change", "retrains"),
+    [
+        ({"seeds": 1}, True),
+        ({"preset": "fast"}, True),
+        ({"image_size": 8}, True),
+        ({"unknown": "dog"}, True),
+        ({"set": {"backbone.lr": 0.01}}, True),
+        ({"set": {"softmax.threshold": 0.9}}, False),
+        ({"method": "aosr"}, False),
+    ],
+)
+def test_a_change_misses_the_cache(change, retrains):
+    class_folders("pets")
+    before, after = keys(), keys(**change)
+    assert before[0] != after[0]
+    assert (before[1] != after[1]) == retrains
+
+
+def test_changed_data_code_or_version_misses_and_a_spelt_out_default_does_not(monkeypatch):
+    class_folders("pets")
+    seen = [keys()[0]]
+    assert keys(set={"softmax.threshold": 0.5}, jobs=4, results="elsewhere")[0] == seen[0]
+    monkeypatch.setattr("osr_bench_methods.softmax.Softmax.version", 2)
+    seen += [keys()[0], keys(method=method_file())[0], keys(method=method_file("x = 1"))[0]]
+    picture(0, 99).save("pets/cat/0.png")
+    assert len({*seen, keys()[0]}) == 5
+
+
+def test_reordering_methods_and_moving_folders_recomputes_nothing(monkeypatch, capsys):
+    class_folders("pets")
+    first = run("softmax,openmax", "pets", unknown="fox")
+    trained = networks()
+    for folder in ("pets", "cache", "results"):
+        shutil.move(folder, f"moved/{folder}")
+    monkeypatch.chdir("moved")
+    monkeypatch.setenv("OSR_BENCH_CACHE", "cache")
+    again = run("openmax,softmax", "pets", unknown="fox")
+    assert "Nothing to do" in capsys.readouterr().err
+    assert first.drop(columns="path").equals(again.drop(columns="path"))
+    run("softmax", "pets", unknown="fox", set={"softmax.threshold": 0.9})
+    assert networks() == trained
+    assert len(trained) == 1
+
+
+def test_replacing_the_test_data_changes_nothing_that_is_fitted(monkeypatch):
+    for name, first in (("a", 50), ("b", 70)):
+        class_folders(f"{name}/train"), class_folders(f"{name}/test", count=4, first=first)
+        monkeypatch.setenv("OSR_BENCH_CACHE", f"cache-{name}")
+        run("aosr,cgdl", name, unknown="fox", results=f"results-{name}", set={"aosr.steps": 100})
+
+    def fitted(name):
+        files = [
+            *Path(f"cache-{name}").glob("*/*/method.*"),
+            *Path(f"cache-{name}").glob("*/*/weights.*"),
+        ]
+        return sorted(file.read_bytes() for file in files), sorted(
+            r.threshold for r in records(f"results-{name}")
+        )
+
+    assert len(fitted("a")[0]) == 4
+    assert fitted("a") == fitted("b")
+
+
+def test_a_record_alone_repeats_its_run(cli, monkeypatch):
+    run("openmax", seeds=3, set={"openmax.tail": 7, "backbone.lr": 0.01})
+    (path,) = Path("results/local/moons").glob("*.json")
+    shutil.copy(path, "sent.json")
+    monkeypatch.setenv("OSR_BENCH_CACHE", "another")
+    cli(
+        "run",
+        "--from",
+        "sent.json",
+        "--results",
+        "again",
+        "--executor",
+        "inline",
+        "--device",
+        "cpu",
+    )
+    (first,), (second,) = records(), records("again")
+    assert (first.key, first.cells) == (second.key, second.cells)
+    assert (
+        "seeds cannot be given" in cli("run", "--from", "sent.json", "--seeds", "1", code=2).stderr
+    )
+
+
+def test_a_field_added_later_enters_the_key_only_when_it_is_set():
+    class LaterRecipe(Recipe):
+        cutout: int = 0
+
+    class LaterData(DataSpec):
+        groups: tuple[str, ...] = ()
+
+    class LaterSpec(Spec):
+        recipe: LaterRecipe
+        dataset: LaterData
+        auxiliary: str | None = None
+
+    run()
+    old = records()[0]
+    content = old.spec.model_dump()
+    later = LaterSpec.model_validate(content)
+    assert (later.key(), later.setting()) == (old.key, old.spec.setting())
+    changes = (
+        {"auxiliary": "tin"},
+        {"recipe": content["recipe"] | {"cutout": 8}},
+        {"dataset": content["dataset"] | {"groups": ["near"]}},
+    )
+    assert len({old.key, *(LaterSpec.model_validate(content | c).key() for c in changes)}) == 4
+
+
+def test_a_parameter_added_later_enters_the_key_only_when_it_is_set(monkeypatch):
+    class Params(Softmax.Params):
+        temperature: float = 1.0
+
+    class_folders("pets")
+    before = keys()
+    monkeypatch.setattr(Softmax, "Params", Params)
+    monkeypatch.setattr(Softmax, "later_params", ("temperature",))
+    assert keys() == keys(set={"softmax.temperature": 1}) == before
+    assert keys(set={"softmax.temperature": 2})[0] != before[0]
+
+
+def test_a_backbone_keeps_the_cache_key_that_the_release_gave_it():
+    card = json.loads((ROOT / "tests/fixtures/format-1/model.json").read_text())
+    assert keys(dataset="moons", unknown=None)[1] == card["network_key"]

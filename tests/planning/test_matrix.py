@@ -1,0 +1,127 @@
+import time
+from pathlib import Path
+
+import pytest
+
+from osr_bench.planning import matrix
+from osr_bench.planning.experiment import of_the_paper
+from tests.helpers import INLINE, cells, networks, records, run
+
+MOONS = ("run", "--method", "softmax", "--dataset", "moons", *INLINE)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("--method", "aors"), "Did you mean 'aosr'"),
+        (("--dataset", "cifar-10"), "Did you mean 'cifar10'"),
+        (("--set", "softmax.treshold=0.1"), "Did you mean 'threshold'"),
+        (("--set", "softmx.threshold=0.1"), "Did you mean 'softmax'"),
+        (("--set", "backbone.epoch=1"), "Did you mean 'epochs'"),
+        (("--set", "softmax.threshold=0.1,2"), "less than or equal to 1"),
+        (("--set", "softmax.threshold=nan"), "finite"),
+        (("--set", "threshold=1"), "softmax.threshold"),
+        (("--unknown", "backgrond"), "Did you mean 'background'"),
+        (("--seeds", "4-2"), "0-4"),
+        (("--format", "latx"), "Did you mean 'latex'"),
+        (("--detach",), "needs --executor slurm"),
+    ],
+)
+def test_a_mistake_fails_before_any_training(cli, words, message):
+    assert message in cli(*MOONS, *words, code=2).stderr
+    assert not networks()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('metods = ["aosr"]', "Did you mean 'methods'"),
+        ("[slurm]\npartion = 'a'", "'partition'"),
+        ("seeds = [", "TOML"),
+    ],
+)
+def test_a_mistake_in_a_config_file(cli, text, message):
+    Path("m.toml").write_text(text)
+    assert message in cli("run", "--config", "m.toml", code=2).stderr
+
+
+def test_a_huge_matrix_is_refused_at_once(cli):
+    started, values = time.monotonic(), ",".join(map(str, range(1, 1000)))
+    grid = ("--set", f"backbone.epochs={values}", "--set", f"backbone.shift={values}")
+    assert "the limit is 100,000" in cli(*MOONS, *grid, code=2).stderr
+    assert "at most 100,000" in cli(*MOONS, "--seeds", "0-999999999", code=2).stderr
+    assert time.monotonic() - started < 2
+
+
+def test_a_file_as_people_type_it_equals_the_options():
+    text = '\ufeffMethod = "aosr, softmax"\r\nDATASETS = ["moons"]\r\n'
+    text += 'seeds = "0-2"\r\npreset = "Smoke"\r\n'
+    Path("m.toml").write_text(
+        text + "[set.aosr]\r\nbeta = [0.1, 0.2]\r\n", encoding="utf-8", newline=""
+    )
+    given = {"set": matrix.assignments(["aosr.beta=0.1,0.2"]), "seeds": range(3), "preset": "smoke"}
+    assert matrix.build("m.toml") == matrix.build(
+        method=["aosr", "softmax"], dataset="moons", **given
+    )
+    assert matrix.build("m.toml", seeds=7).experiment.seeds == (7,)
+
+
+def test_dry_run_shows_what_is_done_cached_and_to_do(cli):
+    cli(*MOONS)
+    lines = cli(*MOONS, "--method", "openmax", "--seeds", "0,1", "--dry-run").stdout.splitlines()
+    states = [" ".join(line.split()[5:]) for line in lines[2:6]]
+    assert states == ["done", "to do cached", "to do to train", "to do shared"]
+    assert len(records()) == len(networks()) == 1
+
+
+def test_reproduce_plans_the_papers_matrix():
+    parts = of_the_paper(matrix.build().experiment)
+    assert [(p.datasets, len(p.seeds), len(p.methods)) for p in parts] == [
+        (("mnist",), 5, 5),
+        (("cifar10",), 3, 5),
+    ]
+
+
+def test_missing_data_says_how_to_get_it(cli):
+    assert "data import" in cli("reproduce", code=1).stderr
+    assert "data fetch" in cli("reproduce", "--dry-run", code=1).stderr
+
+
+def test_each_point_of_a_grid_equals_a_fresh_run(monkeypatch):
+    run("openmax", set={"openmax.tail": [5, 50], "backbone.epochs": [2, 4]})
+    assert len(networks()) == 2
+    for index, record in enumerate(records()):
+        monkeypatch.setenv("OSR_BENCH_CACHE", f"cache-{index}")
+        point = {
+            "openmax.tail": record.spec.params["tail"],
+            "backbone.epochs": record.spec.recipe.epochs,
+        }
+        run("openmax", set=point, results=f"fresh-{index}")
+        assert records(f"fresh-{index}")[0].predictions == record.predictions
+    assert len({record.predictions for record in records()}) == 4
+
+
+def test_the_best_point_is_an_oracle_in_every_format_unless_classes_are_held_out(cli):
+    grid = (
+        "run",
+        "--method",
+        "softmax",
+        "--dataset",
+        "digits",
+        "--set",
+        "softmax.threshold=0,0.7,1",
+        *INLINE,
+    )
+    for format in ("rich", "markdown", "latex", "csv", "json"):
+        assert (
+            "oracle: softmax (threshold=0.7)"
+            in cli(*grid, "--select", "oracle", "--format", format).stdout
+        )
+    assert "--select holdout" in cli("table", "--select", "holdout", code=2).stderr
+    cli(*grid, "--select", "holdout")
+    best = max(cells(dataset="digits~holdout"), key=lambda cell: cell["mean"])
+    assert {cell["method"] for cell in cells(select="holdout") if cell["selection"]} == {
+        f"holdout: {best['method']}"
+    }
+    held_out = next(record for record in records() if record.spec.dataset.holdout_of)
+    assert set(held_out.spec.dataset.classes) < set("012345")

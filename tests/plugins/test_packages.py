@@ -1,0 +1,119 @@
+"""Plugin packages, built and installed outside the checkout."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import osr_bench
+from osr_bench_methods.softmax import Softmax
+from tests.helpers import LATE_DATASET, SMOKE, method_file, process, run
+
+
+def package(name, group, entry, code):
+    Path(name).mkdir()
+    Path(name, f"{name}.py").write_text(code)
+    Path(name, "pyproject.toml").write_text(
+        '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
+        f'[project]\nname = "{name}"\nversion = "1"\n'
+        f'[project.entry-points."osr_bench.{group}"]\n{entry}\n'
+        f'[tool.hatch.build]\ninclude = ["{name}.py"]\n'
+    )
+    return f"./{name}"
+
+
+def install(*folders):
+    """Returns the environment that sees them."""
+    options = [
+        "--no-deps",
+        "--no-index",
+        "--no-build-isolation",
+        "--quiet",
+        "--target",
+        "installed",
+    ]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, *folders], check=True)
+    return os.environ | {"PYTHONPATH": str(Path("installed").absolute())}
+
+
+@pytest.mark.slow
+def test_new_packages_pass_their_tests_and_reach_the_table(cli):
+    cli("methods", "new", "near-mean"), cli("methods", "new", "smooth", "--network")
+    env = install(
+        "./near-mean",
+        "./smooth",
+        package("blobs", "datasets", 'blobs = "blobs:Late"', LATE_DATASET),
+    )
+    theirs = [sys.executable, "-m", "pytest", "--import-mode=importlib", "near-mean", "smooth"]
+    subprocess.run(theirs, env=env, check=True)
+    done = process(
+        "run",
+        "--method",
+        "near-mean,smooth",
+        "--dataset",
+        "blobs,digits",
+        *SMOKE,
+        "--format",
+        "json",
+        env=env,
+    )
+    measured = {(cell["dataset"], cell["method"]) for cell in json.loads(done.stdout) if cell["n"]}
+    assert measured == {
+        (data, method) for data in ("blobs", "digits") for method in ("near-mean", "smooth")
+    }
+
+
+@pytest.mark.slow
+def test_a_broken_plugin_and_a_clash_are_reported_and_the_rest_work():
+    env = install(
+        package("needy", "methods", 'needy = "needy:Needy"', "import faiss_that_is_absent"),
+        package("twin", "methods", 'openmax = "twin:Twin"', ""),
+    )
+    lines = {
+        line.split()[0]: line for line in process("methods", "list", env=env).stdout.splitlines()
+    }
+    assert "unavailable" in lines["needy"]
+    assert "faiss_that_is_absent" in lines["needy"]
+    assert "claimed by osr-bench" in lines["openmax"]
+    assert (
+        "twin"
+        in process("run", "--method", "openmax", "--dataset", "moons", env=env, code=2).stderr
+    )
+    assert (
+        "to do"
+        in process("run", "--method", "softmax", "--dataset", "moons", "--dry-run", env=env).stdout
+    )
+
+
+@pytest.mark.parametrize("name", ["aosr", "../up", "My Method"])
+def test_new_refuses_a_name_that_is_taken_or_unusable(cli, name):
+    cli("methods", "new", name, code=2)
+    assert not list(Path().iterdir())
+
+
+def test_mistakes_in_a_method_file(cli):
+    method_file()
+    Path("bad.py").write_text("def")
+    for reference, words in (
+        ("mine.py:Mien", "Did you mean 'Mine'"),
+        ("no.py:A", "no file"),
+        ("bad.py", "SyntaxError"),
+    ):
+        assert words in cli("methods", "show", reference, code=2).stderr
+
+
+def test_python_takes_a_class():
+    class Local(Softmax):
+        pass
+
+    assert set(run(Softmax).method) == {"softmax"}
+    with pytest.raises(osr_bench.UsageError, match="top level"):
+        run(Local)
+
+
+def test_a_rule_that_rejects_everything_warns(capsys):
+    run(set={"softmax.threshold": 1.0})
+    assert "rejects almost everything" in capsys.readouterr().err

@@ -1,0 +1,77 @@
+"""Files that a release wrote must open in every later one. Never edit the fixtures."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import osr_bench
+from osr_bench.data.array_folder import ArrayFolder
+from osr_bench.evaluation.definitions import METRICS, Metric
+from osr_bench.evaluation.ranking import Sweep
+from osr_bench.results import record as records
+from tests.helpers import ROOT, cells, run
+
+FROZEN = ROOT / "tests/fixtures/format-1"
+
+
+def test_records_open_whole_keep_their_keys_and_verify():
+    paths = list(FROZEN.glob("results/*/*.json"))
+    assert len(paths) == 2
+    for path in paths:
+        stored = records.read(path)
+        assert stored.key == stored.spec.key()
+        assert stored.model_dump(mode="json", exclude_unset=True) == json.loads(
+            path.read_text("utf-8")
+        )
+    assert list(osr_bench.verify(FROZEN / "results").values()) == [[]]
+    for now, then in zip(
+        cells(FROZEN / "results"), json.loads((FROZEN / "table.json").read_text()), strict=True
+    ):
+        assert then.items() <= now.items()
+
+
+def test_a_frozen_record_repeats_its_run():
+    (path,) = FROZEN.glob("results/*/*-????????????.json")
+    frame = osr_bench.run(record=path, executor="inline", device="cpu")
+    assert set(frame.key) == {records.read(path).key}
+    then = osr_bench.load_results(FROZEN / "results").dropna(subset="macro_f1")
+    assert frame.macro_f1.tolist() == pytest.approx(then.macro_f1.tolist(), abs=0.02)
+
+
+def test_imported_data_opens():
+    arrays = ArrayFolder(FROZEN / "data", "")
+    samples = arrays.parts(arrays.manifest(thorough=True))["train"].load()
+    assert (samples.x.ravel().tolist(), samples.y.tolist()) == (list(range(8)), [0, 1])
+
+
+def test_a_metric_and_a_decision_added_later_leave_records_valid(monkeypatch, capsys):
+    monkeypatch.setattr("osr_bench.report.figures.draw", lambda *_: {})
+    run()
+    shutil.copytree(FROZEN / "results", "results/local/older")
+    before = cells()
+    measured = Sweep.metrics
+    monkeypatch.setattr(Sweep, "metrics", lambda sweep: measured(sweep) | {"later": 0.5})
+    monkeypatch.setitem(METRICS, "later", Metric("Later", "added later"))
+    osr_bench.load_results(), osr_bench.leaderboard("site")  # imports all that names decisions
+    for name, module in list(sys.modules.items()):
+        if name.startswith("osr_bench.") and hasattr(module, "DECISIONS"):
+            monkeypatch.setattr(module, "DECISIONS", ("native", "calibrated", "conformal"))
+    assert list(osr_bench.verify().values()) == [[], []]
+    assert cells() == before
+    assert {cell["n"] for cell in cells(decision="conformal") + cells(metric="later")} == {0}
+    assert "conformal" in set(osr_bench.load_results().decision)
+    osr_bench.leaderboard("site")
+    assert "left out" not in capsys.readouterr().err
+
+
+def test_a_newer_format_is_refused_by_name_and_never_overwritten(cli):
+    path = Path(run().path[0])
+    path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"format": 99}))
+    shutil.copytree(FROZEN / "results", "results/local/older")
+    assert "record format 99" in cli("table").stderr
+    with pytest.raises(osr_bench.UsageError, match="record format 99"):
+        run()
+    assert path.read_text() == newer

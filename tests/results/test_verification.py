@@ -1,0 +1,109 @@
+"""No edited label or number gets past `verify` or on to the leaderboard, in either format."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import osr_bench
+from tests.helpers import ROOT, cells, edit, records, run
+
+
+def native(record):
+    return record["cells"]["noise"]["decisions"]["native"]
+
+
+def without_noise(record):
+    del record["cells"]["noise"]
+    record["columns"].remove("noise")
+
+
+# Each edit, what `verify` says of it, and whether format 1 shows it without its predictions.
+EDITS = {
+    "f1": (lambda r: native(r)["metrics"].update(macro_f1=0.987), "macro_f1 is 0.987", True),
+    "auroc": (lambda r: r["cells"]["noise"]["metrics"].update(auroc=0.1), "auroc is 0.1", False),
+    "threshold": (lambda r: r.update(threshold=0.1), "the threshold is 0.1", False),
+    "spec": (lambda r: r["spec"].update(preset="paper"), "specification was edited", True),
+    "value": (lambda r: r["request"]["params"].update(threshold=0.5), "parameters", True),
+    "hidden parameter": (lambda r: r["request"].update(params={}), "", False),
+    "hidden recipe": (lambda r: r["request"].update(recipe={}), "", False),
+    "hidden backbone": (lambda r: r["request"].update(backbone=None), "", False),
+    "backbone": (lambda r: r["request"].update(backbone="timm:vit"), "its backbone", True),
+    "seed": (lambda r: r["request"].update(seed=4), "its seed", True),
+    "own rule": (lambda r: r.update(own_rule=False), "own_rule is false", True),
+    "cell": (lambda r: r["cells"].pop("noise"), "column was deleted", True),
+    "column": (without_noise, "column was deleted", False),
+    "metric": (lambda r: r["cells"]["noise"]["metrics"].pop("oscr"), "oscr was deleted", True),
+    "recall": (lambda r: native(r)["metrics"].pop("known_recall"), "recall was deleted", True),
+    "confusion": (lambda r: native(r)["confusion"].pop(), "confusion matrix differs", True),
+}
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("made")
+    changes = {"softmax.threshold": 0.9, "backbone.epochs": 2, "backbone.widths": [4, 8]}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OSR_BENCH_CACHE", str(folder / "cache"))
+        run(dataset="digits", backbone="resnet18", set=changes, results=folder / "results")
+        run("mls", "digits", results=folder / "results")
+    return folder / "results"
+
+
+@pytest.fixture(params=[1, 2], ids="format-{}".format)
+def path(made, request, monkeypatch):
+    monkeypatch.setattr("osr_bench.report.figures.draw", lambda *_: {})
+    shutil.copytree(made, "results/local")
+    (path,) = Path("results/local/digits").glob("softmax*.json")
+    if request.param == 1:
+        edit(path, lambda r: (r.update(format=1), r.pop("checksum"), r.pop("offered")))
+    assert not any(osr_bench.verify().values())
+    return path
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_an_edited_record_is_refused(path, name, cli):
+    change, words, shows_alone = EDITS[name]
+    has_checksum = '"checksum"' in path.read_text()
+    edit(path, change)
+    done = cli("verify", code=1)
+    assert words in done.stdout
+    assert "1 of 2" in done.stderr
+    assert path.name in cli("leaderboard", "--out", "site").stderr
+    for page in ("leaderboard.md", "index.html"):
+        assert "softmax" not in Path("site", page).read_text()
+        assert "left out as edited or damaged: 1" in Path("site", page).read_text()
+    if has_checksum or shows_alone:
+        done = cli("table")
+        assert "softmax" not in done.stdout
+        assert f"{path.name} was edited" in done.stderr
+
+
+def test_missing_or_other_predictions_are_refused(path):
+    ours, other = (next(path.parent.glob(f"{name}*.npz")) for name in ("softmax", "mls"))
+    shutil.copy(other, ours)
+    assert "not those that the record was made from" in osr_bench.verify(path)[path][0]
+    ours.unlink()
+    assert "are missing" in osr_bench.verify(path)[path][0]
+
+
+def test_an_edited_record_is_made_again():
+    first = run()
+    edit(first.path[0], lambda r: r["cells"]["background"]["metrics"].update(auroc=1.0))
+    assert run().equals(first)
+
+
+def test_paths_may_be_shortened_and_the_file_reformatted(path):
+    before = cells()
+    edit(path, lambda r: r["request"]["data"].update(reference="./digits"))
+    assert cells() == before
+    assert not any(osr_bench.verify().values())
+
+
+def test_every_committed_record_is_sound():
+    from osr_bench.results.defaults import hidden_changes
+
+    paths = list(ROOT.glob("results/*/*/*.json"))
+    found = [r for folder in ROOT.glob("results/*/") for r in records(folder)]
+    assert len(found) == len(paths) > 100
+    assert not [fault for record in found for fault in hidden_changes(record)]

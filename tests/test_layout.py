@@ -1,0 +1,29 @@
+"""Rules of the source that import-linter cannot state."""
+
+import ast
+import inspect
+import re
+from collections import Counter
+
+import pytest
+
+import osr_bench
+from tests.helpers import ROOT
+
+
+def test_no_two_classes_of_the_harness_share_a_name():
+    trees = (ast.parse(path.read_bytes()) for path in ROOT.glob("osr_bench/**/*.py"))
+    names = Counter(n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef))
+    assert names["Job"] == 1
+    assert not [name for name, count in names.items() if count > 1]
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in osr_bench.__all__ if inspect.isfunction(getattr(osr_bench, name))]
+)
+def test_a_public_function_describes_its_arguments(name):
+    function = getattr(osr_bench, name)
+    listed = inspect.getdoc(function).partition("Args:\n")[2].partition("\n\n")[0]
+    assert re.findall(r"^    \**(\w+):", listed, re.M) == list(
+        inspect.signature(function).parameters
+    )

@@ -1,0 +1,89 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from osr_bench import OsrBenchError
+from osr_bench.backbones import classifiers
+from osr_bench.method import Task
+from osr_bench.recipe import Recipe
+from osr_bench.training import hardware, loop
+from osr_bench.training.batches import Batches
+from tests.training.test_loop import CPU, X, Y
+
+VECTORS = X.mean((1, 2), dtype=np.float32)
+RECIPE = Recipe(network="mlp", widths=(8,), epochs=2, batch_size=16)
+
+
+def untrained(seed=0):
+    loop.reseed(seed)
+    network = classifiers.build(Task(3, (3,), "smoke", RECIPE))
+    loop.prepare(network, VECTORS)
+    return network
+
+
+def trained(where, seed=0, loss=classifiers.loss):
+    network = untrained(seed)
+    _, compiled = loop.train(network, loss, (VECTORS, Y), RECIPE, seed, where)
+    return network.state_dict(), compiled
+
+
+def test_compiling_is_dropped_without_a_compiler(monkeypatch, capsys):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert not hardware.detect("cpu", compile=True).compile
+    assert "needs a C++ compiler" in capsys.readouterr().err
+
+
+def fail(*_):
+    raise RuntimeError("Python.h: No such file or directory")
+
+
+@pytest.mark.parametrize("in_backward", [False, True])
+def test_a_failing_compiler_is_an_error_only_if_it_was_asked_for(in_backward, monkeypatch):
+    def compiled(*arguments):
+        loss = loop._call(*arguments) if in_backward else fail()
+        loss.register_hook(fail)
+        return loss
+
+    monkeypatch.setattr(loop, "_compiled", lambda: compiled)
+    with pytest.warns(UserWarning, match=r"goes on without it.*Python\.h"):
+        weights, was_compiled = trained(replace(CPU, compile=True))
+    assert not was_compiled
+    torch.testing.assert_close(weights, trained(CPU)[0], rtol=0, atol=0)
+    with pytest.raises(OsrBenchError, match="Run without --compile"):
+        trained(replace(CPU, compile=True, must_compile=True))
+
+
+def test_a_methods_own_error_is_not_blamed_on_the_compiler(monkeypatch):
+    monkeypatch.setattr(loop, "_compiled", lambda: loop._call)
+    with pytest.raises(ZeroDivisionError):
+        trained(replace(CPU, compile=True, must_compile=True), loss=lambda *_: 1 / 0)
+
+
+@pytest.mark.slow
+def test_the_float32_head_gets_float32_gradients_when_compiled(monkeypatch):
+    monkeypatch.setattr(loop, "_compiled", lambda: torch.compile(loop._call, backend="aot_eager"))
+
+    def gradient(compile):
+        where = replace(CPU, bfloat16=True, compile=compile, must_compile=True)
+        batches = Batches(VECTORS, Y, RECIPE, 0, CPU.device)
+        trainer = loop.Trainer(untrained(), classifiers.loss, batches, where)
+        trainer.backward(*next(batches.epoch(0)), torch.zeros(()))
+        return trainer.network.head.weight.grad
+
+    torch.testing.assert_close(gradient(True), gradient(False), rtol=1e-5, atol=1e-7)
+    torch._dynamo.reset()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hardware.detect("cpu", compile=True).compile, reason="needs a C++ compiler")
+def test_compiled_training_equals_eager_training_and_is_reused_by_the_next_seed():
+    from torch._dynamo.utils import counters
+
+    counters.clear()
+    for seed in (0, 1):
+        weights, compiled = trained(replace(CPU, compile=True, must_compile=True), seed)
+        assert compiled
+        torch.testing.assert_close(weights, trained(CPU, seed)[0], rtol=1e-3, atol=1e-4)
+    assert counters["stats"]["unique_graphs"] == 1
