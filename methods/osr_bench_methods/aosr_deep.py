@@ -30,11 +30,12 @@ class AosrDeep(Method):
     training embedding. Both are raised to at least `hinge` and joined to the centred logits. AOSR's
     head is fitted on this encoding of the validation samples, and decides as `aosr` does.
 
-    Departures: this method is ours, and in no paper. Its defaults had the best macro-F1 of 28
-    settings on CIFAR-10 with three known classes held out. Gram row sums in the summary, and a head
-    fitted on training samples, did worse there. It keeps `aosr`'s centring, t and β, which were
-    chosen with the six benchmark columns in view.
+    Departures: this method is ours, and in no paper. The defaults of `pooling`, `hinge` and
+    `neighbours` were chosen on CIFAR-10 with three known classes held out. The others are `aosr`'s.
     """
+
+    version = 2
+    compatible_versions = (1,)  # it drew its forest's trees differently
 
     class Params(RiskParams):
         pooling: Literal["max", "mean"] = Field("max", description="of the layers")

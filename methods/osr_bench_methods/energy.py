@@ -8,9 +8,9 @@ from osr_bench.method import Array, Inputs, Prediction
 
 
 def energy(logits: Array) -> Array:
-    by_class = np.ascontiguousarray(logits.T)  # reductions then run along the samples
-    top = by_class.max(axis=0)
-    return np.asarray(-top - np.log(np.exp(by_class - top).sum(axis=0)))
+    from scipy.special import logsumexp
+
+    return -np.asarray(logsumexp(logits, axis=1))
 
 
 class Energy(method.Method):

@@ -77,16 +77,18 @@ class OpenMax(method.Method):
         self.means, self.weibulls = np.stack(means), fit_tails(tails)
 
     def predict(self, inputs: Inputs) -> Prediction:
+        from scipy.special import logsumexp
+
         logits = inputs.logits.astype(np.float64)
         spread = distances(self.features(inputs), self.means, self.params.distance)
         taken = logits * w_score(spread, self.weibulls)
         if self.params.alpha is not None:
             taken *= rank_weights(logits, self.params.alpha)
         revised, unknown = logits - taken, taken.sum(axis=1)
-        best = revised.max(axis=1)
-        top = np.maximum(best, unknown)
-        total = np.exp(revised - top[:, None]).sum(axis=1) + np.exp(unknown - top)
-        reject = (unknown > best) | (1 / total < self.params.epsilon)
+        # Counted from the unknown logit, so that probabilities near 1 do not all round to it.
+        relative = np.column_stack([revised - unknown[:, None], np.zeros(len(logits))])
+        score, best = -logsumexp(relative, axis=1), relative[:, :-1].max(axis=1)
+        reject = (best < 0) | (np.exp(best + score) < self.params.epsilon)
         # An outlier's revised logits are all near 0, and no longer say which class is nearest.
         label = np.where(reject, logits.argmax(axis=1), revised.argmax(axis=1))
-        return Prediction(label, unknown - top - np.log(total), reject)
+        return Prediction(label, score, reject)

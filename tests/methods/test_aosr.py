@@ -7,14 +7,12 @@ from scipy import stats
 from scipy.special import log_softmax
 from sklearn.base import clone
 from sklearn.datasets import make_blobs, make_moons
-from sklearn.ensemble import IsolationForest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from osr_bench_methods.aosr import Aosr, AOSRClassifier, risk, weights
+from osr_bench_methods.aosr import Aosr, AOSRClassifier, density, risk
 from osr_bench_methods.aosr.domain import Domain
 from osr_bench_methods.aosr.fitting import weighted_sample
-from osr_bench_methods.aosr.forest import normality
 from osr_bench_methods.aosr.params import RiskParams
 from tests.helpers import inputs, new
 
@@ -32,17 +30,17 @@ def logits(count, seed, strength=8.0):
 def test_l_minus_at_and_between_its_corners():
     w = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.9])
     np.testing.assert_allclose(
-        weights.l_minus(w, 0.2, 0.05), [0.05, 0.15, 0.25, 0.125, 0, 0], atol=1e-12
+        density.l_minus(w, 0.2, 0.05), [0.05, 0.15, 0.25, 0.125, 0, 0], atol=1e-12
     )
-    np.testing.assert_allclose(weights.l_minus(w, 0.0, 0.05), [0.05, 0, 0, 0, 0, 0])
+    np.testing.assert_allclose(density.l_minus(w, 0.0, 0.05), [0.05, 0, 0, 0, 0, 0])
 
 
 def test_the_notebooks_weight():
-    np.testing.assert_allclose(weights.notebook_weight(np.array([0, 0.5, 1]), 0.5), [2, 1, 0])
+    np.testing.assert_allclose(density.notebook_weight(np.array([0, 0.5, 1]), 0.5), [2, 1, 0])
 
 
 @pytest.mark.parametrize("sizes", [(3, 5), (3, 7, 7, 5)])
-def test_the_risk_equals_a_direct_computation_and_its_gradient_autograds(sizes):
+def test_the_risk_equals_a_direct_computation(sizes):
     random = np.random.default_rng(0)
     x, t, y, weight = (
         random.normal(size=(40, 3)),
@@ -63,30 +61,39 @@ def test_the_risk_equals_a_direct_computation_and_its_gradient_autograds(sizes):
     mu = torch.tensor(1.7, dtype=torch.float64)
     total = sum(sample.risk_terms(tensors, mu))
     assert total.item() == pytest.approx(expected)
-    torch.testing.assert_close(
-        risk.gradient(sample, tensors, mu), torch.autograd.grad(total, tensors)
+
+
+def test_minibatch_steps_equal_those_of_torchs_adam():
+    torch.manual_seed(0)
+    sample = risk.Sample(
+        torch.randn(40, 3), torch.arange(40) % 4, torch.randn(90, 3), torch.rand(90)
     )
+    ours, theirs = (risk.new_layers([3, 7, 5], 0, torch.device("cpu")) for _ in range(2))
+    risk.minimise(sample, ours, 20, full_batch=False, mu=1.5, beta=0.05)
+    optimiser = torch.optim.Adam(theirs)
+    for step in range(20):
+        optimiser.param_groups[0]["lr"] = risk.RATE * (1 - step / 20)
+        optimiser.zero_grad()
+        sum(sample.risk_terms(theirs, torch.tensor(1.5))).backward()
+        optimiser.step()
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
 def test_kulsif_recovers_a_known_density_ratio_from_60_000_samples():
     random = np.random.default_rng(0)
     known, auxiliary = random.normal(size=(60_000, 2)), random.uniform(-4, 4, (60_000, 2))
     true = stats.norm.pdf(auxiliary).prod(axis=1) * 64
-    estimate = weights.kulsif_weights(known, auxiliary, 200, random)
+    estimate = density.kulsif_weights(known, auxiliary, 200, random)
     assert np.sqrt(np.mean((estimate - true) ** 2)) < 0.1 * np.sqrt(np.mean(true**2))
 
 
-def test_the_forest_scores_as_scikit_learns():
+def test_the_forests_weights_fall_with_distance_and_ignore_the_thread_count():
     random = np.random.default_rng(0)
     known, points = random.normal(size=(1500, 3)), random.uniform(-4, 4, (500, 3))
-    theirs = (
-        IsolationForest(n_estimators=300, max_samples=0.9, random_state=0)
-        .fit(known)
-        .score_samples(points)
-    )
-    ours = normality(known, points, 300, 0, 2)
-    assert np.abs(ours - theirs).mean() < 0.01
-    np.testing.assert_array_equal(ours, normality(known, points, 300, 0, 1))
+    w = density.forest_weights(known, points, 30, 0, 2)
+    assert (w.min(), w.max()) == (0, 1)
+    assert stats.spearmanr(w, np.linalg.norm(points, axis=1)).statistic < -0.9
+    np.testing.assert_array_equal(w, density.forest_weights(known, points, 30, 0, 1))
 
 
 def test_auxiliary_points_fill_the_widened_box_and_stay_in_the_datas_subspace():

@@ -8,10 +8,10 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
+from osr_bench.backbones import classifiers
 from osr_bench.method import Inputs, Task
 from osr_bench.networks import Classifier, inner_layers
 from osr_bench.recipe import Recipe
-from osr_bench.training import backbone
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
 from osr_bench_methods import aosr_deep, energy, gram, knn, mahalanobis, mls, react, vim
@@ -44,7 +44,7 @@ def test_the_maximum_logit_moves_with_a_constant():
 
 @pytest.mark.parametrize("temperature", [0.001, 1, 10])
 def test_energy(temperature):
-    expected = -temperature * logsumexp(LOGITS / temperature, axis=1)
+    expected = -temperature * torch.tensor(LOGITS / temperature).logsumexp(1).numpy()
     np.testing.assert_allclose(scores(energy.Energy, temperature=temperature), expected)
 
 
@@ -115,7 +115,9 @@ def test_inner_layers_give_away_a_frame_that_the_logits_never_see(cls):
     ("network", "count"), [("airnet", 6), ("resnet18", 3), ("timm:test_resnet", 5)]
 )
 def test_every_kind_of_backbone_shows_its_layers(network, count):
-    built = backbone.build(Task(3, (12, 12, 3), "smoke", Recipe(network=network, widths=(4, 4, 4))))
+    built = classifiers.build(
+        Task(3, (12, 12, 3), "smoke", Recipe(network=network, widths=(4, 4, 4)))
+    )
     frozen = FrozenNetwork(built, CPU, mirror_average=True)
     found = frozen.layer_statistics(
         images(0, 2), lambda maps: torch.stack([m.mean((1, 2, 3)) for m in maps], 1)

@@ -26,6 +26,7 @@ def test_the_fit_recovers_a_known_rate_and_floor():
     assert floored.floor[0] == pytest.approx(0.01, abs=0.001)
 
 
+@pytest.mark.slow
 def test_the_command_writes_its_figures_and_both_slopes(cli):
     assert "kulsif" in cli("theory", "--seeds", 2, "--largest", 400).stdout
     assert {path.name for path in Path("theory").iterdir()} == {

@@ -20,9 +20,14 @@ class Aosr(Method):
 
     Departures: logits are centred, and T lies in the subspace that S spans; otherwise the head
     tells T from S by a direction in which no real sample varies. L⁻ is the paper's, not the
-    notebooks'. Minibatches replace full passes. The defaults for centring, t and β were chosen
-    among about ten settings with the six benchmark columns in view, then held on an unseen set.
+    notebooks'. Minibatches replace full passes.
+
+    The defaults for centring, t and β were chosen with the paper's six test columns in view, so the
+    figures of `aosr` there may be optimistic. So may those of `aosr-deep`, which shares them.
     """
+
+    version = 2
+    compatible_versions = (1,)  # it drew its forest's trees differently
 
     class Params(RiskParams):
         features: Literal["logits", "embeddings"] = Field("logits", description="of the backbone")

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from osr_bench.method import Array
-from osr_bench_methods.aosr import risk, weights
+from osr_bench_methods.aosr import density, risk
 from osr_bench_methods.aosr.domain import Domain
 from osr_bench_methods.aosr.params import RiskParams
 
@@ -29,14 +29,14 @@ def weighted_sample(
     known = domain.transform(x)[order]
     auxiliary = domain.sample(max(round(params.ratio * len(x)), 10), random)
     if params.estimator == "forest":
-        w = weights.forest_weights(known, auxiliary, params.trees, seed, torch.get_num_threads())
+        w = density.forest_weights(known, auxiliary, params.trees, seed, torch.get_num_threads())
     else:
-        w = weights.kulsif_weights(known, auxiliary, params.rank, random)
+        w = density.kulsif_weights(known, auxiliary, params.rank, random)
     tau = float(np.quantile(w, params.quantile))
     if params.weighting == "paper":
-        weight = weights.l_minus(w, tau, params.beta)
+        weight = density.l_minus(w, tau, params.beta)
     else:
-        weight = weights.notebook_weight(w, tau)
+        weight = density.notebook_weight(w, tau)
     mu = None
     if params.alpha is not None:
         gamma = 1 / (params.beta * float((w <= tau).mean()))

@@ -15,7 +15,8 @@ def head_logits(layers: Sequence[Array], features: Array) -> Array:
 
 
 def decide(logits: Array) -> Prediction:
+    from scipy.special import logsumexp
+
     known, unknown = logits[:, :-1], logits[:, -1]
-    best = known.max(axis=1)
-    score = unknown - best - np.log(np.exp(known - best[:, None]).sum(axis=1))
-    return Prediction(known.argmax(axis=1), score, unknown > best)
+    score = unknown - logsumexp(known, axis=1)
+    return Prediction(known.argmax(axis=1), score, unknown > known.max(axis=1))

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 KNOWN_BATCH, AUXILIARY_BATCH = 512, 2048
 RATE = 0.02
@@ -13,6 +15,15 @@ MU_EVERY = 50  # steps
 MAX_MU_STEP = 16.0  # the target of μ is held within this factor of its present value
 COUNTED = 65_536  # training samples that n′ is counted on
 _CHUNK = 1 << 16
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0.0,
+    "amsgrad": False,
+    "maximize": False,
+    "fused": True,
+}
 
 
 def forward(layers: Sequence[Tensor], x: Tensor) -> Tensor:
@@ -102,40 +113,17 @@ def minimise(
     return current
 
 
-@torch.no_grad()
-def gradient(sample: Sample, layers: Sequence[Tensor], mu: Tensor) -> list[Tensor]:
-    """Of the proxy risk, in closed form: at this size autograd costs more than the arithmetic."""
-    count, other = len(sample.x), len(sample.auxiliary)
-    inputs = [torch.cat([sample.x, sample.auxiliary]).T]
-    for layer in layers[:-1]:
-        inputs.append(forward([layer], inputs[-1].T).relu_())
-    error = forward(layers[-1:], inputs[-1].T).softmax(0)
-    known, auxiliary = error.split([count, other], 1)
-    known.scatter_(0, sample.y[None], known.gather(0, sample.y[None]) - 1).div_(count)
-    auxiliary[-1].sub_(1)
-    auxiliary.mul_(sample.weight * (mu / other))
-    gradients: list[Tensor] = []
-    for layer, x in zip(reversed(layers), reversed(inputs), strict=True):
-        gradients.insert(0, torch.cat([x @ error.T, error.sum(1)[None]]))
-        if x is not inputs[0]:
-            error = (layer[:-1] @ error) * (x > 0)
-    return gradients
-
-
 def _adam(sample: Sample, layers: list[Tensor], mu: Tensor, steps: int) -> Iterator[None]:
-    """Written out, since a step of torch.optim takes longer than the gradient."""
-    moments = [(w.detach(), torch.zeros_like(w), torch.zeros_like(w)) for w in layers]
+    """torch's Adam as a function: making its class imports the compiler, which takes 2 seconds."""
+    means, squares = ([torch.zeros_like(layer) for layer in layers] for _ in range(2))
+    counts = [torch.zeros((), device=mu.device) for _ in layers]
     for step in range(steps):
         if step and step % MU_EVERY == 0:
             yield
-        unbiased = (1 - 0.999 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
-        slopes = gradient(sample.batch(step), layers, mu)
-        for (weight, mean, square), slope in zip(moments, slopes, strict=True):
-            mean.lerp_(slope, 0.1)
-            square.lerp_(slope * slope, 0.001)
-            weight.addcdiv_(
-                mean, square.sqrt().add_(1e-8), value=-RATE * (1 - step / steps) * unbiased
-            )
+        slopes = torch.autograd.grad(list(sample.batch(step).risk_terms(layers, mu)), layers)
+        dense = [slope.contiguous() for slope in slopes]  # the fused kernel ignores strides
+        with torch.no_grad():
+            adam(layers, dense, means, squares, [], counts, lr=RATE * (1 - step / steps), **_ADAM)
 
 
 def _backward(sample: Sample, layers: list[Tensor], mu: Tensor) -> Tensor:

@@ -22,14 +22,15 @@ class Cssr(method.NetworkMethod):
 
     Formula: at each pixel z, logit_k = −0.1‖z − A_k(z)‖₁, or +0.1 if `reciprocal` (RCSSR). The
     pixels' softmaxes are averaged into p; the loss is −log p_y and the label c = argmax p. Three
-    signs of a known sample are standardised and added: the pixel mean of logit_c / mean(|z|)²
-    (RCSSR: of logit_c), the mean feature's product with class c's share of each channel, and the
-    product of the eighth-order Gram matrix with class c's mean one. score = minus that sum.
+    statistics, each high for a known sample, are standardised and added: the pixel mean of
+    logit_c / mean(|z|)² (RCSSR: of logit_c), the mean feature's product with class c's share of
+    each channel, and the product of the eighth-order Gram matrix with class c's mean one. The score
+    is minus that sum.
 
     Departures: the paper reads its threshold from test data, so here it has no rule of its own.
-    The signs are standardised on validation samples, and mean Gram matrices come from 500 samples
-    of a class. The encoder and schedule are the backbone's, without RandAugment or cutout, so
-    `paper` has a ResNet-18 where the paper has a WRN-40-4.
+    The statistics are standardised on validation samples, and mean Gram matrices come from 500
+    samples of a class. The encoder and schedule are the backbone's, without RandAugment or cutout,
+    so `paper` has a ResNet-18 where the paper has a WRN-40-4.
     """
 
     class Params(method.Params):

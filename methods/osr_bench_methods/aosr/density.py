@@ -1,18 +1,28 @@
 """The weight ŵ of each auxiliary point, and its transform into a weight for the unknown class."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from sklearn.ensemble import IsolationForest
 
 from osr_bench.method import Array
-from osr_bench_methods.aosr.forest import normality
 
+TREE_SHARE = 0.9  # of the samples in each tree, as in the authors' code
 _CHUNK = 8192
 
 
 def forest_weights(known: Array, auxiliary: Array, trees: int, seed: int, threads: int) -> Array:
     """An isolation forest's normality score, scaled to [0, 1]."""
-    score = normality(known, auxiliary, trees, seed, threads)
+    size = max(int(TREE_SHARE * len(known)), 2)
+    forest = IsolationForest(
+        n_estimators=trees, max_samples=size, n_jobs=threads, random_state=seed
+    )
+    forest.fit(known)
+    # The points are divided, not the trees, whose depths would be added up in a changing order.
+    parts = np.array_split(auxiliary, min(threads, len(auxiliary)))
+    with ThreadPoolExecutor(threads) as pool:
+        score = np.concatenate(list(pool.map(forest.score_samples, parts)))
     scaled: Array = (score - score.min()) / max(np.ptp(score), 1e-300)
     return scaled
 
