@@ -24,18 +24,22 @@ class Figure:
     at_most: float | None = None
     detail: str = ""
 
-    def row(self) -> list[str]:
-        """Work, baseline, the median with its range, target, and the absolute figures."""
-        middle = statistics.median(self.values)
-        shown = f"{_short(middle)}{self.unit}"
+    def shown(self) -> str:
+        """The median, with the range of the rounds."""
+        text = f"{_short(statistics.median(self.values))}{self.unit}"
         if len(self.values) > 1:
-            shown += f" ({_short(min(self.values))} to {_short(max(self.values))})"
+            text += f" ({_short(min(self.values))} to {_short(max(self.values))})"
+        return text
+
+    def row(self) -> list[str]:
+        """For whoever runs the benchmark: with its target, which the docs do not show."""
+        middle = statistics.median(self.values)
         target = ""
         if self.at_least is not None:
             target = f"≥ {self.at_least:,g}{self.unit}" + ", missed" * (middle < self.at_least)
         if self.at_most is not None:
             target = f"≤ {self.at_most:,g}{self.unit}" + ", missed" * (middle > self.at_most)
-        return [self.work, self.against, shown, target, self.detail]
+        return [self.work, self.against, self.shown(), target, self.detail]
 
 
 def _short(value: float) -> str:

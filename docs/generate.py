@@ -3,12 +3,14 @@
 import inspect
 import json
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
+import osr_bench
 from benchmarks.measure import Figure
 from docs import scores
 from osr_bench import registry
@@ -63,8 +65,14 @@ def _methods() -> str:
 
 def _speed(*suites: str) -> str:
     measured = _read("benchmarks/figures/cpu.json")["suites"]
-    rows = (Figure(**figure).row() for suite in suites for figure in measured[suite])
-    return _grid(("Work", "Against", "Median (range)", "Target", "In absolute terms"), rows)
+    figures = (Figure(**figure) for suite in suites for figure in measured[suite])
+    rows = ((one.work, one.against, one.shown(), one.detail) for one in figures)
+    return _grid(("Work", "Against", "Median (range)", "In absolute terms"), rows)
+
+
+def _tutorial() -> str:
+    table = osr_bench.table(ROOT / "results/tutorial", format="rich", details=True)
+    return textwrap.indent(table, "    ")
 
 
 def _machine() -> str:
@@ -85,7 +93,7 @@ def filled(text: str) -> str:
     def block(match: re.Match[str]) -> str:
         name, *arguments = match[2].split()
         content = globals()[f"_{name}"](*arguments)
-        return f"{match[1]}\n{content.strip()}\n\n{match[3]}"
+        return "\n".join([match[1], content.strip("\n"), "", match[3]])
 
     return _BLOCK.sub(block, text)
 

@@ -1,4 +1,4 @@
-"""Tables for the docs that, unlike `osr-bench table`, set several data sets side by side."""
+"""Tables for the docs, with chosen columns and rows, made from the committed records."""
 
 import json
 from functools import cache
@@ -11,7 +11,8 @@ from osr_bench.planning.experiment import PAPER_METHODS
 COLUMNS = {
     "mnist": [("mnist", name) for name in ("omniglot", "mnist-noise", "noise")],
     "cifar10": [("cifar10", name) for name in ("imagenet-crop", "imagenet-resize", "lsun-resize")],
-    "extra": [("mnist", "fashion-mnist"), ("cifar10", "cifar100")],
+    "fashion": [("mnist", "fashion-mnist")],
+    "cifar100": [("cifar10", "cifar100")],
     "white": [("mnist", "omniglot"), ("mnist", "omniglot-white")],
     "frame": [("cifar10", "imagenet-crop"), ("cifar10", "imagenet-crop-frameless")],
     "splits": [
@@ -34,7 +35,7 @@ def _cells(folder: Path, metric: str, decision: str) -> Cells:
 
 def grid(
     folder: Path,
-    columns: str = "mnist,cifar10",
+    columns: str,
     methods: str = "",
     metric: str = "macro_f1",
     decision: str = "native",
@@ -58,19 +59,21 @@ def grid(
     ]
     rows = []
     for name in sorted(ours, key=lambda name: -sum(cell["mean"] for cell in ours[name])):
-        row, by_dataset = ours[name], {cell["dataset"]: cell for cell in ours[name]}.values()
+        row = ours[name]
         line = [f"`{name}`", *map(_shown, row, best)]
         if "difference" in add:
             line.append(f"{row[0]['mean'] - row[1]['mean']:+.3f}")
         if "accuracy" in add:
-            line.append(" / ".join(f"{cell['accuracy']:.3f}" for cell in by_dataset))
-        rows.append([*line, " / ".join(str(cell["n"]) for cell in by_dataset)])
+            (accuracy,) = {cell["accuracy"] for cell in row}
+            line.append(f"{accuracy:.3f}")
+        (seeds,) = {cell["n"] for cell in row}  # columns with other seeds need their own table
+        rows.append([*line, str(seeds)])
         if "quoted" in add and any(quoted := [_quote(cells, name, column) for column in chosen]):
             rows.append(["*published*", *quoted])
     if "floor" in add:
         rows.append(["*never rejecting*", *(f"{cell['floor']:.3f}" for cell in ours["softmax"])])
     header = ["Method", *(dataset if columns == "splits" else name for dataset, name in chosen)]
-    header += [name for name in ("difference", "accuracy") if name in add] + ["n"]
+    header += [name for name in ("difference", "accuracy") if name in add] + ["seeds"]
     return header, [row + [""] * (len(header) - len(row)) for row in rows]
 
 

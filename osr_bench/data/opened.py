@@ -49,8 +49,8 @@ class OpenedDataset:
             dataset = OwnData(path, request.unknown_classes, request.image_size, cache)
             name, origin, own_sets = dataset.name, str(path), tuple(dataset.description.unknown)
         else:
-            entry = registry.datasets.load(request.reference)
-            name, origin, dataset = entry.name, entry.origin, entry.cls()
+            plugin = registry.datasets.load(request.reference)
+            name, origin, dataset = plugin.name, plugin.origin, plugin.cls()
             dataset.split = request.split or 0
         opened = cls(
             name,
