@@ -98,6 +98,8 @@ class Method(ABC):
             still loads and evaluates as they did.
         Params: The class of its parameters. `params` holds this run's values.
         images_only: If true, a run on vectors is refused before any training.
+        needs: What it reads beside the logits: any of "embeddings", "head", "layers" and "samples".
+            A backbone that lacks one is refused before any training.
         later_params: Parameters added since records were made. They stay out of a run's key while
             they have their default, so those records still count.
         task: What it may know about its run.
@@ -108,6 +110,7 @@ class Method(ABC):
     Params: ClassVar[type[Params]] = Params
     images_only: ClassVar[bool] = False
     later_params: ClassVar[tuple[str, ...]] = ()
+    needs: tuple[str, ...] = ()
     params: Any
 
     def __init__(self, params: Any, task: Task, network: Callable[[], nn.Module] | None = None):
@@ -151,7 +154,7 @@ class Method(ABC):
 
     def save(self) -> dict[str, Array]:
         """The fitted state: by default every public attribute, each an array or a number."""
-        own = {"params", "task"}
+        own = {"params", "task", "needs"}
         return {k: v for k, v in vars(self).items() if k not in own and not k.startswith("_")}
 
     def load(self, state: Mapping[str, Array]) -> None:

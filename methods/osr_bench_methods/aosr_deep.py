@@ -43,6 +43,7 @@ class AosrDeep(Method):
         neighbours: bool = Field(True, description="add the neighbour distance")
 
     images_only = True
+    needs = ("embeddings", "layers")
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
         from osr_bench_methods.aosr.fitting import fit_head

@@ -52,6 +52,7 @@ class Gram(method.Method):
         orders: int = Field(10, ge=1, le=20, description="highest power p")
 
     images_only = True
+    needs = ("layers",)
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
         predicted, low, high = train.logits.argmax(axis=1), None, None

@@ -36,6 +36,8 @@ class Knn(method.Method):
     class Params(method.Params):
         k: int = Field(50, ge=1, description="which neighbour")
 
+    needs = ("embeddings",)
+
     def fit(self, train: Inputs, validation: Inputs) -> None:
         self.bank = unit(train.embeddings)
 

@@ -36,6 +36,8 @@ class Mahalanobis(Method):
     layer weights and that perturbation on outliers. The label is the backbone's.
     """
 
+    needs = ("embeddings",)
+
     def fit(self, train: Inputs, validation: Inputs) -> None:
         self.means, self.whitener = tied_gaussians(train.embeddings, train.y, self.task.n_classes)
 

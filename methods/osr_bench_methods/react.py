@@ -22,6 +22,8 @@ class React(method.Method):
             0.9, gt=0, le=1, description="of the activations, where they are cut"
         )
 
+    needs = ("embeddings", "head")
+
     def fit(self, train: Inputs, validation: Inputs) -> None:
         from osr_bench.networks import last_layer
 

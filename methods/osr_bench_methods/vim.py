@@ -21,6 +21,8 @@ class Vim(method.Method):
     class Params(method.Params):
         dimensions: int | None = Field(None, ge=1, description="of the principal space")
 
+    needs = ("embeddings", "head")
+
     def fit(self, train: Inputs, validation: Inputs) -> None:
         from osr_bench.networks import last_layer
 

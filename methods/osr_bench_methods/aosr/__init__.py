@@ -32,6 +32,10 @@ class Aosr(Method):
     class Params(RiskParams):
         features: Literal["logits", "embeddings"] = Field("logits", description="of the backbone")
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.needs = ("embeddings",) if self.params.features == "embeddings" else ()
+
     def fit(self, train: Inputs, validation: Inputs) -> None:
         from osr_bench_methods.aosr.fitting import fit_head
 
