@@ -102,3 +102,29 @@ def fit_image(image: Image.Image, shape: tuple[int, ...]) -> Array:
     if image.size != (width, height):
         image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
     return np.asarray(image.convert("L") if channels == 1 else image).reshape(shape)
+
+
+def image_batch(x: Array, name: str) -> Array:
+    """Bring an array of images to uint8 (n, height, width, channels), with 1 or 3 channels.
+
+    Args:
+        x: (n, height, width), or with 1 or 3 channels first or last. Integers run from 0 to 255,
+            and floats from 0 to 1.
+        name: What to call it in an error message.
+    """
+    x = x[..., None] if x.ndim == 3 else x
+    axes = [axis for axis in (1, 3) if x.ndim == 4 and x.shape[axis] in (1, 3)]
+    if len(axes) != 1 or not x.size or x.dtype.kind not in "uif":
+        raise UsageError(
+            f"{name} holds {x.dtype} of shape {x.shape}. Images need 1 or 3 channels, clearly "
+            "first or last: (n, height, width, 3) or (n, 3, height, width)."
+        )
+    if x.dtype != np.uint8:
+        top = 1 if x.dtype.kind == "f" else 255
+        if not (x.min() >= -1e-3 and x.max() <= top + 1e-3):
+            raise UsageError(
+                f"{name} has values from {x.min():.3g} to {x.max():.3g}. Give integers from 0 to "
+                "255 or floats from 0 to 1, before any normalisation, which the backbone does."
+            )
+        x = np.rint(x * 255.0 if top == 1 else x).astype(np.uint8)
+    return np.ascontiguousarray(np.moveaxis(x, axes[0], 3))

@@ -71,6 +71,8 @@ class Inputs:
     @property
     def embeddings(self) -> Array:
         """The input of the network's last layer."""
+        if "embeddings" not in self.outputs:
+            raise KeyError("The method reads embeddings, and this network gives none.")
         return self.outputs["embeddings"]
 
 

@@ -74,12 +74,15 @@ def encoder(recipe: Recipe, shape: Shape) -> Encoder:
 
 
 def inner_layers(network: nn.Module) -> list[nn.Module]:
-    """List each convolution unit; or else the encoder's stages; or else those that timm lists.
+    """List the layers that the backbone declares: for a built-in one, its units or stages.
 
     Args:
         network: A backbone, such as `Method.network`.
     """
     modules = list(network.modules())
+    for module in modules[:2]:
+        if callable(readers := getattr(module, "readers", None)):
+            return list(readers())
     if units := [module for module in modules if isinstance(module, ConvUnit)]:
         return list(units)
     for module in modules:
@@ -93,9 +96,14 @@ def inner_layers(network: nn.Module) -> list[nn.Module]:
 def last_layer(network: nn.Module) -> tuple[Array, Array]:
     """Return W and b, such that logits = embeddings @ W.T + b.
 
+    For the shared backbone, they are first checked against its logits on the validation samples.
+
     Args:
         network: A backbone, such as `Method.network`.
     """
+    if callable(own := getattr(type(network), "linear_head", None)):
+        weight, offset = own(network)
+        return weight, offset
     layer = [module for module in network.modules() if isinstance(module, nn.Linear)][-1]
     bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias
     return layer.weight.detach().cpu().double().numpy(), bias.detach().cpu().double().numpy()

@@ -78,6 +78,16 @@ def track(label: str, total: int = 0, done: int = 0) -> Iterator[Callable[[int],
 
 
 @contextmanager
+def only_on_a_terminal() -> Iterator[None]:
+    """Within it, stages leave no lines in a log. A terminal's bar disappears by itself."""
+    token = listener.set(listener.get() if console.is_terminal else lambda stage: None)
+    try:
+        yield
+    finally:
+        listener.reset(token)
+
+
+@contextmanager
 def _display(stage: Stage) -> Iterator[Callable[[], None]]:
     if (listen := listener.get()) is not None:
         yield lambda: listen(stage)

@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from osr_bench.schema import Keyed, parse
 
 Share = Annotated[float, Field(gt=0, le=1)]
+Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
+Name = Annotated[str, BeforeValidator(str)]  # a layer may be called 3
 
 
 class Recipe(Keyed):
@@ -22,13 +24,13 @@ class Recipe(Keyed):
         *("schedule", "warmup", "halve_every", "shift", "flip", "scales", "mirror_average"),
     )
 
-    network: str = Field("", description="mlp, convnet, airnet, plain, resnet18 or timm:NAME")
+    network: str = Field("", description="what --backbone takes, without any folder")
     widths: tuple[PositiveInt, ...] = Field((), description="channels or units of each stage")
-    pretrained: bool = Field(False, description="start from timm's published weights")
+    pretrained: bool = Field(False, description="start from published weights")
     weights: str | None = Field(None, description="digest of the starting weights, if any")
-    input_size: PositiveInt | None = Field(None, description="timm: resize images to this side")
-    mean: tuple[float, ...] = Field((), description="timm: channel means, if not the model's own")
-    std: tuple[PositiveFloat, ...] = Field((), description="timm: channel deviations, likewise")
+    input_size: PositiveInt | None = Field(None, description="the side at which it sees images")
+    mean: tuple[float, ...] = Field((), description="subtracted from the channels in [0, 1]")
+    std: tuple[PositiveFloat, ...] = Field((), description="divides them afterwards")
     epochs: int = Field(10, ge=0, le=100_000, description="passes over the training set")
     batch_size: int = Field(128, ge=2, description="samples in each training step")
     max_samples: int | None = Field(None, ge=2, description="train on a subset of this size")
@@ -46,6 +48,26 @@ class Recipe(Keyed):
         (1.0,), min_length=1, description="image sizes, each for an equal share of the epochs"
     )
     mirror_average: bool = Field(False, description="predict from an image and its mirror image")
+    float32: bool = Field(False, description="never compute in bfloat16")
+
+    version: int = Field(0, ge=0, description="of the backbone; 0 if it needs no adapter")
+    code: str | None = Field(None, description="digest of its configuration and of a user's code")
+    crop: Share = Field(1.0, description="images are scaled to input_size / crop, then cut")
+    stretch: bool = Field(False, description="both sides are scaled to that, not just the shorter")
+    interpolation: Interpolation | None = Field(None, description="of that scaling")
+    frozen: bool = Field(False, description="fit a linear probe on the embeddings, and no more")
+    probe_first: bool = Field(False, description="fine-tune from a probe, with BatchNorm fixed")
+    entry: str = Field("", description="which of a checkpoint's networks to load, such as its EMA")
+    class_order: tuple[str, ...] = Field((), description="the class of each of its logits")
+    head: tuple[Name, ...] = Field((), description="the submodule that makes the logits")
+    layers: tuple[Name, ...] = Field(
+        (), description="the inner ones: NAME, NAME:first or NAME:last"
+    )
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether every seed gets the same network."""
+        return not self.epochs and bool(self.version or (self.weights and not self.pretrained))
 
     def changed(self, **changes: Any) -> Self:
         """Return a validated copy with other values.

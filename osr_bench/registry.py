@@ -1,10 +1,11 @@
-"""Find methods and data sets: by entry point, or as `file.py:Class`. Nothing loads until asked."""
+"""Find plugins: by entry point, as `file.py:Class` or as objects. Nothing loads until asked."""
 
 import importlib.util
 import inspect
 import re
 import sys
 from collections import defaultdict
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -12,12 +13,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
+from osr_bench import live
+from osr_bench.backbone import Backbone
 from osr_bench.dataset import Dataset
 from osr_bench.errors import UsageError, choose, unknown_name
 from osr_bench.files import digest_of
 from osr_bench.method import Method
 
 Contract = TypeVar("Contract")
+_loading: ContextVar[Path | None] = ContextVar("loading", default=None)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,8 @@ class Registry(Generic[Contract]):
     def load(self, reference: str) -> Plugin[Contract]:
         if in_file := split_file_reference(reference):
             return self._load_file(*in_file)
+        if name := live.name_in(reference):
+            return Plugin(name, self._checked(name, live.find(reference)), reference)
         name = choose(self.kind, reference, self.names())
         point, *others = _entry_points(self.group)[name]
         if others:
@@ -59,7 +65,7 @@ class Registry(Generic[Contract]):
         try:
             cls = point.load()
         except (Exception, SystemExit) as error:
-            raise self._unavailable(name, error) from error
+            raise _unavailable(self.kind, name, error) from error
         return Plugin(name, self._checked(name, cls), name)
 
     def survey(self) -> dict[str, Plugin[Contract] | UsageError]:
@@ -73,12 +79,7 @@ class Registry(Generic[Contract]):
         return found
 
     def _load_file(self, path: Path, name: str) -> Plugin[Contract]:
-        if not path.is_file():
-            raise UsageError(f"There is no file {path}.")
-        try:
-            module = _import_file(path, path.read_bytes())
-        except (Exception, SystemExit) as error:
-            raise self._unavailable(str(path), error) from error
+        module = _module_of(self.kind, path)
         classes: dict[str, Any] = {
             key: value
             for key, value in vars(module).items()
@@ -99,10 +100,42 @@ class Registry(Generic[Contract]):
             raise UsageError(f"The {self.kind} {name!r} must define {', '.join(missing)}.")
         return cls
 
-    def _unavailable(self, name: str, error: BaseException) -> UsageError:
-        return UsageError(
-            f"The {self.kind} {name!r} is unavailable: {type(error).__name__}: {error}"
+
+def named_in_file(kind: str, path: Path, name: str) -> tuple[str, Any]:
+    """Anything that can be called, with its name. A file that defines one thing needs no name."""
+    module = _module_of(kind, path)
+    found = {key: value for key, value in vars(module).items() if callable(value)}
+    own = [key for key in found if getattr(found[key], "__module__", "") == module.__name__]
+    if not name and len(own) == 1:
+        (name,) = own
+    if name not in found:
+        raise unknown_name(f"{kind} in {path.name}:", name, own)
+    return name, found[name]
+
+
+def refuse_while_loading() -> None:
+    """A script that starts runs as it is imported would start them again, without end."""
+    if path := _loading.get():
+        raise UsageError(
+            f"{path.name} starts runs when it is imported. Put them under "
+            '`if __name__ == "__main__":`, or pass the object itself in place of its name.'
         )
+
+
+def _module_of(kind: str, path: Path) -> ModuleType:
+    if not path.is_file():
+        raise UsageError(f"There is no file {path}.")
+    token = _loading.set(path)
+    try:
+        return _import_file(path, path.read_bytes())
+    except (Exception, SystemExit) as error:
+        raise _unavailable(kind, str(path), error) from error
+    finally:
+        _loading.reset(token)
+
+
+def _unavailable(kind: str, name: str, error: BaseException) -> UsageError:
+    return UsageError(f"The {kind} {name!r} is unavailable: {type(error).__name__}: {error}")
 
 
 @cache
@@ -126,18 +159,16 @@ def _import_file(path: Path, source: bytes) -> ModuleType:
 
 
 def reference_to(cls: type) -> str:
-    """What finds a class again in a worker process: its registered name, or its file."""
+    """What finds a class again: its registered name, its file, or else this process alone."""
     for plugins in (methods, datasets):
         for name, (point, *_) in _entry_points(plugins.group).items():
             if point.value == f"{cls.__module__}:{cls.__qualname__}":
                 return name
-    file = getattr(sys.modules[cls.__module__], "__file__", None)
-    if not file or cls.__qualname__ != cls.__name__:
-        raise UsageError(
-            f"Define {cls.__name__} at the top level of a .py file, for workers to load."
-        )
-    return f"{file}:{cls.__name__}"
+    if not live.can_be_imported(cls):
+        return live.hold(cls)
+    return f"{sys.modules[cls.__module__].__file__}:{cls.__name__}"
 
 
 methods: Registry[Method] = Registry("method", "osr_bench.methods", Method)
 datasets: Registry[Dataset] = Registry("data set", "osr_bench.datasets", Dataset)
+backbones: Registry[Backbone] = Registry("backbone", "osr_bench.backbones", Backbone)

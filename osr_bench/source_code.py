@@ -1,4 +1,4 @@
-"""Hash a method's source code, so that nothing made by other code passes for its work."""
+"""Hash a plugin's source code, so that nothing made by other code passes for its work."""
 
 import ast
 import hashlib
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
+from osr_bench import live
 from osr_bench.method import Method
 
 _when_loaded: dict[type, str] = {}
@@ -18,7 +19,7 @@ def own_hash(cls: type) -> str:
 
     It is part of the key of a method in a loose file, so its value must never change.
     """
-    return _hash(_own_files(cls))
+    return live.code_of(cls) or _hash(_own_files(cls))
 
 
 def full_hash(cls: type[Method]) -> str:
@@ -26,11 +27,13 @@ def full_hash(cls: type[Method]) -> str:
 
     Where there is nothing of either kind, it equals `own_hash`.
     """
+    if code := live.code_of(cls):
+        return code
     files: dict[Path, None] = {}
     for base in cls.__mro__:
         in_file = hasattr(sys.modules.get(base.__module__), "__file__")
         if in_file and issubclass(base, Method) and base.__module__ != Method.__module__:
-            files |= dict.fromkeys(_reached(base))
+            files |= dict.fromkeys(_reached(_own_files(base), _roots(base), _package(base)))
     found = _hash(files)
     _when_loaded.setdefault(cls, found)
     return found
@@ -38,7 +41,23 @@ def full_hash(cls: type[Method]) -> str:
 
 def is_outdated(cls: type[Method]) -> bool:
     """Whether the files changed after this process imported the class, as in a notebook."""
-    return full_hash(cls) != _when_loaded[cls]
+    return not live.code_of(cls) and full_hash(cls) != _when_loaded[cls]
+
+
+def files_of(path: Path) -> list[Path]:
+    """A loose file, and all that it imports from its folder and below."""
+    files = [path]
+    while True:
+        files = _reached(files, [path.parent], "")
+        packages = (folder / "__init__.py" for file in files for folder in file.parents)
+        inside = (p for p in packages if p.parent.parent.is_relative_to(path.parent))
+        if not (new := [p for p in dict.fromkeys(inside) if p not in files and p.is_file()]):
+            return [file for file in files if file.is_relative_to(path.parent)]
+        files += new
+
+
+def file_hash(path: Path) -> str:
+    return _hash(files_of(path))
 
 
 def _hash(files: Iterable[Path]) -> str:
@@ -51,10 +70,12 @@ def _own_files(cls: type) -> list[Path]:
     return sorted(path.parent.rglob("*.py")) if path.name == "__init__.py" else [path]
 
 
-def _reached(cls: type) -> list[Path]:
-    """A class's own files, then those that they import, directly or not."""
-    files, roots = _own_files(cls), _roots(cls)
-    package = cls.__module__.partition(".")[0]
+def _package(cls: type) -> str:
+    return cls.__module__.partition(".")[0]
+
+
+def _reached(files: list[Path], roots: list[Path], package: str) -> list[Path]:
+    """These files, then those that they import, directly or not."""
     for file in files:  # it grows as imports are found
         for level, name in _imports(file.read_bytes()):
             top = name.partition(".")[0]

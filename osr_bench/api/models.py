@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from osr_bench import live
 from osr_bench.models import exports
 from osr_bench.settings import DEFAULT_RESULTS
 
@@ -18,6 +20,8 @@ def load_model(
     *,
     device: str = "auto",
     trust_code: bool = False,
+    method: type | None = None,
+    backbone: Any = None,
 ) -> Model:
     """Load a fitted model, to label new samples with its `predict`.
 
@@ -26,12 +30,18 @@ def load_model(
             DATASET/METHOD/SEED, a record's path, or the start of its key.
         results: The folder of records.
         device: "auto", "cpu", "mps", "cuda" or "cuda:N".
-        trust_code: Allow an export to run the method file that it holds.
+        trust_code: Allow an export to run the files of code that it holds.
+        method: The method's class, if the run was given it in another Python process.
+        backbone: The backbone's object, likewise. Its weights are replaced by the model's.
 
     Returns:
         The model.
     """
     files = exports.locate(run, Path(results), trust_code=trust_code)
+    if method is not None:
+        files = replace(files, method=live.hold(method))
+    if backbone is not None:
+        files = files.with_backbone(live.hold(backbone))
     from osr_bench.models.model import Model
 
     return Model(files, device)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from osr_bench import registry
+from osr_bench.errors import UsageError
 from osr_bench.executors import dispatch
 from osr_bench.planning import matrix, plan
 from osr_bench.planning.execution import Execution
 from osr_bench.planning.experiment import Experiment, of_the_paper
+from osr_bench.settings import cache_dir
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,12 +29,14 @@ def run(
     """Run every method on every data set. Runs that are already finished are not repeated.
 
     Args:
-        method: A name, "FILE.py:Class", a `Method` subclass defined in a file, or a list of those.
-        dataset: A name, "FILE.py:Class", the path of your own data, or a list of those.
+        method: A name, "FILE.py:Class", a `Method` subclass, or a list of those.
+        dataset: A name, "FILE.py:Class", the path of your own data, a dict of arrays, or a list
+            of those. The dict names them as an .npz file does, and may have "unknown" sets.
         config: A TOML matrix file. The other arguments override it.
         record: The path of a record whose run is to be repeated.
         **settings: Any key of a matrix file, such as `seeds=range(5)`, `preset="smoke"`,
-            `results="out"` or `set={"aosr.beta": [0.05, 0.1]}`.
+            `results="out"` or `set={"aosr.beta": [0.05, 0.1]}`. `backbone` may also be a trained
+            module, or a class or function that makes one.
 
     Returns:
         These runs' rows of `load_results`.
@@ -40,7 +45,7 @@ def run(
         UsageError: A name or a setting is wrong. Nothing has been trained.
         RunFailed: A run failed. The others were finished and stored first.
     """
-    given = matrix.build(config, method=method, dataset=dataset, **settings)
+    given = matrix.build(config, method=method, dataset=_as_paths(dataset), **settings)
     return _finished([given.experiment], given.execution, Path(record) if record else None)
 
 
@@ -58,11 +63,28 @@ def reproduce(*, config: str | Path | None = None, **settings: Any) -> pd.DataFr
     return _finished(of_the_paper(given.experiment), given.execution)
 
 
+def _as_paths(dataset: Any) -> Any:
+    """With any arrays among the data sets written to the cache."""
+    if isinstance(dataset, tuple) and len(dataset) == 2 and hasattr(dataset[0], "shape"):
+        dataset = dict(zip("xy", dataset, strict=True))
+    if isinstance(dataset, list | tuple):
+        return [_as_paths(one) for one in dataset]
+    if hasattr(dataset, "shape"):
+        raise UsageError('Give arrays with their labels, as in dataset={"x": x, "y": y}.')
+    if not isinstance(dataset, Mapping):
+        return dataset
+    from osr_bench.data.own import arrays
+
+    return arrays.stored(dataset, cache_dir())
+
+
 def _finished(
     experiments: Sequence[Experiment], execution: Execution, record: Path | None = None
 ) -> pd.DataFrame:
     from osr_bench.report.frames import frame
 
+    registry.refuse_while_loading()
+    execution = dispatch.suited(execution, experiments)
     dispatch.check(execution)
     planned = plan.make(experiments, execution, record=record)
     dispatch.raise_if_any(dispatch.carry_out(planned, execution))

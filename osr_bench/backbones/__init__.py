@@ -1,1 +1,1 @@
-"""The closed-set classifier that post-hoc methods share: its kinds, and its starting weights."""
+"""The closed-set classifier that post-hoc methods share: its sources, its parts and its weights."""

@@ -1,55 +1,61 @@
-"""The shared closed-set classifier: a built-in network or one of timm's."""
+"""Build the shared closed-set classifier, and give it its starting weights."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from osr_bench.backbone import Backbone
+from osr_bench.backbones import checkpoints, sources
+from osr_bench.backbones.adapter import Adapter
+from osr_bench.backbones.design import GIVEN, Design
+from osr_bench.backbones.timm_release import TimmClassifier
 from osr_bench.method import Task
-from osr_bench.networks import Classifier
 
 
-class TimmClassifier(nn.Module):
-    mean: Tensor
-    std: Tensor
+def build(task: Task, design: Design | None = None, start_file: Path | None = None) -> nn.Module:
+    """With any published weights in `start_file`. A checkpoint is for `load_checkpoint`.
 
-    def __init__(self, task: Task, published: Path | None = None) -> None:
-        import timm
-
-        super().__init__()
-        recipe, channels = task.backbone, task.shape[2]
-        self.model: Any = timm.create_model(
-            recipe.network.removeprefix("timm:"),
-            pretrained=published is not None,
-            pretrained_cfg_overlay={"file": str(published)} if published else None,
-            num_classes=task.n_classes,
-            in_chans=channels,
-        )
-        config = self.model.pretrained_cfg
-        self.size = config["input_size"][1] if config.get("fixed_input_size") else recipe.input_size
-        for name, given in (("mean", recipe.mean), ("std", recipe.std)):
-            values = torch.tensor(given or config[name])
-            values = values if len(values) == channels else values.mean().repeat(channels)
-            self.register_buffer(name, values.view(-1, 1, 1))
-
-    def forward(self, x: Tensor) -> dict[str, Tensor]:
-        if self.size:
-            x = F.interpolate(x, (self.size, self.size), mode="bilinear")
-        features = self.model.forward_features((x - self.mean) / self.std)
-        with torch.autocast(x.device.type, enabled=False):
-            return {
-                "logits": self.model.forward_head(features.float()),
-                "embeddings": self.model.forward_head(features.float(), pre_logits=True),
-            }
-
-
-def build(task: Task, published: Path | None = None) -> nn.Module:
-    """The untrained backbone. `published` is a file of timm's pretrained weights."""
-    if task.backbone.network.startswith("timm:"):
+    A built-in network that is trained from scratch needs no design, and no adapter.
+    """
+    recipe = task.backbone
+    published = None if is_checkpoint(task, start_file) else start_file
+    if design:
+        backbone = sources.find(design.origin).backbone
+        return adapted(backbone, backbone.build(task, design.config, published), task, design)
+    if recipe.network.startswith("timm:"):
         return TimmClassifier(task, published)
-    return Classifier(task.backbone, task.shape, task.n_classes)
+    return sources.find(recipe.network).backbone.build(task, {}, None)
+
+
+def adapted(backbone: Backbone, module: nn.Module, task: Task, design: Design) -> Adapter:
+    return Adapter(
+        module,
+        task.backbone,
+        design.anatomy,
+        task.n_classes,
+        order=design.order,
+        channels_last=backbone.channels_last,
+    )
+
+
+def is_checkpoint(task: Task, start_file: Path | None) -> bool:
+    return bool(start_file) and not task.backbone.pretrained and task.backbone.network != GIVEN
+
+
+def load_checkpoint(network: nn.Module, task: Task, design: Design | None, path: Path) -> str:
+    """Returns a note on any choice that was made. A head that will be replaced need not fit."""
+    recipe = task.backbone
+    module = network.model if isinstance(network, Adapter | TimmClassifier) else network
+    spare: Sequence[str] = design.anatomy.heads if design else checkpoints.last_part(module)
+    if inner := getattr(module, "checkpoint_target", None):
+        module, spare = inner(), [name.partition(".")[2] for name in spare]
+    source = sources.find(design.origin if design else recipe.network)
+    replaced = recipe.frozen or recipe.epochs > 0
+    return checkpoints.load(
+        module, path, source.backbone.translate, entry=recipe.entry, spare=spare if replaced else ()
+    )
 
 
 def loss(network: nn.Module, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:

@@ -1,31 +1,32 @@
-"""Check a timm model's name, and find its published weights, before any training starts."""
+"""Find a file of a Hugging Face repository, before any training starts."""
 
 from pathlib import Path
 
-from osr_bench.errors import Unavailable, UsageError, unknown_name
+from osr_bench.errors import Unavailable, UsageError
 
 
-def check_name(name: str) -> None:
-    import timm
-
-    if name not in (names := {*timm.list_models(), *timm.list_pretrained()}):
-        raise unknown_name("timm model", name, names)
-
-
-def published_file(name: str, *, offline: bool) -> Path:
+def file(repository: str, name: str, *, offline: bool) -> Path:
     """The file in Hugging Face's cache, downloaded if it is not there."""
-    import timm
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download
 
-    repository = getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None)
-    if not repository:
-        raise UsageError(f"timm has no pretrained weights for {name}.")
-    if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
-        return Path(cached)
-    remedy = f"Fetch them where there is a network: hf download {repository} model.safetensors"
+    if found := cached(repository, name):
+        return found
+    remedy = f"Fetch it where there is a network: hf download {repository} {name}"
     if offline:
-        raise Unavailable(f"The weights of {name} are not cached, and downloads are off. {remedy}")
+        raise Unavailable(f"{name} of {repository} is not cached, and downloads are off. {remedy}")
     try:
-        return Path(hf_hub_download(repository, "model.safetensors"))
+        return Path(hf_hub_download(repository, name))
     except Exception as error:
-        raise Unavailable(f"Could not download the weights of {name}: {error}. {remedy}") from error
+        raise Unavailable(
+            f"Could not download {name} of {repository}: {error}. {remedy}"
+        ) from error
+
+
+def cached(repository: str, name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        found = try_to_load_from_cache(repository, name)
+    except ValueError:
+        raise UsageError(f"{repository!r} is not the name of a repository.") from None
+    return Path(found) if isinstance(found, str) else None

@@ -18,7 +18,7 @@ def predict(
     device: Annotated[str, Option(metavar="NAME", help="auto, cpu, mps or cuda.")] = "auto",
     format: Annotated[str, Option(metavar="NAME", help="text, csv or json.")] = "text",
     trust_code: Annotated[
-        bool, Option("--trust-code", help="Run the method file inside an exported model.")
+        bool, Option("--trust-code", help="Run the Python files in an exported model.")
     ] = False,
 ) -> None:
     """Print each sample's class or "unknown", and its score. RUN may be an exported folder."""

@@ -51,11 +51,25 @@ def run(
     ] = None,
     image_size: Annotated[int | None, Option(metavar="N", help="Side of your own images.")] = None,
     backbone: Annotated[
-        str | None, Option(metavar="NAME", help="convnet, airnet, plain, resnet18 or timm:NAME.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="FILE.py:NAME, timm:NAME, torchvision:NAME, hf:REPOSITORY, given (the data holds "
+            "its outputs), or a built-in one: convnet, airnet, plain, resnet18, mlp.",
+        ),
     ] = None,
-    pretrained: Annotated[bool, Option("--pretrained", help="Start from timm's weights.")] = False,
+    pretrained: Annotated[
+        bool, Option("--pretrained", help="Fine-tune its published weights.")
+    ] = False,
+    frozen: Annotated[
+        bool, Option("--frozen", help="Keep its weights, and fit a linear probe.")
+    ] = False,
     checkpoint: Annotated[
-        Path | None, Option(metavar="FILE", help="Your backbone's weights.")
+        Path | None, Option(metavar="FILE", help="Its weights, which are used as they are.")
+    ] = None,
+    class_order: Annotated[
+        str | None,
+        Option(metavar="LIST", help="The class of each logit: names, a file, or alphabetical."),
     ] = None,
     select: Annotated[
         str | None, Option(metavar="RULE", help="Pick a grid's best point: holdout or oracle.")

@@ -1,12 +1,15 @@
 """Open a data set for runs: its known classes, its splits and its unknown sets."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from osr_bench import registry
+from osr_bench import live, registry
 from osr_bench.data import split
 from osr_bench.data.spec import DataRequest, DataSpec
 from osr_bench.data.store import DataStore
@@ -14,10 +17,15 @@ from osr_bench.dataset import Dataset, Known, Part, Samples
 from osr_bench.errors import Unavailable, UsageError, unknown_name
 from osr_bench.files import digest_of
 
+if TYPE_CHECKING:
+    from osr_bench.data.own import OwnData
+
 
 def is_own_data(reference: str) -> bool:
     """A registered name wins over a folder of that name, which is then `./name`."""
     if registry.datasets.has(reference) or registry.split_file_reference(reference):
+        return False
+    if live.name_in(reference):
         return False
     if Path(reference).expanduser().exists():
         return True
@@ -35,34 +43,37 @@ class OpenedDataset:
     dataset: Dataset
     store: DataStore
     holdout_of: str | None = None
-    own_sets: tuple[str, ...] = ()  # all the unknown sets of a user's own data
+    own: OwnData | None = None  # the user's files, if that is what it is made of
 
     @classmethod
-    def open(cls, request: DataRequest, store: DataStore, cache: Path) -> "OpenedDataset":
+    def open(cls, request: DataRequest, store: DataStore, cache: Path) -> OpenedDataset:
         """Built-in data is not touched until `known` or `unknown` is asked for."""
         dataset: Dataset
-        own_sets: tuple[str, ...] = ()
+        own = None
         if is_own_data(request.reference):
             from osr_bench.data.own import OwnData
 
             path = Path(request.reference).expanduser().resolve()
-            dataset = OwnData(path, request.unknown_classes, request.image_size, cache)
-            name, origin, own_sets = dataset.name, str(path), tuple(dataset.description.unknown)
+            dataset = own = OwnData(
+                path,
+                request.unknown_classes,
+                request.image_size,
+                cache,
+                request.fit,
+                request.logits,
+            )
+            name, origin = own.name, str(path)
         else:
             plugin = registry.datasets.load(request.reference)
             name, origin, dataset = plugin.name, plugin.origin, plugin.cls()
             dataset.split = request.split or 0
         opened = cls(
-            name,
-            request.model_copy(update={"reference": origin}),
-            dataset,
-            store,
-            own_sets=own_sets,
+            name, request.model_copy(update={"reference": origin}), dataset, store, own=own
         )
         if not request.holdout:
             return opened
         held_out = split.HeldOutClasses(opened.known)
-        return cls(f"{name}~holdout", opened.request, held_out, store, opened.spec.identity())
+        return cls(f"{name}~holdout", opened.request, held_out, store, opened.spec.identity(), own)
 
     @cached_property
     def known(self) -> Known:
@@ -89,7 +100,7 @@ class OpenedDataset:
         )
 
     def _family(self) -> str | None:
-        if self.request.split is None:
+        if self.request.split is None and not (self.own and self.own.fitted):
             return None
         parts = self.known.train, self.known.test
         return digest_of([part.family or part.digest for part in parts])
@@ -97,7 +108,9 @@ class OpenedDataset:
     @property
     def offered(self) -> tuple[str, ...]:
         """Every unknown set that can be asked for, in the order in which tables show them."""
-        return self.own_sets or (*self.dataset.unknown_sets, *self.dataset.extra_unknown_sets)
+        if self.own and not self.holdout_of:
+            return tuple(self.own.description.unknown)
+        return (*self.dataset.unknown_sets, *self.dataset.extra_unknown_sets)
 
     def unknown(self, name: str) -> Part:
         if name not in self.offered:

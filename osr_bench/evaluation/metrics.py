@@ -8,6 +8,7 @@ from osr_bench.evaluation.ranking import Sweep
 from osr_bench.method import Prediction
 
 THRESHOLD_RULE = "lowest score that accepts 95% of the known validation samples"
+NO_THRESHOLD_RULE = "none, as there are no validation samples"
 
 
 def calibrate(validation_scores: Array) -> float:
@@ -49,9 +50,12 @@ def confusion_when(
 
 
 def evaluate(
-    y: Array, known: Prediction, unknown: Prediction, n_classes: int, threshold: float
+    y: Array, known: Prediction, unknown: Prediction, n_classes: int, threshold: float | None
 ) -> tuple[dict[str, float], dict[str, tuple[dict[str, float], Array]]]:
-    """The metrics that need no decision; and for each decision, its metrics and confusion."""
+    """The metrics that need no decision; and for each decision, its metrics and confusion.
+
+    Without a threshold, only a method's own rule can decide.
+    """
     correct = known.label == y
     common = {
         "accuracy": float(correct.mean()),
@@ -59,8 +63,8 @@ def evaluate(
         **Sweep.of(known.score, correct, unknown.score).metrics(),
     }
     decided = {}
-    for decision in DECISIONS:
-        counts = confusion_when(y, known, unknown, n_classes, decision, threshold)
+    for decision in DECISIONS if threshold is not None else DECISIONS[: known.reject is not None]:
+        counts = confusion_when(y, known, unknown, n_classes, decision, threshold or 0.0)
         metrics = {
             "macro_f1": macro_f1(counts),
             "known_recall": float(counts[:-1, :-1].sum() / len(y)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from osr_bench import progress, settings
+from osr_bench import live, progress, settings
 from osr_bench.errors import RunFailed, UsageError
 from osr_bench.executors import local, slots, slurm
 from osr_bench.executors.attempt import attempt
@@ -11,7 +11,23 @@ from osr_bench.executors.view import LiveView
 from osr_bench.files import publish
 from osr_bench.pipeline.workspace import Workspace
 from osr_bench.planning.execution import Execution
+from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.plan import Plan
+
+
+def suited(execution: Execution, experiments: Sequence[Experiment]) -> Execution:
+    """An object of this process cannot reach a worker, so its runs stay here."""
+    references = (r for e in experiments for r in (*e.methods, *e.datasets, e.backbone or ""))
+    name = next(filter(None, map(live.name_in, references)), None)
+    if name is None or execution.executor == "inline":
+        return execution
+    remedy = "For workers, put it in a .py file and give it as FILE.py:NAME."
+    if execution.executor == "slurm":
+        raise UsageError(f"{name} exists in this process alone, and cannot go to Slurm. {remedy}")
+    if (execution.jobs or len(execution.device)) > 1:
+        progress.warn(f"{name} exists in this process alone, so runs take turns here. {remedy}")
+    alone = {"executor": "inline", "jobs": None, "device": execution.device[:1]}
+    return execution.model_copy(update=alone)
 
 
 def check(execution: Execution) -> None:

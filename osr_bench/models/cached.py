@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 from osr_bench import cache
+from osr_bench.backbones.design import Design
 from osr_bench.errors import UsageError
 from osr_bench.files import publish
 from osr_bench.models.files import CARD, STATE, Card, ModelFiles
@@ -17,13 +18,16 @@ def save(
     record: Record,
     state: bytes,
     backbone_recipe: Recipe,
+    design: Design | None,
     network_key: str,
     network_sha256: str,
 ) -> None:
+    assert record.threshold is not None
     card = Card(
         label=run_label(record.spec, record.request),
         spec=record.spec,
         backbone=backbone_recipe,
+        design=design,
         method=record.request.method,
         threshold=record.threshold,
         fingerprint=record.fingerprint,

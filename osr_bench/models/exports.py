@@ -1,16 +1,19 @@
 """A fitted model in a folder of its own, which needs neither the cache nor the data."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
-from osr_bench import registry, settings
+from osr_bench import live, registry, settings, source_code
+from osr_bench.backbones.design import SCORES
 from osr_bench.errors import OsrBenchError, UsageError
 from osr_bench.files import publish, publishing
 from osr_bench.models import cached
 from osr_bench.models.files import CARD, STATE, Card, ModelFiles
 from osr_bench.results.folder import ResultsFolder
+from osr_bench.results.labels import without_folders
 
-NETWORK, CODE = "network.safetensors", "method.py"
+NETWORK, CODE, BACKBONE = "network.safetensors", "method.py", "backbone"
 
 
 def locate(run: str | Path, results: Path, *, trust_code: bool = False) -> ModelFiles:
@@ -18,6 +21,8 @@ def locate(run: str | Path, results: Path, *, trust_code: bool = False) -> Model
     if (folder := Path(run)).is_dir() and (folder / CARD).exists():
         return _read(folder, trust_code)
     files = ResultsFolder(results).find(str(run))
+    if files[0].content.spec.recipe.network == SCORES:
+        raise UsageError(f"{files[0].path} was made by `evaluate` from scores, and has no model.")
     for file in files:
         if found := cached.find(settings.cache_dir(), file.content):
             return found
@@ -35,6 +40,13 @@ def write(files: ModelFiles, out: Path) -> None:
         files.method_class()  # refuses a file that was edited after the fit
         copies[CODE] = in_file[0]
         card = card.model_copy(update={"method": f"{CODE}:{card.spec.method}"})
+    if (design := card.design) and not live.name_in(design.origin):
+        origin = without_folders(design.origin)
+        if in_file := registry.split_file_reference(design.origin):
+            files.checked_design()  # likewise
+            for source in source_code.files_of(in_file[0]):
+                copies[f"{BACKBONE}/{source.relative_to(in_file[0].parent).as_posix()}"] = source
+        card = card.model_copy(update={"design": design.model_copy(update={"origin": origin})})
     for name, source in copies.items():
         with publishing(out / name) as partial:
             shutil.copyfile(source, partial)
@@ -43,15 +55,18 @@ def write(files: ModelFiles, out: Path) -> None:
 
 def _read(folder: Path, trust_code: bool) -> ModelFiles:
     card = Card.read(folder)
-    method = card.method
-    if registry.split_file_reference(method):
-        if not trust_code:
-            raise UsageError(
-                f"Loading this model runs {folder / CODE}. If you trust that file, add "
-                "--trust-code (in Python, trust_code=True)."
-            )
-        method = f"{folder / CODE}:{card.spec.method}"
-    files = ModelFiles(card, folder / STATE, folder / NETWORK, method)
+    files, code = ModelFiles(card, folder / STATE, folder / NETWORK, card.method), []
+    if registry.split_file_reference(card.method):
+        code.append(str(folder / CODE))
+        files = replace(files, method=f"{folder / CODE}:{card.spec.method}")
+    if card.design and registry.split_file_reference(card.design.origin):
+        code.append(f"the code in {folder / BACKBONE}")
+        files = files.with_backbone(str(folder / BACKBONE / without_folders(card.design.origin)))
+    if code and not trust_code:
+        raise UsageError(
+            f"Loading this model runs {' and '.join(code)}. If you trust that, add "
+            "--trust-code (in Python, trust_code=True)."
+        )
     if damaged := files.damaged():
         raise UsageError(f"{damaged} is missing or damaged. Export the model again.")
     return files

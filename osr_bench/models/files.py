@@ -1,24 +1,27 @@
 """A fitted model on disk: a card that describes it, the method's state and its network."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 from pydantic import Field, ValidationError
 
-from osr_bench import registry, source_code
+from osr_bench import live, progress, registry, source_code
+from osr_bench.backbones import sources
+from osr_bench.backbones.design import Design
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError
+from osr_bench.errors import UsageError, choose
 from osr_bench.files import file_digest
 from osr_bench.method import Method, Task
 from osr_bench.recipe import Recipe
 from osr_bench.results.record import read_json
 from osr_bench.results.spec import Spec
 from osr_bench.schema import Frozen, describe
+from osr_bench.training import presets
 
-FORMAT = 1
+FORMAT = 2  # it adds `design`, and fields of the recipe, to format 1
 CARD, STATE = "model.json", "method.safetensors"
 
 
@@ -27,6 +30,7 @@ class Card(Frozen):
     label: str
     spec: Spec
     backbone_recipe: Recipe = Field(alias="backbone")
+    design: Design | None = None
     method: str  # a registered name, or `file.py:Class`
     threshold: float
     fingerprint: str
@@ -58,14 +62,36 @@ class ModelFiles:
             (p for p, d in expected.items() if not p.is_file() or file_digest(p) != d), None
         )
 
+    def with_backbone(self, origin: str) -> "ModelFiles":
+        if self.card.design is None:
+            raise UsageError("This model has a built-in network, so it takes no backbone.")
+        design = self.card.design.model_copy(update={"origin": origin})
+        return replace(self, card=self.card.model_copy(update={"design": design}))
+
+    def checked_design(self) -> Design | None:
+        recipe, design = self.card.backbone_recipe, self.card.design
+        if design is None:
+            if not (self.card.spec.own_network or recipe.network.startswith("timm:")):
+                choose("built-in backbone", recipe.network, presets.WIDTHS)
+            return None
+        source = sources.find(design.origin)
+        if (source.backbone.version, source.digest(design.config)) != (recipe.version, recipe.code):
+            _changed(recipe.network, design.origin)
+        return design
+
     def method_class(self) -> type[Method]:
         spec, cls = self.card.spec, registry.methods.load(self.method).cls
         known = spec.version in (cls.version, *cls.compatible_versions)
         if not known or spec.code not in (None, source_code.own_hash(cls)):
-            raise UsageError(
-                f"{spec.method} has changed since this model was fitted. Run it again."
-            )
+            _changed(spec.method, self.method if known else "")
         return cls
+
+
+def _changed(name: str, origin: str) -> None:
+    """An object's hash also changes with the version of Python, so that is no proof."""
+    if not live.name_in(origin):
+        raise UsageError(f"{name} has changed since this model was fitted. Run it again.")
+    progress.warn(f"{name} is not the same code, or not the same Python, as in this model's run.")
 
 
 def task_of(spec: Spec, backbone_recipe: Recipe, device: str) -> Task:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from osr_bench.dataset import Array
+from osr_bench.errors import UsageError
 from osr_bench.method import Inputs, Method, Prediction
 
 
@@ -24,14 +25,21 @@ def _read_only(array: Array) -> Array:
 
 
 def inputs_of(
-    outputs: Mapping[str, Array], load: Callable[[], Array], y: Array | None = None
+    outputs: Mapping[str, Array], load: Callable[[], Array] | None, y: Array | None = None
 ) -> Inputs:
+    """Given outputs have no samples to `load`."""
+
+    def samples() -> Array:
+        if load is None:
+            raise UsageError("The method reads the samples, and given outputs have none.")
+        return _read_only(load())
+
     for name, values in outputs.items():
         if not np.isfinite(values).all():
             raise FloatingPointError(f"The network's {name} are not all finite.")
     shown = {name: _read_only(values) for name, values in outputs.items()}
     labels = np.empty(0, np.int64) if y is None else y.astype(np.int64)
-    return Inputs(shown, lambda: _read_only(load()), _read_only(labels))
+    return Inputs(shown, samples, _read_only(labels))
 
 
 def checked_prediction(method: Method, inputs: Inputs) -> Prediction:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import torch
 
 from osr_bench import registry, source_code
+from osr_bench.backbones import sources
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.store import DataStore
 from osr_bench.errors import OsrBenchError
@@ -55,6 +56,9 @@ class JobContext:
             raise OsrBenchError(
                 "The data or the method changed after this run was planned. Run again."
             )
+        design, code = job.design, job.spec.recipe.code
+        if design and sources.find(design.origin).digest(design.config) != code:
+            raise OsrBenchError("The backbone changed after this run was planned. Run again.")
         if source_code.is_outdated(self._cls):
             raise OsrBenchError(
                 f"The code of {job.spec.method} changed after this process imported it. Restart "
@@ -68,7 +72,7 @@ def opened(job: Job, workspace: Workspace) -> Iterator[JobContext]:
         torch.set_num_threads(workspace.threads)
     where = hardware.detect(
         workspace.device, compile=workspace.compile, deterministic=workspace.deterministic
-    )
+    ).for_recipe(job.spec.recipe)
     with where.selected(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         yield JobContext(job, workspace, where, caught)

@@ -6,15 +6,18 @@ from functools import cached_property, partial
 from typing import Any
 
 from osr_bench import cache, progress
+from osr_bench.backbones.adapter import Adapter
+from osr_bench.backbones.design import GIVEN
 from osr_bench.data.split import labels
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import OsrBenchError
 from osr_bench.files import locked, publish
 from osr_bench.models.files import decode_arrays, encode_arrays
+from osr_bench.pipeline import probing, shared_outputs
 from osr_bench.pipeline.context import JobContext
-from osr_bench.planning.resolve import start_digest
+from osr_bench.planning.backbones import start_digest
 from osr_bench.schema import Checksummed
-from osr_bench.training import assembly
+from osr_bench.training import assembly, tensor_files
 from osr_bench.training.inference import FrozenNetwork, extract
 
 ABOUT, RESUME = "about.json", "checkpoint.safetensors"
@@ -27,6 +30,8 @@ class About(Checksummed):
     digest: str  # of the network's file
     seconds: float
     hardware: dict[str, Any]
+    shared: str | None = None  # the key of its outputs, if it is not trained here
+    probe: dict[str, Any] = {}  # noqa: RUF012
 
 
 class CachedNetwork:
@@ -36,11 +41,17 @@ class CachedNetwork:
 
     @cached_property
     def frozen(self) -> FrozenNetwork:
-        context = self.context
-        method, recipe = context.new_method(), context.job.spec.recipe
-        return assembly.frozen(method, recipe, self._content, context.hardware)
+        context, job = self.context, self.context.job
+        network = assembly.frozen(
+            context.new_method(), job.spec.recipe, self._content, context.hardware, job.design
+        )
+        if not job.spec.own_network:
+            network.evidence = lambda: self.outputs(context.validation, "the validation set")
+        return network
 
     def outputs(self, part: Part, name: str) -> dict[str, Array]:
+        if self.about.shared:
+            return self._shared_outputs(self.about.shared, part, name)
         # Named after the network's digest too, so that a retrained one never meets old outputs.
         path = self.folder / f"outputs-{self.about.digest[:12]}-{part.digest}.safetensors"
         with locked(path):
@@ -51,6 +62,28 @@ class CachedNetwork:
                 outputs = extract(self.frozen, x, f"features of {name}")
             cache.write_checked(path, partial(encode_arrays, outputs))
         return outputs
+
+    def _shared_outputs(self, key: str, part: Part, name: str) -> dict[str, Array]:
+        context, recipe = self.context, self.context.job.spec.recipe
+        if recipe.frozen:
+            embeddings = probing.embeddings(context, key, lambda: self.frozen, part, name)
+            weight, bias = self._probe
+            return {"logits": embeddings @ weight.T + bias, "embeddings": embeddings}
+        x = context.data.checked(part).x
+
+        def passed(samples: Array, advance: Any) -> dict[str, Array]:
+            return extract(self.frozen, samples, advance=advance)
+
+        with context.timing("features"):
+            if recipe.network == GIVEN:
+                return passed(x, lambda count: None)
+            root, label = context.workspace.cache, f"features of {name}"
+            return shared_outputs.outputs(root, key, recipe.network, x, passed, label)
+
+    @cached_property
+    def _probe(self) -> tuple[Array, Array]:
+        tensors = tensor_files.decode(self._content)
+        return tensors["probe.weight"].numpy(), tensors["probe.bias"].numpy()
 
 
 def trained_network(context: JobContext) -> CachedNetwork:
@@ -73,26 +106,36 @@ def cached_network(context: JobContext, key: str) -> CachedNetwork | None:
 
 
 def _train(context: JobContext, key: str) -> CachedNetwork:
-    job, spec = context.job, context.job.spec
-    if job.start_file and start_digest(job.start_file) != spec.recipe.weights:
+    job, spec, recipe = context.job, context.job.spec, context.job.spec.recipe
+    if job.start_file and start_digest(job.start_file) != recipe.weights:
         raise OsrBenchError(f"{job.start_file} changed after this run was planned. Run again.")
     path = cache.network_file(context.workspace.cache, key)
     name = spec.method if spec.own_network else "backbone"
-    samples = context.data.checked(context.train, labelled=True)
+    method, samples = context.new_method(), context.data.checked(context.train, labelled=True)
+    network = assembly.started(method, recipe, samples.x, job.design, job.start_file)
+    shared, probe, seconds = None, dict[str, Any](), 0.0
+    if isinstance(network, Adapter) and network.probe:
+        shared = probing.encoder_key(network)
+        probe, seconds = probing.fit_probe(context, network, shared)
+    elif job.design and recipe.is_fixed:
+        shared = shared_outputs.key_of(recipe, network.state_dict(), job.design.order)
     trained = assembly.trained(
-        context.new_method(),
-        spec.recipe,
+        method,
+        recipe,
         (samples.x, labels(samples)),
         context.hardware,
-        start_file=job.start_file,
+        network=network,
         resume_file=path.parent / RESUME,
         label=f"training {name}",
     )
+    seed = "" if shared and recipe.is_fixed else f", seed {spec.seed}"
     about = About(
-        label=f"{name} ({spec.recipe.network}) on {spec.dataset.name}, seed {spec.seed}",
+        label=f"{name} ({recipe.network}) on {spec.dataset.name}{seed}",
         digest=hashlib.sha256(trained.content).hexdigest(),
-        seconds=trained.seconds,
+        seconds=seconds + trained.seconds,
         hardware=context.hardware.describe() | {"compiled": trained.compiled},
+        shared=shared if recipe.is_fixed else None,
+        probe=probe,
     )
     publish(path, trained.content)
     publish(path.parent / ABOUT, about.to_json())

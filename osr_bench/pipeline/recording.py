@@ -5,13 +5,18 @@ import warnings
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 import osr_bench
+from osr_bench.data.split import labels
 from osr_bench.dataset import Part
 from osr_bench.evaluation.metrics import THRESHOLD_RULE, calibrate
+from osr_bench.method import Prediction
 from osr_bench.pipeline.network import CachedNetwork
 from osr_bench.results.predictions import Predictions, fingerprint
 from osr_bench.results.record import Cell, Record, now
+
+_LIBRARIES = {"timm": ["timm"], "torchvision": ["torchvision"], "hf": ["transformers"]}
 
 
 def new_record(
@@ -56,7 +61,8 @@ def new_record(
         # Only training is ever compiled.
         hardware=context.hardware.describe() | {"compiled": trained_on.get("compiled", False)},
         trained_on=trained_on,
-        versions=_versions(),
+        backbone=_backbone(network, predictions.validation),
+        versions=_versions(job.spec.recipe.network),
         caveat=context.data.dataset.caveat,
         warnings=context.warnings(),
     )
@@ -70,9 +76,19 @@ def _warn_of_extremes(predictions: Predictions) -> None:
         warnings.warn(f"The method's own rule rejects almost {amount}.", stacklevel=1)
 
 
+def _backbone(network: CachedNetwork, validation: Prediction) -> dict[str, Any]:
+    if not (design := network.context.job.design):
+        return {}
+    anatomy = design.anatomy
+    found = {"embedding": anatomy.width, "head": anatomy.heads, "layers": tuple(anatomy.layers)}
+    y = labels(network.context.validation.load())
+    accuracy = round(float((validation.label == y).mean()), 6)
+    return found | {"validation_accuracy": accuracy} | network.about.probe
+
+
 @cache
-def _versions() -> dict[str, str]:
-    libraries = {
-        name: version(name) for name in ("torch", "numpy", "scipy", "scikit-learn", "pillow")
-    }
+def _versions(network: str) -> dict[str, str]:
+    names = ["torch", "numpy", "scipy", "scikit-learn", "pillow"]
+    names += _LIBRARIES.get(network.partition(":")[0], [])
+    libraries = {name: version(name) for name in names}
     return {"osr-bench": osr_bench.__version__, "python": platform.python_version(), **libraries}

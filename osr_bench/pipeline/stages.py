@@ -1,8 +1,11 @@
 """One run, top to bottom: network, outputs, fit, predict, record."""
 
+import warnings
 from collections.abc import Mapping
 
 from osr_bench import progress
+from osr_bench.backbones import sanity
+from osr_bench.backbones.design import GIVEN
 from osr_bench.data.split import labels
 from osr_bench.dataset import Part
 from osr_bench.method import Inputs, Method, Prediction
@@ -31,13 +34,17 @@ def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predi
     record = new_record(network, predictions, unknown)
 
     root = context.workspace.cache
-    cached.save(root, record, state, job.backbone_recipe, network.key, network.about.digest)
+    backbone = job.backbone_recipe, job.design
+    cached.save(root, record, state, *backbone, network.key, network.about.digest)
     return record, predictions
 
 
 def inputs(network: CachedNetwork, part: Part, name: str, *, labelled: bool = False) -> Inputs:
     y = labels(network.context.data.checked(part, labelled=True)) if labelled else None
-    return guards.inputs_of(network.outputs(part, name), lambda: part.load().x, y)
+    given = network.context.job.spec.recipe.network == GIVEN
+    return guards.inputs_of(
+        network.outputs(part, name), None if given else lambda: part.load().x, y
+    )
 
 
 def fit(network: CachedNetwork) -> bytes:
@@ -45,11 +52,30 @@ def fit(network: CachedNetwork) -> bytes:
     context = network.context
     train = inputs(network, context.train, "the training set", labelled=True)
     validation = inputs(network, context.validation, "the validation set", labelled=True)
+    if context.job.design:
+        _check_backbone(network, validation)
     method = context.new_method(lambda: network.frozen)
     with progress.track("fitting"), context.timing("fit"):
         reseed(context.job.spec.seed)
         method.fit(train, validation)
     return encode_arrays(guards.checked_state(method))
+
+
+def _check_backbone(network: CachedNetwork, validation: Inputs) -> None:
+    spec, logits = network.context.job.spec, validation.logits
+    sanity.refuse_probabilities(logits)
+    as_it_is = spec.recipe.is_fixed and not spec.recipe.frozen
+    classes, order = spec.dataset.classes, spec.recipe.class_order
+    doubts = list(sanity.doubts(logits, validation.y, classes, order, fixed=as_it_is))
+    if spec.recipe.probe_first:
+        before = network.about.probe["probe_validation_accuracy"]
+        if (after := (logits.argmax(axis=1) == validation.y).mean()) < before - 0.01:
+            doubts.append(
+                f"Fine-tuning lowered the validation accuracy from the probe's {before:.3f} to "
+                f"{after:.3f}. Use --frozen, or a lower backbone.lr."
+            )
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=1)
 
 
 def restored(network: CachedNetwork, state: bytes) -> Method:

@@ -58,3 +58,11 @@ def unknown_sets(data: OpenedDataset, names: Sequence[str]) -> UnknownSets:
     installed = registry.datasets.has(data.request.reference)
     defaults = data.dataset.unknown_sets if installed else ()
     return UnknownSets(digests=digests, missing=missing, offered=data.offered, defaults=defaults)
+
+
+def mention_shrinking(data: OpenedDataset) -> None:
+    if data.own and data.own.shrunk_from and not data.holdout_of:
+        progress.say(
+            f"The images of {data.name}, about {data.own.shrunk_from} pixels a side, are shrunk to "
+            f"{data.known.shape[0]}. --image-size chooses another size."
+        )

@@ -3,14 +3,22 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from osr_bench import live
 from osr_bench.errors import choose
+from osr_bench.planning.class_order import listed as listed_classes
 from osr_bench.planning.fields import Lowered, Names, Seeds
 from osr_bench.schema import Frozen
 
 PAPER_METHODS = ("softmax", "openmax", "aosr", "crosr", "cgdl")
 PAPER_SEEDS = {"mnist": (0, 1, 2, 3, 4), "cifar10": (0, 1, 2)}
+
+
+def _backbone(value: Any) -> Any:
+    if isinstance(value, Path):
+        return str(value)
+    return value if value is None or isinstance(value, str) else live.hold(value)
 
 
 class Experiment(Frozen):
@@ -21,9 +29,11 @@ class Experiment(Frozen):
     set: dict[str, Any] = {}  # noqa: RUF012
     unknown: Names = ()
     image_size: int | None = Field(None, ge=4, le=1024)
-    backbone: str | None = None
+    backbone: Annotated[str | None, BeforeValidator(_backbone)] = None
     pretrained: bool = False
+    frozen: bool = False
     checkpoint: Path | None = None
+    class_order: Annotated[tuple[str, ...], BeforeValidator(listed_classes)] = ()
     select: Annotated[Literal["oracle", "holdout"] | None, Lowered] = None
 
 

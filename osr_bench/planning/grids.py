@@ -14,6 +14,9 @@ from osr_bench.recipe import Recipe
 from osr_bench.registry import Plugin
 
 _OWN_OPTION = {"network": "--backbone", "pretrained": "--pretrained", "weights": "--checkpoint"}
+_OWN_OPTION |= {"version": "--backbone", "code": "--backbone"}
+_OWN_OPTION |= {"frozen": "--frozen", "class_order": "--class-order"}
+_BACKBONE_ONLY = "crop", "stretch", "interpolation", "probe_first", "entry", "head", "layers"
 
 
 @dataclass
@@ -68,6 +71,8 @@ def _add(
     name = choose(kind, name.replace("-", "_"), model.model_fields)
     if model is Recipe and name in _OWN_OPTION:
         raise UsageError(f"Choose the backbone's {name} with {_OWN_OPTION[name]}.")
+    if kind == "recipe setting" and name in _BACKBONE_ONLY:
+        raise UsageError(f"{name} is a setting of the shared backbone alone.")
     values = list(value) if isinstance(value, list | tuple) else [value]
     annotation = model.model_fields[name].annotation
     if get_origin(annotation) in (tuple, list) and not any(

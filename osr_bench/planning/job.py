@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from osr_bench.backbones.design import Design
 from osr_bench.recipe import Recipe
 from osr_bench.results.labels import run_label
 from osr_bench.results.record import Failure, Record, now
@@ -35,6 +36,7 @@ class Job(Frozen):
     request: Request
     spec: Spec
     backbone_recipe: Recipe  # what the method is told of the shared backbone
+    design: Design | None = None  # of a backbone that runs behind the adapter
     start_file: Path | None  # the weights that the backbone starts from
     source_hash: str
     own_hash: str  # of fewer files; records of format 1 have it as their `source_hash`

@@ -1,5 +1,6 @@
 """The settings of `run`, from a TOML file, the command line or Python."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -86,6 +87,13 @@ def _read(path: Path) -> dict[str, Any]:
     for name in ("results", "checkpoint"):
         if isinstance(values.get(name), str):
             values[name] = placed(values[name])
+    backbone, order = values.get("backbone"), values.get("class_order")
+    if isinstance(backbone, str) and registry.split_file_reference(backbone):
+        values["backbone"] = placed(backbone)
+    elif isinstance(backbone, str) and backbone.startswith("hf:."):
+        values["backbone"] = f"hf:{Path(placed(backbone[3:])).absolute()}"
+    if isinstance(order, str) and os.path.isfile(placed(order)):  # noqa: PTH113  # never raises
+        values["class_order"] = placed(order)
     for name, plugins in (("methods", registry.methods), ("datasets", registry.datasets)):
         if isinstance(references := listed(values.get(name)), list):
             values[name] = [

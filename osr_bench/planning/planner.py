@@ -1,15 +1,20 @@
 """From experiments to their jobs. Names and parameters are checked before any data is fetched."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from osr_bench import progress, registry, settings
+from osr_bench.backbones import sources
+from osr_bench.backbones.design import GIVEN, SCORES
+from osr_bench.backbones.sources import BackboneSource
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.spec import DataRequest
 from osr_bench.data.store import DataStore
 from osr_bench.errors import UsageError
 from osr_bench.method import NetworkMethod
-from osr_bench.planning import datasets
+from osr_bench.planning import backbones, datasets
 from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.fields import MAX_RUNS
 from osr_bench.planning.grids import Grid, grids
@@ -31,40 +36,76 @@ def jobs_of(experiment: Experiment, store: DataStore) -> list[Job]:
     methods = _methods(experiment)
     _check(experiment, methods)
     tuned = [(method, grid) for method, grid in methods if grid.size() > 1]
-    jobs: list[Job] = []
+    source = _source(experiment.backbone, store)
+    jobs, said = list[Job](), set[str]()
     for request, names in datasets.requests(experiment):
         for split, seeds in datasets.seeds_by_split(experiment, request.reference).items():
             whole = request.model_copy(update={"split": split})
-            jobs += _jobs(experiment, methods, _opened(whole, store), names, seeds)
+            points = list(_points(experiment, methods, source, whole, names, store))
+            jobs += [_job(*point, seed) for seed in seeds for point in points]
             if experiment.select == "holdout":
-                held_out = _opened(whole.model_copy(update={"holdout": True}), store)
-                jobs += _jobs(experiment, tuned, held_out, (), seeds)
+                part = whole.model_copy(update={"holdout": True})
+                held_out = list(_points(experiment, tuned, source, part, (), store))
+                jobs += [_job(*point, seed) for seed in seeds for point in held_out]
+            for remark in (r for point, _ in points for r in point.backbone.remarks):
+                if remark not in said:
+                    said.add(remark)
+                    progress.say(remark)
     return jobs
 
 
 def job_of_record(path: Path, given: Experiment, store: DataStore) -> Job:
     """With the record's settings in full, whatever the defaults are now.
 
-    `given` may name a method's file or data that has moved, and nothing else.
+    `given` may name a method, data, a backbone or a checkpoint that has moved, and nothing else.
     """
-    if ignored := sorted(given.model_fields_set - {"methods", "datasets"}):
+    if ignored := sorted(
+        given.model_fields_set - {"methods", "datasets", "backbone", "checkpoint"}
+    ):
         raise UsageError(f"A record fixes its run, so {', '.join(ignored)} cannot be given too.")
     stored = records.read(path)
     spec, request = stored.spec, stored.request
+    if spec.recipe.network == SCORES:
+        raise UsageError(f"{path} was made by `evaluate`, so there is no run to repeat.")
+    if (given.backbone and not request.backbone) or (given.checkpoint and not request.checkpoint):
+        raise UsageError("A record fixes its run, and this one has no such backbone or checkpoint.")
+    if registry.split_file_reference(request.backbone or "") and not given.backbone:
+        progress.say(f"This record's backbone is the file {request.backbone}.")
     if registry.split_file_reference(request.method) and not given.methods:
         progress.say(f"This record's method is the file {request.method}.")
     method = LoadedMethod.of(registry.methods.load(next(iter(given.methods), request.method)))
     reference = next(iter(given.datasets), request.data.reference)
     data = _opened(request.data.model_copy(update={"reference": reference}), store)
-    in_full = {"params": spec.params, "recipe": spec.recipe.model_dump(), "seed": spec.seed}
-    resolved = resolve(method, request.model_copy(update=in_full), data)
+    in_full: dict[str, Any] = {
+        "params": spec.params,
+        "recipe": spec.recipe.model_dump(),
+        "seed": spec.seed,
+    }
+    if given.checkpoint:
+        in_full["checkpoint"] = _absolute(given.checkpoint)
+    source = _source(given.backbone or request.backbone, store)
+    resolved = resolve(method, request.model_copy(update=in_full), data, source)
+    if (
+        resolved.spec.recipe == spec.recipe
+        and resolved.backbone.usual.version != spec.recipe.version
+    ):
+        as_then = resolved.request.model_copy(update={"recipe": request.recipe})
+        resolved = replace(resolved, request=as_then)  # the defaults have changed since
     if differing := [name for name, value in spec if getattr(resolved.spec, name) != value]:
         progress.warn(f"This will not be the record's run: {', '.join(differing)} changed.")
-    return _job(resolved, spec.seed, datasets.unknown_sets(data, stored.columns))
+    return _job(resolved, datasets.unknown_sets(data, stored.columns), spec.seed)
 
 
 def _opened(request: DataRequest, store: DataStore) -> OpenedDataset:
     return OpenedDataset.open(request, store, settings.cache_dir())
+
+
+def _source(reference: str | None, store: DataStore) -> BackboneSource | None:
+    return sources.find(reference, offline=store.offline) if reference else None
+
+
+def _absolute(path: Path) -> str:
+    return str(path.expanduser().absolute())
 
 
 def _methods(experiment: Experiment) -> Methods:
@@ -85,7 +126,8 @@ def _check(experiment: Experiment, methods: Methods) -> None:
         raise UsageError(f"This matrix has {count:,} runs; the limit is {MAX_RUNS:,}.")
     if experiment.select and max(sizes) == 1:
         raise UsageError("--select needs a grid, such as `--set aosr.beta=0.05,0.1`.")
-    chosen = experiment.backbone or experiment.pretrained or experiment.checkpoint
+    options = "backbone", "pretrained", "checkpoint", "frozen", "class_order"
+    chosen = any(getattr(experiment, name) for name in options)
     if chosen and all(issubclass(method.plugin.cls, NetworkMethod) for method, _ in methods):
         raise UsageError("A backbone is chosen, but these methods all train their own network.")
     for method, grid in methods:
@@ -94,34 +136,46 @@ def _check(experiment: Experiment, methods: Methods) -> None:
             Recipe().changed(**recipe)
 
 
-def _jobs(
+def _points(
     experiment: Experiment,
     methods: Methods,
-    data: OpenedDataset,
+    source: BackboneSource | None,
+    data: DataRequest,
     names: Sequence[str],
-    seeds: Sequence[int],
-) -> Iterator[Job]:
-    checkpoint = experiment.checkpoint and str(experiment.checkpoint.expanduser().absolute())
-    shared = experiment.model_dump(include={"preset", "backbone", "pretrained"})
-    shared |= {"data": data.request, "checkpoint": checkpoint}
-    points = [
-        resolve(method, Request(method=method.plugin.origin, params=p, recipe=r, **shared), data)
-        for method, grid in methods
-        for p, r in grid.points()
-    ]
-    unknown = datasets.unknown_sets(data, names)
-    return (_job(point, seed, unknown) for seed in seeds for point in points)
+    store: DataStore,
+) -> Iterator[tuple[Resolved, UnknownSets]]:
+    """Backbones can want a user's images at different sizes, so each point opens its own data."""
+    shared = experiment.model_dump(include={"preset", "pretrained", "frozen", "class_order"})
+    shared |= {
+        "data": data,
+        "checkpoint": experiment.checkpoint and _absolute(experiment.checkpoint),
+    }
+    opened: dict[DataRequest, OpenedDataset] = {}
+    points = []
+    for method, grid in methods:
+        post_hoc = not issubclass(method.plugin.cls, NetworkMethod)
+        reader = source if post_hoc or (source and source.name in (GIVEN, "mlp")) else None
+        for params, recipe in grid.points():
+            request = Request(method=method.plugin.origin, params=params, recipe=recipe, **shared)
+            if (wanted := backbones.data_for(request, reader)) not in opened:
+                opened[wanted] = _opened(wanted, store)
+            points.append((resolve(method, request, opened[wanted], source), wanted))
+    unknown = {wanted: datasets.unknown_sets(one, names) for wanted, one in opened.items()}
+    for one in opened.values():
+        datasets.mention_shrinking(one)
+    return ((resolved, unknown[wanted]) for resolved, wanted in points)
 
 
-def _job(resolved: Resolved, seed: int, unknown: UnknownSets) -> Job:
+def _job(resolved: Resolved, unknown: UnknownSets, seed: int) -> Job:
     spec = resolved.spec.model_copy(update={"seed": seed})
     return Job(
         key=spec.key(),
         network_key=resolved.network_key(seed),
         request=resolved.request.model_copy(update={"seed": seed}),
         spec=spec,
-        backbone_recipe=resolved.backbone_recipe,
-        start_file=resolved.start_file,
+        backbone_recipe=resolved.backbone.recipe,
+        design=resolved.backbone.design,
+        start_file=resolved.backbone.start_file,
         source_hash=resolved.method.source_hash,
         own_hash=resolved.method.own_hash,
         unknown=unknown,

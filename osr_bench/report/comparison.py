@@ -70,7 +70,7 @@ def _on_sheet(sheet: Sheet, a: Row, b: Row, options: Options) -> Iterator[Differ
         if not paired:
             yield Difference(sheet.title, title, 0, None, None, None, "no seed in common")
             continue
-        summary = Summary.of(paired)
+        summary = Summary.of(paired[: max(a.count, b.count)])
         low, high = summary.interval() or (None, None)
         if low is None or high is None:
             verdict = "one seed cannot tell"

@@ -43,7 +43,7 @@ def draw(record: Record, predictions: Predictions, format: str, decision: str) -
             files[name] = _saved(figure, format)
         for index, name in enumerate(record.cells):
             if decision not in record.cells[name].decisions:
-                continue  # the record is older than this decision
+                continue  # the record is older than this decision, or has no threshold
             figure = Figure(figsize=(4.2, 4), layout="constrained")
             _confusion(figure.subplots(), record, name, decision)
             files[f"confusion-{index + 1}"] = _saved(figure, format)
@@ -68,15 +68,22 @@ def _legend(axes: Axes, labels: list[str]) -> None:
         text.set_text(label)
 
 
+def _threshold_line(axes: Axes, record: Record) -> list[str]:
+    """Returns its entry in the legend."""
+    if record.threshold is None:
+        return []
+    axes.axvline(record.threshold, color="black", linestyle=":", linewidth=1)
+    return ["calibrated threshold"]
+
+
 def _histogram(axes: Axes, record: Record, predictions: Predictions) -> None:
     low, high = np.quantile(_scores(predictions), [0.002, 0.998])
     edges = np.histogram_bin_edges([low, high], 50)
     for index, one in enumerate([predictions.known, *predictions.unknown.values()]):
         shares = np.histogram(one.score.clip(low, high), edges)[0] / len(one.score)
         axes.stairs(shares, edges, fill=not index, color=f"C{index - 1}" if index else "#c8ccd2")
-    axes.axvline(record.threshold, color="black", linestyle=":", linewidth=1)
     axes.set(xlabel="unknown score", ylabel="share of the set", title="Scores")
-    _legend(axes, ["known", *predictions.unknown, "calibrated threshold"])
+    _legend(axes, ["known", *predictions.unknown, *_threshold_line(axes, record)])
 
 
 def _curves(axes: Axes, record: Record, predictions: Predictions, metric: str) -> None:
@@ -106,16 +113,15 @@ def _oscr(axes: Axes, record: Record, predictions: Predictions) -> None:
 
 def _f1(axes: Axes, record: Record, predictions: Predictions) -> None:
     quantiles = np.quantile(_scores(predictions), np.linspace(0.002, 0.998, 80))
-    thresholds = np.unique([*quantiles, record.threshold])
+    thresholds = np.unique([*quantiles, *([] if record.threshold is None else [record.threshold])])
     y, known, count = predictions.y, predictions.known, len(record.spec.dataset.classes)
     for one in predictions.unknown.values():
         counts = (confusion_when(y, known, one, count, "calibrated", t) for t in thresholds)
         axes.plot(thresholds, list(map(macro_f1, counts)))
-    axes.axvline(record.threshold, color="black", linestyle=":", linewidth=1)
     axes.set(
         xlabel="threshold", ylabel="macro-F1", title="F1 against threshold (its peak is an oracle)"
     )
-    _legend(axes, [*predictions.unknown, "calibrated threshold"])
+    _legend(axes, [*predictions.unknown, *_threshold_line(axes, record)])
 
 
 def _confusion(axes: Axes, record: Record, name: str, decision: str) -> None:

@@ -4,11 +4,19 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
+from osr_bench.backbones.design import GIVEN, SCORES
 from osr_bench.errors import choose
 from osr_bench.evaluation.statistics import Summary
+from osr_bench.results.labels import changes
 from osr_bench.results.record import Cell, Failure, Record
 from osr_bench.results.runs import Results, Run, former_names, in_order
 from osr_bench.results.spec import Spec
+
+NO_THRESHOLD = "the scores came without validation samples. See `table --metric auroc`"
+ONE_NETWORK = (
+    "Seeds do not retrain a fixed backbone: they share the same network. Equal runs count once, "
+    "and a spread is that of the method's own fit."
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,17 @@ class Row:
     spec: Spec
     runs: list[Run] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+    short_label: str = ""  # without the backbone's settings, if its sheet states them
+
+    @property
+    def repeats(self) -> bool:
+        """Whether its seeds made one and the same model, on a network that none of them trains."""
+        models = {record.fingerprint for record in self.records}
+        return self.spec.recipe.is_fixed and len(models) == 1 < len(self.runs)
+
+    @property
+    def count(self) -> int:
+        return 1 if self.repeats else len(self.runs)
 
     @property
     def records(self) -> list[Record]:
@@ -58,11 +77,13 @@ class Row:
 
     def value(self, columns: Sequence[Column], metric: str, decision: str) -> Value:
         if values := self.by_seed(columns, metric, decision):
-            return Value(Summary.of(list(values.values())))
+            return Value(Summary.of(list(values.values())[: self.count]))
         if not self.runs:
             return Value(reason=f"failed: {self.failures[0].error.splitlines()[0]}")
         if len(columns) != 1:
             return Value(reason="incomplete")
+        if self.records[0].threshold is None and columns[0].cell(self.runs[0]):
+            return Value(reason=f"no threshold: {NO_THRESHOLD}")
         reasons = (run.missing.get(columns[0].name) for run in self.runs)
         reason = next(filter(None, reasons), None)
         return Value(reason=f"no data: {reason}" if reason else "not run")
@@ -85,14 +106,16 @@ class Sheet:
     spec: Spec  # of any one of its runs
     rows: list[Row]
     columns: list[Column]
+    backbone: str = ""  # the settings of it that all rows share
     held_out: "Sheet | None" = None  # the same settings on held-out known classes
 
     @property
     def caveats(self) -> list[str]:
-        """What a reader must know about a spread over class splits."""
+        """What a reader must know about a spread over seeds."""
         records = [record for row in self.rows for record in row.records]
         if self.spec.dataset.split is None:
-            return []
+            fixed = any(row.spec.recipe.is_fixed and len(row.runs) > 1 for row in self.rows)
+            return [ONE_NETWORK] * fixed
         return ["Each seed has its own class split.", *{r.caveat for r in records if r.caveat}]
 
     @property
@@ -102,6 +125,8 @@ class Sheet:
 
 def start_of(spec: Spec) -> str:
     """Starting weights may have seen the unknown classes, so such runs are ranked apart."""
+    if spec.recipe.network in (GIVEN, SCORES):
+        return "given outputs" if spec.recipe.network == GIVEN else "given scores"
     if spec.recipe.pretrained:
         return "pretrained"
     return f"checkpoint {spec.recipe.weights[:8]}" if spec.recipe.weights else "scratch"
@@ -168,8 +193,24 @@ def _sheet(stored: list[Run | Failure]) -> Sheet:
     _tell_apart(rows)
     ordered = sorted(rows.values(), key=lambda row: (row.spec.method, row.label))
     spec, start = ordered[0].spec, start_of(ordered[0].spec)
-    title = f"{spec.dataset.name}, {spec.preset} preset" + f", {start}" * (start != "scratch")
-    return Sheet(title, spec, ordered, _columns(ordered))
+    preset = f", {spec.preset} preset" * (spec.recipe.network != SCORES)
+    title = spec.dataset.name + preset + f", {start}" * (start != "scratch")
+    return Sheet(title, spec, ordered, _columns(ordered), _shorten(ordered))
+
+
+def _shorten(rows: Sequence[Row]) -> str:
+    """Take the settings that all rows share of a chosen backbone out of their labels."""
+    changed = [changes(row.spec, (row.records or row.failures)[0].request) for row in rows]
+    shared = [
+        f"{name}={value}"
+        for name, value in changed[0].items()
+        if name not in rows[0].spec.params and all(one.get(name) == value for one in changed)
+    ] * all(row.spec.recipe.version for row in rows)
+    for row, own in zip(rows, changed, strict=True):
+        settings = [f"{name}={value}" for name, value in own.items()]
+        kept = ", ".join(setting for setting in settings if setting not in shared)
+        row.short_label = row.label.replace(f" ({', '.join(settings)})", kept and f" ({kept})")
+    return ", ".join(shared)
 
 
 def _tell_apart(rows: dict[str, Row]) -> None:

@@ -59,7 +59,7 @@ def layout(sheet: Sheet, options: Options) -> Table:
     table = Table(f"{sheet.title}: {options}", header)
     table.sections.append(Section("", _ranked(sheet, options)))
     if chosen := selection.choices(sheet, options.select, options.decision):
-        lines = [_line(c.label, c.row, sheet, options, {}) for c in chosen]
+        lines = [_line(f"{c.rule}: {c.row.short_label}", c.row, sheet, options, {}) for c in chosen]
         table.sections.append(Section("Selected", lines))
         table.notes.append(f"{options.select}: {selection.RULES[chosen[0].rule]}.")
     if options.metric == "macro_f1":
@@ -75,7 +75,7 @@ def layout(sheet: Sheet, options: Options) -> Table:
 def _shown(value: Value, row: Row) -> str:
     if value.summary is None:
         return (value.reason or "").partition(":")[0]
-    return f"{value.summary}" + f" (n={value.summary.n})" * (value.summary.n != len(row.runs))
+    return f"{value.summary}" + f" (n={value.summary.n})" * (value.summary.n != row.count)
 
 
 def _line(
@@ -87,7 +87,7 @@ def _line(
         bold = value.summary is not None and f"{value.summary.mean:.3f}" == best.get(column)
         cells.append(Text(_shown(value, row), bold))
     accuracy = row.accuracy()
-    count = f"{len(row.runs)}" + f" ({len(row.failures)} failed)" * bool(row.failures)
+    count = f"{row.count}" + f" ({len(row.failures)} failed)" * bool(row.failures)
     return [Text(label), *cells, Text(f"{accuracy.mean:.3f}" if accuracy else ""), Text(count)]
 
 
@@ -98,7 +98,7 @@ def _ranked(sheet: Sheet, options: Options) -> list[list[Text]]:
         values = (row.value([column], options.metric, options.decision) for row in sheet.rows)
         if len(means := [value.summary.mean for value in values if value.summary]) > 1:
             best[column] = f"{pick(means):.3f}"
-    return [_line(row.label, row, sheet, options, best) for row in sheet.rows]
+    return [_line(row.short_label, row, sheet, options, best) for row in sheet.rows]
 
 
 def _beside(sheet: Sheet, metric: str, decision: str) -> Section:
@@ -108,7 +108,7 @@ def _beside(sheet: Sheet, metric: str, decision: str) -> Section:
         summaries = [row.value([column], metric, decision).summary for column in sheet.columns]
         if any(summaries):
             figures = tuple(f"{summary.mean:.3f}" if summary else "" for summary in summaries)
-            labels.setdefault(figures, []).append(row.label)
+            labels.setdefault(figures, []).append(row.short_label)
     lines = []
     for figures, names in labels.items():
         label = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"
@@ -151,26 +151,33 @@ def _add_quotes(table: Table, sheet: Sheet, options: Options) -> None:
 
 
 def _notes(sheet: Sheet, options: Options) -> Iterator[str]:
-    reasons = {}
+    if sheet.backbone:
+        yield f"All rows have {sheet.backbone}."
+    reasons: dict[str, str] = {}
     for row in sheet.rows:
         for column in sheet.columns:
             reason = row.value([column], options.metric, options.decision).reason or ""
             if reason.startswith("no data"):
                 reasons[column.title] = f"{column.title}: {reason}."
+            elif reason.startswith("no threshold"):
+                reasons[""] = f"{reason.capitalize()}."
         if row.failures:
             seeds = ", ".join(str(failure.spec.seed) for failure in row.failures)
-            yield f"{row.label} failed on seed {seeds}: {row.failures[0].error.splitlines()[0]}"
+            error = row.failures[0].error.splitlines()[0]
+            yield f"{row.short_label} failed on seed {seeds}: {error}"
     yield from reasons.values()
     yield from sheet.caveats
-    bare = [row.label for row in sheet.rows if row.runs and not row.runs[0].record.own_rule]
+    bare = [row.short_label for row in sheet.rows if row.runs and not row.runs[0].record.own_rule]
+    bare = [] if "" in reasons else bare
     if bare and METRICS[options.metric].needs_decision and options.decision == "native":
         yield f"No rule of their own, so calibrated: {', '.join(bare)}."
     if options.metric.startswith("fpr95"):
         yield f"Lower is better: the {METRICS[options.metric].meaning}."
     if selection.grids(sheet):
         yield "To pick one of a method's rows by these figures is an oracle choice."
-    if start_of(sheet.spec) != "scratch":
-        yield "The starting weights may have seen the unknown classes."
+    if (start := start_of(sheet.spec)) != "scratch":
+        weights = "network behind these outputs" if "given" in start else "starting weights"
+        yield f"The {weights} may have seen the unknown classes."
 
 
 def entries(sheets: Sequence[Sheet], options: Options) -> Iterator[dict[str, Any]]:

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+from osr_bench import live
+from osr_bench.backbones.design import GIVEN
+from osr_bench.results.labels import without_folders
 from osr_bench.results.record import Cell, Failure, Record
 
 # What every record has had since release 0.1.0. Never add to these: old records lack later metrics.
@@ -24,7 +27,7 @@ def faults(stored: Record | Failure) -> list[str]:
         if set(stored.columns) != {*stored.cells, *stored.missing}:
             found.append("its columns are not the unknown sets that it has results or reasons for")
         for name, cell in stored.cells.items():
-            gaps = [f"{what} was deleted" for what in _deleted(cell)]
+            gaps = [f"{what} was deleted" for what in _deleted(stored, cell)]
             if not gaps and stored.checksum is None:
                 gaps += _contradictions(cell, own_rule=stored.own_rule)
             found += [f"{name}: {gap}" for gap in gaps]
@@ -35,8 +38,11 @@ def faults(stored: Record | Failure) -> list[str]:
 
 def _misstated(stored: Record | Failure) -> list[str]:
     spec, request, recipe = stored.spec, stored.request, stored.spec.recipe
+    brings_weights = request.backbone == GIVEN or live.name_in(request.backbone or "")
+    started = bool(request.pretrained or request.checkpoint or (brings_weights and recipe.weights))
     agreements = {
-        "method": request.method == spec.method or request.method.endswith(f".py:{spec.method}"),
+        "method": spec.method in (request.method, live.name_in(request.method))
+        or request.method.endswith(f".py:{spec.method}"),
         "seed": request.seed == spec.seed,
         "preset": request.preset == spec.preset,
         "class split": request.data.split == spec.dataset.split,
@@ -45,17 +51,17 @@ def _misstated(stored: Record | Failure) -> list[str]:
         "recipe": not request.recipe
         or request.recipe.items() <= recipe.model_dump(mode="json").items(),
         "backbone": not request.backbone
-        or request.backbone.strip().casefold() == recipe.network.casefold(),
+        or without_folders(request.backbone).strip().casefold() == recipe.network.casefold(),
         "starting point": spec.own_network
-        or (request.pretrained, bool(request.pretrained or request.checkpoint))
-        == (recipe.pretrained, bool(recipe.weights)),
+        or (request.pretrained, request.frozen, started)
+        == (recipe.pretrained, recipe.frozen, bool(recipe.weights)),
     }
     return [name for name, agrees in agreements.items() if not agrees]
 
 
-def _deleted(cell: Cell) -> Iterator[str]:
+def _deleted(record: Record, cell: Cell) -> Iterator[str]:
     yield from (name for name in _METRICS if name not in cell.metrics)
-    for decision in _DECISIONS:
+    for decision in _DECISIONS if record.threshold is not None else _DECISIONS[: record.own_rule]:
         decided = cell.decisions[decision].metrics if decision in cell.decisions else {}
         yield from (f"the {decision} {name}" for name in _DECIDED_METRICS if name not in decided)
 

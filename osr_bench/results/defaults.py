@@ -15,6 +15,7 @@ from osr_bench.data.store import DataStore
 from osr_bench.dataset import Known, Part, Samples
 from osr_bench.errors import OsrBenchError
 from osr_bench.method import Method, NetworkMethod, Task
+from osr_bench.recipe import Recipe
 from osr_bench.results.labels import show_value
 from osr_bench.results.record import Record
 from osr_bench.schema import changed_fields
@@ -47,13 +48,20 @@ def _hidden(record: Record, cls: type[Method]) -> Iterator[str]:
     if issubclass(cls, NetworkMethod):
         usual = cls(params, Task(len(known.classes), known.shape, spec.preset, usual)).recipe()
     else:
-        start = spec.recipe.weights
-        usual = presets.backbone_recipe(
-            usual, request.backbone, known.shape, request.pretrained, start
-        )
+        usual = _of_the_release(usual, record, known.shape)
     for name, value in spec.recipe:
         if value != getattr(usual, name) and name not in {*request.recipe, *skipped}:
             yield f"the recipe's {name} is {show_value(value)}"
+
+
+def _of_the_release(default: Recipe, record: Record, shape: tuple[int, ...]) -> Recipe:
+    """The defaults that release 0.1.0 had for that network and those starting weights."""
+    used = record.spec.recipe
+    network = used.network if record.request.backbone else default.network
+    usual = presets.with_network(default, network).changed(weights=used.weights)
+    if used.pretrained:
+        return usual.changed(pretrained=True, lr=5e-4, input_size=max(64, *shape[:2]))
+    return usual.changed(epochs=0) if used.weights else usual
 
 
 def _known(record: Record) -> tuple[Known, set[str]]:

@@ -1,9 +1,12 @@
 """Runs' names. The request says which settings to show; their values come from the hashed spec."""
 
 import json
+import re
 import shlex
 from typing import Any
 
+from osr_bench import live
+from osr_bench.backbones.design import SCORES
 from osr_bench.results.spec import Request, Spec
 
 
@@ -17,9 +20,18 @@ def changes(spec: Spec, request: Request) -> dict[str, str]:
     """How a run departs from its method's and preset's defaults."""
     owner = "recipe" if spec.own_network else "backbone"
     shown: dict[str, Any] = {"backbone": spec.recipe.network} if request.backbone else {}
+    shown |= {"frozen": True} if spec.recipe.frozen else {}
     shown |= {name: value for name, value in spec.params.items() if name in request.params}
     shown |= {f"{owner}.{name}": value for name, value in spec.recipe if name in request.recipe}
     return {name: show_value(value) for name, value in shown.items()}
+
+
+def without_folders(backbone: str) -> str:
+    """What `--backbone` was given, as a recipe names it."""
+    family = re.match(r"\w\w+:(?=[/~.]|\w:)", backbone)
+    if family or re.search(r"\.py(:\w*)?$", backbone):
+        return (family[0] if family else "") + re.split(r"[/\\]", backbone)[-1].removeprefix("hf:")
+    return live.name_in(backbone) or backbone
 
 
 def method_label(spec: Spec, request: Request) -> str:
@@ -33,19 +45,25 @@ def run_label(spec: Spec, request: Request) -> str:
 
 def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
     """The shell command that repeats a run."""
+    if spec.recipe.network == SCORES:
+        names = "--method", spec.method, "--dataset", spec.dataset.name, "--seed", str(spec.seed)
+        return shlex.join(["osr-bench", "evaluate", "FILE", *names])
     words = ["osr-bench", "run", "--method", request.method, "--dataset", request.data.reference]
     changed = changes(spec, request)
+    for flag in ["backbone"] * bool(request.backbone) + ["frozen"] * spec.recipe.frozen:
+        del changed[flag]
     options = {
         "--preset": spec.preset,
         "--seeds": spec.seed,
         "--unknown": ",".join(request.data.unknown_classes or unknown) or None,
         "--image-size": request.data.image_size,
-        "--backbone": changed.pop("backbone") if request.backbone else None,
+        "--backbone": request.backbone,
         "--checkpoint": request.checkpoint,
+        "--class-order": ",".join(request.class_order) or None,
     }
     for flag, value in options.items():
         words += [] if value is None else [flag, str(value)]
-    words += ["--pretrained"] * request.pretrained
+    words += ["--pretrained"] * request.pretrained + ["--frozen"] * request.frozen
     for name, value in changed.items():
         owner = "" if name.startswith("backbone.") else f"{spec.method}."
         words += ["--set", f"{owner}{name}={value}"]

@@ -13,7 +13,7 @@ import numpy as np
 
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
-from osr_bench.evaluation.metrics import evaluate
+from osr_bench.evaluation.metrics import NO_THRESHOLD_RULE, THRESHOLD_RULE, calibrate, evaluate
 from osr_bench.files import publishing
 from osr_bench.method import Prediction
 from osr_bench.results.record import Decided, Record
@@ -37,7 +37,12 @@ class Predictions:
             arrays |= _flatten(name, prediction)
         return arrays
 
-    def measure(self, name: str, n_classes: int, threshold: float) -> dict[str, Any]:
+    def calibrated(self) -> tuple[float | None, str]:
+        """The threshold and its rule. Test samples never stand in for validation samples."""
+        scores = self.validation.score
+        return (calibrate(scores), THRESHOLD_RULE) if len(scores) else (None, NO_THRESHOLD_RULE)
+
+    def measure(self, name: str, n_classes: int, threshold: float | None) -> dict[str, Any]:
         """The measured fields of an unknown set's cell."""
         unknown = self.unknown[name]
         common, decided = evaluate(self.y, self.known, unknown, n_classes, threshold)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.files import digest_of
-from osr_bench.results.labels import method_label
+from osr_bench.results.labels import method_label, without_folders
 from osr_bench.results.spec import Request, Spec
 from osr_bench.schema import Frozen, describe
 
@@ -71,9 +71,11 @@ class _Stored(Frozen):
 
 
 def _checksum(content: dict[str, Any]) -> str:
-    """It leaves out the three paths, which a user may shorten before sharing a record."""
+    """It leaves out the paths, which a user may shorten before sharing a record."""
     request = content["request"] | {"method": None, "checkpoint": None}
     request["data"] = request["data"] | {"reference": None}
+    if request.get("backbone"):
+        request["backbone"] = without_folders(request["backbone"])
     return digest_of(content | {"checksum": None, "request": request})
 
 
@@ -81,7 +83,7 @@ class Record(_Stored):
     status: Literal["done"] = "done"
     source_hash: str
     fingerprint: str  # of the validation predictions: tells one fitted model from another
-    threshold: float
+    threshold: float | None  # None if `evaluate` was given no validation samples
     threshold_rule: str
     own_rule: bool  # if false, the native decision is the calibrated one
     cells: dict[str, Cell]
@@ -90,6 +92,7 @@ class Record(_Stored):
     seconds: dict[str, float]
     hardware: dict[str, Any]
     trained_on: dict[str, Any]
+    backbone: dict[str, Any] = {}  # noqa: RUF012  # its head and layers, and any probe
     versions: dict[str, str]
     warnings: tuple[str, ...] = ()
     caveat: str | None = None  # of the data set's splits

@@ -20,6 +20,8 @@ class Request(Frozen):
     backbone: str | None = None  # the name that --backbone takes
     pretrained: bool = False
     checkpoint: str | None = None
+    frozen: bool = False
+    class_order: tuple[str, ...] = ()
 
 
 class Spec(Keyed):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from osr_bench.errors import UsageError
-from osr_bench.evaluation.metrics import THRESHOLD_RULE, calibrate
+from osr_bench.evaluation.metrics import THRESHOLD_RULE
 from osr_bench.results import consistency, defaults, predictions
 from osr_bench.results import record as records
 from osr_bench.results.predictions import Predictions
@@ -42,8 +42,8 @@ def _against_predictions(record: Record, path: Path) -> Iterator[str]:
         yield "the fingerprint is not that of the validation predictions"
     if record.own_rule != (saved.validation.reject is not None):
         yield f"own_rule is {str(record.own_rule).lower()}, but the predictions say otherwise"
-    threshold = calibrate(saved.validation.score)
-    if threshold != record.threshold or record.threshold_rule != THRESHOLD_RULE:
+    threshold, rule = saved.calibrated()
+    if (threshold, rule) != (record.threshold, record.threshold_rule):
         yield f"the threshold is {record.threshold}, but the {THRESHOLD_RULE} is {threshold}"
     for name in saved.unknown:
         if name in record.cells:
@@ -52,7 +52,9 @@ def _against_predictions(record: Record, path: Path) -> Iterator[str]:
             yield f"{name}: the column was deleted, but its predictions are there"
 
 
-def _cell_faults(record: Record, name: str, saved: Predictions, threshold: float) -> Iterator[str]:
+def _cell_faults(
+    record: Record, name: str, saved: Predictions, threshold: float | None
+) -> Iterator[str]:
     cell, n_classes = record.cells[name], len(record.spec.dataset.classes)
     if max(saved.y.max(), saved.known.label.max(), saved.unknown[name].label.max()) >= n_classes:
         yield f"{name}: the predictions have more classes than the specification"

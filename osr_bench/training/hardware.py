@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import torch
 
 from osr_bench import progress
 from osr_bench.errors import UsageError
+from osr_bench.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Hardware:
     compile: bool = False
     deterministic: bool = False
     must_compile: bool = False  # the user asked for it, so its failure is an error
+
+    def for_recipe(self, recipe: Recipe) -> "Hardware":
+        return replace(self, bfloat16=False) if recipe.float32 else self
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)

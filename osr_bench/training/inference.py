@@ -1,25 +1,34 @@
 """Run a trained network over many samples."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from osr_bench import progress
+from osr_bench.backbones import sanity
+from osr_bench.backbones.adapter import Adapter
 from osr_bench.dataset import Array
 from osr_bench.layers import ConvUnit
-from osr_bench.networks import inner_layers
+from osr_bench.networks import inner_layers, last_layer
 from osr_bench.training.batches import as_tensor, to_input
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.loop import to_device
 
+Advance = Callable[[int], None]
 BATCH_VALUES = {"cpu": 200_000, "cuda": 6_400_000, "mps": 1_600_000}  # input values in a batch
 
 
 class FrozenNetwork(nn.Module):
-    """A trained network (`module`) in evaluation mode, with BatchNorm folded where it can be."""
+    """A trained network (`module`) in evaluation mode, with BatchNorm folded where it can be.
+
+    Attributes:
+        padded: Whether short batches are filled up. Kernels round differently at other batch
+            sizes, and a sample's recorded numbers must not depend on its place in its set.
+        evidence: Gives real outputs, against which the head is checked.
+    """
 
     def __init__(self, module: nn.Module, hardware: Hardware, *, mirror_average: bool) -> None:
         super().__init__()
@@ -28,6 +37,8 @@ class FrozenNetwork(nn.Module):
                 layer.fold()
         self.module = to_device(module, hardware.device).requires_grad_(False)
         self.hardware, self.mirror_average = hardware, mirror_average
+        self.padded = True
+        self.evidence: Callable[[], dict[str, Array]] | None = None
         self.eval()
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
@@ -45,12 +56,25 @@ class FrozenNetwork(nn.Module):
             self._once(batch)
             return {"statistics": reduce(maps)}
 
-        with ExitStack() as hooks:
-            for layer in inner_layers(self.module):
-                hooks.enter_context(
-                    layer.register_forward_hook(lambda _, __, out: maps.append(out.float()))
-                )
-            return _batched(probe, x, self.hardware.device, "reading the layers")["statistics"]
+        def keep(layer: nn.Module, inputs: object, output: Tensor) -> None:
+            maps.append(readers[layer](output))
+
+        readers: dict[nn.Module, Callable[[Tensor], Tensor]]
+        if isinstance(self.module, Adapter):
+            readers = self.module.readers()
+        else:
+            readers = dict.fromkeys(inner_layers(self.module), Tensor.float)
+        with ExitStack() as hooks, progress.track("reading the layers", len(x)) as advance:
+            for layer in readers:
+                hooks.enter_context(layer.register_forward_hook(keep))
+            return _batched(self, probe, x, advance)["statistics"]
+
+    def linear_head(self) -> tuple[Array, Array]:
+        head = last_layer(self.module)
+        if self.evidence:
+            outputs = self.evidence()
+            sanity.check_head(*head, outputs["embeddings"], outputs["logits"])
+        return head
 
     def _once(self, x: Tensor) -> dict[str, Tensor]:
         with self.hardware.autocast():
@@ -60,44 +84,44 @@ class FrozenNetwork(nn.Module):
         return {name: value.float() for name, value in outputs.items()}
 
 
-def batch_size(x: Array, device: torch.device) -> int:
-    """A power of two that depends on the samples' shape, not on their number."""
-    fitting = BATCH_VALUES.get(device.type, BATCH_VALUES["cpu"]) // x[0].size
-    return 1 << (min(max(fitting, 4), 256 if device.type == "cpu" else 2048).bit_length() - 1)
+def batch_size(network: FrozenNetwork, x: Array) -> int:
+    """A power of two that depends on the size at which samples are seen, not on their number."""
+    side = network.module.recipe.input_size if isinstance(network.module, Adapter) else None
+    kind = network.hardware.device.type
+    fitting = BATCH_VALUES.get(kind, BATCH_VALUES["cpu"]) // (3 * side**2 if side else x[0].size)
+    return 1 << (min(max(fitting, 4), 256 if kind == "cpu" else 2048).bit_length() - 1)
 
 
-def extract(network: FrozenNetwork, x: Array, label: str = "extracting") -> dict[str, Array]:
-    """The network's outputs for every sample."""
-    return _batched(network, x, network.hardware.device, label)
+def extract(
+    network: FrozenNetwork, x: Array, label: str = "extracting", *, advance: Advance | None = None
+) -> dict[str, Array]:
+    """The network's outputs for every sample. A caller with a stage of its own gives `advance`."""
+    with nullcontext(advance) if advance else progress.track(label, len(x)) as step:
+        return _batched(network, network, x, step)
 
 
 @torch.inference_mode()
 def _batched(
-    network: Callable[[Tensor], dict[str, Tensor]], x: Array, device: torch.device, label: str
+    network: FrozenNetwork, call: Callable[[Tensor], dict[str, Tensor]], x: Array, advance: Advance
 ) -> dict[str, Array]:
-    """Out of GPU memory, the batch is halved.
-
-    Short batches are padded: kernels round differently at other batch sizes, and one image alone
-    must get the very numbers that it got in evaluation.
-    """
-    size, start = batch_size(x, device), 0
+    """Out of GPU memory, the batch is halved."""
+    size, start = batch_size(network, x), 0
     result: dict[str, Array] = {}
-    with progress.track(label, len(x)) as advance:
-        while start < len(x):
-            count = min(size, len(x) - start)
-            batch = np.zeros((size, *x.shape[1:]), x.dtype)
-            batch[:count] = x[start : start + count]
-            try:
-                outputs = network(to_input(as_tensor(batch).to(device)))
-            except torch.OutOfMemoryError:
-                if size == 1:
-                    raise
-                size //= 2
-                continue
-            for name, value in outputs.items():
-                if name not in result:
-                    result[name] = np.empty((len(x), *value.shape[1:]), np.float32)
-                result[name][start : start + count] = value[:count].cpu().numpy()
-            start += count
-            advance(count)
+    while start < len(x):
+        count = min(size, len(x) - start)
+        batch = np.zeros((size if network.padded else count, *x.shape[1:]), x.dtype)
+        batch[:count] = x[start : start + count]
+        try:
+            outputs = call(to_input(as_tensor(batch).to(network.hardware.device)))
+        except torch.OutOfMemoryError:
+            if size == 1:
+                raise
+            size //= 2
+            continue
+        for name, value in outputs.items():
+            if name not in result:
+                result[name] = np.empty((len(x), *value.shape[1:]), np.float32)
+            result[name][start : start + count] = value[:count].cpu().numpy()
+        start += count
+        advance(count)
     return result

@@ -45,6 +45,8 @@ def prepare(network: nn.Module, x: Array) -> None:
 
 
 def to_device(network: nn.Module, device: torch.device) -> nn.Module:
+    if getattr(network, "contiguous", False):  # a user's `view` fails with the channels last
+        return network.to(device)
     return network.to(device, memory_format=hardware.memory_format(device))  # type: ignore[call-overload,no-any-return]
 
 

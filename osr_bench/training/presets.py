@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from osr_bench.dataset import Known
-from osr_bench.errors import UsageError, choose
 from osr_bench.method import Preset
 from osr_bench.recipe import Recipe
 
@@ -14,6 +13,7 @@ TRAINING_VERSION = 1
 SMOKE_SAMPLES = 2000
 MIN_STEPS = {"smoke": 40, "fast": 100, "paper": 1000}  # small data sets get more epochs
 MAX_EPOCHS = 200  # ... but no more than this
+TUNING_EPOCHS = {"smoke": 1, "fast": 4, "paper": 20}
 
 WIDTHS = {
     "mlp": (256, 128),
@@ -81,33 +81,29 @@ def default_recipe(preset: Preset, known: Known) -> Recipe:
     )
 
 
-def backbone_recipe(
-    default: Recipe, name: str | None, shape: tuple[int, ...], pretrained: bool, start: str | None
-) -> Recipe:
-    """The recipe for the user's choice of backbone. `start` is the digest of its first weights.
-
-    Published weights are fine-tuned, and a user's checkpoint is used as it is.
-    """
-    recipe = _with_network(default, name or default.network, shape, pretrained)
-    if pretrained:
-        return recipe.changed(pretrained=True, weights=start)
-    return recipe.changed(weights=start, epochs=0) if start else recipe
-
-
-def _with_network(recipe: Recipe, network: str, shape: tuple[int, ...], pretrained: bool) -> Recipe:
+def with_network(recipe: Recipe, network: str) -> Recipe:
     """`recipe` for another network, with an optimiser that suits it."""
-    if not network.startswith("timm:"):
-        network = choose("backbone (or timm:NAME)", network, WIDTHS)
-    if (network == "mlp") != (len(shape) == 1):
-        raise UsageError(f"The backbone {network} does not take samples of shape {shape}.")
-    if pretrained and not network.startswith("timm:"):
-        raise UsageError("Only timm has pretrained weights: add `--backbone timm:NAME`.")
     if network == recipe.network:
         return recipe
     changes: dict[str, Any] = {"network": network, "widths": WIDTHS.get(network, ())}
     model = _AIRNET if network == "airnet" else _CONVNET
     for name in ("optimizer", "lr", "momentum", "weight_decay", "schedule", "warmup", "scales"):
         changes[name] = getattr(model, name)
-    if pretrained:
-        changes |= {"lr": 5e-4, "input_size": max(64, *shape[:2])}
     return recipe.changed(**changes)
+
+
+def fine_tuning(recipe: Recipe, preset: Preset, shape: tuple[int, ...]) -> Recipe:
+    """Small steps from a linear probe (Kumar et al., 2022): a new head would undo the features."""
+    return recipe.changed(
+        probe_first=True,
+        epochs=TUNING_EPOCHS[preset],
+        batch_size=min(recipe.batch_size, 32),
+        optimizer="adamw",
+        lr=3e-5,
+        momentum=0.9,
+        weight_decay=0.01,
+        schedule="cosine",
+        warmup=0.1,
+        shift=min(shape[:2]) // 16 if len(shape) == 3 else 0,
+        scales=(1.0,),
+    )

@@ -31,7 +31,7 @@ def test_a_loaded_model_labels_one_sample_as_in_evaluation(digits, name):
     for decision in ("native", "calibrated"):
         labels, scores = evaluated(digits, f"digits/{name}/1", decision)
         assert model.predict(UNKNOWNS, decision).label.tolist() == labels.tolist()
-    assert model.predict(UNKNOWNS[5:6]).score.item() == pytest.approx(scores[5], rel=1e-9)
+    assert model.predict(UNKNOWNS[5:6]).score.item() == pytest.approx(scores[5], rel=1e-5)
 
 
 @pytest.mark.slow

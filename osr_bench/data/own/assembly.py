@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,40 +12,50 @@ from osr_bench import progress
 from osr_bench.data.own import pixels, sources
 from osr_bench.data.own.collection import Collection, natural
 from osr_bench.data.own.description import Description
+from osr_bench.data.spec import Fit
 from osr_bench.data.split import hold_out
 from osr_bench.dataset import Array, Samples
 from osr_bench.errors import UsageError, choose
+from osr_bench.files import digest_of, file_digest
 
 TEST_SHARE = 0.2  # of each class, where the user gave no split
 
 
 @dataclass(frozen=True)
 class Assembled:
-    parts: dict[str, Samples]  # "train", "test" and "unknown/NAME"
+    parts: dict[str, Samples]  # "train", "test", "unknown/NAME" and perhaps "head"
     classes: list[str]
     features: tuple[str, ...]
+    preprocessing: str
+    families: dict[str, str]  # of the parts, if they were cut for a backbone: their files' digest
+    shrunk_from: int
 
 
-def assemble(description: Description, scratch: Path) -> Assembled:
-    known = _known(description, scratch)
+def assemble(
+    description: Description, scratch: Path, fit: Fit | None = None, *, given: bool = False
+) -> Assembled:
+    """`given` says that the files hold a network's outputs."""
+    known = _known(description, scratch, given)
     extra = {
-        n: sources.read(Path(p), scratch, known) for n, p in description.unknown_paths().items()
+        name: sources.read(Path(path), scratch, known, given=given)
+        for name, path in description.unknown_paths().items()
     }
     held, classes = _classes(known, description, extra)
     everything = _joined([known, *extra.values()])
     labels, splits = np.array(everything.labels), np.array(everything.splits)
     labels[len(known.names) :] = ""
     is_known = np.isin(labels, classes)
-    given = {"test", "validation"} & set(known.splits)
-    test = splits == ("test" if "test" in given else "validation")
-    _check_counts(classes, labels, test if given else None)
+    held_back = {"test", "validation"} & set(known.splits)
+    test = splits == ("test" if "test" in held_back else "validation")
+    _check_counts(classes, labels, test if held_back else None)
 
-    x = everything.vectors
-    if x is None:
-        x = pixels.decode(everything.files, everything.names, is_known & ~test, description.size)
+    decoded, preprocessing = _samples(everything, is_known & ~test, description.size, fit)
+    x = decoded.x
     # Ordered by content, so that neither file names nor row order change a result.
     content = np.array([hashlib.blake2b(sample, digest_size=16).hexdigest() for sample in x])
-    if not given:
+    if decoded.fit:
+        content = _by_file(content, everything.files)
+    if not held_back:
         test = _split(content, labels, is_known)
         _check_counts(classes, labels, test)
     masks = {"train": is_known & ~test, "test": is_known & test}
@@ -68,13 +78,40 @@ def assemble(description: Description, scratch: Path) -> Assembled:
         n: Samples(x[rows], y[rows] if n in ("train", "test") else None)
         for n, rows in chosen.items()
     }
-    return Assembled(parts, classes, known.features)
+    if known.head is not None:
+        parts["head"] = Samples(known.head)
+    families = {
+        name: digest_of([content[rows].tolist(), labels[rows].tolist()])
+        for name, rows in (chosen.items() if decoded.fit else ())
+    }
+    return Assembled(parts, classes, known.features, preprocessing, families, decoded.shrunk_from)
 
 
-def _known(description: Description, scratch: Path) -> Collection:
+def _samples(
+    everything: Collection, deciding: Array, side: int | None, fit: Fit | None
+) -> tuple[pixels.Decoded, str]:
+    """With what was done to them, in words."""
+    if everything.vectors is not None:
+        if side and everything.vectors.ndim == 4:
+            raise UsageError("Arrays of images keep their size. Set backbone.input_size instead.")
+        return pixels.Decoded(everything.vectors), "none"
+    decoded = pixels.decode(everything.files, everything.names, deciding, side, fit)
+    usual = f"bicubic centre fit to {'×'.join(map(str, decoded.x.shape[1:]))}"
+    return decoded, f"upright, on white, {decoded.fit or usual}"
+
+
+def _by_file(content: Array, files: Sequence[Path]) -> Array:
+    """Names that do not depend on the crop, so that all backbones get one split and one table."""
+    first: dict[str, str] = {}
+    for pixel_hash, file_hash in sorted(zip(content, map(file_digest, files), strict=True)):
+        first.setdefault(pixel_hash, file_hash)
+    return np.array([first[pixel_hash] for pixel_hash in content])
+
+
+def _known(description: Description, scratch: Path, given: bool) -> Collection:
     collections = []
     for split, path in description.known_paths().items():
-        collection = sources.read(Path(path), scratch)
+        collection = sources.read(Path(path), scratch, given=given)
         if split:
             collection.splits = [split] * len(collection.names)
         collections.append(collection)
@@ -86,10 +123,7 @@ def _known(description: Description, scratch: Path) -> Collection:
 def _joined(collections: list[Collection]) -> Collection:
     first, joined = collections[0], Collection(features=collections[0].features)
     for other in collections:
-        kinds = [
-            "images" if c.vectors is None else f"vectors of {c.vectors.shape[1]}"
-            for c in (first, other)
-        ]
+        kinds = _kind(first), _kind(other)
         if kinds[0] != kinds[1]:
             raise UsageError(
                 f"The known data holds {kinds[0]}, but {other.names[0]} is among {kinds[1]}."
@@ -98,7 +132,14 @@ def _joined(collections: list[Collection]) -> Collection:
             getattr(joined, name).extend(getattr(other, name))
     if blocks := [c.vectors for c in collections if c.vectors is not None]:
         joined.vectors = np.concatenate(blocks)
+    joined.head = next((c.head for c in collections if c.head is not None), None)
     return joined
+
+
+def _kind(collection: Collection) -> str:
+    if (x := collection.vectors) is None:
+        return "images"
+    return f"{'vectors' if x.ndim == 2 else 'arrays'} of {'×'.join(map(str, x.shape[1:]))}"
 
 
 def _classes(

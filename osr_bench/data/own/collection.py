@@ -23,8 +23,9 @@ class Collection:
     labels: list[str] = field(default_factory=list)
     splits: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
-    vectors: Array | None = None
+    vectors: Array | None = None  # or images that came as an array
     features: tuple[str, ...] = ()
+    head: Array | None = None  # of the network whose outputs the vectors are
 
     def add(self, name: str, label: str, split: str, file: Path | None = None) -> None:
         self.names.append(name)

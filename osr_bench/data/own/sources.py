@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from osr_bench.data import archives
-from osr_bench.data.own import folders, manifests, tables, vectors
+from osr_bench.data.own import folders, manifests, outputs, tables, vectors
 from osr_bench.data.own.collection import Collection
 from osr_bench.errors import UsageError
 
@@ -15,12 +15,17 @@ def _manifest(path: Path) -> tables.CsvFile | None:
     return manifests.find(path) if path.suffix.lower() in tables.SUFFIXES else None
 
 
-def stamp(path: Path) -> str:
+def refuse_logits(path: Path) -> None:
+    if path.is_file() and path.suffix.lower() in (*tables.SUFFIXES, ".npz") and not _manifest(path):
+        outputs.refuse_logits(path)
+
+
+def stamp(path: Path, *, given: bool = False) -> str:
     """Changes when any file behind `path` does. It only saves decoding: keys come from content."""
     files: Iterable[Path] = [path]
     if path.is_dir():
         files = [*archives.walk(path), *path.glob("*/"), *path.glob("*/*/")]  # empty classes count
-    elif table := _manifest(path):
+    elif not given and (table := _manifest(path)):
         files = [path, *manifests.read(table, labelled=False).files]
     content = hashlib.sha256()
     for file in files:
@@ -33,9 +38,13 @@ def stamp(path: Path) -> str:
     return content.hexdigest()
 
 
-def read(path: Path, scratch: Path, like: Collection | None = None) -> Collection:
+def read(
+    path: Path, scratch: Path, like: Collection | None = None, *, given: bool = False
+) -> Collection:
     """Known samples; or, given the known ones as `like`, unknown samples of the same kind."""
     labelled = like is None
+    if given:
+        return outputs.read(path, like.features if like else None)
     if path.is_dir():
         return folders.read(path, path, labelled=labelled)
     if archives.is_archive(path):

@@ -1,9 +1,11 @@
-"""Feature vectors in CSV, .npz or .npy files."""
+"""Feature vectors in CSV, .npz or .npy files, and images that come as arrays."""
 
 import re
 import zipfile
 import zlib
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +15,11 @@ from osr_bench.data.own import tables
 from osr_bench.data.own.collection import SPLITS, Collection
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
+from osr_bench.images import image_batch
 
 NUMPY_SUFFIXES = (".npz", ".npy")
 _NOT_FEATURES = ("", "id", "index", "unnamed:_0")
-_X = ("x", "features", "embeddings", "data")
+_X = ("x", "features", "embeddings", "data", "images")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -40,7 +43,7 @@ def read_labelled(path: Path) -> Collection:
     names = [n for at, n in enumerate(table.header) if at not in roles and n not in _NOT_FEATURES]
     if not names:
         raise UsageError(f"{path} has neither a `path` column nor columns of features.")
-    return _read_table(table, tuple(names), labelled=True)
+    return read_table(table, tuple(names), labelled=True)
 
 
 def read_unlabelled(path: Path, features: tuple[str, ...]) -> Collection:
@@ -50,7 +53,7 @@ def read_unlabelled(path: Path, features: tuple[str, ...]) -> Collection:
     if not features:
         return _read_unnamed(path)
     if table := tables.CsvFile.find(path, set(features).issubset):
-        return _read_table(table, features, labelled=False)
+        return read_table(table, features, labelled=False)
     raise UsageError(f"{path} needs a header with the columns {', '.join(features[:20])}.")
 
 
@@ -62,24 +65,28 @@ def _read_unnamed(path: Path) -> Collection:
         path, lambda row: len(row) > 1 and not any(map(is_number, row))
     ):
         skipped = (*_NOT_FEATURES, *tables.SPLIT, *tables.LABEL[:-1])
-        return _read_table(
-            named, tuple(n for n in named.header if n not in skipped), labelled=False
-        )
+        return read_table(named, tuple(n for n in named.header if n not in skipped), labelled=False)
     if bare := tables.CsvFile.find(path, lambda row: all(map(is_number, row))):
         names = [f"column {index + 1}" for index in range(len(bare.header))]
-        return _read_table(
+        return read_table(
             tables.CsvFile(path, bare.separator, names, 0), tuple(names), labelled=False
         )
     raise UsageError(f"{path} holds no rows of numbers.")
 
 
-def _read_table(table: tables.CsvFile, features: tuple[str, ...], *, labelled: bool) -> Collection:
+def read_table(
+    table: tables.CsvFile,
+    features: tuple[str, ...],
+    *,
+    labelled: bool,
+    precision: type = np.float32,
+) -> Collection:
     if (repeated := Counter(features).most_common(1)[0])[1] > 1:
         raise UsageError(f"{table.path} has two columns named {repeated[0]!r}.")
     position = {name: at for at, name in enumerate(table.header)}
     columns = [position[name] for name in features]
     found, describe = Collection(features=features), table.label_and_split(labelled=labelled)
-    rows, marks = [], _Marks(table)
+    rows, marks = list[Array](), _Marks(table)
     for line, cells in table.rows():
         texts = marks.plain(line, [cells[at] for at in columns])
         try:
@@ -93,7 +100,7 @@ def _read_table(table: tables.CsvFile, features: tuple[str, ...], *, labelled: b
                 f"{cells[at]!r} in column {table.header[at]!r} is not a finite number. "
                 "Correct it, or remove the column if it is no feature",
             )
-        rows.append(row.astype(np.float32))
+        rows.append(row.astype(precision))
         found.add(f"{table.path}, line {line}", *describe((line, cells)))
     marks.finish()
     if not rows:
@@ -137,7 +144,7 @@ class _Marks:
             )
 
 
-def _load(path: Path) -> dict[str, Array]:
+def load_arrays(path: Path) -> dict[str, Array]:
     try:
         loaded = np.load(path)
         if isinstance(loaded, np.ndarray):
@@ -157,25 +164,41 @@ def _load(path: Path) -> dict[str, Array]:
         raise UsageError(f"Cannot read {path}: {cause}") from None
 
 
+def array_names(path: Path) -> list[str]:
+    """Of an .npz file, without reading the arrays. A damaged one is reported when it is read."""
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as file:
+        return [name.lower().removesuffix(".npy") for name in file.namelist()]
+    return []
+
+
+def key_in(arrays: Mapping[str, Array], names: Sequence[str], split: str) -> str | None:
+    spellings = (s.strip("_") for n in names for s in (f"{n}_{split}", f"{split}_{n}"))
+    return next((spelling for spelling in spellings if spelling in arrays), None)
+
+
+def labels_of(arrays: Mapping[str, Array], split: str, x_key: str, name: str) -> list[str]:
+    key = key_in(arrays, (*tables.LABEL, "targets"), split)
+    if key is None or arrays[key].size != len(arrays[x_key]):
+        raise UsageError(f"{name} needs an array `y` with a label for each row of {x_key}.")
+    labels: list[str] = arrays[key].ravel().astype(str).tolist()
+    return labels
+
+
 def _read_numpy(path: Path, *, labelled: bool) -> Collection:
-    arrays, found, blocks = _load(path), Collection(), list[Array]()
-
-    def key(names: tuple[str, ...], split: str) -> str | None:
-        spellings = (s.strip("_") for n in names for s in (f"{n}_{split}", f"{split}_{n}"))
-        return next((spelling for spelling in spellings if spelling in arrays), None)
-
+    arrays, found, blocks = load_arrays(path), Collection(), list[Array]()
     for split in ("", *SPLITS):
-        if (x_key := key(_X, split)) is None:
+        if (x_key := key_in(arrays, _X, split)) is None:
             continue
-        x, y_key = arrays[x_key], key(tables.LABEL, split)
-        if x.ndim != 2 or not x.size or (blocks and x.shape[1] != blocks[0].shape[1]):
+        x, name = arrays[x_key], f"{path}, {x_key}"
+        if x.ndim not in (2, 3, 4) or not x.size:
             raise UsageError(f"{path}: {x_key} has shape {x.shape}, not (samples, features).")
-        if arrays[y_key].size != len(x) if y_key else labelled:
-            raise UsageError(f"{path} needs an array `y` with a label for each row of {x_key}.")
-        labels = arrays[y_key].ravel().astype(str).tolist() if y_key else [""] * len(x)
-        blocks.append(finite(x, f"{path}, {x_key}"))
+        blocks.append(finite(x, name) if x.ndim == 2 else image_batch(x, name))
+        if blocks[-1].shape[1:] != blocks[0].shape[1:]:
+            raise UsageError(f"{path}: {x_key} has shape {x.shape}, unlike the other samples.")
+        has_labels = labelled or key_in(arrays, tables.LABEL, split)
+        labels = labels_of(arrays, split, x_key, str(path)) if has_labels else [""] * len(x)
         for row, label in enumerate(labels):
-            found.add(f"{path}, {x_key}[{row}]", label, SPLITS.get(split, ""))
+            found.add(f"{name}[{row}]", label, SPLITS.get(split, ""))
     if not blocks:
         raise UsageError(
             f"{path} holds {', '.join(arrays) or 'nothing'}. Name the arrays x and y, or x_train, "

@@ -14,7 +14,7 @@ from osr_bench.data.store import DataStore
 from osr_bench.errors import OsrBenchError, UsageError
 from osr_bench.report import figures
 from osr_bench.results import predictions as stored
-from osr_bench.results.labels import command, run_label, show_value
+from osr_bench.results.labels import command, run_label, show_value, without_folders
 from osr_bench.results.record import Record
 from osr_bench.results.runs import File, Run
 
@@ -49,6 +49,7 @@ def build(page: Page, *, images: bool) -> tuple[dict[str, Any], dict[str, bytes]
         "command": _command(record),
         "params": {name: show_value(value) for name, value in spec.params.items()},
         "recipe": {k: show_value(v) for k, v in spec.recipe.model_dump(mode="json").items() if v},
+        "backbone": {name: show_value(value) for name, value in record.backbone.items()},
         "checked": stored.lie_beside(record, path),
         "figures": [],
         "mistakes": {},
@@ -79,6 +80,7 @@ def _command(record: Record) -> str:
         "method": short(request.method),
         "data": data.model_copy(update={"reference": short(data.reference)}),
         "checkpoint": request.checkpoint and short(request.checkpoint),
+        "backbone": request.backbone and without_folders(request.backbone),
     }
     return command(record.spec, request.model_copy(update=changes), record.columns)
 

@@ -1,0 +1,71 @@
+"""Measure scores that were made elsewhere."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from osr_bench.data.own import scores as own_scores
+from osr_bench.errors import UsageError
+from osr_bench.pipeline import scoring
+from osr_bench.results.folder import ResultsFolder
+from osr_bench.settings import DEFAULT_RESULTS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def evaluate(
+    labels: Any,
+    predictions: Any = None,
+    scores: Any = None,
+    *,
+    reject: Any = None,
+    split: Any = None,
+    unknown_set: Any = None,
+    method: str = "mine",
+    dataset: str = "own",
+    seed: int = 0,
+    higher_is_known: bool = False,
+    results: str | Path = DEFAULT_RESULTS,
+    force: bool = False,
+) -> pd.DataFrame:
+    """Measure your own predictions with our metrics, and store them as a record.
+
+    Args:
+        labels: Each sample's true class, or "unknown" or -1. Or else all the columns at once: a
+            data frame, a dict, or the path of a CSV or .npz file.
+        predictions: Each sample's best known class.
+        scores: Higher is more unknown.
+        reject: True where your own rule rejects. It is the native decision.
+        split: "test" or "validation". The calibrated decision needs known validation samples.
+        unknown_set: For each unknown sample, the name of its column in the table.
+        method: The name of the table's row.
+        dataset: The name of the table.
+        seed: Records that differ in their seed alone are pooled.
+        higher_is_known: Whether the scores are confidences, and must be negated.
+        results: The folder of records.
+        force: Replace a record of other scores under the same names and seed.
+
+    Returns:
+        This record's rows of `load_results`.
+    """
+    from osr_bench.report.frames import frame
+
+    if not (method.strip() and dataset.strip()) or seed < 0:
+        raise UsageError("The method and the data set need names, and a seed is 0 or more.")
+    named = {"prediction": predictions, "score": scores, "reject": reject, "split": split}
+    given = {k: v for k, v in (named | {"unknown_set": unknown_set}).items() if v is not None}
+    if given:
+        scored = own_scores.of_columns({"label": labels} | given, "The call")
+    elif isinstance(labels, str | Path):
+        scored = own_scores.read(Path(labels).expanduser())
+    elif hasattr(labels, "items") and getattr(labels, "ndim", 2) == 2:
+        scored = own_scores.of_columns(labels, "The table")
+    else:
+        raise UsageError("Give the labels, the predictions and the scores, or a table of them.")
+    scored = replace(scored, score=-scored.score) if higher_is_known else scored
+    record, saved = scoring.new_record(scored, method.strip(), dataset.strip(), seed)
+    scoring.store(record, saved, root := Path(results).expanduser(), force=force)
+    return frame(ResultsFolder(root).load_keys([record.key]))

@@ -1,0 +1,102 @@
+"""Build a backbone once while a run is planned, so that its faults show before any training."""
+
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from osr_bench import live
+from osr_bench.backbones import classifiers, sanity
+from osr_bench.backbones.design import GIVEN, Anatomy, Design
+from osr_bench.backbones.sources import BackboneSource
+from osr_bench.backbones.tracing import Trace
+from osr_bench.errors import OsrBenchError, UsageError, choose
+from osr_bench.method import Task
+
+_AXES = {"": None, "first": 1, "last": -1}
+
+
+def inspect(
+    source: BackboneSource, task: Task, design: Design, start_file: Path | None
+) -> tuple[Anatomy, str]:
+    """Its anatomy, and a note on any choice that was made in its checkpoint."""
+    recipe, backbone = task.backbone, source.backbone
+    checkpoint = start_file if classifiers.is_checkpoint(task, start_file) else None
+    with _blamed(source, task):
+        module = backbone.build(task, design.config, None if checkpoint else start_file)
+        x = torch.rand(2, task.shape[-1], *task.shape[:-1])
+        trace = Trace(module, classifiers.adapted(backbone, module, task, design).prepared(x))
+        named = dict(_layer(text) for text in recipe.layers)
+        anatomy = trace.anatomy(
+            recipe.head or backbone.head(module),
+            named or backbone.layers(module),
+            probed=recipe.frozen or recipe.probe_first,
+        )
+    if unread := [name for name in named if name not in anatomy.layers]:
+        raise UsageError(
+            f"The layer {unread[0]!r} must run once, and give maps or tokens. If its channel axis "
+            f"is in doubt, write {unread[0]}:first or {unread[0]}:last."
+        )
+    if recipe.network != GIVEN and not (recipe.frozen or recipe.probe_first):
+        sanity.refuse_probabilities(trace.outputs["logits"].numpy())
+    if not checkpoint:
+        return anatomy, ""
+    design = design.model_copy(update={"anatomy": anatomy})
+    network = classifiers.adapted(backbone, module, task, design)
+    return anatomy, classifiers.load_checkpoint(network, task, design, checkpoint)
+
+
+def own_weights(source: BackboneSource, task: Task) -> tuple[str, bool]:
+    """For code that makes a trained module: the digest of its weights, and whether all are trained.
+
+    An untrained tensor is one that changes with the seed.
+    """
+
+    def built(seed: int) -> nn.Module:
+        with _blamed(source, task, seed):
+            return source.backbone.build(task, source.config, None)
+
+    first = built(0)
+    digest = live.digest(first.state_dict())
+    if source.is_trained:
+        return digest, True
+    pairs = zip(first.parameters(), built(1).parameters(), strict=True)
+    trained = [torch.equal(a, b) and bool(a.any()) for a, b in pairs if a.ndim > 1]
+    if not any(trained):
+        raise UsageError(
+            f"{source.name} makes a module with random weights, so --pretrained does not apply. "
+            "Give its weights with --checkpoint."
+        )
+    return digest, all(trained)
+
+
+def _layer(text: str) -> tuple[str, int | None]:
+    name, _, axis = text.partition(":")
+    return name, _AXES[choose("channel axis", axis, _AXES)]
+
+
+@contextmanager
+def _blamed(source: BackboneSource, task: Task, seed: int = 0) -> Iterator[None]:
+    """Around the backbone's own code, which leaves the caller's random numbers alone."""
+    side = task.backbone.input_size
+    shape = (side, side, task.shape[2]) if side else task.shape
+    try:
+        with torch.random.fork_rng([]), warnings.catch_warnings(action="ignore"):
+            torch.default_generator.manual_seed(seed)
+            yield
+    except OsrBenchError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [f for f in frames if "site-packages" not in f.filename][-1:] or frames[-1:]
+        ours = Path(theirs[0].filename).is_relative_to(Path(__file__).parent)
+        place = "" if ours else f" ({theirs[0].filename}, line {theirs[0].lineno})"
+        raise UsageError(
+            f"The backbone {source.name} cannot be built for, or run on, samples of shape "
+            f"{'×'.join(map(str, shape))}: {type(error).__name__}: {error}{place}"
+            + (". `--set backbone.input_size=N` chooses the size." if len(shape) == 3 else "")
+        ) from error

@@ -1,0 +1,72 @@
+"""From what `--backbone` says to the plugin that builds it."""
+
+import inspect
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from osr_bench import live, registry, source_code
+from osr_bench.backbone import Backbone, Preprocessing, Published
+from osr_bench.backbones.user_code import UserCode
+from osr_bench.errors import UsageError
+from osr_bench.files import digest_of
+
+
+@dataclass
+class BackboneSource:
+    """It asks the plugin each question once, however many runs there are."""
+
+    backbone: Backbone
+    origin: str  # what finds it again in another process
+    name: str  # without any folder, for keys and labels
+    code: str | None = None  # the hash of a user's code
+    own_weights: dict[int, tuple[str, bool]] = field(default_factory=dict)  # by number of classes
+
+    @property
+    def is_trained(self) -> bool:
+        """A module that the user passed from Python comes with its weights."""
+        return isinstance(self.backbone, UserCode) and self.backbone.is_module
+
+    @cached_property
+    def preprocessing(self) -> Preprocessing:
+        return self.backbone.preprocessing()
+
+    @cached_property
+    def published(self) -> Published:
+        return self.backbone.published()
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self.backbone.config()
+
+    def digest(self, config: dict[str, Any]) -> str | None:
+        """The recipe's `code`."""
+        return digest_of([self.code, config]) if self.code or config else None
+
+
+def find(reference: str, *, offline: bool = True) -> BackboneSource:
+    if name := live.name_in(reference):
+        made = live.find(reference)
+        return BackboneSource(_of(made, offline), reference, name, live.code_of(made))
+    if in_file := registry.split_file_reference(reference):
+        path, name = in_file
+        name, made = registry.named_in_file("backbone", path, name)
+        code = source_code.file_hash(path)
+        return BackboneSource(_of(made, offline), f"{path}:{name}", f"{path.name}:{name}", code)
+    family, _, name = (part.strip() for part in reference.partition(":"))
+    try:
+        plugin = registry.backbones.load(family)
+    except UsageError as error:
+        raise UsageError(f"{error} Your own is FILE.py:NAME.") from None
+    origin = shown = f"{plugin.name}:{name}" if name else plugin.name
+    if name.startswith((".", "/", "~")):
+        path = Path(name).expanduser().resolve()
+        name, origin, shown = str(path), f"{plugin.name}:{path}", f"{plugin.name}:{path.name}"
+    return BackboneSource(plugin.cls(name, offline=offline), origin, shown)
+
+
+def _of(made: Any, offline: bool) -> Backbone:
+    if inspect.isclass(made) and issubclass(made, Backbone):
+        return made(offline=offline)
+    return made if isinstance(made, Backbone) else UserCode(made)

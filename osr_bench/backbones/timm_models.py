@@ -1,0 +1,79 @@
+"""`timm:NAME`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from osr_bench.backbone import Backbone, Preprocessing, Published
+from osr_bench.backbones import hub
+from osr_bench.errors import UsageError, unknown_name
+from osr_bench.method import Task
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class Timm(Backbone):
+    channels_last: ClassVar[bool] = True
+
+    def preprocessing(self) -> Preprocessing:
+        return preprocessing_of(self._published_config())
+
+    def published(self) -> Published:
+        config = self._published_config()
+        if not (repository := config.get("hf_hub_id")):
+            raise UsageError(f"timm has no pretrained weights for {self.name}.")
+        path = hub.file(repository, "model.safetensors", offline=self.offline)
+        return Published(path, config.get("num_classes", 0))
+
+    def build(self, task: Task, config: Mapping[str, Any], weights: Path | None) -> nn.Module:
+        import timm
+
+        recipe, own = task.backbone, self.preprocessing()
+        resized = own.fixed and recipe.input_size not in (None, own.size)
+        # Up to timm 1.0.22, `custom_load` would send a ViT's file to the reader of JAX's arrays.
+        overlay = {"file": str(weights), "custom_load": False} if weights else None
+        module: nn.Module = timm.create_model(
+            self.name,
+            pretrained=weights is not None,
+            pretrained_cfg_overlay=overlay,
+            num_classes=task.n_classes,
+            **({} if recipe.pretrained else {"in_chans": task.shape[2]}),
+            **({"img_size": recipe.input_size} if resized else {}),
+        )
+        return module
+
+    def layers(self, module: nn.Module) -> Mapping[str, int | None]:
+        return listed_layers(module)
+
+    def _published_config(self) -> dict[str, Any]:
+        import timm
+
+        if self.name not in (names := {*timm.list_models(), *timm.list_pretrained()}):
+            raise unknown_name("timm model", self.name, names)
+        config = timm.get_pretrained_cfg(self.name)
+        return config.to_dict() if config else {}
+
+
+def preprocessing_of(config: Mapping[str, Any]) -> Preprocessing:
+    """`config` is a `pretrained_cfg`."""
+    return Preprocessing(
+        size=config["input_size"][1] if "input_size" in config else None,
+        fixed=bool(config.get("fixed_input_size")),
+        crop=min(config.get("crop_pct") or 1.0, 1.0),
+        stretch=config.get("crop_mode") == "squash",
+        interpolation=config.get("interpolation", "bicubic"),
+        mean=tuple(config.get("mean", ())),
+        std=tuple(config.get("std", ())),
+    )
+
+
+def listed_layers(module: nn.Module) -> dict[str, int | None]:
+    """Those of timm's `feature_info` that exist. HRNet lists a stem that is no submodule."""
+    present = dict(module.named_modules())
+    listed = getattr(module, "feature_info", None) or ()
+    names = (stage["module"] for stage in getattr(listed, "info", listed))
+    axis = -1 if getattr(module, "output_fmt", None) == "NHWC" else None
+    return {name: axis for name in names if name and name in present}

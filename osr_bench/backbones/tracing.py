@@ -1,0 +1,197 @@
+"""Find a module's head and inner layers, by following a batch through it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from osr_bench.backbones.adapter import first_tensor, outputs_of, pooled
+from osr_bench.backbones.design import Anatomy
+from osr_bench.errors import UsageError, unknown_name
+
+BULK = 0.6  # a child that makes more than this share of the calls is split into its own stages
+_CHANNELS_FIRST = nn.Conv1d, nn.Conv2d, nn.BatchNorm2d, nn.GroupNorm
+_AFFINE = nn.Linear, nn.BatchNorm1d, nn.Dropout, nn.Identity
+
+
+@dataclass
+class _Call:
+    name: str
+    module: nn.Module
+    input: Tensor | None
+    shape: tuple[int, ...]  # of its output
+    inner: range  # the calls that it made
+
+
+class Trace:
+    """Every call of a submodule, in the order in which they ended."""
+
+    def __init__(self, model: nn.Module, x: Tensor) -> None:
+        self.model, self.x, self.calls = model.eval(), x, list[_Call]()
+        starts: list[int] = []
+
+        def ended(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
+            shape = getattr(first_tensor(output), "shape", ())
+            inner = range(starts.pop(), len(self.calls))
+            self.calls.append(_Call(name, module, first_tensor(inputs), tuple(shape), inner))
+
+        with ExitStack() as hooks:
+            for name, module in list(model.named_modules())[1:]:
+                if not isinstance(module, torch.jit.ScriptModule):
+                    started = module.register_forward_pre_hook(
+                        lambda *_: starts.append(len(self.calls))
+                    )
+                    hooks.enter_context(started)
+                    hooks.enter_context(module.register_forward_hook(partial(ended, name)))
+            self.outputs = self._run()
+        counts = Counter(call.name for call in self.calls)
+        self.once = {call.name: call for call in self.calls if counts[call.name] == 1}
+        if self.outputs["logits"].ndim != 2 or len(self.outputs["logits"]) != len(x):
+            raise UsageError(
+                f"The backbone returns shape {tuple(self.outputs['logits'].shape)} for {len(x)} "
+                "samples, and not a row for each."
+            )
+
+    def anatomy(
+        self, head: Sequence[str], layers: Mapping[str, int | None], *, probed: bool
+    ) -> Anatomy:
+        """`head` and `layers` are the declared ones. An encoder that is `probed` needs no head."""
+        for name in (*head, *layers):
+            if name not in (names := dict(self.model.named_modules())):
+                raise unknown_name("submodule of the backbone", name, filter(None, names))
+        count, own = self.outputs["logits"].shape[1], self.outputs.get("embeddings")
+        found = {"outputs": count, "layers": self._layers(layers)}
+        if own is not None and head:
+            return Anatomy(width=own.shape[1], heads=head, linear=True, **found)
+        heads, linear = self._heads(head, count)
+        if probed and not (linear or head):
+            heads = []
+        inputs = [pooled(call.input, call.module) for call in heads if call.input is not None]
+        shared = len(inputs) > 1 and all(torch.equal(inputs[0], x) for x in inputs)
+        width = sum(x.shape[1] for x in inputs[: 1 if shared else None])
+        return Anatomy(
+            width=own.shape[1] if own is not None else width or count * probed,
+            heads=tuple(call.name for call in heads),
+            shared=shared,
+            linear=linear and (own is None or own.shape[1] == width),
+            **found,
+        )
+
+    @torch.no_grad()
+    def _run(self) -> dict[str, Tensor]:
+        return outputs_of(self.model(self.x.clone()))
+
+    def _heads(self, declared: Sequence[str], count: int) -> tuple[list[_Call], bool]:
+        if declared:
+            if missing := [name for name in declared if name not in self.once]:
+                raise UsageError(f"The head {missing[0]!r} does not run exactly once in a pass.")
+            heads = [self.once[name] for name in declared]
+            return heads, all(map(_is_affine, heads)) and self._make_the_logits(heads)
+        last = [call for call in self.once.values() if _outputs_of_layer(call.module) == count][-2:]
+        for heads in (last[-1:], last) if last else ():
+            if self._make_the_logits(heads):
+                return [self._with_its_norm(call) for call in heads], True
+        # Only a fixed function, such as a temperature, follows: its input is still the embedding.
+        weighted = [call for call in self.calls if not call.inner and call.module._parameters]
+        final = last and last[-1] is weighted[-1] and len(last[-1].shape) == 2
+        return last[-1:] if final else [], False
+
+    def _make_the_logits(self, heads: Sequence[_Call]) -> bool:
+        """Put random values in place of their outputs. Real ones may all be zero as yet."""
+        logits, random = self.outputs["logits"], torch.Generator().manual_seed(0)
+        values = [torch.randn(logits.shape, generator=random) for _ in heads]
+
+        def replaced(value: Tensor, module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+            if isinstance(module, nn.Conv2d):
+                return value[..., None, None].expand_as(output).clone()
+            return value.view(len(value), *[1] * (output.ndim - 2), -1).expand_as(output).clone()
+
+        if any(call.shape[0] != len(logits) for call in heads):
+            return False
+        with ExitStack() as hooks:
+            for call, value in zip(heads, values, strict=True):
+                hooks.enter_context(call.module.register_forward_hook(partial(replaced, value)))
+            return torch.allclose(self._run()["logits"], torch.stack(values).mean(0), atol=1e-4)
+
+    def _with_its_norm(self, call: _Call) -> _Call:
+        """A BatchNorm that is packed with the last layer belongs to the head."""
+        parent = self.once.get(call.name.rpartition(".")[0])
+        normed = parent and any(isinstance(m, nn.BatchNorm1d) for m in parent.module.children())
+        return parent if parent and normed and _is_affine(parent) else call
+
+    def _layers(self, declared: Mapping[str, int | None]) -> dict[str, int]:
+        if self.x.ndim != 4:
+            return {}
+        names = [name for name in declared if self._gives_maps(name)] or self._stages(self.model)
+        axes = {name: declared.get(name) or self._axis(self.once[name]) for name in names}
+        for name in [name for name in names if not axes[name]]:  # as many channels as columns
+            rank = len(self.once[name].shape)
+            others = {axis for n, axis in axes.items() if axis and len(self.once[n].shape) == rank}
+            axes[name] = others.pop() if len(others) == 1 else None
+        order = [name for name in self.once if name in axes]
+        return {name: axis for name in order if (axis := axes[name])}
+
+    def _gives_maps(self, name: str) -> bool:
+        shape = self.once[name].shape if name in self.once else ()
+        return len(shape) in (3, 4) and shape[0] == len(self.x)
+
+    def _stages(self, module: nn.Module, prefix: str = "") -> list[str]:
+        """Its blocks; or, in a network without any, its convolutions."""
+        ran = {call.name for call in self.calls}
+
+        def children(parent: nn.Module, prefix: str) -> Iterator[tuple[str, nn.Module]]:
+            for name, child in parent.named_children():
+                if prefix + name in ran:
+                    yield prefix + name, child
+                else:  # a list of modules is never called itself
+                    yield from children(child, f"{prefix}{name}.")
+
+        def having(wanted: Callable[[nn.Module], bool]) -> list[str]:
+            return [n for n, child in found.items() if self._gives_maps(n) and wanted(child)]
+
+        found = dict(children(module, prefix))
+        total = sum(call.name.startswith(prefix) for call in self.calls)
+        for name, child in found.items():
+            is_bulk = name in self.once and len(self.once[name].inner) > BULK * total
+            if is_bulk and len(inner := self._stages(child, f"{name}.")) > 1:
+                return inner
+        blocks = having(lambda child: bool([*child.children()] and [*child.parameters()]))
+        return blocks if len(blocks) > 1 else having(lambda c: isinstance(c, nn.Conv2d)) or blocks
+
+    def _axis(self, call: _Call) -> int | None:
+        """Convolutions put their channels first, and linear layers put theirs last."""
+        kinds = *_CHANNELS_FIRST, nn.Linear
+        until = [c for c in self.calls[: call.inner.stop + 1] if isinstance(c.module, kinds)]
+        within = [c for c in until if f"{c.name}.".startswith(f"{call.name}.")] or until[-1:]
+        first = {c.shape[1] for c in within if isinstance(c.module, _CHANNELS_FIRST)}
+        last = {c.shape[-1] for c in within if isinstance(c.module, nn.Linear)}
+        fits = call.shape[1] in first, call.shape[-1] in last
+        if fits == (False, False) and len(call.shape) == 3 and call.shape[-1] in first:
+            return -1  # patches, made by a convolution and then turned into tokens
+        return (
+            1
+            if fits == (True, False) or (first and not last)
+            else -1
+            if fits == (False, True)
+            else None
+        )
+
+
+def _outputs_of_layer(module: nn.Module) -> int | None:
+    if isinstance(module, nn.Conv2d):
+        return module.out_channels if module.kernel_size == (1, 1) and module.groups == 1 else None
+    return module.out_features if isinstance(module, nn.Linear) else None
+
+
+def _is_affine(call: _Call) -> bool:
+    if _outputs_of_layer(call.module):
+        return True
+    parts = list(call.module.children())
+    one_layer = sum(isinstance(part, nn.Linear) for part in parts) == 1
+    flat = call.input is not None and call.input.ndim == 2
+    return flat and one_layer and all(isinstance(part, _AFFINE) for part in parts)

@@ -1,0 +1,46 @@
+"""`evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from osr_bench.cli import options, output
+from osr_bench.errors import choose
+from osr_bench.settings import DEFAULT_RESULTS
+
+
+def evaluate(
+    file: Annotated[Path, Argument(help="CSV or .npz, with label, prediction and score.")],
+    method: Annotated[
+        str | None, Option(metavar="NAME", help="For the table's row. [default: the file's name]")
+    ] = None,
+    dataset: Annotated[str, Option(metavar="NAME", help="For the table.")] = "own",
+    seed: Annotated[int, Option(metavar="N", help="Seeds of one method are pooled.")] = 0,
+    higher_is_known: Annotated[
+        bool, Option("--higher-is-known", help="The scores are confidences.")
+    ] = False,
+    results: options.Results = DEFAULT_RESULTS,
+    force: Annotated[bool, Option("--force", help="Replace a record of these names.")] = False,
+    format: options.Format = "rich",
+) -> None:
+    """Measure your own labels and unknown scores, and store them as a record."""
+    from osr_bench.api import scores
+    from osr_bench.report import formats
+    from osr_bench.report.sheets import sheets
+    from osr_bench.report.tables import Options
+    from osr_bench.results.folder import ResultsFolder
+
+    format = choose("format", format, formats.FORMATS)
+    rows = scores.evaluate(
+        file,
+        method=method or file.stem,
+        dataset=dataset,
+        seed=seed,
+        higher_is_known=higher_is_known,
+        results=results,
+        force=force,
+    )
+    found = sheets(ResultsFolder(results.expanduser()).load_keys(set(rows.key)))
+    shown = Options("macro_f1" if rows.macro_f1.notna().any() else "auroc", details=True)
+    output.show(formats.render(found, shown, format, output.terminal()), end="")

@@ -1,0 +1,136 @@
+"""A network's saved outputs, for `--backbone given`. A sample is its logits, then its embedding."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from osr_bench import progress
+from osr_bench.data.own import tables, vectors
+from osr_bench.data.own.collection import SPLITS, Collection
+from osr_bench.dataset import Array
+from osr_bench.errors import UsageError
+
+_NAMES = {"logits": ("logits",), "embeddings": ("embeddings", "embedding", "features", "feats")}
+_HEADS = {
+    **{f"{head}{mark}weight": f"{head}{mark}bias" for head in ("head", "fc") for mark in "_."},
+    **{"weight": "bias", "w": "b"},
+}
+_COLUMN = re.compile(r"(logit|embedding|feature)s?[_.]?(\d+)")
+
+
+def widths(features: Sequence[str]) -> dict[str, int]:
+    """The number of logits and the embedding's width, from the `features` of such data."""
+    return {name: int(count) for count, name in map(str.split, features)}
+
+
+def refuse_logits(path: Path) -> None:
+    """Where a network would otherwise be trained on them."""
+    if path.suffix.lower() == ".npz":
+        names = vectors.array_names(path)
+    else:
+        names = table.header if (table := _table(path)) else []
+    if any(re.search(r"(^|_)logits?($|[_.\d])", name) for name in names):
+        raise UsageError(
+            f"{path} holds logits. Add `--backbone given` to benchmark them as they are, or "
+            "`--backbone mlp` to train a network on the file's features."
+        )
+
+
+def read(path: Path, like: Sequence[str] | None = None) -> Collection:
+    """Known samples; or, given the known ones' `features` as `like`, samples without labels."""
+    if path.suffix.lower() in tables.SUFFIXES:
+        return _checked(_of_table(path, labelled=like is None), str(path), like)
+    if path.suffix.lower() != ".npz":
+        raise UsageError(
+            f"`--backbone given` needs .npz or CSV files of logits and embeddings, not {path}."
+        )
+    return of_arrays(vectors.load_arrays(path), str(path), like)
+
+
+def of_arrays(arrays: Mapping[str, Array], name: str, like: Sequence[str] | None) -> Collection:
+    found, blocks, used = Collection(), [], set[str]()
+    for split in ("", *SPLITS):
+        keys = {kind: vectors.key_in(arrays, names, split) for kind, names in _NAMES.items()}
+        if not (present := {kind: key for kind, key in keys.items() if key}):
+            continue
+        parts = {kind: _matrix(arrays[key], f"{name}, {key}") for kind, key in present.items()}
+        first, features = next(iter(present.values())), _features(parts)
+        if len({len(part) for part in parts.values()}) > 1:
+            raise UsageError(f"{name}: {' and '.join(present.values())} differ in their rows.")
+        if found.features not in ((), features):
+            raise UsageError(f"{name}: its splits do not all hold {' and '.join(features)}.")
+        blocks.append(np.hstack(list(parts.values())))
+        found.features, used = features, used | {*present.values()}
+        labels = [""] * len(blocks[-1])
+        if like is None:
+            labels = vectors.labels_of(arrays, split, first, name)
+        for row, label in enumerate(labels):
+            found.add(f"{name}, {first}[{row}]", label, SPLITS.get(split, ""))
+    if not blocks:
+        raise UsageError(
+            f"{name} holds {', '.join(arrays) or 'nothing'}. `--backbone given` needs the arrays "
+            "logits, embeddings and labels, or train_logits, test_logits and so on."
+        )
+    if unused := [key for key in arrays if "logits" in key and key not in used]:
+        progress.warn(f"{name}: {unused[0]} is not read. An unknown set needs a file of its own.")
+    found.vectors, found.head = np.concatenate(blocks), _head(arrays, name, found.features)
+    return _checked(found, name, like)
+
+
+def _checked(found: Collection, name: str, like: Sequence[str] | None) -> Collection:
+    if like is not None and found.features != tuple(like):
+        raise UsageError(
+            f"{name} holds {' and '.join(found.features)}, but the known samples have "
+            f"{' and '.join(like)}."
+        )
+    return found
+
+
+def _features(parts: Mapping[str, Array]) -> tuple[str, ...]:
+    return tuple(f"{parts[kind].shape[1] if kind in parts else 0} {kind}" for kind in _NAMES)
+
+
+def _matrix(array: Array, name: str) -> Array:
+    if array.ndim < 2 or not array.size or array.size != array.shape[0] * array.shape[1]:
+        raise UsageError(f"{name} has shape {array.shape}, and not a row for each sample.")
+    return vectors.finite(array.reshape(array.shape[:2]), name)
+
+
+def _head(arrays: Mapping[str, Array], name: str, features: Sequence[str]) -> Array | None:
+    """Its matrix, with the bias as a last column."""
+    if (key := next((key for key in _HEADS if key in arrays), None)) is None:
+        return None
+    shape = tuple(widths(features).values())
+    weight = _matrix(arrays[key], f"{name}, {key}")
+    bias = arrays.get(_HEADS[key], np.zeros(shape[0])).reshape(-1, 1)
+    weight = weight.T if weight.shape != shape else weight  # as Keras and JAX keep it
+    if weight.shape != shape or len(bias) != shape[0]:
+        raise UsageError(
+            f"{name}: {key} and {_HEADS[key]} must have the shapes {shape} and ({shape[0]},), to "
+            "fit the logits and the embeddings."
+        )
+    return np.hstack([weight, vectors.finite(bias, f"{name}, {_HEADS[key]}")])
+
+
+def _table(path: Path) -> tables.CsvFile | None:
+    return tables.CsvFile.find(path, lambda header: any(map(_COLUMN.fullmatch, header)))
+
+
+def _of_table(path: Path, *, labelled: bool) -> Collection:
+    table = _table(path)
+    if table is None or (labelled and table.column(tables.LABEL) is None):
+        raise UsageError(
+            f"{path} needs a header with the columns {'label, ' * labelled}logit_0, logit_1 and "
+            "so on, and any embedding_0, embedding_1 and so on."
+        )
+    matches = filter(None, map(_COLUMN.fullmatch, table.header))
+    columns = sorted((found[1] != "logit", int(found[2]), found[0]) for found in matches)
+    found = vectors.read_table(table, tuple(name for *_, name in columns), labelled=labelled)
+    width = sum(is_embedding for is_embedding, *_ in columns)
+    features = f"{len(columns) - width} logits", f"{width} embeddings"
+    return replace(
+        found, labels=found.labels if labelled else [""] * len(found.names), features=features
+    )

@@ -1,0 +1,238 @@
+"""From the user's choice of backbone to its recipe, its starting weights and the data it wants."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from osr_bench.backbones import sources
+from osr_bench.backbones.built_in import BuiltIn
+from osr_bench.backbones.design import GIVEN, Design
+from osr_bench.backbones.sources import BackboneSource
+from osr_bench.data.opened import OpenedDataset, is_own_data
+from osr_bench.data.spec import DataRequest, Fit
+from osr_bench.errors import UsageError
+from osr_bench.files import digest_of, file_digest
+from osr_bench.method import Task
+from osr_bench.planning import class_order, designs
+from osr_bench.recipe import Recipe
+from osr_bench.results.spec import Request
+from osr_bench.training import presets
+
+_OF_TRAINING = (
+    *("batch_size", "optimizer", "lr", "adam_lr", "momentum", "weight_decay", "schedule"),
+    *("warmup", "halve_every", "shift", "flip", "scales", "probe_first"),
+)
+_OF_IMAGES = "input_size", "mean", "std", "crop", "stretch", "interpolation"
+
+
+@dataclass(frozen=True)
+class Chosen:
+    usual: Recipe  # before any `--set`
+    recipe: Recipe
+    start_file: Path | None = None
+    design: Design | None = None
+    remarks: tuple[str, ...] = ()  # how the backbone is used, for the user to check
+
+
+def data_for(request: Request, source: BackboneSource | None) -> DataRequest:
+    """A user's files are read as the backbone needs them. No `source` means the default one."""
+    data, given = request.data, source is not None and source.name == GIVEN
+    if not is_own_data(data.reference):
+        if given:
+            raise UsageError(
+                f"`--backbone given` needs your files of logits in --dataset, not {data.reference}."
+            )
+        return data
+    if source is None or given:
+        return data.model_copy(update={"logits": "given" if given else "refused"})
+    if isinstance(source.backbone, BuiltIn) and not request.checkpoint:
+        return data
+    own, asked = source.preprocessing, Recipe().changed(**request.recipe)
+    size = asked.input_size or (own.size if _has_weights(request, source) or own.fixed else None)
+    if size is None:
+        return data
+    fit = Fit(
+        size=size,
+        crop=asked.crop if "crop" in request.recipe else own.crop,
+        stretch=asked.stretch if "stretch" in request.recipe else own.stretch,
+        interpolation=asked.interpolation or own.interpolation,
+        flexible=request.pretrained and not (own.fixed or asked.input_size),
+    )
+    return data.model_copy(update={"fit": fit})
+
+
+def choose(
+    request: Request, source: BackboneSource | None, default: Recipe, data: OpenedDataset
+) -> Chosen:
+    source = source or sources.find(default.network)
+    _check_request(request, source, data)
+    usual = presets.with_network(default, source.name)
+    if isinstance(source.backbone, BuiltIn) and not _has_weights(request, source):
+        unused = [n for n in (*_OF_IMAGES, "head", "layers", "entry") if n in request.recipe]
+        recipe = usual.changed(**request.recipe)
+        remarks = tuple(
+            f"backbone.{name} has no effect on a built-in network that is trained from scratch."
+            for name in unused
+            if getattr(recipe, name) != getattr(usual, name)
+        )
+        return Chosen(usual, recipe, remarks=remarks)
+
+    config, start_file = _config_and_file(request, source, data)
+    usual = _in_its_use(usual, request, source, data)
+    usual = usual.changed(version=source.backbone.version, code=source.digest(config))
+    usual = usual.changed(**_preprocessing(request, source, data))
+    task = Task(len(data.known.classes), data.known.shape, request.preset, usual)
+    weights, head_is_trained = _weights(request, source, task, start_file)
+    order = request.class_order or _published_order(request, source, data, usual)
+    usual = usual.changed(weights=weights, class_order=class_order.named(order, data.known.classes))
+    recipe = usual.changed(**request.recipe)
+    _check_trained(recipe, source, head_is_trained)
+    if not recipe.version:  # a record of release 0.1.0 is being repeated
+        return Chosen(usual, recipe, start_file)
+    _check_settings(usual, recipe, source, data)
+    design, remarks = designs.of(source, config, recipe, data, start_file)
+    return Chosen(usual, recipe, start_file, design, remarks)
+
+
+def start_digest(path: Path) -> str:
+    if path.is_dir() and (files := sorted(path.glob("*.safetensors"))):
+        return digest_of([start_digest(file) for file in files])
+    if not path.is_file():
+        raise UsageError(f"There is no checkpoint {path}.")
+    return _digest(path, path.stat().st_size, path.stat().st_ctime_ns)
+
+
+@cache
+def _digest(path: Path, size: int, changed: int) -> str:
+    return file_digest(path)[:24]
+
+
+def _has_weights(request: Request, source: BackboneSource) -> bool:
+    return bool(request.pretrained or request.checkpoint or source.is_trained)
+
+
+def _check_request(request: Request, source: BackboneSource, data: OpenedDataset) -> None:
+    given, shape = source.name == GIVEN, data.known.shape
+    if request.pretrained and request.checkpoint:
+        raise UsageError("Give --pretrained or --checkpoint, not both.")
+    if given and _has_weights(request, source):
+        raise UsageError("`--backbone given` runs no network, so it takes no weights.")
+    if not (given or _has_weights(request, source)):
+        for flag, used in (("--frozen", request.frozen), ("--class-order", request.class_order)):
+            if used:
+                raise UsageError(
+                    f"{flag} needs a trained network: add --pretrained or --checkpoint."
+                )
+    if request.checkpoint and Path(request.checkpoint).is_dir():
+        raise UsageError(
+            f"{request.checkpoint} is a folder. Name the file of weights in it, or give a model "
+            "of transformers as `--backbone hf:./FOLDER --pretrained`."
+        )
+    family = source.origin.partition(":")[0]
+    of_images = family in ("timm", "torchvision", "hf", *presets.WIDTHS) and family != "mlp"
+    if (of_images and len(shape) == 1) or (family == "mlp" and len(shape) == 3):
+        raise UsageError(f"The backbone {source.name} does not take samples of shape {shape}.")
+
+
+def _config_and_file(
+    request: Request, source: BackboneSource, data: OpenedDataset
+) -> tuple[dict[str, Any], Path | None]:
+    if source.name == GIVEN:
+        from osr_bench.data.own.outputs import widths
+
+        head = data.own.head_file if data.own else None
+        return {**widths(data.known.features), "head": head is not None}, head
+    if request.pretrained:
+        return source.config, source.published.path
+    return source.config, Path(request.checkpoint) if request.checkpoint else None
+
+
+def _in_its_use(
+    recipe: Recipe, request: Request, source: BackboneSource, data: OpenedDataset
+) -> Recipe:
+    """Published weights are fine-tuned, and any others are used as they are, unless asked."""
+    if source.name != GIVEN and not _has_weights(request, source):
+        return recipe
+    recipe = recipe.changed(pretrained=request.pretrained, mirror_average=False)
+    if request.frozen:
+        return recipe.changed(epochs=0, frozen=True)
+    tuned = presets.fine_tuning(recipe, request.preset, data.known.shape)
+    epochs = tuned.epochs if request.pretrained else 0
+    if recipe.changed(epochs=request.recipe.get("epochs", epochs)).epochs:
+        return tuned.changed(epochs=epochs)
+    return recipe.changed(epochs=epochs, float32=True)
+
+
+def _preprocessing(request: Request, source: BackboneSource, data: OpenedDataset) -> dict[str, Any]:
+    if len(data.known.shape) != 3:
+        return {}
+    own, size = source.preprocessing, None
+    fitted = data.own and data.own.fitted
+    if fitted and not request.recipe.get("input_size"):
+        size = data.known.shape[0]
+    elif request.pretrained or own.fixed:
+        size = own.size
+    values: dict[str, Any] = {"mean": own.mean, "std": own.std, "input_size": size}
+    if size or request.recipe.get("input_size"):
+        values |= {"crop": own.crop, "stretch": own.stretch, "interpolation": own.interpolation}
+    return values
+
+
+def _weights(
+    request: Request, source: BackboneSource, task: Task, start_file: Path | None
+) -> tuple[str | None, bool]:
+    """The digest of the starting weights, and whether they include a head for these classes."""
+    if start_file:
+        fits = not request.pretrained or source.published.n_classes == task.n_classes
+        return start_digest(start_file), fits
+    if request.pretrained or source.is_trained:
+        return designs.own_weights(source, task)
+    return None, source.name == GIVEN
+
+
+def _published_order(
+    request: Request, source: BackboneSource, data: OpenedDataset, usual: Recipe
+) -> tuple[str, ...]:
+    names = source.published.classes if request.pretrained and usual.float32 else ()
+    return names if sorted(names) == sorted(data.known.classes) else ()
+
+
+def _check_trained(recipe: Recipe, source: BackboneSource, head_is_trained: bool) -> None:
+    if not (recipe.epochs or recipe.frozen or head_is_trained):
+        raise UsageError(
+            f"With backbone.epochs=0, {source.name} has no trained head for these classes. "
+            + ("Add --frozen to fit one." if recipe.weights else "Give its weights: --checkpoint.")
+        )
+
+
+def _check_settings(
+    usual: Recipe, recipe: Recipe, source: BackboneSource, data: OpenedDataset
+) -> None:
+    """A setting is honoured or refused, never ignored."""
+    shape = data.known.shape
+    if recipe.epochs and (recipe.frozen or source.name == GIVEN):
+        raise UsageError("A frozen or given backbone is not trained, so backbone.epochs must be 0.")
+    unused = {
+        "as nothing is trained": _OF_TRAINING if not recipe.epochs else (),
+        "as the samples are vectors": (*_OF_IMAGES, "layers") if len(shape) == 1 else (),
+        "without backbone.input_size": _OF_IMAGES[3:] if not recipe.input_size else (),
+        "on this network": ("widths",) if not isinstance(source.backbone, BuiltIn) else (),
+    }
+    for reason, names in unused.items():
+        if name := next((n for n in names if getattr(recipe, n) != getattr(usual, n)), None):
+            raise UsageError(f"backbone.{name} has no effect {reason}. Leave it out.")
+    if recipe.class_order and (recipe.frozen or recipe.probe_first):
+        raise UsageError("--class-order has no effect, as a new head is fitted. Leave it out.")
+    if {len(recipe.mean), len(recipe.std)} - {0, 1, 3}:
+        raise UsageError(
+            "backbone.mean and backbone.std take one value, or one for each of R, G, B."
+        )
+    if max(recipe.mean, default=0) > 1:
+        raise UsageError("backbone.mean applies to values from 0 to 1. Divide it and std by 255.")
+    if data.own and data.own.shrunk_from and recipe.is_fixed and recipe.code:
+        raise UsageError(
+            f"The images of {data.name} are about {data.own.shrunk_from} pixels a side, and "
+            f"{source.name} does not say what size it takes. Give it, as in "
+            "`--set backbone.input_size=224 --set backbone.crop=0.875`."
+        )
