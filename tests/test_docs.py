@@ -26,7 +26,9 @@ def test_generated_tables_have_not_drifted_and_links_lead_somewhere(page):
     assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text))
 
 
-@pytest.mark.parametrize("name", ["tutorial", "plugins", "results", "running", "methods"])
+@pytest.mark.parametrize(
+    "name", ["tutorial", "plugins", "results", "running", "methods", "own-models", "own-outputs"]
+)
 @pytest.mark.slow
 def test_the_examples_run(name, cli):
     """A block that opens with a file's name is saved; other Python and shell blocks are run."""

@@ -1,15 +1,21 @@
 import gzip
 import json
 import os
+import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
+import osr_bench
+from osr_bench.data.store import DataStore
+from osr_bench_datasets.cifar10 import Cifar10
 from tests.helpers import process, run
 
 DATA = os.environ.get("OSR_BENCH_TEST_DATA")
+MODELS = Path(DATA or "", "models")
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
@@ -45,3 +51,41 @@ def test_fashion_mnist_as_a_users_class_folders():
     frame = run("aosr", "fashion", unknown="bag", preset="fast")
     assert (frame.accuracy > 0.9).all()
     assert (frame.macro_f1 > frame.floor).all()
+
+
+@pytest.mark.real_data
+@pytest.mark.skipif(not (DATA and MODELS.is_dir()), reason="OSR_BENCH_TEST_DATA has no models")
+@pytest.mark.slow
+def test_the_public_resnet20_scores_as_in_plain_pytorch_and_so_do_its_saved_outputs():
+    osr_bench.import_data(DATA)
+    weights, mean, std = MODELS / "resnet20-12fca82f.th", "0.485,0.456,0.406", "0.229,0.224,0.225"
+    done = process(
+        *("run", "--method", "mls", "--dataset", "cifar10", "--unknown", "cifar100"),
+        *("--backbone", f"{MODELS}/tiny_resnet.py:ResNet20", "--checkpoint", weights),
+        *("--set", f"backbone.mean={mean}", "--set", f"backbone.std={std}"),
+    )
+    assert "warning" not in done.stderr
+
+    network = runpy.run_path(MODELS / "tiny_resnet.py")["ResNet20"]().eval()
+    state = torch.load(weights, "cpu")["state_dict"]
+    network.load_state_dict({name.removeprefix("module."): t for name, t in state.items()})
+
+    @torch.no_grad()
+    def logits(x):
+        x = (x / 255 - np.array(mean.split(","), float)) / np.array(std.split(","), float)
+        batches = torch.tensor(x).float().permute(0, 3, 1, 2).split(100)
+        return torch.cat([network(batch) for batch in batches])
+
+    known, unknown = Cifar10().known(DataStore()), Cifar10().unknown("cifar100", DataStore())
+    train, test = known.train.load(), known.test.load()
+    outputs = {"train_logits": logits(train.x[:2000]), "train_labels": train.y[:2000]}
+    outputs |= {"test_logits": logits(test.x), "test_labels": test.y}
+    run(
+        "mls",
+        outputs | {"unknown": {"far": {"logits": logits(unknown.load().x)}}},
+        backbone="given",
+    )
+
+    both = osr_bench.load_results("results/local").query("decision == 'native'")
+    assert both.accuracy.tolist() == pytest.approx([0.9173] * 2, abs=3e-4)
+    assert both.auroc.tolist() == pytest.approx([0.8811] * 2, abs=3e-4)

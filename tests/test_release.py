@@ -107,3 +107,13 @@ def test_every_flag_name_argument_and_key_is_still_there(cli):
         Path("m.toml").write_text("[slurm]\n" * (table == "slurm") + "no_such_key = 1")
         choices = cli("run", "--config", "m.toml", code=2).stderr.partition("Choices: ")[2]
         assert set(keys) <= set(choices.strip(".\n").split(", "))
+
+
+@pytest.mark.slow
+def test_a_record_of_a_timm_backbone_repeats_under_its_key_and_its_model_loads():
+    (path,) = RELEASE.glob("timm/*.json")
+    osr_bench.run(record=path, **HERE)
+    (new,), old = records(), record.read(path)
+    assert (new.key, new.label) == (old.key, old.label)
+    model = osr_bench.load_model(osr_bench.export_model(new.key, "model"), device="cpu")
+    assert list(model.network.module.state_dict())[:3] == ["mean", "std", "model.conv1.0.weight"]

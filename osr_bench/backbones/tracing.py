@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,7 @@ from osr_bench.errors import UsageError, unknown_name
 
 BULK = 0.6  # a child that makes more than this share of the calls is split into its own stages
 _CHANNELS_FIRST = nn.Conv1d, nn.Conv2d, nn.BatchNorm2d, nn.GroupNorm
+_CHANNELS_LAST = nn.Linear, nn.LayerNorm
 _AFFINE = nn.Linear, nn.BatchNorm1d, nn.Dropout, nn.Identity
 
 
@@ -48,7 +49,7 @@ class Trace:
                     )
                     hooks.enter_context(started)
                     hooks.enter_context(module.register_forward_hook(partial(ended, name)))
-            self.outputs = self._run()
+            self.outputs = self._run(x)
         counts = Counter(call.name for call in self.calls)
         self.once = {call.name: call for call in self.calls if counts[call.name] == 1}
         if self.outputs["logits"].ndim != 2 or len(self.outputs["logits"]) != len(x):
@@ -69,8 +70,6 @@ class Trace:
         if own is not None and head:
             return Anatomy(width=own.shape[1], heads=head, linear=True, **found)
         heads, linear = self._heads(head, count)
-        if probed and not (linear or head):
-            heads = []
         inputs = [pooled(call.input, call.module) for call in heads if call.input is not None]
         shared = len(inputs) > 1 and all(torch.equal(inputs[0], x) for x in inputs)
         width = sum(x.shape[1] for x in inputs[: 1 if shared else None])
@@ -83,26 +82,27 @@ class Trace:
         )
 
     @torch.no_grad()
-    def _run(self) -> dict[str, Tensor]:
-        return outputs_of(self.model(self.x.clone()))
+    def _run(self, x: Tensor) -> dict[str, Tensor]:
+        return outputs_of(self.model(x.clone()))
 
     def _heads(self, declared: Sequence[str], count: int) -> tuple[list[_Call], bool]:
         if declared:
             if missing := [name for name in declared if name not in self.once]:
                 raise UsageError(f"The head {missing[0]!r} does not run exactly once in a pass.")
             heads = [self.once[name] for name in declared]
-            return heads, all(map(_is_affine, heads)) and self._make_the_logits(heads)
+            return heads, all(map(_is_affine, heads)) and self._role(heads) == "linear"
         last = [call for call in self.once.values() if _outputs_of_layer(call.module) == count][-2:]
         for heads in (last[-1:], last) if last else ():
-            if self._make_the_logits(heads):
-                return [self._with_its_norm(call) for call in heads], True
-        # Only a fixed function, such as a temperature, follows: its input is still the embedding.
-        weighted = [call for call in self.calls if not call.inner and call.module._parameters]
-        final = last and last[-1] is weighted[-1] and len(last[-1].shape) == 2
-        return last[-1:] if final else [], False
+            if role := self._role(heads):
+                return [self._with_its_norm(call) for call in heads], role == "linear"
+        return [], False
 
-    def _make_the_logits(self, heads: Sequence[_Call]) -> bool:
-        """Put random values in place of their outputs. Real ones may all be zero as yet."""
+    def _role(self, heads: Sequence[_Call]) -> Literal["linear", "sole"] | None:
+        """Put random values in place of their outputs, as the real ones may all be zero as yet.
+
+        "linear" if the logits are then the mean of those values, and "sole" if they are another
+        function of them alone, as behind a temperature.
+        """
         logits, random = self.outputs["logits"], torch.Generator().manual_seed(0)
         values = [torch.randn(logits.shape, generator=random) for _ in heads]
 
@@ -112,11 +112,15 @@ class Trace:
             return value.view(len(value), *[1] * (output.ndim - 2), -1).expand_as(output).clone()
 
         if any(call.shape[0] != len(logits) for call in heads):
-            return False
+            return None
         with ExitStack() as hooks:
             for call, value in zip(heads, values, strict=True):
                 hooks.enter_context(call.module.register_forward_hook(partial(replaced, value)))
-            return torch.allclose(self._run()["logits"], torch.stack(values).mean(0), atol=1e-4)
+            result = self._run(self.x)["logits"]
+            if torch.allclose(result, torch.stack(values).mean(0), atol=1e-4):
+                return "linear"
+            same = torch.allclose(result, self._run(-self.x)["logits"], atol=1e-7)
+        return "sole" if same and not torch.allclose(result, logits) else None
 
     def _with_its_norm(self, call: _Call) -> _Call:
         """A BatchNorm that is packed with the last layer belongs to the head."""
@@ -164,22 +168,22 @@ class Trace:
         return blocks if len(blocks) > 1 else having(lambda c: isinstance(c, nn.Conv2d)) or blocks
 
     def _axis(self, call: _Call) -> int | None:
-        """Convolutions put their channels first, and linear layers put theirs last."""
-        kinds = *_CHANNELS_FIRST, nn.Linear
+        """A square image gives square maps. Failing that, the layers within it must tell.
+
+        Convolutions put their channels first, and linear layers and LayerNorm put theirs last.
+        """
+        shape = call.shape
+        if len(shape) == 4 and self.x.shape[2] == self.x.shape[3] and len(set(shape[1:])) == 2:
+            return 1 if shape[2] == shape[3] else -1 if shape[1] == shape[2] else None
+        kinds = *_CHANNELS_FIRST, *_CHANNELS_LAST
         until = [c for c in self.calls[: call.inner.stop + 1] if isinstance(c.module, kinds)]
         within = [c for c in until if f"{c.name}.".startswith(f"{call.name}.")] or until[-1:]
         first = {c.shape[1] for c in within if isinstance(c.module, _CHANNELS_FIRST)}
-        last = {c.shape[-1] for c in within if isinstance(c.module, nn.Linear)}
-        fits = call.shape[1] in first, call.shape[-1] in last
-        if fits == (False, False) and len(call.shape) == 3 and call.shape[-1] in first:
-            return -1  # patches, made by a convolution and then turned into tokens
-        return (
-            1
-            if fits == (True, False) or (first and not last)
-            else -1
-            if fits == (False, True)
-            else None
-        )
+        last = {c.shape[-1] for c in within if isinstance(c.module, _CHANNELS_LAST)}
+        if len(shape) == 4 and first and not last:
+            return 1
+        fits = shape[1] in first, shape[-1] in (last or first)  # patches may have become tokens
+        return {(True, False): 1, (False, True): -1}.get(fits)
 
 
 def _outputs_of_layer(module: nn.Module) -> int | None:

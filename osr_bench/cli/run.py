@@ -186,10 +186,12 @@ def _preview(plan: Plan) -> None:
         if job.key not in todo:
             state, network = "done", ""
         elif not network_file(cache_dir(), job.network_key).exists():
-            network = "shared" if job.network_key in untrained else "to train"
+            new = "to load" if job.spec.recipe.is_fixed else "to train"
+            network = "shared" if job.network_key in untrained else new
             untrained.add(job.network_key)
         rows.append((job.label, state, network))
+    training = sum(network == "to train" for *_, network in rows)
     output.show_rows(("run", "state", "network"), rows)
     output.show(
-        f"\nDone: {len(rows) - len(todo)}. To do: {len(todo)}. Networks to train: {len(untrained)}."
+        f"\nDone: {len(rows) - len(todo)}. To do: {len(todo)}. Networks to train: {training}."
     )

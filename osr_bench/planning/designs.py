@@ -56,6 +56,12 @@ def of(
                 else "Give its class or function an argument `num_classes`."
             )
         )
+    headless = not anatomy.heads and anatomy.width == anatomy.outputs == len(classes)
+    if headless and (recipe.frozen or recipe.probe_first) and source.name != GIVEN:
+        raise UsageError(
+            f"The head of {source.name} cannot be found, so a probe would see its logits alone. "
+            "Name that submodule with `--set backbone.head=NAME`."
+        )
     remarks = _summary(recipe, anatomy, data), found.note
     return design.model_copy(update={"anatomy": anatomy}), tuple(filter(None, remarks))
 

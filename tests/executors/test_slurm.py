@@ -8,8 +8,19 @@ from pathlib import Path
 import pytest
 
 from osr_bench.executors.status import slurm_queue, status_folders
+from tests.backbones.helpers import named, passes, saved, trained
 from tests.executors.test_kills import SLOW
-from tests.helpers import cells, method_file, networks, process, records, run, steps, wait_for
+from tests.helpers import (
+    cells,
+    class_folders,
+    method_file,
+    networks,
+    process,
+    records,
+    run,
+    steps,
+    wait_for,
+)
 
 PARTITION = os.environ.get("OSR_BENCH_TEST_PARTITION")
 
@@ -144,3 +155,12 @@ def test_a_wrong_partition_is_a_clear_error(cli):
     assert (
         "Slurm refused" in cli(*config(partition="nowhere"), "--method", "softmax", code=2).stderr
     )
+
+
+@real_slurm
+def test_a_users_frozen_network_passes_its_images_once_for_all_jobs():
+    data = "--dataset", class_folders("pets"), "--unknown", "fox"
+    chosen = "--backbone", named("Small"), "--checkpoint", saved(trained()), "--frozen"
+    process(*config(), "--method", "react", "--seeds", "0-1", *data, *chosen)
+    assert [record.cells["fox"].metrics["accuracy"] for record in records(RESULTS)] == [1, 1]
+    assert sum(size > 2 for size in passes()) == 4  # a batch for each part of the data

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-import osr_bench
 from osr_bench_methods.softmax import Softmax
 from tests.helpers import LATE_DATASET, SMOKE, method_file, process, run
 
@@ -110,8 +109,7 @@ def test_python_takes_a_class():
         pass
 
     assert set(run(Softmax).method) == {"softmax"}
-    with pytest.raises(osr_bench.UsageError, match="top level"):
-        run(Local)
+    assert run(Local).auroc.tolist() == run(Softmax).auroc.tolist()
 
 
 def test_a_rule_that_rejects_everything_warns(capsys):

@@ -8,7 +8,8 @@ from osr_bench.backbones import classifiers
 from osr_bench.method import Task
 from osr_bench.training import hardware, loop
 from osr_bench.training.batches import Batches
-from tests.helpers import records, run
+from tests.backbones.helpers import IMAGES, named, saved, trained
+from tests.helpers import class_folders, records, run
 from tests.training.test_loop import RECIPES, X, Y
 
 pytestmark = [
@@ -58,3 +59,14 @@ def test_steps_learn_without_making_the_host_wait(compiled, resident, monkeypatc
         finally:
             torch.cuda.set_sync_debug_mode("default")
     assert losses[-1] < losses[0] / 2
+
+
+@pytest.mark.parametrize("use", [{}, {"frozen": True}, {"set": {"backbone.epochs": 2}}])
+def test_a_users_network_gives_on_the_gpu_what_it_gives_on_the_cpu(use):
+    chosen = {"backbone": named("Small"), "checkpoint": saved(trained()), "device": "cuda"}
+    frame = run("react,gram", class_folders("pets"), unknown="fox", **chosen, **use)
+    assert (frame.accuracy == 1).all()
+    on_cpu, on_gpu = (
+        osr_bench.load_model("pets/react", device=d).predict(IMAGES).score for d in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=0.05 * np.abs(on_cpu).max())

@@ -1,0 +1,173 @@
+"""Modules, classes and arrays, passed as they are."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import osr_bench
+from osr_bench import UsageError, live
+from tests.backbones import nets
+from tests.backbones.helpers import IMAGES, batch, passes, trained
+from tests.helpers import picture, records, run
+
+
+def arrays(count, first=0, labels=(0, 1)):
+    y = np.resize(labels, count)
+    return np.stack([picture(label, first + index) for index, label in enumerate(y)]), y
+
+
+def data(convert=lambda x: x):
+    (x, y), (x_test, y_test), (foxes, _) = arrays(20), arrays(10, 50), arrays(6, labels=(2,))
+    known = {"x_train": convert(x), "y_train": y, "x_test": convert(x_test), "y_test": list(y_test)}
+    return known | {"name": 'my "pets"', "unknown": {"foxes": convert(foxes)}}
+
+
+def test_a_trained_module_is_benchmarked_as_it_is_and_left_alone():
+    module = torch.nn.DataParallel(trained()).train()
+    state = {name: tensor.clone() for name, tensor in module.state_dict().items()}
+    frame = osr_bench.run("mls", data(), backbone=module, device="cpu")
+    assert (frame.accuracy == 1).all()
+    assert module.training
+    torch.testing.assert_close(module.state_dict(), state)
+    score = osr_bench.load_model(frame.key[0], device="cpu").predict(IMAGES).score
+    np.testing.assert_allclose(score, -module.eval()(batch()).amax(1).detach(), rtol=1e-5)
+    assert osr_bench.verify("results/local") == {Path(frame.path[0]).relative_to(Path.cwd()): []}
+
+    passes()
+    assert run("mls", data(batch), backbone=module, preset="fast").key[0] == frame.key[0]
+    assert not passes()
+    with torch.no_grad():
+        module.module.fc.bias += 1
+    assert run("mls", data(), backbone=module, preset="fast").key[0] != frame.key[0]
+
+
+def test_a_class_is_trained_and_two_arrays_are_a_data_set():
+    frame = run("mls", arrays(60, labels=(0, 1, 2)), unknown="2", backbone=nets.Small)
+    assert (frame.accuracy == 1).all()
+    assert records()[0].spec.recipe.epochs > 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"dataset": data(lambda x: (batch(x) - 0.5) / 0.2)}, "before any normalisation"),
+        ({"dataset": IMAGES}, "with their labels"),
+        ({"backbone": trained().state_dict()}, "Weights go in --checkpoint"),
+        ({"backbone": trained(), "executor": "slurm"}, "cannot go to Slurm"),
+    ],
+)
+def test_a_wrong_object_says_why(settings, cause):
+    with pytest.raises(UsageError, match=cause):
+        run(**{"dataset": data()} | settings)
+
+
+CELL = """
+import numpy as np, osr_bench
+SCALE, calls = 2.0, []
+def top(logits): return logits.max(1)
+class Mine(osr_bench.Method):
+    class Params(osr_bench.Params):
+        shift: float = 0
+    def predict(self, inputs):
+        calls.append(1)
+        return osr_bench.Prediction(inputs.logits.argmax(1), -SCALE * top(inputs.logits))
+"""
+
+
+def cell(source=CELL):
+    exec(source, scope := {"__name__": "a notebook"})
+    return scope["Mine"]
+
+
+def test_an_edited_cell_is_a_new_run_and_a_repeated_one_is_not():
+    run(first := cell())
+    same = [first, cell(), cell("\n\n" + CELL)]
+    edits = [("2.0", "3.0"), ("max(1)", "min(1)"), ("-SCALE", "SCALE")]
+    edited = [cell(CELL.replace(*edit)) for edit in edits]
+    assert len({live.digest(cls) for cls in same}) == 1
+    assert len({live.digest(cls) for cls in (first, *edited)}) == 4
+    run(cell()), run(edited[0])
+    assert len(records()) == 2
+
+
+def test_an_export_of_objects_loads_where_they_are_passed_again(monkeypatch):
+    frame = run(cell(), data(), backbone=trained())
+    before = osr_bench.load_model(frame.key[0]).predict(IMAGES)
+    osr_bench.export_model(frame.key[0], "model")
+    monkeypatch.setattr(live, "_held", {})
+    with pytest.raises(UsageError, match=r"another Python process. Pass it again"):
+        osr_bench.load_model("model")
+    model = osr_bench.load_model("model", method=cell(), backbone=nets.Small())
+    assert model.predict(IMAGES).equals(before)
+
+
+SCRIPT = (
+    CELL
+    + """
+with open("starts", "a") as log: print("x", file=log)
+frame = osr_bench.run(METHOD, "moons", preset="smoke", device="cpu")
+print(frame.method[0], frame.auroc.notna().all())
+"""
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["Mine", "'script.py:Mine'"])
+def test_a_script_without_a_main_guard_does_not_run_itself_again_and_again(method):
+    Path("script.py").write_text(SCRIPT.replace("METHOD", method))
+    done = subprocess.run(
+        [sys.executable, "script.py"], capture_output=True, text=True, timeout=100
+    )
+    if method == "Mine":
+        assert (done.stdout, Path("starts").read_text()) == ("Mine True\n", "x\n")
+    else:
+        assert 'if __name__ == "__main__"' in done.stderr
+        assert Path("starts").read_text() == "x\nx\n"
+
+
+@pytest.mark.slow
+def test_a_jupyter_kernel_passes_its_own_module_method_and_arrays():
+    manager = pytest.importorskip("jupyter_client.manager")
+    environment = os.environ | {"IPYTHONDIR": "ipython", "JUPYTER_RUNTIME_DIR": "jupyter"}
+    kernel, client = manager.start_new_kernel(env=environment)
+    network = """
+import torch
+from sklearn.datasets import load_digits
+x, y = load_digits(return_X_y=True)
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = torch.nn.Linear(64, 32), torch.nn.Linear(32, 8)
+    def forward(self, x):
+        return self.head(self.body(x / 16).relu())
+torch.manual_seed(0)
+net, known = Net(), np.flatnonzero(y < 8)
+train, test = known[::2], known[1::2]
+optimiser = torch.optim.Adam(net.parameters(), 0.02)
+for step in range(100):
+    logits = net(torch.tensor(x[train]).float())
+    torch.nn.functional.cross_entropy(logits, torch.tensor(y[train])).backward()
+    optimiser.step(), optimiser.zero_grad()
+"""
+    use = """
+data = dict(x_train=x[train], y_train=y[train], x_test=x[test], y_test=y[test], unknown=x[y > 7])
+frame = osr_bench.run([Mine, "react"], data, backbone=net, device="cpu")
+own = (net(torch.tensor(x[test]).float()).argmax(1).numpy() == y[test]).mean()
+assert own > 0.9 and (frame.accuracy == own).all()
+assert len(osr_bench.load_model("arrays/Mine").predict(x[:3])) == 3
+"""
+    try:
+        for source in (CELL, network, use, CELL, use):
+            reply = client.execute_interactive(
+                source, timeout=120, output_hook=lambda message: None
+            )
+            assert reply["content"]["status"] == "ok", reply["content"]
+    finally:
+        client.stop_channels()
+        kernel.shutdown_kernel(now=True)
+    assert sorted(record.spec.method for record in records()) == ["Mine", "react"]

@@ -1,0 +1,220 @@
+import argparse
+import collections
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from torch import nn
+
+import osr_bench
+from osr_bench import UsageError
+from osr_bench.backbones import checkpoints
+from tests.backbones import nets
+from tests.backbones.helpers import IMAGES, batch, named, saved, trained
+from tests.helpers import cells, class_folders, networks, records, run
+
+STATE, OTHER = (trained(seed=seed).state_dict() for seed in (0, 1))
+
+
+class AttributeDict(dict):
+    """As Lightning keeps its hyperparameters."""
+
+
+class Acts:
+    def __init__(self, *call):
+        self.call = call
+
+    def __reduce__(self):
+        return self.call
+
+
+def prefixed(prefix, state=STATE):
+    return {prefix + name: tensor for name, tensor in state.items()}
+
+
+def loaded(content, **options):
+    torch.save(content, "net.pt")
+    note = checkpoints.load(network := nets.Small(), Path("net.pt"), **options)
+    return network.state_dict(), note
+
+
+EXTRAS = {
+    "args": argparse.Namespace(lr=0.1, out=Path("runs")),
+    "best": np.float64(0.9),
+    "history": np.arange(3.0),
+    "hyper_parameters": AttributeDict(lr=0.1),
+    "meters": collections.defaultdict(list, loss=[1.0]),
+    "optimizer": {"state": {0: {"momentum_buffer": torch.ones(2)}}},
+    "rng": torch.get_rng_state(),
+}
+FORMS = {
+    "plain": STATE,
+    "DataParallel": {"state_dict": prefixed("module.")},
+    "compiled": {"net": prefixed("_orig_mod.module.")},
+    "one part wrapped": {n.replace("first.", "first.module."): t for n, t in STATE.items()},
+    "without counters": {n: t for n, t in STATE.items() if "num_batches" not in n},
+    "among a trainer's objects": {"model": STATE, **EXTRAS},
+    "timm": {"state_dict_ema": OTHER, "state_dict": STATE, "args": EXTRAS["args"]},
+    "Lightning": {"state_dict": prefixed("ema_model.", OTHER) | prefixed("model.")},
+    "EMA alone": {"model_ema": prefixed("module.") | {"n_averaged": torch.tensor(3)}},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_checkpoint_loads_as_trainers_save_it(form):
+    torch.testing.assert_close(loaded(FORMS[form])[0], STATE)
+
+
+def test_older_and_safetensors_files_load():
+    torch.save(
+        {"model": STATE, "args": argparse.Namespace(a=1)},
+        "old.pth",
+        _use_new_zipfile_serialization=False,
+    )
+    safetensors.torch.save_file(prefixed("module."), "net.safetensors")
+    for name in ("old.pth", "net.safetensors"):
+        checkpoints.load(network := nets.Small(), Path(name))
+        torch.testing.assert_close(network.state_dict(), STATE)
+
+
+def test_other_weights_in_the_file_are_named_and_can_be_chosen():
+    assert "--set backbone.entry=state_dict_ema" in loaded(FORMS["timm"])[1]
+    torch.testing.assert_close(loaded(FORMS["timm"], entry="state_dict_ema")[0], OTHER)
+    with_loss = {"state_dict": prefixed("model.") | {"criterion.weight": torch.ones(2)}}
+    torch.testing.assert_close(loaded(with_loss, entry="state_dict.model")[0], STATE)
+    with pytest.raises(UsageError, match=r"no entry 'ema'.*state_dict_ema, state_dict"):
+        loaded(FORMS["timm"], entry="ema")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (
+            {n: t for n, t in STATE.items() if n != "fc.bias"},
+            "1 tensor is missing, such as 'fc.bias'",
+        ),
+        (STATE | {"third.weight": torch.ones(1)}, "1 tensor is left over, such as 'third.weight'"),
+        (prefixed("model.") | {"scale": torch.ones(1)}, "left over, such as 'scale'.*entry=model"),
+        (nets.Small(3).state_dict(), "2 tensors are of another shape, such as 'fc.weight'"),
+        ({"student": STATE, "teacher": OTHER}, "several networks.*'student' and 'teacher'"),
+        (nn.Linear(1, 1), "plain tensors"),
+        ([1, 2], "plain tensors"),
+    ],
+)
+def test_a_checkpoint_that_does_not_fit_is_refused_before_any_run(content, cause, on_pets):
+    torch.save(content, "net.pt")
+    with pytest.raises(UsageError, match=cause):
+        on_pets(backbone=named("Small"), checkpoint="net.pt")
+    assert not networks()
+
+
+def test_no_object_in_a_checkpoint_is_ever_made():
+    harmless = loaded({"model": STATE, "x": Acts(exec, ("open('made', 'w').close()",))})
+    torch.testing.assert_close(harmless[0], STATE)
+    with pytest.raises(UsageError, match="plain tensors"):
+        loaded({"model": STATE, "x": Acts(os.mkdir, ("made",))})
+    assert not Path("made").exists()
+
+
+def test_a_checkpoint_is_used_as_it_is_in_float32(on_pets):
+    theirs = trained()
+    settings = {"backbone.mean": [0.1, 0.2, 0.3], "backbone.std": [0.5]}
+    on_pets(backbone=named("Small"), checkpoint=saved(theirs), set=settings, preset="fast")
+    logits = theirs((batch() - torch.tensor([0.1, 0.2, 0.3]).view(3, 1, 1)) / 0.5).detach()
+    score = osr_bench.load_model("pets/mls", device="cpu").predict(IMAGES).score
+    np.testing.assert_allclose(score, -logits.amax(1), rtol=1e-5)
+    assert cells()[0]["weights"].startswith("checkpoint")
+    assert records()[0].hardware["precision"] == "float32"
+
+
+def test_a_head_for_other_classes_needs_a_probe_or_fine_tuning(on_pets):
+    chosen = {"backbone": named("Small"), "checkpoint": saved(trained(order=range(5)))}
+    with pytest.raises(UsageError, match="add --frozen"):
+        on_pets(**chosen)
+    assert (on_pets(**chosen, frozen=True).accuracy == 1).all()
+    assert (on_pets(**chosen, set={"backbone.epochs": 2}).accuracy == 1).all()
+
+
+@pytest.mark.slow
+def test_openoods_resnet18_loads_into_the_built_in_one(on_pets):
+    from torchvision.models import resnet18
+
+    theirs = resnet18(num_classes=2).eval()
+    theirs.conv1, theirs.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
+    state = {n.replace("downsample", "shortcut"): t for n, t in theirs.state_dict().items()}
+    torch.save(state, "best.ckpt")
+    settings = {"backbone.mean": [0.5], "backbone.std": [0.25]}
+    on_pets(backbone="resnet18", checkpoint="best.ckpt", set=settings)
+    score = osr_bench.load_model("pets/mls", device="cpu").predict(IMAGES).score
+    np.testing.assert_allclose(score, -theirs((batch() - 0.5) / 0.25).amax(1).detach(), atol=1e-5)
+    on_pets(backbone="resnet18", checkpoint="best.ckpt", results="measured")
+    stem = osr_bench.load_model("pets/mls", "measured").network.module.model.encoder.stem[0]
+    assert 0.1 < stem.mean.min() < stem.mean.max() < 0.9  # the training set's
+
+
+def test_a_network_of_ours_is_a_checkpoint_too(float32):
+    first = run("mls")
+    osr_bench.export_model("moons/mls", "model")
+    again = run("mls", checkpoint="model/network.safetensors")
+    assert again.auroc.tolist() == pytest.approx(first.auroc.tolist(), abs=1e-6)
+
+
+ORDER = [2, 0, 1]  # logit 0 is the class c2
+
+
+@pytest.mark.parametrize(
+    ("order", "text"),
+    [
+        ("c2,c0,c1", None),
+        (["C2", "c0", "c1"], None),
+        ({"c0": 1, "c1": 2, "c2": 0}, None),
+        ("classes.txt", "\ufeffc2\r\nc0 \r\n\r\nc1\r\n"),
+        ("classes.json", json.dumps({"0": "c2", "1": "c0", "2": "c1"})),
+    ],
+)
+def test_the_class_order_can_be_given(order, text):
+    data = class_folders("data", ("c0", "c1", "c2", "c3"))
+    if text:
+        Path(order).write_text(text, encoding="utf-8", newline="")
+    chosen = {"backbone": named("Small"), "checkpoint": saved(trained(order=ORDER))}
+    assert (run("react", data, unknown="c3", class_order=order, **chosen).accuracy == 1).all()
+
+
+def test_a_wrong_class_order_or_a_chance_accuracy_is_explained():
+    data = class_folders("data", ("c0", "c1", "c2", "c3"))
+    chosen = {
+        "unknown": "c3",
+        "backbone": named("Small"),
+        "checkpoint": saved(trained(order=ORDER)),
+    }
+    run("mls", data, **chosen)
+    run("mls", data, class_order="c1,c0,c2", **chosen)
+    for record in records():
+        assert "add `--class-order c2,c0,c1`" in record.warnings[0]
+    run("mls", data, **chosen, set={"backbone.std": [1000]}, results="flat")
+    assert "near chance" in (warning := records("flat")[0].warnings[0])
+    assert all(cause in warning for cause in ("class order", "normalisation", "image size"))
+    for order, cause in (
+        ("c0,c1", "'c2' nowhere"),
+        ("c0,c0,c1", "'c0' twice"),
+        ("a.txt", "no file"),
+    ):
+        with pytest.raises(UsageError, match=cause):
+            run("mls", data, class_order=order, **chosen)
+
+
+def test_seeds_of_one_fixed_network_count_once_unless_the_method_is_random(on_pets):
+    chosen = {"backbone": named("Small"), "checkpoint": saved(trained())}
+    on_pets("mls,energy,aosr", seeds="0-2", set={"aosr.steps": 5, "aosr.trees": 2}, **chosen)
+    assert [(cell["n"], cell["sd"] is None) for cell in cells()] == [
+        (3, False),
+        (1, True),
+        (1, True),
+    ]
+    assert len(networks()) == 1
+    assert "Seeds do not retrain a fixed backbone" in osr_bench.table()
+    assert osr_bench.compare("mls", "energy").verdict.item() == "one seed cannot tell"

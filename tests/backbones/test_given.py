@@ -1,0 +1,131 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logsumexp, softmax
+from sklearn.metrics import roc_auc_score
+
+import osr_bench
+from osr_bench import RunFailed, UsageError
+from tests.helpers import INLINE, cells, method_file, records, run
+
+RANDOM = np.random.RandomState(0)
+WEIGHT, BIAS = np.eye(3, 8) + RANDOM.normal(0, 0.1, (3, 8)), np.array([0.5, 0, -0.5])
+HEAD = {"head_weight": WEIGHT, "head_bias": BIAS}
+
+
+def outputs(count, distance):
+    y = np.arange(count) % 3
+    embeddings = RANDOM.normal(size=(count, 8)) + distance * np.eye(8)[y]
+    return {"logits": embeddings @ WEIGHT.T + BIAS, "embeddings": embeddings, "labels": y}
+
+
+TRAIN, TEST, UNKNOWN = outputs(300, 3), outputs(90, 3), outputs(60, 0)
+AUROC = roc_auc_score([0] * 90 + [1] * 60, -np.vstack([TEST["logits"], UNKNOWN["logits"]]).max(1))
+ACCURACY = (TEST["logits"].argmax(1) == TEST["labels"]).mean()
+
+
+def files(change=lambda arrays: arrays, head=HEAD):
+    np.savez("train.npz", **change(TRAIN), **head)
+    np.savez("test.npz", **change(TEST)), np.savez("far.npz", **change(UNKNOWN))
+    Path("mine.toml").write_text(
+        "train = 'train.npz'\ntest = 'test.npz'\n[unknown]\nfar = 'far.npz'"
+    )
+    return "mine.toml"
+
+
+def only(*names):
+    return lambda arrays: {name: arrays[name] for name in (*names, "labels")}
+
+
+def assert_as_given(frame):
+    assert frame.auroc.tolist() == pytest.approx([AUROC] * len(frame))
+    assert frame.accuracy.tolist() == pytest.approx([ACCURACY] * len(frame))
+
+
+def test_every_method_that_needs_only_outputs_runs_on_them_as_they_are():
+    methods = "softmax,mls,energy,openmax,knn,mahalanobis,react,vim,aosr"
+    frame = run(methods, files(), backbone="given", set={"aosr.steps": 20, "aosr.trees": 5})
+    assert_as_given(frame.query("method == 'mls'"))
+    assert frame.auroc.notna().all()
+    assert {record.seconds["training"] for record in records()} == {0}
+    assert {cell["weights"] for cell in cells()} == {"given outputs"}
+    osr_bench.export_model("mine/react", "model")
+    model = osr_bench.load_model("model")
+    clipped = np.minimum(UNKNOWN["embeddings"], model.method.ceiling) @ WEIGHT.T + BIAS
+    for samples in ("far.npz", UNKNOWN):
+        np.testing.assert_allclose(
+            model.predict(samples).score, -logsumexp(clipped, axis=1), atol=1e-5
+        )
+
+
+def test_one_file_arrays_and_tables_give_the_same():
+    both = {f"train_{k}": v for k, v in TRAIN.items()} | {f"{k}_test": v for k, v in TEST.items()}
+    assert_as_given(run("mls", both | {"unknown": {"far": UNKNOWN}}, backbone="given"))
+    frames = [
+        pd.DataFrame(part["logits"])
+        .add_prefix("Logit ")
+        .assign(split=split, label=label)
+        .iloc[:, ::-1]
+        for part, split, label in (
+            (TRAIN, "train", TRAIN["labels"]),
+            (TEST, "test", TEST["labels"]),
+            (UNKNOWN, "test", -1),
+        )
+    ]
+    pd.concat(frames).to_csv("all.csv", sep=";")
+    assert_as_given(run("mls", "all.csv", unknown="-1", backbone="given"))
+    with pytest.raises(UsageError, match=r"all.csv holds logits"):
+        run("mls", "all.csv", unknown="-1")
+
+
+def test_logits_are_trained_on_only_when_the_user_says_so(cli):
+    words = "run", "--method", "mls", "--dataset", files(), *INLINE
+    np.savez("far.npz", embeddings=UNKNOWN["embeddings"])
+    assert "Add `--backbone given`" in cli(*words, code=2).stderr
+    cli(*words, "--backbone", "mlp")
+    assert records()[0].spec.dataset.shape == (8,)
+
+
+def test_named_classes_take_their_order_and_embeddings_alone_take_a_probe():
+    names = np.array(["wren", "owl", "tit"])
+    data = files(lambda arrays: arrays | {"labels": names[arrays["labels"]]})
+    assert_as_given(run("mls", data, backbone="given", class_order=list(names)))
+    data = files(only("embeddings"), {})
+    with pytest.raises(UsageError, match=r"no logits. Add --frozen"):
+        run("mls", data, backbone="given")
+    assert (run("react", data, backbone="given", frozen=True).accuracy > 0.9).all()
+
+
+@pytest.mark.parametrize(
+    ("method", "change", "head", "cause"),
+    [
+        ("knn", only("logits"), {}, "knn needs the backbone's embeddings"),
+        ("vim", dict, {}, "no head_weight and head_bias"),
+        ("gram", dict, {}, "gram needs the samples"),
+        ("crosr", dict, {}, "crosr needs the samples"),
+        ("mls", dict, {"head_weight": WEIGHT[:, :5]}, r"must have the shapes \(3, 8\)"),
+        ("mls", lambda a: a | {"logits": a["logits"][:-1]}, {}, "differ in their rows"),
+        ("mls", lambda a: a | {"labels": a["labels"] % 2}, {}, "gives 3 logits, but mine has 2"),
+        ("mls", lambda a: a | {"logits": a["logits"] * np.nan}, {}, "NaN"),
+        ("mls", lambda a: {"x": a["logits"], "y": a["labels"]}, {}, "needs the arrays logits"),
+    ],
+)
+def test_what_the_files_cannot_serve_is_refused(method, change, head, cause):
+    with pytest.raises(UsageError, match=cause):
+        run(f"softmax,{method}", files(change, head), backbone="given")
+
+
+@pytest.mark.parametrize(
+    ("method", "change", "head", "cause"),
+    [
+        ("react", dict, {"head_weight": WEIGHT}, "head does not give its logits"),
+        ("mls", lambda a: a | {"logits": softmax(a["logits"], axis=1)}, {}, "are probabilities"),
+        (None, dict, {}, "given outputs have none"),
+    ],
+)
+def test_a_wrong_head_or_probabilities_give_no_result(method, change, head, cause):
+    with pytest.raises(RunFailed):
+        run(method or method_file(score="inputs.x[:, 0]"), files(change, head), backbone="given")
+    assert cause in cells()[0]["reason"]

@@ -1,0 +1,210 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import logsumexp
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import osr_bench
+from osr_bench import UsageError
+from osr_bench.backbones import probe
+from osr_bench.results.labels import command
+from tests.backbones import nets
+from tests.backbones.helpers import IMAGES, batch, named, passes, saved, trained
+from tests.helpers import INLINE, SMOKE, cells, class_folders, networks, process, records, run
+
+
+def test_a_users_class_is_trained_from_scratch(on_pets):
+    frame = on_pets("softmax,vim,gram", backbone=named("Small"))
+    assert (frame.accuracy == 1).all()
+    record = records()[0]
+    assert record.spec.recipe.network == "nets.py:Small"
+    assert (record.backbone["head"], record.backbone["layers"]) == (["fc"], ["first", "second"])
+    assert str(Path(nets.__file__).parent) not in json.dumps(record.spec.model_dump(mode="json"))
+
+
+@pytest.mark.parametrize("name", ["Small", "Named"])
+def test_react_clips_the_true_input_of_the_head(name, on_pets):
+    theirs = trained()
+    on_pets("react", backbone=named(name), checkpoint=saved(theirs), set={"react.quantile": 0.5})
+    model = osr_bench.load_model("pets/react", device="cpu")
+    logits = theirs.fc(theirs.embed(batch()).clamp(max=model.method.ceiling)).detach()
+    np.testing.assert_allclose(model.predict(IMAGES).score, -logsumexp(logits, axis=1), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "settings", "cause"),
+    [
+        (
+            "Cooled",
+            "react",
+            {},
+            "react needs the backbone's head, but nets.py:Cooled has no linear",
+        ),
+        ("Cosine", "knn", {}, "knn needs the backbone's embeddings"),
+        ("Cosine", "aosr", {"aosr.features": "embeddings"}, "aosr needs the backbone's embeddings"),
+        ("Probabilities", "mls", {}, "logits are probabilities"),
+        ("Pair", "mls", {}, "returns a tuple"),
+        ("ten_classes", "mls", {}, "gives 10 logits, but pets has 2 known classes"),
+        ("Smal", "mls", {}, "Did you mean 'Small'"),
+        ("Small", "gram", {"backbone.layers": ["frist"]}, "Did you mean 'first'"),
+        ("Small", "gram", {"backbone.layers": ["fc"]}, "'fc' must run once, and give maps"),
+        ("Small", "mls", {"backbone.epochs": 0}, "no trained head"),
+        ("Small", "mls", {"backbone.crop": 0.5}, "crop has no effect without backbone.input_size"),
+        ("Small", "mls", {"backbone.mean": [124, 116, 104]}, "Divide it and std by 255"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_training(name, method, settings, cause, on_pets):
+    with pytest.raises(UsageError, match=cause):
+        on_pets(f"softmax,{method}", backbone=named(name), set=settings)
+    assert not networks()
+
+
+def test_a_function_after_the_head_leaves_the_embedding_and_log_probabilities_warn(on_pets):
+    for name in ("Cooled", "LogProbabilities"):
+        on_pets("knn", backbone=named(name), checkpoint=saved(trained()), results=name)
+        assert records(name)[0].backbone["embedding"] == 24
+    assert "log-probabilities" in records("LogProbabilities")[0].warnings[0]
+
+
+def test_an_error_in_the_users_code_names_its_line():
+    Path("nets.py").write_text("def make():\n    return 1 / 0\n")
+    with pytest.raises(UsageError, match=r"samples of shape 8×8×1.*nets.py, line 2"):
+        run("mls", "digits", backbone="nets.py")
+
+
+def test_a_plugin_declares_its_preprocessing_and_its_layers(on_pets):
+    Path("mine.py").write_text(
+        "import osr_bench\nfrom tests.backbones.nets import Small\n"
+        "class Mine(osr_bench.Backbone):\n"
+        "    def preprocessing(self): return osr_bench.Preprocessing(8, fixed=True, std=(2,))\n"
+        "    def build(self, task, config, weights): return Small(task.n_classes)\n"
+        "    def layers(self, module): return {'second.0': 1}\n"
+    )
+    on_pets("gram", backbone="mine.py:Mine")
+    (record,) = records()
+    assert (record.spec.recipe.input_size, record.spec.recipe.std) == (8, (2,))
+    assert record.backbone["layers"] == ["second.0"]
+
+
+def project():
+    """A network in a file that imports a package beside it."""
+    Path("lab/parts").mkdir(parents=True)
+    Path("lab/parts/__init__.py").write_text("")
+    shutil.copy(nets.__file__, "lab/parts/blocks.py")
+    Path("lab/model.py").write_text("from parts.blocks import Small\ndef make(): return Small()\n")
+    class_folders("pets")
+    chosen = "--backbone", "lab/model.py:make", "--checkpoint", saved(trained())
+    return "run", "--method", "react", "--dataset", "pets", "--unknown", "fox", *chosen
+
+
+@pytest.mark.slow
+def test_a_users_file_works_in_workers_and_runs_from_an_export_only_when_trusted():
+    process(*project(), *SMOKE, "--jobs", 2, "--seeds", "0-1")
+    before = process("predict", "pets/react/0", "pets/dog/1.png").stdout
+    process("export", "pets/react/0", "--out", "model")
+    shutil.rmtree("lab"), shutil.rmtree("cache"), passes()
+    assert "--trust-code" in process("predict", "model", "pets/dog/1.png", code=2).stderr
+    assert str(Path.cwd()) not in Path("model/model.json").read_text()
+    assert process("predict", "model", "pets/dog/1.png", "--trust-code").stdout == before
+    assert passes() == [1]
+
+
+def test_an_edited_import_makes_a_new_run_and_a_record_repeats_its_own(cli):
+    cli(*project(), *INLINE, "--frozen")
+    (record,) = records()
+    assert "--backbone" in (words := command(record.spec, record.request))
+    assert "--frozen" in words
+    Path("lab").rename("moved")
+    path = osr_bench.load_results("results/local").path[0]
+    cli(
+        "run",
+        "--from",
+        path,
+        "--backbone",
+        "moved/model.py:make",
+        "--results",
+        "again",
+        *INLINE[2:],
+    )
+    assert records("again")[0].key == record.key
+    with Path("moved/parts/blocks.py").open("a") as file:
+        file.write("# edited\n")
+    assert (
+        "has changed"
+        in cli("export", "pets/react", "--results", "again", "--out", "m", code=2).stderr
+    )
+
+
+def test_a_matrix_file_finds_the_backbone_beside_it(cli):
+    class_folders("study/pets")
+    shutil.copy(nets.__file__, "study/nets.py"), saved(trained(order=(1, 0)), "study/net.pt")
+    Path("study/order.txt").write_text("dog\ncat\n")
+    Path("study/m.toml").write_text(
+        "methods = 'mls'\ndatasets = 'pets'\nunknown = 'fox'\nbackbone = 'nets.py:Small'\n"
+        "checkpoint = 'net.pt'\nclass_order = 'order.txt'\n"
+    )
+    cli("run", "--config", "study/m.toml", *INLINE)
+    assert cells()[0]["accuracy"] == 1
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_seeds_methods_and_class_splits_share_one_pass(frozen):
+    data = class_folders("data", ("a", "b", "c", "d"))
+    chosen = {"backbone": named("Small"), "checkpoint": saved(trained()), "frozen": frozen}
+    run("softmax", data, unknown="c,d", **chosen)
+    assert passes()
+    run("softmax,mls,knn,react,vim,mahalanobis", data, unknown="c,d", seeds="0-1", **chosen)
+    assert not passes()
+    run("gram", data, unknown="c,d", **chosen)
+    assert passes()
+
+
+def test_a_frozen_network_passes_no_sample_twice_under_other_known_classes():
+    for split, first in (("train", 0), ("test", 50)):
+        class_folders(f"data/{split}", ("a", "b", "c", "d"), first=first)
+    chosen = {"backbone": named("Small"), "checkpoint": saved(trained()), "frozen": True}
+    run("mls", "data", unknown="d", **chosen)
+    passes()
+    frame = run("mls", "data", unknown="c,d", **chosen)
+    assert sum(passes()) <= 6  # the two made-up samples of the inspection, and no batch of images
+    assert (frame.accuracy == 1).all()
+    for path in Path("cache").glob("networks/*/outputs-*"):
+        path.write_bytes(path.read_bytes()[:-1] + b"!")
+    again = run("mls", "data", unknown="c,d", **chosen, force=True)
+    assert passes()
+    assert again.auroc.tolist() == frame.auroc.tolist()
+
+
+def test_a_function_that_brings_its_weights_is_pretrained_and_a_random_one_is_not(on_pets):
+    frame = on_pets("react", backbone=named("encoder"), pretrained=True, frozen=True)
+    assert (frame.accuracy == 1).all()
+    assert records()[0].backbone["embedding"] == 8
+    with pytest.raises(UsageError, match="random weights"):
+        on_pets(backbone=named("Small"), pretrained=True, frozen=True)
+    with pytest.raises(UsageError, match="--frozen needs a trained network"):
+        on_pets(backbone=named("Small"), frozen=True)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_probe_is_the_logistic_regression_with_the_lowest_validation_loss(classes):
+    random, y = np.random.RandomState(0), np.arange(240) % classes
+    x = (random.normal(size=(240, 30)) + np.eye(30)[y]) * random.uniform(1, 50, 30) + 100
+    train, validation = (x[:120].astype(np.float32), y[:120]), (x[120:], y[120:])
+    fitted = probe.fit(train, validation)
+    theirs = {
+        c: make_pipeline(StandardScaler(), LogisticRegression(C=c))
+        .fit(*train)
+        .predict_proba(x[120:])
+        for c in probe.STRENGTHS
+    }
+    best = min(theirs, key=lambda c: log_loss(y[120:], theirs[c]))
+    assert fitted.c == pytest.approx(best, rel=0.01)
+    ours = torch.from_numpy(x[120:] @ fitted.weight.T + fitted.bias).softmax(1)
+    np.testing.assert_allclose(ours, theirs[best], atol=5e-3)
