@@ -25,7 +25,7 @@ from osr_bench.errors import UsageError
 _REFERENCE = re.compile(r"python:([^@]+)@[0-9a-f]{16}")
 _PLAIN = type(None), bool, int, float, complex, str, bytes, range, slice, PurePath
 _GROWING = ("append", "extend", "add", "update")
-_OF_A_MODULE = ("_modules", "_forward_hooks", "_forward_pre_hooks")
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
 
 _held: dict[str, Any] = {}
 _codes: dict[int, str] = {}  # by the id of an object that is held
@@ -135,8 +135,9 @@ def _parts(thing: Any, weights: bool) -> list[Any]:
         return _definition(thing) if _is_users(thing) else [thing.__module__, thing.__qualname__]
     if _is_of_torch(thing, "Module"):
         own = {k: v for k, v in vars(thing).items() if k[0] != "_" and k != "training"}
-        inner = [list(vars(thing)[name].values()) for name in _OF_A_MODULE]
-        return [type(thing), list(thing._modules), own, inner, thing.state_dict() if weights else 0]
+        own["script"] = getattr(thing, "code", None)  # TorchScript keeps its code here
+        inner = [list(thing.named_children()), *(list(vars(thing)[n].values()) for n in _HOOKS)]
+        return [type(thing), own, inner, thing.state_dict() if weights else None]
     settings = isinstance(thing, SimpleNamespace | argparse.Namespace)
     if settings or dataclasses.is_dataclass(thing) or _is_users(type(thing)):
         return [type(thing), getattr(thing, "__dict__", None)]

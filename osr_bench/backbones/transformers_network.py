@@ -51,7 +51,7 @@ def build(
         raise UsageError(f"transformers {transformers.__version__} has no model of type {kind!r}.")
     config = transformers.CONFIG_MAPPING[kind].from_dict(_without_code(values))
     if classifier:
-        cls = getattr(transformers, config.architectures[0])
+        cls = getattr(transformers, next(n for n in config.architectures if "ForImageClass" in n))
         config.num_labels = n_classes
     else:
         cls = transformers.MODEL_MAPPING[type(config)]

@@ -42,7 +42,9 @@ class UserCode(Backbone):
         from torch import nn
 
         if self.is_module:
-            module = copy.deepcopy(_unwrapped(self.made)).cpu().requires_grad_()
+            module = copy.deepcopy(_unwrapped(self.made)).cpu()
+            for weight in module.parameters():  # it may have been frozen for inference
+                weight.requires_grad_(weight.is_floating_point())
         else:
             wanted = inspect.signature(self.made).parameters
             module = self.made(**{name: task.n_classes for name in _CLASS_COUNT if name in wanted})

@@ -2,6 +2,7 @@
 
 import platform
 from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -53,11 +54,6 @@ def new_record(scored: Scored, method: str, dataset: str, seed: int) -> tuple[Re
         )
         for name, one in predictions.unknown.items()
     }
-    backwards = [name for name, cell in cells.items() if cell.metrics["auroc"] < 0.5]
-    doubt = (
-        f"The AUROC on {', '.join(backwards)} is below 0.5. A higher score must mean more unknown: "
-        "for a confidence, add --higher-is-known."
-    )
     record = Record(
         key=spec.key(),
         spec=spec,
@@ -78,7 +74,7 @@ def new_record(scored: Scored, method: str, dataset: str, seed: int) -> tuple[Re
         hardware={},
         trained_on={},
         versions={"osr-bench": osr_bench.__version__, "python": platform.python_version()},
-        warnings=(doubt,) if backwards else (),
+        warnings=tuple(_doubts(scored, classes, cells)),
     )
     sets = ", ".join(f"{cell.count:,} in {name}" for name, cell in cells.items())
     progress.say(
@@ -88,6 +84,19 @@ def new_record(scored: Scored, method: str, dataset: str, seed: int) -> tuple[Re
     for warning in record.warnings:
         progress.warn(warning)
     return record, predictions
+
+
+def _doubts(scored: Scored, classes: Sequence[str], cells: Mapping[str, Cell]) -> Iterator[str]:
+    if backwards := [name for name, cell in cells.items() if cell.metrics["auroc"] < 0.5]:
+        yield (
+            f"The AUROC on {', '.join(backwards)} is below 0.5. A higher score must mean more "
+            "unknown: for a confidence, add --higher-is-known."
+        )
+    if never := natural(set(classes) - set(scored.prediction.tolist())):
+        yield (
+            f"{len(never)} of the labels' classes are never predicted, such as {never[0]!r}. They "
+            "count as known classes: check their spelling, and label unknown samples unknown or -1."
+        )
 
 
 def store(record: Record, predictions: Predictions, root: Path, *, force: bool) -> None:

@@ -129,6 +129,12 @@ def _check_request(request: Request, source: BackboneSource, data: OpenedDataset
             f"{request.checkpoint} is a folder. Name the file of weights in it, or give a model "
             "of transformers as `--backbone hf:./FOLDER --pretrained`."
         )
+    tuned = request.pretrained or request.frozen or request.recipe.get("epochs")
+    if data.holdout_of and (given or _has_weights(request, source)) and not tuned:
+        raise UsageError(
+            "`--select holdout` hides known classes from the backbone, and this one has already "
+            "learnt them."
+        )
     family = source.origin.partition(":")[0]
     of_images = family in ("timm", "torchvision", "hf", *presets.WIDTHS) and family != "mlp"
     if (of_images and len(shape) == 1) or (family == "mlp" and len(shape) == 3):

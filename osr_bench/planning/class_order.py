@@ -51,10 +51,12 @@ def _read(path: Path) -> Any:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES // 10**6} MB")
         text = path.read_text(encoding="utf-8-sig")
+        if not text.strip():
+            raise ValueError("it is empty")
         if path.suffix.lower() == ".json":
             return json.loads(text)
     except (OSError, ValueError, RecursionError) as error:
-        raise ValueError(f"cannot read {path} as UTF-8 text or JSON: {error}") from None
+        raise ValueError(f"cannot read the classes in {path}: {error}") from None
     lines = text.strip().splitlines()
     return lines if len(lines) > 1 else text
 

@@ -173,6 +173,9 @@ def _notes(sheet: Sheet, options: Options) -> Iterator[str]:
         yield f"No rule of their own, so calibrated: {', '.join(bare)}."
     if options.metric.startswith("fpr95"):
         yield f"Lower is better: the {METRICS[options.metric].meaning}."
+    for row in sheet.rows:  # release 0.1.0 allowed such a run
+        if row.spec.recipe.pretrained and not (row.spec.recipe.epochs or row.spec.recipe.version):
+            yield f"{row.short_label} has an untrained head, so its figures mean nothing."
     if selection.grids(sheet):
         yield "To pick one of a method's rows by these figures is an oracle choice."
     if (start := start_of(sheet.spec)) != "scratch":

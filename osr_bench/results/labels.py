@@ -20,10 +20,16 @@ def changes(spec: Spec, request: Request) -> dict[str, str]:
     """How a run departs from its method's and preset's defaults."""
     owner = "recipe" if spec.own_network else "backbone"
     shown: dict[str, Any] = {"backbone": spec.recipe.network} if request.backbone else {}
-    shown |= {"frozen": True} if spec.recipe.frozen else {}
+    shown |= _flags(spec, request)
     shown |= {name: value for name, value in spec.params.items() if name in request.params}
     shown |= {f"{owner}.{name}": value for name, value in spec.recipe if name in request.recipe}
     return {name: show_value(value) for name, value in shown.items()}
+
+
+def _flags(spec: Spec, request: Request) -> dict[str, Any]:
+    """Images that are cut for a backbone share their table whatever their size, so it is shown."""
+    size = request.data.image_size if spec.dataset.family and request.data.fit else None
+    return {k: v for k, v in {"frozen": spec.recipe.frozen, "image_size": size}.items() if v}
 
 
 def without_folders(backbone: str) -> str:
@@ -50,7 +56,7 @@ def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
         return shlex.join(["osr-bench", "evaluate", "FILE", *names])
     words = ["osr-bench", "run", "--method", request.method, "--dataset", request.data.reference]
     changed = changes(spec, request)
-    for flag in ["backbone"] * bool(request.backbone) + ["frozen"] * spec.recipe.frozen:
+    for flag in ["backbone"] * bool(request.backbone) + list(_flags(spec, request)):
         del changed[flag]
     options = {
         "--preset": spec.preset,

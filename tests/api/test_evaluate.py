@@ -100,3 +100,8 @@ def test_doubtful_scores_are_refused(table, cause):
     with pytest.raises(UsageError, match=cause):
         osr_bench.evaluate(table)
     assert not Path("results").exists()
+
+
+def test_a_misspelt_label_does_not_become_a_class_in_silence():
+    osr_bench.evaluate(np.where(np.arange(200) == 0, "0x", LABEL.astype(str)), PREDICTION, SCORE)
+    assert "never predicted, such as '0x'" in records()[0].warnings[0]

@@ -46,6 +46,15 @@ def test_a_trained_module_is_benchmarked_as_it_is_and_left_alone():
     assert run("mls", data(), backbone=module, preset="fast").key[0] != frame.key[0]
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_module_gives_its_logits_alone():
+    parts = list(trained().children())
+    module = torch.jit.script(torch.nn.Sequential(*parts[:2], torch.nn.Flatten(), parts[2]))
+    assert (run("mls", data(), backbone=module).accuracy == 1).all()
+    with pytest.raises(UsageError, match="knn needs the backbone's embeddings"):
+        run("knn", data(), backbone=module)
+
+
 def test_a_class_is_trained_and_two_arrays_are_a_data_set():
     frame = run("mls", arrays(60, labels=(0, 1, 2)), unknown="2", backbone=nets.Small)
     assert (frame.accuracy == 1).all()

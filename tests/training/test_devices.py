@@ -16,12 +16,15 @@ from torch.utils._pytree import tree_leaves
 
 from osr_bench import registry
 from osr_bench.backbones import classifiers
+from osr_bench.backbones.adapter import Adapter
+from osr_bench.backbones.design import Anatomy
 from osr_bench.dataset import Known, Part
 from osr_bench.method import NetworkMethod, Task
 from osr_bench.recipe import Recipe
 from osr_bench.training import assembly, hardware, loop, presets
 from osr_bench.training.batches import Batches
 from osr_bench_methods.aosr import risk
+from tests.backbones.nets import Small
 
 META = torch.device("meta")
 
@@ -71,6 +74,19 @@ def test_training_and_inference_stay_on_the_device_and_never_wait(name, shape, p
         assert trainer.epoch(0, lambda steps: None).is_meta
         outputs = network.eval()(torch.zeros(4, shape[2], *shape[:2], device=META))
     assert all(output.is_meta and len(output) == 4 for output in outputs.values())
+
+
+@pytest.mark.parametrize("probe_first", [False, True])
+def test_a_users_network_behind_the_adapter_stays_on_the_device(probe_first):
+    x, y = np.zeros((8, 12, 10, 1), np.uint8), np.arange(8) % 2
+    recipe = Recipe(input_size=8, crop=0.8, interpolation="bicubic", probe_first=probe_first)
+    anatomy = Anatomy(outputs=2, width=24, heads=("fc",), linear=True)
+    network = Adapter(Small(), recipe, anatomy, 2, order=() if probe_first else (1, 0))
+    batches, where = Batches(x, y, recipe, 0, META), hardware.Hardware(META)
+    trainer = loop.Trainer(network, classifiers.loss, batches, where)
+    with SameDevice():
+        assert trainer.epoch(0, lambda steps: None).is_meta
+        assert network.eval()(torch.zeros(4, 1, 12, 10, device=META))["embeddings"].shape == (4, 24)
 
 
 @pytest.mark.parametrize("hidden", [(), (8, 8)])
