@@ -153,8 +153,14 @@ def _channels_first(output: Any, axis: int) -> Tensor:
     """(n, channels, height, width). Tokens become one column. A copy, as layers work in place."""
     x = first_tensor(output)
     assert x is not None
+    if axis == 1 and isinstance(output, tuple) and all(_same_map(x, part) for part in output):
+        x = torch.cat(output, 1)  # the two paths of a DPN
     x = x.movedim(axis, 1).to(torch.float32, copy=True)
     return x[..., None] if x.ndim == 3 else x
+
+
+def _same_map(x: Tensor, other: Any) -> bool:
+    return isinstance(other, Tensor) and x.ndim == 4 and other.shape[2:] == x.shape[2:]
 
 
 @torch.no_grad()

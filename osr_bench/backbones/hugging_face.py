@@ -34,6 +34,7 @@ class HuggingFace(Backbone):
             return Preprocessing()
         from transformers import AutoImageProcessor
 
+        self.config()  # an older processor's file leaves its type to the model's
         folder = self._file(PROCESSOR).parent
         own = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False).to_dict()
         size, cut = own.get("size") or {}, own.get("do_center_crop") and own.get("crop_size")

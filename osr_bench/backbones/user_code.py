@@ -39,10 +39,11 @@ class UserCode(Backbone):
         return Published()
 
     def build(self, task: Task, config: Mapping[str, Any], weights: Path | None) -> nn.Module:
-        from torch import nn
+        from torch import nn, no_grad
 
         if self.is_module:
-            module = copy.deepcopy(_unwrapped(self.made)).cpu()
+            with no_grad():  # or TorchScript's copy would hang on the original's gradients
+                module = copy.deepcopy(_unwrapped(self.made)).cpu()
             for weight in module.parameters():  # it may have been frozen for inference
                 weight.requires_grad_(weight.is_floating_point())
         else:

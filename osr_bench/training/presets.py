@@ -93,7 +93,7 @@ def with_network(recipe: Recipe, network: str) -> Recipe:
 
 
 def fine_tuning(recipe: Recipe, preset: Preset, shape: tuple[int, ...]) -> Recipe:
-    """Small steps from a linear probe (Kumar et al., 2022): a new head would undo the features."""
+    """Small steps from a linear probe. On little data, a new head ends far below that probe."""
     return recipe.changed(
         probe_first=True,
         epochs=TUNING_EPOCHS[preset],

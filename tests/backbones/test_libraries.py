@@ -19,7 +19,7 @@ from osr_bench.backbones import hub
 from osr_bench.errors import Unavailable
 from osr_bench.networks import last_layer
 from tests.backbones.helpers import batch, saved
-from tests.helpers import cells, networks, picture, records, run
+from tests.helpers import cells, edit, networks, picture, records, run
 
 pytestmark = pytest.mark.usefixtures("float32")
 slow = pytest.mark.slow
@@ -317,6 +317,24 @@ def test_a_classifier_of_transformers_in_a_folder_runs_as_it_is_in_its_own_class
     assert records()[0].spec.recipe.network == "hf:mine"
     run("energy", "photos", unknown="fox", backbone="hf:./mine", checkpoint=saved(theirs))
     assert list(osr_bench.verify("results/local").values()) == [[], []]
+
+
+@slow
+def test_a_repository_is_fetched_file_by_file_and_only_once(monkeypatch):
+    tiny("ViTForImageClassification", "remote")
+    edit("remote/preprocessor_config.json", lambda config: config.pop("image_processor_type"))
+    folder, fetched = publish("lab/model", monkeypatch), []
+
+    def download(repository, name):
+        fetched.append(name)
+        return shutil.copy(f"remote/{name}", folder)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setenv("OSR_BENCH_OFFLINE", "0")
+    photos, chosen = photographs(), {"backbone": "hf:lab/model", "pretrained": True}
+    for frozen in (True, False):
+        assert (run("mls", photos, unknown="fox", frozen=frozen, **chosen).accuracy == 1).all()
+    assert sorted(fetched) == ["config.json", "model.safetensors", "preprocessor_config.json"]
 
 
 def test_a_missing_extra_or_model_says_how_to_get_it(on_pets, monkeypatch):

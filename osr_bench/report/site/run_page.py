@@ -49,7 +49,9 @@ def build(page: Page, *, images: bool) -> tuple[dict[str, Any], dict[str, bytes]
         "command": _command(record),
         "params": {name: show_value(value) for name, value in spec.params.items()},
         "recipe": {k: show_value(v) for k, v in spec.recipe.model_dump(mode="json").items() if v},
-        "backbone": {name: show_value(value) for name, value in record.backbone.items()},
+        "backbone": {
+            k: ", ".join(v) if isinstance(v, list) else v for k, v in record.backbone.items()
+        },
         "checked": stored.lie_beside(record, path),
         "figures": [],
         "mistakes": {},
