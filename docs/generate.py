@@ -19,6 +19,7 @@ from osr_bench.evaluation.definitions import METRICS
 from osr_bench.plugins.describe import parameters
 from osr_bench.report import audit, formats, site, theory
 from osr_bench.report.escaping import markdown
+from osr_bench.results import record
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -41,6 +42,19 @@ def _read(name: str) -> Any:
 def _scores(*settings: str) -> str:
     options = dict(setting.split("=") for setting in settings)
     return _grid(*scores.grid(ROOT / "results" / options.pop("folder", "reference"), **options))
+
+
+def _birds() -> str:
+    runs = osr_bench.load_results(ROOT / "results/birds").query("decision == 'native'")
+    rows = []
+    for path, sets in runs.groupby("path"):
+        recipe = record.read(Path(str(path))).spec.recipe
+        use = "from a probe" if recipe.probe_first else "from a new head"
+        use = "frozen" if recipe.frozen else f"fine-tuned {use}"
+        figures = (f"{value:.3f}" for value in (sets.accuracy.iloc[0], *sets.auroc))
+        rows.append((f"`{recipe.network}`", use, str(recipe.input_size), *figures))
+    rows.sort(key=lambda row: row[3], reverse=True)
+    return _grid(("Backbone", "Use", "Pixels", "Accuracy", "AUROC, easy", "AUROC, hard"), rows)
 
 
 def _leaderboard() -> str:
