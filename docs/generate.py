@@ -45,7 +45,7 @@ def _scores(*settings: str) -> str:
 
 
 def _birds() -> str:
-    runs = osr_bench.load_results(ROOT / "results/birds").query("decision == 'native'")
+    runs = osr_bench.load_results(ROOT / "results/pretrained").query("decision == 'native'")
     rows = []
     for path, sets in runs.groupby("path"):
         recipe = record.read(Path(str(path))).spec.recipe

@@ -199,7 +199,7 @@ def test_the_probe_is_the_logistic_regression_with_the_lowest_validation_loss(cl
     train, validation = (x[:120].astype(np.float32), y[:120]), (x[120:], y[120:])
     fitted = probe.fit(train, validation)
     theirs = {
-        c: make_pipeline(StandardScaler(), LogisticRegression(C=c))
+        c: make_pipeline(StandardScaler(), LogisticRegression(C=c, max_iter=999))
         .fit(*train)
         .predict_proba(x[120:])
         for c in probe.STRENGTHS
