@@ -81,6 +81,24 @@ def memory_format(device: torch.device) -> torch.memory_format:
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
+def guard_narrow_shortcuts(network: torch.nn.Module) -> None:
+    """Keep strided 1×1 convolutions of few channels out of the channels-last layout.
+
+    With fewer input channels than a vector register holds (8 with AVX2, 16 with AVX-512), their
+    backward pass on a CPU overruns a buffer: it crashes, hangs or gives wrong gradients. See
+    uxlfoundation/oneDNN#6035.
+    """
+    for layer in network.modules():
+        if (
+            isinstance(layer, torch.nn.Conv2d)
+            and layer.kernel_size == (1, 1)
+            and layer.stride != (1, 1)
+            and layer.in_channels < 16
+        ):
+            layer.to(memory_format=torch.contiguous_format)
+            layer.register_forward_pre_hook(lambda _, given: (given[0].contiguous(), *given[1:]))
+
+
 def device_named(name: str) -> torch.device:
     if name == "auto":
         mps = torch.backends.mps.is_available()

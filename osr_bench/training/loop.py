@@ -72,6 +72,8 @@ def _compiled_call(*arguments: Any) -> Tensor:
 class Trainer:
     def __init__(self, network: nn.Module, loss: Loss, batches: Batches, where: Hardware) -> None:
         self.network, self.loss = to_device(network, where.device).train(), loss
+        if where.device.type == "cpu":
+            hardware.guard_narrow_shortcuts(self.network)
         self.batches, self.recipe, self.hardware = batches, batches.recipe, where
         self.optimiser = Optimiser(self.network, self.recipe, bfloat16=where.bfloat16)
         self.compiled = where.compile

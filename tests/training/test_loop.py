@@ -44,6 +44,24 @@ def test_augmentation_equals_padding_cropping_and_flipping_each_image():
         np.testing.assert_array_equal(result, padded[2 + down :, 2 + right :][:16, :16])
 
 
+@pytest.mark.parametrize("channels", [2, 4, 7, 12, 16])
+def test_a_narrow_strided_shortcut_gets_the_gradient_that_float64_gives(channels):
+    def loss(network, x, y, done):
+        return network(x).square().mean()
+
+    loop.reseed(0)
+    network = torch.nn.Sequential(
+        torch.nn.Conv2d(3, channels, 3, padding=1), torch.nn.Conv2d(channels, 8, 1, stride=2)
+    )
+    exact = copy.deepcopy(network).double()
+    batches = Batches(X, Y, RECIPES["sgd"], 0, CPU.device)
+    x, y = next(batches.epoch(0))
+    loss(exact, x.double().contiguous(), y, None).backward()
+    loop.Trainer(network, loss, batches, CPU).backward(x, y, torch.zeros(()))
+    for ours, theirs in zip(network.parameters(), exact.parameters(), strict=True):
+        np.testing.assert_allclose(ours.grad, theirs.grad, rtol=1e-3, atol=1e-5)
+
+
 def test_an_epoch_shows_each_sample_once_with_its_label_resident_or_streamed(monkeypatch):
     x = np.arange(96, dtype=np.float32)[:, None]
     for resident in (True, False):
