@@ -69,6 +69,11 @@ class Recipe(Keyed):
         """Whether every seed gets the same network."""
         return not self.epochs and bool(self.version or (self.weights and not self.pretrained))
 
+    @property
+    def probed(self) -> bool:
+        """Whether a linear probe takes the place of its head."""
+        return self.frozen or self.probe_first
+
     def changed(self, **changes: Any) -> Self:
         """Return a validated copy with other values.
 

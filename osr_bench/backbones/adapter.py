@@ -45,7 +45,7 @@ class Adapter(nn.Module):
         for name, values in (("mean", recipe.mean or (0.0,)), ("std", recipe.std or (1.0,))):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
         self.register_buffer("order", torch.tensor(order) if order else None, persistent=False)
-        probed = (recipe.frozen or recipe.probe_first) and anatomy.width
+        probed = recipe.probed and anatomy.width
         self.probe = Head(anatomy.width, n_classes) if probed else None
         self._taken: list[Tensor] = []
         for name in anatomy.heads:

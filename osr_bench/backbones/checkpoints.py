@@ -42,9 +42,9 @@ def load(
     spare: Sequence[str] = (),
 ) -> str:
     """Returns a note on any choice that was made. `spare` submodules may differ or be absent."""
-    states = checkpoint_files.read(path)
+    states, own = checkpoint_files.read(path), module.state_dict()
     found = [
-        _candidate(module, place, prefix, translate, states[place], spare)
+        _candidate(module, own, place, prefix, translate, states[place], spare)
         for place in states
         for prefix in _prefixes(states[place])
     ]
@@ -88,14 +88,13 @@ def _counts(name: str) -> bool:
 
 def _candidate(
     module: nn.Module,
+    own: State,
     place: str,
     prefix: str,
     translate: Translate,
     everything: State,
     spare: Sequence[str],
 ) -> _Candidate:
-    own = module.state_dict()
-
     def plain(name: str) -> str:
         """`DataParallel` and `torch.compile` may have wrapped any part."""
         return name if name in own else re.sub(r"(?<=\.)(module|_orig_mod)\.", "", name)

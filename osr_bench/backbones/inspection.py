@@ -34,14 +34,14 @@ def inspect(
         anatomy = trace.anatomy(
             recipe.head or backbone.head(module),
             named or backbone.layers(module),
-            probed=recipe.frozen or recipe.probe_first,
+            probed=recipe.probed,
         )
     if unread := [name for name in named if name not in anatomy.layers]:
         raise UsageError(
             f"The layer {unread[0]!r} must run once, and give maps or tokens. If its channel axis "
             f"is in doubt, write {unread[0]}:first or {unread[0]}:last."
         )
-    if recipe.network != GIVEN and not (recipe.frozen or recipe.probe_first):
+    if recipe.network != GIVEN and not recipe.probed:
         sanity.refuse_probabilities(trace.outputs["logits"].numpy())
     if not checkpoint:
         return anatomy, ""

@@ -7,7 +7,6 @@ from typing import Any
 
 from osr_bench import cache, progress
 from osr_bench.backbones.adapter import Adapter
-from osr_bench.backbones.design import GIVEN
 from osr_bench.data.split import labels
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import OsrBenchError
@@ -64,21 +63,11 @@ class CachedNetwork:
         return outputs
 
     def _shared_outputs(self, key: str, part: Part, name: str) -> dict[str, Array]:
-        context, recipe = self.context, self.context.job.spec.recipe
-        if recipe.frozen:
-            embeddings = probing.embeddings(context, key, lambda: self.frozen, part, name)
-            weight, bias = self._probe
-            return {"logits": embeddings @ weight.T + bias, "embeddings": embeddings}
-        x = context.data.checked(part).x
-
-        def passed(samples: Array, advance: Any) -> dict[str, Array]:
-            return extract(self.frozen, samples, advance=advance)
-
-        with context.timing("features"):
-            if recipe.network == GIVEN:
-                return passed(x, lambda count: None)
-            root, label = context.workspace.cache, f"features of {name}"
-            return shared_outputs.outputs(root, key, recipe.network, x, passed, label)
+        outputs = shared_outputs.outputs(self.context, key, lambda: self.frozen, part, name)
+        if not self.context.job.spec.recipe.frozen:
+            return outputs
+        weight, bias = self._probe
+        return {"logits": outputs["embeddings"] @ weight.T + bias, **outputs}
 
     @cached_property
     def _probe(self) -> tuple[Array, Array]:

@@ -10,12 +10,10 @@ import torch
 from osr_bench import progress
 from osr_bench.backbones import probe
 from osr_bench.backbones.adapter import Adapter
-from osr_bench.backbones.design import GIVEN
 from osr_bench.data.split import labels
-from osr_bench.dataset import Array, Part
 from osr_bench.pipeline import shared_outputs
 from osr_bench.pipeline.context import JobContext
-from osr_bench.training.inference import FrozenNetwork, extract
+from osr_bench.training.inference import FrozenNetwork
 
 
 def encoder_key(network: Adapter) -> str:
@@ -25,31 +23,16 @@ def encoder_key(network: Adapter) -> str:
     return shared_outputs.key_of(network.recipe, state, (-1,))
 
 
-def embeddings(context: JobContext, key: str, frozen: Any, part: Part, name: str) -> Array:
-    """`frozen` makes the network, and is called only if a sample has not passed it yet."""
-    x = context.data.checked(part).x
-
-    def passed(samples: Array, advance: Any) -> dict[str, Array]:
-        return {"embeddings": extract(frozen(), samples, advance=advance)["embeddings"]}
-
-    network = context.job.spec.recipe.network
-    with context.timing("features"):
-        if network == GIVEN:
-            return passed(x, lambda count: None)["embeddings"]
-        root, label = context.workspace.cache, f"features of {name}"
-        return shared_outputs.outputs(root, key, network, x, passed, label)["embeddings"]
-
-
 def fit_probe(context: JobContext, network: Adapter, key: str) -> tuple[dict[str, Any], float]:
     """Returns notes on the probe, for the record, and the seconds that its fit took."""
     mirror = network.recipe.mirror_average
     frozen = cache(
         lambda: FrozenNetwork(copy.deepcopy(network), context.hardware, mirror_average=mirror)
     )
-    of = partial(embeddings, context, key, frozen)
+    of = partial(shared_outputs.outputs, context, key, frozen)
     parts = {"the training set": context.train, "the validation set": context.validation}
     train, validation = (
-        (of(part, name), labels(context.data.checked(part, labelled=True)))
+        (of(part, name)["embeddings"], labels(context.data.checked(part, labelled=True)))
         for name, part in parts.items()
     )
     started = time.perf_counter()

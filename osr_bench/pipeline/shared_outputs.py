@@ -15,10 +15,14 @@ import safetensors
 from torch import Tensor
 
 from osr_bench import cache, live, progress
-from osr_bench.dataset import Array
+from osr_bench.backbones.design import GIVEN
+from osr_bench.dataset import Array, Part
 from osr_bench.files import digest_of, locked, publish
 from osr_bench.models.files import decode_arrays, encode_arrays
+from osr_bench.pipeline.context import JobContext
 from osr_bench.recipe import Recipe
+from osr_bench.training import inference
+from osr_bench.training.inference import Advance, FrozenNetwork
 
 CHUNK = 2048  # samples in a file
 _NAMES = "samples"  # the array of their hashes
@@ -27,7 +31,7 @@ _SHAPING = {
     *("mean", "std", "mirror_average", "float32", "head"),
 }
 
-Extract = Callable[[Array, Callable[[int], None]], dict[str, Array]]
+Extract = Callable[[Array, Advance], dict[str, Array]]
 
 
 def key_of(recipe: Recipe, state: Mapping[str, Tensor], order: tuple[int, ...] = ()) -> str:
@@ -36,6 +40,25 @@ def key_of(recipe: Recipe, state: Mapping[str, Tensor], order: tuple[int, ...] =
 
 
 def outputs(
+    context: JobContext, key: str, frozen: Callable[[], FrozenNetwork], part: Part, name: str
+) -> dict[str, Array]:
+    """`frozen` makes the network, and is called only if a sample has not passed it yet.
+
+    Under a probe the embeddings alone are kept, as the logits depend on the classes.
+    """
+    recipe, x = context.job.spec.recipe, context.data.checked(part).x
+
+    def passed(samples: Array, advance: Advance) -> dict[str, Array]:
+        found = inference.extract(frozen(), samples, advance=advance)
+        return {"embeddings": found["embeddings"]} if recipe.probed else found
+
+    with context.timing("features"):
+        if recipe.network == GIVEN:
+            return passed(x, lambda count: None)
+        return _kept(context.workspace.cache, key, recipe.network, x, passed, f"features of {name}")
+
+
+def _kept(
     root: Path, key: str, owner: str, x: Array, extract: Extract, label: str
 ) -> dict[str, Array]:
     """`extract` is called for those samples alone that no earlier run has passed."""

@@ -228,7 +228,7 @@ def _check_settings(
     for reason, names in unused.items():
         if name := next((n for n in names if getattr(recipe, n) != getattr(usual, n)), None):
             raise UsageError(f"backbone.{name} has no effect {reason}. Leave it out.")
-    if recipe.class_order and (recipe.frozen or recipe.probe_first):
+    if recipe.class_order and recipe.probed:
         raise UsageError("--class-order has no effect, as a new head is fitted. Leave it out.")
     if {len(recipe.mean), len(recipe.std)} - {0, 1, 3}:
         raise UsageError(

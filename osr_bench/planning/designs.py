@@ -46,7 +46,7 @@ def of(
         raise UsageError(
             f"{data.name} holds no logits. Add --frozen to fit a head on its embeddings."
         )
-    if anatomy.outputs != len(classes) and not (recipe.frozen or recipe.probe_first):
+    if anatomy.outputs != len(classes) and not recipe.probed:
         raise UsageError(
             f"The backbone {source.name} gives {anatomy.outputs} logits, but {data.name} has "
             f"{len(classes)} known classes: {_some(classes)}. "
@@ -57,7 +57,7 @@ def of(
             )
         )
     headless = not anatomy.heads and anatomy.width == anatomy.outputs == len(classes)
-    if headless and (recipe.frozen or recipe.probe_first) and source.name != GIVEN:
+    if headless and recipe.probed and source.name != GIVEN:
         raise UsageError(
             f"The head of {source.name} cannot be found, so a probe would see its logits alone. "
             "Name that submodule with `--set backbone.head=NAME`."
@@ -80,7 +80,7 @@ def check_serves(name: str, method: Method, recipe: Recipe, design: Design) -> N
     lacks = {
         "embeddings": not anatomy.width
         and "no embeddings" + " that can be found (see backbone.head)" * (not given),
-        "head": not (anatomy.linear or recipe.frozen or recipe.probe_first)
+        "head": not (anatomy.linear or recipe.probed)
         and ("no head_weight and head_bias in its files" if given else NO_HEAD),
         "layers": not (anatomy.layers and images) and (NO_LAYERS if images else "no images"),
         "samples": given and "only outputs",
