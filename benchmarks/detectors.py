@@ -11,9 +11,8 @@ import torch.nn.functional as F
 
 import osr_bench
 from benchmarks import measure
-from benchmarks.measure import OSR_BENCH, Figure, ratios, side_by_side
+from benchmarks.measure import OSR_BENCH, Figure, labels, ratios, side_by_side
 from benchmarks.training import cifar10
-from osr_bench.data.split import labels
 from osr_bench.dataset import Array
 from osr_bench.evaluation.metrics import evaluate
 from osr_bench.method import Inputs, Method, Task

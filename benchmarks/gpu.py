@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 
 import osr_bench
-from benchmarks.measure import Figure, timed
+from benchmarks.measure import Figure, labels, timed
 from benchmarks.training import cifar10, network_for
 from osr_bench.backbones import classifiers
-from osr_bench.data.split import labels
 from osr_bench.recipe import Recipe
 from osr_bench.training import inference, loop, presets
 from osr_bench.training.hardware import Hardware

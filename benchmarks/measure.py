@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from osr_bench.dataset import Array, Samples
+
 ROUNDS = 5
 SEED = 2  # of the networks, which the suites share
 OSR_BENCH = (sys.executable, "-m", "osr_bench")
@@ -44,6 +46,11 @@ class Figure:
 
 def _short(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def labels(samples: Samples) -> Array:
+    assert samples.y is not None
+    return samples.y
 
 
 def timed(work: Callable[[], object]) -> float:

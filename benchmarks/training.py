@@ -15,12 +15,11 @@ from torch.utils.data import DataLoader, Dataset
 from torch.utils.flop_counter import FlopCounterMode
 from torchvision import transforms
 
-from benchmarks.measure import Figure, ratios, side_by_side, timed
+from benchmarks.measure import Figure, labels, ratios, side_by_side, timed
 from osr_bench import settings
 from osr_bench.backbones import classifiers
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.spec import DataRequest
-from osr_bench.data.split import labels
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Array
 from osr_bench.method import Task

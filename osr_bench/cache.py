@@ -14,13 +14,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from osr_bench import progress
-from osr_bench.files import publishing, writing
+from osr_bench.files import LARGE_BYTES, publishing, vouched, writing
 
 KINDS = ("networks", "models", "datasets")
 
-_MARK, _BLANK = b'"sha256":"', "0" * 64
+_MARK, BLANK = b'"sha256":"', "0" * 64
 _MARK_WITHIN = 64  # bytes; safetensors puts the metadata first
 
 
@@ -61,7 +62,7 @@ def write_checked(path: Path, save: Callable[[dict[str, str]], bytes]) -> None:
     `save` takes the metadata and returns the file. One rename publishes content and checksum
     together, so a process that is killed never leaves them at odds.
     """
-    content = save({"sha256": _BLANK})
+    content = save({"sha256": BLANK})
     before, _, after = _around_checksum(content, content.index(_MARK, 0, _MARK_WITHIN))
     with publishing(path) as partial, partial.open("wb") as file:
         file.writelines([before, _checksum(path, before, after), after])
@@ -79,8 +80,34 @@ def read_checked(path: Path) -> bytes | None:
             return content
     elif _is_safetensors(content):
         return None  # release 0.1.0 wrote no checksum
-    progress.warn(f"The cached file {path} is damaged, and is made again.")
+    _report(path)
     return None
+
+
+def seal(file: BinaryIO, name: str) -> None:
+    """Fill in the checksum of such a file that was written piece by piece, with `BLANK` for it."""
+    at, _, checksum = _streamed(file, name)
+    file.seek(at)
+    file.write(checksum)
+
+
+def is_sound(path: Path) -> bool:
+    """Like `read_checked`, for a file that may be too large to hold."""
+
+    def check() -> bool:
+        with path.open("rb") as file:
+            _, claimed, checksum = _streamed(file, path.name)
+        return claimed == checksum
+
+    try:
+        if path.stat().st_size < LARGE_BYTES:
+            return read_checked(path) is not None
+        if vouched(path, "checksum", check):
+            return True
+    except FileNotFoundError:
+        return False
+    _report(path)
+    return False
 
 
 def entries(root: Path) -> Iterator[CacheEntry]:
@@ -104,7 +131,7 @@ def remove(entry: CacheEntry) -> None:
 
 def _around_checksum(content: bytes, mark: int) -> tuple[memoryview, memoryview, memoryview]:
     view, start = memoryview(content), mark + len(_MARK)
-    return view[:start], view[start : start + len(_BLANK)], view[start + len(_BLANK) :]
+    return view[:start], view[start : start + len(BLANK)], view[start + len(BLANK) :]
 
 
 def _checksum(path: Path, before: memoryview, after: memoryview) -> bytes:
@@ -112,6 +139,21 @@ def _checksum(path: Path, before: memoryview, after: memoryview) -> bytes:
     checksum.update(before)
     checksum.update(after)
     return checksum.hexdigest().encode()
+
+
+def _streamed(file: BinaryIO, name: str) -> tuple[int, bytes, bytes]:
+    """Where its checksum stands, the one that stands there, and the right one."""
+    file.seek(0)
+    at = file.read(_MARK_WITHIN).find(_MARK) + len(_MARK)
+    file.seek(0)
+    checksum, claimed = hashlib.sha256(name.encode() + file.read(at)), file.read(len(BLANK))
+    while piece := file.read(1 << 20):
+        checksum.update(piece)
+    return at, claimed, checksum.hexdigest().encode()
+
+
+def _report(path: Path) -> None:
+    progress.warn(f"The cached file {path} is damaged, and is made again.")
 
 
 def _is_safetensors(content: bytes) -> bool:

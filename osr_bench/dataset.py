@@ -5,14 +5,16 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from osr_bench.errors import UsageError
 from osr_bench.files import digest_of
+from osr_bench.rows import Rows
 
 Array = NDArray[Any]
 
@@ -42,6 +44,22 @@ class Samples:
 
 
 @dataclass(frozen=True)
+class Lazy:
+    """A `Part.load` whose labels can be had without its samples, and its samples a few at a time.
+
+    Attributes:
+        rows: Returns the samples.
+        labels: Returns their class indices, or None.
+    """
+
+    rows: Callable[[], Rows]
+    labels: Callable[[], Array | None] = lambda: None
+
+    def __call__(self) -> Samples:
+        return Samples(self.rows().whole(), self.labels())
+
+
+@dataclass(frozen=True)
 class Part:
     """Samples that can be identified without being read.
 
@@ -68,8 +86,37 @@ class Part:
             y: Their class indices, if they are known samples.
             preprocessing: What was done to them, in words.
         """
-        samples = Samples(x, y)
-        return cls(samples.digest(), len(x), lambda: samples, preprocessing)
+        load = Lazy(lambda: Rows.of(x), lambda: y)
+        return cls(Samples(x, y).digest(), len(x), load, preprocessing)
+
+    def rows(self) -> Rows:
+        return self.load.rows() if isinstance(self.load, Lazy) else Rows.of(self.load().x)
+
+    def labels(self) -> Array:
+        y = self.load.labels() if isinstance(self.load, Lazy) else self.load().y
+        if y is None:
+            raise UsageError("The known classes of a data set need labels.")
+        return y
+
+    def select(
+        self,
+        name: str,
+        chosen: Callable[[Array], Array],
+        count: int,
+        relabel: Callable[[Array], Array] = lambda y: y,
+    ) -> Part:
+        """Make a view of some labelled samples. Unlike `derive`, it never copies them.
+
+        Args:
+            name: Identifies the choice.
+            chosen: Makes a mask of the wanted samples from the labels of all.
+            count: About how many there are.
+            relabel: Makes their new labels from their old ones.
+        """
+        mask = cache(lambda: chosen(self.labels()))
+        view = Lazy(lambda: self.rows().take(mask()), cache(lambda: relabel(self.labels()[mask()])))
+        load = view if isinstance(self.load, Lazy) else cache(view)
+        return replace(self.derive(name, lambda samples: samples, count), load=load)
 
     def derive(
         self, name: str, change: Callable[[Samples], Samples], count: int | None = None
@@ -89,7 +136,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Known:
-    """The known classes. The harness takes its validation samples from `train`.
+    """The known classes. The harness takes validation samples from `train` unless it is given some.
 
     Attributes:
         classes: Their names, in the order of their indices.
@@ -98,6 +145,7 @@ class Known:
         test: The labelled test samples.
         mirror: Whether a mirror image keeps its class.
         features: The names of a vector's entries, if they have any.
+        validation: Labelled samples that a benchmark sets aside itself.
     """
 
     classes: tuple[str, ...]
@@ -106,6 +154,7 @@ class Known:
     test: Part
     mirror: bool = False
     features: tuple[str, ...] = ()
+    validation: Part | None = None
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,17 @@ import hashlib
 import json
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from os import fsync
+from os import fsync, stat
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from osr_bench import progress
 from osr_bench.errors import OsrBenchError
+
+LARGE_BYTES = 64 * 10**6
 
 
 def digest_of(value: object) -> str:
@@ -23,6 +25,27 @@ def digest_of(value: object) -> str:
 def file_digest(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def signature(path: str | Path) -> bytes:
+    """It changes with any write to the file, and costs no read."""
+    info = stat(path)  # noqa: PTH116  # called for millions of files
+    return ascii((str(path), info.st_size, info.st_mtime_ns, info.st_ctime_ns)).encode()
+
+
+def vouched(path: Path, claim: str, check: Callable[[], bool]) -> bool:
+    """`check` reads a file to test `claim`. A large one that passed is trusted until it changes."""
+    if path.stat().st_size < LARGE_BYTES:
+        return check()
+    note = path.with_name(f".{path.name}.checked")
+    proof = hashlib.sha256(claim.encode() + signature(path)).digest()
+    with suppress(OSError):
+        if note.read_bytes() == proof:
+            return True
+    if holds := check():
+        with suppress(OSError):
+            note.write_bytes(proof)
+    return holds
 
 
 def slug(text: str) -> str:

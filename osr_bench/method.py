@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from osr_bench.recipe import Recipe
+from osr_bench.rows import Rows
 from osr_bench.schema import Frozen
 
 if TYPE_CHECKING:
@@ -53,16 +54,23 @@ class Inputs:
         outputs: The network's outputs by name, each with a row per sample.
         load: Reads the samples themselves. Use `x`.
         y: The class of each sample in `fit`, and empty in `predict`.
+        stream: Gives the samples unread. Use `rows`.
     """
 
     outputs: Mapping[str, Array]
     load: Callable[[], Array] = field(repr=False)
     y: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    stream: Callable[[], Rows] | None = field(default=None, repr=False)
 
     @property
     def x(self) -> Array:
         """uint8 images (n, height, width, channels) or float32 vectors (n, features)."""
         return self.load()
+
+    @property
+    def rows(self) -> Rows:
+        """The same samples, of which only those that you index are read."""
+        return self.stream() if self.stream else Rows.of(self.x)
 
     @property
     def logits(self) -> Array:
@@ -125,11 +133,11 @@ class Method(ABC):
             raise RuntimeError("The network exists in `fit` and `predict` only.")
         return self._network()
 
-    def layer_statistics(self, x: Array, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
+    def layer_statistics(self, x: Array | Rows, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
         """Summarise what happens inside the network, a batch at a time.
 
         Args:
-            x: Samples, as `Inputs.x` gives them.
+            x: Samples, as `Inputs.x` or `Inputs.rows` gives them.
             reduce: Makes a row per sample from the outputs of the inner layers, first to last.
 
         Returns:

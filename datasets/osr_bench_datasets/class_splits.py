@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from osr_bench.dataset import Dataset, Known, Part, Samples, Source, Store
+from osr_bench.dataset import Dataset, Known, Part, Source, Store
 from osr_bench.files import digest_of
 from osr_bench_datasets import cifar10, mnist, tiny_imagenet
 from osr_bench_datasets.cifar100 import CIFAR100
@@ -51,13 +51,12 @@ class ClassSplit(Dataset):
     def select(self, part: Part, lists: Sequence[Sequence[int]], among: int) -> Part:
         """This split's classes, numbered from 0 in rising order."""
         chosen = sorted(lists[self.split])
-
-        def take(samples: Samples) -> Samples:
-            assert samples.y is not None
-            mask = np.isin(samples.y, chosen)
-            return Samples(samples.x[mask], np.searchsorted(chosen, samples.y[mask]))
-
-        taken = part.derive(f"classes {chosen}", take, max(part.count * len(chosen) // among, 1))
+        taken = part.select(
+            f"classes {chosen}",
+            lambda y: np.isin(y, chosen),
+            max(part.count * len(chosen) // among, 1),
+            lambda y: np.searchsorted(chosen, y),
+        )
         return replace(
             taken, preprocessing=part.preprocessing, family=digest_of([part.digest, lists])
         )

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from osr_bench.method import Array, Inputs, Method, Prediction
+from osr_bench.rows import Rows
 from osr_bench_methods.aosr.head import decide, head_logits
 from osr_bench_methods.aosr.params import RiskParams
 from osr_bench_methods.knn import kth_distance, unit
@@ -50,7 +51,7 @@ class AosrDeep(Method):
 
         rows = np.sort(np.random.default_rng(self.task.seed).permutation(len(train.y))[:SAMPLES])
         self.state = {"bank": unit(train.embeddings[rows])}
-        summaries = self._summaries(train.x[rows])
+        summaries = self._summaries(train.rows.take(rows))
         for index, summary in enumerate(summaries):
             scale = 1 / np.maximum(summary.std(axis=0), 1e-3 * summary.std() + 1e-12)
             means, whitener = tied_gaussians(summary * scale, train.y[rows], self.task.n_classes)
@@ -82,7 +83,7 @@ class AosrDeep(Method):
     def load(self, state: Mapping[str, Array]) -> None:
         self.state = dict(state)
 
-    def _summaries(self, x: Array) -> list[Array]:
+    def _summaries(self, x: Rows) -> list[Array]:
         import torch
 
         widths: list[int] = []
@@ -102,7 +103,7 @@ class AosrDeep(Method):
     def _distances(self, inputs: Inputs) -> Array:
         """A column for each layer, then one for the neighbour."""
         chosen, columns = (np.arange(len(inputs.logits)), inputs.logits.argmax(axis=1)), []
-        for index, summary in enumerate(self._summaries(inputs.x)):
+        for index, summary in enumerate(self._summaries(inputs.rows)):
             gaussians = self.state[f"means/{index}"], self.state[f"whitener/{index}"]
             columns.append(np.log1p(squared_distances(summary, *gaussians)[chosen]))
         return np.column_stack(

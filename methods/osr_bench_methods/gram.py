@@ -101,4 +101,4 @@ class Gram(method.Method):
 
         for start in range(0, len(inputs.logits), CHUNK):
             rows = slice(start, start + CHUNK)
-            yield rows, self.layer_statistics(inputs.x[rows], reduce)
+            yield rows, self.layer_statistics(inputs.rows.take(rows), reduce)

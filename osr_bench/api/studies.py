@@ -25,12 +25,12 @@ def audited(dataset: str | Path, unknown: str | Sequence[str], *, offline: bool)
         matrix.build(datasets=[dataset], unknown=unknown).experiment
     )
     data = OpenedDataset.open(request, store, settings.cache_dir())
-    train, test = (data.checked(part).x for part in (data.known.train, data.known.test))
+    train, test = (data.rows(part) for part in (data.known.train, data.known.test))
     sets, wanted = {}, asked or data.dataset.unknown_sets
     for name in (*wanted, *(() if asked else data.dataset.extra_unknown_sets)):
         data.store = store if name in wanted else DataStore(offline=True)
         try:
-            sets[name] = data.checked(data.unknown(name)).x
+            sets[name] = data.rows(data.unknown(name))
         except Unavailable as error:
             if name in wanted:
                 progress.warn(f"{name} is left out: {error.reason}.")

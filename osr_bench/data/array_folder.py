@@ -1,16 +1,19 @@
 """Decoded samples on disk: arrays that are memory-mapped, and a manifest that vouches for them."""
 
-from collections.abc import Mapping
-from functools import cache, partial
+import mmap
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from osr_bench.dataset import Array, Part, Samples
+from osr_bench.dataset import Array, Lazy, Part, Samples
 from osr_bench.errors import OsrBenchError
-from osr_bench.files import file_digest, publish, publishing
+from osr_bench.files import LARGE_BYTES, file_digest, publish, publishing, vouched
+from osr_bench.rows import Rows
 from osr_bench.schema import Checksummed
 
 FORMAT = 1
@@ -49,20 +52,28 @@ class ArrayFolder:
     def __init__(self, folder: Path, remedy: str) -> None:
         self.folder, self.remedy = folder, remedy
         self.path = folder / "manifest.json"
+        self._added: dict[str, _Part] = {}
 
     def write(self, parts: Mapping[str, Samples], preprocessing: str, **notes: Any) -> None:
-        stored = {}
         for name, samples in parts.items():
             digest = samples.digest()
-            x = self._save(f"{digest}.x.npy", samples.x)
-            y = (
-                None
-                if samples.y is None
-                else self._save(f"{digest}.y.npy", samples.y.astype("<i8"))
-            )
-            stored[name] = _Part(digest=digest, count=len(samples.x), x=x, y=y)
-        manifest = Manifest(preprocessing=preprocessing, parts=stored, notes=notes)
-        publish(self.path, manifest.to_json())
+            x, _ = self._save([samples.x], f"{digest}.x.npy")
+            y = None
+            if samples.y is not None:
+                y, _ = self._save([samples.y.astype("<i8")], f"{digest}.y.npy")
+            self._added[name] = _Part(digest=digest, count=len(samples.x), x=x, y=y)
+        self.finish(preprocessing, **notes)
+
+    def add(self, name: str, batches: Iterable[Array]) -> None:
+        """One array, of which no more than a batch is ever in memory."""
+        file, count = self._save(batches, f"{len(self._added)}.npy")
+        self._added[name] = _Part(digest=file.sha256[:24], count=count, x=file, y=None)
+
+    def finish(self, preprocessing: str, **notes: Any) -> Manifest:
+        manifest = Manifest(preprocessing=preprocessing, parts=self._added, notes=notes)
+        publish(self.path, text := manifest.to_json())
+        self._added = {}
+        return Manifest.model_validate_json(text)
 
     def manifest(self, *, thorough: bool = False) -> Manifest | None:
         """None if nothing is stored. Checks the files' sizes and, if `thorough`, their content."""
@@ -77,34 +88,57 @@ class ArrayFolder:
                 f"{self.path} has data format {manifest.format}. Upgrade osr-bench."
             )
         for file in manifest.files():
-            self._check(file, thorough=thorough)
+            path = self._sized(file)
+            if thorough and file_digest(path) != file.sha256:
+                raise self._damaged(path)
         return manifest
 
     def parts(self, manifest: Manifest) -> dict[str, Part]:
+        def lazy(part: _Part) -> Lazy:
+            labels = cache(lambda: self.rows(part.y).whole() if part.y else None)
+            return Lazy(cache(lambda: self.rows(part.x)), labels)
+
         return {
-            name: Part(
-                part.digest, part.count, cache(partial(self._load, part)), manifest.preprocessing
-            )
+            name: Part(part.digest, part.count, lazy(part), manifest.preprocessing)
             for name, part in manifest.parts.items()
         }
 
-    def _save(self, name: str, array: Array) -> _File:
+    def rows(self, file: _File) -> Rows:
+        """Reading a large array a batch at a time leaves none of it in the process's memory."""
+        path = self._sized(file)
+        if not vouched(path, file.sha256, lambda: file_digest(path) == file.sha256):
+            raise self._damaged(path)
+        mapped = np.load(path, mmap_mode="r")
+        rows = Rows.of(np.asarray(mapped))
+        if file.size < LARGE_BYTES or not hasattr(mmap, "MADV_DONTNEED"):
+            return rows
+
+        def read(positions: Array) -> Array:
+            batch = rows.read(positions)
+            mapped.base.madvise(mmap.MADV_DONTNEED)
+            return batch
+
+        return replace(rows, read=read)
+
+    def _save(self, batches: Iterable[Array], name: str) -> tuple[_File, int]:
+        """NumPy pads a header so that the number of rows can be filled in afterwards."""
         with publishing(self.folder / name) as path:
+            header, count = dict[str, Any](), 0
             with path.open("wb") as file:
-                np.save(file, np.ascontiguousarray(array))
-            return _File(name=name, size=path.stat().st_size, sha256=file_digest(path))
+                for batch in map(np.ascontiguousarray, batches):
+                    if not header:
+                        header = np.lib.format.header_data_from_array_1_0(batch)
+                        np.lib.format.write_array_header_1_0(file, header)
+                    file.write(batch.reshape(-1).view(np.uint8).data)
+                    count += len(batch)
+                file.seek(0)
+                shape = count, *header["shape"][1:]
+                np.lib.format.write_array_header_1_0(file, header | {"shape": shape})
+            return _File(name=name, size=path.stat().st_size, sha256=file_digest(path)), count
 
-    def _load(self, part: _Part) -> Samples:
-        def mapped(file: _File) -> Array:
-            return np.asarray(np.load(self._check(file, thorough=True), mmap_mode="r"))
-
-        return Samples(mapped(part.x), mapped(part.y) if part.y else None)
-
-    def _check(self, file: _File, *, thorough: bool) -> Path:
+    def _sized(self, file: _File) -> Path:
         path = self.folder / file.name
         if not path.is_file() or path.stat().st_size != file.size:
-            raise self._damaged(path)
-        if thorough and file_digest(path) != file.sha256:
             raise self._damaged(path)
         return path
 

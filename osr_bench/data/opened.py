@@ -13,9 +13,10 @@ from osr_bench import live, registry
 from osr_bench.data import split
 from osr_bench.data.spec import DataRequest, DataSpec
 from osr_bench.data.store import DataStore
-from osr_bench.dataset import Dataset, Known, Part, Samples
+from osr_bench.dataset import Array, Dataset, Known, Part
 from osr_bench.errors import Unavailable, UsageError, unknown_name
 from osr_bench.files import digest_of
+from osr_bench.rows import Rows
 
 if TYPE_CHECKING:
     from osr_bench.data.own import OwnData
@@ -122,26 +123,25 @@ class OpenedDataset:
 
     def splits(self, limit: int | None) -> tuple[Part, Part]:
         """Training samples, about `limit` at most, and validation samples."""
-        train, validation = split.train_and_validation(self.known.train)
-        if limit is None or limit >= train.count:
-            return train, validation
+        train, validation = split.train_and_validation(self.known)
+        if limit is not None and limit < train.count:
+            name = f"subset of {limit}"
+            train = train.select(name, lambda y: split.hold_out(y, limit / len(y)), limit)
+        return train, validation
 
-        def subset(samples: Samples) -> Samples:
-            return split.take(
-                samples, split.hold_out(split.labels(samples), limit / len(samples.x))
-            )
-
-        return train.derive(f"subset of {limit}", subset, limit), validation
-
-    def checked(self, part: Part, *, labelled: bool = False) -> Samples:
+    def rows(self, part: Part) -> Rows:
         """A plugin's samples, refused if they break the contract."""
-        samples, shape = part.load(), self.known.shape
+        rows, shape = part.rows(), self.known.shape
         dtype = "uint8" if len(shape) == 3 else "float32"
-        if samples.x.shape[1:] != shape or samples.x.dtype != dtype:
+        if rows.sample_shape != shape or rows.dtype != dtype:
             raise UsageError(
-                f"{self.name} gave {samples.x.dtype} samples of shape {samples.x.shape[1:]}, "
+                f"{self.name} gave {rows.dtype} samples of shape {rows.sample_shape}, "
                 f"not {dtype} of shape {shape}."
             )
-        if labelled and not np.isin(split.labels(samples), range(len(self.known.classes))).all():
+        return rows
+
+    def labels(self, part: Part) -> Array:
+        """Likewise."""
+        if not np.isin(y := part.labels(), range(len(self.known.classes))).all():
             raise UsageError(f"{self.name} has labels outside 0 to {len(self.known.classes) - 1}.")
-        return samples
+        return y

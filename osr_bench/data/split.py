@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from osr_bench.dataset import Array, Dataset, Known, Part, Samples, Store
+from osr_bench.dataset import Array, Dataset, Known, Part, Store
 from osr_bench.errors import UsageError
 
 HELD_OUT = "held-out"
@@ -21,25 +21,23 @@ def hold_out(y: Array, share: float) -> Array:
     return mask
 
 
-def labels(samples: Samples) -> Array:
-    if samples.y is None:
-        raise UsageError("The known classes of a data set need labels.")
-    return samples.y
-
-
-def take(samples: Samples, mask: Array) -> Samples:
-    return Samples(samples.x[mask], labels(samples)[mask])
-
-
-def train_and_validation(train: Part) -> tuple[Part, Part]:
+def train_and_validation(known: Known) -> tuple[Part, Part]:
     """Hold out 5%, or more of a small set: 500 samples, but at most 20%. Counts are nominal."""
+    train = known.train
+    if known.validation:
+        return train, known.validation
     share = min(max(0.05, 500 / train.count), 0.2)
-    mask = cache(lambda: hold_out(labels(train.load()), share))
-    count = round(share * train.count)
+    mask, count = cache(lambda: hold_out(train.labels(), share)), round(share * train.count)
     return (
-        train.derive("fit split", lambda s: take(s, ~mask()), train.count - count),
-        train.derive("validation split", lambda s: take(s, mask()), count),
+        train.select("fit split", lambda y: ~mask(), train.count - count),
+        train.select("validation split", lambda y: mask(), count),
     )
+
+
+def of_classes(part: Part, name: str, kept: Array, among: int) -> Part:
+    """The samples of the `kept` classes, which are in rising order and numbered anew."""
+    count = round(len(kept) / among * part.count)
+    return part.select(name, lambda y: np.isin(y, kept), count, lambda y: kept.searchsorted(y))
 
 
 class HeldOutClasses(Dataset):
@@ -57,22 +55,17 @@ class HeldOutClasses(Dataset):
         order = np.random.RandomState(0).permutation(count)
         self.kept = np.sort(order[max(round(0.3 * count), 1) :])
         self.parent = parent
-        self.train, self.validation = train_and_validation(parent.train)
+        self.train, self.validation = train_and_validation(parent)
 
     def known(self, store: Store) -> Known:
-        def kept(samples: Samples) -> Samples:
-            chosen = take(samples, np.isin(labels(samples), self.kept))
-            return Samples(chosen.x, np.searchsorted(self.kept, labels(chosen)))
-
-        share = len(self.kept) / len(self.parent.classes)
         train, test = (
-            part.derive("kept classes", kept, round(share * part.count))
+            of_classes(part, "kept classes", self.kept, len(self.parent.classes))
             for part in (self.train, self.validation)
         )
         classes = tuple(self.parent.classes[index] for index in self.kept)
-        return replace(self.parent, classes=classes, train=train, test=test)
+        return replace(self.parent, classes=classes, train=train, test=test, validation=None)
 
     def unknown(self, name: str, store: Store) -> Part:
-        return self.validation.derive(
-            "held-out classes", lambda s: take(s, ~np.isin(labels(s), self.kept))
+        return self.validation.select(
+            "held-out classes", lambda y: ~np.isin(y, self.kept), self.validation.count
         )

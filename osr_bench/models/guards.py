@@ -1,6 +1,7 @@
 """Hold a method to its contract on every run."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.method import Inputs, Method, Prediction
+from osr_bench.rows import Rows
 
 
 class ContractError(Exception):
@@ -24,22 +26,25 @@ def _read_only(array: Array) -> Array:
     return view
 
 
-def inputs_of(
-    outputs: Mapping[str, Array], load: Callable[[], Array] | None, y: Array | None = None
-) -> Inputs:
-    """Given outputs have no samples to `load`."""
-
-    def samples() -> Array:
-        if load is None:
-            raise UsageError("The method reads the samples, and given outputs have none.")
-        return _read_only(load())
-
+def check_finite(outputs: Mapping[str, Array]) -> None:
     for name, values in outputs.items():
         if not np.isfinite(values).all():
             raise FloatingPointError(f"The network's {name} are not all finite.")
+
+
+def inputs_of(
+    outputs: Mapping[str, Array], load: Callable[[], Array | Rows] | None, y: Array | None = None
+) -> Inputs:
+    """Given outputs have no samples to `load`."""
+
+    def rows() -> Rows:
+        if load is None:
+            raise UsageError("The method reads the samples, and given outputs have none.")
+        return Rows.of(load())
+
     shown = {name: _read_only(values) for name, values in outputs.items()}
     labels = np.empty(0, np.int64) if y is None else y.astype(np.int64)
-    return Inputs(shown, samples, _read_only(labels))
+    return Inputs(shown, cache(lambda: _read_only(rows().whole())), _read_only(labels), rows)
 
 
 def checked_prediction(method: Method, inputs: Inputs) -> Prediction:

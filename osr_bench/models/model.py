@@ -61,6 +61,7 @@ class Model:
         names, x = self._reader.read(samples)
         with progress.only_on_a_terminal():
             outputs = extract(self.network, x, "predicting")
+            guards.check_finite(outputs)
             inputs = guards.inputs_of(outputs, None if self._reader.given else lambda: x)
             prediction = guards.checked_prediction(self.method, inputs)
         nearest = np.array(self.classes)[prediction.label]

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from osr_bench.backbones.design import GIVEN
+from osr_bench.crops import Fit
 from osr_bench.data import archives
 from osr_bench.data.own import arrays, outputs, tables, vectors
-from osr_bench.data.spec import Fit
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.images import SUFFIXES, fit_image, image_batch, read_image, to_rgb

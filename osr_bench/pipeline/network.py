@@ -2,22 +2,22 @@
 
 import hashlib
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from osr_bench import cache, progress
 from osr_bench.backbones.adapter import Adapter
-from osr_bench.data.split import labels
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import OsrBenchError
 from osr_bench.files import locked, publish
-from osr_bench.models.files import decode_arrays, encode_arrays
-from osr_bench.pipeline import probing, shared_outputs
+from osr_bench.pipeline import outputs, probing
 from osr_bench.pipeline.context import JobContext
 from osr_bench.planning.backbones import start_digest
 from osr_bench.schema import Checksummed
 from osr_bench.training import assembly, tensor_files
-from osr_bench.training.inference import FrozenNetwork, extract
+from osr_bench.training.inference import FrozenNetwork
 
 ABOUT, RESUME = "about.json", "checkpoint.safetensors"
 
@@ -49,25 +49,17 @@ class CachedNetwork:
         return network
 
     def outputs(self, part: Part, name: str) -> dict[str, Array]:
-        if self.about.shared:
-            return self._shared_outputs(self.about.shared, part, name)
-        # Named after the network's digest too, so that a retrained one never meets old outputs.
-        path = self.folder / f"outputs-{self.about.digest[:12]}-{part.digest}.safetensors"
-        with locked(path):
-            if content := cache.read_checked(path):
-                return decode_arrays(content)
-            with self.context.timing("features"):
-                x = self.context.data.checked(part).x
-                outputs = extract(self.frozen, x, f"features of {name}")
-            cache.write_checked(path, partial(encode_arrays, outputs))
-        return outputs
-
-    def _shared_outputs(self, key: str, part: Part, name: str) -> dict[str, Array]:
-        outputs = shared_outputs.outputs(self.context, key, lambda: self.frozen, part, name)
-        if not self.context.job.spec.recipe.frozen:
-            return outputs
+        context = self.context
+        if not self.about.shared:
+            return outputs.of_trained(
+                context, self.folder, self.about.digest, lambda: self.frozen, part, name
+            )
+        found = outputs.of_fixed(context, self.about.shared, lambda: self.frozen, part, name)
+        if not context.job.spec.recipe.frozen:
+            return found
         weight, bias = self._probe
-        return {"logits": outputs["embeddings"] @ weight.T + bias, **outputs}
+        logits = found["embeddings"] @ weight.T
+        return {"logits": np.add(logits, bias, out=logits), **found}
 
     @cached_property
     def _probe(self) -> tuple[Array, Array]:
@@ -100,18 +92,18 @@ def _train(context: JobContext, key: str) -> CachedNetwork:
         raise OsrBenchError(f"{job.start_file} changed after this run was planned. Run again.")
     path = cache.network_file(context.workspace.cache, key)
     name = spec.method if spec.own_network else "backbone"
-    method, samples = context.new_method(), context.data.checked(context.train, labelled=True)
-    network = assembly.started(method, recipe, samples.x, job.design, job.start_file)
+    method, rows = context.new_method(), context.data.rows(context.train)
+    network = assembly.started(method, recipe, rows, job.design, job.start_file)
     shared, probe, seconds = None, dict[str, Any](), 0.0
     if isinstance(network, Adapter) and network.probe:
         shared = probing.encoder_key(network)
         probe, seconds = probing.fit_probe(context, network, shared)
     elif job.design and recipe.is_fixed:
-        shared = shared_outputs.key_of(recipe, network.state_dict(), job.design.order)
+        shared = outputs.key_of(recipe, network.state_dict(), job.design.order)
     trained = assembly.trained(
         method,
         recipe,
-        (samples.x, labels(samples)),
+        (rows, context.data.labels(context.train)),
         context.hardware,
         network=network,
         resume_file=path.parent / RESUME,

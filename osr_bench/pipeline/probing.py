@@ -10,8 +10,7 @@ import torch
 from osr_bench import progress
 from osr_bench.backbones import probe
 from osr_bench.backbones.adapter import Adapter
-from osr_bench.data.split import labels
-from osr_bench.pipeline import shared_outputs
+from osr_bench.pipeline import outputs
 from osr_bench.pipeline.context import JobContext
 from osr_bench.training.inference import FrozenNetwork
 
@@ -20,7 +19,7 @@ def encoder_key(network: Adapter) -> str:
     """Of all that comes before the head, which is the same for any set of classes."""
     heads = tuple(f"{name}." for name in network.anatomy.heads)
     state = {k: t for k, t in network.model.state_dict().items() if not k.startswith(heads)}
-    return shared_outputs.key_of(network.recipe, state, (-1,))
+    return outputs.key_of(network.recipe, state, (-1,))
 
 
 def fit_probe(context: JobContext, network: Adapter, key: str) -> tuple[dict[str, Any], float]:
@@ -29,11 +28,10 @@ def fit_probe(context: JobContext, network: Adapter, key: str) -> tuple[dict[str
     frozen = cache(
         lambda: FrozenNetwork(copy.deepcopy(network), context.hardware, mirror_average=mirror)
     )
-    of = partial(shared_outputs.outputs, context, key, frozen)
+    of = partial(outputs.of_fixed, context, key, frozen)
     parts = {"the training set": context.train, "the validation set": context.validation}
     train, validation = (
-        (of(part, name)["embeddings"], labels(context.data.checked(part, labelled=True)))
-        for name, part in parts.items()
+        (of(part, name)["embeddings"], context.data.labels(part)) for name, part in parts.items()
     )
     started = time.perf_counter()
     with progress.track("fitting the probe"):

@@ -8,7 +8,6 @@ from importlib.metadata import version
 from typing import Any
 
 import osr_bench
-from osr_bench.data.split import labels
 from osr_bench.dataset import Part
 from osr_bench.evaluation.metrics import THRESHOLD_RULE, calibrate
 from osr_bench.method import Prediction
@@ -81,7 +80,7 @@ def _backbone(network: CachedNetwork, validation: Prediction) -> dict[str, Any]:
         return {}
     anatomy = design.anatomy
     found = {"embedding": anatomy.width, "head": anatomy.heads, "layers": tuple(anatomy.layers)}
-    y = labels(network.context.validation.load())
+    y = network.context.validation.labels()
     accuracy = round(float((validation.label == y).mean()), 6)
     return found | {"validation_accuracy": accuracy} | network.about.probe
 

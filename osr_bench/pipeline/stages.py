@@ -1,12 +1,14 @@
 """One run, top to bottom: network, outputs, fit, predict, record."""
 
+import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from osr_bench import progress
+import numpy as np
+
+from osr_bench import progress, rows
 from osr_bench.backbones import sanity
 from osr_bench.backbones.design import GIVEN
-from osr_bench.data.split import labels
 from osr_bench.dataset import Part
 from osr_bench.method import Inputs, Method, Prediction
 from osr_bench.models import cached, guards
@@ -16,7 +18,10 @@ from osr_bench.pipeline.network import CachedNetwork, trained_network
 from osr_bench.pipeline.recording import new_record
 from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
+from osr_bench.rows import Rows
 from osr_bench.training.loop import reseed
+
+BLOCK_VALUES = 1 << 24  # of the outputs that one call of `predict` gets
 
 
 def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predictions]:
@@ -26,7 +31,7 @@ def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predi
     state = fit(network)
     method = restored(network, state)
     predictions = Predictions(
-        y=labels(context.data.checked(test, labelled=True)),
+        y=context.data.labels(test),
         validation=predict(method, network, context.validation, "validation"),
         known=predict(method, network, test, "the test set"),
         unknown={name: predict(method, network, part, name) for name, part in unknown.items()},
@@ -39,26 +44,31 @@ def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predi
     return record, predictions
 
 
-def inputs(network: CachedNetwork, part: Part, name: str, *, labelled: bool = False) -> Inputs:
-    y = labels(network.context.data.checked(part, labelled=True)) if labelled else None
-    given = network.context.job.spec.recipe.network == GIVEN
-    return guards.inputs_of(
-        network.outputs(part, name), None if given else lambda: part.load().x, y
-    )
-
-
 def fit(network: CachedNetwork) -> bytes:
     """Returns the fitted state, as it is stored. Test data and unknowns cannot be reached."""
     context = network.context
-    train = inputs(network, context.train, "the training set", labelled=True)
-    validation = inputs(network, context.validation, "the validation set", labelled=True)
+    method = context.new_method(lambda: network.frozen)
+    validation = _labelled(network, context.validation, "the validation set")
     if context.job.design:
         _check_backbone(network, validation)
-    method = context.new_method(lambda: network.frozen)
-    with progress.track("fitting"), context.timing("fit"):
-        reseed(context.job.spec.seed)
-        method.fit(train, validation)
+    if type(method).fit is not Method.fit:  # else the training set need not pass the network
+        train = _labelled(network, context.train, "the training set")
+        with progress.track("fitting"), context.timing("fit"):
+            reseed(context.job.spec.seed)
+            method.fit(train, validation)
+        del train  # its outputs leave the memory before the state is copied
     return encode_arrays(guards.checked_state(method))
+
+
+def _labelled(network: CachedNetwork, part: Part, name: str) -> Inputs:
+    y = network.context.data.labels(part)
+    return guards.inputs_of(network.outputs(part, name), _samples(network, part, slice(None)), y)
+
+
+def _samples(network: CachedNetwork, part: Part, block: slice) -> Callable[[], Rows] | None:
+    if network.context.job.spec.recipe.network == GIVEN:
+        return None
+    return part.rows if block == slice(None) else lambda: part.rows().take(block)
 
 
 def _check_backbone(network: CachedNetwork, validation: Inputs) -> None:
@@ -86,7 +96,18 @@ def restored(network: CachedNetwork, state: bytes) -> Method:
 
 
 def predict(method: Method, network: CachedNetwork, part: Part, name: str) -> Prediction:
-    context, given = network.context, inputs(network, part, name)
+    """A large set goes in blocks, as no prediction depends on the other samples."""
+    context, outputs = network.context, network.outputs(part, name)
+    count, width = len(outputs["logits"]), sum(values[0].size for values in outputs.values())
+    sample = math.prod(context.data.known.shape)
+    size = max(min(BLOCK_VALUES // width, rows.RESIDENT_BYTES // sample), 1)
+    found = []
     with progress.track(f"predicting {name}"), context.timing("predict"):
         reseed(context.job.spec.seed)
-        return guards.checked_prediction(method, given)
+        for start in range(0, count, size):
+            block = slice(start, start + size) if size < count else slice(None)
+            some = {key: values[block] for key, values in outputs.items()}
+            inputs = guards.inputs_of(some, _samples(network, part, block))
+            found.append(vars(guards.checked_prediction(method, inputs)))
+    given = [key for key, values in found[0].items() if values is not None]
+    return Prediction(**{key: np.concatenate([one[key] for one in found]) for key in given})

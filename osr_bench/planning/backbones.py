@@ -9,8 +9,9 @@ from osr_bench.backbones import sources
 from osr_bench.backbones.built_in import BuiltIn
 from osr_bench.backbones.design import GIVEN, Design
 from osr_bench.backbones.sources import BackboneSource
+from osr_bench.crops import Fit
 from osr_bench.data.opened import OpenedDataset, is_own_data
-from osr_bench.data.spec import DataRequest, Fit
+from osr_bench.data.spec import DataRequest
 from osr_bench.errors import UsageError
 from osr_bench.files import digest_of, file_digest
 from osr_bench.method import Task

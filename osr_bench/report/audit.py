@@ -1,17 +1,17 @@
 """Look for ways to tell a data set's unknowns apart that have nothing to do with classes."""
 
-import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from osr_bench.dataset import Array
 from osr_bench.evaluation.ranking import Sweep
 from osr_bench.report.tables import Section, Table, Text
+from osr_bench.rows import Rows
 
 GIVEAWAY = 0.8  # the AUROC from which a detector earns a warning
-_CHUNK_VALUES = 1 << 24
 
 
 def _border(x: Array) -> Array:
@@ -42,21 +42,23 @@ class Finding:
     warning: str | None = None
 
 
-def findings(train: Array, test: Array, unknown: Mapping[str, Array]) -> list[Finding]:
+def findings(
+    train: Array | Rows, test: Array | Rows, unknown: Mapping[str, Array | Rows]
+) -> list[Finding]:
     """Vectors have no detectors, and are checked for copies alone."""
-    found = []
-    for check, (statistic, *words) in DETECTORS.items() if test.ndim == 4 else ():
-        known = _each(statistic, test)
-        for name, x in unknown.items():
-            auroc = Sweep.of(known, np.ones(len(known), bool), _each(statistic, x)).metrics()[
-                "auroc"
-            ]
+    train, test, sets = Rows.of(train), Rows.of(test), {n: Rows.of(x) for n, x in unknown.items()}
+    found, images = [], len(test.shape) == 4
+    knowns, *others = (_statistics(x) if images else np.empty(0) for x in (test, *sets.values()))
+    for at, (check, (_, *words)) in enumerate(DETECTORS.items()) if images else ():
+        for name, other in zip(sets, others, strict=True):
+            auroc = Sweep.of(knowns[at], np.ones(len(test), bool), other[at]).metrics()["auroc"]
             auroc, word = max(auroc, 1 - auroc), words[auroc > 0.5]
             warning = f"{name} gives itself away by its {check} ({word}): AUROC {auroc:.3f}."
             found.append(Finding(name, check, auroc, word, warning if auroc >= GIVEAWAY else None))
-    hashes = {"train": set(_hashes(train)), "test": set(_hashes(test))}
-    for name, x in {"known test": test, **unknown}.items():
-        own = _hashes(x)
+    of = partial(_hashes, by_file=all(x.name for x in (train, test, *sets.values())))
+    hashes = {"train": set(of(train)), "test": set(of(test))}
+    for name, x in {"known test": test, **sets}.items():
+        own = of(x)
         found.append(Finding(name, "repeats", len(own) - len(set(own))))
         for split in ("train",) if x is test else hashes:
             count = sum(one in hashes[split] for one in own)
@@ -75,10 +77,11 @@ def as_table(title: str, found: list[Finding]) -> Table:
     return Table(f"{title}: audit", ["set", *checks], [Section("", list(lines.values()))], [note])
 
 
-def _each(statistic: Callable[[Array], Array], x: Array) -> Array:
-    chunks = np.array_split(x, min(x.size // _CHUNK_VALUES + 1, len(x)))
-    return np.concatenate([statistic(chunk.astype(np.float32)) for chunk in chunks])
+def _statistics(x: Rows) -> Array:
+    """A row for each detector, from one pass over the samples."""
+    batches = (batch.astype(np.float32) for batch in x.batches())
+    return np.hstack([[of(batch) for of, *_ in DETECTORS.values()] for batch in batches])
 
 
-def _hashes(x: Array) -> list[bytes]:
-    return [hashlib.blake2b(sample.tobytes(), digest_size=16).digest() for sample in x]
+def _hashes(x: Rows, *, by_file: bool) -> list[bytes]:
+    return list((x if by_file else replace(x, name=None)).names())

@@ -10,6 +10,7 @@ from osr_bench.backbones.design import Design
 from osr_bench.dataset import Array
 from osr_bench.method import Method, NetworkMethod
 from osr_bench.recipe import Recipe
+from osr_bench.rows import Rows
 from osr_bench.training import loop, tensor_files
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork
@@ -34,7 +35,7 @@ def untrained(
 def started(
     method: Method,
     recipe: Recipe,
-    x: Array,
+    x: Array | Rows,
     design: Design | None = None,
     start_file: Path | None = None,
 ) -> nn.Module:
@@ -55,7 +56,7 @@ def loss_of(method: Method) -> loop.Loss:
 def trained(
     method: Method,
     recipe: Recipe,
-    data: tuple[Array, Array],
+    data: tuple[Array | Rows, Array],
     hardware: Hardware,
     *,
     network: nn.Module | None = None,

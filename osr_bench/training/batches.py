@@ -1,4 +1,4 @@
-"""Training batches: uint8 data on the device, augmented a batch at a time."""
+"""Training batches: uint8 data, on the device if it fits there, augmented a batch at a time."""
 
 import warnings
 from collections.abc import Iterator
@@ -8,11 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from osr_bench import rows
 from osr_bench.dataset import Array
 from osr_bench.recipe import Recipe
+from osr_bench.rows import Rows
 from osr_bench.training import hardware
 
-RESIDENT_SHARE = 0.4  # of a GPU's free memory; larger data is streamed from the host
+RESIDENT_SHARE = 0.4  # of a GPU's free memory; larger data is read a batch at a time
 MIN_SIDE = 16  # progressive resizing goes no lower
 
 
@@ -31,7 +33,9 @@ def to_input(x: Tensor) -> Tensor:
 
 
 def fits_on(device: torch.device, size: int) -> bool:
-    return device.type != "cuda" or size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
+    if device.type != "cuda":
+        return size <= rows.RESIDENT_BYTES
+    return size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
 
 
 def shift_and_flip(x: Tensor, shifts: Tensor, flips: Tensor) -> Tensor:
@@ -42,19 +46,20 @@ def shift_and_flip(x: Tensor, shifts: Tensor, flips: Tensor) -> Tensor:
         return (size - 1 - (size - 1 - moved).abs()).clamp_(min=0)
 
     count, height, width, channels = x.shape
-    rows, columns = lines(height, shifts[:, 0]), lines(width, shifts[:, 1])
+    down, columns = lines(height, shifts[:, 0]), lines(width, shifts[:, 1])
     columns = torch.where(flips[:, None], width - 1 - columns, columns)
-    pixels = (rows[:, :, None] * width + columns[:, None, :]).view(count, -1, 1)
+    pixels = (down[:, :, None] * width + columns[:, None, :]).view(count, -1, 1)
     return x.flatten(1, 2).gather(1, pixels.expand(-1, -1, channels)).view(x.shape)
 
 
 class Batches:
     """An epoch's batches depend on the seed and the epoch alone, so training can resume."""
 
-    def __init__(self, x: Array, y: Array, recipe: Recipe, seed: int, device: torch.device) -> None:
-        self.recipe, self.seed, self.device = recipe, seed, device
-        self.streamed = not fits_on(device, x.nbytes)
-        self.x = as_tensor(x) if self.streamed else as_tensor(x).to(device)
+    def __init__(
+        self, x: Array | Rows, y: Array, recipe: Recipe, seed: int, device: torch.device
+    ) -> None:
+        self.recipe, self.seed, self.device, self.rows = recipe, seed, device, Rows.of(x)
+        self.x = as_tensor(self.rows.whole()).to(device) if fits_on(device, x.nbytes) else None
         self.y = as_tensor(y).long().to(device)
         self.size = min(recipe.batch_size, len(x))
         self.per_epoch = len(x) // self.size
@@ -65,24 +70,26 @@ class Batches:
         order = random.permutation(count)
         flipped = np.random.RandomState(self.seed).randint(0, 2, count)[order] == epoch % 2
         shifted = random.randint(-recipe.shift, recipe.shift + 1, (count, 2))
-        host_order = torch.from_numpy(order)
         indices, flips, shifts = (
             torch.from_numpy(plan).to(self.device)
             for plan in (order, flipped & recipe.flip, shifted)
         )
         labels = self.y.index_select(0, indices)
-        for start in range(0, self.per_epoch * self.size, self.size):
+        starts = range(0, self.per_epoch * self.size, self.size)
+        for start, x in zip(starts, self._fetched(order, indices, starts), strict=True):
             window = 0, start, self.size
-            x = self._fetch((host_order if self.streamed else indices).narrow(*window))
             if x.ndim == 4 and (recipe.shift or recipe.flip):
                 x = shift_and_flip(x, shifts.narrow(*window), flips.narrow(*window))
             yield self._scaled(to_input(x), epoch), labels.narrow(*window)
 
-    def _fetch(self, indices: Tensor) -> Tensor:
-        x = self.x.index_select(0, indices)
-        if self.streamed and self.device.type == "cuda":
-            x = x.pin_memory()
-        return x.to(self.device, non_blocking=True)
+    def _fetched(self, order: Array, indices: Tensor, starts: range) -> Iterator[Tensor]:
+        """`indices` is `order` on the device."""
+        if self.x is not None:
+            yield from (self.x.index_select(0, indices.narrow(0, at, self.size)) for at in starts)
+            return
+        for x in map(as_tensor, self.rows.batches([order[at : at + self.size] for at in starts])):
+            pinned = x.pin_memory() if self.device.type == "cuda" else x
+            yield pinned.to(self.device, non_blocking=True)
 
     def _scaled(self, x: Tensor, epoch: int) -> Tensor:
         scales = self.recipe.scales  # counted from the end, so the last epoch has the last scale

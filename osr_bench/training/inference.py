@@ -1,7 +1,8 @@
 """Run a trained network over many samples."""
 
-from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 
 import numpy as np
 import torch
@@ -13,11 +14,14 @@ from osr_bench.backbones.adapter import Adapter
 from osr_bench.dataset import Array
 from osr_bench.layers import ConvUnit
 from osr_bench.networks import inner_layers, last_layer
+from osr_bench.rows import Rows
 from osr_bench.training.batches import as_tensor, to_input
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.loop import to_device
 
-Advance = Callable[[int], None]
+Outputs = dict[str, Array]
+Call = Callable[[Tensor], dict[str, Tensor]]
+MIN_PIECE = 32  # samples that are read at once
 BATCH_VALUES = {"cpu": 200_000, "cuda": 6_400_000, "mps": 1_600_000}  # input values in a batch
 
 
@@ -48,7 +52,7 @@ class FrozenNetwork(nn.Module):
             outputs = {name: (value + mirrored[name]) / 2 for name, value in outputs.items()}
         return outputs
 
-    def layer_statistics(self, x: Array, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
+    def layer_statistics(self, x: Array | Rows, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
         maps: list[Tensor] = []
 
         def probe(batch: Tensor) -> dict[str, Tensor]:
@@ -67,7 +71,7 @@ class FrozenNetwork(nn.Module):
         with ExitStack() as hooks, progress.track("reading the layers", len(x)) as advance:
             for layer in readers:
                 hooks.enter_context(layer.register_forward_hook(keep))
-            return _batched(self, probe, x, advance)["statistics"]
+            return _gathered(by_batch(self, x, probe), len(x), advance)["statistics"]
 
     def linear_head(self) -> tuple[Array, Array]:
         head = last_layer(self.module)
@@ -84,44 +88,54 @@ class FrozenNetwork(nn.Module):
         return {name: value.float() for name, value in outputs.items()}
 
 
-def batch_size(network: FrozenNetwork, x: Array) -> int:
+def batch_size(network: FrozenNetwork, x: Array | Rows) -> int:
     """A power of two that depends on the size at which samples are seen, not on their number."""
     side = network.module.recipe.input_size if isinstance(network.module, Adapter) else None
-    kind = network.hardware.device.type
-    fitting = BATCH_VALUES.get(kind, BATCH_VALUES["cpu"]) // (3 * side**2 if side else x[0].size)
+    kind, values = network.hardware.device.type, 3 * side**2 if side else math.prod(x.shape[1:])
+    fitting = BATCH_VALUES.get(kind, BATCH_VALUES["cpu"]) // values
     return 1 << (min(max(fitting, 4), 256 if kind == "cpu" else 2048).bit_length() - 1)
 
 
-def extract(
-    network: FrozenNetwork, x: Array, label: str = "extracting", *, advance: Advance | None = None
-) -> dict[str, Array]:
-    """The network's outputs for every sample. A caller with a stage of its own gives `advance`."""
-    with nullcontext(advance) if advance else progress.track(label, len(x)) as step:
-        return _batched(network, network, x, step)
+def extract(network: FrozenNetwork, x: Array | Rows, label: str = "extracting") -> Outputs:
+    """The network's outputs for every sample, in memory."""
+    with progress.track(label, len(x)) as advance:
+        return _gathered(by_batch(network, x), len(x), advance)
+
+
+def by_batch(
+    network: FrozenNetwork, x: Array | Rows, call: Call | None = None
+) -> Iterator[Outputs]:
+    """The outputs of `call`, or of the network. Out of GPU memory, the batch is halved."""
+    size = batch_size(network, x)
+    step = max(size, MIN_PIECE)
+    for piece in Rows.of(x).batches([slice(at, at + step) for at in range(0, len(x), step)]):
+        while len(piece):
+            try:
+                outputs = _passed(network, call or network, piece[:size], size)
+            except torch.OutOfMemoryError:
+                if size == 1:
+                    raise
+                size //= 2
+                continue
+            piece = piece[size:]
+            yield outputs
 
 
 @torch.inference_mode()
-def _batched(
-    network: FrozenNetwork, call: Callable[[Tensor], dict[str, Tensor]], x: Array, advance: Advance
-) -> dict[str, Array]:
-    """Out of GPU memory, the batch is halved."""
-    size, start = batch_size(network, x), 0
-    result: dict[str, Array] = {}
-    while start < len(x):
-        count = min(size, len(x) - start)
-        batch = np.zeros((size if network.padded else count, *x.shape[1:]), x.dtype)
-        batch[:count] = x[start : start + count]
-        try:
-            outputs = call(to_input(as_tensor(batch).to(network.hardware.device)))
-        except torch.OutOfMemoryError:
-            if size == 1:
-                raise
-            size //= 2
-            continue
-        for name, value in outputs.items():
+def _passed(network: FrozenNetwork, call: Call, x: Array, size: int) -> Outputs:
+    batch = np.zeros((size if network.padded else len(x), *x.shape[1:]), x.dtype)
+    batch[: len(x)] = x
+    outputs = call(to_input(as_tensor(batch).to(network.hardware.device)))
+    return {name: value[: len(x)].float().cpu().numpy().copy() for name, value in outputs.items()}
+
+
+def _gathered(batches: Iterable[Outputs], count: int, advance: Callable[[int], None]) -> Outputs:
+    result, start = Outputs(), 0
+    for batch in batches:
+        for name, values in batch.items():
             if name not in result:
-                result[name] = np.empty((len(x), *value.shape[1:]), np.float32)
-            result[name][start : start + count] = value[:count].cpu().numpy()
-        start += count
-        advance(count)
+                result[name] = np.empty((count, *values.shape[1:]), np.float32)
+            result[name][start : start + len(values)] = values
+        start += len(values)
+        advance(len(values))
     return result

@@ -18,6 +18,7 @@ from osr_bench.cache import read_checked, write_checked
 from osr_bench.dataset import Array
 from osr_bench.errors import OsrBenchError
 from osr_bench.recipe import Recipe
+from osr_bench.rows import Rows
 from osr_bench.training import hardware, tensor_files
 from osr_bench.training.batches import Batches, as_tensor, to_input
 from osr_bench.training.hardware import Hardware
@@ -34,13 +35,14 @@ def reseed(*numbers: int) -> None:
     torch.manual_seed(seed)
 
 
-def prepare(network: nn.Module, x: Array) -> None:
+def prepare(network: nn.Module, x: Array | Rows) -> None:
     """Let layers such as `Whiten` take their statistics from training data."""
-    count = max(PREPARE_VALUES // x[0].size, 64)
-    sample = to_input(as_tensor(x[np.random.RandomState(0).permutation(len(x))[:count]]))
-    with torch.no_grad():
-        for module in network.modules():
-            if callable(hook := getattr(module, "prepare", None)):
+    hooks = [hook for m in network.modules() if callable(hook := getattr(m, "prepare", None))]
+    if hooks:
+        count = max(PREPARE_VALUES // math.prod(x.shape[1:]), 64)
+        sample = to_input(as_tensor(x[np.random.RandomState(0).permutation(len(x))[:count]]))
+        with torch.no_grad():
+            for hook in hooks:
                 hook(sample)
 
 
@@ -125,7 +127,7 @@ class Trainer:
 def train(
     network: nn.Module,
     loss: Loss,
-    data: tuple[Array, Array],
+    data: tuple[Array | Rows, Array],
     recipe: Recipe,
     seed: int,
     where: Hardware,

@@ -158,7 +158,7 @@ def test_a_matrix_file_finds_the_backbone_beside_it(cli):
 def test_seeds_methods_and_class_splits_share_one_pass(frozen):
     data = class_folders("data", ("a", "b", "c", "d"))
     chosen = {"backbone": named("Small"), "checkpoint": saved(trained()), "frozen": frozen}
-    run("softmax", data, unknown="c,d", **chosen)
+    run("knn", data, unknown="c,d", **chosen)
     assert passes()
     run("softmax,mls,knn,react,vim,mahalanobis", data, unknown="c,d", seeds="0-1", **chosen)
     assert not passes()

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from osr_bench import cache
+from osr_bench.crops import Fit
 from osr_bench.data.array_folder import ArrayFolder, Damaged, Manifest
 from osr_bench.data.own import sources
 from osr_bench.data.own.assembly import assemble
 from osr_bench.data.own.description import Description, describe
-from osr_bench.data.spec import Fit
 from osr_bench.dataset import Dataset, Known, Part, Store
 from osr_bench.files import digest_of, locked
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from osr_bench import progress
+from osr_bench.crops import Fit
 from osr_bench.data.own import pixels, sources
 from osr_bench.data.own.collection import Collection, natural
 from osr_bench.data.own.description import Description
-from osr_bench.data.spec import Fit
 from osr_bench.data.split import hold_out
 from osr_bench.dataset import Array, Samples
 from osr_bench.errors import UsageError, choose

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from osr_bench import progress
-from osr_bench.data.spec import Fit
+from osr_bench.crops import Fit
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.images import fit_image, read_image, upright_size

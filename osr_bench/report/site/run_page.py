@@ -100,7 +100,7 @@ def _mistakes(
         if (part := data.unknown(name)).digest != record.cells[name].digest:
             raise UsageError(f"{name} on this machine is not the data that the run saw.")
         for index in np.argsort(one.score, kind="stable")[:MISTAKES]:
-            pixels, file = part.load().x[index], io.BytesIO()
+            pixels, file = part.rows()[index[None]][0], io.BytesIO()
             Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG")
             assets[asset := f"{page.name}-{column}-{index}.png"] = file.getvalue()
             label = record.spec.dataset.classes[one.label[index]]
