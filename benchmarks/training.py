@@ -16,7 +16,6 @@ from torch.utils.flop_counter import FlopCounterMode
 from torchvision import transforms
 
 from benchmarks.measure import Figure, labels, ratios, side_by_side, timed
-from osr_bench import settings
 from osr_bench.backbones import classifiers
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.spec import DataRequest
@@ -34,7 +33,7 @@ Data = tuple[Array, Array]
 
 @cache
 def cifar10() -> OpenedDataset:
-    return OpenedDataset.open(DataRequest(reference="cifar10"), DataStore(), settings.cache_dir())
+    return OpenedDataset.open(DataRequest(reference="cifar10"), DataStore())
 
 
 def images(count: int) -> Data:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from osr_bench.convention import Convention
+from osr_bench.crops import Fit
 from osr_bench.errors import UsageError
 from osr_bench.files import digest_of
 from osr_bench.rows import Rows
@@ -146,6 +149,9 @@ class Known:
         mirror: Whether a mirror image keeps its class.
         features: The names of a vector's entries, if they have any.
         validation: Labelled samples that a benchmark sets aside itself.
+        fit: How a benchmark cuts its photographs. Further images are cut likewise.
+        mean: What a benchmark's checkpoints expect to have subtracted from each channel.
+        std: What they expect it to be divided by.
     """
 
     classes: tuple[str, ...]
@@ -155,6 +161,9 @@ class Known:
     mirror: bool = False
     features: tuple[str, ...] = ()
     validation: Part | None = None
+    fit: Fit | None = None
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -164,7 +173,7 @@ class Download:
     Attributes:
         name: Its file name.
         urls: Its addresses, which are tried in order.
-        checksum: "sha256:HEX" or "md5:HEX".
+        checksum: "sha256:HEX" or "md5:HEX". A `Folder`'s archive may have "", if none is published.
         size: In bytes, if that is known.
     """
 
@@ -220,6 +229,29 @@ class Source:
     aliases: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Folder:
+    """Published files that are read where they lie, as they are too many to decode in advance.
+
+    Attributes:
+        name: Its name in the `data` commands.
+        credit: Its authors.
+        licence: Its terms of use.
+        downloads: Its archives, if it can be downloaded.
+        endings: `data import` takes a folder whose path ends in one of these.
+        holds: A pattern of `Path.glob` that must match inside it.
+        into: Where its archives are unpacked, if they do not bring that ending themselves.
+    """
+
+    name: str
+    credit: str
+    licence: str
+    downloads: tuple[Download, ...]
+    endings: tuple[str, ...]
+    holds: str = "*"
+    into: str = ""
+
+
 class Store(Protocol):
     """The data folder, as a data set sees it."""
 
@@ -233,6 +265,39 @@ class Store(Protocol):
             Unavailable: It is not on this machine, and cannot be downloaded.
         """
 
+    def folder(self, source: Folder) -> Path:
+        """Return where a folder is, downloaded first if need be.
+
+        Args:
+            source: One of the data set's `sources`.
+
+        Raises:
+            Unavailable: It is not on this machine, and cannot be downloaded.
+        """
+
+    def images(
+        self,
+        root: Path,
+        files: Sequence[str],
+        labels: Array | None,
+        fit: Fit,
+        *,
+        hashed: bool = True,
+    ) -> Part:
+        """Make a part that streams from image files, read as plain RGB.
+
+        Args:
+            root: A folder.
+            files: Their paths within it.
+            labels: Their class indices, if they are known samples.
+            fit: How they are cut.
+            hashed: Identify them by their bytes. If false, their names and labels do, and the
+                files need not exist until they are read.
+
+        Raises:
+            Unavailable: Some of them are missing.
+        """
+
 
 class Dataset(ABC):
     """Known classes, and named sets of unknowns to test against.
@@ -244,14 +309,20 @@ class Dataset(ABC):
         splits: The number of class splits. Seed s runs split s modulo this.
         split: The present split. The harness sets it before it calls `known` or `unknown`.
         caveat: A sentence that is shown wherever a spread over the splits is.
+        image_size: The side of its images, if `--image-size` may replace it.
+        convention: How its tables are laid out.
+        outlier_validation: The name, for `unknown`, of outliers that `--select outliers` tunes on.
     """
 
-    sources: ClassVar[tuple[Source, ...]] = ()
+    sources: ClassVar[tuple[Source | Folder, ...]] = ()
     unknown_sets: tuple[str, ...] = ()
     extra_unknown_sets: tuple[str, ...] = ()
     splits: ClassVar[int] = 1
     split: int = 0
     caveat: str | None = None
+    image_size: int | None = None
+    convention: Convention | None = None
+    outlier_validation: str | None = None
 
     @abstractmethod
     def known(self, store: Store) -> Known:

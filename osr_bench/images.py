@@ -1,13 +1,15 @@
 """Decode images into uint8 arrays, whatever their mode. Public: data set plugins use it."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
@@ -29,15 +31,77 @@ SUFFIXES = (
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 
 
-def read_image(content: bytes | Path, name: str) -> Image.Image:
+@dataclass(frozen=True)
+class Looks:
+    """What decides the shape and the range that a set of images is read in.
+
+    Attributes:
+        height: Once it is turned upright.
+        width: Likewise.
+        colour: Whether its channels differ.
+        deep: The number of its channels if they have 16 bits, and else 0.
+        low: For such an image, its lowest value but for one pixel in a thousand.
+        high: Likewise its highest.
+    """
+
+    height: int = 0
+    width: int = 0
+    colour: bool = False
+    deep: int = 0
+    low: int = 0
+    high: int = 0
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def read_image(
+    content: bytes | Path, name: str, window: tuple[int, int] | None = None
+) -> Image.Image:
     """Decode an upright 8-bit RGB image, with transparent areas white.
+
+    Args:
+        content: An image file, or its bytes.
+        name: What to call it in an error message.
+        window: As for `to_rgb`.
+    """
+    with _opened(content, name) as image:
+        return to_rgb(ImageOps.exif_transpose(image), window)
+
+
+def read_plainly(content: bytes | Path, name: str) -> Image.Image:
+    """Decode as benchmarks do: with no turning, and even if the file is cut short or very large.
+
+    Args:
+        content: An image file, or its bytes.
+        name: What to call it in an error message.
+    """
+    before, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, True
+    try:
+        with _opened(content, name, 4 * MAX_PIXELS) as image:
+            return image.convert("RGB")
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES = before
+
+
+def looks_of(content: bytes | Path, name: str) -> Looks:
+    """Decode an image to its end, a JPEG at an eighth of its size, and describe it.
 
     Args:
         content: An image file, or its bytes.
         name: What to call it in an error message.
     """
     with _opened(content, name) as image:
-        return to_rgb(ImageOps.exif_transpose(image))
+        narrowed = any(re.search(r";16[BLN]", str(tile[3])) for tile in getattr(image, "tile", ()))
+        deep, size = 1 if image.mode.startswith("I") else 3 * narrowed, _upright_size(image)
+        image.draft(None, (1, 1))
+        pixels = np.asarray(to_rgb(ImageOps.exif_transpose(image)))
+        colour, ends = bool((pixels[..., 1:] != pixels[..., :1]).any()), [0, 0]
+        if deep:  # of several such channels, Pillow keeps only the upper 8 bits
+            values = np.asarray(image) if deep == 1 else pixels * 257.0
+            ends = np.quantile(values, [0.001, 0.999], method="nearest").astype(int).tolist()
+        return Looks(*size, colour, deep, *ends)
 
 
 def upright_size(path: Path, name: str) -> tuple[int, int]:
@@ -48,35 +112,40 @@ def upright_size(path: Path, name: str) -> tuple[int, int]:
         name: What to call it in an error message.
     """
     with _opened(path, name) as image:
-        if image.format == "TIFF":  # Pillow reports these upright already
-            return image.height, image.width
-        turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return image.size if turned else (image.height, image.width)
+        return _upright_size(image)
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    if image.format == "TIFF":  # Pillow reports these upright already
+        return image.height, image.width
+    turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return image.size if turned else (image.height, image.width)
 
 
 @contextmanager
-def _opened(content: bytes | Path, name: str) -> Iterator[Image.Image]:
+def _opened(content: bytes | Path, name: str, most: int = MAX_PIXELS) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             file = io.BytesIO(content) if isinstance(content, bytes) else content
             image = Image.open(file, formats=_FORMATS)
         with image:
-            if image.width * image.height > MAX_PIXELS:
+            if image.width * image.height > most:
                 raise Image.DecompressionBombError
             yield image
     except Image.DecompressionBombError:
-        raise UsageError(f"{name} has more than {MAX_PIXELS:,} pixels. Shrink it.") from None
+        raise UsageError(f"{name} has more than {most:,} pixels. Shrink it.") from None
     except UnidentifiedImageError:
         raise UsageError(f"{name} is not an image in one of {', '.join(_FORMATS)}.") from None
     except (OSError, ValueError, SyntaxError) as error:
         raise UsageError(f"Cannot read the image {name}: {error}") from None
 
 
-def to_rgb(image: Image.Image) -> Image.Image:
+def to_rgb(image: Image.Image, window: tuple[int, int] | None = None) -> Image.Image:
     """Convert to 8-bit RGB, with transparent areas white.
 
     Args:
         image: An image in any mode but floating point.
+        window: The values of a 16-bit image that become black and white: by default 0 and 65535.
     """
     if image.mode == "F":
         raise ValueError("floating-point pixels have no fixed range; save it with 8 or 16 bits")
@@ -84,7 +153,9 @@ def to_rgb(image: Image.Image) -> Image.Image:
         deep = np.asarray(image)
         if deep.min() < 0 or deep.max() > 65535:
             raise ValueError("its pixels do not fit 16 bits")
-        image = Image.fromarray(np.rint(deep / 257).astype(np.uint8))
+        low, high = window or (0, 65535)
+        levels = (deep - float(low)) / ((high - low) / 255)
+        image = Image.fromarray(np.rint(levels).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))

@@ -64,7 +64,8 @@ def test_values_that_changed_in_valid_json_are_noticed(cli):
     edit(next(Path("cache").glob("models/*/model.json")), lambda card: card.update(threshold=9))
     assert "damaged" in cli("predict", "own/softmax", "2.npy", code=1).stderr
     edit(next(Path("cache").glob("networks/*/about.json")), lambda a: a.update(seconds=999))
-    edit(next(Path("cache").glob("datasets/*/*.json")), lambda m: m["notes"]["classes"].reverse())
+    for path in Path("cache").glob("datasets/*/*.json"):
+        edit(path, lambda manifest: manifest["notes"].get("classes", []).reverse())
     run(dataset="own.toml", force=True)
     (record,) = records()
     assert (record.spec.dataset.classes, record.seconds["training"] < 999) == (("0", "1"), True)

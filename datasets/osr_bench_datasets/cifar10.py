@@ -1,12 +1,12 @@
-"""CIFAR-10 against the four ODIN outlier sets, as in Fang et al. (2021)."""
+"""CIFAR-10 against the four ODIN outlier sets, as in Fang et al. (2021), and CIFAR-100."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from osr_bench.dataset import Dataset, Download, Known, Part, Samples, Source, Store
-from osr_bench_datasets import odin
-from osr_bench_datasets.cifar100 import CIFAR100
+from osr_bench_datasets import cifar100, odin
+from osr_bench_datasets.cifar100 import CIFAR100, CIFAR100_TRAIN
 from osr_bench_datasets.cifar_files import read_batch
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
@@ -70,3 +70,17 @@ class Cifar10(Dataset):
         if name.endswith("-crop"):
             return images.derive("bicubic resize to 32", odin.resize)
         return images
+
+
+class Cifar100(Dataset):
+    """A hundred kinds of thing against CIFAR-10's test set."""
+
+    sources = (CIFAR100_TRAIN, CIFAR100, CIFAR10)
+    unknown_sets = ("cifar10",)
+
+    def known(self, store: Store) -> Known:
+        train, test = store.get(CIFAR100_TRAIN)["train"], store.get(CIFAR100)["test"]
+        return Known(cifar100.CLASSES, (32, 32, 3), train, test, mirror=True)
+
+    def unknown(self, name: str, store: Store) -> Part:
+        return store.get(CIFAR10)["test"]

@@ -1,12 +1,26 @@
-"""CIFAR-100's test set, which supplies unknowns to the CIFAR-10 protocols."""
+"""CIFAR-100's two sets. Its test set alone supplies the unknowns of the CIFAR-10 protocols."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from osr_bench.dataset import Download, Samples, Source
 from osr_bench_datasets.cifar_files import read_batch
 
+CLASSES = tuple(
+    """
+    apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge bus
+    butterfly camel can castle caterpillar cattle chair chimpanzee clock cloud cockroach couch
+    crab crocodile cup dinosaur dolphin elephant flatfish forest fox girl hamster house kangaroo
+    keyboard lamp lawn_mower leopard lion lizard lobster man maple_tree motorcycle mountain mouse
+    mushroom oak_tree orange orchid otter palm_tree pear pickup_truck pine_tree plain plate poppy
+    porcupine possum rabbit raccoon ray road rocket rose sea seal shark shrew skunk skyscraper
+    snail snake spider squirrel streetcar sunflower sweet_pepper table tank telephone television
+    tiger tractor train trout tulip turtle wardrobe whale willow_tree wolf woman worm
+    """.split()  # noqa: SIM905
+)
 _ARCHIVE = "cifar-100-python.tar.gz"
 _MIRRORS = (
     "https://www.cs.toronto.edu/~kriz/",
@@ -16,7 +30,7 @@ _MIRRORS = (
 )
 
 
-def decode(files: Mapping[str, bytes]) -> dict[str, Samples]:
+def decode(files: Mapping[str, bytes], part: str = "test") -> dict[str, Samples]:
     """A batch file, or a folder per class. Sorted, so that every form gives the same arrays."""
     from osr_bench.images import read_image
 
@@ -27,7 +41,7 @@ def decode(files: Mapping[str, bytes]) -> dict[str, Samples]:
     else:
         x, y = read_batch(names[0].lower(), files[names[0]], fine=True)
     order = sorted(range(len(x)), key=lambda index: (y[index], x[index].tobytes()))
-    return {"test": Samples(x[order], y[order])}
+    return {part: Samples(x[order], y[order])}
 
 
 CIFAR100 = Source(
@@ -46,4 +60,13 @@ CIFAR100 = Source(
     counts={"test": 10_000},
     digests={"test": "7e32e7b318504b5f0a50cf2e"},
     aliases=("cifar-100-binary.tar.gz", "cifar100"),
+)
+CIFAR100_TRAIN = replace(
+    CIFAR100,
+    name="cifar100-train",
+    members=r"cifar-100-python/train|cifar-100-binary/train\.bin"
+    r"|cifar-?100(?:-dataset)?[-/]train/[^/]+/[^/]+\.png",
+    decode=partial(decode, part="train"),
+    counts={"train": 50_000},
+    digests={},
 )

@@ -5,6 +5,7 @@ from pathlib import Path
 from osr_bench import progress
 from osr_bench.data import catalogue, importer
 from osr_bench.data.store import DataStore
+from osr_bench.dataset import Folder
 from osr_bench.errors import Unavailable, UsageError
 
 
@@ -25,7 +26,10 @@ def fetch_data(*names: str, offline: bool = False) -> list[str]:
     sources = {source.name: source for name in names for source in catalogue.named(name)}
     for source in sources.values():
         try:
-            store.get(source, thorough=True)
+            if isinstance(source, Folder):
+                store.folder(source)
+            else:
+                store.get(source, thorough=True)
         except Unavailable as error:
             errors.append(str(error))
         else:
@@ -39,7 +43,8 @@ def import_data(path: str | Path) -> dict[str, str]:
     """Take published data that is already on this machine.
 
     Args:
-        path: An archive, or a folder to search for every supported source.
+        path: An archive, or a folder to search for every supported source. The images of
+            OpenOOD and of the Semantic Shift Benchmark stay where they are.
 
     Returns:
         Where each source was found, by its name.

@@ -12,7 +12,7 @@ from osr_bench.files import publish
 from osr_bench.report import formats
 from osr_bench.report.comparison import differences
 from osr_bench.report.sheets import Sheet, sheets
-from osr_bench.report.tables import Options
+from osr_bench.report.tables import USUAL, Options
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.settings import DEFAULT_RESULTS
 
@@ -52,7 +52,7 @@ def table(
     *,
     dataset: Names = (),
     unknown: Names = (),
-    metric: str = "macro_f1",
+    metric: str | None = None,
     decision: str = "native",
     published: bool = False,
     select: str | None = None,
@@ -66,10 +66,11 @@ def table(
         results: The folder of records.
         dataset: Only these data sets, as a list or with commas between them.
         unknown: Only these unknown sets, in this order.
-        metric: One of those that `osr-bench table --help` lists.
+        metric: One of those that `osr-bench table --help` lists. By default it is macro_f1, or
+            what is usual for a benchmark.
         decision: "native" for each method's own rule, or "calibrated" for the common one.
         published: Add the figures that papers report. They are marked, and never ranked.
-        select: Add the best point of each parameter grid, by "holdout" or by "oracle".
+        select: Add the best point of each parameter grid, by "holdout", "outliers" or "oracle".
         details: Add the recall of known and of unknown samples.
         format: "markdown", "latex", "csv", "json", or "rich" for a terminal.
         terminal: The console whose width and colours the rich format uses.
@@ -77,7 +78,7 @@ def table(
     Returns:
         The text.
     """
-    options = Options(metric, decision, published, select, details).checked()
+    options = Options(metric or USUAL, decision, published, select, details).checked()
     return formats.render(sheets_in(results, dataset, unknown), options, format, terminal)
 
 
@@ -107,7 +108,7 @@ def compare(
     """
     import pandas as pd
 
-    options = Options(metric, decision).checked()
+    options = Options(metric or "macro_f1", decision).checked()
     return pd.DataFrame(differences(sheets_in(results, dataset, unknown), a, b, options))
 
 

@@ -30,8 +30,9 @@ def run(
 
     Args:
         method: A name, "FILE.py:Class", a `Method` subclass, or a list of those.
-        dataset: A name, "FILE.py:Class", the path of your own data, a dict of arrays, or a list
-            of those. The dict names them as an .npz file does, and may have "unknown" sets.
+        dataset: A name, "FILE.py:Class", the path of your own data, a torch or Hugging Face
+            data set, a dict, or a list of those. The dict has arrays, named as in an .npz file,
+            or "train" and "test" data sets. It may have "unknown" sets.
         config: A TOML matrix file. The other arguments override it.
         record: The path of a record whose run is to be repeated.
         **settings: Any key of a matrix file, such as `seeds=range(5)`, `preset="smoke"`,
@@ -65,17 +66,19 @@ def reproduce(*, config: str | Path | None = None, **settings: Any) -> pd.DataFr
 
 def _as_paths(dataset: Any) -> Any:
     """With any arrays among the data sets written to the cache."""
+    if dataset is None or isinstance(dataset, str | Path | type):
+        return dataset
+    from osr_bench.data.own import arrays
+
+    if arrays.is_dataset(dataset):
+        dataset = {"known": dataset}
     if isinstance(dataset, tuple) and len(dataset) == 2 and hasattr(dataset[0], "shape"):
         dataset = dict(zip("xy", dataset, strict=True))
     if isinstance(dataset, list | tuple):
         return [_as_paths(one) for one in dataset]
     if hasattr(dataset, "shape"):
         raise UsageError('Give arrays with their labels, as in dataset={"x": x, "y": y}.')
-    if not isinstance(dataset, Mapping):
-        return dataset
-    from osr_bench.data.own import arrays
-
-    return arrays.stored(dataset, cache_dir())
+    return arrays.stored(dataset, cache_dir()) if isinstance(dataset, Mapping) else dataset
 
 
 def _finished(

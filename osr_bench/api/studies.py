@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from osr_bench import progress, settings
+from osr_bench import progress
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.store import DataStore
 from osr_bench.errors import Unavailable, UsageError
@@ -22,12 +22,12 @@ def audited(dataset: str | Path, unknown: str | Sequence[str], *, offline: bool)
     """Warns of what it finds. Extra unknown sets are read if they are here, and never fetched."""
     store = DataStore(offline=offline)
     ((request, asked),) = datasets.requests(
-        matrix.build(datasets=[dataset], unknown=unknown).experiment
+        matrix.build(datasets=[dataset], unknown=unknown).experiment, store, backbone="any"
     )
-    data = OpenedDataset.open(request, store, settings.cache_dir())
+    data = OpenedDataset.open(request.model_copy(update={"allow_duplicates": True}), store)
     train, test = (data.rows(part) for part in (data.known.train, data.known.test))
-    sets, wanted = {}, asked or data.dataset.unknown_sets
-    for name in (*wanted, *(() if asked else data.dataset.extra_unknown_sets)):
+    sets, wanted = {}, data.asked(asked)
+    for name in (*wanted, *(() if unknown else data.dataset.extra_unknown_sets)):
         data.store = store if name in wanted else DataStore(offline=True)
         try:
             sets[name] = data.rows(data.unknown(name))
@@ -47,7 +47,7 @@ def audit(
 
     Args:
         dataset: A name, or the path of your own data.
-        unknown: Unknown sets, or classes of your own data to hold out.
+        unknown: Unknown sets, classes to hold out, or paths, as for `run`.
         offline: Download nothing.
 
     Returns:

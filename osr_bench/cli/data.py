@@ -43,7 +43,7 @@ def fetch(
 
 @app.command("import")
 def import_(path: Annotated[Path, Argument(help="An archive, or a folder to search.")]) -> None:
-    """Take the publishers' archives, the same unpacked, or a torchvision data root."""
+    """Take the publishers' archives, the same unpacked, or torchvision's or OpenOOD's folder."""
     from osr_bench.api.data import import_data
 
     output.show_rows(("imported", "from"), import_data(path).items())
@@ -70,7 +70,8 @@ def _sources(*, thorough: bool) -> list[str]:
             (
                 s.source.name,
                 s.state,
-                *((progress.size(s.size), s.detail) if s.size else ("", "")),
+                progress.size(s.size) if s.size else "",
+                s.detail if s.state == "ready" else "",
                 s.source.credit,
                 s.source.licence,
             )

@@ -20,7 +20,9 @@ Metric = Annotated[
     Option(
         metavar="NAME",
         help="macro_f1, known_recall, unknown_recall, floor, accuracy, auroc, aupr_in, aupr_out, "
-        "fpr95_known_positive, fpr95_unknown_positive or oscr.",
+        "aupr_in_trapezoid, aupr_out_trapezoid, fpr95_known_positive, fpr95_unknown_positive or "
+        "oscr. [default: macro_f1; `table` shows a benchmark's usual ones]",
+        show_default=False,
     ),
 ]
 Decision = Annotated[

@@ -16,11 +16,12 @@ def table(
     results: options.Results = DEFAULT_RESULTS,
     dataset: options.Datasets = None,
     unknown: options.Unknown = None,
-    metric: options.Metric = "macro_f1",
+    metric: options.Metric = "",
     decision: options.Decision = "native",
     published: Annotated[bool, Option("--published", help="Add quoted figures.")] = False,
     select: Annotated[
-        str | None, Option(metavar="RULE", help="Add each grid's best point: holdout or oracle.")
+        str | None,
+        Option(metavar="RULE", help="Add each grid's best point: holdout, outliers or oracle."),
     ] = None,
     details: Annotated[bool, Option("--details", help="Add known and unknown recall.")] = False,
     format: options.Format = "rich",
@@ -47,7 +48,10 @@ def compare(
     from osr_bench.report import comparison, formats
     from osr_bench.report.tables import Options
 
-    format, shown = choose("format", format, formats.FORMATS), Options(metric, decision).checked()
+    format, shown = (
+        choose("format", format, formats.FORMATS),
+        Options(metric or "macro_f1", decision).checked(),
+    )
     found = comparison.differences(sheets_in(results, dataset or (), unknown or ()), a, b, shown)
     if format in formats.FLAT:
         named = {"a": a, "b": b, "metric": shown.metric, "decision": shown.decision}

@@ -47,9 +47,12 @@ def run(
         ),
     ] = None,
     unknown: Annotated[
-        Names, Option(metavar="LIST", help="Unknown sets, or classes of your data to hold out.")
+        Names, Option(metavar="LIST", help="Unknown sets, classes to hold out, or ./FOLDER.")
     ] = None,
     image_size: Annotated[int | None, Option(metavar="N", help="Side of your own images.")] = None,
+    skip_unreadable: Annotated[
+        bool, Option("--skip-unreadable", help="Leave out images that cannot be read.")
+    ] = False,
     backbone: Annotated[
         str | None,
         Option(
@@ -72,7 +75,8 @@ def run(
         Option(metavar="LIST", help="The class of each logit: names, a file, or alphabetical."),
     ] = None,
     select: Annotated[
-        str | None, Option(metavar="RULE", help="Pick a grid's best point: holdout or oracle.")
+        str | None,
+        Option(metavar="RULE", help="Pick a grid's best point: holdout, outliers or oracle."),
     ] = None,
     config: Config = None,
     record: Annotated[
@@ -157,7 +161,7 @@ def _carry_out(
     from osr_bench.planning.plan import make
     from osr_bench.report import formats
     from osr_bench.report.sheets import only_columns, sheets
-    from osr_bench.report.tables import Options
+    from osr_bench.report.tables import USUAL, Options
 
     format = choose("format", format, formats.FORMATS)
     dispatch.check(execution)
@@ -171,7 +175,7 @@ def _carry_out(
         return
     asked = {name for job in plan.jobs for name in job.unknown.asked}
     found = only_columns(sheets(plan.results()), asked)
-    shown = Options(published=published, select=experiments[0].select, details=not published)
+    shown = Options(USUAL, published=published, select=experiments[0].select, details=not published)
     output.show(formats.render(found, shown, format, output.terminal()), end="")
     dispatch.raise_if_any(failed)
 

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from osr_bench.errors import UsageError
+from osr_bench.files import writing
 
 MAX_UNPACKED_BYTES = 4 * 10**9
 MAX_MEMBERS = 2_000_000
@@ -34,36 +35,58 @@ def is_litter(name: str) -> bool:
     return name.startswith(".") or name.lower() in ("__macosx", "thumbs.db", "desktop.ini")
 
 
-def walk(root: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def walk(root: Path) -> Iterator[Path]:
+    return map(Path, file_names(root))
+
+
+def file_names(
+    root: Path,
+    *,
+    folders: bool = False,
+    enter: Callable[[Path], bool] = lambda folder: True,
+    above: tuple[Path, ...] = (),
+) -> Iterator[str]:
     """The files under a folder, sorted. Links are followed, except round a loop."""
-    if (real := root.resolve()) in _above:
+    if (real := root.resolve()) in above or not enter(root):
         return
-    if len(_above) > MAX_DEPTH:
+    if len(above) > MAX_DEPTH:
         raise UsageError(f"{root} lies more than {MAX_DEPTH} folders deep.")
+    names, inner = [], set()
     with os.scandir(root) as listing:
-        entries = sorted(listing, key=lambda entry: entry.name)
-    for entry in entries:
-        if is_litter(entry.name):
-            continue
-        if entry.is_dir():
-            yield from walk(Path(entry.path), (*_above, real))
-        elif entry.is_file() or not Path(entry.path).exists():  # a broken link must be noticed
-            yield Path(entry.path)
+        for entry in listing:
+            if entry.is_dir():
+                inner.add(entry.name)
+            elif not entry.is_file() and Path(entry).exists():  # a broken link must be noticed
+                continue
+            names.append(entry.name)
+    prefix = os.path.join(root, "")  # noqa: PTH118  # strings, as there may be millions
+    for name in sorted(name for name in names if not is_litter(name)):
+        if folders or name not in inner:
+            yield prefix + name
+        if name in inner:
+            yield from file_names(root / name, folders=folders, enter=enter, above=(*above, real))
 
 
-def members(archive: Path) -> Iterator[Member]:
-    """The regular files of an archive. Links are never followed."""
+def unpack(archive: Path, folder: Path, most: int | None = None) -> None:
+    for name, content in members(archive, most):
+        with writing(folder / name):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content())
+
+
+def members(archive: Path, most: int | None = None) -> Iterator[Member]:
+    """The regular files of an archive. Links are never followed. `most` limits their bytes."""
     try:
         if archive.suffix.lower() == ".zip":
             with zipfile.ZipFile(archive) as zipped:
-                check = _Limits(archive)
+                check = _Limits(archive, most or MAX_UNPACKED_BYTES)
                 named = [(check(info.filename, info.file_size), info) for info in zipped.infolist()]
                 for name, info in named:
                     if name and not info.is_dir():
                         yield name, partial(_read, archive, partial(zipped.read, info))
         else:
             with tarfile.open(archive) as tarred:
-                check = _Limits(archive)
+                check = _Limits(archive, most or MAX_UNPACKED_BYTES)
                 for entry in tarred:
                     name = check(entry.name, entry.size)
                     if name and entry.isfile() and (file := tarred.extractfile(entry)):
@@ -89,17 +112,17 @@ def _read(archive: Path, read: Callable[[], bytes]) -> bytes:
 class _Limits:
     """Counts members, and gives each one's clean path ("" for litter)."""
 
-    def __init__(self, archive: Path) -> None:
-        self.archive, self.count, self.size = archive, 0, 0
+    def __init__(self, archive: Path, most: int) -> None:
+        self.archive, self.most, self.count, self.size = archive, most, 0, 0
 
     def __call__(self, name: str, size: int) -> str:
         self.count, self.size = self.count + 1, self.size + size
         parts = [part for part in re.split(r"[\\/]", name) if part not in ("", ".")]
         if ".." in parts or re.match(r"[\\/]|[A-Za-z]:", name):
             raise UsageError(f"{self.archive} is refused: {name!r} leads outside its folder.")
-        if self.size > MAX_UNPACKED_BYTES or self.count > MAX_MEMBERS or len(parts) > MAX_DEPTH:
+        if self.size > self.most or self.count > MAX_MEMBERS or len(parts) > MAX_DEPTH:
             raise UsageError(
-                f"{self.archive} is refused: it unpacks to more than {MAX_UNPACKED_BYTES / 1e9:g} "
+                f"{self.archive} is refused: it unpacks to more than {self.most / 1e9:g} "
                 f"GB, {MAX_MEMBERS:,} files or {MAX_DEPTH} levels. Unpack it and name the folder."
             )
         return "" if any(map(is_litter, parts)) else "/".join(parts)

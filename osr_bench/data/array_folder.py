@@ -69,7 +69,7 @@ class ArrayFolder:
         file, count = self._save(batches, f"{len(self._added)}.npy")
         self._added[name] = _Part(digest=file.sha256[:24], count=count, x=file, y=None)
 
-    def finish(self, preprocessing: str, **notes: Any) -> Manifest:
+    def finish(self, preprocessing: str, /, **notes: Any) -> Manifest:
         manifest = Manifest(preprocessing=preprocessing, parts=self._added, notes=notes)
         publish(self.path, text := manifest.to_json())
         self._added = {}

@@ -22,15 +22,16 @@ class _Refused(Exception):
 
 
 def matches(path: Path, download: Download) -> bool:
-    algorithm, expected = download.checksum.split(":")
+    """An archive without a published checksum is checked only as it is unpacked."""
+    algorithm, _, expected = download.checksum.partition(":")
     return (
         path.is_file()
         and download.size in (None, path.stat().st_size)
-        and file_digest(path, algorithm) == expected
+        and (not download.checksum or file_digest(path, algorithm) == expected)
     )
 
 
-def fetch(download: Download, urls: Sequence[str], target: Path) -> None:
+def fetch(download: Download, urls: Sequence[str], target: Path, most: int | None = None) -> None:
     """Try each address in turn. A transfer that was cut off, now or earlier, is continued."""
     partial = target.with_name(f".{target.name}.download")
     attempts = []
@@ -38,7 +39,7 @@ def fetch(download: Download, urls: Sequence[str], target: Path) -> None:
         for attempt in range(TRIES):
             time.sleep(PAUSE * (2**attempt // 2))
             try:
-                _transfer(url, partial, download)
+                _transfer(url, partial, download, most or MAX_BYTES)
             except (_Refused, requests.exceptions.SSLError) as error:
                 attempts.append(f"{url}: {_cause(error)}")
                 break
@@ -52,14 +53,14 @@ def fetch(download: Download, urls: Sequence[str], target: Path) -> None:
     raise Unavailable(f"Could not download {download.name}. Attempts:{tried}", "download failed")
 
 
-def _transfer(url: str, partial: Path, download: Download) -> None:
+def _transfer(url: str, partial: Path, download: Download, most: int) -> None:
     have = partial.stat().st_size if partial.exists() else 0
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
     with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT) as response:
         if response.status_code != 416:  # 416: nothing lies beyond what we have
             _check_reply(response)
             have = have if response.status_code == 206 else 0
-            _receive(response, partial, download, have)
+            _receive(response, partial, download, have, most)
     if matches(partial, download):
         return
     received = partial.stat().st_size if partial.exists() else 0
@@ -81,7 +82,9 @@ def _check_reply(response: requests.Response) -> None:
         raise _Refused("sent an HTML page instead of the file")
 
 
-def _receive(response: requests.Response, partial: Path, download: Download, have: int) -> None:
+def _receive(
+    response: requests.Response, partial: Path, download: Download, have: int, most: int
+) -> None:
     length = response.headers.get("Content-Length", "")
     total = download.size or (have + int(length) if length.isdigit() else 0)
     with writing(partial):
@@ -90,13 +93,15 @@ def _receive(response: requests.Response, partial: Path, download: Download, hav
     with file, progress.track(f"downloading {download.name}", total, have) as advance:
         for chunk in response.iter_content(1 << 16):
             have += len(chunk)
-            if have > (download.size or MAX_BYTES):
+            if have > (download.size or most):
                 file.truncate(0)
                 raise _Refused("sent more than the file's size")
             with writing(partial):
                 file.write(chunk)
                 file.flush()
             advance(len(chunk))
+    if not download.checksum and have < total:
+        raise requests.RequestException(f"cut off after {have} of {total} bytes")
 
 
 def _cause(error: Exception) -> str:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from osr_bench import live, registry
-from osr_bench.data import split
-from osr_bench.data.spec import DataRequest, DataSpec
+from osr_bench.data import split, variants
+from osr_bench.data.spec import HUB, DataRequest, DataSpec
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Array, Dataset, Known, Part
 from osr_bench.errors import Unavailable, UsageError, unknown_name
@@ -28,7 +29,7 @@ def is_own_data(reference: str) -> bool:
         return False
     if live.name_in(reference):
         return False
-    if Path(reference).expanduser().exists():
+    if reference.startswith(HUB) or Path(reference).expanduser().exists():
         return True
     if "/" in reference or "." in reference:
         raise UsageError(f"There is no file or folder {reference}.")
@@ -45,40 +46,57 @@ class OpenedDataset:
     store: DataStore
     holdout_of: str | None = None
     own: OwnData | None = None  # the user's files, if that is what it is made of
+    added: dict[str, Part] = field(default_factory=dict)  # unknown sets that the user has made
+    doubts: list[str] = field(default_factory=list)
 
     @classmethod
-    def open(cls, request: DataRequest, store: DataStore, cache: Path) -> OpenedDataset:
-        """Built-in data is not touched until `known` or `unknown` is asked for."""
-        dataset: Dataset
-        own = None
+    def open(cls, request: DataRequest, store: DataStore) -> OpenedDataset:
+        """Built-in data as it stands is not touched until `known` or `unknown` is asked for."""
         if is_own_data(request.reference):
             from osr_bench.data.own import OwnData
+            from osr_bench.data.own.description import absolute
 
-            path = Path(request.reference).expanduser().resolve()
-            dataset = own = OwnData(
-                path,
-                request.unknown_classes,
-                request.image_size,
-                cache,
-                request.fit,
-                request.logits,
-            )
-            name, origin = own.name, str(path)
+            request = request.model_copy(update={"reference": absolute(request.reference)})
+            own = OwnData(request, store.cache, offline=store.offline)
+            opened = cls(own.name, request, own, store, own=own, doubts=own.notes["doubts"])
         else:
             plugin = registry.datasets.load(request.reference)
-            name, origin, dataset = plugin.name, plugin.origin, plugin.cls()
+            dataset = plugin.cls()
             dataset.split = request.split or 0
-        opened = cls(
-            name, request.model_copy(update={"reference": origin}), dataset, store, own=own
-        )
-        if not request.holdout:
+            if request.image_size:
+                dataset.image_size = request.image_size
+            request = request.model_copy(update={"reference": plugin.origin})
+            opened = cls(plugin.name, request, dataset, store)
+            if request.unknown_classes or request.unknown_paths:
+                opened._add_sets()
+        judge: Dataset
+        if request.holdout:
+            name, judge = f"{opened.name}~holdout", split.HeldOutClasses(opened.known)
+        elif request.outliers:
+            name = f"{opened.name}~outliers"
+            judge = variants.OutlierValidation(opened.name, opened.dataset, opened.known)
+        else:
             return opened
-        held_out = split.HeldOutClasses(opened.known)
-        return cls(f"{name}~holdout", opened.request, held_out, store, opened.spec.identity(), own)
+        return cls(name, request, judge, store, opened.spec.identity(), opened.own)
+
+    def _add_sets(self) -> None:
+        from osr_bench.data.own import description, further
+
+        request, known = self.request, self.dataset.known(self.store)
+        if classes := sorted(set(request.unknown_classes)):
+            known, self.added[description.column_of(classes)] = variants.without_classes(
+                known, classes
+            )
+        self.known = self._checked(known)
+        for name, path in description.columns_of(request.unknown_paths, self.offered).items():
+            self.added[name], doubts = further.unknown_set(name, path, known, request, self.store)
+            self.doubts += doubts
 
     @cached_property
     def known(self) -> Known:
-        known = self.dataset.known(self.store)
+        return self._checked(self.dataset.known(self.store))
+
+    def _checked(self, known: Known) -> Known:
         if len(known.classes) < 2 or not known.train.count or not known.test.count:
             raise UsageError(
                 f"{self.name} needs two known classes, with training and test samples."
@@ -87,21 +105,27 @@ class OpenedDataset:
 
     @cached_property
     def spec(self) -> DataSpec:
+        known = self.known
+        measured: dict[str, Any] = self.own.notes if self.own else {}
         return DataSpec(
             name=self.name,
-            classes=self.known.classes,
-            shape=self.known.shape,
-            train=self.known.train.digest,
-            test=self.known.test.digest,
-            preprocessing=self.known.train.preprocessing,
-            features=self.known.features,
+            classes=known.classes,
+            shape=known.shape,
+            train=known.train.digest,
+            test=known.test.digest,
+            preprocessing=known.train.preprocessing,
+            features=known.features,
             holdout_of=self.holdout_of,
             split=self.request.split,
             family=self._family(),
+            validation=known.validation and known.validation.digest,
+            fit=known.fit,
+            window=measured.get("window"),
+            rescaled=measured.get("rescaled", ()),
         )
 
     def _family(self) -> str | None:
-        if self.request.split is None and not (self.own and self.own.fitted):
+        if self.request.split is None and not (self.known.fit or (self.own and self.own.fitted)):
             return None
         parts = self.known.train, self.known.test
         return digest_of([part.family or part.digest for part in parts])
@@ -111,12 +135,16 @@ class OpenedDataset:
         """Every unknown set that can be asked for, in the order in which tables show them."""
         if self.own and not self.holdout_of:
             return tuple(self.own.description.unknown)
-        return (*self.dataset.unknown_sets, *self.dataset.extra_unknown_sets)
+        return (*self.dataset.unknown_sets, *self.dataset.extra_unknown_sets, *self.added)
+
+    def asked(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Those `names` and the sets that the user has made; or else the default ones."""
+        return (*names, *self.added) or self.dataset.unknown_sets
 
     def unknown(self, name: str) -> Part:
         if name not in self.offered:
             raise Unavailable(f"{self.name} has no unknown set {name!r} any more.", "no such set")
-        part = self.dataset.unknown(name, self.store)
+        part = self.added.get(name) or self.dataset.unknown(name, self.store)
         if not part.count:
             raise UsageError(f"The unknown set {name!r} of {self.name} is empty.")
         return part

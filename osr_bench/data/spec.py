@@ -6,15 +6,23 @@ from osr_bench.crops import Fit
 from osr_bench.files import digest_of
 from osr_bench.schema import Frozen, Keyed
 
+HUB = "hf:"  # before the name of one of Hugging Face's data sets
+Rescaled = tuple[tuple[int, float, float], ...]  # a feature, its offset and its unit
+
 
 class DataRequest(Frozen):
     reference: str  # a registered name, `file.py:Class` or a path
-    unknown_classes: tuple[str, ...] = ()  # held out of the user's own data
+    unknown_classes: tuple[str, ...] = ()  # to hold out; or the sets of a description
     image_size: int | None = None
     holdout: bool = False  # known classes play the unknowns, for choosing settings
     split: int | None = None  # of a class-split protocol
     fit: Fit | None = None  # the backbone's, for the user's own photographs
     logits: Literal["given", "refused"] | None = None  # in the user's files; None: plain features
+    as_is: bool = False  # the backbone is trained already, so features must keep their scale
+    unknown_paths: tuple[str, ...] = ()  # the user's files, as further unknown sets
+    skip_unreadable: bool = False
+    allow_duplicates: bool = False  # for the audit, which counts them
+    outliers: bool = False  # validation samples against validation outliers, for choosing settings
 
 
 class DataSpec(Keyed):
@@ -30,6 +38,10 @@ class DataSpec(Keyed):
     holdout_of: str | None = None  # the identity of the data set whose classes are held out
     split: int | None = None
     family: str | None = None  # shared by a protocol's splits, and by the fits of one set of files
+    validation: str | None = None  # if it is not taken from the training samples
+    fit: Fit | None = None  # a benchmark's
+    window: tuple[int, int] | None = None  # the 16-bit values that are black and white
+    rescaled: Rescaled = ()
 
     def identity(self) -> str:
         """Equal for the data of runs that may stand in one table."""

@@ -22,6 +22,13 @@ METRICS = {
     "auroc": Metric("AUROC", "chance that an unknown outscores a known sample; ties count half"),
     "aupr_in": Metric("AUPR-in", "average precision with known samples positive"),
     "aupr_out": Metric("AUPR-out", "average precision with unknown samples positive"),
+    "aupr_in_trapezoid": Metric(
+        "AUPR-in (trapezoid)", "area under the precision-recall curve with known samples positive"
+    ),
+    "aupr_out_trapezoid": Metric(
+        "AUPR-out (trapezoid)",
+        "area under the precision-recall curve with unknown samples positive",
+    ),
     "fpr95_known_positive": Metric(
         "FPR95 (known positive)",
         "share of unknowns accepted when 95% of known samples are",

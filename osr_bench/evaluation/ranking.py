@@ -37,6 +37,8 @@ class Sweep:
             "auroc": _area(unknown, known),
             "aupr_in": _average_precision(self.known, self.unknown),
             "aupr_out": _average_precision(rejected_unknown, rejected_known),
+            "aupr_in_trapezoid": _precision_area(self.known, self.unknown),
+            "aupr_out_trapezoid": _precision_area(rejected_unknown, rejected_known),
             "fpr95_known_positive": _fpr95(self.known, self.unknown),
             "fpr95_unknown_positive": _fpr95(rejected_unknown, rejected_known),
             "oscr": _area(unknown, correct),
@@ -49,6 +51,11 @@ def _area(x: Array, y: Array) -> float:
 
 def _average_precision(true: Array, false: Array) -> float:
     return float((np.diff(true) * true[1:] / (true + false)[1:]).sum() / true[-1])
+
+
+def _precision_area(true: Array, false: Array) -> float:
+    """The curve starts at a precision of 1, as scikit-learn's does."""
+    return _area(true / true[-1], np.concatenate([[1], true[1:] / (true + false)[1:]]))
 
 
 def _fpr95(true: Array, false: Array) -> float:

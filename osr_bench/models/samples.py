@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ from PIL import Image, ImageOps
 from osr_bench.backbones.design import GIVEN
 from osr_bench.crops import Fit
 from osr_bench.data import archives
-from osr_bench.data.own import arrays, outputs, tables, vectors
+from osr_bench.data.own import numpy_files, outputs, scaling, tables, vectors
+from osr_bench.data.own.collection import Collection
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
-from osr_bench.images import SUFFIXES, fit_image, image_batch, read_image, to_rgb
+from osr_bench.images import SUFFIXES, fit_image, image_batch, read_image, read_plainly, to_rgb
 from osr_bench.results.spec import Spec
 
 Batch = tuple[list[str] | None, Array]  # the names of samples that came from files
@@ -23,8 +25,9 @@ Batch = tuple[list[str] | None, Array]  # the names of samples that came from fi
 class SampleReader:
     def __init__(self, spec: Spec) -> None:
         self.shape, self.features, recipe = spec.dataset.shape, spec.dataset.features, spec.recipe
-        self.given, self.fit = recipe.network == GIVEN, None
-        if recipe.interpolation and self.shape[:2] == (recipe.input_size,) * 2:
+        self.given, self.rescaled = recipe.network == GIVEN, spec.dataset.rescaled
+        self.fit, self.window, self.plain = spec.dataset.fit, spec.dataset.window, spec.dataset.fit
+        if not self.fit and recipe.interpolation and self.shape[:2] == (recipe.input_size,) * 2:
             how = recipe.model_dump(include={"crop", "stretch", "interpolation"})
             self.fit = Fit(size=self.shape[0], **how)
 
@@ -41,30 +44,35 @@ class SampleReader:
         if isinstance(samples, str | Path):
             yield from self._of_path(Path(samples))
         elif isinstance(samples, Image.Image) and images:
-            yield None, self._fitted(_upright(samples))
+            yield None, self._fitted(self._in_rgb(samples))
         elif isinstance(samples, Mapping) and self.given:
-            named = {str(k).lower(): arrays.plain(v, repr(k)) for k, v in samples.items()}
-            yield None, np.asarray(outputs.of_arrays(named, "The dict", self.features).vectors)
+            named = {str(k).lower(): numpy_files.plain(v, repr(k)) for k, v in samples.items()}
+            yield None, _whole(outputs.of_arrays(named, "The dict", self.features))
         elif isinstance(samples, list | tuple) and not (samples and np.isscalar(_first(samples))):
             for sample in samples:
                 yield from self._batches(sample)
         elif images:
-            yield None, self._images(arrays.plain(samples, "The array"))
+            yield None, self._images(numpy_files.plain(samples, "The array"))
         else:
-            x = arrays.plain(self._columns(samples), "The array")
+            x = numpy_files.plain(self._columns(samples), "The array")
             yield None, self._vectors(np.atleast_2d(x), "The array")
 
     def _of_path(self, path: Path) -> Iterator[Batch]:
         if not path.exists():
             raise UsageError(f"There is no file {path}.")
         if len(self.shape) == 1:
-            read = outputs.read if self.given else vectors.read_unlabelled
-            rows = read(path, self.features)
-            yield rows.names, self._vectors(np.asarray(rows.vectors), str(path))
+            if path.suffix.lower() in numpy_files.SUFFIXES and not self.given:
+                rows = numpy_files.read(path, labelled=False)
+            else:
+                rows = (outputs.read if self.given else vectors.read_unlabelled)(
+                    path, self.features
+                )
+            yield rows.names, self._vectors(_whole(rows), str(path))
             return
         found = (f for f in archives.walk(path) if f.suffix.lower() in SUFFIXES)
         for file in found if path.is_dir() else [path]:
-            yield [str(file)], self._fitted(read_image(file, str(file)))
+            read = read_plainly if self.plain else partial(read_image, window=self.window)
+            yield [str(file)], self._fitted(read(file, str(file)))
 
     def _columns(self, samples: Any) -> Any:
         """A data frame's are found by name, as a CSV file's are."""
@@ -82,7 +90,7 @@ class SampleReader:
                 f"{name} holds {x.dtype} of shape {x.shape}, but the model takes numbers of shape "
                 f"(n, {self.shape[0]})."
             )
-        return vectors.finite(x, name)
+        return scaling.applied(numpy_files.finite(x, name, np.float64), self.rescaled)
 
     def _images(self, x: Array) -> Array:
         """Three axes are one image if the first or the last holds channels; else grey images."""
@@ -99,6 +107,14 @@ class SampleReader:
         pictures = (Image.fromarray(one[..., 0] if one.shape[2] == 1 else one) for one in x)
         return np.concatenate([self._fitted(picture.convert("RGB")) for picture in pictures])
 
+    def _in_rgb(self, image: Image.Image) -> Image.Image:
+        try:
+            if self.plain:
+                return image.convert("RGB")
+            return to_rgb(ImageOps.exif_transpose(image), self.window)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"Cannot read the image: {error}") from None
+
     def _fitted(self, image: Image.Image) -> Array:
         return fit_image(self.fit.applied(image) if self.fit else image, self.shape)[None]
 
@@ -111,8 +127,6 @@ def _first(items: Any) -> Any:
     return None if isinstance(first, str) else first
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    try:
-        return to_rgb(ImageOps.exif_transpose(image))
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read the image: {error}") from None
+def _whole(found: Collection) -> Array:
+    assert found.vectors is not None
+    return found.vectors.whole()

@@ -25,8 +25,8 @@ class JobContext:
         self, job: Job, workspace: Workspace, where: Hardware, caught: list[warnings.WarningMessage]
     ) -> None:
         self.job, self.workspace, self.hardware, self._caught = job, workspace, where, caught
-        store = DataStore(workspace.data, offline=True)
-        self.data = OpenedDataset.open(job.request.data, store, workspace.cache)
+        store = DataStore(workspace.data, offline=True, cache=workspace.cache)
+        self.data = OpenedDataset.open(job.request.data, store)
         self._cls = registry.methods.load(job.request.method).cls
         self._check_unchanged()
         self.train, self.validation = self.data.splits(job.spec.recipe.max_samples)

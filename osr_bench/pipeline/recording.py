@@ -63,7 +63,8 @@ def new_record(
         backbone=_backbone(network, predictions.validation),
         versions=_versions(job.spec.recipe.network),
         caveat=context.data.dataset.caveat,
-        warnings=context.warnings(),
+        warnings=(*context.data.doubts, *context.warnings()),
+        convention=job.unknown.convention,
     )
 
 

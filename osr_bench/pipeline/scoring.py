@@ -24,7 +24,7 @@ from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Cell, Record, now
 from osr_bench.results.spec import Request, Spec
 
-MAX_CLASSES = 2000  # a record holds confusion matrices
+MAX_CLASSES = 2000  # measuring makes confusion matrices
 
 
 def new_record(scored: Scored, method: str, dataset: str, seed: int) -> tuple[Record, Predictions]:

@@ -1,6 +1,6 @@
 """From the user's choice of backbone to its recipe, its starting weights and the data it wants."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from osr_bench.recipe import Recipe
 from osr_bench.results.spec import Request
 from osr_bench.training import presets
 
+SMALL = 64  # pixels; such images are enlarged to the size of a pretrained network
 _OF_TRAINING = (
     *("batch_size", "optimizer", "lr", "adam_lr", "momentum", "weight_decay", "schedule"),
     *("warmup", "halve_every", "shift", "flip", "scales", "probe_first"),
@@ -49,6 +50,7 @@ def data_for(request: Request, source: BackboneSource | None) -> DataRequest:
         return data.model_copy(update={"logits": "given" if given else "refused"})
     if isinstance(source.backbone, BuiltIn) and not request.checkpoint:
         return data
+    data = data.model_copy(update={"as_is": _has_weights(request, source)})
     own, asked = source.preprocessing, Recipe().changed(**request.recipe)
     size = asked.input_size or (own.size if _has_weights(request, source) or own.fixed else None)
     if size is None:
@@ -131,7 +133,7 @@ def _check_request(request: Request, source: BackboneSource, data: OpenedDataset
             "of transformers as `--backbone hf:./FOLDER --pretrained`."
         )
     tuned = request.pretrained or request.frozen or request.recipe.get("epochs")
-    if data.holdout_of and (given or _has_weights(request, source)) and not tuned:
+    if data.request.holdout and (given or _has_weights(request, source)) and not tuned:
         raise UsageError(
             "`--select holdout` hides known classes from the backbone, and this one has already "
             "learnt them."
@@ -174,12 +176,17 @@ def _in_its_use(
 def _preprocessing(request: Request, source: BackboneSource, data: OpenedDataset) -> dict[str, Any]:
     if len(data.known.shape) != 3:
         return {}
-    own, size = source.preprocessing, None
-    fitted = data.own and data.own.fitted
-    if fitted and not request.recipe.get("input_size"):
-        size = data.known.shape[0]
+    own, known, size = source.preprocessing, data.known, None
+    if known.fit and known.fit.size > SMALL and not (own.fixed and own.size != known.fit.size):
+        how = known.fit.model_dump(include={"crop", "stretch", "interpolation"})
+        if not request.recipe.get("input_size"):  # the benchmark has cut them for the network
+            own, size = replace(own, **how), known.fit.size
+    elif data.own and data.own.fitted and not request.recipe.get("input_size"):
+        size = known.shape[0]
     elif request.pretrained or own.fixed:
         size = own.size
+    if (request.checkpoint or source.is_trained) and not (own.mean or own.std):
+        own = replace(own, mean=known.mean, std=known.std)
     values: dict[str, Any] = {"mean": own.mean, "std": own.std, "input_size": size}
     if size or request.recipe.get("input_size"):
         values |= {"crop": own.crop, "stretch": own.stretch, "interpolation": own.interpolation}

@@ -1,38 +1,44 @@
 """Which data an experiment means: its data sets, their class splits and their unknown sets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from osr_bench import progress, registry
+from osr_bench.backbones.design import GIVEN
 from osr_bench.data.opened import OpenedDataset, is_own_data
 from osr_bench.data.spec import DataRequest
-from osr_bench.errors import Unavailable, UsageError, choose
+from osr_bench.data.store import DataStore
+from osr_bench.dataset import Lazy, Part
+from osr_bench.errors import Unavailable, UsageError
+from osr_bench.planning import unknowns
 from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.job import UnknownSets
 
 
-def requests(experiment: Experiment) -> list[tuple[DataRequest, tuple[str, ...]]]:
-    """Each data set, with the unknown sets that are asked of it; none means its default ones.
-
-    `--unknown` picks sets of the data sets that have them, or holds out classes of own data.
-    """
-    own = [reference for reference in experiment.datasets if is_own_data(reference)]
-    if experiment.image_size and not own:
-        raise UsageError("--image-size applies to your own images only.")
-    offered = {}
-    for reference in experiment.datasets:
-        if reference not in own:
-            dataset = registry.datasets.load(reference).cls()
-            offered[reference] = (*dataset.unknown_sets, *dataset.extra_unknown_sets)
-    sets = {name for names in offered.values() for name in names}
-    classes = tuple(name for name in experiment.unknown if own and name not in sets)
-    wanted = [
-        choose("unknown set", name, sets) for name in experiment.unknown if name not in classes
+def requests(
+    experiment: Experiment, store: DataStore, backbone: str | None = None
+) -> list[tuple[DataRequest, tuple[str, ...]]]:
+    """Each data set, with those of its own unknown sets that are asked of it."""
+    logits = "given" if backbone == GIVEN else None if backbone else "refused"
+    offers = [
+        unknowns.Offer(DataRequest.model_validate({"reference": name, "logits": logits}), store)
+        for name in experiment.datasets
     ]
+    resizable = [offer for offer in offers if offer.own or offer.dataset.image_size]
+    if experiment.image_size and not resizable:
+        raise UsageError("--image-size applies to your own images and the ssb data sets only.")
+    paths = unknowns.distribute(experiment.unknown, offers)
     return [
-        (DataRequest(reference=r, unknown_classes=classes, image_size=experiment.image_size), ())
-        if r in own
-        else (DataRequest(reference=r), tuple(name for name in wanted if name in offered[r]))
-        for r in experiment.datasets
+        (
+            DataRequest(
+                reference=offer.request.reference,
+                unknown_classes=(*offer.asked_sets * offer.own, *offer.asked_classes),
+                unknown_paths=paths,
+                image_size=experiment.image_size if offer in resizable else None,
+                skip_unreadable=experiment.skip_unreadable and (offer.own or bool(paths)),
+            ),
+            () if offer.own else tuple(dict.fromkeys(offer.asked_sets)),
+        )
+        for offer in offers
     ]
 
 
@@ -47,22 +53,50 @@ def seeds_by_split(experiment: Experiment, reference: str) -> dict[int | None, S
 
 
 def unknown_sets(data: OpenedDataset, names: Sequence[str]) -> UnknownSets:
-    """Fetches them, and warns of each that cannot be had."""
-    digests, missing = {}, {}
-    for name in names or data.dataset.unknown_sets:
+    """Fetches them, and says what was read and what cannot be had."""
+    parts, missing = {}, {}
+    for name in names:
         try:
-            digests[name] = data.unknown(name).digest
+            parts[name] = data.unknown(name)
         except Unavailable as error:
-            missing[name] = error.reason
-            progress.warn(f"The column {name} stays empty. {error}")
+            missing[name] = error
+    for line in _account(data, parts):
+        progress.say(line)
+    for doubt in data.doubts:
+        progress.warn(doubt)
+    for name, cause in missing.items():
+        progress.warn(f"The column {name} stays empty. {cause}")
     installed = registry.datasets.has(data.request.reference)
-    defaults = data.dataset.unknown_sets if installed else ()
-    return UnknownSets(digests=digests, missing=missing, offered=data.offered, defaults=defaults)
+    return UnknownSets(
+        digests={name: part.digest for name, part in parts.items()},
+        missing={name: cause.reason for name, cause in missing.items()},
+        offered=data.offered,
+        defaults=data.dataset.unknown_sets if installed else (),
+        convention=data.dataset.convention,
+    )
 
 
-def mention_shrinking(data: OpenedDataset) -> None:
-    if data.own and data.own.shrunk_from and not data.holdout_of:
-        progress.say(
-            f"The images of {data.name}, about {data.own.shrunk_from} pixels a side, are shrunk to "
-            f"{data.known.shape[0]}. --image-size chooses another size."
+def _account(data: OpenedDataset, unknown: dict[str, Part]) -> Iterator[str]:
+    known, own = data.known, None if data.holdout_of else data.own
+    train, validation, test = map(_count, (*data.splits(None), known.test))
+    names = ", ".join(known.classes[:12]) + ", ..." * (len(known.classes) > 12)
+    split = "" if data.request.split is None else f", split {data.request.split}"
+    yield f"Read {data.name}{split}" + (f": {own.notes['layout']}." if own else ":")
+    yield f"  {len(known.classes):,} known classes: {names}"
+    yield f"  {train} training, {validation} validation and {test} test samples"
+    shape, steps = "×".join(map(str, known.shape)), known.train.preprocessing
+    kind = "images" if len(known.shape) == 3 else "vectors"
+    yield f"  {kind} of {shape}" + f" ({steps})" * (steps != "none")
+    if unknown:
+        yield f"  unknown: {', '.join(f'{_count(part)} in {n}' for n, part in unknown.items())}"
+    if own and own.shrunk_from:
+        yield (
+            f"The images of {data.name}, about {own.shrunk_from} pixels a side, are shrunk to "
+            f"{known.shape[0]}. --image-size chooses another size."
         )
+
+
+def _count(part: Part) -> str:
+    """The count of a selection is nominal, but its labels are at hand."""
+    y = part.load.labels() if isinstance(part.load, Lazy) else None
+    return f"{part.count if y is None else len(y):,}"

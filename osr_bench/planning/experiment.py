@@ -21,20 +21,27 @@ def _backbone(value: Any) -> Any:
     return value if value is None or isinstance(value, str) else live.hold(value)
 
 
+def _items(value: Any) -> Any:
+    """Not yet split at their commas, since the name of a class may hold one."""
+    items = [value] if isinstance(value, str | Path | int) else value
+    return list(map(str, items)) if isinstance(items, list | tuple | range) else value
+
+
 class Experiment(Frozen):
     methods: Names = ()
     datasets: Names = ()
     seeds: Seeds = Field((0,), min_length=1)
     preset: Annotated[Literal["smoke", "fast", "paper"], Lowered] = "fast"
     set: dict[str, Any] = {}  # noqa: RUF012
-    unknown: Names = ()
+    unknown: Annotated[tuple[str, ...], BeforeValidator(_items)] = ()
+    skip_unreadable: bool = False
     image_size: int | None = Field(None, ge=4, le=1024)
     backbone: Annotated[str | None, BeforeValidator(_backbone)] = None
     pretrained: bool = False
     frozen: bool = False
     checkpoint: Path | None = None
     class_order: Annotated[tuple[str, ...], BeforeValidator(listed_classes)] = ()
-    select: Annotated[Literal["oracle", "holdout"] | None, Lowered] = None
+    select: Annotated[Literal["oracle", "holdout", "outliers"] | None, Lowered] = None
 
 
 def of_the_paper(given: Experiment) -> list[Experiment]:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from osr_bench.backbones.design import Design
+from osr_bench.convention import Convention
 from osr_bench.recipe import Recipe
 from osr_bench.results.labels import run_label
 from osr_bench.results.record import Failure, Record, now
@@ -17,6 +18,7 @@ class UnknownSets(Frozen):
     missing: dict[str, str]  # why the others that were asked for cannot
     offered: tuple[str, ...]  # all that the data set has, in its order
     defaults: tuple[str, ...]  # if it is installed; a file's can change from one run to the next
+    convention: Convention | None = None
 
     @property
     def asked(self) -> tuple[str, ...]:
@@ -66,6 +68,7 @@ class Job(Frozen):
             created=now(),
             columns=self.unknown.asked,
             offered=self.unknown.offered,
+            convention=self.unknown.convention,
             error=error,
             traceback=traceback,
         )

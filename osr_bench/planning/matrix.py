@@ -1,6 +1,7 @@
 """The settings of `run`, from a TOML file, the command line or Python."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -94,6 +95,12 @@ def _read(path: Path) -> dict[str, Any]:
         values["backbone"] = f"hf:{Path(placed(backbone[3:])).absolute()}"
     if isinstance(order, str) and os.path.isfile(placed(order)):  # noqa: PTH113  # never raises
         values["class_order"] = placed(order)
+    if isinstance(unknown := values.get("unknown"), str | list):
+        items = [unknown] if isinstance(unknown, str) else unknown
+        is_path = re.compile(r"\.\.?[/\\]").match
+        values["unknown"] = [
+            str(Path(placed(i)).absolute()) if is_path(str(i)) else i for i in items
+        ]
     for name, plugins in (("methods", registry.methods), ("datasets", registry.datasets)):
         if isinstance(references := listed(values.get(name)), list):
             values[name] = [

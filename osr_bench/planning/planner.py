@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from osr_bench import progress, registry, settings
+from osr_bench import progress, registry
 from osr_bench.backbones import sources
 from osr_bench.backbones.design import GIVEN, SCORES
 from osr_bench.backbones.sources import BackboneSource
@@ -24,6 +24,7 @@ from osr_bench.recipe import Recipe
 from osr_bench.results import record as records
 from osr_bench.results.spec import Request
 
+JUDGED = "holdout", "outliers"  # the rules of selection that have runs of their own
 Methods = list[tuple[LoadedMethod, Grid]]
 
 
@@ -38,13 +39,13 @@ def jobs_of(experiment: Experiment, store: DataStore) -> list[Job]:
     tuned = [(method, grid) for method, grid in methods if grid.size() > 1]
     source = _source(experiment.backbone, store)
     jobs, said = list[Job](), set[str]()
-    for request, names in datasets.requests(experiment):
+    for request, names in datasets.requests(experiment, store, source.name if source else None):
         for split, seeds in datasets.seeds_by_split(experiment, request.reference).items():
             whole = request.model_copy(update={"split": split})
             points = list(_points(experiment, methods, source, whole, names, store))
             jobs += [_job(*point, seed) for seed in seeds for point in points]
-            if experiment.select == "holdout":
-                part = whole.model_copy(update={"holdout": True})
+            if experiment.select in JUDGED:
+                part = whole.model_copy(update={experiment.select: True})
                 held_out = list(_points(experiment, tuned, source, part, (), store))
                 jobs += [_job(*point, seed) for seed in seeds for point in held_out]
             for remark in (r for point, _ in points for r in point.backbone.remarks):
@@ -97,7 +98,7 @@ def job_of_record(path: Path, given: Experiment, store: DataStore) -> Job:
 
 
 def _opened(request: DataRequest, store: DataStore) -> OpenedDataset:
-    return OpenedDataset.open(request, store, settings.cache_dir())
+    return OpenedDataset.open(request, store)
 
 
 def _source(reference: str | None, store: DataStore) -> BackboneSource | None:
@@ -119,7 +120,7 @@ def _methods(experiment: Experiment) -> Methods:
 
 def _check(experiment: Experiment, methods: Methods) -> None:
     sizes = [grid.size() for _, grid in methods]
-    points = sum(sizes) + sum(s for s in sizes if s > 1 and experiment.select == "holdout")
+    points = sum(sizes) + sum(s for s in sizes if s > 1 and experiment.select in JUDGED)
     splits = (datasets.seeds_by_split(experiment, name) for name in experiment.datasets)
     seeds = sum(len(seeds) for split in splits for seeds in split.values())
     if (count := points * seeds) > MAX_RUNS:
@@ -160,9 +161,9 @@ def _points(
             if (wanted := backbones.data_for(request, reader)) not in opened:
                 opened[wanted] = _opened(wanted, store)
             points.append((resolve(method, request, opened[wanted], source), wanted))
-    unknown = {wanted: datasets.unknown_sets(one, names) for wanted, one in opened.items()}
-    for one in opened.values():
-        datasets.mention_shrinking(one)
+    unknown = {
+        wanted: datasets.unknown_sets(one, one.asked(names)) for wanted, one in opened.items()
+    }
     return ((resolved, unknown[wanted]) for resolved, wanted in points)
 
 

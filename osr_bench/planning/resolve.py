@@ -73,6 +73,7 @@ def resolve(
     }
     default = presets.default_recipe(request.preset, known)
     training: dict[str, Any] = {"train": known.train.digest, "classes": len(known.classes)}
+    training |= {"validation": known.validation.digest} if known.validation else {}
     update: dict[str, Any] = {"method": method.plugin.origin, "data": data.request}
     if issubclass(cls, NetworkMethod):
         usual = cls(params, Task(len(known.classes), known.shape, request.preset, default)).recipe()

@@ -64,6 +64,8 @@ def _on_sheet(sheet: Sheet, a: Row, b: Row, options: Options) -> Iterator[Differ
     groups = {column.title: [column] for column in sheet.measured}
     if len(groups) > 1:
         groups["mean of these"] = sheet.measured
+    whole = (c for c in sheet.shown if c.members and all(m.identity for m in c.members))
+    groups |= {column.title: [column] for column in whole}
     for title, columns in groups.items():
         first, second = (row.by_seed(columns, options.metric, options.decision) for row in (a, b))
         paired = [first[seed] - second[seed] for seed in first if seed in second]

@@ -45,7 +45,7 @@ def draw(record: Record, predictions: Predictions, format: str, decision: str) -
             if decision not in record.cells[name].decisions:
                 continue  # the record is older than this decision, or has no threshold
             figure = Figure(figsize=(4.2, 4), layout="constrained")
-            _confusion(figure.subplots(), record, name, decision)
+            _confusion(figure.subplots(), record, predictions, name, decision)
             files[f"confusion-{index + 1}"] = _saved(figure, format)
     return files
 
@@ -124,8 +124,9 @@ def _f1(axes: Axes, record: Record, predictions: Predictions) -> None:
     _legend(axes, [*predictions.unknown, *_threshold_line(axes, record)])
 
 
-def _confusion(axes: Axes, record: Record, name: str, decision: str) -> None:
-    counts = np.array(record.cells[name].decisions[decision].confusion)
+def _confusion(axes: Axes, record: Record, saved: Predictions, name: str, decision: str) -> None:
+    count, threshold = len(record.spec.dataset.classes), record.threshold or 0.0
+    counts = confusion_when(saved.y, saved.known, saved.unknown[name], count, decision, threshold)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, interpolation="none")
     axes.set(xlabel="predicted", ylabel="true", title=f"{name[:30]}, {decision} decision")

@@ -26,7 +26,8 @@ def render(
     format = choose("format", format, FORMATS)
     if format in FLAT:
         return flat(list(entries(sheets, options)), format)
-    return as_text([layout(sheet, options) for sheet in sheets], format, terminal)
+    tables = [layout(sheet, one) for sheet in sheets for one in options.of(sheet)]
+    return as_text(tables, format, terminal)
 
 
 def as_text(tables: Sequence[Table], format: str, terminal: Console | None = None) -> str:

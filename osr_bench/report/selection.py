@@ -9,6 +9,8 @@ from osr_bench.report.sheets import Row, Sheet
 RULES = {
     "oracle": "chosen by macro-F1 on the test data itself, so it flatters the method",
     "holdout": "chosen by macro-F1 with some known classes held out to play the unknowns",
+    "outliers": "chosen by the AUROC of the benchmark's validation samples against its validation "
+    "outliers, so the choice has seen real unknowns",
 }
 
 
@@ -33,16 +35,15 @@ def grids(sheet: Sheet) -> dict[str, list[Row]]:
 def choices(sheet: Sheet, rule: str | None, decision: str) -> list[Choice]:
     if rule is None:
         return []
-    judge = sheet if rule == "oracle" else sheet.held_out
+    judge = sheet if rule == "oracle" else sheet.judges.get(rule)
     if not grids(sheet):
         return []
     if judge is None:
-        raise UsageError(
-            f"{sheet.title} has no runs on held-out classes. Add `--select holdout` to `run`."
-        )
-    scores = {}
+        what = "held-out classes" if rule == "holdout" else "validation outliers"
+        raise UsageError(f"{sheet.title} has no runs on {what}. Add `--select {rule}` to `run`.")
+    scores, metric = {}, "auroc" if rule == "outliers" else "macro_f1"
     for row in judge.rows:
-        if summary := row.value(judge.measured, "macro_f1", decision).summary:
+        if summary := row.value(judge.measured, metric, decision).summary:
             scores[row.label] = summary.mean
     judged = ([row for row in rows if row.label in scores] for rows in grids(sheet).values())
     return [Choice(rule, max(rows, key=lambda row: scores[row.label])) for rows in judged if rows]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from osr_bench.backbones.design import GIVEN, SCORES
+from osr_bench.convention import Convention
 from osr_bench.errors import choose
 from osr_bench.evaluation.statistics import Summary
 from osr_bench.results.labels import changes
@@ -25,6 +26,7 @@ class Column:
     name: str  # of the unknown set
     identity: str | None  # of its data; None if no run has had that
     former_names: tuple[str, ...] = ()
+    members: tuple["Column", ...] = ()  # if it is the mean of a group
 
     def cell(self, run: Run) -> Cell | None:
         named = (m.cell for m in run.measurements if m.name in (self.name, *self.former_names))
@@ -66,7 +68,7 @@ class Row:
 
     def by_seed(self, columns: Sequence[Column], metric: str, decision: str) -> dict[int, float]:
         """Each seed's mean over `columns`. A seed that lacks one of them has no mean."""
-        means = {}
+        means, columns = {}, [one for column in columns for one in column.members or [column]]
         for run in self.runs:
             cells = (column.cell(run) for column in columns)
             found = [cell.value(metric, decision) for cell in cells if cell]
@@ -80,7 +82,7 @@ class Row:
             return Value(Summary.of(list(values.values())[: self.count]))
         if not self.runs:
             return Value(reason=f"failed: {self.failures[0].error.splitlines()[0]}")
-        if len(columns) != 1:
+        if len(columns) != 1 or columns[0].members:
             return Value(reason="incomplete")
         if self.records[0].threshold is None and columns[0].cell(self.runs[0]):
             return Value(reason=f"no threshold: {NO_THRESHOLD}")
@@ -107,7 +109,23 @@ class Sheet:
     rows: list[Row]
     columns: list[Column]
     backbone: str = ""  # the settings of it that all rows share
-    held_out: "Sheet | None" = None  # the same settings on held-out known classes
+    judges: dict[str, "Sheet"] = field(default_factory=dict)  # its settings' runs for each rule
+    convention: Convention = field(default_factory=Convention)
+
+    @property
+    def shown(self) -> list[Column]:
+        """The columns, with each group's mean after its last one."""
+        shown = list(self.columns)
+        for group, names in self.convention.groups.items():
+            copies = {name: [c for c in self.columns if c.name == name] for name in names}
+            if present := [column for found in copies.values() for column in found]:
+                members = (c[0] if len(c) == 1 else Column(n, n, None) for n, c in copies.items())
+                mean = Column(group, group, None, members=tuple(members))
+                shown.insert(max(map(shown.index, present)) + 1, mean)
+        return shown
+
+    def figure(self, value: float, sign: str = "") -> str:
+        return f"{100 * value:{sign}.2f}" if self.convention.percent else f"{value:{sign}.3f}"
 
     @property
     def caveats(self) -> list[str]:
@@ -138,8 +156,10 @@ def sheets(
     """Runs on held-out classes are shown only when asked for by name. `unknown` picks columns."""
     found = _sheets(results, datasets)
     offered = {column.name for sheet in found for column in sheet.columns}
-    names = [choose("unknown set", name, offered) for name in unknown]
-    for sheet in found if names else ():
+    groups = {group for sheet in found for group in sheet.convention.groups}
+    chosen = [choose("unknown set", name, offered | groups) for name in unknown]
+    for sheet in found if chosen else ():
+        names = dict.fromkeys(n for c in chosen for n in sheet.convention.groups.get(c, [c]))
         sheet.columns = [
             column for name in names for column in sheet.columns if column.name == name
         ]
@@ -171,7 +191,7 @@ def _sheets(results: Results, datasets: Sequence[str]) -> list[Sheet]:
             sheet.title += f", data {identity[:8]}"
         for key, other in found.items():
             if (*key[1:3], other.spec.dataset.holdout_of) == (preset, start, identity):
-                sheet.held_out = other
+                sheet.judges[key[0].rpartition("~")[2]] = other
     if not datasets:
         return [sheet for sheet in found.values() if not sheet.spec.dataset.holdout_of]
     names = [choose("data set", name, {key[0] for key in found}) for name in datasets]
@@ -195,7 +215,9 @@ def _sheet(stored: list[Run | Failure]) -> Sheet:
     spec, start = ordered[0].spec, start_of(ordered[0].spec)
     preset = f", {spec.preset} preset" * (spec.recipe.network != SCORES)
     title = spec.dataset.name + preset + f", {start}" * (start != "scratch")
-    return Sheet(title, spec, ordered, _columns(ordered), _shorten(ordered))
+    newest = max(map(_first, stored), key=lambda one: one.created)
+    convention = newest.convention or Convention()
+    return Sheet(title, spec, ordered, _columns(ordered), _shorten(ordered), {}, convention)
 
 
 def _shorten(rows: Sequence[Row]) -> str:

@@ -1,7 +1,7 @@
 """The paper's layout, methods by unknown sets, before it is given any format."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from osr_bench.errors import choose
@@ -10,6 +10,7 @@ from osr_bench.report import published, selection
 from osr_bench.report.sheets import Column, Row, Sheet, Value, start_of
 
 DETAILS = ("floor", "unknown_recall", "known_recall")
+USUAL = ""  # as a metric: those of each data set's convention
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,17 @@ class Options:
 
     def checked(self) -> "Options":
         return Options(
-            choose("metric", self.metric.replace("-", "_"), METRICS),
+            self.metric and choose("metric", self.metric.replace("-", "_"), METRICS),
             choose("decision", self.decision, DECISIONS),
             self.published,
             self.select and choose("selection rule", self.select, selection.RULES),
             self.details,
         )
+
+    def of(self, sheet: Sheet) -> list["Options"]:
+        """One for each table that a sheet gets."""
+        names = [self.metric] if self.metric else sheet.convention.metrics
+        return [replace(self, metric=name) for name in names if name in METRICS]
 
     def __str__(self) -> str:
         metric = METRICS[self.metric]
@@ -55,8 +61,8 @@ class Table:
 
 
 def layout(sheet: Sheet, options: Options) -> Table:
-    header = ["method", *(column.title for column in sheet.columns), "accuracy", "n"]
-    table = Table(f"{sheet.title}: {options}", header)
+    header = ["method", *(column.title for column in sheet.shown), "accuracy", "n"]
+    table = Table(f"{sheet.title}: {options}" + ", in percent" * sheet.convention.percent, header)
     table.sections.append(Section("", _ranked(sheet, options)))
     if chosen := selection.choices(sheet, options.select, options.decision):
         lines = [_line(f"{c.rule}: {c.row.short_label}", c.row, sheet, options, {}) for c in chosen]
@@ -72,32 +78,33 @@ def layout(sheet: Sheet, options: Options) -> Table:
     return table
 
 
-def _shown(value: Value, row: Row) -> str:
-    if value.summary is None:
+def _shown(value: Value, row: Row, sheet: Sheet) -> str:
+    if (summary := value.summary) is None:
         return (value.reason or "").partition(":")[0]
-    return f"{value.summary}" + f" (n={value.summary.n})" * (value.summary.n != row.count)
+    spread = "" if summary.sd is None else f" ± {sheet.figure(summary.sd)}"
+    return sheet.figure(summary.mean) + spread + f" (n={summary.n})" * (summary.n != row.count)
 
 
 def _line(
     label: str, row: Row, sheet: Sheet, options: Options, best: dict[Column, str]
 ) -> list[Text]:
     cells = []
-    for column in sheet.columns:
+    for column in sheet.shown:
         value = row.value([column], options.metric, options.decision)
-        bold = value.summary is not None and f"{value.summary.mean:.3f}" == best.get(column)
-        cells.append(Text(_shown(value, row), bold))
+        bold = value.summary is not None and sheet.figure(value.summary.mean) == best.get(column)
+        cells.append(Text(_shown(value, row, sheet), bold))
     accuracy = row.accuracy()
     count = f"{row.count}" + f" ({len(row.failures)} failed)" * bool(row.failures)
-    return [Text(label), *cells, Text(f"{accuracy.mean:.3f}" if accuracy else ""), Text(count)]
+    return [Text(label), *cells, Text(sheet.figure(accuracy.mean) if accuracy else ""), Text(count)]
 
 
 def _ranked(sheet: Sheet, options: Options) -> list[list[Text]]:
     pick = max if METRICS[options.metric].higher_is_better else min
     best = {}
-    for column in sheet.columns:
+    for column in sheet.shown:
         values = (row.value([column], options.metric, options.decision) for row in sheet.rows)
         if len(means := [value.summary.mean for value in values if value.summary]) > 1:
-            best[column] = f"{pick(means):.3f}"
+            best[column] = sheet.figure(pick(means))
     return [_line(row.short_label, row, sheet, options, best) for row in sheet.rows]
 
 
@@ -105,9 +112,9 @@ def _beside(sheet: Sheet, metric: str, decision: str) -> Section:
     """Rows with equal figures, as on a shared backbone, share a line."""
     labels: dict[tuple[str, ...], list[str]] = {}
     for row in sheet.rows:
-        summaries = [row.value([column], metric, decision).summary for column in sheet.columns]
+        summaries = [row.value([column], metric, decision).summary for column in sheet.shown]
         if any(summaries):
-            figures = tuple(f"{summary.mean:.3f}" if summary else "" for summary in summaries)
+            figures = tuple(sheet.figure(summary.mean) if summary else "" for summary in summaries)
             labels.setdefault(figures, []).append(row.short_label)
     lines = []
     for figures, names in labels.items():
@@ -118,7 +125,7 @@ def _beside(sheet: Sheet, metric: str, decision: str) -> Section:
 
 def _counterpart(sheet: Sheet, quote: published.Quote) -> Row | None:
     """Our run of a quoted method, with its default parameters."""
-    return next((row for row in sheet.rows if row.label == quote.method.lower()), None)
+    return next((row for row in sheet.rows if row.short_label == quote.ours), None)
 
 
 def _difference(sheet: Sheet, quote: published.Quote, column: Column, o: Options) -> float | None:
@@ -136,17 +143,19 @@ def _add_quotes(table: Table, sheet: Sheet, options: Options) -> None:
     lines, sources = [], dict[str, list[str]]()
     for quote in sorted(quotes, key=lambda quote: quote.method.lower()):
         cells = []
-        for column in sheet.columns:
+        for column in sheet.shown:
             quoted, ahead = (
                 quote.values.get(column.name),
                 _difference(sheet, quote, column, options),
             )
-            text = "" if quoted is None else f"{quoted:.3f}"
-            cells.append(Text(text if ahead is None else f"{text} ({ahead:+.3f})"))
-        lines.append([Text(quote.method), *cells, Text(), Text()])
+            text = "" if quoted is None else sheet.figure(quoted)
+            cells.append(Text(text if ahead is None else f"{text} ({sheet.figure(ahead, '+')})"))
+        accuracy = "" if quote.accuracy is None else sheet.figure(quote.accuracy)
+        lines.append([Text(quote.method), *cells, Text(accuracy), Text()])
         sources.setdefault(quote.source, []).append(quote.method)
     table.sections.append(Section("Published (quoted)", lines))
     listed = "; ".join(f"{', '.join(names)}: {source}" for source, names in sources.items())
+    listed = f"Source: {next(iter(sources))}" if sheet.convention.groups else listed
     table.notes.append(f"Quoted, not measured here; in brackets, ours minus theirs. {listed}.")
 
 
@@ -155,7 +164,7 @@ def _notes(sheet: Sheet, options: Options) -> Iterator[str]:
         yield f"All rows have {sheet.backbone}."
     reasons: dict[str, str] = {}
     for row in sheet.rows:
-        for column in sheet.columns:
+        for column in sheet.shown:
             reason = row.value([column], options.metric, options.decision).reason or ""
             if reason.startswith("no data"):
                 reasons[column.title] = f"{column.title}: {reason}."
@@ -166,6 +175,12 @@ def _notes(sheet: Sheet, options: Options) -> Iterator[str]:
             error = row.failures[0].error.splitlines()[0]
             yield f"{row.short_label} failed on seed {seeds}: {error}"
     yield from reasons.values()
+    for group in (column for column in sheet.shown if column.members):
+        names = ", ".join(member.name for member in group.members)
+        whole = all(member.identity for member in group.members)
+        yield f"{group.title}: the mean of {names}" + ("." if whole else ", once all have results.")
+    if note := sheet.convention.notes.get(options.metric):
+        yield note
     yield from sheet.caveats
     bare = [row.short_label for row in sheet.rows if row.runs and not row.runs[0].record.own_rule]
     bare = [] if "" in reasons else bare
@@ -183,13 +198,13 @@ def _notes(sheet: Sheet, options: Options) -> Iterator[str]:
         yield f"The {weights} may have seen the unknown classes."
 
 
-def entries(sheets: Sequence[Sheet], options: Options) -> Iterator[dict[str, Any]]:
-    """A flat entry per cell, for CSV and JSON."""
-    for sheet in sheets:
+def entries(sheets: Sequence[Sheet], asked: Options) -> Iterator[dict[str, Any]]:
+    """A flat entry per cell, for CSV and JSON. Figures are fractions, whatever the convention."""
+    for sheet, options in [(one, shown) for one in sheets for shown in asked.of(one)]:
         chosen = selection.choices(sheet, options.select, options.decision)
         for rule, row in [*((None, row) for row in sheet.rows), *((c.rule, c.row) for c in chosen)]:
             label = f"{rule}: {row.label}" if rule else row.label
-            for column in sheet.columns:
+            for column in sheet.shown:
                 value = row.value([column], options.metric, options.decision)
                 floor = row.value([column], "floor", options.decision).summary
                 summary, accuracy = value.summary, row.accuracy()
@@ -204,7 +219,7 @@ def entries(sheets: Sequence[Sheet], options: Options) -> Iterator[dict[str, Any
                     "selection": rule,
                 }
         for quote in published.quotes(sheet, options.metric) if options.published else ():
-            for column in (column for column in sheet.columns if column.name in quote.values):
+            for column in (column for column in sheet.shown if column.name in quote.values):
                 yield _entry(sheet, column, f"{quote.method} (quoted)", options) | {
                     "mean": quote.values[column.name],
                     "decision": None,

@@ -46,7 +46,8 @@ def _misstated(stored: Record | Failure) -> list[str]:
         "seed": request.seed == spec.seed,
         "preset": request.preset == spec.preset,
         "class split": request.data.split == spec.dataset.split,
-        "choice of classes": request.data.holdout == bool(spec.dataset.holdout_of),
+        "choice of classes": (request.data.holdout or request.data.outliers)
+        == bool(spec.dataset.holdout_of),
         "list of parameters": request.params.items() <= spec.params.items(),
         "recipe": not request.recipe
         or request.recipe.items() <= recipe.model_dump(mode="json").items(),

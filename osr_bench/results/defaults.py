@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from osr_bench import registry, settings
+from osr_bench import registry
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Known, Part, Samples
@@ -70,7 +70,7 @@ def _known(record: Record) -> tuple[Known, set[str]]:
     if registry.datasets.has(record.request.data.reference):
         with suppress(OsrBenchError):
             store = DataStore(offline=True)
-            opened = OpenedDataset.open(record.request.data, store, settings.cache_dir())
+            opened = OpenedDataset.open(record.request.data, store)
             if opened.spec == data:
                 return opened.known, set()
 

@@ -28,7 +28,8 @@ def changes(spec: Spec, request: Request) -> dict[str, str]:
 
 def _flags(spec: Spec, request: Request) -> dict[str, Any]:
     """Images that are cut for a backbone share their table whatever their size, so it is shown."""
-    size = request.data.image_size if spec.dataset.family and request.data.fit else None
+    cut = spec.dataset.family and (request.data.fit or spec.dataset.fit)
+    size = request.data.image_size if cut else None
     return {k: v for k, v in {"frozen": spec.recipe.frozen, "image_size": size}.items() if v}
 
 
@@ -61,7 +62,7 @@ def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
     options = {
         "--preset": spec.preset,
         "--seeds": spec.seed,
-        "--unknown": ",".join(request.data.unknown_classes or unknown) or None,
+        "--unknown": _unknown(request, unknown) or None,
         "--image-size": request.data.image_size,
         "--backbone": request.backbone,
         "--checkpoint": request.checkpoint,
@@ -70,7 +71,14 @@ def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
     for flag, value in options.items():
         words += [] if value is None else [flag, str(value)]
     words += ["--pretrained"] * request.pretrained + ["--frozen"] * request.frozen
+    words += ["--skip-unreadable"] * request.data.skip_unreadable
     for name, value in changed.items():
         owner = "" if name.startswith("backbone.") else f"{spec.method}."
         words += ["--set", f"{owner}{name}={value}"]
     return shlex.join(words)
+
+
+def _unknown(request: Request, columns: tuple[str, ...]) -> str:
+    names = (*request.data.unknown_classes, *request.data.unknown_paths) or columns
+    quoted = ('"{}"'.format(n.replace('"', '""')) if re.search('[,"]', n) else n for n in names)
+    return ",".join(quoted)

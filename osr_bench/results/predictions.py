@@ -19,6 +19,7 @@ from osr_bench.method import Prediction
 from osr_bench.results.record import Decided, Record
 
 MAX_BYTES = 4 * 10**9
+MAX_MATRIX_CLASSES = 128  # with more, a record has only the margins of its confusion matrices
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,22 @@ class Predictions:
         scores = self.validation.score
         return (calibrate(scores), THRESHOLD_RULE) if len(scores) else (None, NO_THRESHOLD_RULE)
 
-    def measure(self, name: str, n_classes: int, threshold: float | None) -> dict[str, Any]:
-        """The measured fields of an unknown set's cell."""
+    def measure(
+        self, name: str, n_classes: int, threshold: float | None, *, full: bool = False
+    ) -> dict[str, Any]:
+        """The measured fields of an unknown set's cell. `full` keeps even a large matrix."""
         unknown = self.unknown[name]
         common, decided = evaluate(self.y, self.known, unknown, n_classes, threshold)
-        decisions = {k: Decided(metrics=m, confusion=c.tolist()) for k, (m, c) in decided.items()}
+        decisions = {
+            k: Decided(metrics=m, confusion=c.tolist())
+            if full or n_classes <= MAX_MATRIX_CLASSES
+            else Decided(
+                metrics=m,
+                confusion=[],
+                margins=np.stack([c.sum(1), c.sum(0), c.diagonal()]).tolist(),
+            )
+            for k, (m, c) in decided.items()
+        }
         return {"count": len(unknown.label), "metrics": common, "decisions": decisions}
 
     def digest(self) -> str:

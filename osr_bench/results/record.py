@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from osr_bench.convention import Convention
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.files import digest_of
@@ -22,6 +23,7 @@ MAX_BYTES = 256_000_000
 class Decided(Frozen):
     metrics: dict[str, float]
     confusion: list[list[int]]  # true classes by predicted ones; the unknown class is last
+    margins: list[list[int]] = []  # noqa: RUF012  # in its place: true, predicted and correct
 
 
 class Cell(Frozen):
@@ -54,6 +56,7 @@ class _Stored(Frozen):
     created: str
     columns: tuple[str, ...]  # the unknown sets asked for
     offered: tuple[str, ...] = ()  # all that the data set had, in its order; format 1 has none
+    convention: Convention | None = None
 
     @property
     def label(self) -> str:
@@ -74,6 +77,8 @@ def _checksum(content: dict[str, Any]) -> str:
     """It leaves out the paths, which a user may shorten before sharing a record."""
     request = content["request"] | {"method": None, "checkpoint": None}
     request["data"] = request["data"] | {"reference": None}
+    if request["data"].get("unknown_paths"):
+        request["data"]["unknown_paths"] = len(request["data"]["unknown_paths"])
     if request.get("backbone"):
         request["backbone"] = without_folders(request["backbone"])
     return digest_of(content | {"checksum": None, "request": request})

@@ -59,7 +59,8 @@ def _cell_faults(
     if max(saved.y.max(), saved.known.label.max(), saved.unknown[name].label.max()) >= n_classes:
         yield f"{name}: the predictions have more classes than the specification"
         return
-    true = cell.model_copy(update=saved.measure(name, n_classes, threshold))
+    full = any(decided.confusion for decided in cell.decisions.values())
+    true = cell.model_copy(update=saved.measure(name, n_classes, threshold, full=full))
     if cell.count != true.count:
         yield f"{name}: the count is {cell.count}, but there are {true.count} predictions"
     yield from _differences(name, cell.metrics, true.metrics)
@@ -68,7 +69,7 @@ def _cell_faults(
             yield f"{name}: this release has no decision {decision!r}"
             continue
         yield from _differences(f"{name}, {decision}", claimed.metrics, decided.metrics)
-        if claimed.confusion != decided.confusion:
+        if (claimed.confusion, claimed.margins) != (decided.confusion, decided.margins):
             yield f"{name}, {decision}: the confusion matrix differs"
 
 

@@ -133,7 +133,7 @@ def test_a_read_only_folder_is_named_before_any_training(folder, monkeypatch):
         monkeypatch.setenv("OSR_BENCH_CACHE", "/sys/osr-bench")
     results = "/sys/osr-bench" if folder == "results" else "out"
     done = process("run", "--method", "softmax", "--dataset", "moons", "--results", results, code=1)
-    assert done.stderr.startswith("error: Cannot write /sys/osr-bench")
+    assert done.stderr.splitlines()[-1].startswith("error: Cannot write /sys/osr-bench")
 
 
 def test_a_damaged_record_hides_no_other_and_is_made_again(cli):

@@ -1,23 +1,66 @@
-"""A user's own data: class folders, an archive of them, a CSV manifest, or feature vectors."""
+"""A user's own data: class folders, lists of images, tables, arrays, or a library's data set."""
 
-import tempfile
-from dataclasses import replace
+from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import Any
 
-from osr_bench import cache
-from osr_bench.crops import Fit
-from osr_bench.data.array_folder import ArrayFolder, Damaged, Manifest
-from osr_bench.data.own import sources
-from osr_bench.data.own.assembly import assemble
-from osr_bench.data.own.description import Description, describe
-from osr_bench.dataset import Dataset, Known, Part, Store
-from osr_bench.files import digest_of, locked
+from osr_bench.data.array_folder import ArrayFolder
+from osr_bench.data.own import assembly, sources
+from osr_bench.data.own.collection import Collection, natural
+from osr_bench.data.own.description import describe
+from osr_bench.data.shelf import Shelf
+from osr_bench.data.spec import DataRequest
+from osr_bench.dataset import Dataset, Known, Lazy, Part, Store
 
-READER_VERSION = 2  # raise it when the same files would give other arrays or notes
+
+class OwnFiles:
+    """The files behind a request, of which nothing is read until it is needed."""
+
+    def __init__(self, request: DataRequest, root: Path, *, offline: bool) -> None:
+        self.request, self.root = request, root
+        self.description, self.asked = describe(request)
+        self.hints = self.description.hints(given=request.logits == "given")
+        self.reader = sources.SourceReader(root, self.hints, offline=offline)
+        self.stamp = cache(partial(sources.stamp, hints=self.hints))
+        for path in self.description.known_paths().values() if request.logits == "refused" else ():
+            sources.refuse_logits(path, self.hints)
+
+    def classes(self) -> list[str]:
+        """Those that are to be held out too."""
+
+        def fill(arrays: ArrayFolder) -> dict[str, Any]:
+            names = natural({label for found in self._known() for label in found.labels})
+            return {"label": f"the classes of {self.description.name}", "classes": names}
+
+        stamps = list(map(self.stamp, self.description.known_paths().values()))
+        about = "classes", stamps, self.hints.model_dump(mode="json")
+        return list(Shelf.get(self.root, about, fill).notes["classes"])
+
+    def assembled(self) -> Shelf:
+        """Made again whenever one of the files changes."""
+        description, paths = self.description, self.description.unknown_paths()
+
+        def fill(arrays: ArrayFolder) -> dict[str, Any]:
+            known = self._known()
+            like = known[0].features
+            extra = {name: self.reader.read(p, self.stamp(p), like) for name, p in paths.items()}
+            return assembly.assemble(arrays, self.root, description, self.request, known, extra)
+
+        stamps = list(map(self.stamp, (*description.known_paths().values(), *paths.values())))
+        asked = self.request.model_dump(mode="json", include={"fit", "as_is"}), self.hints.given
+        about = description.model_dump(mode="json"), asked, stamps
+        return Shelf.get(self.root, about, fill)
+
+    def _known(self) -> list[Collection]:
+        known = []
+        for split, path in self.description.known_paths().items():
+            known.append(found := self.reader.read(path, self.stamp(path)))
+            found.splits = [split] * len(found.names) if split else found.splits
+        return known
 
 
 class OwnData(Dataset):
-    """Decoded once into the cache, and again whenever one of its files changes.
+    """Its parts are views of what the cache holds of its files.
 
     Attributes:
         fitted: Whether its photographs were cut as the backbone wants them.
@@ -25,36 +68,17 @@ class OwnData(Dataset):
         head_file: Holds the head that came with a network's outputs, if one did.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        unknown: tuple[str, ...],
-        size: int | None,
-        cache_root: Path,
-        fit: Fit | None = None,
-        logits: str | None = None,
-    ) -> None:
-        self.description, self.unknown_sets = describe(path, unknown, size)
-        self.name, given = self.description.name, logits == "given"
-        known = [Path(path) for path in self.description.known_paths().values()]
-        for file in known if logits == "refused" else ():
-            sources.refuse_logits(file)
-        others = map(Path, self.description.unknown_paths().values())
-        stamps = [sources.stamp(path, given=given) for path in (*known, *others)]
-        asked = self.description.model_dump(mode="json"), fit and fit.model_dump(), given
-        key = digest_of([READER_VERSION, asked, stamps])
-        arrays = ArrayFolder(cache.dataset_folder(cache_root, key), "Run again to rebuild it.")
-        with locked(arrays.folder):
-            manifest = _intact(arrays) or _build(arrays, self.description, fit, given)
-        cache.note_use(arrays.folder)
-        self.notes, families = manifest.notes, manifest.notes["families"]
-        self.parts = {
-            name: replace(part, family=families.get(name))
-            for name, part in arrays.parts(manifest).items()
-        }
-        self.fitted, self.shrunk_from = bool(families), int(self.notes["shrunk_from"])
-        head = manifest.parts.get("head")
-        self.head_file = arrays.folder / head.x.name if head else None
+    def __init__(self, request: DataRequest, root: Path, *, offline: bool = False) -> None:
+        files = OwnFiles(request, root, offline=offline)
+        self.description, self.unknown_sets = files.description, files.asked
+        self.name, self._shelf = files.description.name, files.assembled()
+        self.notes = self._shelf.notes
+        self.fitted, self.shrunk_from = bool(self.notes["fitted"]), int(self.notes["shrunk_from"])
+        self.head_file = self._shelf.paths.get("head")
+
+    @cached_property
+    def parts(self) -> dict[str, Part]:
+        return {name: self._part(name, **about) for name, about in self.notes["parts"].items()}
 
     def known(self, store: Store) -> Known:
         classes, shape, features = (tuple(self.notes[k]) for k in ("classes", "shape", "features"))
@@ -64,26 +88,9 @@ class OwnData(Dataset):
     def unknown(self, name: str, store: Store) -> Part:
         return self.parts[f"unknown/{name}"]
 
-
-def _intact(arrays: ArrayFolder) -> Manifest | None:
-    try:
-        manifest = arrays.manifest(thorough=True)
-    except Damaged:
-        return None
-    return manifest if manifest and manifest.checksum else None
-
-
-def _build(arrays: ArrayFolder, description: Description, fit: Fit | None, given: bool) -> Manifest:
-    with tempfile.TemporaryDirectory() as scratch:
-        data = assemble(description, Path(scratch), fit, given=given)
-    notes = {
-        "classes": data.classes,
-        "shape": data.parts["train"].x.shape[1:],
-        "features": data.features,
-        "families": data.families,
-        "shrunk_from": data.shrunk_from,
-    }
-    arrays.write(data.parts, data.preprocessing, label=description.name, **notes)
-    manifest = arrays.manifest()
-    assert manifest is not None
-    return manifest
+    def _part(self, name: str, group: int, digest: str, family: str | None) -> Part:
+        shelf, rows = self._shelf, self._shelf[f"rows/{name}"]
+        stocks = [shelf.needs[key] for key in self.notes["stocks"][group]]
+        labels = shelf[f"labels/{name}"] if f"labels/{name}" in shelf.rows else None
+        load = Lazy(lambda: assembly.view(stocks, rows, self.notes["rescaled"]), lambda: labels)
+        return Part(digest, len(rows), load, self.notes["preprocessing"], family)

@@ -1,4 +1,4 @@
-"""Arrays that a user passes from Python. They become files, which workers can read too."""
+"""Arrays and data sets that a user passes from Python. They become files, for the workers."""
 
 import hashlib
 import json
@@ -9,46 +9,49 @@ from typing import Any
 import numpy as np
 
 from osr_bench import cache
+from osr_bench.data.own import hugging_face, kept, tables, torch_datasets
 from osr_bench.data.own.collection import class_name
+from osr_bench.data.own.numpy_files import plain
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.files import digest_of, publish, publishing
 
 
-def plain(value: Any, name: str) -> Array:
-    """A tensor, a list or a column as an array of numbers or of text."""
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        value = value.float() if value.is_floating_point() else value
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise UsageError(f"{name} is not an array: {error}") from None
-    if array.dtype != object:
-        return array
-    if not all(isinstance(item, str) for item in array.flat):
-        raise UsageError(f"{name} must hold numbers alone, or text alone.")
-    return array.astype(str)
+def is_dataset(thing: Any) -> bool:
+    return hugging_face.is_object(thing) or torch_datasets.is_object(thing)
 
 
 def stored(given: Mapping[str, Any], root: Path) -> Path:
     """Returns the path of the data's description.
 
-    `given` names its arrays as an .npz file does. It may also have a "name", "mirror", and under
-    "unknown" the samples of each unknown set.
+    `given` names its arrays as an .npz file does, or has data sets as "known", or as "train" and
+    "test". It may also have a "name", "mirror", and under "unknown" each unknown set's samples.
     """
-    known = dict(given)
+    known, files = dict(given), dict[str, dict[str, Array]]()
     name, mirror = class_name(str(known.pop("name", "arrays"))), bool(known.pop("mirror", False))
     sets = known.pop("unknown", {})
-    if not isinstance(sets, Mapping):
+    if is_dataset(sets) or not isinstance(sets, Mapping):
         sets = {"unknown": sets}
-    files = {"known.npz": {str(key): plain(value, repr(key)) for key, value in known.items()}}
-    lines = [f"name = {_quoted(name)}", f"mirror = {str(mirror).lower()}", 'known = "known.npz"']
+
+    def line(key: str, samples: Any, file: str, *, labelled: bool) -> str:
+        if is_dataset(samples):
+            file = str(_kept(samples, key, root, labelled=labelled))
+        else:
+            arrays = samples if isinstance(samples, Mapping) else {"x": samples}
+            files[file] = {
+                str(k): plain(v, repr(k if labelled else key)) for k, v in arrays.items()
+            }
+        return f"{key if labelled else _quoted(key)} = {_quoted(file)}"
+
+    lines = [f"name = {_quoted(name)}", f"mirror = {str(mirror).lower()}"]
+    if not any(map(is_dataset, known.values())):
+        known = {"known": known}
+    elif known.keys() not in ({"known"}, {"train", "test"}):
+        raise UsageError(f'Give data sets as "train" and "test", not as {", ".join(known)}.')
+    lines += [line(key, one, f"{key}.npz", labelled=True) for key, one in known.items()]
     lines.append("[unknown]")
     for index, (title, samples) in enumerate(sets.items()):
-        arrays = samples if isinstance(samples, Mapping) else {"x": samples}
-        files[f"unknown-{index}.npz"] = {k: plain(v, repr(title)) for k, v in arrays.items()}
-        lines.append(f'{_quoted(str(title))} = "unknown-{index}.npz"')
+        lines.append(line(str(title), samples, f"unknown-{index}.npz", labelled=False))
     content = {file: {k: _digest(a) for k, a in arrays.items()} for file, arrays in files.items()}
     folder = cache.dataset_folder(root, digest_of([content, lines]))
     if not (description := folder / "arrays.toml").exists():
@@ -61,9 +64,18 @@ def stored(given: Mapping[str, Any], root: Path) -> Path:
     return description
 
 
+def _kept(dataset: Any, name: str, root: Path, *, labelled: bool) -> Path:
+    if hugging_face.is_object(dataset):
+        found = hugging_face.read(dataset, name, tables.Columns(), labelled=labelled)
+    else:
+        found = torch_datasets.read(dataset, name, root, labelled=labelled)
+    return kept.of_object(root, found, f"{name}, as passed from Python")
+
+
 def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _digest(array: Array) -> str:
-    return f"{array.shape} {array.dtype.str} {hashlib.sha256(array.tobytes()).hexdigest()}"
+    content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return f"{array.shape} {array.dtype.str} {hashlib.sha256(content.data).hexdigest()}"

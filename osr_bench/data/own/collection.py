@@ -2,11 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import lru_cache
+from typing import NamedTuple
 
+from osr_bench.data.image_files import ImageFiles
+from osr_bench.data.shelf import as_bytes
 from osr_bench.dataset import Array
+from osr_bench.rows import Rows
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -15,26 +19,57 @@ SPLITS = {
 }
 
 
+class Entry(NamedTuple):
+    """One line of a list of images."""
+
+    file: str
+    label: str = ""
+    split: str = ""
+
+
 @dataclass
 class Collection:
-    """Image files or vectors. A label or split that the user did not give is ""."""
+    """Images or vectors. A label or split that the user did not give is ""."""
 
-    names: list[str] = field(default_factory=list)  # for messages
+    names: list[str] = field(default_factory=list)  # the paths of files; else for messages
     labels: list[str] = field(default_factory=list)
     splits: list[str] = field(default_factory=list)
-    files: list[Path] = field(default_factory=list)
-    vectors: Array | None = None  # or images that came as an array
+    vectors: Rows | None = None  # or images that came as an array
+    contents: Iterable[bytes] | None = None  # of images that are no files, until they are packed
+    packed: ImageFiles | None = None
     features: tuple[str, ...] = ()
     head: Array | None = None  # of the network whose outputs the vectors are
+    layout: str = ""  # how it was read, in words
+    doubts: list[str] = field(default_factory=list)
+    source: str = ""  # its path
+    shelf: str | None = None  # the key of the cache entry that holds its vectors or packed images
 
-    def add(self, name: str, label: str, split: str, file: Path | None = None) -> None:
+    @classmethod
+    def of(cls, entries: Iterable[Entry], layout: str) -> "Collection":
+        found = cls(layout=layout)
+        for entry in entries:
+            found.add(*entry)
+        return found
+
+    def add(self, name: str, label: str, split: str) -> None:
         self.names.append(name)
         self.labels.append(class_name(label))
         self.splits.append(split)
-        if file:
-            self.files.append(file)
+
+    @property
+    def images(self) -> ImageFiles:
+        return self.packed or ImageFiles(as_bytes(self.names))
+
+    @property
+    def kind(self) -> str:
+        return "images" if self.vectors is None else kind_of(self.vectors.sample_shape)
 
 
+def kind_of(shape: tuple[int, ...]) -> str:
+    return f"{'vectors' if len(shape) == 1 else 'arrays'} of {'×'.join(map(str, shape))}"
+
+
+@lru_cache(1 << 16)
 def class_name(text: str) -> str:
     """The same whether macOS decomposed its accents or a spreadsheet added ".0"."""
     text = text.encode(errors="backslashreplace").decode()  # file names need not be Unicode
@@ -44,3 +79,7 @@ def class_name(text: str) -> str:
 def natural(names: Iterable[str]) -> list[str]:
     """Sorted, with class 9 before class 10."""
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))
+
+
+def some(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)

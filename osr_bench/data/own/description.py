@@ -1,14 +1,28 @@
 """The small TOML file that can describe a user's data set."""
 
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from osr_bench.data import archives
 from osr_bench.data.own.collection import class_name
+from osr_bench.data.own.tables import Columns
+from osr_bench.data.spec import HUB, DataRequest
 from osr_bench.errors import UsageError
-from osr_bench.schema import Frozen, parse, read_toml
+from osr_bench.schema import Frozen, parse, read_toml, spell_keys
+
+ClassName = Annotated[str, BeforeValidator(lambda name: class_name(str(name)))]
+
+
+class Hints(Frozen):
+    """What the readers of files cannot know by themselves."""
+
+    columns: Columns = Columns()
+    images: str | None = None  # the folder that listed paths and ids count from
+    classes: tuple[ClassName, ...] = ()  # confirms names that would be refused
+    given: bool = False  # the files hold a network's outputs
 
 
 class Description(Frozen):
@@ -20,12 +34,31 @@ class Description(Frozen):
     size: int | None = Field(None, ge=4, le=1024)
     mirror: bool = False
     allow_duplicates: bool = False
+    skip_unreadable: bool = False
+    pixel_range: tuple[int, int] | None = None
+    columns: Columns = Columns()
+    images: str | None = None
+    classes: tuple[ClassName, ...] = ()
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _spelt(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        spelt = spell_keys(Columns.model_fields, given, "key of [columns]")
+        lists = (name for name in ("features", "ignore") if isinstance(spelt.get(name), str | int))
+        return spelt | {name: [spelt[name]] for name in lists}
 
     @model_validator(mode="after")
-    def _one_layout(self) -> Self:
+    def _sound(self) -> Self:
         if bool(self.known) == bool(self.train) or bool(self.train) != bool(self.test):
             raise ValueError("give either `known`, or both `train` and `test`")
+        if self.pixel_range and not 0 <= self.pixel_range[0] < self.pixel_range[1] <= 65535:
+            raise ValueError("pixel_range must rise, between 0 and 65535")
         return self
+
+    def hints(self, *, given: bool) -> Hints:
+        return Hints(columns=self.columns, images=self.images, classes=self.classes, given=given)
 
     def known_paths(self) -> dict[str, str]:
         """By the split that each path is, or "" if it has its own splits or none."""
@@ -40,21 +73,43 @@ class Description(Frozen):
         return {name: [class_name(str(c)) for c in classes] for name, classes in lists.items()}
 
 
-def describe(
-    path: Path, unknown: tuple[str, ...], size: int | None
-) -> tuple[Description, tuple[str, ...]]:
-    """The description, with absolute paths, and the columns asked for.
+def absolute(reference: str, folder: Path = Path()) -> str:
+    """A name on the hub stays as it is."""
+    path = folder / Path(reference.removeprefix(HUB)).expanduser()
+    if reference.startswith(HUB):
+        return HUB + str(path.resolve()) if path.is_dir() else reference
+    return str(path.resolve())
 
-    `unknown` names sets of the TOML file, or else classes to hold out.
-    """
-    if path.suffix.lower() == ".toml":
-        given = parse(Description, read_toml(path), f"key of {path.name}")
-    else:
-        given = Description(known=path.name)
+
+def plain_name(reference: str) -> str:
+    path = Path(reference.removeprefix(HUB))
+    if path.is_dir() or reference.startswith(HUB):
+        return class_name(path.name)
+    return class_name(archives.stem(path.name) if archives.is_archive(path) else path.stem)
+
+
+def column_of(classes: Sequence[str]) -> str:
+    """The name of the unknown set that these held-out classes make."""
+    joined = "+".join(classes)
+    return joined if len(joined) <= 32 else f"{len(classes)} held-out classes"
+
+
+def columns_of(paths: Sequence[str], taken: Collection[str]) -> dict[str, str]:
+    """The paths of further unknown sets, by names that no other set has."""
+    named: dict[str, str] = {}
+    for path in paths:
+        options = plain_name(path), f"{Path(path).parent.name}/{Path(path).name}", path
+        named[next(name for name in options if name not in {*taken, *named})] = path
+    return named
+
+
+def describe(request: DataRequest) -> tuple[Description, tuple[str, ...]]:
+    """The description, with absolute paths, and the unknown sets that are asked for."""
+    path = Path(reference := absolute(request.reference))
 
     def placed(text: str | None) -> str | None:
-        if text is None:
-            return None
+        if text is None or text.startswith(HUB):
+            return text and absolute(text, path.parent)
         for spelling in (text, text.replace("\\", "/")):
             if (target := path.parent / Path(spelling).expanduser()).exists():
                 return str(target)
@@ -62,21 +117,24 @@ def describe(
             f"{path} names {text!r}, which does not exist. Classes go in a list: [{text!r}]."
         )
 
+    given = Description(known=reference)
+    if path.suffix.lower() == ".toml":
+        given = parse(Description, read_toml(path), f"key of {path.name}")
     sets = {name: placed(v) if isinstance(v, str) else v for name, v in given.unknown.items()}
-    columns = [name for name in unknown if name in sets]
-    if classes := sorted({class_name(name) for name in unknown if name not in sets}):
-        joined = "+".join(classes)
-        columns.append(joined if len(joined) <= 32 else f"{len(classes)} held-out classes")
-        sets[columns[-1]] = tuple(classes)
-    plain = (
-        path.name
-        if path.is_dir()
-        else archives.stem(path.name)
-        if archives.is_archive(path)
-        else path.stem
-    )
+    asked = [name for name in request.unknown_classes if name in sets]
+    if classes := sorted({class_name(n) for n in request.unknown_classes if n not in sets}):
+        asked.append(column_of(classes))
+        sets[asked[-1]] = tuple(classes)
+    further = columns_of(request.unknown_paths, sets)
+    update = {name: placed(getattr(given, name)) for name in ("known", "train", "test", "images")}
     described = given.model_copy(
-        update={name: placed(getattr(given, name)) for name in ("known", "train", "test")}
-        | {"name": class_name(given.name or plain), "unknown": sets, "size": size or given.size}
+        update={
+            **update,
+            "name": class_name(given.name) or plain_name(reference),
+            "unknown": sets | further,
+            "size": request.image_size or given.size,
+            "skip_unreadable": request.skip_unreadable or given.skip_unreadable,
+            "allow_duplicates": request.allow_duplicates or given.allow_duplicates,
+        }
     )
-    return described, tuple(columns or sets)
+    return described, (*asked, *further) or tuple(sets)

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from osr_bench import progress
-from osr_bench.data.own import tables, vectors
+from osr_bench.data.own import numpy_files, tables, vectors
 from osr_bench.data.own.collection import SPLITS, Collection
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
+from osr_bench.rows import Rows
 
 _NAMES = {"logits": ("logits",), "embeddings": ("embeddings", "embedding", "features", "feats")}
 _HEADS = {
@@ -29,7 +29,7 @@ def widths(features: Sequence[str]) -> dict[str, int]:
 def refuse_logits(path: Path) -> None:
     """Where a network would otherwise be trained on them."""
     if path.suffix.lower() == ".npz":
-        names = vectors.array_names(path)
+        names = numpy_files.array_names(path)
     else:
         names = table.header if (table := _table(path)) else []
     if any(re.search(r"(^|_)logits?($|[_.\d])", name) for name in names):
@@ -47,13 +47,13 @@ def read(path: Path, like: Sequence[str] | None = None) -> Collection:
         raise UsageError(
             f"`--backbone given` needs .npz or CSV files of logits and embeddings, not {path}."
         )
-    return of_arrays(vectors.load_arrays(path), str(path), like)
+    return of_arrays(numpy_files.load_arrays(path), str(path), like)
 
 
 def of_arrays(arrays: Mapping[str, Array], name: str, like: Sequence[str] | None) -> Collection:
     found, blocks, used = Collection(), [], set[str]()
     for split in ("", *SPLITS):
-        keys = {kind: vectors.key_in(arrays, names, split) for kind, names in _NAMES.items()}
+        keys = {kind: numpy_files.key_in(arrays, names, split) for kind, names in _NAMES.items()}
         if not (present := {kind: key for kind, key in keys.items() if key}):
             continue
         parts = {kind: _matrix(arrays[key], f"{name}, {key}") for kind, key in present.items()}
@@ -62,11 +62,11 @@ def of_arrays(arrays: Mapping[str, Array], name: str, like: Sequence[str] | None
             raise UsageError(f"{name}: {' and '.join(present.values())} differ in their rows.")
         if found.features not in ((), features):
             raise UsageError(f"{name}: its splits do not all hold {' and '.join(features)}.")
-        blocks.append(np.hstack(list(parts.values())))
+        blocks.append(_side_by_side(list(parts.values())))
         found.features, used = features, used | {*present.values()}
         labels = [""] * len(blocks[-1])
         if like is None:
-            labels = vectors.labels_of(arrays, split, first, name)
+            labels = numpy_files.labels_of(arrays, split, first, name)
         for row, label in enumerate(labels):
             found.add(f"{name}, {first}[{row}]", label, SPLITS.get(split, ""))
     if not blocks:
@@ -75,8 +75,11 @@ def of_arrays(arrays: Mapping[str, Array], name: str, like: Sequence[str] | None
             "logits, embeddings and labels, or train_logits, test_logits and so on."
         )
     if unused := [key for key in arrays if "logits" in key and key not in used]:
-        progress.warn(f"{name}: {unused[0]} is not read. An unknown set needs a file of its own.")
-    found.vectors, found.head = np.concatenate(blocks), _head(arrays, name, found.features)
+        found.doubts.append(
+            f"{Path(name).name}: {unused[0]} is not read. An unknown set needs a file of its own."
+        )
+    found.vectors, found.head = Rows.joined(blocks), _head(arrays, name, found.features)
+    found.layout = " and ".join(found.features) + ", and a head" * (found.head is not None)
     return _checked(found, name, like)
 
 
@@ -89,14 +92,21 @@ def _checked(found: Collection, name: str, like: Sequence[str] | None) -> Collec
     return found
 
 
-def _features(parts: Mapping[str, Array]) -> tuple[str, ...]:
+def _features(parts: Mapping[str, Rows]) -> tuple[str, ...]:
     return tuple(f"{parts[kind].shape[1] if kind in parts else 0} {kind}" for kind in _NAMES)
 
 
-def _matrix(array: Array, name: str) -> Array:
+def _side_by_side(parts: Sequence[Rows]) -> Rows:
+    def read(positions: Array) -> Array:
+        return np.hstack([part.read(positions) for part in parts])
+
+    return replace(parts[0], read=read, sample_shape=(sum(part.shape[1] for part in parts),))
+
+
+def _matrix(array: Array, name: str) -> Rows:
     if array.ndim < 2 or not array.size or array.size != array.shape[0] * array.shape[1]:
         raise UsageError(f"{name} has shape {array.shape}, and not a row for each sample.")
-    return vectors.finite(array.reshape(array.shape[:2]), name)
+    return numpy_files.finite_rows(array.reshape(array.shape[:2]), name)
 
 
 def _head(arrays: Mapping[str, Array], name: str, features: Sequence[str]) -> Array | None:
@@ -104,7 +114,7 @@ def _head(arrays: Mapping[str, Array], name: str, features: Sequence[str]) -> Ar
     if (key := next((key for key in _HEADS if key in arrays), None)) is None:
         return None
     shape = tuple(widths(features).values())
-    weight = _matrix(arrays[key], f"{name}, {key}")
+    weight = _matrix(arrays[key], f"{name}, {key}").whole()
     bias = arrays.get(_HEADS[key], np.zeros(shape[0])).reshape(-1, 1)
     weight = weight.T if weight.shape != shape else weight  # as Keras and JAX keep it
     if weight.shape != shape or len(bias) != shape[0]:
@@ -112,7 +122,7 @@ def _head(arrays: Mapping[str, Array], name: str, features: Sequence[str]) -> Ar
             f"{name}: {key} and {_HEADS[key]} must have the shapes {shape} and ({shape[0]},), to "
             "fit the logits and the embeddings."
         )
-    return np.hstack([weight, vectors.finite(bias, f"{name}, {_HEADS[key]}")])
+    return np.hstack([weight, numpy_files.finite(bias, f"{name}, {_HEADS[key]}")])
 
 
 def _table(path: Path) -> tables.CsvFile | None:
@@ -128,9 +138,11 @@ def _of_table(path: Path, *, labelled: bool) -> Collection:
         )
     matches = filter(None, map(_COLUMN.fullmatch, table.header))
     columns = sorted((found[1] != "logit", int(found[2]), found[0]) for found in matches)
-    found = vectors.read_table(table, tuple(name for *_, name in columns), labelled=labelled)
+    found = vectors.read_table(
+        table, tuple(name for *_, name in columns), labelled=labelled, precision=np.float32
+    )
     width = sum(is_embedding for is_embedding, *_ in columns)
     features = f"{len(columns) - width} logits", f"{width} embeddings"
-    return replace(
-        found, labels=found.labels if labelled else [""] * len(found.names), features=features
-    )
+    labels = found.labels if labelled else [""] * len(found.names)
+    layout = " and ".join(features) + table.roles()
+    return replace(found, labels=labels, features=features, layout=layout)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from osr_bench.data.own import arrays, tables, vectors
+from osr_bench.data.own import numpy_files, tables, vectors
 from osr_bench.data.own.collection import SPLITS, class_name
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
@@ -40,18 +40,19 @@ class Scored:
 def read(path: Path) -> Scored:
     if not path.is_file():
         raise UsageError(f"There is no file {path}.")
-    if path.suffix.lower() in vectors.NUMPY_SUFFIXES:
-        return of_columns(vectors.load_arrays(path), str(path))
+    if path.suffix.lower() in numpy_files.SUFFIXES:
+        return of_columns(numpy_files.load_arrays(path), str(path))
     table = tables.CsvFile.find(path, lambda row: not set(row).isdisjoint(_COLUMNS["score"]))
     if table is None:
         raise UsageError(f"{path} needs a header row with the columns {', '.join(_REQUIRED)}.")
     found = _named(table.header, str(path))
-    scores = vectors.read_table(table, (found["score"],), labelled=False, precision=np.float64)
+    scores = vectors.read_table(table, (found["score"],), labelled=False)
     lines, rows = zip(*table.rows(), strict=True)
     columns = {
         role: np.array([row[table.header.index(n)] for row in rows]) for role, n in found.items()
     }
-    columns["score"] = np.asarray(scores.vectors)[:, 0]
+    assert scores.vectors is not None
+    columns["score"] = scores.vectors.whole()[:, 0]
     return _scored(columns, [f"{path}, line {line}" for line in lines])
 
 
@@ -60,7 +61,7 @@ def of_columns(given: Mapping[Any, Any], name: str) -> Scored:
     spelt = [tables.column_name(str(key).strip()) for key in given]
     keys = dict(zip(spelt, given, strict=True))
     columns = {
-        role: arrays.plain(_without_gaps(given[keys[column]], role), f"{name}: {column}")
+        role: numpy_files.plain(_without_gaps(given[keys[column]], role), f"{name}: {column}")
         for role, column in _named(spelt, name).items()
     }
     count = columns["score"].size

@@ -1,61 +1,107 @@
 """Tell what kind of data a path holds, read it, and notice when it changes."""
 
 import hashlib
+import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from osr_bench.data import archives
-from osr_bench.data.own import folders, manifests, outputs, tables, vectors
+from osr_bench.data.own import (
+    folders,
+    hugging_face,
+    kept,
+    manifests,
+    numpy_files,
+    outputs,
+    tables,
+    vectors,
+)
 from osr_bench.data.own.collection import Collection
+from osr_bench.data.own.description import Hints
+from osr_bench.data.spec import HUB
 from osr_bench.errors import UsageError
+from osr_bench.files import signature
 
 
-def _manifest(path: Path) -> tables.CsvFile | None:
-    return manifests.find(path) if path.suffix.lower() in tables.SUFFIXES else None
-
-
-def refuse_logits(path: Path) -> None:
-    if path.is_file() and path.suffix.lower() in (*tables.SUFFIXES, ".npz") and not _manifest(path):
+def refuse_logits(source: str, hints: Hints) -> None:
+    path = Path(source)
+    of_numbers = path.is_file() and path.suffix.lower() in (*tables.SUFFIXES, ".npz")
+    if of_numbers and not manifests.find(path, hints):
         outputs.refuse_logits(path)
 
 
-def stamp(path: Path, *, given: bool = False) -> str:
-    """Changes when any file behind `path` does. It only saves decoding: keys come from content."""
-    files: Iterable[Path] = [path]
+def stamp(source: str, hints: Hints) -> str:
+    """Changes when any file behind it does. It only saves reading: keys come from content."""
+    path = Path(source.removeprefix(HUB))
+    files: Iterable[str] = [source]
     if path.is_dir():
-        files = [*archives.walk(path), *path.glob("*/"), *path.glob("*/*/")]  # empty classes count
-    elif not given and (table := _manifest(path)):
-        files = [path, *manifests.read(table, labelled=False).files]
-    content = hashlib.sha256()
+        files = archives.file_names(path, folders=True)  # empty classes count
+    elif source.startswith(HUB):
+        files = []
+    elif kept.is_object(path):
+        shelf = kept.at(path)
+        files = [] if shelf.rows.keys() & {"x", "pack"} else map(os.fsdecode, shelf["names"])
+    elif not hints.given and (listing := manifests.find(path, hints)):
+        files = chain(files, (entry.file for entry in listing.entries(False)))
+    content = hashlib.sha256(os.fsencode(source))
     for file in files:
-        if not file.exists():
-            raise UsageError(f"{file} is a broken link.")
-        info = file.stat()
-        content.update(
-            ascii((str(file), info.st_size, info.st_mtime_ns, info.st_ctime_ns)).encode()
-        )
+        try:
+            content.update(signature(file))
+        except OSError:
+            raise UsageError(f"{file} is missing, or is a broken link.") from None
     return content.hexdigest()
 
 
-def read(
-    path: Path, scratch: Path, like: Collection | None = None, *, given: bool = False
-) -> Collection:
-    """Known samples; or, given the known ones as `like`, unknown samples of the same kind."""
-    labelled = like is None
-    if given:
-        return outputs.read(path, like.features if like else None)
-    if path.is_dir():
-        return folders.read(path, path, labelled=labelled)
-    if archives.is_archive(path):
-        folder = Path(tempfile.mkdtemp(dir=scratch))
-        folders.unpack(path, folder)
-        return folders.read(folder, path, labelled=labelled)
-    if table := _manifest(path):
-        return manifests.read(table, labelled=labelled)
-    if path.suffix.lower() not in (*tables.SUFFIXES, *vectors.NUMPY_SUFFIXES):
-        raise UsageError(
-            f"Cannot tell what {path} is. Give a folder or archive of class folders, a CSV file, "
-            "an .npz file or a TOML description."
-        )
-    return vectors.read_unlabelled(path, like.features) if like else vectors.read_labelled(path)
+class SourceReader:
+    """Image files stay where they are. Anything else is read once, into the cache at `root`."""
+
+    def __init__(self, root: Path, hints: Hints, *, offline: bool) -> None:
+        self.root, self.hints, self.offline = root, hints, offline
+
+    def read(self, source: str, stamped: str, like: tuple[str, ...] | None = None) -> Collection:
+        """Known samples; or, given the known ones' `features` as `like`, unknown samples."""
+        path, hints, labelled = Path(source), self.hints, like is None
+        in_place = not (hints.given or hugging_face.holds(source))
+        if kept.is_object(path):
+            found = kept.collection(kept.at(path))
+        elif in_place and path.is_dir():
+            found = folders.read(path, path, hints, labelled=labelled)
+        elif in_place and (listing := manifests.find(path, hints)):
+            found = Collection.of(listing.entries(labelled), listing.layout)
+        else:
+            about = stamped, hints.model_dump(mode="json"), like
+            found = kept.of_source(self.root, about, path.name, lambda: self._opened(source, like))
+        if not found.names:
+            raise UsageError(f"{source} lists no images.")
+        found.source = source
+        return found
+
+    @contextmanager
+    def _opened(self, source: str, like: tuple[str, ...] | None) -> Iterator[Collection]:
+        path, hints, labelled = Path(source), self.hints, like is None
+        if hints.given:
+            yield outputs.read(path, like)
+        elif hugging_face.holds(source):
+            loaded = hugging_face.load(source, offline=self.offline)
+            yield hugging_face.read(loaded, source, hints.columns, labelled=labelled)
+        elif archives.is_archive(path):
+            with tempfile.TemporaryDirectory() as scratch:
+                archives.unpack(path, Path(scratch))
+                found = folders.read(Path(scratch), path, hints, labelled=labelled)
+                found.contents = map(Path.read_bytes, map(Path, found.names))
+                found.names = [source + name.removeprefix(scratch) for name in found.names]
+                yield found
+        elif path.suffix.lower() in numpy_files.SUFFIXES:
+            yield numpy_files.read(path, labelled=labelled)
+        elif path.suffix.lower() not in tables.SUFFIXES:
+            raise UsageError(
+                f"Cannot tell what {path} is. Give a folder or archive of class folders, a list of "
+                "images, a CSV file, an .npz file or a TOML description."
+            )
+        elif like is None:
+            yield vectors.read_labelled(path, hints.columns)
+        else:
+            yield vectors.read_unlabelled(path, like, hints.columns)

@@ -3,14 +3,19 @@
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Annotated, TextIO
 
-from osr_bench.data.own.collection import SPLITS
+from pydantic import BeforeValidator
+
+from osr_bench.data.own.collection import SPLITS, natural
 from osr_bench.errors import UsageError
+from osr_bench.schema import Frozen
 
-SUFFIXES = (".csv", ".tsv", ".txt")
+SUFFIXES = (".csv", ".tsv", ".txt", ".data")
 LABEL = ("label", "class", "target", "category", "class_name", "labels", "y")
 PATH = ("path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path")
 SPLIT = ("split", "subset", "set", "partition")
@@ -19,21 +24,58 @@ HEADER_WITHIN = 30  # rows
 Line = tuple[int, list[str]]  # a line number and its cells
 
 
-def _rows(path: Path, separator: str) -> Iterator[Line]:
+@contextmanager
+def _text(path: Path) -> Iterator[TextIO]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
-            for row in reader:
-                if any(cells := [cell.strip() for cell in row]):
-                    yield reader.line_num, cells
+            yield file
     except UnicodeDecodeError:
         raise UsageError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
     except (csv.Error, OSError) as error:
         raise UsageError(f"Cannot read {path}: {error}") from None
 
 
+def lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Those that are not blank, with their numbers."""
+    with _text(path) as file:
+        yield from ((line, text.strip()) for line, text in enumerate(file, 1) if text.strip())
+
+
+def _rows(path: Path, separator: str) -> Iterator[Line]:
+    with _text(path) as file:
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield reader.line_num, cells
+
+
 def column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.casefold())
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[_+]?[\d.,]+(e[_+]?\d+)?", column_name(cell)))
+
+
+ColumnName = Annotated[str, BeforeValidator(lambda name: column_name(str(name).strip()))]
+
+
+class Columns(Frozen):
+    """What a description says of its tables. Without a header, columns go by number, from 1."""
+
+    header: bool = True
+    label: ColumnName | None = None
+    path: ColumnName | None = None
+    split: ColumnName | None = None
+    features: tuple[ColumnName, ...] = ()
+    ignore: tuple[ColumnName, ...] = ()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return (self.label,) if self.label else LABEL
+
+
+USUAL = Columns()
 
 
 @dataclass(frozen=True)
@@ -42,17 +84,39 @@ class CsvFile:
     separator: str
     header: list[str]
     header_line: int
+    named: Columns = USUAL
 
     @classmethod
-    def find(cls, path: Path, is_header: Callable[[list[str]], bool]) -> "CsvFile | None":
+    def find(
+        cls, path: Path, is_header: Callable[[list[str]], bool], named: Columns = USUAL
+    ) -> "CsvFile | None":
         """The widest row near the top that is a header, under any separator."""
-        candidates = [
-            cls(path, separator, header, line)
-            for separator in ",;\t|"
-            for line, cells in islice(_rows(path, separator), HEADER_WITHIN)
-            if is_header(header := [column_name(cell) for cell in cells])
-        ]
+        candidates = []
+        for separator in ",;\t|":
+            for line, cells in islice(_rows(path, separator), HEADER_WITHIN if named.header else 1):
+                names = cells if named.header else map(str, range(1, len(cells) + 1))
+                if is_header(header := list(map(column_name, names))):
+                    candidates.append(cls(path, separator, header, line * named.header, named))
         return max(candidates, key=lambda table: sum(map(bool, table.header)), default=None)
+
+    def label_at(self, *, labelled: bool) -> int | None:
+        """Where no labels are needed, `y` is taken for a coordinate."""
+        return self.column(self.named.labels if labelled or self.named.label else LABEL[:-1])
+
+    def split_at(self) -> int | None:
+        kept = (*self.named.features, *self.named.ignore)
+        usual = [name for name in SPLIT if name not in kept]
+        return self.column([self.named.split] if self.named.split else usual)
+
+    def role_columns(self) -> set[int]:
+        return {at for at in (self.label_at(labelled=True), self.split_at()) if at is not None}
+
+    def roles(self) -> str:
+        """The label and split columns, as the end of a sentence."""
+        places = {"labels": self.label_at(labelled=True), "splits": self.split_at()}
+        return "".join(
+            f", {k} from {self.header[at]}" for k, at in places.items() if at is not None
+        )
 
     def column(self, names: Sequence[str]) -> int | None:
         """The column with the earliest of these names."""
@@ -75,7 +139,9 @@ class CsvFile:
                 yield line, cells + [""] * (width - len(cells))
 
     def label_and_split(self, *, labelled: bool) -> Callable[[Line], tuple[str, str]]:
-        label_at, split_at = self.column(LABEL if labelled else LABEL[:-1]), self.column(SPLIT)
+        label_at, split_at = self.label_at(labelled=labelled), self.split_at()
+        if labelled and self.named.split and split_at is None:
+            raise UsageError(f"{self.path} has no column {self.named.split!r}.")
 
         def read(row: Line) -> tuple[str, str]:
             line, cells = row
@@ -96,11 +162,36 @@ class CsvFile:
         return UsageError(f"{self.path}, line {line}: {cause}.")
 
 
-def labelled_table(path: Path) -> CsvFile:
-    table = CsvFile.find(path, lambda header: len(header) > 1 and not set(header).isdisjoint(LABEL))
-    if table is None:
+def labelled_table(path: Path, named: Columns) -> CsvFile:
+    table = CsvFile.find(
+        path, lambda header: len(header) > 1 and not set(header).isdisjoint(named.labels), named
+    )
+    if table is None or (named.header and _is_data(table)):
         raise UsageError(
-            f"{path} has no header row with a `label` column. Name the columns: path and label "
-            "for images; label and one column per feature for vectors."
+            f"{path} has no header row with a `{named.labels[0]}` column. Name the columns: path "
+            "and label for images; label and one column per feature for vectors. Or in a TOML "
+            'file, under [columns], write label = "NAME", or header = false and label = its number.'
         )
     return table
+
+
+def _is_data(table: CsvFile) -> bool:
+    """Whether the header is a row of data, whose label happens to be Y or the like.
+
+    Numbers can be names too, as pandas and spectrometers write them, but those rise.
+    """
+    at = table.label_at(labelled=True) or 0
+    if not (numbers := [name for name in table.header if is_number(name)]):
+        return False
+    rising = natural(set(numbers)) == numbers and len(numbers) > 1
+    if table.header[at] == "y" and not (rising or numbers == ["0"]):
+        return True
+    return any(
+        list(map(column_name, cells)) != table.header
+        for line, cells in _rows(table.path, table.separator)
+        if len(cells) == len(table.header)
+        and (
+            column_name(cells[at]) == table.header[at]
+            or (line < table.header_line and sum(map(is_number, cells)) >= len(numbers))
+        )
+    )

@@ -51,7 +51,9 @@ def write(sheets: Sequence[Sheet], out: Path, *, refused: int = 0, images: bool 
             "rankings": ranking.rankings(sheet),
             "quotes": {metric: published.quotes(sheet, metric) for metric in METRICS},
             "has_grid": bool(selection.grids(sheet)),
-            "chosen": selection.choices(sheet, "holdout", "native") if sheet.held_out else [],
+            "chosen": selection.choices(sheet, "holdout", "native")
+            if "holdout" in sheet.judges
+            else [],
             "marks": {row.label: ranking.unchecked(row) for row in sheet.rows},
             "from_scratch": start_of(sheet.spec) == "scratch",
         }

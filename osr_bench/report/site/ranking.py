@@ -70,9 +70,8 @@ def as_table(sheet: Sheet, options: Options) -> Table:
         mean = "incomplete"
         if summary := standing.mean.summary:
             interval = summary.interval()
-            mean = f"{summary.mean:.3f}" + (
-                " ({:.3f} to {:.3f})".format(*interval) if interval else ""
-            )
+            ends = " ({} to {})".format(*map(sheet.figure, interval)) if interval else ""
+            mean = sheet.figure(summary.mean) + ends
         if mark := unchecked(standing.row):
             line[-1] = Text(f"{line[-1].text} ({mark})")
         line.insert(1, Text(str(standing.rank or "")))

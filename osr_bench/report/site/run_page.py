@@ -1,6 +1,7 @@
 """What the leaderboard shows of one run."""
 
 import io
+import re
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from osr_bench import progress, registry, settings
+from osr_bench import progress, registry
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.store import DataStore
 from osr_bench.errors import OsrBenchError, UsageError
@@ -76,11 +77,17 @@ def _command(record: Record) -> str:
 
     def short(reference: str) -> str:
         name = PureWindowsPath(reference).name  # it splits at either slash
-        return reference if name == reference else f"./{name}"
+        on_the_hub = re.fullmatch(r"hf:\w[\w./:-]+", reference)
+        return reference if name == reference or on_the_hub else f"./{name}"
 
     changes = {
         "method": short(request.method),
-        "data": data.model_copy(update={"reference": short(data.reference)}),
+        "data": data.model_copy(
+            update={
+                "reference": short(data.reference),
+                "unknown_paths": tuple(map(short, data.unknown_paths)),
+            }
+        ),
         "checkpoint": request.checkpoint and short(request.checkpoint),
         "backbone": request.backbone and without_folders(request.backbone),
     }
@@ -94,7 +101,7 @@ def _mistakes(
     record = page.file.content
     if registry.split_file_reference(record.request.data.reference):
         raise UsageError("its data set is a Python file, which a record may not ask us to run.")
-    data = OpenedDataset.open(record.request.data, DataStore(offline=True), settings.cache_dir())
+    data = OpenedDataset.open(record.request.data, DataStore(offline=True))
     shown: dict[str, list[tuple[str, str, float]]] = {}
     for column, (name, one) in enumerate(predictions.unknown.items()):
         if (part := data.unknown(name)).digest != record.cells[name].digest:

@@ -1,0 +1,203 @@
+"""The four benchmarks of OpenOOD v1.5 (Zhang et al., 2023), read from its own lists and folders."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, NoReturn
+
+import numpy as np
+
+from osr_bench.convention import Convention
+from osr_bench.crops import Fit
+from osr_bench.dataset import Array, Dataset, Download, Folder, Known, Lazy, Part, Store
+from osr_bench.errors import Unavailable, UsageError
+from osr_bench.rows import Rows
+
+_DRIVE = "https://drive.usercontent.google.com/download?export=download&confirm=t&id="
+_LINE = re.compile(r"([^/\s]+)/(.+?)\s+(-?\d{1,6})")
+
+
+def _images(place: str, drive_id: str, credit: str) -> Folder:
+    name = place.partition("/")[2]
+    archive = Download(f"{name}.zip", (_DRIVE + drive_id,), "")
+    return Folder(f"openood.{name}", credit, "its authors' terms", (archive,), (place,), into=place)
+
+
+LISTS = Folder(
+    "openood.lists",
+    "Zhang et al. (OpenOOD)",
+    "MIT",
+    (Download("benchmark_imglist.zip", (_DRIVE + "1lI1j0_fDDvjIt9JlWAw09X8ks-yrR_H1",), ""),),
+    ("benchmark_imglist",),
+    holds="*/*.txt",
+)
+IMAGES = {
+    place.partition("/")[2]: _images(place, *about)
+    for place, about in {
+        "images_classic/cifar10": ("1Co32RiiWe16lTaiOU6JMMnyUYS41IlO1", "Krizhevsky"),
+        "images_classic/cifar100": ("1PGKheHUsf29leJPPGuXqzLBMwl8qMF8_", "Krizhevsky"),
+        "images_classic/tin": ("1PZ-ixyx52U989IKsMA2OT-24fToTrelC", "Stanford's CS231n"),
+        "images_classic/mnist": ("1CCHAGWqA1KJTFFswuF9cbhmB-j98Y1Sb", "LeCun, Cortes and Burges"),
+        "images_classic/svhn": ("1DQfc11HOtB1nEwqS4pWUFp8vtQ3DczvI", "Netzer et al."),
+        "images_classic/texture": ("1OSz1m3hHfVWbRdmMwKbUzoU8Hg9UKcam", "Cimpoi et al."),
+        "images_classic/places365": ("1Ec-LRSTf6u5vEctKX9vRp9OA6tqnJ0Ay", "Zhou et al."),
+        "images_largescale/imagenet_1k": ("1i1ipLDFARR-JZ9argXd2-0a6DXwVhXEj", "Deng et al."),
+        "images_largescale/ssb_hard": ("1PzkA-WGG8Z18h0ooL_pDdz9cO-DCIouE", "Vaze et al."),
+        "images_largescale/ninco": ("1Z82cmvIB0eghTehxOGP5VTdLt7OD3nk6", "Bitterwolf et al."),
+        "images_largescale/inaturalist": ("1zfLfMvoUD0CUlKNnkk7LgxZZBnTBipdj", "Van Horn et al."),
+        "images_largescale/openimage_o": ("1VUFXnB_z70uHfdgJG2E_pjYOcEgqM7tE", "Wang et al."),
+    }.items()
+}
+
+
+def _convention(near: tuple[str, ...], far: tuple[str, ...]) -> Convention:
+    return Convention(
+        metrics=("auroc", "fpr95_unknown_positive"),
+        groups={"near": near, "far": far},
+        percent=True,
+        notes={
+            "fpr95_known_positive": "OpenOOD's FPR@95 is the other one, fpr95_unknown_positive.",
+            "aupr_in": "This is average precision. OpenOOD reports aupr_in_trapezoid.",
+            "aupr_out": "This is average precision. OpenOOD reports aupr_out_trapezoid.",
+        },
+    )
+
+
+@dataclass(frozen=True)
+class _List:
+    source: Folder
+    files: list[str]  # within that folder
+    labels: Array
+
+
+def _read(path: Path) -> _List:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except FileNotFoundError:
+        raise Unavailable(f"OpenOOD's list {path} is missing.", "no list") from None
+    except (OSError, UnicodeDecodeError) as error:
+        raise UsageError(f"Cannot read {path}: {error}") from None
+    folders, files, labels = set(), [], []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        match = _LINE.fullmatch(line.strip().replace("\\", "/"))
+        if not match or ".." in match[2].split("/"):
+            raise UsageError(f"{path}, line {number}: give a relative path and a whole number.")
+        folders.add(match[1])
+        files.append(match[2])
+        labels.append(int(match[3]))
+    if len(folders) != 1 or not folders <= IMAGES.keys():
+        raise UsageError(f"{path} must list images from one of the folders {', '.join(IMAGES)}.")
+    return _List(IMAGES[folders.pop()], files, np.array(labels))
+
+
+class OpenOod(Dataset):
+    """Its validation list calibrates the thresholds, so all of its training list is trained on."""
+
+    benchmark: ClassVar[str]
+    fit: ClassVar[Fit]
+    mean: ClassVar[tuple[float, ...]]
+    std: ClassVar[tuple[float, ...]]
+
+    def known(self, store: Store) -> Known:
+        validation, test = (
+            self._list(f"{role}_{self.benchmark}", store) for role in ("val", "test")
+        )
+        if shared := set(validation.files) & set(test.files):
+            raise UsageError(
+                f"{len(shared):,} images are in both the validation and the test list of "
+                f"{self.benchmark}, such as {min(shared)}. OpenOOD's own lists share none."
+            )
+        return Known(
+            _classes(test),
+            (self.fit.size, self.fit.size, 3),
+            self._train(store),
+            self._part(test, store, test.labels),
+            mirror=True,
+            validation=self._part(validation, store, validation.labels),
+            fit=self.fit,
+            mean=self.mean,
+            std=self.std,
+        )
+
+    def unknown(self, name: str, store: Store) -> Part:
+        tuning = name == self.outlier_validation
+        return self._part(self._list(name if tuning else f"test_{name}", store), store, None)
+
+    def _list(self, name: str, store: Store) -> _List:
+        return _read(store.folder(LISTS) / self.benchmark / f"{name}.txt")
+
+    def _part(self, listed: _List, store: Store, y: Array | None, *, hashed: bool = True) -> Part:
+        return store.images(store.folder(listed.source), listed.files, y, self.fit, hashed=hashed)
+
+    def _train(self, store: Store) -> Part:
+        """Many methods need none of it on a trained network, so it may be absent."""
+        try:
+            listed = self._list(f"train_{self.benchmark}", store)
+            part = self._part(listed, store, listed.labels, hashed=False)
+        except Unavailable as error:
+            part = _absent(self.fit, f"This run needs the training images. {error}")
+        return replace(part, family=f"openood-{self.benchmark}")
+
+
+def _classes(test: _List) -> tuple[str, ...]:
+    """The names of their folders if each has its own, and else their numbers."""
+    pairs = sorted(
+        {(int(y), Path(f).parent.name) for y, f in zip(test.labels, test.files, strict=True)}
+    )
+    names = tuple(name for _, name in pairs)
+    count = int(test.labels.max()) + 1
+    return names if len(set(names)) == len(names) == count else tuple(map(str, range(count)))
+
+
+def _absent(fit: Fit, message: str) -> Part:
+    def refuse(*arguments: object) -> NoReturn:
+        raise Unavailable(message, "no training images")
+
+    rows = Rows(refuse, np.arange(1), (fit.size, fit.size, 3), np.dtype(np.uint8), refuse)
+    return Part("absent", 1, Lazy(lambda: rows, lambda: np.empty(0, np.int64)), f"RGB, {fit}")
+
+
+_FAR_OF_CIFAR = "mnist", "svhn", "texture", "places365"
+
+
+class OpenOodCifar10(OpenOod):
+    """CIFAR-10 against two near and four far sets."""
+
+    benchmark, outlier_validation = "cifar10", "val_tin"
+    sources = (LISTS, *(IMAGES[name] for name in ("cifar10", "cifar100", "tin", *_FAR_OF_CIFAR)))
+    unknown_sets = ("cifar100", "tin", *_FAR_OF_CIFAR)
+    convention = _convention(unknown_sets[:2], unknown_sets[2:])
+    fit = Fit(size=32, crop=1, stretch=False, interpolation="bilinear")
+    mean, std = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2616)
+
+
+class OpenOodCifar100(OpenOodCifar10):
+    """CIFAR-100 against two near and four far sets."""
+
+    benchmark = "cifar100"
+    unknown_sets = ("cifar10", "tin", *_FAR_OF_CIFAR)
+    convention = _convention(unknown_sets[:2], unknown_sets[2:])
+    mean, std = (0.5071, 0.4867, 0.4408), (0.2675, 0.2565, 0.2761)
+
+
+class OpenOodImageNet(OpenOod):
+    """ImageNet-1K against two near and three far sets."""
+
+    benchmark, outlier_validation = "imagenet", "val_openimage_o"
+    sources = (
+        LISTS,
+        *(IMAGES[name] for name in ("imagenet_1k", "ssb_hard", "ninco", "inaturalist")),
+        *(IMAGES[name] for name in ("texture", "openimage_o")),
+    )
+    unknown_sets = ("ssb_hard", "ninco", "inaturalist", "textures", "openimage_o")
+    convention = _convention(unknown_sets[:2], unknown_sets[2:])
+    fit = Fit(size=224, crop=0.875, stretch=False, interpolation="bilinear")
+    mean, std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class OpenOodImageNet200(OpenOodImageNet):
+    """200 classes of ImageNet against the same sets."""
+
+    benchmark = "imagenet200"

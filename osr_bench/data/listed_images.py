@@ -1,0 +1,43 @@
+"""A benchmark's list of image files, as a part that streams from them."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from osr_bench.crops import Fit
+from osr_bench.data import survey
+from osr_bench.data.image_files import Decoding, ImageFiles, streamed
+from osr_bench.data.shelf import as_bytes
+from osr_bench.dataset import Array, Lazy, Part
+from osr_bench.errors import Unavailable
+from osr_bench.files import digest_of
+
+
+def part_of(
+    root: Path, files: Sequence[str], y: Array | None, fit: Fit, cache_root: Path, *, hashed: bool
+) -> Part:
+    """See `Store.images`."""
+    images = ImageFiles(as_bytes(f"{root}/{file}" for file in files))
+    listed = hashlib.sha256(as_bytes(files).tobytes()).hexdigest()
+
+    @cache
+    def hashes() -> Array:
+        facts, faults = survey.of(cache_root, f"{listed}/{root}", images, decode=False)
+        if faults:
+            raise Unavailable(
+                f"{len(faults):,} of {len(files):,} listed images are missing from {root}. "
+                f"{next(iter(faults.values()))}",
+                "images are missing",
+            )
+        return np.ascontiguousarray(facts["hash"])
+
+    decoding = Decoding(shape=(fit.size, fit.size, 3), fit=fit, plain=True)
+    rows = streamed(images, decoding, hashes)
+    family = hashlib.sha256(hashes().data if hashed else listed.encode())
+    family.update(b"" if y is None else y.astype("<i8").tobytes())
+    digest = digest_of([family.hexdigest(), str(decoding)])
+    load = Lazy(lambda: rows, lambda: y)
+    return Part(digest, len(files), load, str(decoding), family.hexdigest()[:24])

@@ -1,0 +1,67 @@
+"""An entry of the cache that holds arrays and notes, and may rest on other entries."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from osr_bench import cache
+from osr_bench.data.array_folder import ArrayFolder, Damaged, Manifest
+from osr_bench.dataset import Array
+from osr_bench.files import digest_of, locked
+
+VERSION = 3  # raise it when the same files would give other arrays or notes
+
+Fill = Callable[[ArrayFolder], dict[str, Any]]  # adds the arrays, and returns the notes
+
+
+class Shelf:
+    """Its notes have a "label", and under "needs" the keys of the entries that it rests on."""
+
+    def __init__(self, root: Path, arrays: ArrayFolder, manifest: Manifest) -> None:
+        self.root, self.key, self.notes = root, arrays.folder.name, manifest.notes
+        self.manifest = arrays.path
+        self.rows = {name: arrays.rows(part.x) for name, part in manifest.parts.items()}
+        self.paths = {name: arrays.folder / part.x.name for name, part in manifest.parts.items()}
+        self.needs: dict[str, Shelf] = {}
+        for key in self.notes.get("needs", ()):
+            if (other := Shelf.find(root, key)) is None:
+                raise Damaged(f"The cache lost its entry {key}. Run again.")
+            self.needs[key] = other
+        cache.note_use(arrays.folder)
+
+    @classmethod
+    def find(cls, root: Path, key: str) -> Shelf | None:
+        """None unless all of it is there, undamaged."""
+        arrays = folder_of(root, key)
+        try:
+            manifest = arrays.manifest()
+            return cls(root, arrays, manifest) if manifest and manifest.checksum else None
+        except Damaged:
+            return None
+
+    @classmethod
+    def get(cls, root: Path, about: object, fill: Fill) -> Shelf:
+        """`about` is plain data that determines the content."""
+        arrays = folder_of(root, key := digest_of([VERSION, about]))
+        with locked(arrays.folder):
+            return cls.find(root, key) or cls(root, arrays, arrays.finish("", **fill(arrays)))
+
+    def __getitem__(self, name: str) -> Array:
+        return self.rows[name].whole()
+
+    def texts(self, name: str) -> list[str]:
+        return list(map(os.fsdecode, self[name].tolist()))
+
+
+def folder_of(root: Path, key: str) -> ArrayFolder:
+    return ArrayFolder(cache.dataset_folder(root, key), "Run again to rebuild it.")
+
+
+def as_bytes(texts: Iterable[str]) -> Array:
+    """Far smaller than a list of strings."""
+    return np.array(list(map(os.fsencode, texts)), "S")
