@@ -1,4 +1,4 @@
-"""Run the benchmarks on a quiet machine that has mnist and cifar10, and write their figures."""
+"""Run the benchmarks on a quiet machine that has their data, and write their figures."""
 
 import argparse
 import json
@@ -7,12 +7,22 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import torch
 from tabulate import tabulate
 
-from benchmarks import cold, detectors, gpu, growth, post_hoc, startup, training
+from benchmarks import (
+    classes,
+    cold,
+    detectors,
+    gpu,
+    growth,
+    peer,
+    post_hoc,
+    startup,
+    streaming,
+    training,
+)
 from benchmarks.measure import Figure
 from osr_bench import progress
 from osr_bench.errors import OsrBenchError
@@ -29,6 +39,9 @@ SUITES: dict[str, Callable[[hardware.Hardware, Path], Iterator[Figure]]] = {
     "post-hoc": post_hoc.post_hoc,
     "startup": startup.startup,
     "growth": growth.growth,
+    "streaming": streaming.streaming,
+    "classes": classes.classes,
+    "peer": peer.peer,
     "backbones": gpu.backbones,
     "agreement": gpu.agreement,
 }
@@ -49,10 +62,7 @@ def main() -> None:
     where = hardware.detect(given.device)
     out = given.out or Path(__file__).parent / "figures" / f"{given.device}.json"
     machine = where.describe() | {"torch": torch.__version__}
-    kept = json.loads(out.read_text()) if out.exists() else {}
-    report: dict[str, Any] = (
-        kept if kept.get("machine") == machine else {"machine": machine, "suites": {}}
-    )
+    report = json.loads(out.read_text()) if out.exists() else {}
     out.parent.mkdir(parents=True, exist_ok=True)
     progress.listener.set(lambda stage: None)
     with tempfile.TemporaryDirectory() as scratch, where.selected():
@@ -60,7 +70,7 @@ def main() -> None:
             os.environ["OSR_BENCH_CACHE"] = f"{scratch}/cache"
         for name in given.suites or (GPU_SUITES if given.device == "cuda" else list(SUITES)[:-2]):
             figures = list(SUITES[name](where, Path(scratch)))
-            report["suites"][name] = [vars(figure) for figure in figures]
+            report[name] = {"machine": machine, "figures": [vars(figure) for figure in figures]}
             out.write_text(json.dumps(report, indent=1, ensure_ascii=False) + "\n")
             print(tabulate([figure.row() for figure in figures], tablefmt="plain"), flush=True)
 

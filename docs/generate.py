@@ -78,20 +78,18 @@ def _methods() -> str:
 
 
 def _speed(*suites: str) -> str:
-    measured = _read("benchmarks/figures/cpu.json")["suites"]
-    figures = (Figure(**figure) for suite in suites for figure in measured[suite])
+    measured = _read("benchmarks/figures/cpu.json")
+    figures = (Figure(**figure) for suite in suites for figure in measured[suite]["figures"])
     rows = ((one.work, one.against, one.shown(), one.detail) for one in figures)
-    return _grid(("Work", "Against", "Median (range)", "In absolute terms"), rows)
+    text = "Measured on {name} with {threads} threads and {precision}, with torch {torch}."
+    machines = dict.fromkeys(text.format(**measured[suite]["machine"]) for suite in suites)
+    grid = _grid(("Work", "Against", "Median (range)", "In absolute terms"), rows)
+    return "\n\n".join([grid, *machines])
 
 
 def _tutorial() -> str:
     table = osr_bench.table(ROOT / "results/tutorial", format="rich", details=True)
     return textwrap.indent(table, "    ")
-
-
-def _machine() -> str:
-    text = "Measured on an {name} with {threads} threads, in {precision}, with torch {torch}."
-    return text.format(**_read("benchmarks/figures/cpu.json")["machine"])
 
 
 def _theory() -> str:

@@ -1,6 +1,7 @@
 """OpenMax, whose extreme-value detector CROSR uses too."""
 
 import warnings
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -62,19 +63,24 @@ class OpenMax(method.Method):
         return inputs.logits.astype(np.float64)
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
-        features, correct = self.features(train), train.logits.argmax(axis=1) == train.y
-        means, tails = [], []
+        correct = train.logits.argmax(axis=1) == train.y
+        means, tails, wrong = [], [], []
         for label in range(self.task.n_classes):
             members = train.y == label
             if (members & correct).any():
                 members &= correct
             else:
-                warnings.warn(f"No training sample of class {label} is correct.", stacklevel=2)
-            x = features[members]
+                wrong.append(str(label))
+            outputs = {name: values[members] for name, values in train.outputs.items()}
+            x = self.features(replace(train, outputs=outputs))
             means.append(x.mean(axis=0))
             spread = distances(x, means[-1][None], self.params.distance)[:, 0]
             tails.append(np.sort(spread)[-self.params.tail :])
         self.means, self.weibulls = np.stack(means), fit_tails(tails)
+        if wrong:
+            which = f"class {wrong[0]}" if len(wrong) == 1 else f"{len(wrong)} classes"
+            listed = f": {', '.join(wrong[:8])}{', ...' * (len(wrong) > 8)}" * (len(wrong) > 1)
+            warnings.warn(f"No training sample of {which} is correct{listed}.", stacklevel=2)
 
     def predict(self, inputs: Inputs) -> Prediction:
         from scipy.special import logsumexp

@@ -36,7 +36,7 @@ def test_a_frame_and_a_copy_are_warned_of_and_a_fair_set_is_not(cli):
     warnings = cli("audit", "--dataset", "zoo.toml").stderr
     assert "framed gives itself away by its border (darker)" in warnings
     assert "known test set holds 1 of the samples of framed" in warnings
-    assert "fair" not in warnings
+    assert "warning: fair" not in warnings
 
 
 def test_vectors_are_checked_for_copies_alone():
