@@ -29,7 +29,7 @@ def write(folder: Path, counts: dict[str, int] = COUNTS) -> Path:
             x[rows] += clarity * centres[labels[rows] + CLASSES * (name == "other")]
         np.maximum(x, 0, out=x)
         arrays = {"embeddings": x, "logits": x @ weight.T, "labels": labels, "head_weight": weight}
-        np.savez(folder / f"{name}.npz", **arrays)  # type: ignore[arg-type]
+        np.savez(folder / f"{name}.npz", **arrays)
     (path := folder / "made-up.toml").write_text(
         'train = "train.npz"\ntest = "test.npz"\n[unknown]\nother = "other.npz"\n'
     )

@@ -15,7 +15,7 @@ from osr_bench_datasets.cifar10 import Cifar10
 from tests.helpers import process, run
 
 DATA = os.environ.get("OSR_BENCH_TEST_DATA")
-MODELS = Path(DATA or "", "models")
+MODELS, OPENOOD = Path(DATA or "", "models"), Path(DATA or "", "openood")
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
@@ -89,3 +89,20 @@ def test_the_public_resnet20_scores_as_in_plain_pytorch_and_so_do_its_saved_outp
     both = osr_bench.load_results("results/local").query("decision == 'native'")
     assert both.accuracy.tolist() == pytest.approx([0.9173] * 2, abs=3e-4)
     assert both.auroc.tolist() == pytest.approx([0.8811] * 2, abs=3e-4)
+
+
+@pytest.mark.real_data
+@pytest.mark.skipif(not (DATA and OPENOOD.is_dir()), reason="OSR_BENCH_TEST_DATA has no openood")
+@pytest.mark.slow
+def test_the_public_resnet20_on_openoods_lists():
+    process("data", "import", OPENOOD)
+    done = process(
+        *("run", "--method", "mls", "--dataset", "openood-cifar10", "--format", "json"),
+        *("--backbone", f"{MODELS}/tiny_resnet.py:ResNet20"),
+        *("--checkpoint", MODELS / "resnet20-12fca82f.th", "--unknown", "near"),
+        *("--set", "backbone.mean=0.485,0.456,0.406", "--set", "backbone.std=0.229,0.224,0.225"),
+        env={name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"},
+    )
+    assert "50,000 training, 1,000 validation and 9,000 test" in done.stderr
+    auroc = {c["unknown"]: c["mean"] for c in json.loads(done.stdout) if c["metric"] == "auroc"}
+    assert auroc == pytest.approx({"cifar100": 0.8815, "tin": 0.9066, "near": 0.8940}, abs=3e-4)

@@ -1,7 +1,6 @@
 """OpenMax, whose extreme-value detector CROSR uses too."""
 
 import warnings
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -63,7 +62,7 @@ class OpenMax(method.Method):
         return inputs.logits.astype(np.float64)
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
-        correct = train.logits.argmax(axis=1) == train.y
+        features, correct = self.features(train), train.logits.argmax(axis=1) == train.y
         means, tails, wrong = [], [], []
         for label in range(self.task.n_classes):
             members = train.y == label
@@ -71,8 +70,7 @@ class OpenMax(method.Method):
                 members &= correct
             else:
                 wrong.append(str(label))
-            outputs = {name: values[members] for name, values in train.outputs.items()}
-            x = self.features(replace(train, outputs=outputs))
+            x = features[members]
             means.append(x.mean(axis=0))
             spread = distances(x, means[-1][None], self.params.distance)[:, 0]
             tails.append(np.sort(spread)[-self.params.tail :])

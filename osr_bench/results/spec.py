@@ -46,4 +46,5 @@ class Spec(Keyed):
     def setting(self) -> str:
         """Equal for runs that differ in their seed and split alone: only they may be pooled."""
         rest = {k: v for k, v in self.key_content().items() if k not in ("seed", "dataset")}
-        return digest_of([rest, self.dataset.name, self.dataset.identity()])
+        size = [self.dataset.shape] * bool(self.dataset.fit)  # a benchmark's sizes share a table
+        return digest_of([rest, self.dataset.name, self.dataset.identity(), *size])

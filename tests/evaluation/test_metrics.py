@@ -30,6 +30,9 @@ def test_ranking_metrics_equal_scikit_learns_under_ties(known, unknown):
     for name, truth, sign in (("unknown", out, 1), ("known", 1 - out, -1)):
         false, true, _ = sk.roc_curve(truth, sign * score, drop_intermediate=False)
         assert ours[f"fpr95_{name}_positive"] == pytest.approx(false[true >= 0.95 - 1e-12][0])
+        precision, recall, _ = sk.precision_recall_curve(truth, sign * score)
+        area = ours[f"aupr_{'out' if sign > 0 else 'in'}_trapezoid"]
+        assert area == pytest.approx(sk.auc(recall, precision))
 
 
 @given(tied_scores, tied_scores)

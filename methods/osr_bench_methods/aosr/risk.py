@@ -14,6 +14,8 @@ RATE = 0.02
 MU_EVERY = 50  # steps
 MAX_MU_STEP = 16.0  # the target of μ is held within this factor of its present value
 COUNTED = 65_536  # training samples that n′ is counted on
+# Among many classes most probabilities are subnormal, and a product of those is 30 times slower.
+FEW_CLASSES, NEGLIGIBLE = 32, 1e-20
 _CHUNK = 1 << 16
 _ADAM: dict[str, Any] = {
     "beta1": 0.9,
@@ -32,6 +34,8 @@ def forward(layers: Sequence[Tensor], x: Tensor) -> Tensor:
     for index, layer in enumerate(layers):
         weight, bias = layer.split(len(x))
         x = torch.addmm(bias.T, weight.T, x.relu() if index else x)
+    if x.requires_grad and len(x) > FEW_CLASSES:
+        x.register_hook(lambda slope: slope.hardshrink(NEGLIGIBLE))
     return x
 
 

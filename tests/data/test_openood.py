@@ -1,0 +1,181 @@
+"""OpenOOD's benchmarks, on made-up images in its layout."""
+
+import io
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import osr_bench
+from osr_bench import RunFailed, UsageError, registry
+from osr_bench.data.store import DataStore
+from osr_bench.errors import Unavailable
+from osr_bench_datasets import openood
+from tests.backbones.helpers import named, saved, trained
+from tests.helpers import cells, picture, records, run
+
+CIFAR = "openood-cifar10"
+
+
+def write_list(benchmark, name, folder, labels, first, size=(32, 32)):
+    kind = "classic" if folder == "texture" or benchmark.startswith("cifar") else "largescale"
+    lines = []
+    for index, label in enumerate(labels, first):
+        place = f"{folder}/{name[:3]}/{'abc'[label] if benchmark[0] == 'c' else 'all'}/{index}.png"
+        (path := Path(f"data/images_{kind}", place)).parent.mkdir(parents=True, exist_ok=True)
+        picture(label if label >= 0 else first, index, 32).resize(size).save(path)
+        lines.append(f"{place} {label}\n")
+    (path := Path(f"data/benchmark_imglist/{benchmark}/{name}.txt")).parent.mkdir(
+        parents=True, exist_ok=True
+    )
+    path.write_text("".join(lines))
+
+
+@pytest.fixture
+def data():
+    for name, count, first in (("train", 12, 0), ("val", 3, 100), ("test", 4, 200)):
+        write_list("cifar10", f"{name}_cifar10", "cifar10", [0, 1] * count, first)
+    for first, name in enumerate(openood.OpenOodCifar10.unknown_sets, 3):
+        write_list("cifar10", f"test_{name}", name, [-1] * 5, 100 * first)
+    write_list("cifar10", "val_tin", "tin", [-1] * 4, 900)
+    return Path("data")
+
+
+def on_checkpoint(method="mls", **settings):
+    return run(method, CIFAR, backbone=named("Small"), checkpoint=saved(trained()), **settings)
+
+
+def test_a_folder_is_read_in_place_and_its_groups_get_their_means(data, cli):
+    shutil.move("data/images_classic/svhn", "svhn")
+    assert len(osr_bench.import_data(data)) == 7
+    assert {path.name for path in Path("store").glob("*/*")} == {"link.json"}
+    on_checkpoint()
+    (record,) = records()
+    assert record.spec.dataset.classes == ("a", "b")
+    assert record.spec.recipe.mean == (0.4914, 0.4822, 0.4465)
+    found = {(cell["metric"], cell["unknown"]): cell["mean"] for cell in cells()}
+    assert {metric for metric, _ in found} == {"auroc", "fpr95_unknown_positive"}
+    assert found["auroc", "near"] == (found["auroc", "cifar100"] + found["auroc", "tin"]) / 2
+    assert found["auroc", "far"] is None
+
+    shutil.move("svhn", "data/images_classic/svhn")
+    osr_bench.import_data(data)
+    on_checkpoint(unknown="far")
+    far = [cell["mean"] for cell in cells(metric="auroc", unknown="far")]
+    assert far[4] == pytest.approx(np.mean(far[:4]))
+    lines = cli("table", "--published", "--metric", "auroc").stdout.splitlines()
+    assert lines[1].split()[:5] == ["method", "cifar100", "tin", "near", "mnist"]
+    assert f"{100 * far[4]:.2f}" in lines[3]
+    assert any(line.split()[:3] == ["MLS,", "ResNet18", "87.52"] for line in lines)
+    assert "MLS, ResNet18" in osr_bench.leaderboard("site").read_text(encoding="utf-8")
+
+
+def test_the_validation_outliers_serve_their_rule_alone(data, cli):
+    osr_bench.import_data(data)
+    grid = {"knn.k": [1, 20]}
+    with pytest.raises(UsageError, match="val_tin"):
+        on_checkpoint("knn", unknown="val_tin")
+    on_checkpoint("knn", set=grid, select="outliers", unknown="tin")
+    judged = cells(dataset=f"{CIFAR}~outliers", metric="auroc")
+    assert {cell["unknown"] for cell in judged} == {"val_tin"}
+    for record in records():
+        if record.spec.dataset.holdout_of:
+            assert record.spec.dataset.test == record.spec.dataset.validation
+    best = max(judged, key=lambda cell: cell["mean"])["method"]
+    assert f"outliers: {best}" in {cell["method"] for cell in cells(select="outliers")}
+    assert "has seen real unknowns" in cli("table", "--select", "outliers").stdout
+    assert not any(osr_bench.verify().values())
+    with pytest.raises(UsageError, match="no outlier validation set"):
+        run("knn", set=grid, select="outliers")
+
+
+def test_only_a_run_that_reads_the_training_images_needs_them(data):
+    osr_bench.import_data(data)
+    run("mls", CIFAR, unknown="tin")
+    shutil.rmtree("data/images_classic/cifar10/tra")
+    on_checkpoint(unknown="tin")
+    with pytest.raises(RunFailed):
+        on_checkpoint("knn", unknown="tin")
+    Path("data/benchmark_imglist/cifar10/train_cifar10.txt").unlink()
+    on_checkpoint("energy", unknown="tin")
+    assert len({cell["data"] for cell in cells()}) == 1
+    next(Path("data/images_classic/tin/tes").rglob("*.png")).unlink()
+    assert on_checkpoint("softmax", unknown="tin").reason[0] == "no data: images are missing"
+
+
+@pytest.mark.parametrize("name", ["imagenet", "imagenet200"])
+def test_photographs_are_cut_as_torchvision_cuts_them(name):
+    from torchvision import transforms
+
+    for part, first in (("val", 0), ("test", 10)):
+        write_list(name, f"{part}_{name}", "imagenet_1k", [0, 1], first, (301, 400))
+    write_list(name, "test_textures", "texture", [-1], 20)
+    (path,) = Path("data/images_classic").rglob("*.png")
+    (exif := Image.Exif())[0x0112] = 6  # OpenOOD turns no image, and reads one that is cut short
+    picture(0, 0, 300).crop((0, 0, 300, 270)).save(file := io.BytesIO(), "JPEG", exif=exif)
+    path.write_bytes(file.getvalue()[:-2])
+    osr_bench.import_data("data")
+    dataset = registry.datasets.load(f"openood-{name}").cls()
+    known = dataset.known(DataStore())
+    cut = transforms.Compose([transforms.Resize(256), transforms.CenterCrop(224)])
+    first = Image.open("data/images_largescale/imagenet_1k/tes/all/10.png")
+    assert known.classes == ("0", "1")
+    np.testing.assert_array_equal(known.test.load().x[0], cut(first))
+    texture = dataset.unknown("textures", DataStore()).load().x[0]
+    np.testing.assert_array_equal(texture[:200], np.asarray(cut(Image.open(file)))[:200])
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("/etc/a.png 0", "line 1: give a relative path"),
+        ("cifar10/../a.png 0", "line 1: give a relative path"),
+        ("cifar10/tes/a/200.png 0", "both the validation and the test list"),
+    ],
+)
+def test_a_wrong_list_is_refused(data, line, cause):
+    Path("data/benchmark_imglist/cifar10/val_cifar10.txt").write_text(line)
+    osr_bench.import_data(data)
+    with pytest.raises(UsageError, match=cause):
+        run("mls", CIFAR)
+
+
+def test_a_folder_that_has_moved_is_reported(data, cli):
+    osr_bench.import_data(data)
+    data.rename("moved")
+    assert "is gone" in cli("data", "verify", code=1).stderr
+    with pytest.raises(Unavailable, match="not where it was imported"):
+        run("mls", CIFAR)
+
+
+def test_fetch_unpacks_each_archive_from_a_mirror(data, monkeypatch):
+    sources = openood.OpenOodCifar10.sources
+    for source in sources:
+        stem = f"mirror/{source.name}/{source.downloads[0].name.removesuffix('.zip')}"
+        inside = None if source.into else source.endings[0]
+        shutil.make_archive(stem, "zip", data / source.into, inside)
+    # Nothing but our own server may be asked.
+    bare = [type(s)(**vars(s) | {"downloads": _without_addresses(s)}) for s in sources]
+    monkeypatch.setattr("osr_bench.data.catalogue.named", lambda name: bare)
+    handler = partial(SimpleHTTPRequestHandler, directory="mirror")
+    with monkeypatch.context() as patch, ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        patch.setenv("OSR_BENCH_MIRRORS", f"http://127.0.0.1:{server.server_port}")
+        patch.setenv("no_proxy", "127.0.0.1"), patch.delenv("OSR_BENCH_OFFLINE")
+        Path("mirror/openood.svhn/svhn.zip").write_bytes(b"PK, but cut short")
+        with pytest.raises(Unavailable, match=r"Cannot read the archive .*svhn\.zip"):
+            osr_bench.fetch_data(CIFAR)
+        server.shutdown()
+    shutil.rmtree(data)
+    shutil.move("store", "moved")
+    monkeypatch.setenv("OSR_BENCH_DATA", "moved")
+    assert set(on_checkpoint().query("auroc.isna()").unknown) == {"svhn"}
+
+
+def _without_addresses(source):
+    return tuple(type(one)(one.name, (), one.checksum) for one in source.downloads)

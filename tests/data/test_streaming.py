@@ -1,0 +1,142 @@
+"""Sets that do not fit the memory, with its limit made small."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from osr_bench import UsageError, files, loading, rows
+from osr_bench.data import image_files, survey
+from osr_bench.rows import Rows
+from tests.backbones.helpers import named, passes, saved, trained
+from tests.data.test_own_images import opened
+from tests.helpers import class_folders, method_file, picture, records, run
+
+
+@pytest.fixture
+def large(monkeypatch):
+    monkeypatch.setattr(rows, "RESIDENT_BYTES", 2000)
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The names of the files that were surveyed or decoded."""
+    names = []
+    for module, name in ((survey, "looks_of"), (image_files, "read_image")):
+
+        def counted(content, name, *more, read=getattr(module, name)):  # noqa: B008
+            names.append(name)
+            return read(content, name, *more)
+
+        monkeypatch.setattr(module, name, counted)
+    return names
+
+
+def test_views_of_joined_rows_equal_numpys_indexing():
+    blocks = np.split(x := np.random.RandomState(0).normal(size=(30, 3)), [7, 8])
+    first, second = np.random.RandomState(1).randint(0, 20, (2, 20))
+    view = Rows.joined(list(map(Rows.of, blocks))).take(slice(10, None)).take(first)
+    np.testing.assert_array_equal(view[second], x[10:][first][second])
+    np.testing.assert_array_equal(view.whole(), x[10:][first])
+
+
+def test_forked_workers_keep_the_order_the_errors_and_the_random_numbers(monkeypatch):
+    def work(piece):
+        if piece == 9:
+            raise UsageError("Nine is wrong.")
+        return piece, os.getpid()
+
+    monkeypatch.setattr(loading, "_threads", lambda: 2)
+    state = torch.get_rng_state()
+    pieces, workers = zip(*loading.in_parallel(work, range(9), 10_000), strict=True)
+    assert (pieces, len(set(workers) - {os.getpid()})) == (tuple(range(9)), 2)
+    assert torch.equal(state, torch.get_rng_state())
+    with pytest.raises(UsageError, match=r"^Nine is wrong\.$"):
+        list(loading.in_parallel(work, range(10), 10_000))
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_streamed_images_are_the_decoded_ones_and_are_not_stored(large, packed):
+    pets = class_folders("pets")
+    data = opened(shutil.make_archive("pets", "zip", pets) if packed else pets)
+    assert not any(np.load(path).ndim == 4 for path in Path("cache").rglob("*.npy"))
+    for part in (data.known(None).train, data.known(None).test):
+        samples = part.load()
+        for x, y in zip(samples.x, samples.y, strict=True):
+            assert x.tobytes() in {picture(y, index).tobytes() for index in range(10)}
+
+
+def test_training_from_disk_gives_the_numbers_of_training_in_memory(large, monkeypatch):
+    reader = method_file(
+        "def fit(self, train, validation):\n"
+        "    assert type(train.x) is np.ndarray and (train.x[2:5] == train.rows[2:5]).all()",
+        score="inputs.x.reshape(len(inputs.x), -1).mean(1) - inputs.logits.max(1)",
+    )
+    run(reader, class_folders("pets"), unknown="fox", results="disk")
+    monkeypatch.setenv("OSR_BENCH_CACHE", "other")
+    monkeypatch.setattr("osr_bench.training.batches.fits_on", lambda *_: True)
+    monkeypatch.setattr("osr_bench.pipeline.stages.BLOCK_VALUES", 1)
+    run(reader, "pets", unknown="fox", results="memory")
+    assert records("disk")[0].predictions == records("memory")[0].predictions
+
+
+@pytest.mark.parametrize("limit", [2000, 10**9])
+def test_each_file_is_read_once_whatever_is_held_out(reads, monkeypatch, limit):
+    monkeypatch.setattr(rows, "RESIDENT_BYTES", limit)
+    opened(pets := class_folders("pets"))
+    reads.clear()
+    assert len(opened(pets, ("cat",)).known(None).train.labels()) == 16
+    assert not reads
+    picture(0, 99).save("pets/cat/new.png")
+    opened(pets)
+    assert limit > 2000 or [Path(name).name for name in reads] == ["new.png"]
+
+
+@pytest.mark.parametrize("fixed", [True, False])
+def test_a_stopped_extraction_goes_on_where_it_was(large, monkeypatch, fixed):
+    from osr_bench.pipeline import outputs
+    from osr_bench.training import inference
+
+    settings = {"backbone": named("Small"), "unknown": "fox"}
+    settings |= {"checkpoint": saved(trained())} if fixed else {}
+    monkeypatch.setattr(outputs, "CHUNK", 4)
+    monkeypatch.setattr(inference, "batch_size", lambda *_: 4)
+    real, sizes = inference._passed, []
+
+    def stopping(network, call, x, size):
+        if len(sizes) == 4 and not Path("stopped").exists():
+            Path("stopped").touch()
+            raise KeyboardInterrupt
+        sizes.append(len(x))
+        return real(network, call, x, size)
+
+    monkeypatch.setattr(inference, "_passed", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        run("knn", class_folders("pets", count=20), **settings)
+    run("knn", "pets", **settings)
+    assert sum(sizes) == 44
+    assert not list(Path("cache").rglob("*chunk*"))
+    monkeypatch.setenv("OSR_BENCH_CACHE", "other")
+    run("knn", "pets", results="unbroken", **settings)
+    assert records()[0].predictions == records("unbroken")[0].predictions
+    assert passes()
+
+
+def test_large_files_are_mapped_hashed_once_and_made_again_if_damaged(monkeypatch):
+    for module in ("files", "cache", "data.array_folder", "data.own.numpy_files"):
+        monkeypatch.setattr(f"osr_bench.{module}.LARGE_BYTES", 500)
+    y = np.arange(300) % 3
+    logits = np.random.RandomState(0).normal(size=(300, 2)) + 4 * np.eye(3)[y, :2]
+    np.savez_compressed("given.npz", logits=logits, labels=y)
+    settings = {"backbone": "given", "unknown": 2}
+    run("mls,openmax", "given.npz", **settings)
+    (path, *_) = Path("cache").glob("networks/*/.outputs*.checked")
+    outputs = path.with_name(path.name[1:].removesuffix(".checked"))
+    assert files.vouched(outputs, "checksum", lambda: False)
+    outputs.write_bytes(outputs.read_bytes()[:-4] + bytes(4))
+    assert not files.vouched(outputs, "checksum", lambda: False)
+    run("mls,openmax", "given.npz", results="again", **settings)
+    assert [r.predictions for r in records()] == [r.predictions for r in records("again")]
