@@ -44,12 +44,12 @@ def classes(where: Hardware, scratch: Path) -> Iterator[Figure]:
             *(*OSR_BENCH, "run", "--method", name, *words, "--results", folder / name),
             cache=folder / "cache",
         )
-        auroc = osr_bench.load_results(folder / name).auroc.iloc[0]
+        row = osr_bench.load_results(folder / name).iloc[0]
         yield Figure(
             f"`{name}`" + ", which reads the files first" * (name == METHODS[0]),
             "",
             [seconds],
             " s",
             at_most=None if name == "knn" else 300,
-            detail=f"{peak:.1f} GB at the peak; AUROC {auroc:.3f}",
+            detail=f"{peak:.1f} GB at the peak; accuracy {row.accuracy:.3f}, AUROC {row.auroc:.3f}",
         )

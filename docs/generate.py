@@ -57,6 +57,13 @@ def _birds() -> str:
     return _grid(("Backbone", "Use", "Pixels", "Accuracy", "AUROC, easy", "AUROC, hard"), rows)
 
 
+def _openood() -> str:
+    runs = osr_bench.load_results(ROOT / "results/openood").query("decision == 'native'")
+    auroc = runs.pivot_table("auroc", "method", "unknown").assign(near=lambda t: t.mean(axis=1))
+    rows = ((f"`{name}`", *(f"{100 * v:.2f}" for v in row)) for name, row in auroc.iterrows())
+    return _grid(("Method", "cifar100", "tin", "near"), rows)
+
+
 def _leaderboard() -> str:
     return site.markdown(sheets_in(ROOT / "results/reference", (), ()))
 

@@ -68,5 +68,5 @@ CIFAR100_TRAIN = replace(
     r"|cifar-?100(?:-dataset)?[-/]train/[^/]+/[^/]+\.png",
     decode=partial(decode, part="train"),
     counts={"train": 50_000},
-    digests={},
+    digests={"train": "3d195c5bd3d62bc68f574c80"},
 )

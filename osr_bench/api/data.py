@@ -54,7 +54,7 @@ def import_data(path: str | Path) -> dict[str, str]:
     refusals = [f"Not {name}: {why}" for name, whys in imported.refused.items() for why in whys]
     if not imported.found:
         hint = (
-            f"Found none of {', '.join(source.name for source in sources)} in {path}. "
+            f"Found none of the sources that `osr-bench data list` shows in {path}. "
             "Your own data needs no import: give its path to `run --dataset`."
         )
         raise UsageError("\n".join(refusals) or hint)

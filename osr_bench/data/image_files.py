@@ -12,6 +12,7 @@ import numpy as np
 
 from osr_bench import files
 from osr_bench.crops import Fit
+from osr_bench.data.shelf import as_text
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.images import fit_image, read_image, read_plainly
@@ -36,7 +37,7 @@ class ImageFiles:
         return len(self.names)
 
     def name(self, at: int) -> str:
-        return os.fsdecode(self.names[at])
+        return as_text(self.names[at])
 
     def take(self, rows: Array) -> ImageFiles:
         bounds = None if self.bounds is None else self.bounds[rows]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -55,7 +54,7 @@ class Shelf:
         return self.rows[name].whole()
 
     def texts(self, name: str) -> list[str]:
-        return list(map(os.fsdecode, self[name].tolist()))
+        return list(map(as_text, self[name].tolist()))
 
 
 def folder_of(root: Path, key: str) -> ArrayFolder:
@@ -64,4 +63,8 @@ def folder_of(root: Path, key: str) -> ArrayFolder:
 
 def as_bytes(texts: Iterable[str]) -> Array:
     """Far smaller than a list of strings."""
-    return np.array(list(map(os.fsencode, texts)), "S")
+    return np.array([text.encode(errors="surrogatepass") for text in texts], "S")
+
+
+def as_text(stored: bytes) -> str:
+    return stored.decode(errors="surrogatepass")

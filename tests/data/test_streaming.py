@@ -133,7 +133,7 @@ def test_large_files_are_mapped_hashed_once_and_made_again_if_damaged(monkeypatc
     np.savez_compressed("given.npz", logits=logits, labels=y)
     settings = {"backbone": "given", "unknown": 2}
     run("mls,openmax", "given.npz", **settings)
-    (path, *_) = Path("cache").glob("networks/*/.outputs*.checked")
+    (path, *_) = Path("cache").absolute().glob("networks/*/.outputs*.checked")
     outputs = path.with_name(path.name[1:].removesuffix(".checked"))
     assert files.vouched(outputs, "checksum", lambda: False)
     outputs.write_bytes(outputs.read_bytes()[:-4] + bytes(4))

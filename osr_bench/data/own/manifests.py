@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 
 from osr_bench.data import archives
 from osr_bench.data.own import columns, tables
-from osr_bench.data.own.collection import Entry
+from osr_bench.data.own.collection import Entry, class_name
 from osr_bench.data.own.description import Hints
 from osr_bench.errors import UsageError
 from osr_bench.images import SUFFIXES, is_image
@@ -108,7 +108,7 @@ def _of_ids(path: Path, hints: Hints) -> Listing | None:
         return None
     images, cells = _by_id(folder), first[1]
     ids = [at for at, name in enumerate(table.header) if columns.is_id(name)]
-    if (at := next((at for at in ids if cells[at] in images), None)) is None:
+    if (at := next((at for at in ids if class_name(cells[at]) in images), None)) is None:
         return _of_table(table, ids[0], folder, folder) if hints.images else None
     roles = {*ids, *table.role_columns()}
     others = [cell for place, cell in enumerate(cells) if place not in roles]
@@ -131,7 +131,7 @@ def _of_table(table: tables.CsvFile, at: int, folder: Path, beside: Path | None)
         describe = table.label_and_split(labelled=labelled)
         images = cache(lambda: _by_id(beside) if beside else {})
         for line, cells in table.rows():
-            text = unicodedata.normalize("NFC", cells[at])
+            text = class_name(cells[at])
             if (file := locate(cells[at], folder) or images().get(text)) is None:
                 several = f"several images in {beside} are called {text!r}"
                 raise table.error(line, several if text in images() else _absent(text, folder))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from osr_bench.data.own import manifests, tables
 from osr_bench.data.own.collection import SPLITS, Collection, Entry
@@ -67,16 +68,18 @@ def _of_metadata(path: Path, hints: Hints) -> Iterator[Entry]:
 
 
 def _of_json_lines(path: Path, hints: Hints) -> Iterator[Entry]:
-    key = None
-    for line, text in tables.lines(path):
-        try:
-            row = {tables.column_name(name): value for name, value in json.loads(text).items()}
-        except (ValueError, AttributeError, RecursionError):
-            raise UsageError(f"{path}, line {line}: it is not a JSON object.") from None
-        if not (key := key or next((name for name in hints.columns.labels if name in row), None)):
-            return
-        if not isinstance(row.get(key), str | int | float) or row[key] == "":
-            raise UsageError(f"{path}, line {line}: {key} must be one name or number.")
-        if (file := manifests.locate(str(row.get("file_name", "")), path.parent)) is None:
-            raise UsageError(f"{path}, line {line}: there is no image {row.get('file_name')!r}.")
-        yield Entry(file, str(row[key]))
+    def rows() -> Iterator[tuple[str, dict[str, Any]]]:
+        for line, text in tables.lines(path):
+            try:
+                row = {tables.column_name(name): value for name, value in json.loads(text).items()}
+            except (ValueError, AttributeError, RecursionError):
+                raise UsageError(f"{path}, line {line}: it is not a JSON object.") from None
+            yield f"{path}, line {line}", row
+
+    if key := next((k for _, row in rows() for k in hints.columns.labels if k in row), None):
+        for place, row in rows():
+            if not isinstance(row.get(key), str | int | float) or row[key] == "":
+                raise UsageError(f"{place}: {key} must be one name or number.")
+            if (file := manifests.locate(str(row.get("file_name", "")), path.parent)) is None:
+                raise UsageError(f"{place}: there is no image {row.get('file_name')!r}.")
+            yield Entry(file, str(row[key]))

@@ -1,7 +1,6 @@
 """Tell what kind of data a path holds, read it, and notice when it changes."""
 
 import hashlib
-import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from osr_bench.data.own import (
 )
 from osr_bench.data.own.collection import Collection
 from osr_bench.data.own.description import Hints
+from osr_bench.data.shelf import as_text
 from osr_bench.data.spec import HUB
 from osr_bench.errors import UsageError
 from osr_bench.files import signature
@@ -43,10 +43,10 @@ def stamp(source: str, hints: Hints) -> str:
         files = []
     elif kept.is_object(path):
         shelf = kept.at(path)
-        files = [] if shelf.rows.keys() & {"x", "pack"} else map(os.fsdecode, shelf["names"])
+        files = [] if shelf.rows.keys() & {"x", "pack"} else map(as_text, shelf["names"])
     elif not hints.given and (listing := manifests.find(path, hints)):
         files = chain(files, (entry.file for entry in listing.entries(False)))
-    content = hashlib.sha256(os.fsencode(source))
+    content = hashlib.sha256(ascii(source).encode())
     for file in files:
         try:
             content.update(signature(file))

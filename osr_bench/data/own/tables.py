@@ -94,9 +94,13 @@ class CsvFile:
         candidates = []
         for separator in ",;\t|":
             for line, cells in islice(_rows(path, separator), HEADER_WITHIN if named.header else 1):
-                names = cells if named.header else map(str, range(1, len(cells) + 1))
+                width = max(at for at, cell in enumerate(cells, 1) if cell)
+                names = cells if named.header else map(str, range(1, width + 1))
                 if is_header(header := list(map(column_name, names))):
                     candidates.append(cls(path, separator, header, line * named.header, named))
+        if not named.header:  # a comma between other separators marks decimals
+            split = (t for t in candidates if t.separator != "," and len(t.header) > 1)
+            candidates = list(split) or candidates
         return max(candidates, key=lambda table: sum(map(bool, table.header)), default=None)
 
     def label_at(self, *, labelled: bool) -> int | None:
@@ -166,6 +170,11 @@ def labelled_table(path: Path, named: Columns) -> CsvFile:
     table = CsvFile.find(
         path, lambda header: len(header) > 1 and not set(header).isdisjoint(named.labels), named
     )
+    if table is None and not named.header:
+        raise UsageError(
+            f"With header = false, the first row of {path} must be data, and columns.label the "
+            "number of one of its columns."
+        )
     if table is None or (named.header and _is_data(table)):
         raise UsageError(
             f"{path} has no header row with a `{named.labels[0]}` column. Name the columns: path "
