@@ -309,7 +309,8 @@ class Dataset(ABC):
         splits: The number of class splits. Seed s runs split s modulo this.
         split: The present split. The harness sets it before it calls `known` or `unknown`.
         caveat: A sentence that is shown wherever a spread over the splits is.
-        image_size: The side of its images, if `--image-size` may replace it.
+        resizable: Whether it obeys `image_size`.
+        image_size: The side that `--image-size` asks for. The harness sets it, like `split`.
         convention: How its tables are laid out.
         outlier_validation: The name, for `unknown`, of outliers that `--select outliers` tunes on.
     """
@@ -320,6 +321,7 @@ class Dataset(ABC):
     splits: ClassVar[int] = 1
     split: int = 0
     caveat: str | None = None
+    resizable: ClassVar[bool] = False
     image_size: int | None = None
     convention: Convention | None = None
     outlier_validation: str | None = None

@@ -30,7 +30,7 @@ class Ssb(Dataset):
     """A known class's label is its place in the benchmark's list. `hard` includes its Medium."""
 
     unknown_sets = ("easy", "hard")
-    image_size = SIDE
+    resizable = True
     convention = Convention(metrics=("auroc", "oscr"), percent=True)
     sources: ClassVar[tuple[Folder]]
     protocol: ClassVar[str]  # its name in ssb.json

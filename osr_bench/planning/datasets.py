@@ -23,7 +23,7 @@ def requests(
         unknowns.Offer(DataRequest.model_validate({"reference": name, "logits": logits}), store)
         for name in experiment.datasets
     ]
-    resizable = [offer for offer in offers if offer.own or offer.dataset.image_size]
+    resizable = [offer for offer in offers if offer.own or offer.dataset.resizable]
     if experiment.image_size and not resizable:
         raise UsageError("--image-size applies to your own images and the ssb data sets only.")
     paths = unknowns.distribute(experiment.unknown, offers)

@@ -85,6 +85,12 @@ def _read(path: Path) -> dict[str, Any]:
     def placed(text: str) -> str:
         return str(path.parent / Path(text.replace("\\", "/")).expanduser())
 
+    def plugin(reference: str, plugins: registry.Registry[Any]) -> str:
+        if reference.startswith("hf:."):
+            return f"hf:{Path(placed(reference[3:])).absolute()}"
+        is_file = ".py" in reference or Path(placed(reference)).exists()
+        return placed(reference) if is_file and not plugins.has(reference) else reference
+
     for name in ("results", "checkpoint"):
         if isinstance(values.get(name), str):
             values[name] = placed(values[name])
@@ -92,7 +98,7 @@ def _read(path: Path) -> dict[str, Any]:
     if isinstance(backbone, str) and registry.split_file_reference(backbone):
         values["backbone"] = placed(backbone)
     elif isinstance(backbone, str) and backbone.startswith("hf:."):
-        values["backbone"] = f"hf:{Path(placed(backbone[3:])).absolute()}"
+        values["backbone"] = plugin(backbone, registry.backbones)
     if isinstance(order, str) and os.path.isfile(placed(order)):  # noqa: PTH113  # never raises
         values["class_order"] = placed(order)
     if isinstance(unknown := values.get("unknown"), str | list):
@@ -103,8 +109,5 @@ def _read(path: Path) -> dict[str, Any]:
         ]
     for name, plugins in (("methods", registry.methods), ("datasets", registry.datasets)):
         if isinstance(references := listed(values.get(name)), list):
-            values[name] = [
-                placed(r) if not plugins.has(r) and (".py" in r or Path(placed(r)).exists()) else r
-                for r in references
-            ]
+            values[name] = [plugin(reference, plugins) for reference in references]
     return values
