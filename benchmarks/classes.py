@@ -15,13 +15,13 @@ COUNTS = {"train": 200_000, "test": 25_000, "other": 25_000}
 METHODS = "mls", "softmax", "energy", "openmax", "mahalanobis", "react", "vim", "aosr", "knn"
 
 
-def write(folder: Path, counts: dict[str, int] = COUNTS) -> Path:
+def write(folder: Path) -> Path:
     """Rectified Gaussians around class centres. The unknowns have centres of their own."""
     random = np.random.default_rng(0)
     centres = random.standard_normal((2 * CLASSES, WIDTH), np.float32)
     weight = 0.04 * (centres[:CLASSES] - centres[:CLASSES].mean(axis=1, keepdims=True))
     folder.mkdir()
-    for name, count in counts.items():
+    for name, count in COUNTS.items():
         labels = np.arange(count) % CLASSES
         x = random.standard_normal((count, WIDTH), np.float32)
         for rows in np.array_split(np.arange(count), 100):

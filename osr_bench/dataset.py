@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
 from osr_bench.convention import Convention
@@ -37,13 +35,7 @@ class Samples:
     identity: str | None = None
 
     def digest(self) -> str:
-        if self.identity:
-            return self.identity
-        content = hashlib.sha256(repr((self.x.shape, self.x.dtype.name)).encode())
-        content.update(np.ascontiguousarray(self.x).data)
-        if self.y is not None:
-            content.update(np.ascontiguousarray(self.y, "<i8").data)
-        return content.hexdigest()[:24]
+        return self.identity or Rows.of(self.x).digest(self.y)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Errors that are shown to the user as a message, without a traceback."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -40,14 +40,18 @@ def exits_refused() -> Iterator[None]:
         ) from stop
 
 
+def some(names: Sequence[str], most: int = 12) -> str:
+    """The first of many names, for a message."""
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
+
+
 def unknown_name(kind: str, name: str, choices: Iterable[str]) -> UsageError:
     """The error for a misspelt name, with the nearest right one."""
     options = sorted(choices)
     by_case = {option.casefold(): option for option in options}
     close = get_close_matches(name.casefold(), by_case, n=1)
     hint = f" Did you mean {by_case[close[0]]!r}?" if close else ""
-    listed = ", ".join(options[:30]) + (", ..." if len(options) > 30 else "")
-    return UsageError(f"Unknown {kind} {name!r}.{hint} Choices: {listed or 'none'}.")
+    return UsageError(f"Unknown {kind} {name!r}.{hint} Choices: {some(options, 30) or 'none'}.")
 
 
 def choose(kind: str, name: str, choices: Iterable[str]) -> str:

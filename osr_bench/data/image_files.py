@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from osr_bench.errors import UsageError
 from osr_bench.images import fit_image, read_image, read_plainly
 from osr_bench.rows import Rows
 from osr_bench.schema import Frozen
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 @dataclass(frozen=True)
@@ -85,9 +89,11 @@ class Decoding(Frozen):
     plain: bool = False
 
     def __call__(self, content: bytes | Path, name: str) -> Array:
-        image = (
+        return self.fitted(
             read_plainly(content, name) if self.plain else read_image(content, name, self.window)
         )
+
+    def fitted(self, image: Image) -> Array:
         return fit_image(self.fit.applied(image) if self.fit else image, self.shape)
 
     def __str__(self) -> str:

@@ -22,8 +22,7 @@ class Shelf:
     """Its notes have a "label", and under "needs" the keys of the entries that it rests on."""
 
     def __init__(self, root: Path, arrays: ArrayFolder, manifest: Manifest) -> None:
-        self.root, self.key, self.notes = root, arrays.folder.name, manifest.notes
-        self.manifest = arrays.path
+        self.key, self.notes = arrays.folder.name, manifest.notes
         self.rows = {name: arrays.rows(part.x) for name, part in manifest.parts.items()}
         self.paths = {name: arrays.folder / part.x.name for name, part in manifest.parts.items()}
         self.needs: dict[str, Shelf] = {}

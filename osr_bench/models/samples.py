@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,12 @@ from PIL import Image, ImageOps
 from osr_bench.backbones.design import GIVEN
 from osr_bench.crops import Fit
 from osr_bench.data import archives
+from osr_bench.data.image_files import Decoding
 from osr_bench.data.own import numpy_files, outputs, scaling, tables, vectors
 from osr_bench.data.own.collection import Collection
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
-from osr_bench.images import SUFFIXES, fit_image, image_batch, read_image, read_plainly, to_rgb
+from osr_bench.images import image_batch, is_image, to_rgb
 from osr_bench.results.spec import Spec
 
 Batch = tuple[list[str] | None, Array]  # the names of samples that came from files
@@ -26,10 +26,11 @@ class SampleReader:
     def __init__(self, spec: Spec) -> None:
         self.shape, self.features, recipe = spec.dataset.shape, spec.dataset.features, spec.recipe
         self.given, self.rescaled = recipe.network == GIVEN, spec.dataset.rescaled
-        self.fit, self.window, self.plain = spec.dataset.fit, spec.dataset.window, spec.dataset.fit
-        if not self.fit and recipe.interpolation and self.shape[:2] == (recipe.input_size,) * 2:
+        fit, window, plain = spec.dataset.fit, spec.dataset.window, bool(spec.dataset.fit)
+        if not fit and recipe.interpolation and self.shape[:2] == (recipe.input_size,) * 2:
             how = recipe.model_dump(include={"crop", "stretch", "interpolation"})
-            self.fit = Fit(size=self.shape[0], **how)
+            fit = Fit(size=self.shape[0], **how)
+        self.decoding = Decoding(shape=self.shape, fit=fit, window=window, plain=plain)
 
     def read(self, samples: Any) -> Batch:
         batches = list(self._batches(samples))
@@ -69,10 +70,9 @@ class SampleReader:
                 )
             yield rows.names, self._vectors(_whole(rows), str(path))
             return
-        found = (f for f in archives.walk(path) if f.suffix.lower() in SUFFIXES)
+        found = (f for f in archives.walk(path) if is_image(f.name))
         for file in found if path.is_dir() else [path]:
-            read = read_plainly if self.plain else partial(read_image, window=self.window)
-            yield [str(file)], self._fitted(read(file, str(file)))
+            yield [str(file)], self.decoding(file, str(file))[None]
 
     def _columns(self, samples: Any) -> Any:
         """A data frame's are found by name, as a CSV file's are."""
@@ -109,14 +109,14 @@ class SampleReader:
 
     def _in_rgb(self, image: Image.Image) -> Image.Image:
         try:
-            if self.plain:
+            if self.decoding.plain:
                 return image.convert("RGB")
-            return to_rgb(ImageOps.exif_transpose(image), self.window)
+            return to_rgb(ImageOps.exif_transpose(image), self.decoding.window)
         except (OSError, ValueError) as error:
             raise UsageError(f"Cannot read the image: {error}") from None
 
     def _fitted(self, image: Image.Image) -> Array:
-        return fit_image(self.fit.applied(image) if self.fit else image, self.shape)[None]
+        return self.decoding.fitted(image)[None]
 
 
 def _first(items: Any) -> Any:

@@ -14,7 +14,7 @@ from osr_bench.data.own.collection import natural
 from osr_bench.data.own.scores import Scored
 from osr_bench.data.spec import DataRequest, DataSpec
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError
+from osr_bench.errors import UsageError, some
 from osr_bench.files import digest_of
 from osr_bench.method import Prediction
 from osr_bench.recipe import Recipe
@@ -132,7 +132,7 @@ def _predictions(scored: Scored) -> tuple[tuple[str, ...], Predictions]:
     if strange := natural(set(scored.prediction.tolist()) - set(classes)):
         raise UsageError(
             f"The prediction {strange[0]!r} is the label of no known sample. Spell both alike: "
-            f"{', '.join(classes[:12])}{', ...' * (len(classes) > 12)}."
+            f"{some(classes)}."
         )
 
     def indices(names: Array) -> Array:

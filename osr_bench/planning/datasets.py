@@ -8,7 +8,7 @@ from osr_bench.data.opened import OpenedDataset, is_own_data
 from osr_bench.data.spec import DataRequest
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Lazy, Part
-from osr_bench.errors import Unavailable, UsageError
+from osr_bench.errors import Unavailable, UsageError, some
 from osr_bench.planning import unknowns
 from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.job import UnknownSets
@@ -79,10 +79,9 @@ def unknown_sets(data: OpenedDataset, names: Sequence[str]) -> UnknownSets:
 def _account(data: OpenedDataset, unknown: dict[str, Part]) -> Iterator[str]:
     known, own = data.known, None if data.holdout_of else data.own
     train, validation, test = map(_count, (*data.splits(None), known.test))
-    names = ", ".join(known.classes[:12]) + ", ..." * (len(known.classes) > 12)
     split = "" if data.request.split is None else f", split {data.request.split}"
     yield f"Read {data.name}{split}" + (f": {own.notes['layout']}." if own else ":")
-    yield f"  {len(known.classes):,} known classes: {names}"
+    yield f"  {len(known.classes):,} known classes: {some(known.classes)}"
     yield f"  {train} training, {validation} validation and {test} test samples"
     shape, steps = "×".join(map(str, known.shape)), known.train.preprocessing
     kind = "images" if len(known.shape) == 3 else "vectors"

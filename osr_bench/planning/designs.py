@@ -1,6 +1,5 @@
 """What a chosen backbone consists of, and whether that serves a method. The cache remembers it."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -10,7 +9,7 @@ from osr_bench import cache, settings
 from osr_bench.backbones.design import GIVEN, NO_HEAD, NO_LAYERS, Anatomy, Design
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.data.opened import OpenedDataset
-from osr_bench.errors import UsageError, choose
+from osr_bench.errors import UsageError, choose, some
 from osr_bench.files import digest_of, publish
 from osr_bench.method import Method, Task
 from osr_bench.recipe import Recipe
@@ -49,7 +48,7 @@ def of(
     if anatomy.outputs != len(classes) and not recipe.probed:
         raise UsageError(
             f"The backbone {source.name} gives {anatomy.outputs} logits, but {data.name} has "
-            f"{len(classes)} known classes: {_some(classes)}. "
+            f"{len(classes)} known classes: {some(classes)}. "
             + (
                 "Hold out any other class with --unknown, or fit a new head with --frozen."
                 if recipe.is_fixed
@@ -136,14 +135,10 @@ def _summary(recipe: Recipe, anatomy: Anatomy, data: OpenedDataset) -> str:
             + (f", {values}" if recipe.mean or recipe.std else plain)
         )
     if recipe.is_fixed and not recipe.frozen:
-        facts.append(f"logits for {_some(classes)}")
+        facts.append(f"logits for {some(classes)}")
     if anatomy.width:
         into = f" into {' and '.join(anatomy.heads)}" if anatomy.heads else ""
         facts.append(f"embeddings of {anatomy.width}{into}")
     if names := list(anatomy.layers):
         facts.append(f"{len(names)} inner layers, {names[0]} to {names[-1]}")
     return f"Backbone {recipe.network}, {use}: {'; '.join(facts)}."
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + ", ..." * (len(names) > 12)

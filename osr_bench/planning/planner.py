@@ -76,7 +76,7 @@ def job_of_record(path: Path, given: Experiment, store: DataStore) -> Job:
         progress.say(f"This record's method is the file {request.method}.")
     method = LoadedMethod.of(registry.methods.load(next(iter(given.methods), request.method)))
     reference = next(iter(given.datasets), request.data.reference)
-    data = _opened(request.data.model_copy(update={"reference": reference}), store)
+    data = OpenedDataset.open(request.data.model_copy(update={"reference": reference}), store)
     in_full: dict[str, Any] = {
         "params": spec.params,
         "recipe": spec.recipe.model_dump(),
@@ -95,10 +95,6 @@ def job_of_record(path: Path, given: Experiment, store: DataStore) -> Job:
     if differing := [name for name, value in spec if getattr(resolved.spec, name) != value]:
         progress.warn(f"This will not be the record's run: {', '.join(differing)} changed.")
     return _job(resolved, datasets.unknown_sets(data, stored.columns), spec.seed)
-
-
-def _opened(request: DataRequest, store: DataStore) -> OpenedDataset:
-    return OpenedDataset.open(request, store)
 
 
 def _source(reference: str | None, store: DataStore) -> BackboneSource | None:
@@ -159,7 +155,7 @@ def _points(
         for params, recipe in grid.points():
             request = Request(method=method.plugin.origin, params=params, recipe=recipe, **shared)
             if (wanted := backbones.data_for(request, reader)) not in opened:
-                opened[wanted] = _opened(wanted, store)
+                opened[wanted] = OpenedDataset.open(wanted, store)
             points.append((resolve(method, request, opened[wanted], source), wanted))
     unknown = {
         wanted: datasets.unknown_sets(one, one.asked(names)) for wanted, one in opened.items()

@@ -6,10 +6,10 @@ from collections.abc import Set as AbstractSet
 
 import numpy as np
 
-from osr_bench.data.own.collection import Collection, natural, some
+from osr_bench.data.own.collection import Collection, natural
 from osr_bench.data.own.description import Description
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError, choose
+from osr_bench.errors import UsageError, choose, some
 
 MANY_COPIES = 0.01  # of an unknown set; public data sets have fewer by accident
 ALLOW = "Remove them, or set allow_duplicates = true in a TOML file."

@@ -12,11 +12,11 @@ import numpy as np
 
 from osr_bench.crops import Fit
 from osr_bench.data.own import pixels, scaling
-from osr_bench.data.own.collection import Collection, some
+from osr_bench.data.own.collection import Collection
 from osr_bench.data.own.description import Description
 from osr_bench.data.spec import Rescaled
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError
+from osr_bench.errors import UsageError, some
 from osr_bench.rows import Rows
 
 Groups = Sequence[Sequence[Collection]]
@@ -87,7 +87,7 @@ class Numbers:
 
     def __init__(self, groups: Groups, deciding: Array, size: int | None, use: str) -> None:
         """`use` is "given" for outputs, "as is" for a trained network, and else ""."""
-        self.groups, self.use = groups, use
+        self.groups = groups
         self.rows = [Rows.joined([c.vectors for c in g if c.vectors is not None]) for g in groups]
         vectors = len(self.rows[0].sample_shape) == 1
         if size and not vectors:

@@ -18,10 +18,10 @@ from osr_bench.crops import Fit
 from osr_bench.data import survey
 from osr_bench.data.array_folder import ArrayFolder
 from osr_bench.data.image_files import Decoding, ImageFiles, streamed
-from osr_bench.data.own.collection import Collection, some
+from osr_bench.data.own.collection import Collection
 from osr_bench.data.shelf import Shelf
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError
+from osr_bench.errors import UsageError, some
 from osr_bench.rows import Rows
 
 MAX_DEFAULT_SIDE = 64

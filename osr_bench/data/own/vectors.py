@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from osr_bench.data.own import columns, tables
-from osr_bench.data.own.collection import Collection, some
+from osr_bench.data.own.collection import Collection
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError
+from osr_bench.errors import UsageError, some
 from osr_bench.rows import Rows
 
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
