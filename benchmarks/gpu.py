@@ -12,6 +12,7 @@ from osr_bench.backbones import classifiers
 from osr_bench.recipe import Recipe
 from osr_bench.training import inference, loop, presets
 from osr_bench.training.hardware import Hardware
+from osr_bench.training.trainer import reseed
 
 REFERENCE = Path(__file__).parent.parent / "results/reference"
 LARGER = {
@@ -27,7 +28,7 @@ LARGER = {
 def _trained(recipe: Recipe, seed: int, where: Hardware) -> tuple[float, float]:
     """Seconds and test accuracy."""
     train, test = cifar10().splits(None)[0].load(), cifar10().known.test.load()
-    loop.reseed(seed)
+    reseed(seed)
     network, data = network_for(recipe, train.x), (train.x, labels(train))
     seconds = timed(lambda: loop.train(network, classifiers.loss, data, recipe, seed, where))
     frozen = inference.FrozenNetwork(network, where, mirror_average=recipe.mirror_average)

@@ -27,6 +27,7 @@ from osr_bench.training import inference, loop, presets
 from osr_bench.training.batches import Batches
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.optimisers import Optimiser
+from osr_bench.training.trainer import Trainer
 
 Data = tuple[Array, Array]
 
@@ -89,7 +90,7 @@ def stock_epoch(recipe: Recipe, data: Data, device: torch.device) -> Callable[[]
 
 def our_epoch(recipe: Recipe, data: Data, where: Hardware) -> Callable[[], object]:
     batches = Batches(*data, recipe, 0, where.device)
-    trainer = loop.Trainer(network_for(recipe, data[0]), classifiers.loss, batches, where)
+    trainer = Trainer(network_for(recipe, data[0]), classifiers.loss, batches, where)
     return lambda: trainer.epoch(0, lambda steps: None)
 
 

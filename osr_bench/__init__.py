@@ -19,7 +19,9 @@ _EXPORTS = {
     "osr_bench.plugins.scaffold": ("new_method",),
     "osr_bench.backbone": ("Backbone", "Preprocessing", "Published"),
     "osr_bench.errors": ("OsrBenchError", "RunFailed", "UsageError"),
-    "osr_bench.method": ("Inputs", "Method", "NetworkMethod", "Params", "Prediction", "Task"),
+    "osr_bench.method": (
+        *("Inputs", "Method", "NetworkMethod", "Params", "Prediction", "Step", "Task"),
+    ),
     "osr_bench.recipe": ("Recipe",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -305,6 +305,8 @@ class Dataset(ABC):
         image_size: The side that `--image-size` asks for. The harness sets it, like `split`.
         convention: How its tables are laid out.
         outlier_validation: The name, for `unknown`, of outliers that `--select outliers` tunes on.
+        drawn_from: The source that an unknown set was taken from, where its name does not say so.
+            Auxiliary outliers from that source have its classes, and are warned of.
     """
 
     sources: ClassVar[tuple[Source | Folder, ...]] = ()
@@ -317,6 +319,7 @@ class Dataset(ABC):
     image_size: int | None = None
     convention: Convention | None = None
     outlier_validation: str | None = None
+    drawn_from: ClassVar[Mapping[str, str]] = {}
 
     @abstractmethod
     def known(self, store: Store) -> Known:

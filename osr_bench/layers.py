@@ -3,9 +3,24 @@
 Before training, the loop calls `prepare(x)` with some training inputs on each module that has it.
 """
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+
+def per_image(transform: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Apply a transform to each image apart, on the CPU.
+
+    Given a whole batch, torchvision's random transforms would treat all of its images alike.
+
+    Args:
+        transform: Takes and returns one image (channels, height, width), as those of
+            `torchvision.transforms.v2` do.
+        x: A batch of images.
+    """
+    return torch.stack([transform(image) for image in x.cpu()]).to(x.device)
 
 
 class Standardise(nn.Module):

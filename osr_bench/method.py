@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from osr_bench.schema import Frozen
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
+    from torch.optim import Optimizer
 
 Array = NDArray[Any]
 Preset = Literal["smoke", "fast", "paper"]
@@ -55,12 +56,14 @@ class Inputs:
         load: Reads the samples themselves. Use `x`.
         y: The class of each sample in `fit`, and empty in `predict`.
         stream: Gives the samples unread. Use `rows`.
+        outliers: Passes the auxiliary outliers through the network. Use `auxiliary`.
     """
 
     outputs: Mapping[str, Array]
     load: Callable[[], Array] = field(repr=False)
     y: Array = field(default_factory=lambda: np.empty(0, np.int64))
     stream: Callable[[], Rows] | None = field(default=None, repr=False)
+    outliers: Callable[[], Inputs] | None = field(default=None, repr=False)
 
     @property
     def x(self) -> Array:
@@ -71,6 +74,13 @@ class Inputs:
     def rows(self) -> Rows:
         """The same samples, of which only those that you index are read."""
         return self.stream() if self.stream else Rows.of(self.x)
+
+    @property
+    def auxiliary(self) -> Inputs:
+        """The outliers of `--auxiliary`, which come with the training samples."""
+        if self.outliers is None:
+            raise RuntimeError('Only `train` has outliers, and only if `needs` holds "auxiliary".')
+        return self.outliers()
 
     @property
     def logits(self) -> Array:
@@ -108,8 +118,8 @@ class Method(ABC):
             still loads and evaluates as they did.
         Params: The class of its parameters. `params` holds this run's values.
         images_only: If true, a run on vectors is refused before any training.
-        needs: What it reads beside the logits: any of "embeddings", "head", "layers" and "samples".
-            A backbone that lacks one is refused before any training.
+        needs: What it reads beside the logits: any of "embeddings", "head", "layers", "samples" and
+            "auxiliary". A run that lacks one is refused before any training.
         later_params: Parameters added since records were made. They stay out of a run's key while
             they have their default, so those records still count.
         task: What it may know about its run.
@@ -128,7 +138,10 @@ class Method(ABC):
 
     @property
     def network(self) -> nn.Module:
-        """The trained network, frozen, on `task.device`. It maps a batch to a dict of outputs."""
+        """The trained network, frozen, on `task.device`. It maps a batch to a dict of outputs.
+
+        Its `with_layers(batch)` returns those outputs and a list of the inner layers'.
+        """
         if self._network is None:
             raise RuntimeError("The network exists in `fit` and `predict` only.")
         return self._network()
@@ -146,6 +159,23 @@ class Method(ABC):
         network: Any = self.network
         return np.asarray(network.layer_statistics(x, reduce))
 
+    def map_batches(
+        self, x: Array | Rows, compute: Callable[[Tensor], Any], *, gradients: bool = False
+    ) -> Any:
+        """Run your own code on the samples, a batch at a time, on `task.device`.
+
+        Args:
+            x: Samples, as `Inputs.x` or `Inputs.rows` gives them.
+            compute: Gets a batch as `network` takes it, which may end in blank samples. It returns
+                a tensor with a row per sample, or a dict of such tensors.
+            gradients: The batch requires a gradient, and the network computes in float32.
+
+        Returns:
+            Those rows for all of `x`: an array, or a dict of arrays.
+        """
+        network: Any = self.network
+        return network.map_batches(x, compute, gradients=gradients)
+
     def fit(self, train: Inputs, validation: Inputs) -> None:  # noqa: B027
         """Learn from known classes, and keep the result in attributes.
 
@@ -162,19 +192,52 @@ class Method(ABC):
             inputs: Known or unknown samples, without labels.
         """
 
-    def save(self) -> dict[str, Array]:
-        """The fitted state: by default every public attribute, each an array or a number."""
+    def save(self) -> dict[str, Any]:
+        """The fitted state: by default every public attribute.
+
+        A value is an array, a number, text, a torch module or a scikit-learn estimator, or a list,
+        tuple or dict of those.
+        """
         own = {"params", "task", "needs"}
         return {k: v for k, v in vars(self).items() if k not in own and not k.startswith("_")}
 
-    def load(self, state: Mapping[str, Array]) -> None:
+    def load(self, state: Mapping[str, Any]) -> None:
         """Undo `save`, on a new instance.
 
         Args:
-            state: What `save` returned, with each value as an array.
+            state: What `save` returned, with each number or tensor in it as an array.
         """
         for name, value in state.items():
-            setattr(self, name, value.item() if value.ndim == 0 else value)
+            is_number = isinstance(value, np.ndarray) and value.ndim == 0
+            setattr(self, name, value.item() if is_number else value)
+
+
+class Step(Protocol):
+    """What `NetworkMethod.training_step` works with.
+
+    Attributes:
+        progress: A scalar that rises from 0 to 1 over the training.
+        epoch: The present one, counted from 0.
+    """
+
+    progress: Tensor
+    epoch: int
+
+    def update(self, loss: Tensor, *optimisers: str) -> None:
+        """Take the gradient of a loss, and step.
+
+        Args:
+            loss: A scalar.
+            *optimisers: Those that step: "recipe", or names from `training_optimisers`. By default
+                all do.
+        """
+
+    def auxiliary(self, count: int) -> Tensor:
+        """Draw outliers of `--auxiliary`, shifted, flipped and scaled as the batch is.
+
+        Args:
+            count: How many.
+        """
 
 
 class NetworkMethod(Method):
@@ -185,9 +248,24 @@ class NetworkMethod(Method):
 
     Attributes:
         detector_params: Parameters that play no part in training. A grid over them trains once.
+        starts_from_backbone: If true, `build` may call `shared_backbone`.
     """
 
     detector_params: ClassVar[tuple[str, ...]] = ()
+    starts_from_backbone: ClassVar[bool] = False
+    _lent_backbone: Callable[[], nn.Module]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """A method with a step of its own needs no `loss`."""
+        super().__init_subclass__(**kwargs)
+        if cls.training_step is not NetworkMethod.training_step and cls.loss is NetworkMethod.loss:
+            cls.loss = None  # type: ignore[assignment]
+
+    def shared_backbone(self) -> nn.Module:
+        """In `build`, a copy of the trained backbone. It returns "logits" and "embeddings"."""
+        if not self.starts_from_backbone:
+            raise RuntimeError("To use the shared backbone, set `starts_from_backbone = True`.")
+        return self._lent_backbone()
 
     def recipe(self) -> Recipe:
         """How the network is trained: by default, as the shared backbone is."""
@@ -202,12 +280,42 @@ class NetworkMethod(Method):
         """
 
     @abstractmethod
-    def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
+    def loss(self, network: Any, x: Any, y: Tensor, progress: Tensor) -> Tensor:
         """Return the mean loss of a batch.
 
         Args:
             network: What `build` returned, in training mode.
-            x: The augmented samples.
+            x: What `training_views` made of the samples.
             y: Their classes.
             progress: A scalar that rises from 0 to 1 over the training.
         """
+
+    def training_views(self, x: Tensor) -> Any:
+        """Augment a batch further. Return one tensor, or a tuple with several views.
+
+        Args:
+            x: The samples, after the recipe's own augmentation.
+        """
+        return x
+
+    def training_optimisers(self, network: Any) -> Mapping[str, Optimizer]:
+        """Give parts of the network their own optimisers, whose rates the recipe leaves alone.
+
+        The recipe's optimiser trains all other parameters.
+
+        Args:
+            network: What `build` returned, on its device.
+        """
+        return {}
+
+    def training_step(self, network: Any, x: Any, y: Tensor, step: Step) -> Tensor:
+        """Train on one batch, and return the loss to report. An override is never compiled.
+
+        Args:
+            network: What `build` returned, in training mode.
+            x: What `training_views` made of the samples.
+            y: Their classes.
+            step: Updates the weights, and draws auxiliary outliers.
+        """
+        step.update(loss := self.loss(network, x, y, step.progress))
+        return loss

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -22,6 +23,7 @@ class Stage:
     total: int = 0
     done: int = 0
     resumed_at: int = 0
+    note: str = ""  # such as the last epoch's loss
     started: float = field(default_factory=time.monotonic)
 
     def seconds_left(self) -> float | None:
@@ -34,7 +36,12 @@ class Stage:
         left = self.seconds_left()
         if left is None:
             return self.label
-        return f"{self.label} {self.done / self.total:.0%}, {duration(left)} left"
+        text = f"{self.label} {self.done / self.total:.0%}, {duration(left)} left"
+        return text + f"; {self.note}" * bool(self.note)
+
+
+class Advance(Protocol):
+    def __call__(self, amount: int, note: str = "") -> None: ...
 
 
 # A run sets this to send its stages to the live view instead of the terminal.
@@ -64,13 +71,14 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def track(label: str, total: int = 0, done: int = 0) -> Iterator[Callable[[int], None]]:
+def track(label: str, total: int = 0, done: int = 0) -> Iterator[Advance]:
     """Report a stage. Call the yielded function with each amount of work that is finished."""
     stage = Stage(label, total, done, resumed_at=done)
     with _display(stage) as show:
 
-        def advance(amount: int) -> None:
+        def advance(amount: int, note: str = "") -> None:
             stage.done += amount
+            stage.note = note or stage.note
             show()
 
         show()
@@ -78,13 +86,17 @@ def track(label: str, total: int = 0, done: int = 0) -> Iterator[Callable[[int],
 
 
 @contextmanager
-def only_on_a_terminal() -> Iterator[None]:
-    """Within it, stages leave no lines in a log. A terminal's bar disappears by itself."""
-    token = listener.set(listener.get() if console.is_terminal else lambda stage: None)
+def unseen() -> Iterator[None]:
+    token = listener.set(lambda stage: None)
     try:
         yield
     finally:
         listener.reset(token)
+
+
+def only_on_a_terminal() -> AbstractContextManager[None]:
+    """Within it, stages leave no lines in a log. A terminal's bar disappears by itself."""
+    return nullcontext() if console.is_terminal else unseen()
 
 
 @contextmanager

@@ -38,8 +38,13 @@ def split_file_reference(reference: str) -> tuple[Path, str] | None:
 
 
 class Registry(Generic[Contract]):
-    def __init__(self, kind: str, group: str, base: type) -> None:
-        self.kind, self.group, self.base = kind, group, base
+    """The entry points of `families` are functions, which make a class for `FAMILY:NAME`."""
+
+    def __init__(self, kind: str, group: str, base: type, families: str = "") -> None:
+        self.kind, self.group, self.base, self._families = kind, group, base, families
+
+    def families(self) -> list[str]:
+        return sorted(_entry_points(self._families)) if self._families else []
 
     def names(self) -> list[str]:
         return sorted(_entry_points(self.group))
@@ -52,8 +57,16 @@ class Registry(Generic[Contract]):
             return self._load_file(*in_file)
         if name := live.name_in(reference):
             return Plugin(name, self._checked(name, live.find(reference)), reference)
+        family, _, member = (part.strip() for part in reference.partition(":"))
+        if family.casefold() in map(str.casefold, self.families()):
+            family = choose(self.kind, family, self.families())
+            cls = self._checked(reference, self._loaded(self._families, family)(member))
+            return Plugin(f"{family}:{cls.__name__}", cls, f"{family}:{cls.__name__}")
         name = choose(self.kind, reference, self.names())
-        point, *others = _entry_points(self.group)[name]
+        return Plugin(name, self._checked(name, self._loaded(self.group, name)), name)
+
+    def _loaded(self, group: str, name: str) -> Any:
+        point, *others = _entry_points(group)[name]
         if others:
             owners = sorted(
                 f"{p.dist.name if p.dist else '?'} ({p.value})" for p in [point, *others]
@@ -63,10 +76,9 @@ class Registry(Generic[Contract]):
                 "Uninstall or rename one."
             )
         try:
-            cls = point.load()
+            return point.load()
         except (Exception, SystemExit) as error:
             raise _unavailable(self.kind, name, error) from error
-        return Plugin(name, self._checked(name, cls), name)
 
     def survey(self) -> dict[str, Plugin[Contract] | UsageError]:
         """Every installed plugin, or the reason why it cannot be used."""
@@ -169,6 +181,8 @@ def reference_to(cls: type) -> str:
     return f"{sys.modules[cls.__module__].__file__}:{cls.__name__}"
 
 
-methods: Registry[Method] = Registry("method", "osr_bench.methods", Method)
+methods: Registry[Method] = Registry(
+    "method", "osr_bench.methods", Method, "osr_bench.method_families"
+)
 datasets: Registry[Dataset] = Registry("data set", "osr_bench.datasets", Dataset)
 backbones: Registry[Backbone] = Registry("backbone", "osr_bench.backbones", Backbone)

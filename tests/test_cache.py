@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import osr_bench
 from osr_bench import cache
-from osr_bench.models.files import decode_arrays, encode_arrays
 from tests.helpers import described, edit, network_file, networks, records, run, steps
 
 DAMAGE = {
@@ -49,9 +49,9 @@ def test_a_damaged_file_is_made_again(pattern, damage, cli):
 
 def test_every_changed_byte_and_another_name_are_noticed(capsys):
     path, arrays = Path("outputs"), {"logits": np.arange(6.0)}
-    cache.write_checked(path, lambda metadata: encode_arrays(arrays, metadata))
+    cache.write_checked(path, lambda metadata: safetensors.numpy.save(arrays, metadata))
     content = path.read_bytes()
-    assert decode_arrays(cache.read_checked(path))["logits"].tolist() == list(range(6))
+    assert safetensors.numpy.load(cache.read_checked(path))["logits"].tolist() == list(range(6))
     assert cache.read_checked(Path(shutil.copy(path, "other"))) is None
     assert "other is damaged" in capsys.readouterr().err
     for at in range(len(content)):

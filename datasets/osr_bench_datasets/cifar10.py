@@ -1,6 +1,7 @@
 """CIFAR-10 against the four ODIN outlier sets, as in Fang et al. (2021), and CIFAR-100."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 
@@ -56,6 +57,10 @@ class Cifar10(Dataset):
     sources = (CIFAR10, *odin.SOURCES.values(), CIFAR100)
     unknown_sets = ("imagenet-crop", "imagenet-resize", "lsun-crop", "lsun-resize")
     extra_unknown_sets = ("cifar100", "isun", "imagenet-crop-frameless", "lsun-crop-frameless")
+    drawn_from: ClassVar[Mapping[str, str]] = {
+        name: "tinyimagenet" if name.startswith("imagenet") else "lsun"
+        for name in (*unknown_sets, "imagenet-crop-frameless", "lsun-crop-frameless")
+    }
 
     def known(self, store: Store) -> Known:
         parts = store.get(CIFAR10)

@@ -1,7 +1,7 @@
 """The class-split protocols, on the five standard splits of Chen et al. (2021, ARPL)."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -88,6 +88,7 @@ class CifarPlus10(Cifar10Split):
 
     sources, protocol = (cifar10.CIFAR10, CIFAR100), "cifar+10"
     unknown_sets = ("cifar100-classes",)
+    drawn_from: ClassVar[Mapping[str, str]] = {"cifar100-classes": "cifar100"}
     caveat = "Splits 1 and 2 have the same known classes, so the spread covers four distinct sets."
 
     def unknown(self, name: str, store: Store) -> Part:

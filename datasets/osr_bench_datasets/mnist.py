@@ -1,6 +1,7 @@
 """MNIST against Omniglot, MNIST-Noise and Noise, as in Fang et al. (2021)."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 
@@ -94,6 +95,7 @@ class Mnist(Dataset):
 
     sources = (MNIST, OMNIGLOT, FASHION_MNIST)
     unknown_sets = ("omniglot", "mnist-noise", "noise")
+    drawn_from: ClassVar[Mapping[str, str]] = {"omniglot-white": "omniglot"}
     extra_unknown_sets = ("fashion-mnist", "omniglot-white")
 
     def known(self, store: Store) -> Known:

@@ -1,6 +1,7 @@
 """The four benchmarks of OpenOOD v1.5 (Zhang et al., 2023), read from its own lists and folders."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, NoReturn
@@ -99,6 +100,7 @@ class OpenOod(Dataset):
     fit: ClassVar[Fit]
     mean: ClassVar[tuple[float, ...]]
     std: ClassVar[tuple[float, ...]]
+    drawn_from: ClassVar[Mapping[str, str]] = {"tin": "tinyimagenet", "val_tin": "tinyimagenet"}
 
     def known(self, store: Store) -> Known:
         validation, test = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
@@ -12,8 +13,8 @@ from osr_bench.method import Array, Inputs, Method, Prediction
 from osr_bench.rows import Rows
 from osr_bench_methods.aosr.head import decide, head_logits
 from osr_bench_methods.aosr.params import RiskParams
-from osr_bench_methods.knn import kth_distance, unit
 from osr_bench_methods.mahalanobis import squared_distances, tied_gaussians
+from osr_bench_methods.neighbours import kth_distance, unit
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -51,6 +52,13 @@ class AosrDeep(Method):
 
         rows = np.sort(np.random.default_rng(self.task.seed).permutation(len(train.y))[:SAMPLES])
         self.state = {"bank": unit(train.embeddings[rows])}
+        smallest = np.unique(train.y[rows], return_counts=True)[1].min()
+        if self.params.neighbours and smallest < NEIGHBOUR:
+            warnings.warn(
+                f"The {NEIGHBOUR}th neighbour lies in another class, as the smallest has "
+                f"{smallest} training samples. Try aosr-deep.neighbours=false.",
+                stacklevel=2,
+            )
         summaries = self._summaries(train.rows.take(rows))
         for index, summary in enumerate(summaries):
             scale = 1 / np.maximum(summary.std(axis=0), 1e-3 * summary.std() + 1e-12)
@@ -106,9 +114,8 @@ class AosrDeep(Method):
         for index, summary in enumerate(self._summaries(inputs.rows)):
             gaussians = self.state[f"means/{index}"], self.state[f"whitener/{index}"]
             columns.append(np.log1p(squared_distances(summary, *gaussians)[chosen]))
-        return np.column_stack(
-            [*columns, kth_distance(inputs.embeddings, self.state["bank"], NEIGHBOUR)]
-        )
+        apart = kth_distance(inputs.embeddings, self.state["bank"], NEIGHBOUR, self.task.device)
+        return np.column_stack([*columns, apart])
 
     def _encoding(self, logits: Array, distances: Array) -> Array:
         z = (distances - self.state["mean"]) / self.state["spread"]

@@ -8,9 +8,10 @@ from osr_bench.method import Array, Inputs, Prediction
 
 
 def energy(logits: Array) -> Array:
-    from scipy.special import logsumexp
-
-    return -np.asarray(logsumexp(logits, axis=1))
+    """−log Σ exp. With the classes first, few of them are summed along the samples."""
+    by_class = logits.T.copy()
+    by_class -= (top := by_class.max(axis=0))
+    return np.asarray(-top - np.log(np.exp(by_class, out=by_class).sum(axis=0)))
 
 
 class Energy(method.Method):

@@ -1,27 +1,15 @@
 """The distance to the k-th nearest training sample."""
 
+import warnings
+
 import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Array, Inputs, Prediction
+from osr_bench.method import Inputs, Prediction
+from osr_bench_methods.neighbours import kth_distance, unit
 
-BLOCK = 1 << 24  # similarities held at once
-
-
-def unit(x: Array) -> Array:
-    return np.asarray(x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12), np.float32)
-
-
-def kth_distance(x: Array, bank: Array, k: int) -> Array:
-    """`bank` holds unit vectors."""
-    x, k, rows = unit(x), min(k, len(bank)), max(BLOCK // len(bank), 1)
-    similarity = np.empty(len(x))
-    for start in range(0, len(x), rows):
-        block = x[start : start + rows] @ bank.T
-        block.partition(-k, axis=1)
-        similarity[start : start + rows] = block[:, -k]
-    return np.sqrt(np.maximum(2 - 2 * similarity, 0))
+USUAL_K = 50
 
 
 class Knn(method.Method):
@@ -31,16 +19,30 @@ class Knn(method.Method):
     normalised training embedding. It has no rule of its own.
 
     Departures: the backbone is trained with cross-entropy, not contrastively. The search is exact.
+    A neighbour beyond a sample's own class says nothing, so the default k falls to half the
+    smallest class where that is less, with a warning.
     """
 
+    version = 2
+    compatible_versions = (1,)  # it never lowered k
+
     class Params(method.Params):
-        k: int = Field(50, ge=1, description="which neighbour")
+        k: int = Field(USUAL_K, ge=1, description="which neighbour")
 
     needs = ("embeddings",)
+    lowered = 0  # the k in use, if it is not the parameter
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
-        self.bank = unit(train.embeddings)
+        self.bank, k = unit(train.embeddings), self.params.k
+        smallest = int(np.unique(train.y, return_counts=True)[1].min())
+        cause = f"the smallest class has {smallest} training samples"
+        if k == USUAL_K and smallest < 2 * k:
+            self.lowered = max(smallest // 2, 1)
+            warnings.warn(f"knn uses k={self.lowered}, as {cause}.", stacklevel=2)
+        elif k > smallest:
+            warnings.warn(f"k={k} reaches into other classes, as {cause}. Lower it.", stacklevel=2)
 
     def predict(self, inputs: Inputs) -> Prediction:
-        score = kth_distance(inputs.embeddings, self.bank, self.params.k)
+        k = self.lowered or self.params.k
+        score = kth_distance(inputs.embeddings, self.bank, k, self.task.device)
         return Prediction(inputs.logits.argmax(axis=1), score)

@@ -1,5 +1,7 @@
 """Class-conditional Gaussians with one covariance."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from osr_bench.method import Array, Inputs, Method, Prediction
@@ -7,16 +9,29 @@ from osr_bench.method import Array, Inputs, Method, Prediction
 RIDGE = 1e-6  # of the mean variance; dead units make the covariance singular
 
 
-def tied_gaussians(x: Array, y: Array, n_classes: int) -> tuple[Array, Array]:
-    """The class means, and a matrix W with W Wᵀ the inverse of the pooled covariance."""
+def moments(
+    x: Array, y: Array, n_classes: int, change: Callable[[Array], Array] = lambda x: x
+) -> tuple[Array, Array]:
+    """The class means and the pooled covariance. `change` gets one class's rows at a time."""
     means, scatter = np.zeros((n_classes, x.shape[1])), np.zeros((x.shape[1],) * 2)
     for label in np.unique(y):
-        members = x[y == label]
+        members = change(x[y == label])
         means[label] = members.mean(axis=0, dtype=np.float64)
         members -= means[label].astype(members.dtype)
         scatter += members.T @ members
-    variances, axes = np.linalg.eigh(scatter / len(x))
-    return means, axes / np.sqrt(np.maximum(variances, 0) + RIDGE * variances.mean() + 1e-30)
+    return means, scatter / len(x)
+
+
+def whitener_of(covariance: Array) -> Array:
+    """A matrix W with W Wᵀ the inverse."""
+    variances, axes = np.linalg.eigh(covariance)
+    return np.asarray(axes / np.sqrt(np.maximum(variances, 0) + RIDGE * variances.mean() + 1e-30))
+
+
+def tied_gaussians(x: Array, y: Array, n_classes: int) -> tuple[Array, Array]:
+    """The class means, and the whitener of the pooled covariance."""
+    means, covariance = moments(x, y, n_classes)
+    return means, whitener_of(covariance)
 
 
 def squared_distances(x: Array, means: Array, whitener: Array) -> Array:

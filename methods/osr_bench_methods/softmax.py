@@ -4,7 +4,14 @@ import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Inputs, Prediction
+from osr_bench.method import Array, Inputs, Prediction
+
+
+def doubt(logits: Array) -> Array:
+    """1 − max softmax."""
+    ordered = np.sort(logits.astype(np.float64), axis=1)
+    others = np.exp(ordered[:, :-1] - ordered[:, -1:]).sum(axis=1)
+    return np.asarray(others / (1 + others))
 
 
 class Softmax(method.Method):
@@ -20,7 +27,5 @@ class Softmax(method.Method):
         threshold: float = Field(0.5, ge=0, le=1, description="lowest accepted probability")
 
     def predict(self, inputs: Inputs) -> Prediction:
-        logits = np.sort(inputs.logits.astype(np.float64), axis=1)
-        others = np.exp(logits[:, :-1] - logits[:, -1:]).sum(axis=1)
-        reject = 1 / (1 + others) < self.params.threshold
-        return Prediction(inputs.logits.argmax(axis=1), others / (1 + others), reject)
+        score = doubt(inputs.logits)
+        return Prediction(inputs.logits.argmax(axis=1), score, 1 - score < self.params.threshold)

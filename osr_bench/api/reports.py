@@ -151,7 +151,7 @@ def plot(
     format: str = "pdf",
     decision: str = "native",
 ) -> list[Path]:
-    """Draw a run's scores, curves and confusion matrices.
+    """Draw a run's scores, curves, confusion matrices and training.
 
     Args:
         run: DATASET/METHOD/SEED, a record's path, or the start of its key.

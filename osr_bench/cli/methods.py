@@ -16,7 +16,9 @@ Reference = Annotated[str, Argument(metavar="NAME", help="A method's name, or FI
 def _kind(cls: type) -> str:
     from osr_bench.method import NetworkMethod
 
-    return "own network" if issubclass(cls, NetworkMethod) else "post-hoc"
+    if not issubclass(cls, NetworkMethod):
+        return "post-hoc"
+    return "tunes the backbone" if cls.starts_from_backbone else "own network"
 
 
 def _about(cls: type) -> str:
@@ -37,6 +39,8 @@ def list_() -> None:
             for name, plugin in registry.methods.survey().items()
         ),
     )
+    for family in registry.methods.families():
+        output.show(f"\nMore come as {family}:NAME, which `methods show {family}` lists.")
 
 
 @app.command()

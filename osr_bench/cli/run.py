@@ -74,6 +74,10 @@ def run(
         str | None,
         Option(metavar="LIST", help="The class of each logit: names, a file, or alphabetical."),
     ] = None,
+    auxiliary: Annotated[
+        str | None,
+        Option(metavar="NAME_OR_PATH", help="Outliers, for the methods that learn from some."),
+    ] = None,
     select: Annotated[
         str | None,
         Option(metavar="RULE", help="Pick a grid's best point: holdout, outliers or oracle."),
@@ -94,6 +98,9 @@ def run(
     deterministic: Annotated[
         bool, Option("--deterministic", help="Repeatable on CUDA too.")
     ] = False,
+    tensorboard: Annotated[
+        Path | None, Option(metavar="DIR", help="Write each epoch's loss and accuracy there.")
+    ] = None,
     offline: options.Offline = False,
     force: Annotated[
         bool, Option("--force", help="Fit and evaluate finished runs again, on cached networks.")
@@ -184,7 +191,7 @@ def _preview(plan: Plan) -> None:
     from osr_bench.cache import network_file
     from osr_bench.settings import cache_dir
 
-    todo, untrained, rows = {job.key for job in plan.todo}, set(), []
+    todo, untrained, rows = {job.key for job in plan.todo}, dict[str, bool](), []
     for job in plan.jobs:
         state, network = "failed before" if job.key in plan.failed_before else "to do", "cached"
         if job.key not in todo:
@@ -192,9 +199,11 @@ def _preview(plan: Plan) -> None:
         elif not network_file(cache_dir(), job.network_key).exists():
             new = "to load" if job.spec.recipe.is_fixed else "to train"
             network = "shared" if job.network_key in untrained else new
-            untrained.add(job.network_key)
+            untrained[job.network_key] = not job.spec.recipe.is_fixed
+            if job.backbone_key and not network_file(cache_dir(), job.backbone_key).exists():
+                untrained[job.backbone_key] = not job.backbone_recipe.is_fixed
         rows.append((job.label, state, network))
-    training = sum(network == "to train" for *_, network in rows)
+    training = sum(untrained.values())
     output.show_rows(("run", "state", "network"), rows)
     output.show(
         f"\nDone: {len(rows) - len(todo)}. To do: {len(todo)}. Networks to train: {training}."

@@ -25,6 +25,11 @@ class DataRequest(Frozen):
     outliers: bool = False  # validation samples against validation outliers, for choosing settings
 
 
+class AuxiliarySpec(Frozen):
+    name: str
+    digest: str
+
+
 class DataSpec(Keyed):
     always_keyed = ("features", "holdout_of", "split", "family")
 

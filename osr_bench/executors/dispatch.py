@@ -1,6 +1,7 @@
 """Carry out a plan with the executor that the user named."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from osr_bench import live, progress, settings
 from osr_bench.errors import RunFailed, UsageError
@@ -13,6 +14,7 @@ from osr_bench.pipeline.workspace import Workspace
 from osr_bench.planning.execution import Execution
 from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.plan import Plan
+from osr_bench.training import curve
 
 
 def suited(execution: Execution, experiments: Sequence[Experiment]) -> Execution:
@@ -32,6 +34,8 @@ def suited(execution: Execution, experiments: Sequence[Experiment]) -> Execution
 
 def check(execution: Execution) -> None:
     """Refuse an executor that cannot work. Call it before planning, which fetches data."""
+    if execution.tensorboard:
+        curve.require_tensorboard()
     if execution.executor == "slurm":
         slurm.check(execution)
     elif execution.detach:
@@ -42,6 +46,9 @@ def check(execution: Execution) -> None:
 
 def carry_out(plan: Plan, execution: Execution) -> list[str]:
     """Returns the labels of the runs that failed."""
+    board = execution.tensorboard and execution.tensorboard.expanduser().absolute()
+    if board:
+        _write_finished_curves(plan, board)
     if not plan.todo:
         progress.say(f"Nothing to do: {len(plan.jobs)} of {len(plan.jobs)} runs are done.")
         return []
@@ -49,6 +56,7 @@ def carry_out(plan: Plan, execution: Execution) -> list[str]:
         data=settings.data_dir(),
         cache=settings.cache_dir(),
         results=plan.folder,
+        tensorboard=board,
         **execution.model_dump(include={"threads", "compile", "deterministic", "force"}),
     )
     on_slurm = execution.executor == "slurm"
@@ -69,6 +77,15 @@ def carry_out(plan: Plan, execution: Execution) -> list[str]:
         else:
             local.run(plan.todo, workspaces, statuses, view)
     return [job.label for job in plan.todo if view.latest[job.key].state == "failed"]
+
+
+def _write_finished_curves(plan: Plan, board: Path) -> None:
+    """The other jobs write theirs as they train."""
+    runs = plan.results().runs
+    done = {job.board_folder(board): runs[job.key].record for job in plan.jobs if job.key in runs}
+    for folder, record in done.items():
+        if record.curve:
+            curve.to_tensorboard(folder, record.curve)
 
 
 def raise_if_any(failed: Sequence[str]) -> None:

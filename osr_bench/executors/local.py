@@ -76,7 +76,7 @@ def run(
 ) -> None:
     waiting: dict[str, deque[Job]] = {}
     for job in jobs:
-        waiting.setdefault(job.network_key, deque()).append(job)
+        waiting.setdefault(job.first_key, deque()).append(job)
     replies: queue.SimpleQueue[tuple[_Worker, str]] = queue.SimpleQueue()
     vacant, idle = list(reversed(workspaces)), list[_Worker]()
     busy: dict[_Worker, Job] = {}
@@ -118,7 +118,7 @@ def _take(
     waiting: dict[str, deque[Job]], busy: dict[_Worker, Job], workspace: Workspace
 ) -> Job | None:
     """The next job whose network no other worker is still training."""
-    in_hand = {job.network_key for job in busy.values()}
+    in_hand = {job.first_key for job in busy.values()}
     for key, jobs in waiting.items():
         if key not in in_hand or cache.network_file(workspace.cache, key).exists():
             job = jobs.popleft()

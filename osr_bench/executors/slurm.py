@@ -78,12 +78,12 @@ def submit(
     workspace = workspace.model_copy(
         update={"device": device, "threads": workspace.threads or execution.slurm.cpus}
     )
-    users = Counter(job.network_key for job in jobs)
+    users = Counter(job.first_key for job in jobs)
     shared = {
-        job.network_key: job
+        job.first_key: job
         for job in reversed(jobs)
-        if users[job.network_key] > 1
-        and not cache.network_file(workspace.cache, job.network_key).exists()
+        if users[job.first_key] > 1
+        and not cache.network_file(workspace.cache, job.first_key).exists()
     }
     submitted: list[str] = []
     logs = statuses.folder / "slurm"
@@ -100,8 +100,8 @@ def submit(
             submitted.extend(_array(tasks, execution.slurm, logs, after))
         return submitted[first:]
 
-    free = [job for job in jobs if job.network_key not in shared]
-    bound = [job for job in jobs if job.network_key in shared]
+    free = [job for job in jobs if job.first_key not in shared]
+    bound = [job for job in jobs if job.first_key in shared]
     try:
         networks = arrays(list(shared.values()), network_only=True)
         ids = [*arrays(free), *arrays(bound, after=_array_ids(networks))]

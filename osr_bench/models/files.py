@@ -1,17 +1,13 @@
 """A fitted model on disk: a card that describes it, the method's state and its network."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-import safetensors.numpy
 from pydantic import Field, ValidationError
 
 from osr_bench import live, progress, registry, source_code
 from osr_bench.backbones import sources
 from osr_bench.backbones.design import Design
-from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, choose
 from osr_bench.files import file_digest
 from osr_bench.method import Method, Task
@@ -97,12 +93,3 @@ def _changed(name: str, origin: str) -> None:
 def task_of(spec: Spec, backbone_recipe: Recipe, device: str) -> Task:
     data = spec.dataset
     return Task(len(data.classes), data.shape, spec.preset, backbone_recipe, spec.seed, device)
-
-
-def encode_arrays(state: Mapping[str, Array], metadata: dict[str, str] | None = None) -> bytes:
-    return safetensors.numpy.save({k: np.asarray(a, order="C") for k, a in state.items()}, metadata)
-
-
-def decode_arrays(content: bytes) -> dict[str, Array]:
-    """Arrays that may be written to, whatever the version of safetensors."""
-    return {k: np.require(a, requirements="W") for k, a in safetensors.numpy.load(content).items()}

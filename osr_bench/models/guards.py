@@ -72,18 +72,3 @@ def checked_prediction(method: Method, inputs: Inputs) -> Prediction:
             "Say that a sample is unknown in `reject`."
         )
     return Prediction(label.astype("<i8"), score.astype("<f8"), fields.get("reject"))
-
-
-def checked_state(method: Method) -> dict[str, Array]:
-    state = {}
-    for name, value in method.save().items():
-        storable = isinstance(value, np.ndarray | np.generic | int | float) or hasattr(
-            value, "detach"
-        )
-        if not storable or as_array(value).dtype.kind not in "biuf":
-            raise ContractError(
-                f"The fitted attribute {name!r} is a {type(value).__name__}, which cannot be "
-                "stored. Keep numeric arrays and numbers, or override `save` and `load`."
-            )
-        state[name] = as_array(value)
-    return state

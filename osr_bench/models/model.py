@@ -10,8 +10,8 @@ from osr_bench import progress
 from osr_bench.errors import choose
 from osr_bench.evaluation.definitions import DECISIONS
 from osr_bench.evaluation.metrics import rejected
-from osr_bench.models import guards
-from osr_bench.models.files import ModelFiles, decode_arrays, task_of
+from osr_bench.models import fitted_state, guards
+from osr_bench.models.files import ModelFiles, task_of
 from osr_bench.models.samples import SampleReader
 from osr_bench.training import assembly, hardware
 from osr_bench.training.inference import extract
@@ -41,7 +41,7 @@ class Model:
                 self.method, recipe, files.network.read_bytes(), where, files.checked_design()
             )
         self.network.padded = False
-        self.method.load(decode_arrays(files.state.read_bytes()))
+        fitted_state.load(self.method, files.state.read_bytes())
 
     def predict(self, samples: Any, decision: str = "native") -> pd.DataFrame:
         """Label samples. Their scores are those of the evaluation, up to rounding.

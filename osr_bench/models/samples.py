@@ -24,7 +24,8 @@ Batch = tuple[list[str] | None, Array]  # the names of samples that came from fi
 
 class SampleReader:
     def __init__(self, spec: Spec) -> None:
-        self.shape, self.features, recipe = spec.dataset.shape, spec.dataset.features, spec.recipe
+        self.shape, self.features = spec.dataset.shape, spec.dataset.features
+        recipe = spec.first_recipe
         self.given, self.rescaled = recipe.network == GIVEN, spec.dataset.rescaled
         fit, window, plain = spec.dataset.fit, spec.dataset.window, bool(spec.dataset.fit)
         if not fit and recipe.interpolation and self.shape[:2] == (recipe.input_size,) * 2:

@@ -4,19 +4,23 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 import torch
 
 from osr_bench import registry, source_code
 from osr_bench.backbones import sources
+from osr_bench.data import auxiliary
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.store import DataStore
+from osr_bench.dataset import Part
 from osr_bench.errors import OsrBenchError
-from osr_bench.method import Method
+from osr_bench.method import Method, NetworkMethod
 from osr_bench.models.files import task_of
 from osr_bench.pipeline.workspace import Workspace
 from osr_bench.planning.job import Job
 from osr_bench.training import hardware
+from osr_bench.training.assembly import BackboneAlone
 from osr_bench.training.hardware import Hardware
 
 
@@ -24,7 +28,8 @@ class JobContext:
     def __init__(
         self, job: Job, workspace: Workspace, where: Hardware, caught: list[warnings.WarningMessage]
     ) -> None:
-        self.job, self.workspace, self.hardware, self._caught = job, workspace, where, caught
+        self.job, self.workspace, self._where, self._caught = job, workspace, where, caught
+        self.hardware = where.for_recipe(job.spec.recipe)
         store = DataStore(workspace.data, offline=True, cache=workspace.cache)
         self.data = OpenedDataset.open(job.request.data, store)
         self._cls = registry.methods.load(job.request.method).cls
@@ -35,7 +40,22 @@ class JobContext:
     def new_method(self, network: Callable[[], torch.nn.Module] | None = None) -> Method:
         spec = self.job.spec
         task = task_of(spec, self.job.backbone_recipe, str(self.hardware.device))
+        if issubclass(self._cls, NetworkMethod) and not spec.own_network:
+            return BackboneAlone(task)
         return self._cls(self._cls.Params.model_validate(spec.params), task, network)
+
+    def of_backbone(self) -> "JobContext":
+        """That of the shared backbone, which this job's own network starts from."""
+        return JobContext(self.job.of_backbone(), self.workspace, self._where, self._caught)
+
+    @cached_property
+    def auxiliary(self) -> Part | None:
+        reference, planned = self.job.request.auxiliary, self.job.spec.auxiliary
+        if not (reference and planned):
+            return None
+        if (found := auxiliary.opened(reference, self.data)).spec != planned:
+            raise OsrBenchError(f"{reference} changed after this run was planned. Run again.")
+        return found.part
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -56,7 +76,7 @@ class JobContext:
             raise OsrBenchError(
                 "The data or the method changed after this run was planned. Run again."
             )
-        design, code = job.design, job.spec.recipe.code
+        design, code = job.design, job.backbone_recipe.code
         if design and sources.find(design.origin).digest(design.config) != code:
             raise OsrBenchError("The backbone changed after this run was planned. Run again.")
         if source_code.is_outdated(self._cls):
@@ -72,7 +92,7 @@ def opened(job: Job, workspace: Workspace) -> Iterator[JobContext]:
         torch.set_num_threads(workspace.threads)
     where = hardware.detect(
         workspace.device, compile=workspace.compile, deterministic=workspace.deterministic
-    ).for_recipe(job.spec.recipe)
+    )
     with where.selected(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         yield JobContext(job, workspace, where, caught)

@@ -27,6 +27,6 @@ def execute(job: Job, workspace: Workspace) -> tuple[str, ...]:
 
 
 def train_only(job: Job, workspace: Workspace) -> None:
-    """Put the job's network in the cache, for the several jobs that share it."""
+    """Put the job's first network in the cache, for the several jobs that share it."""
     with context.opened(job, workspace) as opened:
-        trained_network(opened)
+        trained_network(opened.of_backbone() if job.backbone_key else opened)

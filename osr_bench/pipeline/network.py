@@ -1,8 +1,9 @@
 """A job's trained network and its outputs: from the cache, or made and put there."""
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,10 @@ from osr_bench.pipeline import outputs, probing
 from osr_bench.pipeline.context import JobContext
 from osr_bench.planning.backbones import start_digest
 from osr_bench.schema import Checksummed
-from osr_bench.training import assembly, tensor_files
+from osr_bench.training import assembly, curve, tensor_files
+from osr_bench.training.curve import Epoch
 from osr_bench.training.inference import FrozenNetwork
+from osr_bench.training.loop import Watch
 
 ABOUT, RESUME = "about.json", "checkpoint.safetensors"
 
@@ -31,18 +34,19 @@ class About(Checksummed):
     hardware: dict[str, Any]
     shared: str | None = None  # the key of its outputs, if it is not trained here
     probe: dict[str, Any] = {}  # noqa: RUF012
+    curve: tuple[Epoch, ...] = ()
 
 
 class CachedNetwork:
     def __init__(self, context: JobContext, key: str, about: About, content: bytes) -> None:
-        self.context, self.key, self.about, self._content = context, key, about, content
+        self.context, self.key, self.about, self.content = context, key, about, content
         self.folder = cache.network_folder(context.workspace.cache, key)
 
     @cached_property
     def frozen(self) -> FrozenNetwork:
         context, job = self.context, self.context.job
         network = assembly.frozen(
-            context.new_method(), job.spec.recipe, self._content, context.hardware, job.design
+            context.new_method(), job.spec.recipe, self.content, context.hardware, job.design
         )
         if not job.spec.own_network:
             network.evidence = lambda: self.outputs(context.validation, "the validation set")
@@ -63,14 +67,17 @@ class CachedNetwork:
 
     @cached_property
     def _probe(self) -> tuple[Array, Array]:
-        tensors = tensor_files.decode(self._content)
+        tensors = tensor_files.decode(self.content)
         return tensors["probe.weight"].numpy(), tensors["probe.bias"].numpy()
 
 
 def trained_network(context: JobContext) -> CachedNetwork:
     key = context.job.network_key
     with locked(cache.network_folder(context.workspace.cache, key)):
-        return cached_network(context, key) or _train(context, key)
+        if not (network := cached_network(context, key)):
+            return _train(context, key)
+        _report(context, network.about.curve)
+        return network
 
 
 def cached_network(context: JobContext, key: str) -> CachedNetwork | None:
@@ -86,39 +93,56 @@ def cached_network(context: JobContext, key: str) -> CachedNetwork | None:
     return None
 
 
+def _report(context: JobContext, epochs: Sequence[Epoch]) -> None:
+    if epochs and (board := context.workspace.tensorboard):
+        curve.to_tensorboard(context.job.board_folder(board), epochs)
+
+
 def _train(context: JobContext, key: str) -> CachedNetwork:
     job, spec, recipe = context.job, context.job.spec, context.job.spec.recipe
-    if job.start_file and start_digest(job.start_file) != recipe.weights:
-        raise OsrBenchError(f"{job.start_file} changed after this run was planned. Run again.")
     path = cache.network_file(context.workspace.cache, key)
     name = spec.method if spec.own_network else "backbone"
-    method, rows = context.new_method(), context.data.rows(context.train)
-    network = assembly.started(method, recipe, rows, job.design, job.start_file)
+    method, data = context.new_method(), context.data
+    train, validation = (
+        (data.rows(part), data.labels(part)) for part in (context.train, context.validation)
+    )
+    design, start_file = (None, None) if spec.own_network else (job.design, job.start_file)
+    if start_file and start_digest(start_file) != recipe.weights:
+        raise OsrBenchError(f"{start_file} changed after this run was planned. Run again.")
     shared, probe, seconds = None, dict[str, Any](), 0.0
-    if isinstance(network, Adapter) and network.probe:
+    if job.backbone_key:
+        backbone = trained_network(context.of_backbone())
+        assembly.lend_backbone(method, job.design, backbone.content)
+        seconds = backbone.about.seconds
+    network = assembly.started(method, recipe, train[0], design, start_file)
+    if design and isinstance(network, Adapter) and network.probe:
         shared = probing.encoder_key(network)
         probe, seconds = probing.fit_probe(context, network, shared)
-    elif job.design and recipe.is_fixed:
-        shared = outputs.key_of(recipe, network.state_dict(), job.design.order)
-    trained = assembly.trained(
+    elif design and recipe.is_fixed:
+        shared = outputs.key_of(recipe, network.state_dict(), design.order)
+    outliers = context.auxiliary if spec.own_network else None
+    content, course = assembly.trained(
         method,
         recipe,
-        (rows, context.data.labels(context.train)),
+        train,
         context.hardware,
         network=network,
-        resume_file=path.parent / RESUME,
-        label=f"training {name}",
+        watch=Watch(
+            f"training {name}", path.parent / RESUME, validation, partial(_report, context)
+        ),
+        auxiliary=data.rows(outliers) if outliers else None,
     )
     seed = "" if shared and recipe.is_fixed else f", seed {spec.seed}"
     about = About(
         label=f"{name} ({recipe.network}) on {spec.dataset.name}{seed}",
-        digest=hashlib.sha256(trained.content).hexdigest(),
-        seconds=seconds + trained.seconds,
-        hardware=context.hardware.describe() | {"compiled": trained.compiled},
+        digest=hashlib.sha256(content).hexdigest(),
+        seconds=seconds + course.seconds,
+        hardware=context.hardware.describe() | {"compiled": course.compiled},
         shared=shared if recipe.is_fixed else None,
         probe=probe,
+        curve=course.curve,
     )
-    publish(path, trained.content)
+    publish(path, content)
     publish(path.parent / ABOUT, about.to_json())
     (path.parent / RESUME).unlink(missing_ok=True)
-    return CachedNetwork(context, key, about, trained.content)
+    return CachedNetwork(context, key, about, content)

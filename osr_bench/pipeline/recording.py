@@ -61,7 +61,9 @@ def new_record(
         hardware=context.hardware.describe() | {"compiled": trained_on.get("compiled", False)},
         trained_on=trained_on,
         backbone=_backbone(network, predictions.validation),
-        versions=_versions(job.spec.recipe.network),
+        curve=network.about.curve,
+        exposed=job.unknown.exposed,
+        versions=_versions(job.spec.first_recipe.network),
         caveat=context.data.dataset.caveat,
         warnings=(*context.data.doubts, *context.warnings()),
         convention=job.unknown.convention,
@@ -77,7 +79,7 @@ def _warn_of_extremes(predictions: Predictions) -> None:
 
 
 def _backbone(network: CachedNetwork, validation: Prediction) -> dict[str, Any]:
-    if not (design := network.context.job.design):
+    if not (design := network.context.job.design) or network.context.job.spec.own_network:
         return {}
     anatomy = design.anatomy
     found = {"embedding": anatomy.width, "head": anatomy.heads, "layers": tuple(anatomy.layers)}

@@ -3,6 +3,8 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,17 +13,17 @@ from osr_bench.backbones import sanity
 from osr_bench.backbones.design import GIVEN
 from osr_bench.dataset import Part
 from osr_bench.method import Inputs, Method, Prediction
-from osr_bench.models import cached, guards
-from osr_bench.models.files import decode_arrays, encode_arrays
+from osr_bench.models import cached, fitted_state, guards
 from osr_bench.pipeline.context import JobContext
 from osr_bench.pipeline.network import CachedNetwork, trained_network
 from osr_bench.pipeline.recording import new_record
 from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
 from osr_bench.rows import Rows
-from osr_bench.training.loop import reseed
+from osr_bench.training.trainer import reseed
 
 BLOCK_VALUES = 1 << 24  # of the outputs that one call of `predict` gets
+LOSS_CHECK_SAMPLES = 32
 
 
 def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predictions]:
@@ -49,15 +51,29 @@ def fit(network: CachedNetwork) -> bytes:
     context = network.context
     method = context.new_method(lambda: network.frozen)
     validation = _labelled(network, context.validation, "the validation set")
-    if context.job.design:
+    if context.job.design and not context.job.spec.own_network:
         _check_backbone(network, validation)
     if type(method).fit is not Method.fit:  # else the training set need not pass the network
         train = _labelled(network, context.train, "the training set")
+        if part := context.auxiliary:
+            train = replace(train, outliers=cache(partial(_outliers, network, part)))
         with progress.track("fitting"), context.timing("fit"):
             reseed(context.job.spec.seed)
             method.fit(train, validation)
         del train  # its outputs leave the memory before the state is copied
-    return encode_arrays(guards.checked_state(method))
+    state = fitted_state.encode(method)
+    if fitted_state.may_lose(method):
+        few = slice(LOSS_CHECK_SAMPLES)
+        some = {name: values[few] for name, values in validation.outputs.items()}
+        inputs = guards.inputs_of(some, _samples(network, context.validation, few))
+        if fault := fitted_state.loss_in(method, restored(network, state), inputs):
+            warnings.warn(fault, stacklevel=1)
+    return state
+
+
+def _outliers(network: CachedNetwork, part: Part) -> Inputs:
+    outputs = network.outputs(part, "the auxiliary outliers")
+    return guards.inputs_of(outputs, _samples(network, part, slice(None)))
 
 
 def _labelled(network: CachedNetwork, part: Part, name: str) -> Inputs:
@@ -91,7 +107,7 @@ def _check_backbone(network: CachedNetwork, validation: Inputs) -> None:
 def restored(network: CachedNetwork, state: bytes) -> Method:
     """Predictions always come from a restored copy, so they are what `predict` will give."""
     method = network.context.new_method(lambda: network.frozen)
-    method.load(decode_arrays(state))
+    fitted_state.load(method, state)
     return method
 
 

@@ -14,3 +14,4 @@ class Workspace(Frozen):
     compile: bool | None = None
     deterministic: bool = False
     force: bool = False
+    tensorboard: Path | None = None

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from osr_bench import progress, registry
 from osr_bench.backbones.design import GIVEN
+from osr_bench.data import overlap
+from osr_bench.data.auxiliary import Auxiliary
 from osr_bench.data.opened import OpenedDataset, is_own_data
 from osr_bench.data.spec import DataRequest
 from osr_bench.data.store import DataStore
@@ -52,7 +54,9 @@ def seeds_by_split(experiment: Experiment, reference: str) -> dict[int | None, S
     return {split: [seed for seed in seeds if seed % splits == split] for split in used}
 
 
-def unknown_sets(data: OpenedDataset, names: Sequence[str]) -> UnknownSets:
+def unknown_sets(
+    data: OpenedDataset, names: Sequence[str], outliers: Auxiliary | None
+) -> UnknownSets:
     """Fetches them, and says what was read and what cannot be had."""
     parts, missing = {}, {}
     for name in names:
@@ -62,7 +66,15 @@ def unknown_sets(data: OpenedDataset, names: Sequence[str]) -> UnknownSets:
             missing[name] = error
     for line in _account(data, parts):
         progress.say(line)
-    for doubt in data.doubts:
+    exposed = {}
+    if outliers:
+        count, steps = _count(outliers.part), outliers.part.preprocessing
+        progress.say(
+            f"  auxiliary outliers: {count} in {outliers.spec.name}"
+            + f" ({steps})" * (steps != "none")
+        )
+        exposed = overlap.check(outliers, data, parts)
+    for doubt in (*data.doubts, *(outliers.doubts if outliers else ()), *exposed.values()):
         progress.warn(doubt)
     for name, cause in missing.items():
         progress.warn(f"The column {name} stays empty. {cause}")
@@ -73,6 +85,7 @@ def unknown_sets(data: OpenedDataset, names: Sequence[str]) -> UnknownSets:
         offered=data.offered,
         defaults=data.dataset.unknown_sets if installed else (),
         convention=data.dataset.convention,
+        exposed=tuple(name for name in exposed if name in parts),
     )
 
 

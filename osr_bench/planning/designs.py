@@ -83,6 +83,7 @@ def check_serves(name: str, method: Method, recipe: Recipe, design: Design) -> N
         and ("no head_weight and head_bias in its files" if given else NO_HEAD),
         "layers": not (anatomy.layers and images) and (NO_LAYERS if images else "no images"),
         "samples": given and "only outputs",
+        "auxiliary": False,
     }
     for need in method.needs:
         if lack := lacks[choose(f"need of {name}", need, lacks)]:

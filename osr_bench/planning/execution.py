@@ -98,6 +98,7 @@ class Execution(Frozen):
     offline: bool = False
     force: bool = False
     detach: bool = False
+    tensorboard: Path | None = None
     slurm: Slurm = Slurm()
 
     @field_validator("device")

@@ -15,10 +15,12 @@ PAPER_METHODS = ("softmax", "openmax", "aosr", "crosr", "cgdl")
 PAPER_SEEDS = {"mnist": (0, 1, 2, 3, 4), "cifar10": (0, 1, 2)}
 
 
+def _text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
 def _backbone(value: Any) -> Any:
-    if isinstance(value, Path):
-        return str(value)
-    return value if value is None or isinstance(value, str) else live.hold(value)
+    return _text(value) if value is None or isinstance(value, str | Path) else live.hold(value)
 
 
 def _items(value: Any) -> Any:
@@ -41,6 +43,7 @@ class Experiment(Frozen):
     frozen: bool = False
     checkpoint: Path | None = None
     class_order: Annotated[tuple[str, ...], BeforeValidator(listed_classes)] = ()
+    auxiliary: Annotated[str | None, BeforeValidator(_text)] = None
     select: Annotated[Literal["oracle", "holdout", "outliers"] | None, Lowered] = None
 
 

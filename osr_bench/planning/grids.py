@@ -23,18 +23,22 @@ _BACKBONE_ONLY = "crop", "stretch", "interpolation", "probe_first", "entry", "he
 class Grid:
     params: dict[str, list[Any]] = field(default_factory=dict)
     recipe: dict[str, list[Any]] = field(default_factory=dict)
+    backbone_recipe: dict[str, list[Any]] = field(default_factory=dict)  # under its own network
 
     def size(self) -> int:
-        return math.prod(map(len, [*self.params.values(), *self.recipe.values()]))
+        return math.prod(len(values) for axes in vars(self).values() for values in axes.values())
 
-    def points(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        for params, recipe in product(
-            product(*self.params.values()), product(*self.recipe.values())
-        ):
-            yield (
-                dict(zip(self.params, params, strict=True)),
-                dict(zip(self.recipe, recipe, strict=True)),
-            )
+    def points(self) -> Iterator[dict[str, dict[str, Any]]]:
+        """Each has the fields of a `Request` that this class has too."""
+        choices = (
+            [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+            for axes in vars(self).values()
+        )
+        return (dict(zip(vars(self), point, strict=True)) for point in product(*choices))
+
+
+def uses_backbone(cls: type[Method]) -> bool:
+    return not issubclass(cls, NetworkMethod) or cls.starts_from_backbone
 
 
 def grids(assigned: Mapping[str, Any], methods: Sequence[Plugin[Method]]) -> dict[str, Grid]:
@@ -42,14 +46,17 @@ def grids(assigned: Mapping[str, Any], methods: Sequence[Plugin[Method]]) -> dic
     by_name = {plugin.name: plugin for plugin in methods}
     result = {name: Grid() for name in by_name}
     post_hoc = [plugin.name for plugin in methods if not issubclass(plugin.cls, NetworkMethod)]
+    users = [plugin.name for plugin in methods if uses_backbone(plugin.cls)]
     for path, value in assigned.items():
         owner, _, name = path.partition(".")
         if not name:
             raise UsageError(f"Say whose setting {path!r} is, as in {methods[0].name}.{path}.")
-        owner = choose("method in --set", owner, [*by_name, *(["backbone"] if post_hoc else [])])
+        owner = choose("method in --set", owner, [*by_name, *(["backbone"] if users else [])])
         if owner == "backbone":
-            for method in post_hoc:
-                _add(result[method].recipe, Recipe, name, value, "backbone setting")
+            for method in users:
+                grid = result[method]
+                axes = grid.recipe if method in post_hoc else grid.backbone_recipe
+                _add(axes, Recipe, name, value, "backbone setting")
         elif name.lower().startswith("recipe."):
             if owner in post_hoc:
                 raise UsageError(f"{owner} uses the shared backbone: set backbone.{name[7:]}.")

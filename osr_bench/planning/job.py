@@ -5,6 +5,7 @@ from pathlib import Path
 
 from osr_bench.backbones.design import Design
 from osr_bench.convention import Convention
+from osr_bench.files import slug
 from osr_bench.recipe import Recipe
 from osr_bench.results.labels import run_label
 from osr_bench.results.record import Failure, Record, now
@@ -19,6 +20,7 @@ class UnknownSets(Frozen):
     offered: tuple[str, ...]  # all that the data set has, in its order
     defaults: tuple[str, ...]  # if it is installed; a file's can change from one run to the next
     convention: Convention | None = None
+    exposed: tuple[str, ...] = ()  # those that resemble the auxiliary outliers
 
     @property
     def asked(self) -> tuple[str, ...]:
@@ -35,6 +37,7 @@ class UnknownSets(Frozen):
 class Job(Frozen):
     key: str
     network_key: str
+    backbone_key: str | None = None  # of the shared backbone, if its own network starts from that
     request: Request
     spec: Spec
     backbone_recipe: Recipe  # what the method is told of the shared backbone
@@ -48,6 +51,25 @@ class Job(Frozen):
     @property
     def label(self) -> str:
         return run_label(self.spec, self.request)
+
+    @property
+    def first_key(self) -> str:
+        """That of the network which must be trained first, and which other jobs may share."""
+        return self.backbone_key or self.network_key
+
+    def of_backbone(self) -> "Job":
+        """As if for a post-hoc method, to train the backbone that its own network starts from."""
+        plain = {"own_network": False, "recipe": self.backbone_recipe, "backbone": None}
+        spec = self.spec.model_copy(update=plain | {"auxiliary": None})
+        return self.model_copy(
+            update={"spec": spec, "network_key": self.first_key, "backbone_key": None}
+        )
+
+    def board_folder(self, root: Path) -> Path:
+        """Where TensorBoard finds the curve of its network."""
+        spec = self.spec
+        name = f"{slug(spec.method) if spec.own_network else 'backbone'}-seed{spec.seed}"
+        return root / slug(spec.dataset.name) / f"{name}-{self.network_key[:8]}"
 
     def has_code_of(self, record: Record) -> bool:
         return record.source_hash in (self.source_hash, self.own_hash)

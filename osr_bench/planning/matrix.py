@@ -91,9 +91,12 @@ def _read(path: Path) -> dict[str, Any]:
         is_file = ".py" in reference or Path(placed(reference)).exists()
         return placed(reference) if is_file and not plugins.has(reference) else reference
 
-    for name in ("results", "checkpoint"):
+    for name in ("results", "checkpoint", "tensorboard"):
         if isinstance(values.get(name), str):
             values[name] = placed(values[name])
+    if isinstance(outliers := values.get("auxiliary"), str) and re.search(r"[./\\]", outliers):
+        is_file = os.path.exists(placed(outliers))  # noqa: PTH110  # never raises
+        values["auxiliary"] = str(Path(placed(outliers)).absolute()) if is_file else outliers
     backbone, order = values.get("backbone"), values.get("class_order")
     if isinstance(backbone, str) and registry.split_file_reference(backbone):
         values["backbone"] = placed(backbone)

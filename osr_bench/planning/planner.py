@@ -17,7 +17,7 @@ from osr_bench.method import NetworkMethod
 from osr_bench.planning import backbones, datasets
 from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.fields import MAX_RUNS
-from osr_bench.planning.grids import Grid, grids
+from osr_bench.planning.grids import Grid, grids, uses_backbone
 from osr_bench.planning.job import Job, UnknownSets
 from osr_bench.planning.resolve import LoadedMethod, Resolved, parse_params, resolve
 from osr_bench.recipe import Recipe
@@ -52,6 +52,8 @@ def jobs_of(experiment: Experiment, store: DataStore) -> list[Job]:
                 if remark not in said:
                     said.add(remark)
                     progress.say(remark)
+    if experiment.auxiliary and not any(job.spec.auxiliary for job in jobs):
+        raise UsageError("--auxiliary is given, but none of these methods learns from outliers.")
     return jobs
 
 
@@ -60,9 +62,8 @@ def job_of_record(path: Path, given: Experiment, store: DataStore) -> Job:
 
     `given` may name a method, data, a backbone or a checkpoint that has moved, and nothing else.
     """
-    if ignored := sorted(
-        given.model_fields_set - {"methods", "datasets", "backbone", "checkpoint"}
-    ):
+    movable = {"methods", "datasets", "backbone", "checkpoint", "auxiliary"}
+    if ignored := sorted(given.model_fields_set - movable):
         raise UsageError(f"A record fixes its run, so {', '.join(ignored)} cannot be given too.")
     stored = records.read(path)
     spec, request = stored.spec, stored.request
@@ -80,7 +81,9 @@ def job_of_record(path: Path, given: Experiment, store: DataStore) -> Job:
     in_full: dict[str, Any] = {
         "params": spec.params,
         "recipe": spec.recipe.model_dump(),
+        "backbone_recipe": spec.backbone.model_dump() if spec.backbone else {},
         "seed": spec.seed,
+        "auxiliary": given.auxiliary or request.auxiliary,
     }
     if given.checkpoint:
         in_full["checkpoint"] = _absolute(given.checkpoint)
@@ -88,13 +91,14 @@ def job_of_record(path: Path, given: Experiment, store: DataStore) -> Job:
     resolved = resolve(method, request.model_copy(update=in_full), data, source)
     if (
         resolved.spec.recipe == spec.recipe
-        and resolved.backbone.usual.version != spec.recipe.version
+        and resolved.backbone.usual.version != spec.first_recipe.version
     ):
         as_then = resolved.request.model_copy(update={"recipe": request.recipe})
         resolved = replace(resolved, request=as_then)  # the defaults have changed since
     if differing := [name for name, value in spec if getattr(resolved.spec, name) != value]:
         progress.warn(f"This will not be the record's run: {', '.join(differing)} changed.")
-    return _job(resolved, datasets.unknown_sets(data, stored.columns), spec.seed)
+    unknown = datasets.unknown_sets(data, stored.columns, resolved.outliers)
+    return _job(resolved, unknown, spec.seed)
 
 
 def _source(reference: str | None, store: DataStore) -> BackboneSource | None:
@@ -125,12 +129,13 @@ def _check(experiment: Experiment, methods: Methods) -> None:
         raise UsageError("--select needs a grid, such as `--set aosr.beta=0.05,0.1`.")
     options = "backbone", "pretrained", "checkpoint", "frozen", "class_order"
     chosen = any(getattr(experiment, name) for name in options)
-    if chosen and all(issubclass(method.plugin.cls, NetworkMethod) for method, _ in methods):
+    if chosen and not any(uses_backbone(method.plugin.cls) for method, _ in methods):
         raise UsageError("A backbone is chosen, but these methods all train their own network.")
     for method, grid in methods:
-        for params, recipe in grid.points():
-            parse_params(method.plugin, params)
-            Recipe().changed(**recipe)
+        for point in grid.points():
+            parse_params(method.plugin, point["params"])
+            Recipe().changed(**point["recipe"])
+            Recipe().changed(**point["backbone_recipe"])
 
 
 def _points(
@@ -142,7 +147,9 @@ def _points(
     store: DataStore,
 ) -> Iterator[tuple[Resolved, UnknownSets]]:
     """Backbones can want a user's images at different sizes, so each point opens its own data."""
-    shared = experiment.model_dump(include={"preset", "pretrained", "frozen", "class_order"})
+    shared = experiment.model_dump(
+        include={"preset", "pretrained", "frozen", "class_order", "auxiliary"}
+    )
     shared |= {
         "data": data,
         "checkpoint": experiment.checkpoint and _absolute(experiment.checkpoint),
@@ -150,15 +157,19 @@ def _points(
     opened: dict[DataRequest, OpenedDataset] = {}
     points = []
     for method, grid in methods:
-        post_hoc = not issubclass(method.plugin.cls, NetworkMethod)
-        reader = source if post_hoc or (source and source.name in (GIVEN, "mlp")) else None
-        for params, recipe in grid.points():
-            request = Request(method=method.plugin.origin, params=params, recipe=recipe, **shared)
-            if (wanted := backbones.data_for(request, reader)) not in opened:
+        cls = method.plugin.cls
+        reads = uses_backbone(cls) or (source and source.name in (GIVEN, "mlp"))
+        tunes = issubclass(cls, NetworkMethod) and cls.starts_from_backbone
+        for point in grid.points():
+            request = Request(method=method.plugin.origin, **point, **shared)
+            first = request.of_backbone() if tunes else request
+            if (wanted := backbones.data_for(first, source if reads else None)) not in opened:
                 opened[wanted] = OpenedDataset.open(wanted, store)
             points.append((resolve(method, request, opened[wanted], source), wanted))
+    outliers = {wanted: resolved.outliers for resolved, wanted in points if resolved.outliers}
     unknown = {
-        wanted: datasets.unknown_sets(one, one.asked(names)) for wanted, one in opened.items()
+        wanted: datasets.unknown_sets(one, one.asked(names), outliers.get(wanted))
+        for wanted, one in opened.items()
     }
     return ((resolved, unknown[wanted]) for resolved, wanted in points)
 
@@ -168,6 +179,7 @@ def _job(resolved: Resolved, unknown: UnknownSets, seed: int) -> Job:
     return Job(
         key=spec.key(),
         network_key=resolved.network_key(seed),
+        backbone_key=resolved.backbone_key(seed) if spec.backbone else None,
         request=resolved.request.model_copy(update={"seed": seed}),
         spec=spec,
         backbone_recipe=resolved.backbone.recipe,
@@ -175,5 +187,5 @@ def _job(resolved: Resolved, unknown: UnknownSets, seed: int) -> Job:
         start_file=resolved.backbone.start_file,
         source_hash=resolved.method.source_hash,
         own_hash=resolved.method.own_hash,
-        unknown=unknown,
+        unknown=unknown if spec.auxiliary else unknown.model_copy(update={"exposed": ()}),
     )

@@ -3,23 +3,29 @@
 import traceback
 import warnings
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import product
 
 import numpy as np
 
 from osr_bench import progress, registry
 from osr_bench.dataset import Array, Known, Part
 from osr_bench.evaluation.ranking import Sweep
-from osr_bench.method import Inputs, Method, NetworkMethod, Prediction, Task
-from osr_bench.models import guards
-from osr_bench.models.files import decode_arrays, encode_arrays
+from osr_bench.method import Inputs, Method, NetworkMethod, Prediction, Preset, Task
+from osr_bench.models import fitted_state, guards
 from osr_bench.models.guards import ContractError
+from osr_bench.planning import own_networks
 from osr_bench.planning.resolve import parse_params
-from osr_bench.training import assembly, hardware, loop, presets
+from osr_bench.rows import Rows
+from osr_bench.training import assembly, hardware, presets, rehearsal
 from osr_bench.training.inference import FrozenNetwork, extract
+from osr_bench.training.trainer import reseed
 
 CLASSES = 4
 SHAPES = {"images": (12, 12, 3), "vectors": (16,)}
+_REAL_PRESETS: tuple[Preset, ...] = "fast", "paper"
+_REAL_SHAPES = {"colour images": (32, 32, 3), "grey images": (28, 28, 1), "vectors": (16,)}
 
 
 def check_method(method: str | type[Method]) -> dict[str, str | None]:
@@ -34,18 +40,38 @@ def check_method(method: str | type[Method]) -> dict[str, str | None]:
     reference = method if isinstance(method, str) else registry.reference_to(method)
     plugin = registry.methods.load(reference)
     outcomes: dict[str, str | None] = {}
-    quiet = progress.listener.set(lambda stage: None)
-    try:
+    with progress.unseen(), warnings.catch_warnings(action="ignore"):
         for kind in ["images"] if plugin.cls.images_only else SHAPES:
-            with warnings.catch_warnings(action="ignore"):
-                trial = _Trial(plugin, SHAPES[kind])
-                for index, (title, check) in enumerate(trial.checks().items()):
-                    fault = outcomes[f"{title} ({kind})"] = _fault(check)
-                    if fault and not index:
-                        break
-    finally:
-        progress.listener.reset(quiet)
+            trial = _Trial(plugin, SHAPES[kind])
+            for index, (title, check) in enumerate(trial.checks().items()):
+                fault = outcomes[f"{title} ({kind})"] = _fault(check)
+                if fault and not index:
+                    break
+        if issubclass(plugin.cls, NetworkMethod):
+            for preset, (kind, shape) in product(_REAL_PRESETS, _REAL_SHAPES.items()):
+                if len(shape) == 3 or not plugin.cls.images_only:
+                    rehearse = partial(_rehearse, plugin, preset, shape)
+                    outcomes[f"the {preset} preset's recipe ({kind})"] = _fault(rehearse)
     return outcomes
+
+
+def _planned(plugin: registry.Plugin[Method], preset: Preset, known: Known) -> Method:
+    """With the task that a run would give it."""
+    params = parse_params(plugin, {})
+    task = Task(len(known.classes), known.shape, preset, presets.default_recipe(preset, known))
+    method = plugin.cls(params, task)
+    if isinstance(method, NetworkMethod) and own_networks.may_not_suit(method):
+        return plugin.cls(params, replace(task, backbone=rehearsal.suited(method)))
+    return method
+
+
+def _rehearse(plugin: registry.Plugin[Method], preset: Preset, shape: tuple[int, ...]) -> None:
+    """The real network, optimiser and image sizes, as on CIFAR-10 or MNIST."""
+    many = replace(Part.of(np.empty(0)), count=50_000)
+    known = Known(tuple("0123456789"), shape, many, many, mirror=shape[-1] == 3)
+    method = _planned(plugin, preset, known)
+    assert isinstance(method, NetworkMethod)
+    rehearsal.rehearse(method, method.recipe())
 
 
 def _fault(check: Callable[[], object]) -> str | None:
@@ -81,8 +107,13 @@ class _Trial:
         self.test = np.concatenate([_samples(shape, 60, 3, known=k)[0] for k in (True, False)])
         part = Part.of(*self.train)
         known = Known(tuple(map(str, range(CLASSES))), shape, part, part)
-        self.task = Task(CLASSES, shape, "smoke", presets.default_recipe("smoke", known))
+        self.planned = partial(_planned, plugin, "smoke", known)
+        self.outliers = _samples(shape, 200, 4, known=False)[0]
         self.hardware = hardware.detect("cpu")
+
+    @cached_property
+    def task(self) -> Task:
+        return self.planned().task
 
     def checks(self) -> dict[str, Callable[[], object]]:
         return {
@@ -99,20 +130,27 @@ class _Trial:
     def trained(self) -> FrozenNetwork:
         method = self.cls(self.params, self.task)
         recipe = method.recipe() if isinstance(method, NetworkMethod) else self.task.backbone
-        content = assembly.trained(method, recipe, self.train, self.hardware).content
+        if isinstance(method, NetworkMethod) and method.starts_from_backbone:
+            alone = assembly.BackboneAlone(self.task)
+            backbone, _ = assembly.trained(alone, self.task.backbone, self.train, self.hardware)
+            assembly.lend_backbone(method, None, backbone)
+        outliers = Rows.of(self.outliers) if "auxiliary" in method.needs else None
+        content, _ = assembly.trained(method, recipe, self.train, self.hardware, auxiliary=outliers)
         return assembly.frozen(method, recipe, content, self.hardware)
 
     def fitted(self, network: FrozenNetwork) -> Method:
         method = self.new(network)
-        data = [_inputs(network, *part) for part in (self.train, self.validation)]
-        loop.reseed(0)
-        method.fit(*data)
+        train, validation = (_inputs(network, *part) for part in (self.train, self.validation))
+        if "auxiliary" in method.needs:
+            train = replace(train, outliers=lambda: _inputs(network, self.outliers))
+        reseed(0)
+        method.fit(train, validation)
         return method
 
     def predicted(self, method: Method, x: Array) -> Prediction:
         assert isinstance(method.network, FrozenNetwork)
         inputs = _inputs(method.network, x)
-        loop.reseed(0)
+        reseed(0)
         return guards.checked_prediction(method, inputs)
 
     @cached_property
@@ -148,9 +186,12 @@ class _Trial:
 
     def round_trip(self) -> None:
         assert isinstance(self.method.network, FrozenNetwork)
-        state = encode_arrays(guards.checked_state(self.method))
-        restored = self.new(self.method.network)
-        restored.load(decode_arrays(state))
+        restored, inputs = self.new(self.method.network), _inputs(self.method.network, self.test)
+        fitted_state.load(restored, fitted_state.encode(self.method))
+        if fitted_state.may_lose(self.method) and (
+            fault := fitted_state.loss_in(self.method, restored, inputs)
+        ):
+            raise ContractError(fault)
         self.same(self.predicted(restored, self.test), "The {} changed after `save` and `load`.")
 
     def same(self, other: Prediction, message: str, rows: Array | slice = slice(None)) -> None:

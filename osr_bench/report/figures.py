@@ -9,6 +9,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from osr_bench.dataset import Array
 from osr_bench.evaluation.metrics import confusion_when, macro_f1
@@ -37,7 +38,7 @@ def draw(record: Record, predictions: Predictions, format: str, decision: str) -
     files = {}
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        for name, plot in _PLOTS.items():
+        for name, plot in (_PLOTS | ({"training": _training} if record.curve else {})).items():
             figure = Figure(figsize=(4.2, 3.2), layout="constrained")
             plot(figure.subplots(), record, predictions)
             files[name] = _saved(figure, format)
@@ -122,6 +123,19 @@ def _f1(axes: Axes, record: Record, predictions: Predictions) -> None:
         xlabel="threshold", ylabel="macro-F1", title="F1 against threshold (its peak is an oracle)"
     )
     _legend(axes, [*predictions.unknown, *_threshold_line(axes, record)])
+
+
+def _training(axes: Axes, record: Record, predictions: Predictions) -> None:
+    epochs, right = [one.epoch for one in record.curve], axes.twinx()
+    marker = "." if len(epochs) <= 40 else ""
+    axes.plot(epochs, [one.loss for one in record.curve], color="C0", marker=marker)
+    right.plot(epochs, [one.accuracy for one in record.curve], color="C1", marker=marker)
+    whose = "Training" if record.spec.own_network else "Training of the backbone"
+    axes.set(xlabel="epoch", title=whose)
+    axes.set_ylabel("training loss", color="C0")
+    right.set_ylabel("validation accuracy", color="C1")
+    right.spines.right.set_visible(True)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 def _confusion(axes: Axes, record: Record, saved: Predictions, name: str, decision: str) -> None:

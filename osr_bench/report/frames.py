@@ -14,7 +14,7 @@ from osr_bench.results.runs import File, Results, Run
 _COLUMNS = (
     *("dataset", "method", "label", "preset", "weights", "seed", "split", "unknown", "decision"),
     *METRICS,
-    *("threshold", "reason", "params", "setting", "key", "path"),
+    *("threshold", "reason", "params", "setting", "key", "path", "auxiliary"),
 )
 
 
@@ -48,6 +48,7 @@ def _about(stored: Record | Failure) -> dict[str, Any]:
         "params": spec.params,
         "setting": spec.setting(),
         "key": stored.key,
+        "auxiliary": spec.auxiliary and spec.auxiliary.name,
     }
 
 

@@ -18,7 +18,7 @@ class Quote:
 
 
 _OPENOOD = "the OpenOOD v1.5 leaderboard of July 2025, on the network that each row names"
-_OURS = {"msp": "softmax", "ebo": "energy", "mds": "mahalanobis"}
+_OURS = {"msp": "softmax", "ebo": "energy", "mds": "mahalanobis", "mds++": "mahalanobis++"}
 
 
 def _rows(name: str) -> "csv.DictReader[str]":

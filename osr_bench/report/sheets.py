@@ -102,7 +102,7 @@ class Row:
 
 @dataclass
 class Sheet:
-    """One data set, preprocessing, preset and kind of starting weights."""
+    """One data set, preprocessing, preset, kind of starting weights and auxiliary data."""
 
     title: str
     spec: Spec  # of any one of its runs
@@ -143,11 +143,19 @@ class Sheet:
 
 def start_of(spec: Spec) -> str:
     """Starting weights may have seen the unknown classes, so such runs are ranked apart."""
-    if spec.recipe.network in (GIVEN, SCORES):
-        return "given outputs" if spec.recipe.network == GIVEN else "given scores"
-    if spec.recipe.pretrained:
+    recipe = spec.first_recipe
+    if recipe.network in (GIVEN, SCORES):
+        return "given outputs" if recipe.network == GIVEN else "given scores"
+    if recipe.pretrained:
         return "pretrained"
-    return f"checkpoint {spec.recipe.weights[:8]}" if spec.recipe.weights else "scratch"
+    return f"checkpoint {recipe.weights[:8]}" if recipe.weights else "scratch"
+
+
+def _advantages(spec: Spec) -> str:
+    """What a run has seen beside the known classes, as the end of a title."""
+    start, outliers = start_of(spec), spec.auxiliary
+    auxiliary = f", auxiliary outliers {outliers.name} {outliers.digest[:8]}" if outliers else ""
+    return f", {start}" * (start != "scratch") + auxiliary
 
 
 def sheets(
@@ -183,7 +191,8 @@ def _sheets(results: Results, datasets: Sequence[str]) -> list[Sheet]:
     for stored in everything:
         spec = _first(stored).spec
         data = spec.dataset
-        groups[data.name, spec.preset, start_of(spec), data.identity()].append(stored)
+        footing = start_of(spec) + _advantages(spec)
+        groups[data.name, spec.preset, footing, data.identity()].append(stored)
     found = {key: _sheet(groups[key]) for key in sorted(groups)}
     for (name, preset, start, identity), sheet in found.items():
         alike = [other for key, other in found.items() if key[:3] == (name, preset, start)]
@@ -212,9 +221,9 @@ def _sheet(stored: list[Run | Failure]) -> Sheet:
             row.failures.append(one)
     _tell_apart(rows)
     ordered = sorted(rows.values(), key=lambda row: (row.spec.method, row.label))
-    spec, start = ordered[0].spec, start_of(ordered[0].spec)
+    spec = ordered[0].spec
     preset = f", {spec.preset} preset" * (spec.recipe.network != SCORES)
-    title = spec.dataset.name + preset + f", {start}" * (start != "scratch")
+    title = spec.dataset.name + preset + _advantages(spec)
     newest = max(map(_first, stored), key=lambda one: one.created)
     convention = newest.convention or Convention()
     return Sheet(title, spec, ordered, _columns(ordered), _shorten(ordered), {}, convention)
@@ -227,7 +236,7 @@ def _shorten(rows: Sequence[Row]) -> str:
         f"{name}={value}"
         for name, value in changed[0].items()
         if name not in rows[0].spec.params and all(one.get(name) == value for one in changed)
-    ] * all(row.spec.recipe.version for row in rows)
+    ] * all(row.spec.first_recipe.version for row in rows)
     for row, own in zip(rows, changed, strict=True):
         settings = [f"{name}={value}" for name, value in own.items()]
         kept = ", ".join(setting for setting in settings if setting not in shared)

@@ -196,6 +196,11 @@ def _notes(sheet: Sheet, options: Options) -> Iterator[str]:
     if (start := start_of(sheet.spec)) != "scratch":
         weights = "network behind these outputs" if "given" in start else "starting weights"
         yield f"The {weights} may have seen the unknown classes."
+    if sheet.spec.auxiliary:
+        yield "These methods learnt from real outliers, so they are ranked apart from the others."
+        exposed = {name for row in sheet.rows for record in row.records for name in record.exposed}
+        if titles := [column.title for column in sheet.columns if column.name in exposed]:
+            yield f"Not truly unknown, as the outliers resemble them: {', '.join(titles)}."
 
 
 def entries(sheets: Sequence[Sheet], asked: Options) -> Iterator[dict[str, Any]]:
@@ -246,4 +251,5 @@ def _entry(sheet: Sheet, column: Column, label: str, options: Options) -> dict[s
         "source": None,
         "difference": None,
         "caveat": " ".join(sheet.caveats) or None,
+        "auxiliary": sheet.spec.auxiliary and sheet.spec.auxiliary.name,
     }

@@ -37,7 +37,7 @@ def faults(stored: Record | Failure) -> list[str]:
 
 
 def _misstated(stored: Record | Failure) -> list[str]:
-    spec, request, recipe = stored.spec, stored.request, stored.spec.recipe
+    spec, request, recipe = stored.spec, stored.request, stored.spec.first_recipe
     brings_weights = request.backbone == GIVEN or live.name_in(request.backbone or "")
     started = bool(request.pretrained or request.checkpoint or (brings_weights and recipe.weights))
     agreements = {
@@ -50,10 +50,11 @@ def _misstated(stored: Record | Failure) -> list[str]:
         == bool(spec.dataset.holdout_of),
         "list of parameters": request.params.items() <= spec.params.items(),
         "recipe": not request.recipe
-        or request.recipe.items() <= recipe.model_dump(mode="json").items(),
+        or request.recipe.items() <= spec.recipe.model_dump(mode="json").items(),
         "backbone": not request.backbone
         or without_folders(request.backbone).strip().casefold() == recipe.network.casefold(),
-        "starting point": spec.own_network
+        "auxiliary data": bool(request.auxiliary) == bool(spec.auxiliary),
+        "starting point": (spec.own_network and not spec.backbone)
         or (request.pretrained, request.frozen, started)
         == (recipe.pretrained, recipe.frozen, bool(recipe.weights)),
     }

@@ -19,8 +19,9 @@ def show_value(value: Any) -> str:
 def changes(spec: Spec, request: Request) -> dict[str, str]:
     """How a run departs from its method's and preset's defaults."""
     owner = "recipe" if spec.own_network else "backbone"
-    shown: dict[str, Any] = {"backbone": spec.recipe.network} if request.backbone else {}
+    shown: dict[str, Any] = {"backbone": spec.first_recipe.network} if request.backbone else {}
     shown |= _flags(spec, request)
+    shown |= {f"backbone.{k}": v for k, v in spec.backbone or () if k in request.backbone_recipe}
     shown |= {name: value for name, value in spec.params.items() if name in request.params}
     shown |= {f"{owner}.{name}": value for name, value in spec.recipe if name in request.recipe}
     return {name: show_value(value) for name, value in shown.items()}
@@ -30,7 +31,7 @@ def _flags(spec: Spec, request: Request) -> dict[str, Any]:
     """Images that are cut for a backbone share their table whatever their size, so it is shown."""
     cut = spec.dataset.family and (request.data.fit or spec.dataset.fit)
     size = request.data.image_size if cut else None
-    return {k: v for k, v in {"frozen": spec.recipe.frozen, "image_size": size}.items() if v}
+    return {k: v for k, v in {"frozen": spec.first_recipe.frozen, "image_size": size}.items() if v}
 
 
 def without_folders(backbone: str) -> str:
@@ -66,6 +67,7 @@ def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
         "--image-size": request.data.image_size,
         "--backbone": request.backbone,
         "--checkpoint": request.checkpoint,
+        "--auxiliary": request.auxiliary,
         "--class-order": ",".join(request.class_order) or None,
     }
     for flag, value in options.items():

@@ -15,6 +15,7 @@ from osr_bench.files import digest_of
 from osr_bench.results.labels import method_label, without_folders
 from osr_bench.results.spec import Request, Spec
 from osr_bench.schema import Frozen, describe
+from osr_bench.training.curve import Epoch
 
 FORMAT = 2  # it adds `checksum` and `offered` to format 1
 MAX_BYTES = 256_000_000
@@ -76,6 +77,8 @@ class _Stored(Frozen):
 def _checksum(content: dict[str, Any]) -> str:
     """It leaves out the paths, which a user may shorten before sharing a record."""
     request = content["request"] | {"method": None, "checkpoint": None}
+    if request.get("auxiliary"):
+        request["auxiliary"] = True
     request["data"] = request["data"] | {"reference": None}
     if request["data"].get("unknown_paths"):
         request["data"]["unknown_paths"] = len(request["data"]["unknown_paths"])
@@ -98,6 +101,8 @@ class Record(_Stored):
     hardware: dict[str, Any]
     trained_on: dict[str, Any]
     backbone: dict[str, Any] = {}  # noqa: RUF012  # its head and layers, and any probe
+    curve: tuple[Epoch, ...] = ()  # of the network's training
+    exposed: tuple[str, ...] = ()  # the unknown sets that resemble the auxiliary outliers
     versions: dict[str, str]
     warnings: tuple[str, ...] = ()
     caveat: str | None = None  # of the data set's splits

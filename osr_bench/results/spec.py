@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from osr_bench.data.spec import DataRequest, DataSpec
+from osr_bench.data.spec import AuxiliarySpec, DataRequest, DataSpec
 from osr_bench.files import digest_of
 from osr_bench.recipe import Recipe
 from osr_bench.schema import Frozen, Keyed
@@ -22,6 +22,12 @@ class Request(Frozen):
     checkpoint: str | None = None
     frozen: bool = False
     class_order: tuple[str, ...] = ()
+    backbone_recipe: dict[str, Any] = {}  # noqa: RUF012  # if `recipe` is that of its own network
+    auxiliary: str | None = None
+
+    def of_backbone(self) -> "Request":
+        """For a method whose own network starts from the shared backbone."""
+        return self.model_copy(update={"recipe": self.backbone_recipe, "backbone_recipe": {}})
 
 
 class Spec(Keyed):
@@ -39,6 +45,13 @@ class Spec(Keyed):
     recipe: Recipe
     training_version: int
     seed: int
+    backbone: Recipe | None = None  # the shared one, if its own network starts from that
+    auxiliary: AuxiliarySpec | None = None
+
+    @property
+    def first_recipe(self) -> Recipe:
+        """That of the network which is trained, or loaded, first."""
+        return self.backbone or self.recipe
 
     def key(self) -> str:
         return digest_of(self.key_content())

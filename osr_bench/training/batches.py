@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -52,14 +53,25 @@ def shift_and_flip(x: Tensor, shifts: Tensor, flips: Tensor) -> Tensor:
     return x.flatten(1, 2).gather(1, pixels.expand(-1, -1, channels)).view(x.shape)
 
 
+def _resident(x: Rows, device: torch.device) -> Tensor | None:
+    return as_tensor(x.whole()).to(device) if fits_on(device, x.nbytes) else None
+
+
 class Batches:
     """An epoch's batches depend on the seed and the epoch alone, so training can resume."""
 
     def __init__(
-        self, x: Array | Rows, y: Array, recipe: Recipe, seed: int, device: torch.device
+        self,
+        x: Array | Rows,
+        y: Array,
+        recipe: Recipe,
+        seed: int,
+        device: torch.device,
+        auxiliary: Rows | None = None,
     ) -> None:
         self.recipe, self.seed, self.device, self.rows = recipe, seed, device, Rows.of(x)
-        self.x = as_tensor(self.rows.whole()).to(device) if fits_on(device, x.nbytes) else None
+        self.x, self.auxiliary = _resident(self.rows, device), auxiliary
+        self.outliers = _resident(auxiliary, device) if auxiliary else None
         self.y = as_tensor(y).long().to(device)
         self.size = min(recipe.batch_size, len(x))
         self.per_epoch = len(x) // self.size
@@ -81,6 +93,21 @@ class Batches:
             if x.ndim == 4 and (recipe.shift or recipe.flip):
                 x = shift_and_flip(x, shifts.narrow(*window), flips.narrow(*window))
             yield self._scaled(to_input(x), epoch), labels.narrow(*window)
+
+    def drawn_outliers(self, count: int, epoch: int) -> Tensor:
+        """By torch's generator, which each epoch seeds anew."""
+        if self.auxiliary is None:
+            raise RuntimeError('To draw outliers, list "auxiliary" in the method\'s `needs`.')
+        draw, recipe = partial(torch.randint, device=self.device), self.recipe
+        if self.outliers is None:
+            chosen = torch.randint(len(self.auxiliary), (count,)).numpy()
+            x = as_tensor(self.auxiliary[chosen]).to(self.device)
+        else:
+            x = self.outliers.index_select(0, draw(len(self.outliers), (count,)))
+        if x.ndim == 4 and (recipe.shift or recipe.flip):
+            shifts = draw(-recipe.shift, recipe.shift + 1, (count, 2))
+            x = shift_and_flip(x, shifts, draw(1 + recipe.flip, (count,)).bool())
+        return self._scaled(to_input(x), epoch)
 
     def _fetched(self, order: Array, indices: Tensor, starts: range) -> Iterator[Tensor]:
         """`indices` is `order` on the device."""

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +20,7 @@ from osr_bench.networks import inner_layers, last_layer
 from osr_bench.rows import Rows
 from osr_bench.training.batches import as_tensor, to_input
 from osr_bench.training.hardware import Hardware
-from osr_bench.training.loop import to_device
+from osr_bench.training.trainer import checked_outputs, to_device
 
 Outputs = dict[str, Array]
 Call = Callable[[Tensor], dict[str, Tensor]]
@@ -52,26 +55,49 @@ class FrozenNetwork(nn.Module):
             outputs = {name: (value + mirrored[name]) / 2 for name, value in outputs.items()}
         return outputs
 
-    def layer_statistics(self, x: Array | Rows, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
+    def with_layers(self, x: Tensor) -> tuple[dict[str, Tensor], list[Tensor]]:
+        """One pass, without mirror averaging: its outputs, and those of the inner layers."""
         maps: list[Tensor] = []
 
-        def probe(batch: Tensor) -> dict[str, Tensor]:
-            maps.clear()
-            self._once(batch)
-            return {"statistics": reduce(maps)}
-
         def keep(layer: nn.Module, inputs: object, output: Tensor) -> None:
-            maps.append(readers[layer](output))
+            maps.append(self._readers[layer](output))
 
-        readers: dict[nn.Module, Callable[[Tensor], Tensor]]
-        if isinstance(self.module, Adapter):
-            readers = self.module.readers()
-        else:
-            readers = dict.fromkeys(inner_layers(self.module), Tensor.float)
-        with ExitStack() as hooks, progress.track("reading the layers", len(x)) as advance:
-            for layer in readers:
+        with ExitStack() as hooks:
+            for layer in self._readers:
                 hooks.enter_context(layer.register_forward_hook(keep))
-            return _gathered(by_batch(self, x, probe), len(x), advance)["statistics"]
+            return self._once(x), maps
+
+    @cached_property
+    def _readers(self) -> dict[nn.Module, Callable[[Tensor], Tensor]]:
+        if isinstance(self.module, Adapter):
+            return self.module.readers()
+        return dict.fromkeys(inner_layers(self.module), Tensor.float)
+
+    def layer_statistics(self, x: Array | Rows, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
+        return np.asarray(self.map_batches(x, lambda batch: reduce(self.with_layers(batch)[1])))
+
+    def map_batches(
+        self, x: Array | Rows, compute: Callable[[Tensor], Any], *, gradients: bool = False
+    ) -> Array | Outputs:
+        """A small step along a gradient would be lost in bfloat16's rounding of the input."""
+
+        def named(batch: Tensor) -> dict[str, Tensor]:
+            found = compute(batch)
+            found = found if isinstance(found, dict) else {"": found}
+            if not all(
+                isinstance(v, Tensor) and v.shape[:1] == batch.shape[:1] for v in found.values()
+            ):
+                raise TypeError("`compute` must return tensors with a row for each sample.")
+            return found
+
+        usual = self.hardware
+        self.hardware = replace(usual, bfloat16=usual.bfloat16 and not gradients)
+        try:
+            with progress.track("passing the samples", len(x)) as advance:
+                found = _gathered(by_batch(self, x, named, gradients=gradients), len(x), advance)
+        finally:
+            self.hardware = usual
+        return found.get("", found)
 
     def linear_head(self) -> tuple[Array, Array]:
         head = last_layer(self.module)
@@ -83,9 +109,7 @@ class FrozenNetwork(nn.Module):
     def _once(self, x: Tensor) -> dict[str, Tensor]:
         with self.hardware.autocast():
             outputs = self.module(x)
-        if not isinstance(outputs, dict) or "logits" not in outputs:
-            raise TypeError('In evaluation mode a network must return a dict that holds "logits".')
-        return {name: value.float() for name, value in outputs.items()}
+        return {name: value.float() for name, value in checked_outputs(outputs).items()}
 
 
 def batch_size(network: FrozenNetwork, x: Array | Rows) -> int:
@@ -103,7 +127,7 @@ def extract(network: FrozenNetwork, x: Array | Rows, label: str = "extracting") 
 
 
 def by_batch(
-    network: FrozenNetwork, x: Array | Rows, call: Call | None = None
+    network: FrozenNetwork, x: Array | Rows, call: Call | None = None, *, gradients: bool = False
 ) -> Iterator[Outputs]:
     """The outputs of `call`, or of the network. Out of GPU memory, the batch is halved."""
     size = batch_size(network, x)
@@ -111,7 +135,8 @@ def by_batch(
     for piece in Rows.of(x).batches([slice(at, at + step) for at in range(0, len(x), step)]):
         while len(piece):
             try:
-                outputs = _passed(network, call or network, piece[:size], size)
+                with torch.inference_mode(not gradients):
+                    outputs = _passed(network, call or network, piece[:size], size)
             except torch.OutOfMemoryError:
                 if size == 1:
                     raise
@@ -121,12 +146,12 @@ def by_batch(
             yield outputs
 
 
-@torch.inference_mode()
 def _passed(network: FrozenNetwork, call: Call, x: Array, size: int) -> Outputs:
     batch = np.zeros((size if network.padded else len(x), *x.shape[1:]), x.dtype)
     batch[: len(x)] = x
-    outputs = call(to_input(as_tensor(batch).to(network.hardware.device)))
-    return {name: value[: len(x)].float().cpu().numpy().copy() for name, value in outputs.items()}
+    given = to_input(as_tensor(batch).to(network.hardware.device))
+    outputs = call(given.requires_grad_(torch.is_grad_enabled()))
+    return {k: value[: len(x)].float().numpy(force=True).copy() for k, value in outputs.items()}
 
 
 def _gathered(batches: Iterable[Outputs], count: int, advance: Callable[[int], None]) -> Outputs:

@@ -1,15 +1,18 @@
 """Optimisers and learning-rate schedules."""
 
 import math
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from osr_bench.errors import choose
 from osr_bench.layers import ConvUnit
 from osr_bench.recipe import Recipe
 
+RECIPE = "recipe"  # the name of its optimisers, beside a method's own
 BIAS_BOOST = 10  # without a learnt scale, BatchNorm's bias must move faster than other weights
 
 
@@ -67,23 +70,44 @@ def rate(recipe: Recipe, step: int, per_epoch: int) -> float:
 
 
 class Optimiser:
-    """The one or two torch optimisers that a recipe asks for, behind one `step`."""
+    """The one or two torch optimisers that a recipe asks for, and a method's own, by name."""
 
-    def __init__(self, network: nn.Module, recipe: Recipe, *, bfloat16: bool) -> None:
-        self.parameters = {n: p for n, p in network.named_parameters() if p.requires_grad}
-        self.parts = _build(network, list(self.parameters.values()), recipe, bfloat16)
-        self.peaks = [(g, g["lr"]) for part in self.parts for g in part.param_groups]
+    def __init__(
+        self,
+        network: nn.Module,
+        recipe: Recipe,
+        *,
+        bfloat16: bool,
+        own: Mapping[str, torch.optim.Optimizer] | None = None,
+    ) -> None:
+        if RECIPE in (own := own or {}):
+            raise ValueError(f"{RECIPE!r} is the name of the recipe's optimiser. Choose another.")
+        self.parameters = dict(network.named_parameters())
+        taken = set(_weights_of(own.values()))
+        if not taken <= set(self.parameters.values()):
+            raise ValueError("An optimiser trains weights that are no part of the network.")
+        rest = [p for p in self.parameters.values() if p.requires_grad and p not in taken]
+        scheduled = _build(network, rest, recipe, bfloat16) if rest else []
+        self.named = {RECIPE: scheduled} | {name: [part] for name, part in own.items()}
+        self.parts = self._chosen(())
+        self.peaks = [(g, g["lr"]) for part in scheduled for g in part.param_groups]
 
-    def step(self, share: float) -> None:
+    def weights(self, names: Sequence[str]) -> list[Tensor]:
+        """Those that these optimisers train. No name means all of them."""
+        return [weight for weight in _weights_of(self._chosen(names)) if weight.requires_grad]
+
+    def step(self, share: float, names: Sequence[str] = ()) -> None:
+        """`share` is that of the recipe's peak rate."""
         for group, peak in self.peaks:
             group["lr"] = peak * share
-        for part in self.parts:
+        for part in (parts := self._chosen(names)):
             part.step()
+        for part in parts:
             part.zero_grad()
 
     def state(self) -> dict[str, Tensor]:
         return {
-            f"{index}/{name}/{key}": value
+            f"{index}/{name}/{key}": torch.as_tensor(value)
             for index, part in enumerate(self.parts)
             for name, weight in self.parameters.items()
             for key, value in part.state.get(weight, {}).items()
@@ -93,10 +117,21 @@ class Optimiser:
     def restore(self, state: Mapping[str, Tensor]) -> None:
         for path, value in state.items():
             index, name, key = path.split("/")
-            weight = self.parameters[name]
-            # Fused kernels walk memory in order, so the state must have its weight's strides.
-            like = torch.empty_like(value, device=weight.device) if key == "step" else weight
-            self.parts[int(index)].state[weight][key] = torch.empty_like(like).copy_(value)
+            part, weight = self.parts[int(index)], self.parameters[name]
+            if key != "step" and value.shape == weight.shape:
+                # Fused kernels walk memory in order, so the state must have its weight's strides.
+                value = torch.empty_like(weight).copy_(value)
+            elif value.ndim or part.defaults.get("fused") or part.defaults.get("capturable"):
+                value = value.to(weight.device)
+            part.state[weight][key] = value
+
+    def _chosen(self, names: Sequence[str]) -> list[torch.optim.Optimizer]:
+        spelt = (choose("optimiser", name, self.named) for name in names or self.named)
+        return [part for name in spelt for part in self.named[name]]
+
+
+def _weights_of(parts: Iterable[torch.optim.Optimizer]) -> list[Tensor]:
+    return [weight for part in parts for group in part.param_groups for weight in group["params"]]
 
 
 def _build(
@@ -105,9 +140,16 @@ def _build(
     common: dict[str, Any] = {"weight_decay": recipe.weight_decay, "fused": True}
     if recipe.optimizer == "sgd":
         return [torch.optim.SGD(parameters, recipe.lr, recipe.momentum, **common)]
-    units = [module for module in network.modules() if isinstance(module, ConvUnit)]
     if recipe.optimizer == "adamw":
         return [torch.optim.AdamW(parameters, recipe.lr, (recipe.momentum, 0.999), **common)]
+    trained = set(parameters)
+    units = [m for m in network.modules() if isinstance(m, ConvUnit) and m.conv.weight in trained]
+    if not units:
+        warnings.warn(
+            "Muon trains the built-in convolutions alone, and this network has none. So `lr` has "
+            f"no effect, and AdamW trains it at adam_lr={recipe.adam_lr:g}. Set optimizer=adamw.",
+            stacklevel=1,
+        )
     filters = [unit.conv.weight for unit in units]
     biases = [unit.norm.bias for unit in units if unit.airbench and unit.norm is not None]
     taken = {*filters, *biases}

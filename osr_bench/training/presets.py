@@ -1,7 +1,6 @@
 """The backbone's recipe under each preset. It depends on the data, never on the hardware."""
 
 import math
-from typing import Any
 
 from osr_bench.dataset import Known
 from osr_bench.method import Preset
@@ -85,11 +84,18 @@ def with_network(recipe: Recipe, network: str) -> Recipe:
     """`recipe` for another network, with an optimiser that suits it."""
     if network == recipe.network:
         return recipe
-    changes: dict[str, Any] = {"network": network, "widths": WIDTHS.get(network, ())}
-    model = _AIRNET if network == "airnet" else _CONVNET
-    for name in ("optimizer", "lr", "momentum", "weight_decay", "schedule", "warmup", "scales"):
-        changes[name] = getattr(model, name)
-    return recipe.changed(**changes)
+    recipe = recipe.changed(network=network, widths=WIDTHS.get(network, ()))
+    return _trained_as(recipe, _AIRNET) if network == "airnet" else for_any_network(recipe)
+
+
+def for_any_network(recipe: Recipe) -> Recipe:
+    """With AdamW, and full-size images throughout."""
+    return _trained_as(recipe, _CONVNET)
+
+
+def _trained_as(recipe: Recipe, model: Recipe) -> Recipe:
+    names = {"optimizer", "lr", "momentum", "weight_decay", "schedule", "warmup", "scales"}
+    return recipe.changed(**model.model_dump(include=names))
 
 
 def fine_tuning(recipe: Recipe, preset: Preset, shape: tuple[int, ...]) -> Recipe:

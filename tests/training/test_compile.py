@@ -9,7 +9,9 @@ from osr_bench.backbones import classifiers
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
 from osr_bench.training import hardware, loop
+from osr_bench.training import trainer as training
 from osr_bench.training.batches import Batches
+from osr_bench.training.trainer import Trainer, reseed
 from tests.training.test_loop import CPU, X, Y
 
 VECTORS = X.mean((1, 2), dtype=np.float32)
@@ -17,7 +19,7 @@ RECIPE = Recipe(network="mlp", widths=(8,), epochs=2, batch_size=16)
 
 
 def untrained(seed=0):
-    loop.reseed(seed)
+    reseed(seed)
     network = classifiers.build(Task(3, (3,), "smoke", RECIPE))
     loop.prepare(network, VECTORS)
     return network
@@ -25,8 +27,8 @@ def untrained(seed=0):
 
 def trained(where, seed=0, loss=classifiers.loss):
     network = untrained(seed)
-    _, compiled = loop.train(network, loss, (VECTORS, Y), RECIPE, seed, where)
-    return network.state_dict(), compiled
+    course = loop.train(network, loss, (VECTORS, Y), RECIPE, seed, where)
+    return network.state_dict(), course.compiled
 
 
 def test_compiling_is_dropped_without_a_compiler(monkeypatch, capsys):
@@ -42,11 +44,11 @@ def fail(*_):
 @pytest.mark.parametrize("in_backward", [False, True])
 def test_a_failing_compiler_is_an_error_only_if_it_was_asked_for(in_backward, monkeypatch):
     def compiled(*arguments):
-        loss = loop._call(*arguments) if in_backward else fail()
+        loss = training._call(*arguments) if in_backward else fail()
         loss.register_hook(fail)
         return loss
 
-    monkeypatch.setattr(loop, "_compiled", lambda: compiled)
+    monkeypatch.setattr(training, "_compiled", lambda: compiled)
     with pytest.warns(UserWarning, match=r"goes on without it.*Python\.h"):
         weights, was_compiled = trained(replace(CPU, compile=True))
     assert not was_compiled
@@ -56,19 +58,21 @@ def test_a_failing_compiler_is_an_error_only_if_it_was_asked_for(in_backward, mo
 
 
 def test_a_methods_own_error_is_not_blamed_on_the_compiler(monkeypatch):
-    monkeypatch.setattr(loop, "_compiled", lambda: loop._call)
+    monkeypatch.setattr(training, "_compiled", lambda: training._call)
     with pytest.raises(ZeroDivisionError):
         trained(replace(CPU, compile=True, must_compile=True), loss=lambda *_: 1 / 0)
 
 
 @pytest.mark.slow
 def test_the_float32_head_gets_float32_gradients_when_compiled(monkeypatch):
-    monkeypatch.setattr(loop, "_compiled", lambda: torch.compile(loop._call, backend="aot_eager"))
+    monkeypatch.setattr(
+        training, "_compiled", lambda: torch.compile(training._call, backend="aot_eager")
+    )
 
     def gradient(compile):
         where = replace(CPU, bfloat16=True, compile=compile, must_compile=True)
         batches = Batches(VECTORS, Y, RECIPE, 0, CPU.device)
-        trainer = loop.Trainer(untrained(), classifiers.loss, batches, where)
+        trainer = Trainer(untrained(), classifiers.loss, batches, where)
         trainer.backward(*next(batches.epoch(0)), torch.zeros(()))
         return trainer.network.head.weight.grad
 

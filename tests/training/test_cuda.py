@@ -8,6 +8,7 @@ from osr_bench.backbones import classifiers
 from osr_bench.method import Task
 from osr_bench.training import hardware, loop
 from osr_bench.training.batches import Batches
+from osr_bench.training.trainer import Trainer
 from tests.backbones.helpers import IMAGES, named, saved, trained
 from tests.helpers import class_folders, records, run
 from tests.training.test_loop import RECIPES, X, Y
@@ -49,7 +50,7 @@ def test_steps_learn_without_making_the_host_wait(compiled, resident, monkeypatc
     recipe = RECIPES["muon"].changed(widths=(16, 16, 32), epochs=6, batch_size=16)
     network = classifiers.build(Task(3, X.shape[1:], "smoke", recipe))
     loop.prepare(network, X)
-    trainer = loop.Trainer(network, classifiers.loss, Batches(X, Y, recipe, 0, where.device), where)
+    trainer = Trainer(network, classifiers.loss, Batches(X, Y, recipe, 0, where.device), where)
     losses = [trainer.epoch(0, lambda steps: None)]
     for epoch in range(1, 6):
         try:  # from the end of the epoch's first step, since its plan is copied to the device

@@ -23,6 +23,7 @@ from osr_bench.method import NetworkMethod, Task
 from osr_bench.recipe import Recipe
 from osr_bench.training import assembly, hardware, loop, presets
 from osr_bench.training.batches import Batches
+from osr_bench.training.trainer import Trainer
 from osr_bench_methods.aosr import risk
 from tests.backbones.nets import Small
 
@@ -69,7 +70,9 @@ def test_training_and_inference_stay_on_the_device_and_never_wait(name, shape, p
     with META:
         network = assembly.untrained(method, recipe)
     where = hardware.Hardware(META)
-    trainer = loop.Trainer(network, assembly.loss_of(method), Batches(x, y, recipe, 0, META), where)
+    trainer = Trainer(
+        network, method if own else classifiers.loss, Batches(x, y, recipe, 0, META), where
+    )
     with SameDevice():
         assert trainer.epoch(0, lambda steps: None).is_meta
         outputs = network.eval()(torch.zeros(4, shape[2], *shape[:2], device=META))
@@ -83,7 +86,7 @@ def test_a_users_network_behind_the_adapter_stays_on_the_device(probe_first):
     anatomy = Anatomy(outputs=2, width=24, heads=("fc",), linear=True)
     network = Adapter(Small(), recipe, anatomy, 2, order=() if probe_first else (1, 0))
     batches, where = Batches(x, y, recipe, 0, META), hardware.Hardware(META)
-    trainer = loop.Trainer(network, classifiers.loss, batches, where)
+    trainer = Trainer(network, classifiers.loss, batches, where)
     with SameDevice():
         assert trainer.epoch(0, lambda steps: None).is_meta
         assert network.eval()(torch.zeros(4, 1, 12, 10, device=META))["embeddings"].shape == (4, 24)

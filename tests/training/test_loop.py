@@ -13,6 +13,7 @@ from osr_bench.recipe import Recipe
 from osr_bench.training import hardware, inference, loop
 from osr_bench.training.batches import Batches, shift_and_flip
 from osr_bench.training.optimisers import orthogonalise, rate
+from osr_bench.training.trainer import Trainer, reseed
 from tests.helpers import picture
 
 CPU = hardware.Hardware(torch.device("cpu"))
@@ -29,10 +30,12 @@ def trained(name, where=CPU, resume_file=None, **changes):
     recipe = RECIPES[name].changed(
         **{"widths": (8, 8, 16), "epochs": 4, "batch_size": 16} | changes
     )
-    loop.reseed(0)
+    reseed(0)
     network = classifiers.build(Task(3, X.shape[1:], "smoke", recipe))
     loop.prepare(network, X)
-    loop.train(network, classifiers.loss, (X, Y), recipe, 0, where, resume_file)
+    loop.train(
+        network, classifiers.loss, (X, Y), recipe, 0, where, loop.Watch(resume_file=resume_file)
+    )
     return network
 
 
@@ -49,7 +52,7 @@ def test_a_narrow_strided_shortcut_gets_the_gradient_that_float64_gives(channels
     def loss(network, x, y, done):
         return network(x).square().mean()
 
-    loop.reseed(0)
+    reseed(0)
     network = torch.nn.Sequential(
         torch.nn.Conv2d(3, channels, 3, padding=1), torch.nn.Conv2d(channels, 8, 1, stride=2)
     )
@@ -57,7 +60,7 @@ def test_a_narrow_strided_shortcut_gets_the_gradient_that_float64_gives(channels
     batches = Batches(X, Y, RECIPES["sgd"], 0, CPU.device)
     x, y = next(batches.epoch(0))
     loss(exact, x.double().contiguous(), y, None).backward()
-    loop.Trainer(network, loss, batches, CPU).backward(x, y, torch.zeros(()))
+    Trainer(network, loss, batches, CPU).backward(x, y, torch.zeros(()))
     for ours, theirs in zip(network.parameters(), exact.parameters(), strict=True):
         np.testing.assert_allclose(ours.grad, theirs.grad, rtol=1e-3, atol=1e-5)
 

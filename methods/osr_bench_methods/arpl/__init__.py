@@ -21,8 +21,9 @@ class Arpl(method.NetworkMethod):
     logit_k = e_k − f·P_k. The loss is cross-entropy + `margin` × max(0, e_y − R + 1), with a learnt
     radius R. score = −max(logits). It has no rule of its own.
 
-    Departures: without the confusing samples of ARPL+CS. `fast` has the backbone's encoder.
-    `paper` has the authors' nine convolutions, but a cosine schedule in place of three drops.
+    Departures: `fast` has the backbone's encoder and optimiser. `paper` has the authors' nine
+    convolutions, but a cosine schedule in place of three drops, and SGD also on Tiny ImageNet,
+    where they use Adam. `arpl-cs` adds their confusing samples.
     """
 
     class Params(method.Params):

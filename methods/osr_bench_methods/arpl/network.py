@@ -30,20 +30,20 @@ class ReciprocalPoints(nn.Module):
         self.points = nn.Parameter(0.1 * torch.randn(n_classes, self.encoder.width))
         self.radius = nn.Parameter(torch.zeros(1))
 
-    def measure(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def measure(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and the mean squared difference from each point."""
-        f = self.encoder(x)[1].float()
-        with torch.autocast(x.device.type, enabled=False):
+        f = embeddings.float()
+        with torch.autocast(f.device.type, enabled=False):
             products = f @ self.points.T
             squares = (f**2).sum(1, keepdim=True) - 2 * products + (self.points**2).sum(1)
         return squares / f.shape[1] - products, squares / f.shape[1]
 
     def loss(self, x: Tensor, y: Tensor, margin: float) -> Tensor:
-        logits, apart = self.measure(x)
+        logits, apart = self.measure(self.encoder(x)[1])
         return (
             F.cross_entropy(logits, y)
             + margin * F.relu(apart.gather(1, y[:, None]) - self.radius + 1).mean()
         )
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
-        return {"logits": self.measure(x)[0]}
+        return {"logits": self.measure(self.encoder(x)[1])[0]}

@@ -24,8 +24,9 @@ class Crosr(OpenMax, NetworkMethod):
     distances measured on the logits joined to each z_l's global maximum.
 
     Departures: the authors' code was not available, so `paper` follows a public port's network
-    and CIFAR schedule, without its dropout and colour jitter; the MNIST schedule is ours. The image
-    is rebuilt in [0, 1] through a sigmoid. `fast` has the backbone's encoder and 1×1 bottlenecks.
+    and CIFAR schedule, with shifts in place of its affine and colour jitter, and without its
+    dropout; the MNIST schedule is ours. The image is rebuilt in [0, 1] through a sigmoid. `fast`
+    has the backbone's encoder and 1×1 bottlenecks.
     """
 
     class Params(DetectorParams):

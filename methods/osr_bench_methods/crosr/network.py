@@ -36,10 +36,10 @@ class DHRNet(nn.Module):
         for level in reversed(range(len(latents))):
             joined = self.expand[level](latents[level])
             if above is not None:
-                joined = joined + _cropped(F.relu(above), joined.shape)
+                joined = joined + _fitted(F.relu(above), joined.shape)
             above = self.up[level](joined)
         assert above is not None
-        return _cropped(above, size).float().sigmoid()
+        return _fitted(above, size).float().sigmoid()
 
     def loss(self, x: Tensor, y: Tensor, weight: float) -> Tensor:
         embedding, latents = self.encode(x)
@@ -52,6 +52,8 @@ class DHRNet(nn.Module):
         return {"logits": self.head(embedding), "latents": pooled}
 
 
-def _cropped(x: Tensor, size: torch.Size) -> Tensor:
-    """Pooling rounds odd sides up, so doubling them overshoots by a pixel."""
+def _fitted(x: Tensor, size: torch.Size) -> Tensor:
+    """Doubling can miss an odd side: pooling rounds it up, and whitening takes a pixel off."""
+    if x.shape[2] < size[2] or x.shape[3] < size[3]:
+        x = F.pad(x, (0, 1, 0, 1), mode="replicate")
     return x.narrow(2, 0, size[2]).narrow(3, 0, size[3])

@@ -1,0 +1,36 @@
+"""A Gaussian for each class and each dimension of the embedding."""
+
+import numpy as np
+
+from osr_bench.method import Inputs, Method, Prediction
+from osr_bench_methods.correct import correct_rows
+
+
+class Ghost(Method):
+    """GHOST (Rabinowitz et al., 2025): the largest logit over the embedding's summed z-scores.
+
+    Formula: m and σ are each class's mean and sample deviation of every dimension, on its correct
+    training samples. For the predicted class c, score = −logit_c / Σ_d |h_d − m_cd| / σ_cd, over
+    the dimensions with σ > 0. It has no rule of its own.
+
+    Departures: this is the base score. The authors' code then applies a generalised Pareto
+    distribution for each class, which changes the ranking. A class with fewer than two correct
+    samples uses all of its samples.
+    """
+
+    needs = ("embeddings",)
+
+    def fit(self, train: Inputs, validation: Inputs) -> None:
+        means, spreads = [], []
+        for rows in correct_rows(train, self.task.n_classes, at_least=2):
+            members = train.embeddings[rows].astype(np.float64)
+            means.append(members.mean(axis=0))
+            spreads.append(members.std(axis=0, ddof=min(len(rows) - 1, 1)))
+        self.means, spread = np.array(means, np.float32), np.array(spreads, np.float32)
+        self.scales = np.divide(1, spread, np.zeros_like(spread), where=spread > 1e-20)
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        label = inputs.logits.argmax(axis=1)
+        apart = np.abs(inputs.embeddings - self.means[label])
+        total = np.einsum("ij,ij->i", apart, self.scales[label], dtype=np.float64)
+        return Prediction(label, -inputs.logits.max(axis=1) / np.maximum(total, 1e-12))

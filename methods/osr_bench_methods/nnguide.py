@@ -1,0 +1,39 @@
+"""Nearest-neighbour guidance."""
+
+import numpy as np
+from pydantic import Field
+
+from osr_bench import method
+from osr_bench.method import Inputs, Prediction
+from osr_bench_methods.energy import energy
+from osr_bench_methods.neighbours import largest_products, unit
+
+BANK_PER_NEIGHBOUR = 5  # as on CIFAR, with 500 samples and k = 100
+
+
+class NnGuide(method.Method):
+    """NNGuide (Park, Jung and Teoh, 2023): the energy, guided by confident neighbours.
+
+    Formula: with E = log Σ exp(logits), a bank holds unit-length training embeddings, each times
+    its own E. score = −E × the mean of the k largest products of the bank with the unit-length
+    embedding. It has no rule of its own.
+
+    Departures: the bank is a random sample, where OpenOOD takes the first batches. It has at least
+    5k samples, and on a smaller training set k is a fifth of that set.
+    """
+
+    class Params(method.Params):
+        k: int = Field(100, ge=1, description="neighbours that are averaged")
+        share: float = Field(0.01, gt=0, le=1, description="of the training samples in the bank")
+
+    needs = ("embeddings",)
+
+    def fit(self, train: Inputs, validation: Inputs) -> None:
+        size = max(round(self.params.share * len(train.y)), BANK_PER_NEIGHBOUR * self.params.k)
+        rows = np.sort(np.random.default_rng(self.task.seed).permutation(len(train.y))[:size])
+        self.bank = unit(train.embeddings[rows]) * -energy(train.logits[rows])[:, None]
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        k = min(self.params.k, max(len(self.bank) // BANK_PER_NEIGHBOUR, 1))
+        _, guidance = largest_products(inputs.embeddings, self.bank, k, self.task.device)
+        return Prediction(inputs.logits.argmax(axis=1), energy(inputs.logits) * guidance)

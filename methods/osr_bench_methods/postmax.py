@@ -1,0 +1,38 @@
+"""The largest logit over the embedding's length, as a probability."""
+
+import numpy as np
+
+from osr_bench.method import Array, Inputs, Method, Prediction
+from osr_bench_methods.correct import correct_rows
+
+
+def _normalised(inputs: Inputs) -> Array:
+    lengths = np.sqrt(np.einsum("ij,ij->i", inputs.embeddings, inputs.embeddings))
+    return np.asarray(inputs.logits.max(axis=1).astype(np.float64) / np.maximum(lengths, 1e-12))
+
+
+class PostMax(Method):
+    """PostMax (Cruz et al., 2024).
+
+    Formula: s = max(logits) / ‖h‖₂, for the embedding h. One generalised Pareto distribution F,
+    with free shape, location and scale, is fitted to s on the correct training samples.
+    score = 1 − F(s). It has no rule of its own.
+
+    Departures: outside the support of F, where scores would tie, the distance to it is added. So
+    the ranking is that of s. A class with no correct sample uses all of its samples.
+    """
+
+    needs = ("embeddings",)
+
+    def fit(self, train: Inputs, validation: Inputs) -> None:
+        from scipy.stats import genpareto
+
+        rows = np.concatenate(correct_rows(train, self.task.n_classes))
+        self.pareto = np.array(genpareto.fit(_normalised(train)[rows]))
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        from scipy.stats import genpareto
+
+        s = _normalised(inputs)
+        outside = s.clip(*genpareto.support(*self.pareto)) - s
+        return Prediction(inputs.logits.argmax(axis=1), genpareto.sf(s, *self.pareto) + outside)

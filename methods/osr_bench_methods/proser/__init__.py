@@ -1,0 +1,73 @@
+"""Placeholders for open-set recognition."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import Field
+
+from osr_bench import method
+from osr_bench.method import Inputs, Prediction
+from osr_bench.recipe import Recipe
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+EPOCHS = {"smoke": 1, "fast": 2, "paper": 10}
+SHARE_OF_EPOCHS = 6  # small data sets get more: at least the backbone's epochs over this
+
+
+class Proser(method.NetworkMethod):
+    """PROSER (Zhou, Ye and Zhan, 2021): the shared backbone is tuned with a dummy class.
+
+    Formula: the dummy logit is the largest of `dummies` new outputs. Half of a batch is mixed in
+    random pairs at an inner layer, with a weight from U(0, 1), and trained towards the dummy class
+    with the weight `mixup`. The other half has the usual cross-entropy, plus that towards the dummy
+    class once the true one is masked. With p = softmax(logits / T), score = p_dummy − max p_known.
+    Its rule is the calibrated one, as the paper also accepts 95% of the validation samples.
+
+    Departures: any backbone serves, where the paper has a WRN-28-10, and the mixing comes after two
+    thirds of its inner layers. `paper` tunes for 10 epochs, and `fast` for 2 or, on little data,
+    for more.
+    """
+
+    class Params(method.Params):
+        dummies: int = Field(1, ge=1, description="new outputs")
+        mixup: float = Field(0.01, ge=0, description="weight of the mixed half's loss")
+        temperature: float = Field(1024.0, gt=0, description="T")
+
+    starts_from_backbone = True
+    detector_params = ("temperature",)
+    needs = ("embeddings", "layers")
+
+    def recipe(self) -> Recipe:
+        base = self.task.backbone
+        more = base.epochs // SHARE_OF_EPOCHS if self.task.preset == "fast" else 0
+        return base.changed(
+            epochs=max(EPOCHS[self.task.preset], more),
+            batch_size=min(base.batch_size, 128),
+            optimizer="sgd",
+            lr=1e-3,
+            momentum=0.9,
+            weight_decay=5e-4,
+            schedule="constant",
+            warmup=0,
+            scales=(1,),
+        )
+
+    def build(self, recipe: Recipe) -> nn.Module:
+        from osr_bench_methods.proser.network import WithDummies
+
+        return WithDummies(self.shared_backbone(), self.task.shape, self.params.dummies)
+
+    def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
+        loss: Tensor = network.loss(x, y, self.params.mixup)
+        return loss
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        from scipy.special import softmax
+
+        joined = np.hstack([inputs.logits, inputs.outputs["dummy"]], dtype=np.float64)
+        p = softmax(joined / self.params.temperature, axis=1)
+        return Prediction(inputs.logits.argmax(axis=1), p[:, -1] - p[:, :-1].max(axis=1))

@@ -1,0 +1,47 @@
+"""Fit the preset's recipe to a method's own network. The cache remembers what was found."""
+
+from contextlib import suppress
+
+from osr_bench import cache, settings
+from osr_bench.files import digest_of, publish
+from osr_bench.method import NetworkMethod
+from osr_bench.planning.backbones import Chosen
+from osr_bench.recipe import Recipe
+from osr_bench.schema import Checksummed
+
+
+class _Suited(Checksummed):
+    label: str
+    recipe: Recipe
+
+
+def may_not_suit(method: NetworkMethod) -> bool:
+    """Whether its recipe has what is made for the built-in colour encoder."""
+    recipe = method.recipe()
+    special = recipe.optimizer == "muon" or min(recipe.scales) < 1
+    return special and not method.starts_from_backbone
+
+
+def told_of_backbone(name: str, method: NetworkMethod, source_hash: str) -> Chosen:
+    """The recipe that the method finds in `task.backbone`, with a remark on any change."""
+    task = method.task
+    if not may_not_suit(method):
+        return Chosen(task.backbone, task.backbone)
+    about = name, source_hash, method.params.model_dump(mode="json"), task.backbone.key_content()
+    key = digest_of(["suited", about, task.shape, task.n_classes, task.preset])
+    path = cache.network_folder(settings.cache_dir(), key) / "about.json"
+    recipe = None
+    with suppress(OSError, ValueError):
+        recipe = _Suited.model_validate_json(path.read_bytes()).recipe
+        cache.note_use(path.parent)
+    if recipe is None:
+        from osr_bench.training import rehearsal
+
+        recipe = rehearsal.suited(method)
+        publish(path, _Suited(label=f"the recipe that suits {name}", recipe=recipe).to_json())
+    if recipe == task.backbone:
+        return Chosen(recipe, recipe)
+    how = "AdamW and " * (recipe.optimizer != task.backbone.optimizer)
+    why = "is not the built-in one" if how else "takes one image size"
+    remark = f"The network of {name} {why}, so its recipe has {how}full-size images throughout."
+    return Chosen(recipe, recipe, remarks=(remark,))
