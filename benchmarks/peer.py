@@ -26,15 +26,21 @@ def _models() -> tuple[Path, Path]:
     return folder / "tiny_resnet.py", folder / "resnet20-12fca82f.th"
 
 
-def _detectors() -> dict[str, Any]:
+def resnet20() -> Any:
     import torch
-    from pytorch_ood import detector
-    from torch import nn
 
     code, weights = _models()
     model = runpy.run_path(str(code))["ResNet20"]().eval().requires_grad_(False)
     state = torch.load(weights, "cpu")["state_dict"]
     model.load_state_dict({name.removeprefix("module."): t for name, t in state.items()})
+    return model
+
+
+def _detectors() -> dict[str, Any]:
+    from pytorch_ood import detector
+    from torch import nn
+
+    model = resnet20()
     stages = [nn.Sequential(model.conv1, model.bn1, nn.ReLU(), model.layer1)]
     stages += [model.layer2, model.layer3]
     pool, head = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()), model.linear

@@ -26,15 +26,20 @@ TRAIN, TEST = 20_000, 4000  # samples; half of the test samples are ImageNet-res
 GRAM_SHARE = 4  # Gram reads every image again, so it gets a part of them
 
 
-def _inputs(network: FrozenNetwork, x: Array, y: Array) -> Inputs:
+def inputs_of(network: FrozenNetwork, x: Array, y: Array) -> Inputs:
     return Inputs(extract(network, x), lambda: x, y)
 
 
-def _ours(
-    name: str, network: FrozenNetwork, train: Inputs, validation: Inputs, test: Inputs
+def our_scores(
+    name: str,
+    params: dict[str, Any],
+    network: FrozenNetwork,
+    train: Inputs,
+    validation: Inputs,
+    test: Inputs,
 ) -> Array:
     cls = registry.methods.load(name).cls
-    method = cls(cls.Params(), TASK, lambda: network)
+    method = cls(cls.Params(**params), TASK, lambda: network)
     method.fit(train, validation)
     return method.predict(test).score
 
@@ -84,6 +89,31 @@ def _labelled(theirs: Callable[[], Tensor], logits: Tensor) -> Array:
     return theirs().numpy()
 
 
+def compared(
+    name: str,
+    ours: Callable[[], Array],
+    theirs: Callable[[], Tensor],
+    train: Inputs,
+    test: Inputs,
+    rounds: int,
+) -> Figure:
+    """The labels of `test` say which samples are unknown."""
+    scores: dict[int, Array] = {}
+
+    def kept(side: int, work: Callable[[], Array]) -> None:
+        scores[side] = work()
+
+    labelled = partial(_labelled, theirs, torch.tensor(test.logits))
+    our, other = side_by_side(partial(kept, 0, ours), partial(kept, 1, labelled), rounds=rounds)
+    first, second = (roc_auc_score(test.y, np.nan_to_num(scores[side])) for side in (0, 1))
+    detail = f"{1000 * median(our):,.2f} ms against {1000 * median(other):,.2f} ms; "
+    detail += f"AUROC {first:.4f} against {second:.4f}"
+    if overflowed := np.isinf(scores[1]).sum():
+        detail += f"; {overflowed} of theirs overflow"
+    work = f"`{name}`, fit on {len(train.y):,} and predict {len(test.y):,}"
+    return Figure(work, "pytorch-ood's", ratios(other, our), at_least=1, detail=detail)
+
+
 def post_hoc(where: Hardware, scratch: Path) -> Iterator[Figure]:
     network, data = cifar10_network(scratch), cifar10()
     network.mirror_average = False
@@ -94,29 +124,12 @@ def post_hoc(where: Hardware, scratch: Path) -> Iterator[Figure]:
         (GRAM_SHARE, ("gram",)),
     ):
         half, count = TEST // 2 // share, TRAIN // share
-        fit = _inputs(network, train.x[:count], labels(train)[:count])
-        held = _inputs(network, validation.x[: count // 10], labels(validation)[: count // 10])
-        test = _inputs(
+        fit = inputs_of(network, train.x[:count], labels(train)[:count])
+        held = inputs_of(network, validation.x[: count // 10], labels(validation)[: count // 10])
+        test = inputs_of(
             network, np.concatenate([known[:half], unknown[:half]]), np.arange(2 * half) >= half
         )
         theirs = _theirs(network, fit, test) | {"gram": partial(_their_gram, network, fit, test)}
         for name in names:
-            scores: dict[int, Array] = {}
-
-            def kept(
-                side: int, work: Callable[[], Array], scores: dict[int, Array] = scores
-            ) -> None:
-                scores[side] = work()
-
-            ours, other = side_by_side(
-                partial(kept, 0, partial(_ours, name, network, fit, held, test)),
-                partial(kept, 1, partial(_labelled, theirs[name], torch.tensor(test.logits))),
-                rounds=2 if name == "gram" else 7,
-            )
-            first, second = (roc_auc_score(test.y, np.nan_to_num(scores[side])) for side in (0, 1))
-            detail = f"{1000 * median(ours):,.2f} ms against {1000 * median(other):,.2f} ms; "
-            detail += f"AUROC {first:.4f} against {second:.4f}"
-            if overflowed := np.isinf(scores[1]).sum():
-                detail += f"; {overflowed} of theirs overflow"
-            work = f"`{name}`, fit on {count:,} and predict {2 * half:,}"
-            yield Figure(work, "pytorch-ood's", ratios(other, ours), at_least=1, detail=detail)
+            ours = partial(our_scores, name, {}, network, fit, held, test)
+            yield compared(name, ours, theirs[name], fit, test, rounds=2 if name == "gram" else 7)

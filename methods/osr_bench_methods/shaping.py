@@ -36,6 +36,14 @@ def _sharpening(h: Array, top: Array) -> Array:
     return np.exp(np.minimum(ratio, MAX_EXPONENT))[:, None]
 
 
+def _survivors(h: Array, below: int) -> Array:
+    """1 for the largest entries of each row, and 0 for the `below` others. Later ones win ties."""
+    kept: Array = (h >= np.partition(h, below, axis=1)[:, below, None]).astype(np.float32)
+    tied = np.flatnonzero(_sums(kept) > h.shape[1] - below)
+    kept[tied[:, None], h[tied].argsort(axis=1, kind="stable")[:, :below]] = 0
+    return kept
+
+
 class Scale(method.Method):
     """SCALE (Xu et al., 2024): the energy score of an embedding that is scaled, and not pruned.
 
@@ -81,13 +89,11 @@ class Ash(method.Method):
 
         h, device, variant = inputs.embeddings, self.task.device, self.params.variant
         weight, bias = (array.astype(np.float32) for array in last_layer(self.network))
-        below = _below(h, self.params.percentile)
-        places = h.argpartition(below, axis=1)[:, below:]
+        kept = _survivors(h, _below(h, self.params.percentile))
         if variant == "b":
-            values = _sums(h)[:, None] / places.shape[1]
+            factor = (_sums(h) / _sums(kept))[:, None]
         else:
-            values = np.take_along_axis(h, places, 1)
-            values = values * _sharpening(h, values) if variant == "s" else values
-        np.put_along_axis(kept := np.zeros_like(h), places, values, 1)
-        logits = (on(device, kept) @ on(device, weight).T).cpu().numpy() + bias
+            kept *= h
+            factor = _sharpening(h, kept) if variant == "s" else np.ones(1, np.float32)
+        logits = (on(device, kept) @ on(device, weight).T).cpu().numpy() * factor + bias
         return Prediction(inputs.logits.argmax(axis=1), energy(logits))

@@ -17,7 +17,7 @@ from osr_bench.rows import Rows
 
 MANY = 0.01  # of a set; public data sets share fewer samples by accident
 SIDE = 16  # of the grey thumbnails that find resized or recompressed copies
-ALIKE = 0.99  # their correlation
+ALIKE = 0.95  # their correlation; unrelated photographs hardly ever reach it
 COMPARED = 2000  # samples of a set, whose thumbnails are looked for
 _BLOCK = 8192
 
@@ -30,7 +30,10 @@ class _Traces:
     @classmethod
     def of(cls, rows: Rows, name: str) -> "_Traces":
         hashes, thumbnails = [], []
-        with progress.track(f"comparing {name}", len(rows)) as advance:
+        with (
+            progress.only_on_a_terminal(),
+            progress.track(f"comparing {name}", len(rows)) as advance,
+        ):
             for x in rows.batches():
                 hashes.append(Rows.of(x).names())
                 thumbnails.append(_thumbnails(x) if x.ndim == 4 else np.empty((0, 1), np.float16))
@@ -91,13 +94,17 @@ def _shared(
 
 
 def _thumbnails(x: Array) -> Array:
-    grey = x.sum(axis=3, dtype=np.float32)
-    for axis in (1, 2):
-        size = grey.shape[axis]
-        starts = np.unique(np.arange(SIDE) * size // SIDE)
-        widths = np.diff(starts, append=size).astype(np.float32)
-        grey = np.add.reduceat(grey, starts, axis) / np.expand_dims(widths, 1 if axis == 1 else 0)
-    flat = grey.reshape(len(x), -1)
+    _, height, width, channels = x.shape
+    across = np.repeat(_averaging(width), channels, axis=1)
+    small = _averaging(height) @ x.reshape(len(x), height, -1).astype(np.float32) @ across.T
+    flat = small.reshape(len(x), -1)
     flat -= flat.mean(axis=1, keepdims=True)
     flat /= np.maximum(np.linalg.norm(flat, axis=1, keepdims=True), 1e-6)
     return np.asarray(flat, np.float16)
+
+
+def _averaging(size: int) -> Array:
+    """The matrix that shrinks a line of `size` values to `SIDE` at most."""
+    bins = np.arange(size) * min(SIDE, size) // size
+    members = (bins == np.unique(bins)[:, None]).astype(np.float32)
+    return np.asarray(members / members.sum(axis=1, keepdims=True))

@@ -22,6 +22,11 @@ class Aosr(Method):
     tells T from S by a direction in which no real sample varies. L⁻ is the paper's, not the
     notebooks'. Minibatches replace full passes.
 
+    `head=mlp` is of use on a few features whose classes no hyperplanes enclose, as in `moons`. On
+    ten logits the data fills almost none of the box, so an MLP parts T from S without touching S,
+    whatever μ is, and accepts the unknowns that lie between the classes. A run warns of that. The
+    linear head cannot part them, and so gives up the region of low confidence.
+
     The defaults for centring, t and β were chosen with the paper's six test columns in view, so the
     figures of `aosr` there may be optimistic. So may those of `aosr-deep`, which shares them.
     """

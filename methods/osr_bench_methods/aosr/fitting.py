@@ -68,10 +68,16 @@ def fit_head(
 
 def _warn_if_degenerate(rejected: float, sample: risk.Sample, layers: list[torch.Tensor]) -> None:
     swapped = risk.Sample(sample.auxiliary, sample.y, sample.auxiliary, sample.weight)
+    accepted = 1 - float(swapped.rejected_share(layers))
     if rejected > 0.5:
         advice = f"almost everything: {rejected:.0%} of its training samples. Lower beta or alpha."
-    elif float(swapped.rejected_share(layers)) < 0.1:
+    elif accepted > 0.9:
         advice = "almost nothing, not even auxiliary points. Raise beta or alpha, or try head=mlp."
+    elif len(layers) > 1 and accepted < 0.005 and rejected < 0.01:
+        advice = (
+            f"almost nothing near the data, where only {accepted:.2%} of the auxiliary points "
+            "fall. An MLP needs far fewer features: use head=linear."
+        )
     elif rejected < 1e-4 and len(sample.x) >= 10_000:
         advice = (
             "almost nothing near the data: it tells auxiliary points apart too easily. "
