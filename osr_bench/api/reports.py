@@ -150,8 +150,9 @@ def plot(
     *,
     format: str = "pdf",
     decision: str = "native",
+    training: bool = False,
 ) -> list[Path]:
-    """Draw a run's scores, curves, confusion matrices and training.
+    """Draw a run's scores, curves and confusion matrices.
 
     Args:
         run: DATASET/METHOD/SEED, a record's path, or the start of its key.
@@ -159,6 +160,7 @@ def plot(
         results: The folder of records.
         format: "pdf", "png" or "svg".
         decision: The rule of the confusion matrices: "native" or "calibrated".
+        training: Also draw the loss and the validation accuracy by epoch, as the command does.
 
     Returns:
         The paths of the figures.
@@ -172,7 +174,8 @@ def plot(
     for stored in ResultsFolder(Path(results)).find(str(run)):
         record, path = stored.content, stored.path
         if record.cells:
-            drawn = figures.draw(record, predictions.load(record, path), format, decision)
+            saved = predictions.load(record, path)
+            drawn = figures.draw(record, saved, format, decision, training=training)
             files |= {Path(out) / f"{path.stem}-{n}.{format}": data for n, data in drawn.items()}
     if not files:
         raise UsageError(f"{run} holds no results to draw.")

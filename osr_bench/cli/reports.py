@@ -90,7 +90,9 @@ def plot(
     """Write a run's figures for a paper."""
     from osr_bench.api import reports
 
-    output.show(*reports.plot(run, out, results, format=format, decision=decision), sep="\n")
+    output.show(
+        *reports.plot(run, out, results, format=format, decision=decision, training=True), sep="\n"
+    )
 
 
 def verify(

@@ -33,12 +33,15 @@ _STYLE: Any = {
 }
 
 
-def draw(record: Record, predictions: Predictions, format: str, decision: str) -> dict[str, bytes]:
+def draw(
+    record: Record, predictions: Predictions, format: str, decision: str, *, training: bool = True
+) -> dict[str, bytes]:
     """Each figure's file, by its name."""
     files = {}
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        for name, plot in (_PLOTS | ({"training": _training} if record.curve else {})).items():
+        plots = _PLOTS | ({"training": _training} if training and record.curve else {})
+        for name, plot in plots.items():
             figure = Figure(figsize=(4.2, 3.2), layout="constrained")
             plot(figure.subplots(), record, predictions)
             files[name] = _saved(figure, format)

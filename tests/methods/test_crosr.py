@@ -35,6 +35,13 @@ def test_the_loss_joins_classification_and_reconstruction_through_every_level(
     torch.testing.assert_close(net(x)["latents"][:, :32], latents[0].flatten(2).max(2).values)
 
 
+@pytest.mark.parametrize("shape", [(5, 60, 3), (33, 32, 3), (2, 3, 3)])
+def test_the_decoder_reaches_odd_sides_behind_the_whitening_layer(shape):
+    net = DHRNet(Recipe(network="airnet", widths=(8, 8, 8)), shape, 3, 32, 1)
+    x = torch.rand(4, 3, *shape[:2])
+    assert net.decode(net.encode(x)[1], x.shape).shape == x.shape
+
+
 def test_distances_see_the_latents_but_only_the_logits_are_revised():
     random, y = np.random.default_rng(0), np.arange(600) % 3
     logits, latents = (

@@ -5,6 +5,7 @@ from scipy.linalg import null_space
 from scipy.special import logsumexp
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.decomposition import TruncatedSVD
+from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
@@ -14,8 +15,8 @@ from osr_bench.networks import Classifier, inner_layers
 from osr_bench.recipe import Recipe
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
-from osr_bench_methods import aosr_deep, energy, gram, knn, mahalanobis, mls, react, vim
-from tests.helpers import inputs, picture
+from osr_bench_methods import aosr_deep, energy, gram, knn, mahalanobis, mls, neighbours, react, vim
+from tests.helpers import inputs, new, picture
 
 RANDOM = np.random.default_rng(0)
 Y = np.arange(600) % 3
@@ -57,9 +58,29 @@ def test_mahalanobis_equals_scikit_learns_however_often_the_data_is_repeated(cop
 
 
 def test_knn_equals_scikit_learns_in_any_blocks(monkeypatch):
-    monkeypatch.setattr(knn, "BLOCK", 7 * 600)
+    monkeypatch.setattr(neighbours, "BLOCK", 7 * 600)
+    monkeypatch.setattr(neighbours, "MIN_ROWS", 1)
     expected = NearestNeighbors(n_neighbors=9).fit(normalize(TRAIN)).kneighbors(normalize(TEST))[0]
     np.testing.assert_allclose(scores(knn.Knn, k=9), expected[:, -1], atol=1e-5)
+
+
+@pytest.mark.parametrize(("count", "k"), [(40, 40), (601, 3), (5003, 50)])
+def test_the_shortlist_loses_none_of_the_largest_products(count, k):
+    bank = np.random.default_rng(1).normal(size=(count, 8))
+    top = np.sort(normalize(TEST) @ bank.T)[:, -k:]
+    found = neighbours.largest_products(TEST, bank, k)
+    np.testing.assert_allclose(found, [top[:, 0], top.mean(1)], atol=1e-5)
+
+
+def test_knn_finds_unknowns_beside_classes_that_are_smaller_than_k():
+    random, y = np.random.default_rng(0), np.arange(120) % 3
+    train, known = (np.eye(4)[y] + random.normal(0, 0.05, (120, 4)) for _ in range(2))
+    test = inputs(embeddings=np.vstack([known, np.ones((30, 4))]), logits=np.zeros((150, 3)))
+    for params, warning, auroc in (({}, "uses k=20", 1), ({"k": 60}, "into other classes", 0)):
+        method = new(knn.Knn, 3, **params)
+        with pytest.warns(UserWarning, match=warning):
+            method.fit(inputs(y, embeddings=train), None)
+        assert roc_auc_score(np.arange(150) >= 120, method.predict(test).score) == auroc
 
 
 def test_vim():

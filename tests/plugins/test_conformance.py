@@ -2,10 +2,15 @@ import pytest
 
 import osr_bench
 from osr_bench import registry
-from tests.helpers import method_file
+from tests.helpers import method_file, network_file
 
 
-@pytest.mark.parametrize("name", registry.methods.names())
+def mostly_slow(name):
+    quick = name in ("softmax", "openmax", "aosr", "crosr", "odin", "proser")
+    return pytest.param(name, marks=() if quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("name", list(map(mostly_slow, registry.methods.names())))
 def test_every_built_in_passes_and_explains_itself(name, cli):
     assert "save and load (images)" in cli("methods", "check", name).stdout
     shown = cli("methods", "show", name).stdout
@@ -56,3 +61,11 @@ def test_the_error_of_a_decoder_that_draws_only_grey_has_a_direction(sign, passe
     error = "np.abs(inputs.x - 127.5).reshape(len(inputs.x), -1).sum(1)"
     outcomes = osr_bench.check_method(method_file(score=sign + error))
     assert (outcomes["score direction (images)"] is None) == passes
+
+
+def test_a_fault_that_only_a_real_preset_shows_is_found():
+    loss = "F.cross_entropy(logits, y) / (1 // (self.task.preset != 'paper' or x.ndim == 2))"
+    failed = [
+        title for title, fault in osr_bench.check_method(network_file(loss=loss)).items() if fault
+    ]
+    assert failed == [f"the paper preset's recipe ({kind} images)" for kind in ("colour", "grey")]

@@ -65,7 +65,7 @@ def test_a_runs_page_has_its_figures_and_a_command_that_repeats_it(page, cli):
     page.locator(".seeds a:visible").click()
     page.wait_for_load_state()
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == 6 + 2 * 12
+    assert len(widths) == 7 + 2 * 12
     assert all(widths)
     assert "Nothing to do" in cli(*shlex.split(page.inner_text("pre"))[1:]).stderr
     page.set_viewport_size({"width": 360, "height": 700})

@@ -149,5 +149,5 @@ def test_no_text_can_break_out_of_a_cell(text):
 @pytest.mark.parametrize(("format", "magic"), [("pdf", b"%PDF"), ("png", b"\x89PNG")])
 def test_plot_writes_every_figure(digits, cli, format, magic):
     paths = cli("plot", "digits/aosr/0", "--results", digits, "--format", format).stdout.split()
-    assert len(paths) == 6
+    assert len(paths) == 7
     assert all(Path(path).read_bytes().startswith(magic) for path in paths)

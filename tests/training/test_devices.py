@@ -21,6 +21,7 @@ from osr_bench.backbones.design import Anatomy
 from osr_bench.dataset import Known, Part
 from osr_bench.method import NetworkMethod, Task
 from osr_bench.recipe import Recipe
+from osr_bench.rows import Rows
 from osr_bench.training import assembly, hardware, loop, presets
 from osr_bench.training.batches import Batches
 from osr_bench.training.trainer import Trainer
@@ -56,8 +57,11 @@ def test_the_guard_catches_both_mistakes():
 
 @pytest.mark.parametrize("preset", ["fast", "paper"])
 @pytest.mark.parametrize("shape", [(28, 28, 1), (32, 32, 3)])
-@pytest.mark.parametrize("name", ["softmax", "crosr", "cgdl", "arpl", "cssr"])
-def test_training_and_inference_stay_on_the_device_and_never_wait(name, shape, preset):
+@pytest.mark.parametrize(
+    "name", ["softmax", "crosr", "cgdl", "arpl", "cssr", "arpl-cs", "oe", "proser"]
+)
+def test_training_and_inference_stay_on_the_device_and_never_wait(name, shape, preset, monkeypatch):
+    monkeypatch.setattr("osr_bench_methods.cssr.augmentation.distorted", lambda x: x)  # on the CPU
     x, y = np.zeros((16, *shape), np.uint8), np.arange(16) % 2
     part = Part.of(x, y)
     task = Task(
@@ -67,11 +71,15 @@ def test_training_and_inference_stay_on_the_device_and_never_wait(name, shape, p
     method = cls(cls.Params(), task)
     own = isinstance(method, NetworkMethod)
     recipe = (method.recipe() if own else task.backbone).changed(batch_size=16)
+    assembly.lend_backbone(method, None)
     with META:
         network = assembly.untrained(method, recipe)
     where = hardware.Hardware(META)
     trainer = Trainer(
-        network, method if own else classifiers.loss, Batches(x, y, recipe, 0, META), where
+        network,
+        method if own else classifiers.loss,
+        Batches(x, y, recipe, 0, META, Rows.of(x)),
+        where,
     )
     with SameDevice():
         assert trainer.epoch(0, lambda steps: None).is_meta

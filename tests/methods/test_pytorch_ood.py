@@ -1,0 +1,79 @@
+import re
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import osr_bench
+from osr_bench import UsageError, registry
+from osr_bench.method import Inputs, Task
+from osr_bench.networks import Classifier, inner_layers
+from osr_bench.recipe import Recipe
+from osr_bench.training.hardware import Hardware
+from osr_bench.training.inference import FrozenNetwork, extract
+from tests.helpers import ROOT, picture, records, run
+
+detector = pytest.importorskip("pytorch_ood.detector")
+PAGE = (ROOT / "docs/pytorch-ood.md").read_text(encoding="utf-8")
+WORKING = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", PAGE, re.M)))
+
+
+@pytest.mark.parametrize("name", WORKING)
+@pytest.mark.slow
+def test_each_detector_that_the_docs_name_keeps_the_contract(name):
+    assert len(WORKING) == 32
+    assert not any(osr_bench.check_method(f"pytorch-ood:{name}").values())
+
+
+@pytest.mark.parametrize("name", ["Gram", "MultiMahalanobis", "RankFeat", "ODIN"])
+def test_the_stand_ins_for_a_networks_parts_give_what_its_real_parts_give(name):
+    torch.manual_seed(0)
+    y = np.arange(300) % 3
+    x = np.stack([picture(label, index, 16) for index, label in enumerate(y)])
+    module = Classifier(Recipe(network="convnet", widths=(4, 6)), (16, 16, 3), 3)
+    network = FrozenNetwork(module, Hardware(torch.device("cpu")), mirror_average=False)
+    cls = registry.methods.load(f"pytorch-ood:{name}").cls
+    method = cls(cls.Params(), Task(3, (16, 16, 3), "smoke", Recipe()), lambda: network)
+    layers, head = inner_layers(module), torch.nn.Sequential(module.encoder.neck, module.head)
+    body = torch.nn.Sequential(*layers)
+    theirs = {
+        "Gram": lambda: detector.Gram(head, layers, 3, list(range(1, 11))),
+        "MultiMahalanobis": lambda: detector.MultiMahalanobis(layers),
+        "RankFeat": lambda: detector.RankFeat(lambda x: body(x).contiguous(), head),
+        "ODIN": lambda: detector.ODIN(torch.nn.Sequential(body, head)),
+    }[name]().to("cpu")
+    test = 255 - x[:20]
+    torch.manual_seed(1)
+    method.fit(Inputs(extract(network, x), lambda: x, y), None)
+    torch.manual_seed(1)
+    theirs.fit([(torch.tensor(x).movedim(3, 1) / 255, torch.tensor(y))])
+    expected = theirs.predict(torch.tensor(test).movedim(3, 1) / 255).detach()
+    found = method.predict(Inputs(extract(network, test), lambda: test)).score
+    np.testing.assert_allclose(found, expected, 2e-2 if name == "MultiMahalanobis" else 1e-3)
+
+
+def test_a_detector_runs_with_its_settings_and_is_exported(cli):
+    found = run("PyTorch-OOD:knn,knn", "digits", set={"pytorch-ood:KNN.k": 7, "knn.k": 7})
+    auroc = found.pivot_table("auroc", "method", "unknown")
+    np.testing.assert_allclose(auroc.loc["pytorch-ood:KNN"], auroc.loc["knn"], atol=1e-4)
+    assert {record.label for record in records()} == {"knn (k=7)", "pytorch-ood:KNN (k=7)"}
+    cli("export", "digits/pytorch-ood:KNN", "--out", "model")
+    x = np.random.RandomState(0).randint(0, 256, (5, 8, 8, 1), np.uint8)
+    theirs, ours = (osr_bench.load_model(one).predict(x) for one in ("model", "digits/knn"))
+    np.testing.assert_allclose(theirs.score, ours.score, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("", "There are: ASH, DICE"), (":MCM", "text encoder"), (":Energy", "Did you mean")],
+)
+def test_what_cannot_run_says_why(name, message):
+    with pytest.raises(UsageError, match=message):
+        run(f"pytorch-ood{name}")
+
+
+def test_without_the_library_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pytorch_ood", None)
+    with pytest.raises(UsageError, match=r"osr-bench\[pytorch-ood\]"):
+        run("pytorch-ood:KNN")

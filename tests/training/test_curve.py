@@ -1,0 +1,62 @@
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import osr_bench
+from osr_bench import progress
+from osr_bench.backbones import classifiers
+from osr_bench.method import Task
+from osr_bench.training import loop
+from osr_bench.training.trainer import reseed
+from tests.helpers import records, run
+from tests.training.test_loop import CPU, RECIPES, X, Y
+
+
+def test_it_holds_the_mean_loss_and_is_shown_and_changes_no_weight():
+    recipe, losses, shown = RECIPES["muon"].changed(widths=(8, 8), epochs=3, batch_size=32), [], []
+
+    def loss(network, x, y, done):
+        losses.append(F.cross_entropy(network(x)["logits"], y))
+        return losses[-1]
+
+    def trained(watch):
+        reseed(0)
+        loop.prepare(network := classifiers.build(Task(3, X.shape[1:], "smoke", recipe)), X)
+        return network, loop.train(network, loss, (X, Y), recipe, 0, CPU, watch).curve
+
+    token = progress.listener.set(lambda stage: shown.append(str(stage)))
+    network, curve = trained(loop.Watch(validation=(X[:45], Y[:45])))
+    progress.listener.reset(token)
+    means = torch.stack(losses).detach().view(3, 3).mean(1)
+    np.testing.assert_allclose([epoch.loss for epoch in curve], means, 1e-4)
+    assert f"epoch 3: loss {curve[2].loss:.4g}, validation accuracy" in shown[-1]
+    torch.testing.assert_close(
+        network.state_dict(), trained(loop.Watch())[0].state_dict(), rtol=0, atol=0
+    )
+
+
+def test_a_record_keeps_it_and_tensorboard_gets_it_from_new_cached_and_finished_runs():
+    events = pytest.importorskip("tensorboard.backend.event_processing.plugin_event_accumulator")
+    run("mls", tensorboard="new")
+    run("energy", tensorboard="cached")
+    for _ in range(2):
+        run("mls", tensorboard="finished")
+    first, second = records()
+    assert first.curve == second.curve
+    assert [epoch.epoch for epoch in first.curve] == [*range(1, first.spec.recipe.epochs + 1)]
+    for name in ("new", "cached", "finished"):
+        (folder,) = Path(name).glob("moons/backbone-seed0-*")
+        found = events.EventAccumulator(str(folder)).Reload().Tensors("validation accuracy")
+        read = [(one.step, one.tensor_proto.float_val[0]) for one in found]
+        np.testing.assert_allclose(read, [(e.epoch, e.accuracy) for e in first.curve], 1e-6)
+    assert "training" in osr_bench.plot("moons/mls", "figures", training=True)[4].name
+
+
+def test_without_tensorboard_the_extra_is_named_before_any_training(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
+    with pytest.raises(osr_bench.UsageError, match=r"osr-bench\[tensorboard\]"):
+        run(tensorboard="logs")

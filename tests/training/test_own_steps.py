@@ -1,0 +1,166 @@
+"""A method's own step, optimisers and views."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from osr_bench import NetworkMethod, Params, Task, UsageError, progress, registry
+from osr_bench.recipe import Recipe
+from osr_bench.rows import Rows
+from osr_bench.training import assembly, loop, tensor_files
+from osr_bench.training.batches import Batches
+from tests.training.test_loop import CPU, X, Y
+
+VECTORS = X.mean((1, 2), dtype=np.float32) / 255
+SGD = Recipe(epochs=1, batch_size=96, optimizer="sgd", lr=0.5, momentum=0, schedule="constant")
+
+
+class Two(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = nn.Linear(3, 3), nn.Linear(3, 3)
+
+    def forward(self, x):
+        return {"logits": self.a(x) + self.b(x)}
+
+
+class Base(NetworkMethod):
+    def build(self, recipe):
+        return Two()
+
+    def predict(self, inputs):
+        raise NotImplementedError
+
+    def training_optimisers(self, network):
+        return {"b": torch.optim.SGD(network.b.parameters(), 0.1)}
+
+
+def moved(cls, where=CPU):
+    """The network after one step, and as it was before."""
+    method = cls(Params(), Task(3, (3,), "smoke", SGD))
+    before, after = (assembly.started(method, SGD, VECTORS) for _ in range(2))
+    assembly.trained(method, SGD, (VECTORS, Y), where, network=after)
+    return after, before
+
+
+def entropy(network, x, y):
+    return F.cross_entropy(network(x)["logits"], y)
+
+
+def slope(network, weight):
+    return torch.autograd.grad(entropy(network, torch.tensor(VECTORS), torch.tensor(Y)), weight)[0]
+
+
+def test_with_one_loss_every_optimiser_steps_at_its_own_rate():
+    class OneLoss(Base):
+        def loss(self, network, x, y, progress):
+            return entropy(network, x, y)
+
+    after, before = moved(OneLoss)
+    torch.testing.assert_close(after.a.bias, before.a.bias - 0.5 * slope(before, before.a.bias))
+    torch.testing.assert_close(after.b.bias, before.b.bias - 0.1 * slope(before, before.b.bias))
+
+
+def test_an_update_moves_its_own_weights_and_leaves_no_gradient_for_the_next():
+    class InTurn(Base):
+        def training_step(self, network, x, y, step):
+            step.update(entropy(network, x, y), "b")
+            step.update(loss := entropy(network, x, y), "recipe")
+            return loss
+
+    after, expected = moved(InTurn)
+    for layer, rate in ((expected.b, 0.1), (expected.a, 0.5)):
+        steps = [rate * slope(expected, weight) for weight in layer.parameters()]
+        for weight, step in zip(layer.parameters(), steps, strict=True):
+            weight.data -= step
+    torch.testing.assert_close(after.state_dict(), expected.state_dict())
+
+
+def test_under_bfloat16_a_pass_after_an_update_sees_the_new_weights():
+    seen = []
+
+    class Twice(Base):
+        def training_step(self, network, x, y, step):
+            for _ in range(2):
+                seen.append(network.a(x).detach())
+                step.update(loss := network.a(x).float().mean(), "recipe")
+            return loss
+
+    moved(Twice, replace(CPU, bfloat16=True))
+    assert seen[0].dtype == torch.bfloat16
+    assert (seen[1] < seen[0]).all()
+
+
+def test_several_views_reach_the_loss_together():
+    class Views(Base):
+        def training_views(self, x):
+            return x, -x
+
+        def loss(self, network, x, y, progress):
+            return network.a(x[0]).sum() + network.a(x[1]).sum()
+
+    after, before = moved(Views)
+    torch.testing.assert_close(after.a.weight, before.a.weight)
+    torch.testing.assert_close(after.a.bias, before.a.bias - 0.5 * 2 * 96)
+
+
+@pytest.mark.parametrize(
+    ("body", "error", "message"),
+    [
+        (lambda loss, step: loss, TypeError, "must call `step.update`"),
+        (lambda loss, step: step.update(loss), TypeError, "return the loss"),
+        (lambda loss, step: step.update(loss, "c"), UsageError, "Choices: b, recipe"),
+        (lambda loss, step: step.auxiliary(4), RuntimeError, 'list "auxiliary"'),
+    ],
+)
+def test_a_wrong_step_is_explained(body, error, message):
+    class Wrong(Base):
+        def training_step(self, network, x, y, step):
+            return body(entropy(network, x, y), step)
+
+    with pytest.raises(error, match=message):
+        moved(Wrong)
+
+
+@pytest.mark.parametrize("name", ["arpl-cs", "oe", "cssr", "proser"])
+def test_resuming_gives_the_same_weights_and_curve(name, tmp_path):
+    recipe = Recipe(network="convnet", widths=(4, 8), epochs=3, batch_size=32, shift=1, flip=True)
+    cls = registry.methods.load(name).cls
+
+    def trained(resume_file=None):
+        method = cls(cls.Params(), Task(3, X.shape[1:], "smoke", recipe))
+        assembly.lend_backbone(method, None)
+        watch = loop.Watch(resume_file=resume_file, validation=(X[:30], Y[:30]))
+        content, course = assembly.trained(
+            method, recipe, (X, Y), CPU, watch=watch, auxiliary=Rows.of(255 - X)
+        )
+        return tensor_files.decode(content), course.curve
+
+    def interrupt(stage):
+        if stage.done == 5:
+            raise KeyboardInterrupt
+
+    token = progress.listener.set(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        trained(tmp_path / "checkpoint")
+    steps = []
+    progress.listener.set(lambda stage: steps.append(stage.done))
+    (resumed, curve), (whole, expected) = trained(tmp_path / "checkpoint"), trained()
+    progress.listener.reset(token)
+    assert steps[0] == 3
+    assert curve == expected
+    torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("resident", [True, False])
+def test_outliers_are_drawn_from_all_of_their_set_at_the_batchs_size(resident, monkeypatch):
+    monkeypatch.setattr("osr_bench.training.batches.fits_on", lambda *_: resident)
+    outliers = np.arange(5, dtype=np.uint8).reshape(5, 1, 1, 1) * np.ones((32, 32, 3), np.uint8)
+    recipe = Recipe(epochs=2, scales=(0.5, 1), shift=2, flip=True)
+    drawn = Batches(X, Y, recipe, 0, CPU.device, Rows.of(outliers)).drawn_outliers(200, 0)
+    assert drawn.shape == (200, 3, 16, 16)
+    assert (drawn * 255).round().unique().tolist() == [0, 1, 2, 3, 4]
