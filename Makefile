@@ -31,7 +31,6 @@ docs: install
 	$(BIN)/python -m docs.generate
 
 bench: install
-	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks
 
 gpu: install

@@ -27,7 +27,17 @@ def test_generated_tables_have_not_drifted_and_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "name", ["tutorial", "plugins", "results", "running", "methods", "own-models", "own-outputs"]
+    "name",
+    [
+        "tutorial",
+        "plugins",
+        "results",
+        "running",
+        "methods",
+        "own-models",
+        "own-outputs",
+        "pytorch-ood",
+    ],
 )
 @pytest.mark.slow
 def test_the_examples_run(name, cli):

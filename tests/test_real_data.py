@@ -106,3 +106,42 @@ def test_the_public_resnet20_on_openoods_lists():
     assert "50,000 training, 1,000 validation and 9,000 test" in done.stderr
     auroc = {c["unknown"]: c["mean"] for c in json.loads(done.stdout) if c["metric"] == "auroc"}
     assert auroc == pytest.approx({"cifar100": 0.8815, "tin": 0.9066, "near": 0.8940}, abs=3e-4)
+
+
+@pytest.mark.real_data
+@pytest.mark.skipif(not DATA, reason="OSR_BENCH_TEST_DATA names no folder with the real data sets")
+@pytest.mark.slow
+def test_recent_methods_agree_with_pytorch_ood_on_the_public_resnet20():
+    pytest.importorskip("pytorch_ood")
+    osr_bench.import_data(DATA)
+    known, unknown = Cifar10().known(DataStore()), Cifar10().unknown("cifar100", DataStore())
+    train, test = known.train.load(), known.test.load()
+    data = {"x_train": train.x[:3000], "y_train": train.y[:3000]}
+    data |= {"x_test": test.x[:400], "y_test": test.y[:400]}
+    theirs = {"scale": "SCALE", "ash": "ASH", "gen": "GEN", "rmds": "RMD", "fdbd": "fDBD"}
+    theirs |= {"nci": "NCI", "nnguide": "NNGuide", "odin": "ODIN"}
+    settings = {"SCALE.percentile": 0.85, "ASH.percentile": 0.9, "ASH.variant": "ash-b"}
+    settings |= {"NCI.alpha": 1e-4, "NNGuide.k": 100}
+    found = run(
+        [*theirs, *(f"pytorch-ood:{name}" for name in theirs.values())],
+        data | {"unknown": {"near": unknown.load().x[::25]}},
+        preset="fast",
+        backbone=f"{MODELS}/tiny_resnet.py:ResNet20",
+        checkpoint=MODELS / "resnet20-12fca82f.th",
+        set={f"pytorch-ood:{name}": value for name, value in settings.items()}
+        | {"nnguide.share": 1, "backbone.mean": [0.485, 0.456, 0.406]}
+        | {"backbone.std": [0.229, 0.224, 0.225]},
+    )
+    auroc = found.groupby("method").auroc.mean()
+    assert auroc.min() > 0.7
+    for ours, name in theirs.items():
+        assert auroc[ours] == pytest.approx(auroc[f"pytorch-ood:{name}"], abs=0.002)
+
+
+@pytest.mark.real_data
+@pytest.mark.skipif(not DATA, reason="OSR_BENCH_TEST_DATA names no folder with the real data sets")
+@pytest.mark.slow
+def test_cssr_does_not_take_noise_for_a_digit():
+    osr_bench.import_data(Path(DATA, "mnist"))
+    found = run("cssr", "mnist", preset="fast", unknown="mnist-noise,noise")
+    assert found.auroc.min() >= 0.8

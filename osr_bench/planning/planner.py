@@ -60,7 +60,7 @@ def jobs_of(experiment: Experiment, store: DataStore) -> list[Job]:
 def job_of_record(path: Path, given: Experiment, store: DataStore) -> Job:
     """With the record's settings in full, whatever the defaults are now.
 
-    `given` may name a method, data, a backbone or a checkpoint that has moved, and nothing else.
+    `given` may name a method, data, a backbone, a checkpoint or outliers that have moved.
     """
     movable = {"methods", "datasets", "backbone", "checkpoint", "auxiliary"}
     if ignored := sorted(given.model_fields_set - movable):

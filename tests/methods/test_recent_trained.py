@@ -12,7 +12,7 @@ from osr_bench import registry
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
 from osr_bench.training import assembly
-from tests.helpers import class_folders, inputs, run
+from tests.helpers import inputs, run
 
 RECIPE = Recipe(network="convnet", widths=(4, 6, 8))
 X, Y = torch.rand(8, 1, 12, 12, generator=torch.Generator().manual_seed(0)), torch.arange(8) % 3
@@ -111,12 +111,12 @@ def test_generated_images_leave_the_real_images_batch_norm_alone():
     )
 
 
-@pytest.mark.parametrize("shape", [(5, 60, 3), (9, 7, 3), (3, 41, 1)])
+@pytest.mark.parametrize("shape", [(5, 60, 3), (9, 7, 3), (2, 41, 1)])
 @pytest.mark.slow
 def test_every_method_takes_images_of_any_shape(shape):
     random, y = np.random.RandomState(0), np.arange(90) % 3
     x = (random.randint(0, 100, (90, *shape)) + 70 * y.reshape(-1, 1, 1, 1)).astype(np.uint8)
-    x = x[..., 0] if shape[2] == 1 else x
-    outliers, names = class_folders("more", ("other",)), registry.methods.names()
+    np.save(outliers := "more.npy", 255 - x)
+    names = registry.methods.names()
     found = run(names, {"x": x, "y": y}, unknown="2", auxiliary=outliers, set={"aosr.steps": 20})
     assert set(found.dropna(subset="auroc").method) == set(names)
