@@ -68,8 +68,11 @@ def loss_in(fitted: Method, restored: Method, inputs: Inputs) -> str | None:
         f"Predictions come from a copy that was saved and loaded, and that loses {names}, as names "
         "that start with _ are not stored. Drop the underscore, or override `save` and `load`."
     )
-    reseed(0)
-    expected = guards.checked_prediction(fitted, inputs).score
+    try:
+        reseed(0)
+        expected = guards.checked_prediction(fitted, inputs).score
+    except Exception:
+        return None  # not for a loss of state; only the restored copy has to predict
     try:
         reseed(0)
         found = guards.checked_prediction(restored, inputs).score

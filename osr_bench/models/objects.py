@@ -66,9 +66,7 @@ class Packer:
         if name := next((name for name, f in _ACTIVATIONS.items() if f is value), None):
             return {"activation": name}
         if any(base.__module__.startswith("sklearn.") for base in type(value).__mro__):
-            content = _skops().dumps(value)
-            _trusted(content)
-            return {"skops": self._kept(np.frombuffer(content, np.uint8))}
+            return {"skops": self._kept(np.frombuffer(_estimator_file(value), np.uint8))}
         raise Unstorable(f"It is, or holds, a {type(value).__name__}.")
 
     def _kept(self, array: Array) -> int:
@@ -163,6 +161,15 @@ def _skops() -> ModuleType:
         raise Unstorable(
             "A scikit-learn estimator needs `pip install 'osr-bench[sklearn]'`, which brings skops."
         ) from None
+
+
+def _estimator_file(estimator: object) -> bytes:
+    try:
+        content: bytes = _skops().dumps(estimator)
+    except TypeError as error:
+        raise Unstorable(f"skops refuses its estimator ({error}).") from None
+    _trusted(content)
+    return content
 
 
 def _trusted(content: bytes) -> list[str]:

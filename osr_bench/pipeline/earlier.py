@@ -69,11 +69,13 @@ def _covers(job: Job, new: Record, old: Record) -> bool:
 
 
 def _with_reasons(job: Job, record: Record, earlier: Run) -> Record:
-    """An empty column keeps its reason, as long as the data set has that set."""
+    """An empty column keeps its reason while the data set has that set. An exposed one stays so."""
     missing = {
         name: why
         for name, why in earlier.missing.items()
         if name in job.unknown.offered and name not in record.cells
     } | record.missing
     columns = job.unknown.in_order([*record.cells, *missing])
-    return record.model_copy(update={"missing": missing, "columns": columns})
+    doubted = {*record.exposed, *(name for file in earlier.files for name in file.content.exposed)}
+    exposed = tuple(name for name in record.cells if name in doubted)
+    return record.model_copy(update={"missing": missing, "columns": columns, "exposed": exposed})

@@ -57,6 +57,6 @@ def _with_history(new: Record, old: Record) -> Record:
         for stage, value in new.seconds.items()
     }
     warnings = tuple(dict.fromkeys([*old.warnings, *new.warnings]))
-    exposed = tuple(dict.fromkeys([*old.exposed, *new.exposed]))
-    history = {"seconds": seconds, "warnings": warnings, "exposed": exposed}
-    return new.model_copy(update=history | {"source_hash": old.source_hash})
+    return new.model_copy(
+        update={"source_hash": old.source_hash, "seconds": seconds, "warnings": warnings}
+    )

@@ -24,24 +24,25 @@ def may_not_suit(method: NetworkMethod) -> bool:
 
 def told_of_backbone(name: str, method: NetworkMethod, source_hash: str) -> Chosen:
     """The recipe that the method finds in `task.backbone`, with a remark on any change."""
+    usual = method.task.backbone
+    recipe = (may_not_suit(method) and _suited(name, method, source_hash)) or usual
+    how = "AdamW and " * (recipe.optimizer != usual.optimizer)
+    why = "is not the built-in one" if how else "takes one image size"
+    remark = f"The network of {name} {why}, so its recipe has {how}full-size images throughout."
+    return Chosen(recipe, recipe, remarks=(remark,) * (recipe != usual))
+
+
+def _suited(name: str, method: NetworkMethod, source_hash: str) -> Recipe | None:
     task = method.task
-    if not may_not_suit(method):
-        return Chosen(task.backbone, task.backbone)
     about = name, source_hash, method.params.model_dump(mode="json"), task.backbone.key_content()
     key = digest_of(["suited", about, task.shape, task.n_classes, task.preset])
     path = cache.network_folder(settings.cache_dir(), key) / "about.json"
-    recipe = None
     with suppress(OSError, ValueError):
-        recipe = _Suited.model_validate_json(path.read_bytes()).recipe
+        found = _Suited.model_validate_json(path.read_bytes())
         cache.note_use(path.parent)
-    if recipe is None:
-        from osr_bench.training import rehearsal
+        return found.recipe
+    from osr_bench.training import rehearsal
 
-        recipe = rehearsal.suited(method)
+    if recipe := rehearsal.suited(method):
         publish(path, _Suited(label=f"the recipe that suits {name}", recipe=recipe).to_json())
-    if recipe == task.backbone:
-        return Chosen(recipe, recipe)
-    how = "AdamW and " * (recipe.optimizer != task.backbone.optimizer)
-    why = "is not the built-in one" if how else "takes one image size"
-    remark = f"The network of {name} {why}, so its recipe has {how}full-size images throughout."
-    return Chosen(recipe, recipe, remarks=(remark,))
+    return recipe

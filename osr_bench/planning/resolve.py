@@ -1,6 +1,6 @@
 """Resolve one request into the content that identifies its run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
@@ -11,6 +11,7 @@ from osr_bench.backbones.sources import BackboneSource
 from osr_bench.data import auxiliary
 from osr_bench.data.auxiliary import Auxiliary
 from osr_bench.data.opened import OpenedDataset
+from osr_bench.dataset import Known
 from osr_bench.errors import UsageError
 from osr_bench.files import digest_of
 from osr_bench.method import Method, NetworkMethod, Task
@@ -82,49 +83,45 @@ def resolve(
         if key in changed or key not in cls.later_params
     }
     default = presets.default_recipe(request.preset, known)
-    instance = cls(params, Task(len(known.classes), known.shape, request.preset, default))
-    outliers = _outliers(name, instance, request, data)
+
+    def told(backbone: Recipe) -> Any:
+        return cls(params, Task(len(known.classes), known.shape, request.preset, backbone))
+
+    needs = (told(default) if request.auxiliary else cls).needs
+    outliers = _outliers(name, request, data) if "auxiliary" in needs else None
     update: dict[str, Any] = {"method": method.plugin.origin, "data": data.request}
     update["params"] = {key: value for key, value in values.items() if key in changed}
     update["auxiliary"] = outliers and outliers.reference
 
-    training: dict[str, Any] = {"train": known.train.digest, "classes": len(known.classes)}
-    training |= {"validation": known.validation.digest} if known.validation else {}
-    training |= {"version": presets.TRAINING_VERSION}
-    chosen, shared = backbones.Chosen(default, default), None
+    shared = own = None
     if uses_backbone(cls):
-        chosen = backbones.choose(
-            request.of_backbone() if own_network else request, source, default, data
-        )
-        instance = cls(params, replace(instance.task, backbone=chosen.recipe))
-        shared = training | {"recipe": chosen.recipe.key_content()}
+        asked = request.of_backbone() if own_network else request
+        chosen = backbones.choose(asked, source, default, data)
+        shared = _training(known, chosen.recipe)
         if chosen.design:
-            designs.check_serves(name, instance, chosen.recipe, chosen.design)
+            designs.check_serves(name, told(chosen.recipe), chosen.recipe, chosen.design)
             shared |= {"order": chosen.design.order} if chosen.design.order else {}
         update["backbone"] = source.origin if source and source.name != default.network else None
-        update["backbone_recipe" if own_network else "recipe"] = _changes(
-            chosen.recipe, chosen.usual
-        )
+        field = "backbone_recipe" if own_network else "recipe"
+        update[field] = _changes(chosen.recipe, chosen.usual)
     else:
+        chosen = own_networks.told_of_backbone(name, told(default), method.source_hash)
         update |= {"backbone": None, "pretrained": False, "checkpoint": None}
         update |= {"frozen": False, "class_order": ()}
 
-    recipe, own = chosen.recipe, None
-    if isinstance(instance, NetworkMethod):
-        if not instance.starts_from_backbone:
-            chosen = own_networks.told_of_backbone(name, instance, method.source_hash)
-            instance = type(instance)(params, replace(instance.task, backbone=chosen.recipe))
-        recipe = (usual := instance.recipe()).changed(**request.recipe)
-        if instance.starts_from_backbone and chosen.recipe.is_fixed and not recipe.epochs:
+    recipe = chosen.recipe
+    if issubclass(cls, NetworkMethod):
+        recipe = (usual := told(chosen.recipe).recipe()).changed(**request.recipe)
+        if chosen.recipe.is_fixed and not recipe.epochs:
             raise UsageError(
-                f"{name} would not be trained, as its recipe has this backbone's 0 epochs. Set "
-                f"{name}.recipe.epochs, or override `recipe`."
+                f"{name} would not be trained, as its recipe has 0 epochs, like this backbone's. "
+                f"Set {name}.recipe.epochs, or override `recipe`."
             )
         update["recipe"] = _changes(recipe, usual)
-        trained = {k: value for k, value in values.items() if k not in instance.detector_params}
+        trained = {key: value for key, value in values.items() if key not in cls.detector_params}
+        own = _training(known, recipe)
         # With its code: an edited loss must never meet the network that the old one trained.
-        about = [name, cls.version, method.source_hash, request.preset, trained]
-        own = training | {"method": about, "recipe": recipe.key_content()}
+        own["method"] = [name, cls.version, method.source_hash, request.preset, trained]
         own |= {"backbone": shared} if shared else {}
         own |= {"auxiliary": outliers.part.digest} if outliers else {}
 
@@ -145,14 +142,18 @@ def resolve(
     return Resolved(method, request.model_copy(update=update), spec, chosen, shared, own, outliers)
 
 
+def _training(known: Known, recipe: Recipe) -> dict[str, Any]:
+    about: dict[str, Any] = {"train": known.train.digest, "classes": len(known.classes)}
+    about |= {"validation": known.validation.digest} if known.validation else {}
+    return about | {"recipe": recipe.key_content(), "version": presets.TRAINING_VERSION}
+
+
 def _changes(recipe: Recipe, usual: Recipe) -> dict[str, Any]:
     plain = recipe.model_dump(mode="json")
     return {key: plain[key] for key, value in recipe if value != getattr(usual, key)}
 
 
-def _outliers(name: str, method: Method, request: Request, data: OpenedDataset) -> Auxiliary | None:
-    if "auxiliary" not in method.needs:
-        return None
+def _outliers(name: str, request: Request, data: OpenedDataset) -> Auxiliary:
     if not request.auxiliary:
         raise UsageError(
             f"{name} learns from outliers that are none of the test sets. Give them with "

@@ -61,7 +61,7 @@ def _planned(plugin: registry.Plugin[Method], preset: Preset, known: Known) -> M
     task = Task(len(known.classes), known.shape, preset, presets.default_recipe(preset, known))
     method = plugin.cls(params, task)
     if isinstance(method, NetworkMethod) and own_networks.may_not_suit(method):
-        return plugin.cls(params, replace(task, backbone=rehearsal.suited(method)))
+        return plugin.cls(params, replace(task, backbone=rehearsal.suited(method) or task.backbone))
     return method
 
 

@@ -198,9 +198,10 @@ def _notes(sheet: Sheet, options: Options) -> Iterator[str]:
         yield f"The {weights} may have seen the unknown classes."
     if sheet.spec.auxiliary:
         yield "These methods learnt from real outliers, so they are ranked apart from the others."
-        exposed = {name for row in sheet.rows for record in row.records for name in record.exposed}
+        files = (file for row in sheet.rows for run in row.runs for file in run.files)
+        exposed = {name for file in files for name in file.content.exposed}
         if titles := [column.title for column in sheet.columns if column.name in exposed]:
-            yield f"Not truly unknown, as the outliers resemble them: {', '.join(titles)}."
+            yield f"The outliers overlap or resemble these unknown sets: {', '.join(titles)}."
 
 
 def entries(sheets: Sequence[Sheet], asked: Options) -> Iterator[dict[str, Any]]:

@@ -35,11 +35,11 @@ def rehearse(method: NetworkMethod, recipe: Recipe) -> None:
         extract(frozen, x)
 
 
-def suited(method: NetworkMethod) -> Recipe:
+def suited(method: NetworkMethod) -> Recipe | None:
     """`task.backbone`, without what would not work on this network.
 
-    Muon and shrunken images are made for the built-in colour encoder. A network that fails under
-    any recipe keeps the usual one, and its run reports the fault.
+    Muon and shrunken images are made for the built-in colour encoder. None for a network that
+    cannot be built, whose run will report the fault.
     """
     usual, recipe = method.task.backbone, method.recipe()
     with torch.random.fork_rng([]):
@@ -47,7 +47,7 @@ def suited(method: NetworkMethod) -> Recipe:
             if not any(isinstance(m, ConvUnit) for m in method.build(recipe).modules()):
                 return presets.for_any_network(usual)
         except Exception:
-            return usual
+            return None
         shrinks = min(recipe.scales) < 1
         fixed = (
             shrinks and _fails(method, recipe) and not _fails(method, recipe.changed(scales=(1,)))

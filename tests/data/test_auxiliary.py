@@ -97,7 +97,8 @@ def test_resized_copies_of_an_unknown_set_are_noted_under_the_table():
         Image.fromarray(coarse).resize((40, 40)).save(f"more/{index}.jpg", quality=90)
     run("oe", "pets", unknown="fox,./street", auxiliary="./more")
     assert records()[0].exposed == ("street",)
-    assert "the outliers resemble them: street." in osr_bench.table()
+    run("oe", "pets", unknown="fox", auxiliary="./more", force=True)
+    assert "resemble these unknown sets: street." in osr_bench.table()
 
 
 def test_an_unknown_set_from_the_outliers_source_is_warned_of(monkeypatch, capsys):

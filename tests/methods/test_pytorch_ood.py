@@ -77,3 +77,15 @@ def test_without_the_library_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pytorch_ood", None)
     with pytest.raises(UsageError, match=r"osr-bench\[pytorch-ood\]"):
         run("pytorch-ood:KNN")
+
+
+def test_monte_carlo_dropout_runs_on_a_backbone_that_has_dropout():
+    def net(num_classes):
+        nn = torch.nn
+        return nn.Sequential(nn.Linear(2, 16), nn.ReLU(), nn.Dropout(), nn.Linear(16, num_classes))
+
+    run("pytorch-ood:MCD", backbone=net)
+    scores = osr_bench.load_model("moons/pytorch-ood:MCD", backbone=net).predict(np.eye(2)).score
+    assert scores.min() > 0
+    with pytest.raises(osr_bench.RunFailed):
+        run("pytorch-ood:MCD")
