@@ -15,6 +15,8 @@ COLUMNS = {
     "cifar100": [("cifar10", "cifar100")],
     "white": [("mnist", "omniglot"), ("mnist", "omniglot-white")],
     "frame": [("cifar10", "imagenet-crop"), ("cifar10", "imagenet-crop-frameless")],
+    "exposure": [("cifar10", "lsun-resize"), ("cifar10", "cifar100")],
+    "heads": [("moons", "background"), ("cifar10", "lsun-resize")],
     "splits": [
         *((name, "other-classes") for name in ("mnist-split", "cifar10-split")),
         *((name, "cifar100-classes") for name in ("cifar+10", "cifar+50")),
@@ -44,13 +46,16 @@ def grid(
 ) -> tuple[list[str], list[list[str]]]:
     """The header and rows, best mean first. `add` may list quoted, floor, accuracy, difference.
 
+    `methods` may be paper or auxiliary.
     `without` lists parameters: rows that set one of them are left out.
     """
     cells = _cells(folder, metric, decision)
     chosen = [column for name in columns.split(",") for column in COLUMNS[name]]
-    names = (
-        PAPER_METHODS if methods == "paper" else {k[0] for k, c in cells.items() if not c["quoted"]}
-    )
+    exposed = methods == "auxiliary"  # such runs are ranked apart
+    measured = {
+        k[0] for k, c in cells.items() if not c["quoted"] and bool(c["auxiliary"]) == exposed
+    }
+    names = PAPER_METHODS if methods == "paper" else measured
     kept = (name for name in names if not any(f"{p}=" in name for p in without.split(",") if p))
     found = {name: [cells.get((name, *column)) for column in chosen] for name in sorted(kept)}
     ours = {name: [c for c in row if c] for name, row in found.items() if all(row)}

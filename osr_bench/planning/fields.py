@@ -1,5 +1,6 @@
 """Types of settings that accept them as people write them."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,7 +19,7 @@ def listed(value: Any) -> Any:
     if not isinstance(items, list | tuple):
         return value
     items = [registry.reference_to(item) if isinstance(item, type) else item for item in items]
-    split = [[i] if "," in i and Path(i).exists() else i.split(",") for i in map(str, items)]
+    split = [[i] if "," in i and os.path.exists(i) else i.split(",") for i in map(str, items)]  # noqa: PTH110
     return list(dict.fromkeys(name.strip() for names in split for name in names if name.strip()))
 
 

@@ -47,13 +47,13 @@ def _all() -> dict[tuple[str, str], dict[str, Quote]]:
 
 
 def quotes(sheet: Sheet, metric: str) -> list[Quote]:
-    """None for a user's own data of the same name, or with classes held out.
+    """None for a user's own data of the same name, with classes held out, or with auxiliary data.
 
     Nor for networks that were not trained here, except on OpenOOD, where checkpoints are the rule.
     """
     stored = [one for row in sheet.rows for one in (*row.records, *row.failures)]
     name, data = sheet.spec.dataset.name, stored[0].request.data
     trained_here = start_of(sheet.spec) == "scratch" or name.startswith("openood-")
-    if not trained_here or data.reference != name or data.unknown_classes:
+    if not trained_here or data.reference != name or data.unknown_classes or sheet.spec.auxiliary:
         return []
     return list(_all().get((name, metric), {}).values())

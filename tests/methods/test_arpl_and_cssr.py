@@ -10,15 +10,11 @@ from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
 from osr_bench_methods.arpl.network import ReciprocalPoints
 from osr_bench_methods.cssr import Cssr
-from osr_bench_methods.cssr.augmentation import distorted
+from osr_bench_methods.cssr.augmentation import distorted, with_random_contrast
 from osr_bench_methods.cssr.network import ClassAutoEncoders, gram
 
 RECIPE = Recipe(network="convnet", widths=(6, 12))
 X, Y = torch.rand(6, 1, 8, 8, generator=torch.Generator().manual_seed(0)), torch.arange(6) % 3
-
-
-def cssr(network=None):
-    return Cssr(Cssr.Params(), Task(3, (8, 8, 1), "fast", RECIPE), network)
 
 
 def test_arpls_logits_and_loss():
@@ -56,23 +52,20 @@ def test_cssr_scales_each_images_contrast_about_the_channel_means():
     torch.manual_seed(0)
     x = torch.rand(2000, 3, 2, 2) * torch.tensor([0.2, 0.6, 1]).view(3, 1, 1)
     means = x.mean((0, 2, 3), keepdim=True)
-    before, after = x - means, cssr().training_views(x) - means
+    before, after = x - means, with_random_contrast(x) - means
     factors = (after * before).sum((1, 2, 3)) / (before**2).sum((1, 2, 3))
     torch.testing.assert_close(after, before * factors.view(-1, 1, 1, 1))
     assert kstest(factors, "uniform", (0.1, 1.9)).pvalue > 0.01
 
 
-def test_the_paper_preset_distorts_each_image_in_its_own_way():
+def test_cssr_distorts_each_image_in_its_own_way():
     views = distorted(X[:1].repeat(20, 1, 1, 1))
     assert len(views.flatten(1).unique(dim=0)) > 15
     assert ((views == 0.5).flatten(1).sum(1) >= 16).all()
 
 
-def test_cssrs_score_adds_three_statistics_standardised_on_scaled_training_images(monkeypatch):
-    def halved(x):
-        return x / 2
-
-    monkeypatch.setattr("osr_bench_methods.cssr.augmentation.with_random_contrast", halved)
+def test_cssrs_score_adds_three_statistics_standardised_on_augmented_training_images(monkeypatch):
+    monkeypatch.setattr(Cssr, "training_views", lambda self, x: x / 2)
     torch.manual_seed(0)
     net = ClassAutoEncoders(RECIPE, (8, 8, 1), 3, 64, reciprocal=False).eval()
     random = np.random.RandomState(0)
@@ -102,7 +95,7 @@ def test_cssrs_score_adds_three_statistics_standardised_on_scaled_training_image
     usual = statistics(train.astype(np.float32) / 2)
     expected = -((statistics(test) - usual.mean(0)) / usual.std(0)).sum(1)
     frozen = FrozenNetwork(net, Hardware(torch.device("cpu")), mirror_average=False)
-    method = cssr(lambda: frozen)
+    method = Cssr(Cssr.Params(), Task(3, (8, 8, 1), "fast", RECIPE), lambda: frozen)
     method.fit(Inputs(extract(frozen, train), lambda: train, y), None)
     found = method.predict(Inputs(extract(frozen, test), lambda: test)).score
     np.testing.assert_allclose(found, expected, 1e-2)

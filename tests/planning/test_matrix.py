@@ -125,3 +125,8 @@ def test_the_best_point_is_an_oracle_in_every_format_unless_classes_are_held_out
     }
     held_out = next(record for record in records() if record.spec.dataset.holdout_of)
     assert set(held_out.spec.dataset.classes) < set("012345")
+
+
+def test_a_list_may_be_longer_than_a_file_name():
+    names = [f"pytorch-ood:Detector{index}" for index in range(30)]
+    assert matrix.build(method=",".join(names)).experiment.methods == tuple(names)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 GRAM_SAMPLES = 500  # of each class, for its mean Gram matrix
-SCALED_SAMPLES, SCALED_VALUES = 4000, 1 << 26  # at most, for the standardising
+AUGMENTED, AUGMENTED_VALUES = 4000, 1 << 26  # at most, for the standardising
 
 
 class Cssr(method.NetworkMethod):
@@ -29,19 +29,20 @@ class Cssr(method.NetworkMethod):
     each channel, and the product of the eighth-order Gram matrix with class c's mean one. The score
     is minus that sum.
 
-    All three statistics rise with the size of the features. So that strong contrast does not pass
-    for a known class, each training image x becomes μ + (x − μ)u, with μ the channels' means and u
-    from U(0.1, 2). The statistics are standardised on training images that are scaled likewise.
+    All three statistics rise with the size of the features, so the augmentation is part of the
+    method. Each training image gets two RandAugment operations and a cutout, and then becomes
+    μ + (x − μ)u, with μ the channels' means and u from U(0.1, 2). The statistics are standardised
+    on training images that are augmented likewise.
 
-    Departures: the paper reads its threshold from test data, so here it has no rule of its own. μ
-    is that of the batch. Mean Gram matrices come from 500 samples of a class, and the standardising
-    from 4,000 images at most, with no other augmentation. The encoder and schedule are the
-    backbone's, so `paper` has a ResNet-18 where the paper has a WRN-40-4. Only `paper` adds
-    RandAugment and cutout, which are torchvision's.
+    Departures: the paper reads its threshold from test data, so here it has no rule of its own.
+    RandAugment and cutout are torchvision's, which run on the CPU, and μ is that of the batch. Mean
+    Gram matrices come from 500 samples of a class, and the standardising from 4,000 images at
+    most. The encoder and schedule are the backbone's, so `paper` has a ResNet-18 where the paper
+    has a WRN-40-4.
     """
 
     version = 2
-    compatible_versions = (1,)  # it scaled no contrast, and standardised on validation samples
+    compatible_versions = (1,)  # it had no augmentation, and standardised on validation samples
 
     class Params(method.Params):
         latent: int = Field(
@@ -61,7 +62,7 @@ class Cssr(method.NetworkMethod):
     def training_views(self, x: Tensor) -> Tensor:
         from osr_bench_methods.cssr.augmentation import distorted, with_random_contrast
 
-        return with_random_contrast(distorted(x) if self.task.preset == "paper" else x)
+        return with_random_contrast(distorted(x))
 
     def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
         loss: Tensor = network.loss(x, y)
@@ -79,22 +80,20 @@ class Cssr(method.NetworkMethod):
             grams.append(self.layer_statistics(some, lambda layers: gram(layers[-1])).mean(axis=0))
         self.shares = np.stack(magnitudes) / np.maximum(np.sum(magnitudes, axis=0), 1e-12)
         self.grams = np.stack(grams)
-        signs = self.signs(self._scaled(train, random))
+        signs = self.signs(self._augmented(train, random))
         self.mean, self.spread = signs.mean(axis=0), np.maximum(signs.std(axis=0), 1e-12)
 
     def predict(self, inputs: Inputs) -> Prediction:
         score = ((self.mean - self.signs(inputs)) / self.spread).sum(axis=1)
         return Prediction(inputs.logits.argmax(axis=1), score)
 
-    def _scaled(self, train: Inputs, random: np.random.Generator) -> Inputs:
-        """Some training images with a random contrast. Their values leave 0 to 255."""
+    def _augmented(self, train: Inputs, random: np.random.Generator) -> Inputs:
+        """Some training images. Their values leave the range 0 to 255."""
         import torch
 
-        from osr_bench_methods.cssr.augmentation import with_random_contrast
-
-        count = min(SCALED_SAMPLES, max(SCALED_VALUES // math.prod(self.task.shape), 100))
-        images = torch.tensor(train.rows[random.permutation(len(train.y))[:count]]).float()
-        x = with_random_contrast(images.movedim(3, 1)).movedim(1, 3).numpy()
+        count = min(AUGMENTED, max(AUGMENTED_VALUES // math.prod(self.task.shape), 100))
+        images = torch.tensor(train.rows[random.permutation(len(train.y))[:count]]) / 255
+        x = self.training_views(images.movedim(3, 1)).movedim(1, 3).numpy() * 255
         return Inputs(self.map_batches(x, self.network), lambda: x)
 
     def signs(self, inputs: Inputs) -> Array:
