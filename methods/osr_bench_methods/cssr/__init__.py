@@ -38,7 +38,8 @@ class Cssr(method.NetworkMethod):
     RandAugment and cutout are torchvision's, which run on the CPU, and μ is that of the batch. Mean
     Gram matrices come from 500 samples of a class, and the standardising from 4,000 images at
     most. The encoder and schedule are the backbone's, so `paper` has a ResNet-18 where the paper
-    has a WRN-40-4.
+    has a WRN-40-4. On colour images only `paper` has RandAugment and cutout, as the few epochs of
+    `fast` lose much validation accuracy to them.
     """
 
     version = 2
@@ -62,7 +63,8 @@ class Cssr(method.NetworkMethod):
     def training_views(self, x: Tensor) -> Tensor:
         from osr_bench_methods.cssr.augmentation import distorted, with_random_contrast
 
-        return with_random_contrast(distorted(x))
+        is_brief_and_in_colour = self.task.preset != "paper" and self.task.shape[2] == 3
+        return with_random_contrast(x if is_brief_and_in_colour else distorted(x))
 
     def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
         loss: Tensor = network.loss(x, y)
