@@ -114,6 +114,7 @@ def test_a_record_of_a_timm_backbone_repeats_under_its_key_and_its_model_loads()
     (path,) = RELEASE.glob("timm/*.json")
     osr_bench.run(record=path, **HERE)
     (new,), old = records(), record.read(path)
-    assert (new.key, new.label) == (old.key, old.label)
+    as_then = new.spec.model_copy(update={"version": 1})  # its method, knn, has a later one
+    assert (as_then.key(), new.label) == (old.key, old.label)
     model = osr_bench.load_model(osr_bench.export_model(new.key, "model"), device="cpu")
     assert list(model.network.module.state_dict())[:3] == ["mean", "std", "model.conv1.0.weight"]

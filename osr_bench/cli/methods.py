@@ -28,7 +28,7 @@ def _about(cls: type) -> str:
 @app.command("list")
 def list_() -> None:
     """Show every installed method, and why any is unavailable."""
-    from osr_bench import registry
+    from osr_bench import progress, registry
 
     output.show_rows(
         ("method", "kind", "about"),
@@ -40,7 +40,7 @@ def list_() -> None:
         ),
     )
     for family in registry.methods.families():
-        output.show(f"\nMore come as {family}:NAME, which `methods show {family}` lists.")
+        progress.say(f"More come as {family}:NAME, which `methods show {family}` lists.")
 
 
 @app.command()

@@ -15,7 +15,7 @@ from osr_bench.training.inference import FrozenNetwork, extract
 from tests.helpers import ROOT, picture, records, run
 
 detector = pytest.importorskip("pytorch_ood.detector")
-PAGE = (ROOT / "docs/pytorch-ood.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/pytorch-ood.md").read_text(encoding="utf-8").partition("## Ours")[0]
 WORKING = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", PAGE, re.M)))
 
 
