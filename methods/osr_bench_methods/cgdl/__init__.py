@@ -11,6 +11,7 @@ from osr_bench import method
 from osr_bench.method import Inputs, Prediction
 from osr_bench.recipe import Recipe
 from osr_bench_methods.cgdl import detector
+from osr_bench_methods.correct import correct_rows
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -70,12 +71,10 @@ class Cgdl(method.NetworkMethod):
         return loss
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
-        correct = train.logits.argmax(axis=1) == train.y
         random = np.random.default_rng(self.task.seed)
         means, whiteners, limits = [], [], []
-        for label in range(self.task.n_classes):
-            members = train.y == label
-            z = train.embeddings[members & correct if (members & correct).sum() > 1 else members]
+        for rows in correct_rows(train, self.task.n_classes, at_least=2):
+            z = train.embeddings[rows]
             mean, covariance, whitener = detector.gaussian(z)
             if self.params.region == "box":
                 limit = detector.box_limit(covariance, whitener, self.params.box_mass, random)
