@@ -130,7 +130,7 @@ def _speed(*suites: str, figures_of: str = "cpu") -> str:
 
 
 def _tutorial() -> str:
-    table = osr_bench.table(ROOT / "results/tutorial", format="rich", details=True)
+    table = osr_bench.table(ROOT / "results/tutorial", format="rich")
     return textwrap.indent(table, "    ")
 
 

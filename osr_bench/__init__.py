@@ -9,9 +9,11 @@ from typing import Any
 __version__ = "0.2.0"
 
 _EXPORTS = {
+    "osr_bench.api.choosing": ("select",),
     "osr_bench.api.data": ("fetch_data", "import_data"),
+    "osr_bench.api.figures": ("openness", "per_class", "plot"),
     "osr_bench.api.models": ("export_model", "load_model"),
-    "osr_bench.api.reports": ("compare", "leaderboard", "load_results", "plot", "table", "verify"),
+    "osr_bench.api.reports": ("compare", "leaderboard", "load_results", "table", "verify"),
     "osr_bench.api.running": ("reproduce", "run"),
     "osr_bench.api.scores": ("evaluate",),
     "osr_bench.api.studies": ("audit", "theory"),

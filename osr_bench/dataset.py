@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from osr_bench.convention import Convention
@@ -64,6 +65,7 @@ class Part:
         load: Reads them.
         preprocessing: What was done to them, in words, for the record.
         family: A digest that this part shares across the splits of one protocol.
+        class_names: Gives the name of each unknown sample's class. `named` sets it.
     """
 
     digest: str
@@ -71,6 +73,7 @@ class Part:
     load: Callable[[], Samples] = field(repr=False)
     preprocessing: str = "none"
     family: str | None = None
+    class_names: Callable[[], Array] | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def of(cls, x: Array, y: Array | None = None, preprocessing: str = "none") -> Part:
@@ -92,6 +95,16 @@ class Part:
         if y is None:
             raise UsageError("The known classes of a data set need labels.")
         return y
+
+    def named(self, classes: Sequence[str], y: Array | None = None) -> Part:
+        """Name the classes of an unknown set, for `per-class` and `openness`. No key changes.
+
+        Args:
+            classes: Their names, in the order of their indices.
+            y: Each sample's index, if the part has no labels.
+        """
+        names = np.array(classes, str)
+        return replace(self, class_names=lambda: names[self.labels() if y is None else y])
 
     def select(
         self,
@@ -307,6 +320,7 @@ class Dataset(ABC):
         outlier_validation: The name, for `unknown`, of outliers that `--select outliers` tunes on.
         drawn_from: The source that an unknown set was taken from, where its name does not say so.
             Auxiliary outliers from that source have its classes, and are warned of.
+        about: What each unknown set is, in a sentence or two, for the leaderboard.
     """
 
     sources: ClassVar[tuple[Source | Folder, ...]] = ()
@@ -320,6 +334,7 @@ class Dataset(ABC):
     convention: Convention | None = None
     outlier_validation: str | None = None
     drawn_from: ClassVar[Mapping[str, str]] = {}
+    about: ClassVar[Mapping[str, str]] = {}
 
     @abstractmethod
     def known(self, store: Store) -> Known:

@@ -17,6 +17,14 @@ class UsageError(OsrBenchError, ValueError):
     exit_code = 2
 
 
+class Unserved(UsageError):
+    """A method needs more than the backbone gives."""
+
+    def __init__(self, method: str, reason: str) -> None:
+        super().__init__(f"{reason} Leave the method out.")
+        self.method, self.reason = method, reason
+
+
 class Unavailable(OsrBenchError):
     """Data is neither on this machine nor downloadable. `reason` is the cause in a few words."""
 

@@ -11,6 +11,7 @@ from osr_bench_datasets.cifar100 import CIFAR100, CIFAR100_TRAIN
 from osr_bench_datasets.cifar_files import read_batch
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
+_FRAMED = "in a black frame that gives them away."
 _ARCHIVE = "cifar-10-python.tar.gz"
 _MIRRORS = (
     "https://www.cs.toronto.edu/~kriz/",
@@ -61,6 +62,16 @@ class Cifar10(Dataset):
         name: "tinyimagenet" if name.startswith("imagenet") else "lsun"
         for name in (*unknown_sets, "imagenet-crop-frameless", "lsun-crop-frameless")
     }
+    about: ClassVar[Mapping[str, str]] = {
+        "imagenet-crop": f"Crops of Tiny ImageNet's test images, {_FRAMED}",
+        "imagenet-resize": "Tiny ImageNet's test images, shrunk. They are rougher than CIFAR's.",
+        "lsun-crop": f"Crops of LSUN's scenes, {_FRAMED}",
+        "lsun-resize": "LSUN's scenes, shrunk. They are rougher than CIFAR's images.",
+        "cifar100": "CIFAR-100's test set. It was gathered as CIFAR-10 was, so it is the hardest.",
+        "isun": "Scenes of the iSUN set, shrunk.",
+        "imagenet-crop-frameless": "The images of imagenet-crop again, without their frame.",
+        "lsun-crop-frameless": "The images of lsun-crop again, without their frame.",
+    }
 
     def known(self, store: Store) -> Known:
         parts = store.get(CIFAR10)
@@ -68,7 +79,7 @@ class Cifar10(Dataset):
 
     def unknown(self, name: str, store: Store) -> Part:
         if name == "cifar100":
-            return store.get(CIFAR100)["test"]
+            return store.get(CIFAR100)["test"].named(cifar100.CLASSES)
         images = store.get(odin.SOURCES[name.removesuffix("-frameless")])["images"]
         if name.endswith("-frameless"):
             return images.derive("centre crop to 32", odin.cut_frame)
@@ -82,10 +93,11 @@ class Cifar100(Dataset):
 
     sources = (CIFAR100_TRAIN, CIFAR100, CIFAR10)
     unknown_sets = ("cifar10",)
+    about: ClassVar[Mapping[str, str]] = {"cifar10": "CIFAR-10's test set."}
 
     def known(self, store: Store) -> Known:
         train, test = store.get(CIFAR100_TRAIN)["train"], store.get(CIFAR100)["test"]
         return Known(cifar100.CLASSES, (32, 32, 3), train, test, mirror=True)
 
     def unknown(self, name: str, store: Store) -> Part:
-        return store.get(CIFAR10)["test"]
+        return store.get(CIFAR10)["test"].named(CLASSES)

@@ -11,7 +11,7 @@ import numpy as np
 
 from osr_bench.dataset import Dataset, Known, Part, Source, Store
 from osr_bench.files import digest_of
-from osr_bench_datasets import cifar10, mnist, tiny_imagenet
+from osr_bench_datasets import cifar10, cifar100, mnist, tiny_imagenet
 from osr_bench_datasets.cifar100 import CIFAR100
 from osr_bench_datasets.svhn import SVHN
 
@@ -29,6 +29,10 @@ class ClassSplit(Dataset):
 
     splits = 5
     unknown_sets = ("other-classes",)
+    about: ClassVar[Mapping[str, str]] = {
+        "other-classes": "The test images of the classes that a split does not know.",
+        "cifar100-classes": "The test images of the CIFAR-100 classes that a split names.",
+    }
     sources: ClassVar[tuple[Source, ...]]
     protocol: ClassVar[str]  # its name in class_splits.json
     classes: ClassVar[tuple[str, ...]]
@@ -46,7 +50,8 @@ class ClassSplit(Dataset):
     def unknown(self, name: str, store: Store) -> Part:
         every = set(range(len(self.classes)))
         others = [sorted(every - set(known)) for known in _lists()[self.protocol]["known"]]
-        return self.select(store.get(self.sources[0])["test"], others, len(every))
+        part = self.select(store.get(self.sources[0])["test"], others, len(every))
+        return part.named([self.classes[at] for at in others[self.split]])
 
     def select(self, part: Part, lists: Sequence[Sequence[int]], among: int) -> Part:
         """This split's classes, numbered from 0 in rising order."""
@@ -92,7 +97,9 @@ class CifarPlus10(Cifar10Split):
     caveat = "Splits 1 and 2 have the same known classes, so the spread covers four distinct sets."
 
     def unknown(self, name: str, store: Store) -> Part:
-        return self.select(store.get(CIFAR100)["test"], _lists()[self.protocol]["unknown"], 100)
+        lists = _lists()[self.protocol]["unknown"]
+        part = self.select(store.get(CIFAR100)["test"], lists, 100)
+        return part.named([cifar100.CLASSES[at] for at in sorted(lists[self.split])])
 
 
 class CifarPlus50(CifarPlus10):

@@ -1,6 +1,8 @@
 """scikit-learn's 8×8 digits: 0 to 5 against 6 to 9 and noise. Nothing to download."""
 
+from collections.abc import Mapping
 from functools import cache
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,6 +25,10 @@ class Digits(Dataset):
     """Six handwritten digits against the other four, and noise (Alpaydin and Kaynak)."""
 
     unknown_sets = ("other-digits", "noise")
+    about: ClassVar[Mapping[str, str]] = {
+        "other-digits": "The digits 6 to 9.",
+        "noise": "Uniform noise.",
+    }
 
     def known(self, store: Store) -> Known:
         x, y, held = _digits()
@@ -32,6 +38,7 @@ class Digits(Dataset):
     def unknown(self, name: str, store: Store) -> Part:
         x, y, held = _digits()
         if name == "other-digits":
-            return Part.of(x[(y >= 6) & held], preprocessing=SCALED)
+            others = (y >= 6) & held
+            return Part.of(x[others], preprocessing=SCALED).named("0123456789", y[others])
         shape = (int(((y < 6) & held).sum()), 8, 8, 1)
         return Part.of(np.random.RandomState(1).randint(0, 256, shape, np.uint8), None, "uniform")

@@ -7,7 +7,7 @@ import numpy as np
 
 from osr_bench.dataset import Array, Dataset, Download, Known, Part, Samples, Source, Store
 from osr_bench_datasets import idx
-from osr_bench_datasets.fashion_mnist import FASHION_MNIST
+from osr_bench_datasets.fashion_mnist import FASHION_MNIST, GARMENTS
 from osr_bench_datasets.idx import SHAPE
 
 _MIRRORS = (
@@ -97,6 +97,13 @@ class Mnist(Dataset):
     unknown_sets = ("omniglot", "mnist-noise", "noise")
     drawn_from: ClassVar[Mapping[str, str]] = {"omniglot-white": "omniglot"}
     extra_unknown_sets = ("fashion-mnist", "omniglot-white")
+    about: ClassVar[Mapping[str, str]] = {
+        "omniglot": "Handwritten letters of other alphabets, inverted to be white on black.",
+        "mnist-noise": "The test digits on a background of uniform noise.",
+        "noise": "Uniform noise.",
+        "fashion-mnist": "Fashion-MNIST's test set: grey photographs of clothes.",
+        "omniglot-white": "The images of omniglot again, black on white, which gives them away.",
+    }
 
     def known(self, store: Store) -> Known:
         parts = store.get(MNIST)
@@ -104,7 +111,7 @@ class Mnist(Dataset):
 
     def unknown(self, name: str, store: Store) -> Part:
         if name == "fashion-mnist":
-            return store.get(FASHION_MNIST)["test"]
+            return store.get(FASHION_MNIST)["test"].named(GARMENTS)
         if name.startswith("omniglot"):
             drawn = store.get(OMNIGLOT)["images"].derive("10,000 drawn", _draw, 10_000)
             if name == "omniglot":

@@ -1,5 +1,8 @@
 """Two interleaved half circles in the plane, against points that lie away from both."""
 
+from collections.abc import Mapping
+from typing import ClassVar
+
 import numpy as np
 
 from osr_bench.dataset import Array, Dataset, Known, Part, Store
@@ -23,6 +26,7 @@ class Moons(Dataset):
     """Two moons against uniform points at least five standard deviations from them."""
 
     unknown_sets = ("background",)
+    about: ClassVar[Mapping[str, str]] = {"background": "Uniform points away from both moons."}
 
     def known(self, store: Store) -> Known:
         return Known(("upper", "lower"), (2,), _moons(2000, 0), _moons(1000, 1))

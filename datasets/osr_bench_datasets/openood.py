@@ -101,6 +101,19 @@ class OpenOod(Dataset):
     mean: ClassVar[tuple[float, ...]]
     std: ClassVar[tuple[float, ...]]
     drawn_from: ClassVar[Mapping[str, str]] = {"tin": "tinyimagenet", "val_tin": "tinyimagenet"}
+    about: ClassVar[Mapping[str, str]] = {
+        "cifar10": "A near set: OpenOOD's list of CIFAR-10's images.",
+        "cifar100": "A near set: OpenOOD's list of CIFAR-100's images.",
+        "tin": "A near set: OpenOOD's list of Tiny ImageNet's images.",
+        "ssb_hard": "A near set: classes of ImageNet-21K that are close to the known ones.",
+        "ninco": "A near set: photographs that were checked to show no class of ImageNet.",
+        "mnist": "A far set: handwritten digits.",
+        "svhn": "A far set: house numbers.",
+        **dict.fromkeys(("texture", "textures"), "A far set: photographs of textures."),
+        "places365": "A far set: scenes.",
+        "inaturalist": "A far set: plants.",
+        "openimage_o": "A far set: photographs of Open Images.",
+    }
 
     def known(self, store: Store) -> Known:
         validation, test = (

@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -30,6 +30,10 @@ class Ssb(Dataset):
     """A known class's label is its place in the benchmark's list. `hard` includes its Medium."""
 
     unknown_sets = ("easy", "hard")
+    about: ClassVar[Mapping[str, str]] = {
+        "easy": "The test images of the classes that are least like the known ones.",
+        "hard": "The test images of the more similar classes: the benchmark's Medium and Hard.",
+    }
     resizable = True
     convention = Convention(metrics=("auroc", "oscr"), percent=True)
     sources: ClassVar[tuple[Folder]]
@@ -53,7 +57,9 @@ class Ssb(Dataset):
         root, release = self._opened(store)
         levels = ("easy",) if name == "easy" else ("medium", "hard")
         chosen = [at for level in levels for at in _facts()[self.protocol][level]]
-        return self._part(store, root, release.test, chosen, labelled=False)
+        y = np.array([y for _, y in release.test])
+        part = self._part(store, root, release.test, chosen, labelled=False)
+        return part.named(release.classes, y[np.isin(y, chosen)])
 
     def _fit(self) -> Fit:
         return Fit(size=self.image_size or SIDE, crop=1, stretch=True, interpolation="bilinear")

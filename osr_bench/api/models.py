@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from osr_bench import live
+from osr_bench.evaluation.operating import Rate
 from osr_bench.models import exports
 from osr_bench.settings import DEFAULT_RESULTS
 
@@ -47,16 +48,27 @@ def load_model(
     return Model(files, device)
 
 
-def export_model(run: str | Path, out: str | Path, results: str | Path = DEFAULT_RESULTS) -> Path:
+def export_model(
+    run: str | Path,
+    out: str | Path,
+    results: str | Path = DEFAULT_RESULTS,
+    *,
+    decision: str | None = None,
+    accept: Rate = None,
+) -> Path:
     """Copy a run's fitted model to a folder that needs neither the cache nor the data.
 
     Args:
         run: DATASET/METHOD/SEED, a record's path, or the start of its key.
         out: A new or empty folder.
         results: The folder of records.
+        decision: The rule that the model uses unless told otherwise: "native", "calibrated" or
+            "conformal". The default is native, or calibrated if `accept` is given.
+        accept: The share of known samples that its threshold accepts. The default is 0.95.
 
     Returns:
         That folder.
     """
-    exports.write(exports.locate(run, Path(results)), Path(out))
+    files = exports.locate(run, Path(results))
+    exports.write(files.deciding_at(files.card.point(decision, accept)), Path(out))
     return Path(out)

@@ -1,18 +1,18 @@
-"""Read results: as data frames, tables, figures and the leaderboard. No torch is imported."""
+"""Read results: as data frames, tables and the leaderboard. No torch is imported."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from osr_bench.errors import UsageError, choose
-from osr_bench.evaluation.definitions import DECISIONS
-from osr_bench.files import publish
-from osr_bench.report import formats
+from osr_bench.errors import UsageError
+from osr_bench.evaluation.operating import OperatingPoint, Rate
+from osr_bench.report import formats, picking
 from osr_bench.report.comparison import differences
+from osr_bench.report.options import Options
 from osr_bench.report.sheets import Sheet, sheets
-from osr_bench.report.tables import USUAL, Options
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.settings import DEFAULT_RESULTS
 
@@ -21,22 +21,35 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 Names = str | Sequence[str]
+Renaming = Mapping[str, str] | Names
 
 
 def sheets_in(results: str | Path, dataset: Names, unknown: Names) -> list[Sheet]:
-    return sheets(ResultsFolder(Path(results)).require(), _split(dataset), _split(unknown))
+    return sheets(ResultsFolder(Path(results)).require(), listed(dataset), listed(unknown))
 
 
-def _split(names: Names) -> list[str]:
-    given = [names] if isinstance(names, str) else names
+def picked(
+    found: Sequence[Sheet], options: Options, method: Names, name: Renaming
+) -> tuple[list[Sheet], Options]:
+    """The rows that a user asks for, and the options with their names for them."""
+    kept = picking.rows(found, [method] if isinstance(method, str) else method)
+    return kept, replace(options, names=picking.display_names([*found, *kept], name))
+
+
+def listed(names: Names | None) -> list[str]:
+    given = [names] if isinstance(names, str) else names or ()
     return [name.strip() for text in given for name in text.split(",") if name.strip()]
 
 
-def load_results(results: str | Path = DEFAULT_RESULTS) -> pd.DataFrame:
+def load_results(
+    results: str | Path = DEFAULT_RESULTS, *, accept: Rate = None, unknown_share: Rate = None
+) -> pd.DataFrame:
     """Read all the records in a folder and its subfolders.
 
     Args:
         results: The folder of records.
+        accept: The share of known samples that the calibrated decision accepts, if not 0.95.
+        unknown_share: Weight the unknowns as this share of all samples.
 
     Returns:
         A row for each run, unknown set and decision, with a column for each metric. Failed runs
@@ -44,7 +57,7 @@ def load_results(results: str | Path = DEFAULT_RESULTS) -> pd.DataFrame:
     """
     from osr_bench.report.frames import frame
 
-    return frame(ResultsFolder(Path(results)).require())
+    return frame(ResultsFolder(Path(results)).require(), accept, unknown_share)
 
 
 def table(
@@ -52,11 +65,21 @@ def table(
     *,
     dataset: Names = (),
     unknown: Names = (),
-    metric: str | None = None,
-    decision: str = "native",
+    method: Names = (),
+    metric: Names | None = None,
+    decision: str | None = None,
+    accept: Rate = None,
+    unknown_share: Rate = None,
     published: bool = False,
     select: str | None = None,
     details: bool = False,
+    side_by_side: bool = False,
+    mean: bool = False,
+    second: bool = False,
+    significance: bool = False,
+    percent: bool | None = None,
+    digits: int | None = None,
+    name: Renaming = (),
     format: str = "markdown",
     terminal: Console | None = None,
 ) -> str:
@@ -66,20 +89,44 @@ def table(
         results: The folder of records.
         dataset: Only these data sets, as a list or with commas between them.
         unknown: Only these unknown sets, in this order.
-        metric: One of those that `osr-bench table --help` lists. By default it is macro_f1, or
-            what is usual for a benchmark.
-        decision: "native" for each method's own rule, or "calibrated" for the common one.
+        method: Only these methods or rows, in this order.
+        metric: Any of those that `osr-bench table --help` lists, which then stand side by side. By
+            default it is macro_f1, or what is usual for a benchmark.
+        decision: "native" for each method's own rule, or "calibrated" or "conformal" for a common
+            one. The default is native, or calibrated if `accept` is given.
+        accept: The share of known samples that a threshold accepts. The default is 0.95.
+        unknown_share: Weight the unknowns as this share of all samples.
         published: Add the figures that papers report. They are marked, and never ranked.
         select: Add the best point of each parameter grid, by "holdout", "outliers" or "oracle".
-        details: Add the recall of known and of unknown samples.
+        details: Add each row's floor, and its recall of known and of unknown samples.
+        side_by_side: Put all data sets in one table.
+        mean: Add the mean over a data set's default unknown sets, or over those in `unknown`.
+        second: Mark the second best too.
+        significance: Mark what the seeds show to be behind the best.
+        percent: Show percentages. By default only the benchmarks that use them do.
+        digits: How many decimals a figure has.
+        name: Names to show for methods, unknown sets, data sets and metrics, by our names.
         format: "markdown", "latex", "csv", "json", or "rich" for a terminal.
         terminal: The console whose width and colours the rich format uses.
 
     Returns:
         The text.
     """
-    options = Options(metric or USUAL, decision, published, select, details).checked()
-    return formats.render(sheets_in(results, dataset, unknown), options, format, terminal)
+    options = Options(
+        tuple(listed(metric)),
+        OperatingPoint.of(decision, accept, unknown_share),
+        published=published,
+        select=select,
+        details=details,
+        side_by_side=side_by_side,
+        mean=mean,
+        second=second,
+        significance=significance,
+        percent=percent,
+        digits=digits,
+    ).checked()
+    found, options = picked(sheets_in(results, dataset, unknown), options, method, name)
+    return formats.render(found, options, format, terminal)
 
 
 def compare(
@@ -89,8 +136,10 @@ def compare(
     *,
     dataset: Names = (),
     unknown: Names = (),
-    metric: str = "macro_f1",
-    decision: str = "native",
+    metric: Names = "macro_f1",
+    decision: str | None = None,
+    accept: Rate = None,
+    unknown_share: Rate = None,
 ) -> pd.DataFrame:
     """Subtract one method's figures from another's, seed by seed.
 
@@ -100,15 +149,18 @@ def compare(
         results: The folder of records.
         dataset: Only these data sets, as a list or with commas between them.
         unknown: Only these unknown sets, in this order.
-        metric: One of those that `osr-bench table --help` lists.
-        decision: "native" for each method's own rule, or "calibrated" for the common one.
+        metric: Any of those that `osr-bench table --help` lists.
+        decision: As for `table`.
+        accept: As for `table`.
+        unknown_share: As for `table`.
 
     Returns:
         A row for each unknown set, with the mean difference, its 95% interval and a verdict.
     """
     import pandas as pd
 
-    options = Options(metric or "macro_f1", decision).checked()
+    point = OperatingPoint.of(decision, accept, unknown_share)
+    options = Options(tuple(listed(metric) or ["macro_f1"]), point).checked()
     return pd.DataFrame(differences(sheets_in(results, dataset, unknown), a, b, options))
 
 
@@ -136,52 +188,9 @@ def leaderboard(
         The path of the front page.
     """
     from osr_bench.report import site
-    from osr_bench.results.verification import faults_where_checkable
 
-    sound = ResultsFolder(Path(results)).require(faults_where_checkable)
-    found = sheets(sound, _split(dataset), _split(unknown))
-    return site.write(found, Path(out), refused=len(sound.refused), images=images)
-
-
-def plot(
-    run: str | Path,
-    out: str | Path,
-    results: str | Path = DEFAULT_RESULTS,
-    *,
-    format: str = "pdf",
-    decision: str = "native",
-    training: bool = False,
-) -> list[Path]:
-    """Draw a run's scores, curves and confusion matrices.
-
-    Args:
-        run: DATASET/METHOD/SEED, a record's path, or the start of its key.
-        out: The folder to write them to.
-        results: The folder of records.
-        format: "pdf", "png" or "svg".
-        decision: The rule of the confusion matrices: "native" or "calibrated".
-        training: Also draw the loss and the validation accuracy by epoch, as the command does.
-
-    Returns:
-        The paths of the figures.
-    """
-    from osr_bench.report import figures
-    from osr_bench.results import predictions
-
-    format = choose("format", format, ("pdf", "png", "svg"))
-    decision = choose("decision", decision, DECISIONS)
-    files: dict[Path, bytes] = {}
-    for stored in ResultsFolder(Path(results)).find(str(run)):
-        record, path = stored.content, stored.path
-        if record.cells:
-            saved = predictions.load(record, path)
-            drawn = figures.draw(record, saved, format, decision, training=training)
-            files |= {Path(out) / f"{path.stem}-{n}.{format}": data for n, data in drawn.items()}
-    if not files:
-        raise UsageError(f"{run} holds no results to draw.")
-    for file, content in files.items():
-        publish(file, content)
-    return list(files)
+    folder = ResultsFolder(Path(results))
+    return site.write(folder, Path(out), listed(dataset), listed(unknown), images=images)
 
 
 def verify(*paths: str | Path) -> dict[Path, list[str]]:

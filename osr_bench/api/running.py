@@ -46,7 +46,7 @@ def run(
         UsageError: A name or a setting is wrong. Nothing has been trained.
         RunFailed: A run failed. The others were finished and stored first.
     """
-    given = matrix.build(config, method=method, dataset=_as_paths(dataset), **settings)
+    given = matrix.build(config, method=method, dataset=as_paths(dataset), **settings)
     return _finished([given.experiment], given.execution, Path(record) if record else None)
 
 
@@ -64,7 +64,7 @@ def reproduce(*, config: str | Path | None = None, **settings: Any) -> pd.DataFr
     return _finished(of_the_paper(given.experiment), given.execution)
 
 
-def _as_paths(dataset: Any) -> Any:
+def as_paths(dataset: Any) -> Any:
     """With any arrays among the data sets written to the cache."""
     if dataset is None or isinstance(dataset, str | Path | type):
         return dataset
@@ -75,7 +75,7 @@ def _as_paths(dataset: Any) -> Any:
     if isinstance(dataset, tuple) and len(dataset) == 2 and hasattr(dataset[0], "shape"):
         dataset = dict(zip("xy", dataset, strict=True))
     if isinstance(dataset, list | tuple):
-        return [_as_paths(one) for one in dataset]
+        return [as_paths(one) for one in dataset]
     if hasattr(dataset, "shape"):
         raise UsageError('Give arrays with their labels, as in dataset={"x": x, "y": y}.')
     return arrays.stored(dataset, cache_dir()) if isinstance(dataset, Mapping) else dataset

@@ -10,14 +10,27 @@ from typing import Annotated
 import typer
 
 import osr_bench
-from osr_bench.cli import cache, data, methods, models, reports, run, scores, status, studies
+from osr_bench.cli import (
+    cache,
+    choosing,
+    data,
+    figures,
+    methods,
+    models,
+    reports,
+    run,
+    scores,
+    status,
+    studies,
+)
 from osr_bench.cli.options import group
 from osr_bench.errors import OsrBenchError
 
 app = group("Benchmark open-set recognition. Try: osr-bench run --method aosr --dataset digits")
 for _command in (
-    *(run.run, run.reproduce, scores.evaluate, status.status),
-    *(reports.table, reports.compare, reports.leaderboard, reports.plot, reports.verify),
+    *(run.run, run.reproduce, choosing.select, scores.evaluate, status.status),
+    *(reports.table, reports.compare, reports.leaderboard, reports.verify),
+    *(figures.plot, figures.openness, figures.per_class),
     *(models.predict, models.export, studies.audit, studies.theory),
 ):
     app.command()(_command)

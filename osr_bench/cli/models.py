@@ -14,7 +14,8 @@ def predict(
     run: options.Run,
     files: Annotated[list[Path], Argument(help="Images, folders of them, or files of vectors.")],
     results: options.Results = DEFAULT_RESULTS,
-    decision: options.Decision = "native",
+    decision: options.Decision = None,
+    accept: options.Accept = None,
     device: Annotated[str, Option(metavar="NAME", help="auto, cpu, mps or cuda.")] = "auto",
     format: Annotated[str, Option(metavar="NAME", help="text, csv or json.")] = "text",
     trust_code: Annotated[
@@ -27,7 +28,7 @@ def predict(
 
     format = choose("format", format, ("text", *formats.FLAT))
     labelled = load_model(run, results, device=device, trust_code=trust_code).predict(
-        files, decision
+        files, decision, accept
     )
     rows = [
         {"sample": name, "label": label, "score": score, "nearest": nearest}
@@ -46,8 +47,10 @@ def export(
     run: options.Run,
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
     results: options.Results = DEFAULT_RESULTS,
+    decision: options.Decision = None,
+    accept: options.Accept = None,
 ) -> None:
     """Copy a fitted model to a folder that outlives the cache."""
     from osr_bench.api.models import export_model
 
-    output.show(export_model(run, out, results))
+    output.show(export_model(run, out, results, decision=decision, accept=accept))

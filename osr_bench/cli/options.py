@@ -15,20 +15,39 @@ from osr_bench.errors import exits_refused
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of records.")]
 Datasets = Annotated[list[str] | None, Option(metavar="NAME", help="Only these data sets.")]
 Unknown = Annotated[list[str] | None, Option(metavar="LIST", help="Only these unknown sets.")]
-Metric = Annotated[
-    str,
+Methods = Annotated[
+    list[str] | None, Option(metavar="LIST", help="Only these methods or rows, in this order.")
+]
+Names = Annotated[
+    list[str] | None,
+    Option(metavar="OLD=NEW", help="Show a method, unknown set, data set or metric as NEW."),
+]
+Metrics = Annotated[
+    list[str] | None,
     Option(
-        metavar="NAME",
+        metavar="LIST",
         help="macro_f1, known_recall, unknown_recall, floor, accuracy, auroc, aupr_in, aupr_out, "
         "aupr_in_trapezoid, aupr_out_trapezoid, fpr95_known_positive, fpr95_unknown_positive or "
         "oscr. [default: macro_f1; `table` shows a benchmark's usual ones]",
-        show_default=False,
     ),
 ]
 Decision = Annotated[
-    str,
-    Option(metavar="RULE", help="native: each method's own. calibrated: accept 95% of the known."),
+    str | None,
+    Option(
+        metavar="RULE",
+        help="native: each method's own. calibrated: a threshold from the validation samples. "
+        "conformal: one with a guarantee. [default: native, or calibrated with --accept]",
+    ),
 ]
+Accept = Annotated[
+    str | None,
+    Option(metavar="RATE", help="The share of known samples to accept. [default: 0.95]"),
+]
+UnknownShare = Annotated[
+    str | None, Option(metavar="P", help="Weight the unknowns as this share of all samples.")
+]
+FigureFormat = Annotated[str, Option(metavar="NAME", help="pdf, png or svg.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Format = Annotated[str, Option(metavar="NAME", help="rich, markdown, latex, csv or json.")]
 Run = Annotated[
     str,

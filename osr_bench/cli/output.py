@@ -51,6 +51,12 @@ def show_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def terminal() -> Console:
+    """A file or a pipe has no width, unless COLUMNS gives it one."""
     from rich.console import Console
 
-    return Console(file=_results.get(), markup=False, highlight=False, emoji=False)
+    console = Console(file=_results.get(), markup=False, highlight=False, emoji=False)
+    if not (console.is_terminal or os.environ.get("COLUMNS")):
+        from osr_bench.report.terminal import UNLIMITED
+
+        console.width = UNLIMITED
+    return console

@@ -1,4 +1,4 @@
-"""The commands that read records: `table`, `compare`, `leaderboard`, `plot` and `verify`."""
+"""The commands that read records: `table`, `compare`, `leaderboard` and `verify`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,25 +9,39 @@ from osr_bench.cli import options, output
 from osr_bench.errors import OsrBenchError, choose
 from osr_bench.settings import DEFAULT_RESULTS
 
-Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
-
 
 def table(
     results: options.Results = DEFAULT_RESULTS,
     dataset: options.Datasets = None,
     unknown: options.Unknown = None,
-    metric: options.Metric = "",
-    decision: options.Decision = "native",
+    method: options.Methods = None,
+    metric: options.Metrics = None,
+    decision: options.Decision = None,
+    accept: options.Accept = None,
+    unknown_share: options.UnknownShare = None,
     published: Annotated[bool, Option("--published", help="Add quoted figures.")] = False,
     select: Annotated[
         str | None,
         Option(metavar="RULE", help="Add each grid's best point: holdout, outliers or oracle."),
     ] = None,
-    details: Annotated[bool, Option("--details", help="Add known and unknown recall.")] = False,
+    details: Annotated[bool, Option("--details", help="Add each row's floor and recalls.")] = False,
+    side_by_side: Annotated[
+        bool, Option("--side-by-side", help="Put all data sets in one table.")
+    ] = False,
+    mean: Annotated[bool, Option("--mean", help="Add the mean over the unknown sets.")] = False,
+    second: Annotated[bool, Option("--second", help="Mark the second best too.")] = False,
+    significance: Annotated[
+        bool, Option("--significance", help="Mark what the seeds show to be behind the best.")
+    ] = False,
+    percent: Annotated[
+        bool | None, Option("--percent/--no-percent", help="[default: as a benchmark likes]")
+    ] = None,
+    digits: Annotated[int | None, Option(metavar="N", help="Decimals of a figure.")] = None,
+    name: options.Names = None,
     format: options.Format = "rich",
 ) -> None:
     """Print methods by unknown sets, with mean and standard deviation over seeds."""
-    given: dict[str, Any] = dict(locals()) | {"dataset": dataset or (), "unknown": unknown or ()}
+    given: dict[str, Any] = {k: value for k, value in locals().items() if value is not None}
     from osr_bench.api import reports
 
     output.show(reports.table(**given, terminal=output.terminal()), end="")
@@ -39,30 +53,34 @@ def compare(
     results: options.Results = DEFAULT_RESULTS,
     dataset: options.Datasets = None,
     unknown: options.Unknown = None,
-    metric: options.Metric = "macro_f1",
-    decision: options.Decision = "native",
+    metric: options.Metrics = None,
+    decision: options.Decision = None,
+    accept: options.Accept = None,
+    unknown_share: options.UnknownShare = None,
     format: options.Format = "rich",
 ) -> None:
     """Print A minus B, paired by seed, and say whether the seeds can tell."""
-    from osr_bench.api.reports import sheets_in
+    from osr_bench.api.reports import listed, sheets_in
+    from osr_bench.evaluation.operating import OperatingPoint
     from osr_bench.report import comparison, formats
-    from osr_bench.report.tables import Options
+    from osr_bench.report.options import Options
 
-    format, shown = (
-        choose("format", format, formats.FORMATS),
-        Options(metric or "macro_f1", decision).checked(),
-    )
+    format = choose("format", format, formats.FORMATS)
+    point = OperatingPoint.of(decision, accept, unknown_share)
+    shown = Options(tuple(listed(metric) or ["macro_f1"]), point).checked()
     found = comparison.differences(sheets_in(results, dataset or (), unknown or ()), a, b, shown)
     if format in formats.FLAT:
-        named = {"a": a, "b": b, "metric": shown.metric, "decision": shown.decision}
-        output.show(formats.flat([named | vars(one) for one in found], format), end="")
+        named = {"a": a, "b": b, "metric": None, "decision": point.decision}
+        output.show(
+            formats.flat([named | vars(one) | vars(point) for one in found], format), end=""
+        )
     else:
-        tables = comparison.as_tables(found, f"{a} minus {b}, {shown}")
+        tables = comparison.as_tables(found, a, b, shown)
         output.show(formats.as_text(tables, format, output.terminal()), end="")
 
 
 def leaderboard(
-    out: Out,
+    out: options.Out,
     results: options.Results = DEFAULT_RESULTS,
     dataset: options.Datasets = None,
     unknown: options.Unknown = None,
@@ -77,21 +95,6 @@ def leaderboard(
         reports.leaderboard(
             out, results, dataset=dataset or (), unknown=unknown or (), images=images
         )
-    )
-
-
-def plot(
-    run: options.Run,
-    out: Out = Path("figures"),
-    results: options.Results = DEFAULT_RESULTS,
-    format: Annotated[str, Option(metavar="NAME", help="pdf, png or svg.")] = "pdf",
-    decision: options.Decision = "native",
-) -> None:
-    """Write a run's figures for a paper."""
-    from osr_bench.api import reports
-
-    output.show(
-        *reports.plot(run, out, results, format=format, decision=decision, training=True), sep="\n"
     )
 
 

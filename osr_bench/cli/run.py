@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from osr_bench.cli import options, output
+from osr_bench.cli import options, output, settings
 
 if TYPE_CHECKING:
     from osr_bench.planning.execution import Execution
@@ -15,86 +15,47 @@ if TYPE_CHECKING:
     from osr_bench.planning.matrix import Matrix
     from osr_bench.planning.plan import Plan
 
-Names = list[str] | None
-Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML matrix; options override it.")]
-Seeds = Annotated[str | None, Option("--seeds", "--seed", metavar="LIST", help="As 3, 0-4 or 0,2.")]
-Preset = Annotated[
-    str | None, Option(metavar="NAME", help="smoke, fast (the default), strong or paper.")
-]
-Results = Annotated[
-    Path | None, Option(metavar="DIR", help="For records. [default: results/local]")
-]
-Device = Annotated[
-    str | None, Option(metavar="LIST", help="auto, cpu, mps, cuda, or several: cuda:0,cuda:1.")
-]
-Jobs = Annotated[int | None, Option(metavar="N", help="Worker processes. [default: one a device]")]
-Executor = Annotated[
-    str | None, Option(metavar="NAME", help="local, slurm, or inline: in this process, to debug.")
-]
-DryRun = Annotated[bool, Option("--dry-run", help="Show what is done, cached and still to do.")]
-Detach = Annotated[bool, Option("--detach", help="Submit to Slurm and return.")]
-
 
 def run(
-    method: Annotated[Names, Option(metavar="LIST", help="Names, or FILE.py:Class.")] = None,
-    dataset: Annotated[Names, Option(metavar="LIST", help="Names, or paths of your data.")] = None,
-    seeds: Seeds = None,
-    preset: Preset = None,
-    set_: Annotated[
-        Names,
-        Option(
-            "--set",
-            metavar="NAME=VALUE",
-            help="As aosr.beta=0.1 or backbone.epochs=20. Values with commas make a grid.",
-        ),
+    method: Annotated[
+        settings.Names, Option(metavar="LIST", help="Names, or FILE.py:Class.")
     ] = None,
+    dataset: Annotated[
+        settings.Names, Option(metavar="LIST", help="Names, or paths of your data.")
+    ] = None,
+    seeds: settings.Seeds = None,
+    preset: settings.Preset = None,
+    set_: settings.Set = None,
     unknown: Annotated[
-        Names, Option(metavar="LIST", help="Unknown sets, classes to hold out, or ./FOLDER.")
+        settings.Names,
+        Option(metavar="LIST", help="Unknown sets, classes to hold out, or ./FOLDER."),
     ] = None,
-    image_size: Annotated[int | None, Option(metavar="N", help="Side of your own images.")] = None,
-    skip_unreadable: Annotated[
-        bool, Option("--skip-unreadable", help="Leave out images that cannot be read.")
-    ] = False,
-    backbone: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="FILE.py:NAME, timm:NAME, torchvision:NAME, hf:REPOSITORY, given (the data holds "
-            "its outputs), or a built-in one: convnet, airnet, plain, resnet18, mlp.",
-        ),
-    ] = None,
-    pretrained: Annotated[
-        bool, Option("--pretrained", help="Fine-tune its published weights.")
-    ] = False,
-    frozen: Annotated[
-        bool, Option("--frozen", help="Keep its weights, and fit a linear probe.")
-    ] = False,
-    checkpoint: Annotated[
-        Path | None, Option(metavar="FILE", help="Its weights, which are used as they are.")
-    ] = None,
-    float32: Annotated[bool, Option("--float32", help="Never compute in bfloat16.")] = False,
+    image_size: settings.ImageSize = None,
+    skip_unreadable: settings.SkipUnreadable = False,
+    backbone: settings.Backbone = None,
+    pretrained: settings.Pretrained = False,
+    frozen: settings.Frozen = False,
+    checkpoint: settings.Checkpoint = None,
+    float32: settings.Float32 = False,
     class_order: Annotated[
         str | None,
         Option(metavar="LIST", help="The class of each logit: names, a file, or alphabetical."),
     ] = None,
-    auxiliary: Annotated[
-        str | None,
-        Option(metavar="NAME_OR_PATH", help="Outliers, for the methods that learn from some."),
-    ] = None,
+    auxiliary: settings.Auxiliary = None,
     select: Annotated[
         str | None,
         Option(metavar="RULE", help="Pick a grid's best point: holdout, outliers or oracle."),
     ] = None,
-    config: Config = None,
+    config: settings.Config = None,
     record: Annotated[
         Path | None, Option("--from", metavar="RECORD", help="Repeat its run.")
     ] = None,
-    results: Results = None,
-    device: Device = None,
-    jobs: Jobs = None,
-    threads: Annotated[int | None, Option(metavar="N", help="CPU threads of each worker.")] = None,
-    executor: Executor = None,
-    detach: Detach = False,
+    results: settings.Results = None,
+    device: settings.Device = None,
+    jobs: settings.Jobs = None,
+    threads: settings.Threads = None,
+    executor: settings.Executor = None,
+    detach: settings.Detach = False,
     compile: Annotated[
         bool | None, Option("--compile/--no-compile", help="torch.compile. [default: on CUDA]")
     ] = None,
@@ -108,7 +69,7 @@ def run(
     force: Annotated[
         bool, Option("--force", help="Fit and evaluate finished runs again, on cached networks.")
     ] = False,
-    dry_run: DryRun = False,
+    dry_run: settings.DryRun = False,
     format: options.Format = "rich",
 ) -> None:
     """Train and evaluate methods on data sets, and print their table."""
@@ -122,18 +83,20 @@ def run(
 
 
 def reproduce(
-    method: Annotated[Names, Option(metavar="LIST", help="Only these methods.")] = None,
-    dataset: Annotated[Names, Option(metavar="LIST", help="Only mnist, or only cifar10.")] = None,
-    seeds: Seeds = None,
-    preset: Preset = None,
-    config: Config = None,
-    results: Results = None,
-    device: Device = None,
-    jobs: Jobs = None,
-    executor: Executor = None,
-    detach: Detach = False,
+    method: Annotated[settings.Names, Option(metavar="LIST", help="Only these methods.")] = None,
+    dataset: Annotated[
+        settings.Names, Option(metavar="LIST", help="Only mnist, or only cifar10.")
+    ] = None,
+    seeds: settings.Seeds = None,
+    preset: settings.Preset = None,
+    config: settings.Config = None,
+    results: settings.Results = None,
+    device: settings.Device = None,
+    jobs: settings.Jobs = None,
+    executor: settings.Executor = None,
+    detach: settings.Detach = False,
     offline: options.Offline = False,
-    dry_run: DryRun = False,
+    dry_run: settings.DryRun = False,
     format: options.Format = "rich",
 ) -> None:
     """Run the AOSR paper's two tables, and print them beside the published ones.
@@ -170,8 +133,8 @@ def _carry_out(
     from osr_bench.executors import dispatch
     from osr_bench.planning.plan import make
     from osr_bench.report import formats
+    from osr_bench.report.options import Options
     from osr_bench.report.sheets import only_columns, sheets
-    from osr_bench.report.tables import USUAL, Options
 
     format = choose("format", format, formats.FORMATS)
     dispatch.check(execution)
@@ -185,7 +148,7 @@ def _carry_out(
         return
     asked = {name for job in plan.jobs for name in job.unknown.asked}
     found = only_columns(sheets(plan.results()), asked)
-    shown = Options(USUAL, published=published, select=experiments[0].select, details=not published)
+    shown = Options(published=published, select=experiments[0].select)
     output.show(formats.render(found, shown, format, output.terminal()), end="")
     dispatch.raise_if_any(failed)
 

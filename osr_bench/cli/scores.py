@@ -27,8 +27,8 @@ def evaluate(
     """Measure your own labels and unknown scores, and store them as a record."""
     from osr_bench.api import scores
     from osr_bench.report import formats
+    from osr_bench.report.options import Options
     from osr_bench.report.sheets import sheets
-    from osr_bench.report.tables import Options
     from osr_bench.results.folder import ResultsFolder
 
     format = choose("format", format, formats.FORMATS)
@@ -42,5 +42,5 @@ def evaluate(
         force=force,
     )
     found = sheets(ResultsFolder(results.expanduser()).load_keys(set(rows.key)))
-    shown = Options("macro_f1" if rows.macro_f1.notna().any() else "auroc", details=True)
+    shown = Options(("macro_f1" if rows.macro_f1.notna().any() else "auroc",))
     output.show(formats.render(found, shown, format, output.terminal()), end="")

@@ -46,7 +46,8 @@ def _of_files(reference: str, data: OpenedDataset) -> Auxiliary:
     from osr_bench.data.own.description import absolute, plain_name
 
     path = absolute(reference)
-    plain = {"unknown_paths": (path,), "holdout": False, "outliers": False}
+    plain: dict[str, object] = {"unknown_paths": (path,), "holdout": False, "outliers": False}
+    plain |= {"folds": False, "split": None} if data.request.folds else {}
     try:
         beside = OpenedDataset.open(data.request.model_copy(update=plain), data.store)
         part = beside.unknown(beside.offered[-1])

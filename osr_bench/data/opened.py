@@ -12,7 +12,7 @@ import numpy as np
 
 from osr_bench import live, registry
 from osr_bench.data import split, variants
-from osr_bench.data.spec import HOLDOUT, HUB, DataRequest, DataSpec
+from osr_bench.data.spec import FOLDS, HUB, DataRequest, DataSpec
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Array, Dataset, Known, Part
 from osr_bench.errors import Unavailable, UsageError, unknown_name
@@ -62,7 +62,7 @@ class OpenedDataset:
         else:
             plugin = registry.datasets.load(request.reference)
             dataset = plugin.cls()
-            dataset.split = request.split or 0
+            dataset.split = 0 if request.folds else request.split or 0
             if request.image_size:
                 dataset.image_size = request.image_size
             request = request.model_copy(update={"reference": plugin.origin})
@@ -71,7 +71,8 @@ class OpenedDataset:
                 opened._add_sets()
         judge: Dataset
         if request.holdout:
-            name, judge = f"{opened.name}{HOLDOUT}", split.HeldOutClasses(opened.known)
+            fold = request.split if request.folds else None
+            name, judge = opened.name + request.suffix, split.HeldOutClasses(opened.known, fold)
         elif request.outliers:
             name = f"{opened.name}~outliers"
             judge = variants.OutlierValidation(opened.name, opened.dataset, opened.known)
@@ -125,7 +126,11 @@ class OpenedDataset:
         )
 
     def _family(self) -> str | None:
-        if self.request.split is None and not (self.known.fit or (self.own and self.own.fitted)):
+        if self.request.folds and self.holdout_of:
+            return digest_of([self.holdout_of, FOLDS])
+        if (self.request.split is None or self.request.folds) and not (
+            self.known.fit or (self.own and self.own.fitted)
+        ):
             return None
         parts = self.known.train, self.known.test
         return digest_of([part.family or part.digest for part in parts])

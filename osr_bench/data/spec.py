@@ -9,7 +9,7 @@ from osr_bench.schema import Frozen, Keyed
 HUB = "hf:"  # before the name of one of Hugging Face's data sets
 Rescaled = tuple[tuple[int, float, float], ...]  # a feature, its offset and its unit
 
-HOLDOUT = "~holdout"  # after the name of a data set
+HOLDOUT, FOLDS = "~holdout", "~folds"  # after the name of a data set
 
 
 class DataRequest(Frozen):
@@ -25,6 +25,12 @@ class DataRequest(Frozen):
     skip_unreadable: bool = False
     allow_duplicates: bool = False  # for the audit, which counts them
     outliers: bool = False  # validation samples against validation outliers, for choosing settings
+    folds: bool = False  # with `holdout`: `split` says which classes are held out
+    closed: bool = False  # a user's data needs no unknown set, as only the model is wanted
+
+    @property
+    def suffix(self) -> str:
+        return FOLDS if self.folds else HOLDOUT * self.holdout
 
 
 class AuxiliarySpec(Frozen):

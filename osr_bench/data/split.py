@@ -1,12 +1,18 @@
 """Fixed splits of labelled samples. None depends on a run's seed."""
 
+import itertools
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from typing import ClassVar
 
 import numpy as np
 
+from osr_bench.data.spec import FOLDS
 from osr_bench.dataset import Array, Dataset, Known, Part, Store
 from osr_bench.errors import UsageError
+from osr_bench.files import digest_of
 
 HELD_OUT = "held-out"
 
@@ -40,6 +46,16 @@ def of_classes(part: Part, name: str, kept: Array, among: int) -> Part:
     return part.select(name, lambda y: np.isin(y, kept), count, lambda y: kept.searchsorted(y))
 
 
+def held_out_classes(count: int, fold: int) -> Array:
+    """30% of them. Folds take turns through a shuffled list, and repeat only when they must."""
+    size, seen = max(round(0.3 * count), 1), list[tuple[int, ...]]()
+    orders = (np.random.RandomState(seed).permutation(count) for seed in itertools.count())
+    while len(seen) <= (place := fold % math.comb(count, size)):
+        turns = next(orders)[: count - count % size].reshape(-1, size)
+        seen = list(dict.fromkeys([*seen, *(tuple(sorted(turn)) for turn in turns.tolist())]))
+    return np.array(seen[place])
+
+
 class HeldOutClasses(Dataset):
     """An open-set task made of a data set's training samples alone, for choosing settings.
 
@@ -47,25 +63,32 @@ class HeldOutClasses(Dataset):
     """
 
     unknown_sets = (HELD_OUT,)
+    about: ClassVar[Mapping[str, str]] = {
+        HELD_OUT: "The validation samples of known classes that were hidden from the training."
+    }
 
-    def __init__(self, parent: Known) -> None:
+    def __init__(self, parent: Known, fold: int | None = None) -> None:
         count = len(parent.classes)
         if count < 3:
             raise UsageError("Holding out classes takes at least three known classes.")
-        order = np.random.RandomState(0).permutation(count)
-        self.kept = np.sort(order[max(round(0.3 * count), 1) :])
-        self.parent = parent
+        self.kept = np.setdiff1d(np.arange(count), held_out_classes(count, fold or 0))
+        self.parent, self.fold = parent, fold
+        self.of_fold = f" of fold {fold}" if fold else ""  # the first shares ~holdout's networks
         self.train, self.validation = train_and_validation(parent)
 
     def known(self, store: Store) -> Known:
         train, test = (
-            of_classes(part, "kept classes", self.kept, len(self.parent.classes))
+            of_classes(part, f"kept classes{self.of_fold}", self.kept, len(self.parent.classes))
             for part in (self.train, self.validation)
         )
         classes = tuple(self.parent.classes[index] for index in self.kept)
         return replace(self.parent, classes=classes, train=train, test=test, validation=None)
 
     def unknown(self, name: str, store: Store) -> Part:
-        return self.validation.select(
-            "held-out classes", lambda y: ~np.isin(y, self.kept), self.validation.count
+        whole = self.validation
+        part = whole.select(
+            f"held-out classes{self.of_fold}", lambda y: ~np.isin(y, self.kept), whole.count
         )
+        if self.fold is not None:
+            part = replace(part, family=digest_of([whole.family or whole.digest, FOLDS]))
+        return part.named(self.parent.classes)

@@ -18,9 +18,10 @@ def without_classes(known: Known, names: Sequence[str]) -> tuple[Known, Part]:
     train, test = (of_classes(part, step, kept, count) for part in (known.train, known.test))
     validation = known.validation and of_classes(known.validation, step, kept, count)
     classes = tuple(known.classes[at] for at in kept)
+    others = of_classes(known.test, step.replace("without", "only", 1), np.unique(held), count)
     return (
         replace(known, classes=classes, train=train, test=test, validation=validation),
-        of_classes(known.test, step.replace("without", "only", 1), np.unique(held), count),
+        others.named([known.classes[at] for at in np.unique(held)]),
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-DECISIONS = ("native", "calibrated")
+DECISIONS = ("native", "calibrated")  # those that a record holds in full
 
 
 @dataclass(frozen=True)
@@ -41,3 +41,6 @@ METRICS = {
     ),
     "oscr": Metric("OSCR", "area under correct classification against unknowns accepted"),
 }
+
+# The others do not depend on how many of the samples are unknown.
+WEIGHTED = ("macro_f1", "floor", "aupr_in", "aupr_out", "aupr_in_trapezoid", "aupr_out_trapezoid")

@@ -4,17 +4,18 @@ import numpy as np
 
 from osr_bench.dataset import Array
 from osr_bench.evaluation.definitions import DECISIONS
+from osr_bench.evaluation.operating import CALIBRATED, RATES, RULES, OperatingPoint
 from osr_bench.evaluation.ranking import Sweep
+from osr_bench.evaluation.tallies import Tally
 from osr_bench.method import Prediction
 
 THRESHOLD_RULE = "lowest score that accepts 95% of the known validation samples"
 NO_THRESHOLD_RULE = "none, as there are no validation samples"
 
 
-def calibrate(validation_scores: Array) -> float:
-    """Scores above the result are rejected."""
-    accepted = -(-19 * len(validation_scores) // 20)
-    return float(np.sort(validation_scores)[accepted - 1])
+def calibrate(validation_scores: Array, point: OperatingPoint = CALIBRATED) -> float:
+    """Scores above the result are rejected. There must be enough of them for `point`."""
+    return float(np.sort(validation_scores)[point.rank(len(validation_scores)) - 1])
 
 
 def rejected(prediction: Prediction, decision: str, threshold: float) -> Array:
@@ -72,3 +73,47 @@ def evaluate(
         }
         decided[decision] = metrics, counts
     return common, decided
+
+
+def undecided(
+    point: OperatingPoint, y: Array, known: Prediction, unknown: Prediction, n_classes: int
+) -> dict[str, float]:
+    """The metrics that need no decision, with `point`'s share of unknowns."""
+    weight, correct = point.weight(len(y) / len(unknown.label)), known.label == y
+    floor = Tally.at([np.inf], y, known, unknown, n_classes).metrics(point)["macro_f1"]
+    found = Sweep.of(known.score, correct, unknown.score).metrics(weight)
+    return found | {"accuracy": float(correct.mean()), "floor": float(floor[0])}
+
+
+def decided_at(
+    point: OperatingPoint,
+    y: Array,
+    known: Prediction,
+    unknown: Prediction,
+    n_classes: int,
+    threshold: float | None,
+) -> dict[str, float]:
+    """The others. Without a threshold, only a method's own rule has any."""
+    if threshold is None and (point.decision != "native" or known.reject is None):
+        return {}
+    ours, theirs = (
+        Prediction(one.label, rejected(one, point.decision, threshold or 0.0))
+        for one in (known, unknown)
+    )
+    found = Tally.at([0], y, ours, theirs, n_classes).metrics(point)
+    return {name: float(values[0]) for name, values in found.items()}
+
+
+def curves(
+    y: Array, known: Prediction, unknown: Prediction, n_classes: int, validation_scores: Array
+) -> dict[str, dict[str, list[float]]]:
+    """For each rule with a threshold, the usual rates that it can reach, and its metrics there."""
+    scores, found = np.sort(validation_scores), {}
+    for rule in RULES[1:] if len(scores) else ():
+        ranks = {rate: OperatingPoint(rule, rate).rank(len(scores)) for rate in RATES}
+        reached = {rate: scores[rank - 1] for rate, rank in ranks.items() if rank <= len(scores)}
+        metrics = Tally.at(list(reached.values()), y, known, unknown, n_classes).metrics(CALIBRATED)
+        found[rule] = {"accept": list(reached)} | {
+            name: values.round(9).tolist() for name, values in metrics.items()
+        }
+    return found

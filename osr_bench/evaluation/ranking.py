@@ -30,15 +30,16 @@ class Sweep:
         total = self.known[-1]
         return self.known / total, self.correct / total, self.unknown / self.unknown[-1]
 
-    def metrics(self) -> dict[str, float]:
+    def metrics(self, weight: float = 1.0) -> dict[str, float]:
+        """`weight` is that of an unknown sample."""
         known, correct, unknown = self.rates()
         rejected_known, rejected_unknown = ((n[-1] - n)[::-1] for n in (self.known, self.unknown))
         return {
             "auroc": _area(unknown, known),
-            "aupr_in": _average_precision(self.known, self.unknown),
-            "aupr_out": _average_precision(rejected_unknown, rejected_known),
-            "aupr_in_trapezoid": _precision_area(self.known, self.unknown),
-            "aupr_out_trapezoid": _precision_area(rejected_unknown, rejected_known),
+            "aupr_in": _average_precision(self.known, weight * self.unknown),
+            "aupr_out": _average_precision(weight * rejected_unknown, rejected_known),
+            "aupr_in_trapezoid": _precision_area(self.known, weight * self.unknown),
+            "aupr_out_trapezoid": _precision_area(weight * rejected_unknown, rejected_known),
             "fpr95_known_positive": _fpr95(self.known, self.unknown),
             "fpr95_unknown_positive": _fpr95(rejected_unknown, rejected_known),
             "oscr": _area(unknown, correct),

@@ -27,5 +27,10 @@ class Summary:
         half = float(stdtrit(self.n - 1, 0.975)) * self.sd / math.sqrt(self.n)
         return self.mean - half, self.mean + half
 
+    def clipped_interval(self) -> tuple[float, float] | None:
+        """That of a metric, which lies between 0 and 1."""
+        ends = self.interval()
+        return ends and (max(ends[0], 0.0), min(ends[1], 1.0))
+
     def __str__(self) -> str:
         return f"{self.mean:.3f}" if self.sd is None else f"{self.mean:.3f} ± {self.sd:.3f}"

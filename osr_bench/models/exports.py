@@ -1,17 +1,22 @@
 """A fitted model in a folder of its own, which needs neither the cache nor the data."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from osr_bench import live, registry, settings, source_code
 from osr_bench.backbones.design import SCORES
 from osr_bench.errors import OsrBenchError, UsageError
+from osr_bench.evaluation.operating import RULES, OperatingPoint
 from osr_bench.files import publish, publishing
 from osr_bench.models import cached
 from osr_bench.models.files import CARD, STATE, Card, ModelFiles
+from osr_bench.results import measuring, predictions
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.results.labels import without_folders
+from osr_bench.results.record import Record
+from osr_bench.results.runs import File
 
 NETWORK, CODE, BACKBONE = "network.safetensors", "method.py", "backbone"
 
@@ -25,16 +30,28 @@ def locate(run: str | Path, results: Path, *, trust_code: bool = False) -> Model
         raise UsageError(f"{files[0].path} was made by `evaluate` from scores, and has no model.")
     for file in files:
         if found := cached.find(settings.cache_dir(), file.content):
-            return found
+            return replace(found, card=_with_validation(found.card, file))
     raise OsrBenchError(
         f"The fitted model of {files[0].path} is not in the cache, or is damaged. Make it again "
         f"with `osr-bench run --from {files[0].path} --results {results} --force`."
     )
 
 
-def write(files: ModelFiles, out: Path) -> None:
+def _with_validation(card: Card, file: File[Record]) -> Card:
+    record, scores = file.content, []
+    with suppress(UsageError):  # the usual threshold needs none
+        scores = sorted(predictions.load(record, file.path).validation.score.tolist())
+    doubts = {r: tuple(measuring.doubts(record, OperatingPoint(r), None)) for r in RULES}
+    return card.model_copy(update={"validation_scores": tuple(scores), "doubts": doubts})
+
+
+def check_empty(out: Path) -> None:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} exists and is not an empty folder.")
+
+
+def write(files: ModelFiles, out: Path) -> None:
+    check_empty(out)
     copies, card = {STATE: files.state, NETWORK: files.network}, files.card
     if in_file := registry.split_file_reference(files.method):
         files.method_class()  # refuses a file that was edited after the fit

@@ -9,6 +9,7 @@ from osr_bench import live, progress, registry, source_code
 from osr_bench.backbones import sources
 from osr_bench.backbones.design import Design
 from osr_bench.errors import UsageError, choose
+from osr_bench.evaluation.operating import USUAL_RATE, OperatingPoint, Rate, percent
 from osr_bench.files import file_digest
 from osr_bench.method import Method, Task
 from osr_bench.recipe import Recipe
@@ -17,7 +18,7 @@ from osr_bench.results.spec import Spec
 from osr_bench.schema import Frozen, describe
 from osr_bench.training import presets
 
-FORMAT = 2  # it adds `design`, and fields of the recipe, to format 1
+FORMAT = 2  # it adds fields to format 1, each with a default
 CARD, STATE = "model.json", "method.safetensors"
 
 
@@ -33,6 +34,35 @@ class Card(Frozen):
     network_key: str
     network_sha256: str
     state_sha256: str
+    decision: str = "native"  # what `predict` uses unless it is told otherwise
+    accept: float = USUAL_RATE  # the rate of `threshold`
+    doubts: dict[str, tuple[str, ...]] = {}  # noqa: RUF012  # of its thresholds, by decision
+    validation_scores: tuple[float, ...] = ()  # in rising order, for other rates
+
+    def point(self, decision: str | None, accept: Rate) -> OperatingPoint:
+        """What a user asks for, completed by what the model was exported with."""
+        own = None if accept is not None and self.decision == "native" else self.decision
+        return OperatingPoint.of(decision or own, self.accept if accept is None else accept)
+
+    def threshold_at(self, point: OperatingPoint) -> float:
+        rule = (point.decision == "conformal", point.accept)
+        if rule == (self.decision == "conformal", self.accept):
+            return self.threshold
+        if not (count := len(self.validation_scores)):
+            raise UsageError(
+                f"This model has no validation scores, so it accepts {percent(self.accept)} and "
+                "no other rate. Export it again, from a run that has its per-sample predictions."
+            )
+        if point.rank(count) > count:
+            raise UsageError(f"{point.too_few(count)}.")
+        return self.validation_scores[point.rank(count) - 1]
+
+    def warn_of(self, point: OperatingPoint) -> None:
+        count, doubts = len(self.validation_scores), list(self.doubts.get(point.decision, ()))
+        if point.decision == "calibrated" and 0 < count < point.fewest:
+            doubts.append(point.too_few(count))
+        for doubt in doubts:
+            progress.warn(f"The threshold may accept too few known samples: {doubt}.")
 
     @classmethod
     def read(cls, folder: Path) -> "Card":
@@ -57,6 +87,12 @@ class ModelFiles:
         return next(
             (p for p, d in expected.items() if not p.is_file() or file_digest(p) != d), None
         )
+
+    def deciding_at(self, point: OperatingPoint) -> "ModelFiles":
+        threshold = self.card.threshold_at(point)
+        self.card.warn_of(point)
+        own = {"decision": point.decision, "accept": point.accept, "threshold": threshold}
+        return replace(self, card=self.card.model_copy(update=own))
 
     def with_backbone(self, origin: str) -> "ModelFiles":
         if self.card.design is None:

@@ -16,6 +16,17 @@ class ContractError(Exception):
     """A method returned something that the contract does not allow."""
 
 
+class Watched(Inputs):
+    """It notes whether a method has looked at it."""
+
+    was_read = False
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("outputs", "load", "y", "stream"):
+            vars(self)["was_read"] = True
+        return super().__getattribute__(name)
+
+
 def as_array(value: Any) -> Array:
     return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
 

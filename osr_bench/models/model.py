@@ -7,9 +7,8 @@ import pandas as pd
 import torch
 
 from osr_bench import progress
-from osr_bench.errors import choose
-from osr_bench.evaluation.definitions import DECISIONS
 from osr_bench.evaluation.metrics import rejected
+from osr_bench.evaluation.operating import OperatingPoint, Rate
 from osr_bench.models import fitted_state, guards
 from osr_bench.models.files import ModelFiles, task_of
 from osr_bench.models.samples import SampleReader
@@ -25,7 +24,7 @@ class Model:
     Attributes:
         classes: The names of the known classes.
         shape: That of one sample: (height, width, channels) or (features,).
-        threshold: The score above which the calibrated decision rejects.
+        threshold: The score above which the calibrated decision rejects, at the model's own rate.
     """
 
     def __init__(self, files: ModelFiles, device: str = "auto") -> None:
@@ -33,6 +32,7 @@ class Model:
         self.classes, self.shape = card.spec.dataset.classes, card.spec.dataset.shape
         self.features = card.spec.dataset.features
         self.threshold, self._reader = card.threshold, SampleReader(card.spec)
+        self._card, self._used = card, set[OperatingPoint]()
         where = hardware.detect(device, compile=False).for_recipe(recipe)
         task = task_of(card.spec, card.backbone_recipe, str(where.device))
         self.method = cls(cls.Params.model_validate(card.spec.params), task, lambda: self.network)
@@ -43,7 +43,9 @@ class Model:
         self.network.padded = False
         fitted_state.load(self.method, files.state.read_bytes())
 
-    def predict(self, samples: Any, decision: str = "native") -> pd.DataFrame:
+    def predict(
+        self, samples: Any, decision: str | None = None, accept: Rate = None
+    ) -> pd.DataFrame:
         """Label samples. Their scores are those of the evaluation, up to rounding.
 
         Args:
@@ -51,13 +53,21 @@ class Model:
                 Images may have any size, and their channels first or last. Their values are
                 integers from 0 to 255 or floats from 0 to 1, with no normalisation. A model of
                 given outputs takes a dict of "logits" and "embeddings".
-            decision: "native" for the method's own rule, or "calibrated" for the common one.
+            decision: "native" for the method's own rule, or "calibrated" or "conformal" for a
+                threshold. The default is native, or the one that the model was exported with.
+            accept: The share of known samples that a threshold is to accept. Alone, it asks for
+                a threshold.
 
         Returns:
             A row for each sample: its `label` (a class or "unknown"), its `score` (higher is more
             unknown) and the `nearest` known class.
         """
-        decision = choose("decision", decision, DECISIONS)
+        threshold = self._card.threshold_at(point := self._card.point(decision, accept))
+        if threshold == self._card.threshold:
+            threshold = self.threshold  # which a user may have set
+        if point not in self._used:
+            self._used.add(point)
+            self._card.warn_of(point)
         names, x = self._reader.read(samples)
         with progress.only_on_a_terminal():
             outputs = extract(self.network, x, "predicting")
@@ -65,5 +75,5 @@ class Model:
             inputs = guards.inputs_of(outputs, None if self._reader.given else lambda: x)
             prediction = guards.checked_prediction(self.method, inputs)
         nearest = np.array(self.classes)[prediction.label]
-        label = np.where(rejected(prediction, decision, self.threshold), UNKNOWN, nearest)
+        label = np.where(rejected(prediction, point.decision, threshold), UNKNOWN, nearest)
         return pd.DataFrame({"label": label, "score": prediction.score, "nearest": nearest}, names)

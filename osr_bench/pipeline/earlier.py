@@ -4,10 +4,9 @@ from osr_bench.dataset import Part
 from osr_bench.errors import OsrBenchError, Unavailable
 from osr_bench.pipeline.context import JobContext
 from osr_bench.planning.job import Job
-from osr_bench.results import predictions
 from osr_bench.results.folder import ResultsFolder, read_all, record_name
 from osr_bench.results.predictions import Predictions
-from osr_bench.results.record import Record
+from osr_bench.results.record import Record, predictions_path
 from osr_bench.results.runs import Run
 
 
@@ -54,9 +53,9 @@ def replace(
         record = _with_reasons(job, record, earlier)
     saved.save(path)
     folder.write(record, path)
-    in_use = path, predictions.path_of(path, record.predictions)
+    in_use = path, predictions_path(path, record.predictions)
     for file in covered:
-        for old in (file.path, predictions.path_of(file.path, file.content.predictions)):
+        for old in (file.path, predictions_path(file.path, file.content.predictions)):
             if old not in in_use:
                 old.unlink(missing_ok=True)
 

@@ -43,12 +43,16 @@ def _extended(
         if not job.unknown.is_former_name(name, cell.digest)
     }
     unknown = {name: saved.unknown[name] for name in sets}
+    classes = {name: saved.classes[name] for name in sets if name in saved.classes}
     for name, digest in job.unknown.digests.items():
         if not earlier.has(name, digest):
             sets[name] = part = context.data.unknown(name)
             unknown[name] = stages.predict(method, network, part, name)
-    joined = replace(saved, unknown=unknown)
-    return _with_history(new_record(network, joined, sets), old), joined
+            classes.pop(name, None)
+            classes |= predictions.classes_of({name: part})
+    joined = replace(saved, unknown=unknown, classes=classes)
+    new = new_record(network, joined, sets, fitted_on_validation=old.fitted_on_validation)
+    return _with_history(new, old), joined
 
 
 def _with_history(new: Record, old: Record) -> Record:

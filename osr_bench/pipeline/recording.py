@@ -19,7 +19,11 @@ _LIBRARIES = {"timm": ["timm"], "torchvision": ["torchvision"], "hf": ["transfor
 
 
 def new_record(
-    network: CachedNetwork, predictions: Predictions, unknown: Mapping[str, Part | Cell]
+    network: CachedNetwork,
+    predictions: Predictions,
+    unknown: Mapping[str, Part | Cell],
+    *,
+    fitted_on_validation: bool | None,
 ) -> Record:
     """`unknown` says what data each of the predictions' unknown sets was."""
     context, job = network.context, network.context.job
@@ -50,9 +54,12 @@ def new_record(
         fingerprint=fingerprint(predictions.validation),
         threshold=threshold,
         threshold_rule=THRESHOLD_RULE,
+        validation_count=len(predictions.validation.score),
+        fitted_on_validation=fitted_on_validation,
         own_rule=own_rule,
         columns=job.unknown.in_order([*cells, *missing]),
         offered=job.unknown.offered,
+        defaults=job.unknown.defaults,
         cells=cells,
         missing=missing,
         predictions=predictions.digest(),

@@ -21,7 +21,7 @@ from osr_bench.recipe import Recipe
 from osr_bench.results import predictions as stored
 from osr_bench.results.folder import ResultsFolder, record_name
 from osr_bench.results.predictions import Predictions
-from osr_bench.results.record import Cell, Record, now
+from osr_bench.results.record import Cell, Record, now, predictions_path
 from osr_bench.results.spec import Request, Spec
 
 MAX_CLASSES = 2000  # measuring makes confusion matrices
@@ -65,6 +65,7 @@ def new_record(scored: Scored, method: str, dataset: str, seed: int) -> tuple[Re
         fingerprint=stored.fingerprint(predictions.validation),
         threshold=threshold,
         threshold_rule=rule,
+        validation_count=len(predictions.validation.score),
         own_rule=scored.reject is not None,
         columns=tuple(cells),
         cells=cells,
@@ -113,8 +114,8 @@ def store(record: Record, predictions: Predictions, root: Path, *, force: bool) 
     predictions.save(path)
     folder.write(record, path)
     for file in earlier:
-        olds = {file.path, stored.path_of(file.path, file.content.predictions)}
-        for old in olds - {path, stored.path_of(path, record.predictions)}:
+        olds = {file.path, predictions_path(file.path, file.content.predictions)}
+        for old in olds - {path, predictions_path(path, record.predictions)}:
             old.unlink(missing_ok=True)
 
 

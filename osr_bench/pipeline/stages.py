@@ -17,7 +17,7 @@ from osr_bench.models import cached, fitted_state, guards
 from osr_bench.pipeline.context import JobContext
 from osr_bench.pipeline.network import CachedNetwork, trained_network
 from osr_bench.pipeline.recording import new_record
-from osr_bench.results.predictions import Predictions
+from osr_bench.results.predictions import Predictions, classes_of
 from osr_bench.results.record import Record
 from osr_bench.rows import Rows
 from osr_bench.training.trainer import reseed
@@ -30,15 +30,16 @@ def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predi
     job, test = context.job, context.data.known.test
 
     network = trained_network(context)
-    state = fit(network)
+    state, read_validation = fit(network)
     method = restored(network, state)
     predictions = Predictions(
         y=context.data.labels(test),
         validation=predict(method, network, context.validation, "validation"),
         known=predict(method, network, test, "the test set"),
         unknown={name: predict(method, network, part, name) for name, part in unknown.items()},
+        classes=classes_of(unknown),
     )
-    record = new_record(network, predictions, unknown)
+    record = new_record(network, predictions, unknown, fitted_on_validation=read_validation)
     if "moments" in job.needs and not job.leaves_moments:
         network.moments.discard()
 
@@ -48,11 +49,15 @@ def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predi
     return record, predictions
 
 
-def fit(network: CachedNetwork) -> bytes:
-    """Returns the fitted state, as it is stored. Test data and unknowns cannot be reached."""
+def fit(network: CachedNetwork) -> tuple[bytes, bool]:
+    """The fitted state as it is stored, and whether the method read the validation samples.
+
+    Test data and unknowns cannot be reached.
+    """
     context = network.context
     method = context.new_method(lambda: network.frozen)
     validation = _labelled(network, context.validation, "the validation set")
+    watched = guards.Watched(**vars(validation))
     if context.job.design and not context.job.spec.own_network:
         _check_backbone(network, validation)
     if type(method).fit is not Method.fit:  # else the training set need not pass the network
@@ -61,7 +66,7 @@ def fit(network: CachedNetwork) -> bytes:
             train = replace(train, outliers=cache(partial(_outliers, network, part)))
         with progress.track("fitting"), context.timing("fit"):
             reseed(context.job.spec.seed)
-            method.fit(train, validation)
+            method.fit(train, watched)
         del train  # its outputs leave the memory before the state is copied
     state = fitted_state.encode(method)
     if fitted_state.may_lose(method):
@@ -70,7 +75,7 @@ def fit(network: CachedNetwork) -> bytes:
         inputs = guards.inputs_of(some, _samples(network, context.validation, few))
         if fault := fitted_state.loss_in(method, restored(network, state), inputs):
             warnings.warn(fault, stacklevel=1)
-    return state
+    return state, watched.was_read
 
 
 def _outliers(network: CachedNetwork, part: Part) -> Inputs:

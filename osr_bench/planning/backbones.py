@@ -135,8 +135,8 @@ def _check_request(request: Request, source: BackboneSource, data: OpenedDataset
     tuned = request.pretrained or request.frozen or request.recipe.get("epochs")
     if data.request.holdout and (given or _has_weights(request, source)) and not tuned:
         raise UsageError(
-            "`--select holdout` hides known classes from the backbone, and this one has already "
-            "learnt them."
+            "Holding out classes hides them from the backbone, and this one has already learnt "
+            "them. --frozen fits a new head without them, on features that still know them."
         )
     family = source.origin.partition(":")[0]
     for name in ("average", "embedding"):

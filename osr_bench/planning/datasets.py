@@ -7,7 +7,7 @@ from osr_bench.backbones.design import GIVEN
 from osr_bench.data import overlap
 from osr_bench.data.auxiliary import Auxiliary
 from osr_bench.data.opened import OpenedDataset, is_own_data
-from osr_bench.data.spec import HOLDOUT, DataRequest
+from osr_bench.data.spec import FOLDS, HOLDOUT, DataRequest
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Lazy, Part
 from osr_bench.errors import Unavailable, UsageError, some
@@ -15,14 +15,14 @@ from osr_bench.planning import unknowns
 from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.job import UnknownSets
 
+USUAL_FOLDS, MAX_FOLDS = 5, 100
+
 
 def requests(
-    experiment: Experiment, store: DataStore, backbone: str | None = None
+    experiment: Experiment, store: DataStore, backbone: str | None = None, *, closed: bool = False
 ) -> list[tuple[DataRequest, tuple[str, ...]]]:
     """Each data set, with those of its own unknown sets that are asked of it."""
     logits = "given" if backbone == GIVEN else None if backbone else "refused"
-    if any(map(is_holdout, experiment.datasets)) and (experiment.unknown or experiment.select):
-        raise UsageError(f"NAME{HOLDOUT} has its own unknowns: leave out --unknown and --select.")
     offers = [
         unknowns.Offer(DataRequest.model_validate({"reference": name, "logits": logits}), store)
         for name in map(_parent, experiment.datasets)
@@ -31,6 +31,11 @@ def requests(
     if experiment.image_size and not resizable:
         raise UsageError("--image-size applies to your own images and the ssb data sets only.")
     paths = unknowns.distribute(experiment.unknown, offers)
+    for suffix, offer in zip(map(suffix_of, experiment.datasets), offers, strict=True):
+        if suffix and (experiment.select or (offer.asked_sets and not offer.own)):
+            raise UsageError(
+                f"NAME{suffix} has its own unknowns: leave out --unknown and --select."
+            )
     return [
         (
             DataRequest(
@@ -39,7 +44,9 @@ def requests(
                 unknown_paths=paths,
                 image_size=experiment.image_size if offer in resizable else None,
                 skip_unreadable=experiment.skip_unreadable and (offer.own or bool(paths)),
-                holdout=is_holdout(name),
+                holdout=bool(suffix_of(name)),
+                folds=suffix_of(name) == FOLDS,
+                closed=closed and offer.own,
             ),
             () if offer.own else tuple(dict.fromkeys(offer.asked_sets)),
         )
@@ -47,21 +54,22 @@ def requests(
     ]
 
 
-def is_holdout(name: str) -> bool:
-    return name.lower().endswith(HOLDOUT)
+def suffix_of(name: str) -> str:
+    return next((suffix for suffix in (HOLDOUT, FOLDS) if name.lower().endswith(suffix)), "")
 
 
 def _parent(name: str) -> str:
-    return name[: -len(HOLDOUT)] if is_holdout(name) else name
+    return name[: len(name) - len(suffix_of(name))]
 
 
 def seeds_by_split(experiment: Experiment, reference: str) -> dict[int | None, Sequence[int]]:
-    """A class-split protocol runs each of its splits, unless seeds are given."""
-    reference = _parent(reference)
+    """A class-split protocol runs each of its splits, unless seeds are given. So do folds."""
+    folds, reference = suffix_of(reference) == FOLDS, _parent(reference)
     splits = 1 if is_own_data(reference) else registry.datasets.load(reference).cls.splits
+    splits, usual = (MAX_FOLDS, USUAL_FOLDS) if folds else (splits, splits)
     if splits == 1:
         return {None: experiment.seeds}
-    seeds = experiment.seeds if "seeds" in experiment.model_fields_set else range(splits)
+    seeds = experiment.seeds if "seeds" in experiment.model_fields_set else range(usual)
     used = sorted({seed % splits for seed in seeds})
     return {split: [seed for seed in seeds if seed % splits == split] for split in used}
 
@@ -104,7 +112,8 @@ def unknown_sets(
 def _account(data: OpenedDataset, unknown: dict[str, Part]) -> Iterator[str]:
     known, own = data.known, None if data.holdout_of else data.own
     train, validation, test = map(_count, (*data.splits(None), known.test))
-    split = "" if data.request.split is None else f", split {data.request.split}"
+    word = "fold" if data.request.folds else "split"
+    split = "" if data.request.split is None else f", {word} {data.request.split}"
     yield f"Read {data.name}{split}" + (f": {own.notes['layout']}." if own else ":")
     yield f"  {len(known.classes):,} known classes: {some(known.classes)}"
     yield f"  {train} training, {validation} validation and {test} test samples"

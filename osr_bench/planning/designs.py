@@ -9,7 +9,7 @@ from osr_bench import cache, settings
 from osr_bench.backbones.design import GIVEN, NO_HEAD, NO_LAYERS, Anatomy, Design
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.data.opened import OpenedDataset
-from osr_bench.errors import UsageError, choose, some
+from osr_bench.errors import Unserved, UsageError, choose, some
 from osr_bench.files import digest_of, publish
 from osr_bench.method import Method, Task
 from osr_bench.recipe import Recipe
@@ -89,10 +89,8 @@ def check_serves(name: str, method: Method, recipe: Recipe, design: Design) -> N
     for need in method.needs:
         if lack := lacks[choose(f"need of {name}", need, lacks)]:
             part = "layers" if need == "moments" else need
-            raise UsageError(
-                f"{name} needs the backbone's {part}, but {recipe.network} has {lack}. "
-                "Leave the method out."
-            )
+            reason = f"{name} needs the backbone's {part}, but {recipe.network} has {lack}."
+            raise Unserved(name, reason)
 
 
 def _inspected(

@@ -92,6 +92,7 @@ class Job(Frozen):
             created=now(),
             columns=self.unknown.asked,
             offered=self.unknown.offered,
+            defaults=self.unknown.defaults,
             convention=self.unknown.convention,
             error=error,
             traceback=traceback,

@@ -49,10 +49,11 @@ def make(
                 f"`osr-bench data fetch NAME`.\n{error}"
             ) from None
         raise
-    return _against_records(jobs, execution.results.expanduser().absolute(), force=execution.force)
+    return against_records(jobs, execution)
 
 
-def _against_records(jobs: Sequence[Job], folder: Path, *, force: bool) -> Plan:
+def against_records(jobs: Sequence[Job], execution: Execution) -> Plan:
+    folder, force = execution.results.expanduser().absolute(), execution.force
     unique = {job.key: job for job in jobs}
     stored = ResultsFolder(folder).load_keys(unique)
     plan, changed = Plan(folder, [], [], set(stored.failures)), set()

@@ -28,7 +28,8 @@ JUDGED = "holdout", "outliers"  # the rules of selection that have runs of their
 Methods = list[tuple[LoadedMethod, Grid]]
 
 
-def jobs_of(experiment: Experiment, store: DataStore) -> list[Job]:
+def jobs_of(experiment: Experiment, store: DataStore, *, closed: bool = False) -> list[Job]:
+    """In the order of data set, seed and point. If `closed`, own data needs no unknown set."""
     if not experiment.methods or not experiment.datasets:
         raise UsageError(
             "Name methods and data sets, as in `osr-bench run --method aosr --dataset digits`, "
@@ -39,8 +40,10 @@ def jobs_of(experiment: Experiment, store: DataStore) -> list[Job]:
     tuned = [(method, grid) for method, grid in methods if grid.size() > 1]
     source = _source(experiment.backbone, store)
     jobs, said = list[Job](), set[str]()
-    for request, names in datasets.requests(experiment, store, source.name if source else None):
-        for split, seeds in datasets.seeds_by_split(experiment, request.reference).items():
+    requests = datasets.requests(experiment, store, source.name if source else None, closed=closed)
+    for request, names in requests:
+        reference = request.reference + request.suffix
+        for split, seeds in datasets.seeds_by_split(experiment, reference).items():
             whole = request.model_copy(update={"split": split})
             points = list(_points(experiment, methods, source, whole, names, store))
             jobs += [_job(*point, seed) for seed in seeds for point in points]

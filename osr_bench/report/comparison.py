@@ -5,9 +5,13 @@ from dataclasses import dataclass
 
 from osr_bench.errors import UsageError, choose
 from osr_bench.evaluation.definitions import METRICS
+from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.evaluation.statistics import Summary
-from osr_bench.report.sheets import Row, Sheet
-from osr_bench.report.tables import Options, Section, Table, Text
+from osr_bench.report import notes
+from osr_bench.report.options import Options
+from osr_bench.report.pooling import Column, Row
+from osr_bench.report.sheets import Sheet
+from osr_bench.report.tables import Section, Table, Text
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,10 @@ class Difference:
     low: float | None
     high: float | None
     verdict: str
-    caveat: str | None = None
+    caveat: str | None
+    metric: str
+    accepted_a: float | None  # the share of known samples, if the metric needs a decision
+    accepted_b: float | None
 
 
 def differences(sheets: Sequence[Sheet], a: str, b: str, options: Options) -> list[Difference]:
@@ -31,8 +38,8 @@ def differences(sheets: Sequence[Sheet], a: str, b: str, options: Options) -> li
     found: list[Difference] = []
     for sheet in sheets:
         rows = {row.label: row for row in sheet.rows}
-        if a in rows and b in rows:
-            found += _on_sheet(sheet, rows[a], rows[b], options)
+        for metric in options.metrics if a in rows and b in rows else ():
+            found += _on_sheet(sheet, rows[a], rows[b], metric, options)
     if not found:
         raise UsageError(f"{a} and {b} have no results on the same data under the same preset.")
     return found
@@ -45,49 +52,62 @@ def _label(sheets: Sequence[Sheet], name: str) -> str:
     return own.pop() if len(own) == 1 else choose("method", name, {row.label for row in rows})
 
 
-def as_tables(found: Sequence[Difference], title: str) -> list[Table]:
+def as_tables(found: Sequence[Difference], a: str, b: str, options: Options) -> list[Table]:
     header = ["unknown", "difference", "95% interval", "n", "verdict"]
     tables: dict[str, Table] = {}
     for one in found:
-        table = tables.setdefault(
-            one.table, Table(f"{one.table}: {title}", header, [Section("", [])])
-        )
-        table.notes = [one.caveat] if one.caveat else table.notes
+        title = f"{one.table}: {a} minus {b}, {options.subject([one.metric])}"
+        table = tables.setdefault(title, Table(title, header, [Section("", [])]))
+        table.notes = [one.caveat] if one.caveat else []
+        if one.accepted_a is not None and one.accepted_b is not None:
+            shares = f"{a} accepts {one.accepted_a:.1%} and {b} {one.accepted_b:.1%}"
+            table.notes.insert(0, f"Of the known test samples, {shares}.")
+        verdict, _, reason = one.verdict.partition(": ") if not one.n else (one.verdict, "", "")
+        table.advice = [f"{verdict.capitalize()}: {reason}."] if reason else table.advice
         difference = "" if one.difference is None else f"{one.difference:+.3f}"
         interval = "" if one.low is None else f"{one.low:+.3f} to {one.high:+.3f}"
-        cells = one.unknown, difference, interval, str(one.n), one.verdict
+        cells = one.unknown, difference, interval, str(one.n), verdict
         table.sections[0].lines.append([Text(cell) for cell in cells])
     return list(tables.values())
 
 
-def _on_sheet(sheet: Sheet, a: Row, b: Row, options: Options) -> Iterator[Difference]:
-    groups = {column.title: [column] for column in sheet.measured}
-    if len(groups) > 1:
-        groups["mean of these"] = sheet.measured
-    whole = (c for c in sheet.shown if c.members and all(m.identity for m in c.members))
-    groups |= {column.title: [column] for column in whole}
-    for title, columns in groups.items():
-        first, second = (row.by_seed(columns, options.metric, options.decision) for row in (a, b))
-        paired = [first[seed] - second[seed] for seed in first if seed in second]
-        if not paired:
-            yield Difference(sheet.title, title, 0, None, None, None, "no seed in common")
-            continue
-        summary = Summary.of(paired[: max(a.count, b.count)])
-        low, high = summary.interval() or (None, None)
-        if low is None or high is None:
-            verdict = "one seed cannot tell"
-        elif low <= 0 <= high:
-            verdict = f"{summary.n} seeds cannot tell"
-        else:
-            ahead = a if (low > 0) == METRICS[options.metric].higher_is_better else b
+def _paired(
+    a: Row, b: Row, column: Column, metric: str, point: OperatingPoint
+) -> tuple[Summary | None, Row | None]:
+    """The first minus the second over their common seeds, and the better if the seeds can tell."""
+    first, second = (row.by_seed(column, metric, point) for row in (a, b))
+    if not (apart := [first[seed] - second[seed] for seed in first if seed in second]):
+        return None, None
+    summary = Summary.of(apart[: max(a.count, b.count)])
+    low, high = summary.interval() or (0, 0)
+    if low <= 0 <= high:
+        return summary, None
+    return summary, a if (low > 0) == METRICS[metric].higher_is_better else b
+
+
+def _on_sheet(sheet: Sheet, a: Row, b: Row, metric: str, options: Options) -> Iterator[Difference]:
+    columns, mean, point = {c.title: c for c in sheet.measured}, sheet.mean, options.point
+    if len(mean.members) > 1:
+        whole = len(mean.members) == len(columns)
+        columns["mean of these" if whole else "mean of the default sets"] = mean
+    groups = (c for c in sheet.shown if c.members and all(m.identity for m in c.members))
+    columns |= {column.title: column for column in groups}
+    caveats, accepted = list(sheet.caveats), list[float | None]([None, None])
+    if METRICS[metric].needs_decision:
+        accepted = [
+            one.mean if one else None for one in (r.of_known("known_recall", point) for r in (a, b))
+        ]
+        caveats += notes.of_thresholds([a, b], options)
+    for title, column in columns.items():
+        summary, ahead = _paired(a, b, column, metric, point)
+        low, high = (summary and summary.interval()) or (None, None)
+        if summary is None:
+            lacks = (row.value(column, metric, point).reason or "" for row in (a, b))
+            verdict = next((why for why in lacks if ":" in why), "no seed in common")
+        elif ahead:
             verdict = f"{ahead.label} is better"
-        yield Difference(
-            sheet.title,
-            title,
-            summary.n,
-            summary.mean,
-            low,
-            high,
-            verdict,
-            " ".join(sheet.caveats) or None,
-        )
+        else:
+            verdict = f"{summary.n} seeds cannot tell" if summary.n > 1 else "one seed cannot tell"
+        figures = summary.n if summary else 0, summary.mean if summary else None, low, high
+        caveat = " ".join(caveats) or None
+        yield Difference(sheet.title, title, *figures, verdict, caveat, metric, *accepted)

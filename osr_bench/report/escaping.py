@@ -1,6 +1,14 @@
 """Keep users' names as text, in each format."""
 
 import re
+import unicodedata
+
+
+def _greek(letter: str) -> str:
+    """pdfLaTeX has these in formulas alone."""
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return f"$\\{name.title() if letter.isupper() else name.lower()}$"
+
 
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -14,6 +22,12 @@ _LATEX = {
     "`": r"\textasciigrave{}",
     "±": r"$\pm$",
     "×": r"$\times$",
+    "†": r"$^\dagger$",
+    "−": "$-$",
+    "–": r"\textendash{}",
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
+    **{sign: _greek(sign) for sign in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"},
 }
 
 

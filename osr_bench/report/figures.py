@@ -1,30 +1,36 @@
-"""The figures of one run, from its per-sample predictions."""
+"""Figures for a paper, drawn with matplotlib."""
 
 import io
+import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from osr_bench.dataset import Array
-from osr_bench.evaluation.metrics import confusion_when, macro_f1
-from osr_bench.evaluation.ranking import Sweep
+from osr_bench.evaluation.metrics import confusion_when
+from osr_bench.evaluation.operating import OperatingPoint
+from osr_bench.report import charts
+from osr_bench.report.charts import COLOURS, Chart
 from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
 
-CURVE_POINTS = 300
+FORMATS = ("pdf", "png", "svg")
 LABELLED_CLASSES = 25  # larger confusion matrices have no names or counts
-_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]  # Okabe and Ito
+_DASHES: Any = ("-", "--", "-.", (0, (1, 1)))
+MAX_TRACES = len(COLOURS) * len(_DASHES)
 _STYLE: Any = {
     "font.size": 9,
+    "axes.titlesize": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": f"cycler(color={_COLOURS})",
     "legend.frameon": False,
     "text.parse_math": False,  # a class may be called $x$
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
@@ -33,25 +39,47 @@ _STYLE: Any = {
 }
 
 
-def draw(
-    record: Record, predictions: Predictions, format: str, decision: str, *, training: bool = True
+def of_run(
+    record: Record, saved: Predictions, format: str, asked: OperatingPoint, *, training: bool
 ) -> dict[str, bytes]:
     """Each figure's file, by its name."""
-    files = {}
+    files = {k: draw([chart], format) for k, chart in charts.of_run(record, saved, asked).items()}
+    point, classes = asked.for_method(own_rule=record.own_rule), record.spec.dataset.classes
+    threshold = saved.threshold(point)
+    with _styled():
+        if training and record.curve:
+            figure = Figure(figsize=(4.2, 3.2), layout="constrained")
+            _training(figure.subplots(), record)
+            files["training"] = _saved(figure, format)
+        for at, name in enumerate(record.cells, 1):
+            if threshold is not None or point.decision == "native":
+                sets = saved.y, saved.known, saved.unknown[name]
+                counts = confusion_when(*sets, len(classes), point.decision, threshold or 0.0)
+                figure = Figure(figsize=(4.2, 4), layout="constrained")
+                _confusion(figure.subplots(), counts, classes, f"{name[:30]}\n{point.rule}")
+                files[f"confusion-{at}"] = _saved(figure, format)
+    return files
+
+
+def draw(panels: Sequence[Chart], format: str) -> bytes:
+    """One above the other."""
+    crowded = max(len(chart.traces) for chart in panels) > len(COLOURS)
+    with _styled():
+        figure = Figure(
+            figsize=(4.2 + 2 * crowded, (3.2 + 0.6 * crowded) * len(panels)), layout="constrained"
+        )
+        for axes, chart in zip(
+            figure.subplots(len(panels), squeeze=False).flat, panels, strict=True
+        ):
+            _chart(axes, chart, beside=crowded)
+        return _saved(figure, format)
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        plots = _PLOTS | ({"training": _training} if training and record.curve else {})
-        for name, plot in plots.items():
-            figure = Figure(figsize=(4.2, 3.2), layout="constrained")
-            plot(figure.subplots(), record, predictions)
-            files[name] = _saved(figure, format)
-        for index, name in enumerate(record.cells):
-            if decision not in record.cells[name].decisions:
-                continue  # the record is older than this decision, or has no threshold
-            figure = Figure(figsize=(4.2, 4), layout="constrained")
-            _confusion(figure.subplots(), record, predictions, name, decision)
-            files[f"confusion-{index + 1}"] = _saved(figure, format)
-    return files
+        yield
 
 
 def _saved(figure: Figure, format: str) -> bytes:
@@ -61,94 +89,53 @@ def _saved(figure: Figure, format: str) -> bytes:
     return file.getvalue()
 
 
-def _scores(predictions: Predictions) -> Array:
-    return np.concatenate([p.score for p in (predictions.known, *predictions.unknown.values())])
+def _chart(axes: Axes, chart: Chart, *, beside: bool) -> None:
+    keys: list[tuple[Any, str]] = []
+    for trace in (trace for trace in chart.traces if trace.filled):
+        keys.append((axes.fill(trace.x, trace.y, color="#c8ccd2")[0], trace.label))
+    for at, trace in enumerate(trace for trace in chart.traces if not trace.filled):
+        colour, dashes = COLOURS[at % len(COLOURS)], _DASHES[at // len(COLOURS) % len(_DASHES)]
+        (line,) = axes.plot(trace.x, trace.y, color=colour, linestyle=dashes, linewidth=1.2)
+        keys.append((line, trace.label))
+        if trace.dot:
+            axes.plot(
+                *trace.dot, "o", color=colour, markersize=5, markeredgecolor="white", zorder=3
+            )
+    if chart.threshold is not None:
+        keys.append((axes.axvline(chart.threshold, color="black", linestyle=":"), chart.dots))
+    elif any(trace.dot for trace in chart.traces):
+        keys.append((Line2D([], [], color="grey", marker="o", markersize=4, ls=""), chart.dots))
+    axes.set(xlabel=chart.xlabel, ylabel=chart.ylabel, title=textwrap.fill(chart.title, 48))
+    if chart.square:
+        axes.set(xlim=(-0.01, 1), ylim=(0, 1.01))
+    if chart.ticks:
+        axes.set_xticks(list(chart.ticks), list(chart.ticks.values()))
+    place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else {}
+    # The labels are set afterwards, since matplotlib drops those that start with an underscore.
+    legend = axes.legend([key for key, _ in keys], ["x"] * len(keys), fontsize=8 - beside, **place)
+    for text, (_, label) in zip(legend.get_texts(), keys, strict=True):
+        text.set_text(textwrap.fill(label, 36))
 
 
-def _legend(axes: Axes, labels: list[str]) -> None:
-    """By position, since matplotlib drops labels that start with an underscore."""
-    legend = axes.legend([*axes.patches, *axes.lines], ["x"] * len(labels), fontsize=8)
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)
-
-
-def _threshold_line(axes: Axes, record: Record) -> list[str]:
-    """Returns its entry in the legend."""
-    if record.threshold is None:
-        return []
-    axes.axvline(record.threshold, color="black", linestyle=":", linewidth=1)
-    return ["calibrated threshold"]
-
-
-def _histogram(axes: Axes, record: Record, predictions: Predictions) -> None:
-    low, high = np.quantile(_scores(predictions), [0.002, 0.998])
-    edges = np.histogram_bin_edges([low, high], 50)
-    for index, one in enumerate([predictions.known, *predictions.unknown.values()]):
-        shares = np.histogram(one.score.clip(low, high), edges)[0] / len(one.score)
-        axes.stairs(shares, edges, fill=not index, color=f"C{index - 1}" if index else "#c8ccd2")
-    axes.set(xlabel="unknown score", ylabel="share of the set", title="Scores")
-    _legend(axes, ["known", *predictions.unknown, *_threshold_line(axes, record)])
-
-
-def _curves(axes: Axes, record: Record, predictions: Predictions, metric: str) -> None:
-    known = predictions.known
-    for one in predictions.unknown.values():
-        accepted, correct, unknown = Sweep.of(
-            known.score, known.label == predictions.y, one.score
-        ).rates()
-        path = accepted + unknown  # thinned evenly along the curve, so that corners stay
-        kept = np.unique(
-            np.searchsorted(path, np.linspace(0, 2, CURVE_POINTS)).clip(max=len(path) - 1)
-        )
-        axes.plot(unknown[kept], (accepted if metric == "auroc" else correct)[kept])
-    axes.set(xlabel="unknowns accepted", xlim=(-0.01, 1), ylim=(0, 1.01))
-    _legend(axes, [f"{n} ({record.cells[n].metrics[metric]:.3f})" for n in predictions.unknown])
-
-
-def _roc(axes: Axes, record: Record, predictions: Predictions) -> None:
-    _curves(axes, record, predictions, "auroc")
-    axes.set(ylabel="known samples accepted", title="ROC")
-
-
-def _oscr(axes: Axes, record: Record, predictions: Predictions) -> None:
-    _curves(axes, record, predictions, "oscr")
-    axes.set(ylabel="known samples accepted and correct", title="OSCR")
-
-
-def _f1(axes: Axes, record: Record, predictions: Predictions) -> None:
-    quantiles = np.quantile(_scores(predictions), np.linspace(0.002, 0.998, 80))
-    thresholds = np.unique([*quantiles, *([] if record.threshold is None else [record.threshold])])
-    y, known, count = predictions.y, predictions.known, len(record.spec.dataset.classes)
-    for one in predictions.unknown.values():
-        counts = (confusion_when(y, known, one, count, "calibrated", t) for t in thresholds)
-        axes.plot(thresholds, list(map(macro_f1, counts)))
-    axes.set(
-        xlabel="threshold", ylabel="macro-F1", title="F1 against threshold (its peak is an oracle)"
-    )
-    _legend(axes, [*predictions.unknown, *_threshold_line(axes, record)])
-
-
-def _training(axes: Axes, record: Record, predictions: Predictions) -> None:
+def _training(axes: Axes, record: Record) -> None:
     epochs, right = [one.epoch for one in record.curve], axes.twinx()
     marker = "." if len(epochs) <= 40 else ""
-    axes.plot(epochs, [one.loss for one in record.curve], color="C0", marker=marker)
-    right.plot(epochs, [one.accuracy for one in record.curve], color="C1", marker=marker)
+    axes.plot(epochs, [one.loss for one in record.curve], color=COLOURS[0], marker=marker)
+    right.plot(epochs, [one.accuracy for one in record.curve], color=COLOURS[1], marker=marker)
     whose = "Training" if record.spec.own_network else "Training of the backbone"
     axes.set(xlabel="epoch", title=whose)
-    axes.set_ylabel("training loss", color="C0")
-    right.set_ylabel("validation accuracy", color="C1")
+    axes.set_ylabel("training loss", color=COLOURS[0])
+    right.set_ylabel("validation accuracy", color=COLOURS[1])
     right.spines.right.set_visible(True)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
-def _confusion(axes: Axes, record: Record, saved: Predictions, name: str, decision: str) -> None:
-    count, threshold = len(record.spec.dataset.classes), record.threshold or 0.0
-    counts = confusion_when(saved.y, saved.known, saved.unknown[name], count, decision, threshold)
+def _confusion(axes: Axes, counts: Array, classes: Sequence[str], title: str) -> None:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, interpolation="none")
-    axes.set(xlabel="predicted", ylabel="true", title=f"{name[:30]}, {decision} decision")
+    axes.set(xlabel="predicted", ylabel="true", title=title)
     if len(counts) <= LABELLED_CLASSES:
-        names = [label[:16] for label in (*record.spec.dataset.classes, "unknown")]
+        names = [label[:16] for label in (*classes, "unknown")]
         axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
         axes.set_yticks(range(len(names)), names, fontsize=7)
         for row, column in np.argwhere(counts):
@@ -157,11 +144,3 @@ def _confusion(axes: Axes, record: Record, saved: Predictions, name: str, decisi
             axes.text(
                 column, row, counts[row, column], ha="center", va="center", color=colour, size=size
             )
-
-
-_PLOTS: dict[str, Callable[[Axes, Record, Predictions], None]] = {
-    "scores": _histogram,
-    "roc": _roc,
-    "oscr": _oscr,
-    "f1": _f1,
-}

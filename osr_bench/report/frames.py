@@ -1,13 +1,15 @@
 """Records as one long data frame."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from osr_bench.evaluation.definitions import DECISIONS, METRICS
+from osr_bench.evaluation.operating import USUAL_RATE, OperatingPoint, Rate
 from osr_bench.report.sheets import start_of
+from osr_bench.results import measuring
 from osr_bench.results.record import Failure, Record
 from osr_bench.results.runs import File, Results, Run
 
@@ -18,9 +20,11 @@ _COLUMNS = (
 )
 
 
-def frame(results: Results) -> pd.DataFrame:
+def frame(results: Results, accept: Rate = None, unknown_share: Rate = None) -> pd.DataFrame:
+    """`accept` is the rate of the calibrated decision."""
+    points = [OperatingPoint.of(decision, accept, unknown_share) for decision in DECISIONS]
     everything: list[tuple[Record | Failure, Iterator[dict[str, Any]]]] = [
-        *((run.record, _finished(run)) for run in results.runs.values()),
+        *((run.record, _finished(run, points)) for run in results.runs.values()),
         *((file.content, _failed(file)) for file in results.failures.values()),
     ]
     everything.sort(key=lambda one: _place_in_frame(one[0]))
@@ -52,17 +56,20 @@ def _about(stored: Record | Failure) -> dict[str, Any]:
     }
 
 
-def _finished(run: Run) -> Iterator[dict[str, Any]]:
+def _finished(run: Run, points: Sequence[OperatingPoint]) -> Iterator[dict[str, Any]]:
     for name in run.columns:
         if name in run.missing:
             yield from _empty(name, f"no data: {run.missing[name]}", run.files[0].path)
         for found in (one for one in run.measurements if one.name == name):
-            for decision in DECISIONS:
+            for point in points:
+                values = {metric: measuring.value(found, metric, point) for metric in METRICS}
                 yield {
                     "unknown": name,
-                    "decision": decision,
-                    **{metric: found.cell.value(metric, decision) for metric in METRICS},
-                    "threshold": found.file.content.threshold,
+                    "decision": point.decision,
+                    **{k: None if isinstance(value, str) else value for k, value in values.items()},
+                    "threshold": found.file.content.threshold
+                    if point.accept == USUAL_RATE
+                    else None,
                     "path": str(found.file.path),
                 }
 

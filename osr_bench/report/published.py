@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
+from osr_bench.evaluation.definitions import WEIGHTED
+from osr_bench.evaluation.operating import OperatingPoint
+from osr_bench.report.pooling import Column, Row
 from osr_bench.report.sheets import Sheet, start_of
 
 
@@ -12,12 +15,27 @@ from osr_bench.report.sheets import Sheet, start_of
 class Quote:
     method: str
     source: str
+    url: str
     values: dict[str, float]  # by unknown set, or by group
     ours: str  # our name for the method
     accuracy: float | None = None
 
+    def counterpart(self, sheet: Sheet) -> Row | None:
+        """Our run of the method, with its default parameters."""
+        usual = (row for row in sheet.rows if not row.request.params)
+        return next((row for row in usual if row.short_label == self.ours), None)
+
+    def difference(
+        self, sheet: Sheet, column: Column, metric: str, point: OperatingPoint
+    ) -> float | None:
+        """Ours minus theirs."""
+        row, quoted = self.counterpart(sheet), self.values.get(column.name)
+        summary = row.value(column, metric, point).summary if row else None
+        return summary.mean - quoted if summary and quoted is not None else None
+
 
 _OPENOOD = "the OpenOOD v1.5 leaderboard of July 2025, on the network that each row names"
+_OPENOOD_URL = "https://zjysteven.github.io/OpenOOD/"
 _OURS = {"msp": "softmax", "ebo": "energy", "mds": "mahalanobis", "mds++": "mahalanobis++"}
 
 
@@ -32,28 +50,35 @@ def _all() -> dict[tuple[str, str], dict[str, Quote]]:
     for row in _rows("published.csv"):
         methods = quotes.setdefault((row["dataset"], row["metric"]), {})
         name = row["method"]
-        quote = methods.setdefault(name, Quote(name, row["source"], {}, name.lower()))
+        quote = methods.setdefault(name, Quote(name, row["source"], row["url"], {}, name.lower()))
         quote.values[row["unknown"]] = float(row["value"])
     for row in _rows("published-openood.csv"):
         near, far, accuracy = (
             round(float(row[k] or 0) / 100, 6) for k in ("near", "far", "accuracy")
         )
         name, ours = f"{row['method']}, {row['network']}", row["method"].lower()
-        quote = Quote(
-            name, _OPENOOD, {"near": near, "far": far}, _OURS.get(ours, ours), accuracy or None
-        )
+        values = {"near": near, "far": far}
+        quote = Quote(name, _OPENOOD, _OPENOOD_URL, values, _OURS.get(ours, ours), accuracy or None)
         quotes.setdefault((row["dataset"], "auroc"), {})[name] = quote
     return quotes
 
 
-def quotes(sheet: Sheet, metric: str) -> list[Quote]:
+def quotes(sheet: Sheet, metric: str, point: OperatingPoint) -> list[Quote]:
     """None for a user's own data of the same name, with classes held out, or with auxiliary data.
 
     Nor for networks that were not trained here, except on OpenOOD, where checkpoints are the rule.
+    Nor where the unknowns are weighted.
     """
-    stored = [one for row in sheet.rows for one in (*row.records, *row.failures)]
-    name, data = sheet.spec.dataset.name, stored[0].request.data
+    if point.unknown_share is not None and metric in WEIGHTED:
+        return []
+    name, data = sheet.spec.dataset.name, sheet.rows[0].request.data
     trained_here = start_of(sheet.spec) == "scratch" or name.startswith("openood-")
     if not trained_here or data.reference != name or data.unknown_classes or sheet.spec.auxiliary:
         return []
     return list(_all().get((name, metric), {}).values())
+
+
+def beside(sheet: Sheet, metric: str, point: OperatingPoint) -> list[Quote]:
+    """Those of the sheet's methods, or all if it has none of them."""
+    found = sorted(quotes(sheet, metric, point), key=lambda quote: quote.method.lower())
+    return [quote for quote in found if quote.counterpart(sheet)] or found

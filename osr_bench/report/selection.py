@@ -4,7 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from osr_bench.errors import UsageError
-from osr_bench.report.sheets import Row, Sheet
+from osr_bench.evaluation.operating import OperatingPoint
+from osr_bench.report.pooling import Row
+from osr_bench.report.sheets import Sheet
 
 RULES = {
     "oracle": "chosen by macro-F1 on the test data itself, so it flatters the method",
@@ -32,7 +34,7 @@ def grids(sheet: Sheet) -> dict[str, list[Row]]:
     return {method: points for method, points in rows.items() if len(points) > 1}
 
 
-def choices(sheet: Sheet, rule: str | None, decision: str) -> list[Choice]:
+def choices(sheet: Sheet, rule: str | None, point: OperatingPoint) -> list[Choice]:
     if rule is None:
         return []
     judge = sheet if rule == "oracle" else sheet.judges.get(rule)
@@ -42,8 +44,9 @@ def choices(sheet: Sheet, rule: str | None, decision: str) -> list[Choice]:
         what = "held-out classes" if rule == "holdout" else "validation outliers"
         raise UsageError(f"{sheet.title} has no runs on {what}. Add `--select {rule}` to `run`.")
     scores, metric = {}, "auroc" if rule == "outliers" else "macro_f1"
+    mean = judge.mean
     for row in judge.rows:
-        if summary := row.value(judge.measured, metric, decision).summary:
+        if summary := row.value(mean, metric, point).summary:
             scores[row.label] = summary.mean
     judged = ([row for row in rows if row.label in scores] for rows in grids(sheet).values())
     return [Choice(rule, max(rows, key=lambda row: scores[row.label])) for rows in judged if rows]

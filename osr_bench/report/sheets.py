@@ -2,102 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from osr_bench.backbones.design import GIVEN, SCORES
 from osr_bench.convention import Convention
-from osr_bench.errors import choose
-from osr_bench.evaluation.statistics import Summary
+from osr_bench.errors import UsageError, choose
+from osr_bench.report.pooling import Column, Row
 from osr_bench.results.labels import changes
-from osr_bench.results.record import Cell, Failure, Record
+from osr_bench.results.record import Failure, Record
 from osr_bench.results.runs import Results, Run, former_names, in_order
 from osr_bench.results.spec import Spec
 
-NO_THRESHOLD = "the scores came without validation samples. See `table --metric auroc`"
 ONE_NETWORK = (
     "Seeds do not retrain a fixed backbone: they share the same network. Equal runs count once, "
     "and a spread is that of the method's own fit."
 )
-
-
-@dataclass(frozen=True)
-class Column:
-    title: str
-    name: str  # of the unknown set
-    identity: str | None  # of its data; None if no run has had that
-    former_names: tuple[str, ...] = ()
-    members: tuple["Column", ...] = ()  # if it is the mean of a group
-
-    def cell(self, run: Run) -> Cell | None:
-        named = (m.cell for m in run.measurements if m.name in (self.name, *self.former_names))
-        return next((cell for cell in named if cell.identity == self.identity), None)
-
-
-@dataclass(frozen=True)
-class Value:
-    """A summary over seeds, or the reason why there is none."""
-
-    summary: Summary | None = None
-    reason: str | None = None
-
-
-@dataclass
-class Row:
-    """Runs that differ in their seed alone."""
-
-    label: str
-    spec: Spec
-    runs: list[Run] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
-    short_label: str = ""  # without the backbone's settings, if its sheet states them
-
-    @property
-    def repeats(self) -> bool:
-        """Whether its seeds made one and the same model, on a network that none of them trains."""
-        models = {record.fingerprint for record in self.records}
-        return self.spec.recipe.is_fixed and len(models) == 1 < len(self.runs)
-
-    @property
-    def count(self) -> int:
-        return 1 if self.repeats else len(self.runs)
-
-    @property
-    def records(self) -> list[Record]:
-        """One for each finished run: its newest."""
-        return [run.record for run in self.runs]
-
-    def by_seed(self, columns: Sequence[Column], metric: str, decision: str) -> dict[int, float]:
-        """Each seed's mean over `columns`. A seed that lacks one of them has no mean."""
-        means, columns = {}, [one for column in columns for one in column.members or [column]]
-        for run in self.runs:
-            cells = (column.cell(run) for column in columns)
-            found = [cell.value(metric, decision) for cell in cells if cell]
-            values = [value for value in found if value is not None]
-            if values and len(values) == len(columns):
-                means[run.record.spec.seed] = sum(values) / len(values)
-        return means
-
-    def value(self, columns: Sequence[Column], metric: str, decision: str) -> Value:
-        if values := self.by_seed(columns, metric, decision):
-            return Value(Summary.of(list(values.values())[: self.count]))
-        if not self.runs:
-            return Value(reason=f"failed: {self.failures[0].error.splitlines()[0]}")
-        if len(columns) != 1 or columns[0].members:
-            return Value(reason="incomplete")
-        if self.records[0].threshold is None and columns[0].cell(self.runs[0]):
-            return Value(reason=f"no threshold: {NO_THRESHOLD}")
-        reasons = (run.missing.get(columns[0].name) for run in self.runs)
-        reason = next(filter(None, reasons), None)
-        return Value(reason=f"no data: {reason}" if reason else "not run")
-
-    def accuracy(self) -> Summary | None:
-        values = [m.cell.metrics["accuracy"] for run in self.runs for m in run.measurements[:1]]
-        return Summary.of(values) if values else None
-
-    def seconds(self, *stages: str) -> float:
-        """The mean time of a run's stages."""
-        total = sum(record.seconds.get(stage, 0) for record in self.records for stage in stages)
-        return total / max(len(self.records), 1)
 
 
 @dataclass
@@ -108,9 +28,18 @@ class Sheet:
     spec: Spec  # of any one of its runs
     rows: list[Row]
     columns: list[Column]
-    backbone: str = ""  # the settings of it that all rows share
+    shared: str = ""  # the changed settings that all rows have
     judges: dict[str, "Sheet"] = field(default_factory=dict)  # its settings' runs for each rule
     convention: Convention = field(default_factory=Convention)
+    picked: bool = False  # whether the user named its columns
+
+    @property
+    def full_title(self) -> str:
+        return self.title + f", {self.shared}" * bool(self.shared)
+
+    def with_rows(self, rows: Sequence[Row]) -> "Sheet":
+        copies = [replace(row) for row in rows]
+        return replace(self, rows=copies, shared=_shorten(copies))
 
     @property
     def shown(self) -> list[Column]:
@@ -124,9 +53,6 @@ class Sheet:
                 shown.insert(max(map(shown.index, present)) + 1, mean)
         return shown
 
-    def figure(self, value: float, sign: str = "") -> str:
-        return f"{100 * value:{sign}.2f}" if self.convention.percent else f"{value:{sign}.3f}"
-
     @property
     def caveats(self) -> list[str]:
         """What a reader must know about a spread over seeds."""
@@ -139,6 +65,29 @@ class Sheet:
     @property
     def measured(self) -> list[Column]:
         return [column for column in self.columns if column.identity]
+
+    @property
+    def mean(self) -> Column:
+        """Of the data set's own default sets, since a further one may repeat their images."""
+        usual = () if self.picked or len(self.measured) < 2 else self._defaults()
+        members = [column for column in self.measured if column.name in usual] or self.measured
+        return Column("mean", "", None, members=tuple(members))
+
+    @property
+    def is_of_installed_data(self) -> bool:
+        return self.rows[0].request.data.reference == self.spec.dataset.name.partition("~")[0]
+
+    def _defaults(self) -> tuple[str, ...]:
+        """Earlier records do not list them, so the installed data set is asked."""
+        stored = (record.defaults for row in self.rows for record in row.records)
+        if (found := next(filter(None, stored), ())) or not self.is_of_installed_data:
+            return found
+        from osr_bench import registry
+
+        with suppress(UsageError):
+            if registry.datasets.has(name := self.spec.dataset.name):
+                return registry.datasets.load(name).cls.unknown_sets
+        return ()
 
 
 def start_of(spec: Spec) -> str:
@@ -168,6 +117,7 @@ def sheets(
     chosen = [choose("unknown set", name, offered | groups) for name in unknown]
     for sheet in found if chosen else ():
         names = dict.fromkeys(n for c in chosen for n in sheet.convention.groups.get(c, [c]))
+        sheet.picked = True
         sheet.columns = [
             column for name in names for column in sheet.columns if column.name == name
         ]
@@ -230,13 +180,14 @@ def _sheet(stored: list[Run | Failure]) -> Sheet:
 
 
 def _shorten(rows: Sequence[Row]) -> str:
-    """Take the settings that all rows share of a chosen backbone out of their labels."""
-    changed = [changes(row.spec, (row.records or row.failures)[0].request) for row in rows]
+    """Take the settings that all rows share out of their labels. A lone row keeps its method's."""
+    changed = [changes(row.spec, row.request) for row in rows]
     shared = [
         f"{name}={value}"
         for name, value in changed[0].items()
-        if name not in rows[0].spec.params and all(one.get(name) == value for one in changed)
-    ] * all(row.spec.first_recipe.version for row in rows)
+        if all(one.get(name) == value for one in changed)
+        and (len(rows) > 1 or name not in rows[0].spec.params)
+    ]
     for row, own in zip(rows, changed, strict=True):
         settings = [f"{name}={value}" for name, value in own.items()]
         kept = ", ".join(setting for setting in settings if setting not in shared)

@@ -56,14 +56,15 @@ def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
     if spec.recipe.network == SCORES:
         names = "--method", spec.method, "--dataset", spec.dataset.name, "--seed", str(spec.seed)
         return shlex.join(["osr-bench", "evaluate", "FILE", *names])
-    words = ["osr-bench", "run", "--method", request.method, "--dataset", request.data.reference]
+    data = request.data.reference + request.data.suffix
+    words = ["osr-bench", "run", "--method", request.method, "--dataset", data]
     changed = changes(spec, request)
     for flag in ["backbone"] * bool(request.backbone) + list(_flags(spec, request)):
         del changed[flag]
     options = {
         "--preset": spec.preset,
         "--seeds": spec.seed,
-        "--unknown": _unknown(request, unknown) or None,
+        "--unknown": _unknown(request, () if request.data.holdout else unknown) or None,
         "--image-size": request.data.image_size,
         "--backbone": request.backbone,
         "--checkpoint": request.checkpoint,

@@ -17,7 +17,7 @@ from osr_bench.results.spec import Request, Spec
 from osr_bench.schema import Frozen, describe
 from osr_bench.training.curve import Epoch
 
-FORMAT = 2  # it adds `checksum` and `offered` to format 1
+FORMAT = 2  # it adds fields to format 1, each with a default
 MAX_BYTES = 256_000_000
 
 
@@ -36,6 +36,8 @@ class Cell(Frozen):
     preprocessing: str
     metrics: dict[str, float]
     decisions: dict[str, Decided]
+    # By rule: the usual rates under "accept", and each decided metric at those rates.
+    curves: dict[str, dict[str, list[float]]] = {}  # noqa: RUF012
 
     @property
     def identity(self) -> str:
@@ -47,6 +49,10 @@ class Cell(Frozen):
         owner = self.decisions.get(decision) if METRICS[metric].needs_decision else self
         return owner.metrics.get(metric) if owner else None
 
+    def on_curve(self, metric: str, decision: str, rate: float) -> float | None:
+        curve = self.curves.get(decision, {})
+        return dict(zip(curve.get("accept", ()), curve.get(metric, ()), strict=False)).get(rate)
+
 
 class _Stored(Frozen):
     format: int = FORMAT
@@ -57,6 +63,7 @@ class _Stored(Frozen):
     created: str
     columns: tuple[str, ...]  # the unknown sets asked for
     offered: tuple[str, ...] = ()  # all that the data set had, in its order; format 1 has none
+    defaults: tuple[str, ...] = ()  # the usual ones of an installed data set; likewise
     convention: Convention | None = None
 
     @property
@@ -93,6 +100,8 @@ class Record(_Stored):
     fingerprint: str  # of the validation predictions: tells one fitted model from another
     threshold: float | None  # None if `evaluate` was given no validation samples
     threshold_rule: str
+    validation_count: int | None = None
+    fitted_on_validation: bool | None = None  # whether the method's `fit` read those samples
     own_rule: bool  # if false, the native decision is the calibrated one
     cells: dict[str, Cell]
     missing: dict[str, str]  # why the other columns have no cell
@@ -112,6 +121,10 @@ class Failure(_Stored):
     status: Literal["failed"] = "failed"
     error: str
     traceback: str
+
+
+def predictions_path(record_path: Path, digest: str) -> Path:
+    return record_path.with_name(f"{record_path.stem}.{digest[:8]}.npz")
 
 
 def now() -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from osr_bench.results.record import Cell, Failure, Record
 
@@ -15,6 +15,7 @@ Stored = TypeVar("Stored", Record, Failure)
 class File(Generic[Stored]):
     path: Path
     content: Stored
+    memo: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)  # of `measuring`
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ def _against_predictions(record: Record, path: Path) -> Iterator[str]:
         yield "the fingerprint is not that of the validation predictions"
     if record.own_rule != (saved.validation.reject is not None):
         yield f"own_rule is {str(record.own_rule).lower()}, but the predictions say otherwise"
+    if record.validation_count not in (None, count := len(saved.validation.score)):
+        yield f"validation_count is {record.validation_count}, but there are {count} predictions"
     threshold, rule = saved.calibrated()
     if (threshold, rule) != (record.threshold, record.threshold_rule):
         yield f"the threshold is {record.threshold}, but the {THRESHOLD_RULE} is {threshold}"
@@ -64,6 +66,13 @@ def _cell_faults(
     if cell.count != true.count:
         yield f"{name}: the count is {cell.count}, but there are {true.count} predictions"
     yield from _differences(name, cell.metrics, true.metrics)
+    for rule, curve in cell.curves.items():
+        for metric in (metric for metric in curve if metric != "accept"):
+            stated, found = (
+                {f"{metric} at {r}": one.on_curve(metric, rule, r) for r in curve.get("accept", ())}
+                for one in (cell, true)
+            )
+            yield from _differences(f"{name}, {rule}", stated, found)
     for decision, claimed in cell.decisions.items():
         if (decided := true.decisions.get(decision)) is None:
             yield f"{name}: this release has no decision {decision!r}"
@@ -73,10 +82,14 @@ def _cell_faults(
             yield f"{name}, {decision}: the confusion matrix differs"
 
 
-def _differences(where: str, claimed: Mapping[str, float], true: Mapping[str, float]) -> list[str]:
+def _differences(
+    where: str, claimed: Mapping[str, float | None], true: Mapping[str, float | None]
+) -> list[str]:
     """Only what is claimed: a record lacks the metrics that were added after it was made."""
     return [
         f"{where}: {name} is {value}, but the predictions give {true.get(name)}"
         for name, value in claimed.items()
-        if name not in true or abs(value - true[name]) > consistency.TOLERANCE
+        if value is None
+        or (right := true.get(name)) is None
+        or abs(value - right) > 1.5 * consistency.TOLERANCE  # a curve is rounded
     ]

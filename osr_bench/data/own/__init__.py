@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from osr_bench.data.array_folder import ArrayFolder
-from osr_bench.data.own import assembly, sources
+from osr_bench.data.own import assembly, checks, sources
 from osr_bench.data.own.collection import Collection, natural
 from osr_bench.data.own.description import describe
 from osr_bench.data.shelf import Shelf
@@ -39,6 +39,8 @@ class OwnFiles:
     def assembled(self) -> Shelf:
         """Made again whenever one of the files changes."""
         description, paths = self.description, self.description.unknown_paths()
+        if not (description.unknown or self.request.holdout or self.request.closed):
+            raise checks.no_unknown_set(description.name, self.classes())
 
         def fill(arrays: ArrayFolder) -> dict[str, Any]:
             known = self._known()
@@ -93,4 +95,5 @@ class OwnData(Dataset):
         stocks = [shelf.needs[key] for key in self.notes["stocks"][group]]
         labels = shelf[f"labels/{name}"] if f"labels/{name}" in shelf.rows else None
         load = Lazy(lambda: assembly.view(stocks, rows, self.notes["rescaled"]), lambda: labels)
-        return Part(digest, len(rows), load, self.notes["preprocessing"], family)
+        part = Part(digest, len(rows), load, self.notes["preprocessing"], family)
+        return assembly.with_classes(part, shelf, name)

@@ -11,10 +11,10 @@ from osr_bench.data.own import checks, pixels, scaling
 from osr_bench.data.own.collection import Collection
 from osr_bench.data.own.description import Description
 from osr_bench.data.own.materials import Numbers, Pictures
-from osr_bench.data.shelf import Shelf
+from osr_bench.data.shelf import Shelf, as_bytes
 from osr_bench.data.spec import DataRequest, Rescaled
 from osr_bench.data.split import hold_out
-from osr_bench.dataset import Array
+from osr_bench.dataset import Array, Part
 from osr_bench.errors import UsageError
 from osr_bench.files import digest_of
 from osr_bench.rows import Rows
@@ -69,6 +69,7 @@ def assemble(
         parts[f"unknown/{name}"] = at, np.argsort(own, kind="stable")
     placed = {name: starts[group] + rows for name, (group, rows) in parts.items()}
     names = [name for found in everything for name in found.names]
+    every_label = [label for found in everything for label in found.labels]
     strict = not (known[0].kind.startswith("vectors") or description.allow_duplicates)
     doubts = list(checks.leaks(placed, material.marks, names, strict=strict))
 
@@ -79,6 +80,8 @@ def assemble(
         out.add(f"rows/{name}", [rows])
         if labels is not None:
             out.add(f"labels/{name}", [labels])
+        else:
+            add_classes(out, name, [every_label[row] for row in placed[name]])
         samples = view([needs[key] for key in settled.stocks[group]], rows, settled.rescaled)
         about[name] = {"group": group, "digest": samples.digest(labels), "family": None}
         if settled.fitted:
@@ -97,6 +100,19 @@ def assemble(
         "layout": "; ".join(dict.fromkeys(found.layout for found in known)),
         "doubts": without_places([*(d for c in everything for d in c.doubts), *doubts], everything),
     }
+
+
+def add_classes(out: ArrayFolder, part: str, labels: Sequence[str]) -> None:
+    """Those of an unknown set's samples, if each has one."""
+    if labels and all(labels):
+        out.add(f"classes/{part}", [as_bytes(names := sorted(set(labels)))])
+        out.add(f"indices/{part}", [_indices(labels, names)])
+
+
+def with_classes(part: Part, shelf: Shelf, name: str) -> Part:
+    if f"classes/{name}" not in shelf.rows:
+        return part
+    return part.named(shelf.texts(f"classes/{name}"), shelf[f"indices/{name}"])
 
 
 def view(stocks: Sequence[Shelf], rows: Array, rescaled: Rescaled) -> Rows:

@@ -25,11 +25,6 @@ def classes_of(
             raise UsageError(
                 f"The classes {other!r} and {name!r} differ only in case. Spell them alike."
             )
-    if not description.unknown:
-        raise UsageError(
-            f"{description.name} has no unknown set. Hold classes out, as in `--unknown "
-            f"{'-1' if '-1' in present else present[-1]}`, or name unknown sets in a TOML file."
-        )
     held = {}
     for name, members in description.unknown_classes().items():
         if not members:
@@ -57,6 +52,14 @@ def classes_of(
             "classes = […]."
         )
     return held, classes
+
+
+def no_unknown_set(name: str, classes: Sequence[str]) -> UsageError:
+    return UsageError(
+        f"{name} has no unknown set. Hold classes out, as in `--unknown "
+        f"{'-1' if '-1' in classes else classes[-1]}`, or name unknown sets in a TOML file. "
+        "`osr-bench select` needs none."
+    )
 
 
 def check_apart(classes: Sequence[str], name: str, unknown: Collection) -> None:

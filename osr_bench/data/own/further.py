@@ -42,6 +42,7 @@ def unknown_set(
             remedy = len(known.shape) == 3 and not allowed and "Remove them."
             found.doubts.append(checks.also_known(name, len(leaked), len(rows), example, remedy))
         arrays.add("rows", [order := np.argsort(names, kind="stable")])
+        assembly.add_classes(arrays, "set", [found.labels[row] for row in order])
         return {
             "label": f"the unknown set {name}",
             "needs": [stock.key],
@@ -55,7 +56,7 @@ def unknown_set(
     notes, rows = shelf.notes, shelf["rows"]
     load = Lazy(lambda: assembly.view(list(shelf.needs.values()), rows, ()))
     part = Part(notes["digest"], len(rows), load, notes["preprocessing"], notes["family"])
-    return part, notes["doubts"]
+    return assembly.with_classes(part, shelf, "set"), notes["doubts"]
 
 
 def _stocked(

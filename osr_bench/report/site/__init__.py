@@ -1,87 +1,112 @@
 """The leaderboard: a static site that needs no server and no network, and a Markdown version."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from osr_bench import progress
-from osr_bench.errors import UsageError
-from osr_bench.evaluation.definitions import DECISIONS, METRICS
-from osr_bench.files import publish, writing
-from osr_bench.report import formats, published, selection
-from osr_bench.report.sheets import Sheet, start_of
-from osr_bench.report.site import ranking, run_page
-from osr_bench.report.tables import Options
+from osr_bench.evaluation.definitions import METRICS
+from osr_bench.evaluation.operating import CALIBRATED, NATIVE, percent
+from osr_bench.report import formats, published
+from osr_bench.report.entries import entries
+from osr_bench.report.options import Options
+from osr_bench.report.sheets import Sheet, sheets
+from osr_bench.report.site import guide, manual, ranking, run_page, sheet_page
+from osr_bench.report.site.folder import SiteFolder
+from osr_bench.report.site.gallery import Gallery
+from osr_bench.report.site.sheet_page import SheetPage
+from osr_bench.results.folder import ResultsFolder
 
-MARKER = ".osr-bench-site"  # lists the files that we wrote, so that no others are ever removed
 
+def write(
+    results: ResultsFolder,
+    out: Path,
+    datasets: Sequence[str] = (),
+    unknown: Sequence[str] = (),
+    *,
+    images: bool = False,
+) -> Path:
+    """Returns the front page. Only what has changed since the last time is checked and drawn."""
+    site = SiteFolder(out, results.root, [datasets, unknown, images])
+    if site.is_current():
+        return out / "index.html"
+    with progress.track("checking the records", len(results.record_files())) as advance:
+        sound = results.require(lambda record, path: site.faults(record, path, advance))
+    found, refused = sheets(sound, datasets, unknown), len(sound.refused)
+    site.begin()
 
-def write(sheets: Sequence[Sheet], out: Path, *, refused: int = 0, images: bool = False) -> Path:
-    """Returns the front page. `refused` counts the records that were left out as unsound."""
-    if out.is_file() or (not (out / MARKER).exists() and any(out.glob("[!.]*"))):
-        raise UsageError(f"{out} is neither empty nor an earlier leaderboard. Name another.")
-    before = set((out / MARKER).read_text().splitlines()) if (out / MARKER).exists() else set()
-    publish(out / MARKER, "\n".join(sorted(before)))
-    templates = Environment(
-        loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    templates.filters["duration"] = progress.duration
-    templates.globals |= {"metrics": METRICS, "decisions": DECISIONS, "pages": run_page.pages}
-    templates.globals |= {"unchecked_note": ranking.UNCHECKED}
-    written = set()
+    def put(name: str, template: str, **context: object) -> None:
+        root = "../" * name.count("/")
+        site.put(name, _templates().get_template(template).render(context, root=root))
 
-    def put(name: str, content: str | bytes) -> None:
-        publish(out / name, content, durable=False)
-        written.add(name)
-
-    runs = (run for sheet in sheets for row in sheet.rows for run in row.runs)
-    pages = [page for run in runs for page in run_page.pages(run)]
-    with progress.track("drawing the runs", len(pages)) as advance:
-        for page in pages:
-            context, assets = run_page.build(page, images=images)
-            put(f"runs/{page.name}.html", templates.get_template("run.html").render(context))
-            for name, content in assets.items():
-                put(f"runs/{name}", content)
-            advance(1)
-    sections = [
-        {
-            "sheet": sheet,
-            "rankings": ranking.rankings(sheet),
-            "quotes": {metric: published.quotes(sheet, metric) for metric in METRICS},
-            "has_grid": bool(selection.grids(sheet)),
-            "chosen": selection.choices(sheet, "holdout", "native")
-            if "holdout" in sheet.judges
-            else [],
-            "marks": {row.label: ranking.unchecked(row) for row in sheet.rows},
-            "from_scratch": start_of(sheet.spec) == "scratch",
-        }
-        for sheet in sheets
-    ]
-    put(
-        "index.html",
-        templates.get_template("index.html").render(sections=sections, refused=refused),
-    )
+    pages = sheet_page.pages(found)
+    whole = _write_runs(site, pages, images=images)
+    for page in pages:
+        put(f"tables/{page.name}.html", "sheet.html", page=page)
+    put("index.html", "index.html", pages=pages, refused=refused, limits=manual.limits())
+    put("guide.html", "guide.html", **guide.context(found))
+    for name, (title, html) in manual.pages().items():
+        put(f"manual/{name}.html", "manual.html", title=title, html=html)
     for name in ("site.css", "site.js"):
-        put(name, files(__name__).joinpath("templates", name).read_bytes())
-    put("leaderboard.md", markdown(sheets, refused))
-    put(".nojekyll", "")
-    with writing(out):
-        for path in out.glob("runs/*"):
-            if f"runs/{path.name}" in before - written:
-                path.unlink()
-    publish(out / MARKER, "\n".join(sorted(written)))
+        site.put(name, files(__name__).joinpath("templates", name).read_bytes())
+    _write_downloads(site, found)
+    site.put("leaderboard.md", markdown(found, refused))
+    site.put(".nojekyll", "")
+    site.finish(whole=whole and not refused)
     return out / "index.html"
 
 
-def markdown(sheets: Sequence[Sheet], refused: int = 0) -> str:
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    templates.filters |= {"duration": progress.duration, "percent": percent}
+    templates.globals |= {"metrics": METRICS, "unchecked_note": ranking.UNCHECKED}
+    templates.globals |= {"anchor": guide.anchor, "ties_note": ranking.TIES}
+    return templates
+
+
+def _write_runs(site: SiteFolder, sheet_pages: Sequence[SheetPage], *, images: bool) -> bool:
+    """Whether every page has all that was asked for."""
+    pages, whole = [page for one in sheet_pages for page in one.run_pages], True
+    gallery = Gallery() if images else None
+    with progress.track("drawing the runs", len(pages)) as advance:
+        for page in pages:
+            stamp = site.stamp(page.file, page.surroundings(), images)
+            if not site.keep(stamp):
+                context, assets = run_page.build(page, gallery)
+                html = _templates().get_template("run.html").render(context, root="../")
+                made = {f"runs/{name}": content for name, content in (assets or {}).items()}
+                made[f"runs/{page.name}.html"] = html.encode()
+                site.put_all(made, None if assets is None else stamp)
+                whole &= assets is not None
+            advance(1)
+    return whole
+
+
+def _write_downloads(site: SiteFolder, found: Sequence[Sheet]) -> None:
+    every = Options(tuple(METRICS), published=True, mean=True)
+    decided = tuple(name for name, metric in METRICS.items() if metric.needs_decision)
+    calibrated = replace(every, metrics=decided, point=CALIBRATED, published=False)
+    rows = [*entries(found, every), *entries(found, calibrated)]
+    site.put("leaderboard.csv", formats.flat(rows, "csv"))
+    lines = ",\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
+    site.put("leaderboard.json", f"[\n{lines}\n]\n")
+
+
+def markdown(found: Sequence[Sheet], refused: int = 0) -> str:
     parts = ["# Open-set leaderboard\n"]
     if refused:
         parts.append(f"Records that were left out as edited or damaged: {refused}.\n")
-    for sheet in sheets:
-        for decision in DECISIONS:
-            quoted = decision == "native" and bool(published.quotes(sheet, "macro_f1"))
-            options = Options(decision=decision, published=quoted)
+    for sheet in found:
+        for point in (NATIVE, CALIBRATED):
+            quoted = point == NATIVE and bool(published.quotes(sheet, "macro_f1", point))
+            options = Options(("macro_f1",), point, published=quoted)
             parts.append(formats.markdown(ranking.as_table(sheet, options)))
     return "\n".join(parts)

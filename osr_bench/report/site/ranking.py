@@ -1,57 +1,50 @@
-"""Rank a sheet's methods by their mean over its unknown sets."""
+"""Rank a sheet's methods by their mean over its data set's default unknown sets."""
 
 from dataclasses import dataclass, replace
 
 from osr_bench import progress
-from osr_bench.evaluation.definitions import DECISIONS, METRICS
+from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.evaluation.statistics import Summary
-from osr_bench.report.sheets import Row, Sheet, Value
-from osr_bench.report.tables import Options, Table, Text, layout
+from osr_bench.report import standing
+from osr_bench.report.layout import layout
+from osr_bench.report.options import Options
+from osr_bench.report.pooling import Row
+from osr_bench.report.sheets import Sheet
+from osr_bench.report.tables import Table, Text
 from osr_bench.results.predictions import lie_beside
 
 UNCHECKED = (
     "An unchecked run came without its per-sample predictions, so its figures could not be "
     "computed again."
 )
+TIES = (
+    "The range beside a rank spans the methods that the seeds cannot tell from it, by a paired "
+    "t-test at the 5% level with no correction. A single seed allows no such test."
+)
 
 
 @dataclass(frozen=True)
 class Standing:
     row: Row
-    rank: int | None  # None if a cell is missing: a mean of the others could flatter it
-    mean: Value
-    cells: list[Value]
-    floor: Summary | None
+    mean: Summary | None = None  # None if a cell is missing: a mean of the others could flatter it
+    rank: int | None = None
+    tied: str = ""  # the range of ranks that the seeds cannot tell from it
 
 
-def ranked(sheet: Sheet, metric: str, decision: str) -> list[Standing]:
-    standings = [
-        Standing(
-            row,
-            None,
-            row.value(sheet.measured, metric, decision),
-            [row.value([column], metric, decision) for column in sheet.columns],
-            row.value(sheet.measured, "floor", decision).summary,
+def ranked(sheet: Sheet, metric: str, point: OperatingPoint) -> list[Standing]:
+    column, sign = sheet.mean, -standing.sign_of(metric)
+    found = [(row.value(column, metric, point).summary, row) for row in sheet.rows]
+    scored = sorted(((s, row) for s, row in found if s), key=lambda pair: sign * pair[0].mean)
+    firsts: dict[float, int] = {}
+    ranks = [firsts.setdefault(summary.mean, at) for at, (summary, _) in enumerate(scored, 1)]
+    ties = standing.ties([row for _, row in scored], column, metric, point)
+    standings = []
+    for (summary, row), rank, others in zip(scored, ranks, ties, strict=True):
+        span = [rank, *(ranks[at] for at in others)]
+        standings.append(
+            Standing(row, summary, rank, f"{min(span)}–{max(span)}" * (len(set(span)) > 1))
         )
-        for row in sheet.rows
-    ]
-    sign = -1 if METRICS[metric].higher_is_better else 1
-    scored = [(sign * p.mean.summary.mean, p) for p in standings if p.mean.summary]
-    scored.sort(key=lambda pair: pair[0])
-    ranks: dict[float, int] = {}
-    return [
-        *(replace(p, rank=ranks.setdefault(s, at)) for at, (s, p) in enumerate(scored, 1)),
-        *(standing for standing in standings if not standing.mean.summary),
-    ]
-
-
-def rankings(sheet: Sheet) -> dict[tuple[str, str], list[Standing]]:
-    """By metric and decision. The decision is "" where it makes no difference."""
-    return {
-        (name, decision): ranked(sheet, name, decision)
-        for name, metric in METRICS.items()
-        for decision in (DECISIONS if metric.needs_decision else ("",))
-    }
+    return standings + [Standing(row) for summary, row in found if not summary]
 
 
 def unchecked(row: Row) -> str:
@@ -60,23 +53,27 @@ def unchecked(row: Row) -> str:
     return "" if not count else "unchecked" if count == len(row.runs) else f"{count} unchecked"
 
 
-def as_table(sheet: Sheet, options: Options) -> Table:
+def mean_of(sheet: Sheet) -> str:
+    names = ", ".join(column.title for column in sheet.mean.members)
+    return f"Methods are ranked by their mean over {names}." if names else ""
+
+
+def as_table(sheet: Sheet, asked: Options) -> Table:
     """The ordinary table in rank order, with each method's mean and training time."""
-    standings = ranked(sheet, options.metric, options.decision)
-    table = layout(replace(sheet, rows=[standing.row for standing in standings]), options)
-    table.header = ["rank", *table.header, "mean (95% interval)", "training"]
-    table.header[:2] = table.header[1::-1]
-    for line, standing in zip(table.sections[0].lines, standings, strict=True):
-        mean = "incomplete"
-        if summary := standing.mean.summary:
-            interval = summary.interval()
-            ends = " ({} to {})".format(*map(sheet.figure, interval)) if interval else ""
-            mean = sheet.figure(summary.mean) + ends
-        if mark := unchecked(standing.row):
-            line[-1] = Text(f"{line[-1].text} ({mark})")
-        line.insert(1, Text(str(standing.rank or "")))
-        line += [Text(mean), Text(progress.duration(standing.row.seconds("training", "fit")))]
+    options = asked.for_sheets([sheet])
+    standings = ranked(sheet, options.metrics[0], options.point)
+    table = layout([replace(sheet, rows=[one.row for one in standings])], options)
+    table.header = [table.header[0], "rank", *table.header[1:], "mean (95% interval)", "training"]
+    marks = [unchecked(one.row) for one in standings]
+    for line, one, mark in zip(table.sections[0].lines, standings, marks, strict=True):
+        mean = options.figure(one.mean.mean) if one.mean else "incomplete"
+        if one.mean and (interval := one.mean.clipped_interval()):
+            mean += " ({} to {})".format(*map(options.figure, interval))
+        line[-1] = Text(line[-1].text + f" ({mark})" * bool(mark))
+        line.insert(1, Text(f"{one.rank or ''}" + f" ({one.tied})" * bool(one.tied)))
+        line += [Text(mean), Text(progress.duration(one.row.seconds("training", "fit")))]
     for section in table.sections[1:]:
         section.lines = [[line[0], Text(), *line[1:], Text(), Text()] for line in section.lines]
-    table.notes += [UNCHECKED] * any(map(unchecked, sheet.rows))
+    table.notes += [mean_of(sheet)] * (len(sheet.mean.members) < len(sheet.measured))
+    table.notes += [TIES] * any(one.tied for one in standings) + [UNCHECKED] * any(marks)
     return table

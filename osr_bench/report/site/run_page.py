@@ -1,50 +1,64 @@
-"""What the leaderboard shows of one run."""
+"""What the leaderboard shows of one run. All of its figures are of the native decision."""
 
-import io
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from osr_bench import progress, registry
-from osr_bench.data.opened import OpenedDataset
-from osr_bench.data.store import DataStore
-from osr_bench.errors import OsrBenchError, UsageError
-from osr_bench.report import figures
+from osr_bench import progress
+from osr_bench.errors import OsrBenchError
+from osr_bench.evaluation.definitions import METRICS
+from osr_bench.evaluation.operating import CALIBRATED, NATIVE
+from osr_bench.report import charts, classes
+from osr_bench.report.charts import Chart, Trace
+from osr_bench.report.pooling import Row
+from osr_bench.report.site import svg
+from osr_bench.report.site.gallery import Gallery
+from osr_bench.results import measuring
 from osr_bench.results import predictions as stored
 from osr_bench.results.labels import command, run_label, show_value, without_folders
 from osr_bench.results.record import Record
-from osr_bench.results.runs import File, Run
+from osr_bench.results.runs import File, Measurement
 
-MISTAKES = 12  # images of each unknown set
+NEIGHBOURS = 10  # the seeds on each side that a page links to
+MATRIX_CLASSES = 25  # of a larger confusion matrix, only the largest errors are listed
+LISTED = 10
 
 
 @dataclass(frozen=True)
 class Page:
     name: str  # of its file
-    link: str  # the text of links to it
     file: File[Record]
+    seeds: Sequence[tuple[str, str]]  # the name and the link's text of its neighbours and itself
+    sheet: tuple[str, str]  # the name and the title
+
+    def surroundings(self) -> object:
+        """All that it shows beside its record."""
+        return self.name, self.seeds, self.sheet
 
 
-def pages(run: Run) -> list[Page]:
-    """One for each of its records. It has several only if folders were merged."""
-    key, seed = run.record.key, run.record.spec.seed
+def pages(row: Row, sheet_name: str, sheet_title: str) -> list[Page]:
+    """One for each record. A run has several only if folders were merged."""
+    named = [
+        (run.record.key + (part := f".{at}" * (at > 1)), f"{run.record.spec.seed}{part}", file)
+        for run in row.runs
+        for at, file in enumerate(run.files, 1)
+    ]
+    links, sheet = [(name, text) for name, text, _ in named], (sheet_name, sheet_title)
     return [
-        Page(f"{key}.{number}", f"{seed}.{number}", file)
-        if number > 1
-        else Page(key, str(seed), file)
-        for number, file in enumerate(run.files, 1)
+        Page(name, file, links[max(at - NEIGHBOURS, 0) : at + NEIGHBOURS + 1], sheet)
+        for at, (name, _, file) in enumerate(named)
     ]
 
 
-def build(page: Page, *, images: bool) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The template's context, and the files that the page refers to."""
-    record, path = page.file.content, page.file.path
-    spec = record.spec
+def build(page: Page, gallery: Gallery | None) -> tuple[dict[str, Any], dict[str, bytes] | None]:
+    """The template's context, and the images that it refers to: None if they cannot be had."""
+    record, spec = page.file.content, page.file.content.spec
     context: dict[str, Any] = {
+        "page": page,
         "record": record,
         "title": run_label(spec, record.request),
         "command": _command(record),
@@ -53,22 +67,78 @@ def build(page: Page, *, images: bool) -> tuple[dict[str, Any], dict[str, bytes]
         "backbone": {
             k: ", ".join(v) if isinstance(v, list) else v for k, v in record.backbone.items()
         },
-        "checked": stored.lie_beside(record, path),
-        "figures": [],
+        "checked": stored.lie_beside(record, page.file.path),
+        "figures": list(_figures(page.file)),
+        "rule": NATIVE.for_method(own_rule=record.own_rule).rule,
+        "doubts": list(measuring.doubts(record, CALIBRATED, record.validation_count)),
+        "confusions": dict(_confusions(record)),
+        "fates": [],
         "mistakes": {},
     }
-    if not context["checked"]:
-        return context, {}
-    predictions = stored.load(record, path)
-    drawn = figures.draw(record, predictions, "svg", "native") if record.cells else {}
-    assets = {f"{page.name}-{name}.svg": content for name, content in drawn.items()}
-    context["figures"] = list(zip(drawn, assets, strict=True))
-    if images and len(spec.dataset.shape) == 3:
-        try:
-            context["mistakes"] = _mistakes(page, predictions, assets)
-        except OsrBenchError as error:
-            progress.warn(f"No images for {context['title']}: {error}")
+    drawn: list[Chart] = []
+    assets: dict[str, bytes] | None = {}
+    if context["checked"] and record.cells:
+        saved = stored.load(record, page.file.path)
+        drawn += charts.of_run(record, saved, NATIVE).values()
+        if record.own_rule or record.threshold is not None:
+            fates = classes.fates(record, saved, NATIVE)[:-1]
+            context["fates"] = [(f, f.as_table("", LISTED)) for f in fates if len(f.classes) > 1]
+            if gallery and len(spec.dataset.shape) == 3:
+                try:
+                    context["mistakes"], assets = gallery.of(page.name, record, saved)
+                except OsrBenchError as error:
+                    progress.warn(f"No images for {context['title']}: {error}")
+                    assets = None
+    else:
+        drawn += _stored_f1(record)
+    context["charts"] = list(map(svg.placed, [*drawn, *_training(record)]))
     return context, assets
+
+
+def _figures(file: File[Record]) -> Iterator[tuple[str, str, list[float | str]]]:
+    """Each metric's title and meaning, and its value or reason for each unknown set."""
+    found = [Measurement(name, cell, file) for name, cell in file.content.cells.items()]
+    for name, metric in METRICS.items():
+        for point in (NATIVE, CALIBRATED)[: 1 + metric.needs_decision]:
+            title = metric.title + f", {point.decision}" * metric.needs_decision
+            yield title, metric.meaning, [measuring.value(one, name, point) for one in found]
+
+
+def _stored_f1(record: Record) -> list[Chart]:
+    rule = NATIVE.for_method(own_rule=record.own_rule).rule
+    chart = Chart("F1 against acceptance (its peak is an oracle)", *charts.AXES["f1"], dots=rule)
+    for name, cell in record.cells.items():
+        if (curve := cell.curves.get("calibrated")) and (own := cell.decisions.get("native")):
+            x, y = (np.array(curve[metric]) for metric in ("known_recall", "macro_f1"))
+            dot = own.metrics["known_recall"], own.metrics["macro_f1"]
+            chart.traces.append(Trace(name, x, y, dot))
+    return [chart] if chart.traces else []
+
+
+def _training(record: Record) -> Iterator[Chart]:
+    whose = "Training" if record.spec.own_network else "Training of the backbone"
+    for field, words in (("loss", "training loss"), ("accuracy", "validation accuracy")):
+        points = [(e.epoch, v) for e in record.curve if (v := getattr(e, field)) is not None]
+        if len(points) > 1:
+            x, y = np.array(points).T
+            yield Chart(whose, "epoch", words, [Trace(words, x, y)])
+
+
+def _confusions(record: Record) -> Iterator[tuple[str, dict[str, Any]]]:
+    """From the record alone, so that they need no predictions."""
+    names = (*record.spec.dataset.classes, "unknown")
+    for name, cell in record.cells.items():
+        if (decided := cell.decisions.get("native")) and decided.confusion:
+            counts = np.array(decided.confusion)
+            if len(names) <= MATRIX_CLASSES + 1:
+                shades = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)) * 9
+                rows = np.stack([counts, shades.round().astype(int)], axis=2).tolist()
+                yield name, {"names": names, "rows": rows}
+            else:
+                np.fill_diagonal(counts, 0)
+                worst = np.argsort(-counts, axis=None, kind="stable")[:LISTED]
+                places = (divmod(int(at), len(names)) for at in worst if counts.flat[at])
+                yield name, {"errors": [(names[r], names[c], counts[r, c]) for r, c in places]}
 
 
 def _command(record: Record) -> str:
@@ -89,27 +159,7 @@ def _command(record: Record) -> str:
             }
         ),
         "checkpoint": request.checkpoint and short(request.checkpoint),
+        "auxiliary": request.auxiliary and short(request.auxiliary),
         "backbone": request.backbone and without_folders(request.backbone),
     }
     return command(record.spec, request.model_copy(update=changes), record.columns)
-
-
-def _mistakes(
-    page: Page, predictions: stored.Predictions, assets: dict[str, bytes]
-) -> dict[str, list[tuple[str, str, float]]]:
-    """Each set's lowest-scoring unknowns: their file, the class given to them, and the score."""
-    record = page.file.content
-    if registry.split_file_reference(record.request.data.reference):
-        raise UsageError("its data set is a Python file, which a record may not ask us to run.")
-    data = OpenedDataset.open(record.request.data, DataStore(offline=True))
-    shown: dict[str, list[tuple[str, str, float]]] = {}
-    for column, (name, one) in enumerate(predictions.unknown.items()):
-        if (part := data.unknown(name)).digest != record.cells[name].digest:
-            raise UsageError(f"{name} on this machine is not the data that the run saw.")
-        for index in np.argsort(one.score, kind="stable")[:MISTAKES]:
-            pixels, file = part.rows()[index[None]][0], io.BytesIO()
-            Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG")
-            assets[asset := f"{page.name}-{column}-{index}.png"] = file.getvalue()
-            label = record.spec.dataset.classes[one.label[index]]
-            shown.setdefault(name, []).append((asset, label, float(one.score[index])))
-    return shown

@@ -1,36 +1,90 @@
 "use strict";
 
-const metric = document.getElementById("metric");
-const decision = document.getElementById("decision");
+// A table's view lives in the address, as #metric=…&decision=…&accept=…&sort=…&order=….
+// The controls only change the address, and `show` follows it.
+const controls = ["metric", "decision", "accept"].map((id) => document.getElementById(id));
+const [metric, decision, accept] = controls;
 
-function showChosen() {
+function wanted() {
+  return new URLSearchParams(location.hash.slice(1));
+}
+
+function chosenView() {
+  const view = new URLSearchParams({ metric: metric.value });
+  if (metric.selectedOptions[0].dataset.decided === "1") view.set("decision", decision.value);
+  if (view.get("decision") === "calibrated") view.set("accept", accept.value);
+  return view.toString();
+}
+
+function show() {
+  const asked = wanted();
+  for (const control of controls) {
+    const options = [...control.options];
+    const named = options.find((option) => option.value === asked.get(control.id));
+    (named ?? options.find((option) => option.defaultSelected) ?? options[0]).selected = true;
+  }
   decision.disabled = metric.selectedOptions[0].dataset.decided === "0";
-  const wanted = decision.disabled ? "" : decision.value;
-  for (const view of document.querySelectorAll("[data-metric]")) {
-    view.hidden = view.dataset.metric !== metric.value || view.dataset.decision !== wanted;
+  accept.disabled = decision.disabled || decision.value === "native";
+  for (const view of document.querySelectorAll("[data-view]")) {
+    view.hidden = view.dataset.view !== chosenView();
+    if (!view.hidden) sort(view.querySelector("table"), asked.get("sort"), asked.get("order"));
   }
 }
 
 // Empty cells stay at the bottom in either direction.
-function sortBy(header) {
-  const table = header.closest("table");
-  const now = header.getAttribute("aria-sort");
-  const ascending = now ? now === "descending" : header.cellIndex < 2;
-  for (const other of table.tHead.rows[0].cells) other.removeAttribute("aria-sort");
-  header.setAttribute("aria-sort", ascending ? "ascending" : "descending");
-  const rows = [...table.tBodies[0].rows].sort((first, second) => {
+function sort(table, key, order) {
+  const headers = [...table.tHead.rows[0].cells];
+  const header = headers.find((one) => one.dataset.key === key) ?? headers[1];
+  const reversed = order === "reversed" && header.dataset.key === key;
+  const sign = (header.dataset.rising === "1") !== reversed ? 1 : -1;
+  for (const other of headers) other.removeAttribute("aria-sort");
+  header.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+  const compare = (first, second) => {
     const [a, b] = [first, second].map((row) => row.cells[header.cellIndex].dataset);
-    const sign = ascending ? 1 : -1;
     if ("text" in a) return sign * a.text.localeCompare(b.text, undefined, { numeric: true });
     if ("value" in a && "value" in b) return sign * (a.value - b.value);
     return ("value" in b) - ("value" in a);
-  });
-  table.tBodies[0].append(...rows);
+  };
+  const rows = [...table.tBodies[0].rows];
+  table.tBodies[0].append(...rows.sort((a, b) => compare(a, b) || a.dataset.place - b.dataset.place));
 }
 
-metric.addEventListener("change", showChosen);
-decision.addEventListener("change", showChosen);
-window.addEventListener("pageshow", showChosen);
-for (const button of document.querySelectorAll(".ranking th button")) {
-  button.addEventListener("click", () => sortBy(button.parentElement));
+function go(changes) {
+  const next = wanted();
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) next.set(name, value);
+    else next.delete(name);
+  }
+  location.hash = next.toString();
+  show();
 }
+
+// The first click on a column puts its best first.
+function sortBy(header) {
+  const reverse = header.hasAttribute("aria-sort") && wanted().get("order") !== "reversed";
+  go({ sort: header.dataset.key, order: reverse ? "reversed" : "" });
+}
+
+async function copy(button) {
+  const command = document.getElementById("command");
+  getSelection().selectAllChildren(command);
+  try {
+    await navigator.clipboard.writeText(command.textContent);
+    button.textContent = "Copied";
+  } catch {
+    button.textContent = "Selected: now copy it";
+  }
+}
+
+if (metric) {
+  for (const control of controls) {
+    control.addEventListener("change", () => go({ [control.id]: control.value }));
+  }
+  for (const button of document.querySelectorAll(".ranking th button")) {
+    button.addEventListener("click", () => sortBy(button.parentElement));
+  }
+  window.addEventListener("hashchange", show);
+  window.addEventListener("pageshow", show);
+  show();
+}
+document.getElementById("copy")?.addEventListener("click", (event) => copy(event.target));

@@ -1,0 +1,211 @@
+"""The page of one sheet. It holds every view of the ranking, and shows one at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from osr_bench import progress
+from osr_bench.evaluation.definitions import METRICS
+from osr_bench.evaluation.operating import CALIBRATED, NATIVE, USUAL_RATE, OperatingPoint
+from osr_bench.evaluation.statistics import Summary
+from osr_bench.files import digest_of, slug
+from osr_bench.report import notes, published, selection, standing
+from osr_bench.report.options import Options
+from osr_bench.report.pooling import Column, Row
+from osr_bench.report.sheets import Sheet
+from osr_bench.report.site import guide, ranking, run_page
+from osr_bench.report.site.ranking import Standing
+
+RATES = (0.8, 0.9, USUAL_RATE, 0.98, 0.99)
+HEADLINES = ("macro_f1", NATIVE), ("macro_f1", CALIBRATED), ("auroc", NATIVE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A cell."""
+
+    text: str = ""
+    below: str = ""
+    value: float | None = None  # to sort by
+    best: bool = False
+    hint: str = ""
+
+
+@dataclass
+class Heading:
+    key: str  # in the address
+    title: str
+    hint: str
+    entries: list[Entry]
+    rising: bool = False  # whether the best comes first in rising order
+    kind: str = ""  # "mean", or "apart" for a set that is not in the mean
+    column: Column | None = None
+
+
+@dataclass
+class View:
+    metric: str
+    point: OperatingPoint
+    standings: list[Standing]
+    headings: list[Heading] = field(default_factory=list)
+    quotes: list[tuple[published.Quote, list[Entry]]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def lines(self) -> list[tuple[Entry, ...]]:
+        """One for each standing."""
+        return list(zip(*(heading.entries for heading in self.headings), strict=True))
+
+    @property
+    def address(self) -> str:
+        decided = METRICS[self.metric].needs_decision
+        rate = f"&accept={self.point.accept}" * (self.point.decision != "native")
+        return f"metric={self.metric}" + f"&decision={self.point.decision}{rate}" * decided
+
+
+class SheetPage:
+    def __init__(self, sheet: Sheet, name: str) -> None:
+        self.sheet, self.name, self.options = sheet, name, Options().for_sheets([sheet])
+        self.described, self.preset = guide.of_dataset(sheet), guide.PRESETS[sheet.spec.preset]
+        self.sets = {column.name: guide.about_set(sheet, column.name) for column in sheet.columns}
+        self.summaries = {row.label: guide.of_method(row).summary for row in sheet.rows}
+        self.marks = {row.label: ranking.unchecked(row) for row in sheet.rows}
+        of_rows = {row.label: run_page.pages(row, name, sheet.full_title) for row in sheet.rows}
+        self.links = {label: pages[0].name for label, pages in of_rows.items() if pages}
+        self.run_pages = [page for pages in of_rows.values() for page in pages]
+
+    @cached_property
+    def views(self) -> list[View]:
+        """The data set's usual one first. A rate that no record can show is not offered."""
+        usual = [name for name in self.sheet.convention.metrics if name in METRICS][:1]
+        points = NATIVE, *(OperatingPoint("calibrated", rate) for rate in RATES)
+        views = (
+            View(metric, point, ranking.ranked(self.sheet, metric, point))
+            for metric in dict.fromkeys([*usual, *METRICS])
+            for point in points[: None if METRICS[metric].needs_decision else 1]
+        )
+        kept = (v for v in views if v.point.accept == USUAL_RATE or v.standings[0].rank)
+        return list(map(self._filled, kept))
+
+    @property
+    def rates(self) -> list[float]:
+        return sorted({view.point.accept for view in self.views})
+
+    @property
+    def headlines(self) -> list[View]:
+        return [next(v for v in self.views if (v.metric, v.point) == key) for key in HEADLINES]
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(notes.of_advantages(self.sheet))
+
+    @property
+    def notes(self) -> Iterator[str]:
+        """Those that hold for every view."""
+        sheet = self.sheet
+        yield f"{ranking.mean_of(sheet)} {ranking.TIES}"
+        yield from sheet.caveats
+        if any(self.marks.values()):
+            yield ranking.UNCHECKED
+        if selection.grids(sheet):
+            yield notes.ORACLE
+        for one in selection.choices(sheet, "holdout", NATIVE) if "holdout" in sheet.judges else ():
+            yield f"Chosen on held-out known classes instead: {one.row.label}."
+
+    def _filled(self, view: View) -> View:
+        sheet, metric, point = self.sheet, view.metric, view.point
+        mean, rows = sheet.mean, [one.row for one in view.standings]
+        apart = [column for column in sheet.measured if column not in mean.members]
+        usual = [column for column in sheet.shown if column.identity or column.members]
+        view.headings = [self._of_column(view, mean, "mean")] * (len(mean.members) != 1)
+        view.headings += [self._of_column(view, c, "") for c in usual if c not in apart]
+        view.headings += self._beside(rows, metric, point)
+        view.headings += [self._of_column(view, column, "apart") for column in apart]
+        view.headings += self._about(rows)
+        for quote in published.quotes(sheet, metric, point) if point == NATIVE else ():
+            cells = [self._quoted(quote, heading, view) for heading in view.headings]
+            view.quotes += [(quote, cells)] * any(cell.text for cell in cells)
+        view.quotes.sort(key=lambda pair: (not pair[0].counterpart(sheet), pair[0].method.lower()))
+        options = Options((metric,), point)
+        if METRICS[metric].needs_decision:
+            view.notes += notes.of_thresholds(sheet.rows, options)
+        view.notes += filter(None, [sheet.convention.notes.get(metric)])
+        view.notes += dict.fromkeys(notes.reasons(sheet, options))
+        return view
+
+    def _of_column(self, view: View, column: Column, kind: str) -> Heading:
+        rows, sign = [one.row for one in view.standings], standing.sign_of(view.metric)
+        values = [row.value(column, view.metric, view.point) for row in rows]
+        means = [value.summary.mean for value in values if value.summary]
+        best = self.options.figure(max(means, key=lambda m: sign * m)) if len(means) > 1 else None
+        entries = [
+            self._pooled(value.summary, row, best)
+            if value.summary
+            else Entry((value.reason or "").partition(":")[0], hint=value.reason or "")
+            for row, value in zip(rows, values, strict=True)
+        ]
+        members = ", ".join(member.title for member in column.members)
+        hint = f"The mean of {members}." if members else self.sets.get(column.name, "")
+        key, title = ("mean", "Mean") if kind == "mean" else (f"on-{column.title}", column.title)
+        return Heading(key, title, hint, entries, sign < 0, kind, column)
+
+    def _pooled(self, summary: Summary, row: Row, best: str | None) -> Entry:
+        text, interval = self.options.figure(summary.mean), summary.clipped_interval()
+        below = "{} to {}".format(*map(self.options.figure, interval)) if interval else "one seed"
+        below += f", n = {summary.n}" * (1 < summary.n != row.count)
+        return Entry(text, below, summary.mean, text == best)
+
+    def _plain(self, summary: Summary | None) -> Entry:
+        return Entry(self.options.figure(summary.mean), value=summary.mean) if summary else Entry()
+
+    def _beside(self, rows: Sequence[Row], metric: str, point: OperatingPoint) -> Iterator[Heading]:
+        if METRICS[metric].needs_decision:
+            accepted = [self._plain(row.of_known("known_recall", point)) for row in rows]
+            hint = "The share of the known test samples that the method accepts."
+            yield Heading("accepted", "Known accepted", hint, accepted)
+        if metric == "macro_f1":
+            mean = self.sheet.mean
+            floors = [self._plain(row.value(mean, "floor", point).summary) for row in rows]
+            hint = "The mean macro-F1 of the same classifier if it rejects nothing."
+            yield Heading("floor", "F1 floor", hint, floors)
+
+    def _about(self, rows: Sequence[Row]) -> Iterator[Heading]:
+        accuracies = [self._plain(row.of_known("accuracy", NATIVE)) for row in rows]
+        yield Heading("accuracy", "Accuracy", "On known samples, rejecting none.", accuracies)
+        hint = "On the machine that made each run, so times do not compare."
+        yield Heading("training", "Training", hint, list(map(_training, rows)), rising=True)
+        counts = []
+        for row in rows:
+            below = [self.marks[row.label], f"{len(row.failures)} failed" * bool(row.failures)]
+            counts.append(Entry(str(row.count), ", ".join(filter(None, below)), row.count))
+        yield Heading("seeds", "Seeds", "How many runs the figures pool.", counts)
+
+    def _quoted(self, quote: published.Quote, heading: Heading, view: View) -> Entry:
+        column, figure = heading.column, self.options.figure
+        if heading.key == "accuracy" and quote.accuracy:
+            return Entry(figure(quote.accuracy))
+        if not column or column.name not in quote.values:
+            return Entry()
+        ahead = quote.difference(self.sheet, column, view.metric, view.point)
+        below = "" if ahead is None else f"ours {figure(ahead, '+')}"
+        return Entry(figure(quote.values[column.name]), below)
+
+
+def _training(row: Row) -> Entry:
+    if not (where := row.runs and row.records[0].trained_on):
+        return Entry()
+    seconds, device = row.seconds("training", "fit"), str(where.get("device", ""))
+    below = device + f" ×{where.get('threads')}" * (device == "cpu")
+    return Entry(progress.duration(seconds), below, seconds, hint=str(where.get("name", "")))
+
+
+def pages(sheets: Sequence[Sheet]) -> list[SheetPage]:
+    """The fullest first. A name depends on its own sheet alone, so shared links last."""
+    fullest = sorted(sheets, key=lambda sheet: -sum(len(row.runs) for row in sheet.rows))
+    return [SheetPage(sheet, _name(sheet)) for sheet in fullest]
+
+
+def _name(sheet: Sheet) -> str:
+    data = sheet.spec.dataset
+    footing = sheet.title.removesuffix(f", data {data.identity()[:8]}"), data.identity()
+    return f"{slug(data.name)}-{sheet.spec.preset}-{digest_of(footing)[:6]}"

@@ -1,0 +1,86 @@
+"""Tables that fit a terminal. Names and headings wrap, and columns move to a further block."""
+
+import io
+from collections.abc import Iterator
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text as RichText
+
+from osr_bench.report import escaping
+from osr_bench.report.tables import MARK, Table, Text
+
+UNLIMITED = 10_000  # columns
+GAP = 2
+NAME_WIDTH = 22  # longer names wrap before a column moves
+
+
+def for_terminal(table: Table, terminal: Console | None) -> str:
+    width, file = terminal.width if terminal else UNLIMITED, io.StringIO()
+    console = Console(
+        file=file, force_terminal=bool(terminal and terminal.is_terminal), width=width
+    )
+    lines = [line for section in table.sections for line in section.lines]
+    names, *widths = (
+        max([1, *(cell_len(_plain(line[at])) for line in lines)]) for at in range(len(table.header))
+    )
+    headings = [cell_len(section.heading) for section in table.sections]
+    names = max(names, cell_len(table.header[0]), *headings)
+    header = list(map(escaping.one_line, table.full_header))[1:]
+    roomy = [max(cells, cell_len(text)) for cells, text in zip(widths, header, strict=True)]
+    if names + sum(roomy) + GAP * len(roomy) > width:
+        words = (max(map(cell_len, text.split() or [""])) for text in header)
+        roomy = [max(w, min(word, width // 3)) for w, word in zip(widths, words, strict=True)]
+    console.print(_styled(Text(table.title, bold=True)))
+    sizes, room = dict(enumerate(roomy, 1)), width - min(names, NAME_WIDTH)
+    blocks = list(_blocks(sizes, room))
+    if len(blocks) > 1 and table.header.count("accepted") == 1:  # it stays beside every figure
+        pinned = {(at := table.header.index("accepted")): sizes.pop(at)}
+        rest = _blocks(sizes, room - pinned[at] - GAP)
+        blocks = [dict(sorted((one | pinned).items())) if min(one) < at else one for one in rest]
+    for number, block in enumerate(blocks):
+        room = width - sum(size + GAP for size in block.values())
+        console.print(
+            *[""] * bool(number), _grid(table, {0: max(min(names, room), 8)} | block), sep="\n"
+        )
+    for note in (*table.notes, *table.advice):
+        console.print(_styled(Text(note), "dim"))
+    return "".join(line.rstrip() + "\n" for line in file.getvalue().splitlines())
+
+
+def _blocks(widths: dict[int, int], room: int) -> Iterator[dict[int, int]]:
+    """The widths of the columns that stand side by side, by their places in the table."""
+    block: dict[int, int] = {}
+    for at, width in widths.items():
+        if block and sum(block.values()) + width + GAP * (len(block) + 1) > room:
+            yield block
+            block = {}
+        block[at] = width
+    yield block
+
+
+def _grid(table: Table, widths: dict[int, int]) -> RichTable:
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
+    for at, width in widths.items():
+        grid.add_column(_styled(Text(table.full_header[at])), width=width, overflow="fold")
+    for section in table.sections:
+        lines = [[line[at] for at in widths] for line in section.lines]
+        if section.aside and not (lines := [one for one in lines if any(c.text for c in one[1:])]):
+            continue
+        if section.heading or section.aside:
+            grid.add_row()
+        if section.heading:
+            grid.add_row(RichText(section.heading, "italic"))
+        for line in lines:
+            grid.add_row(*(_styled(cell, "dim" * section.aside) for cell in line))
+    return grid
+
+
+def _plain(cell: Text) -> str:
+    return escaping.one_line(cell.text) + MARK * cell.marked
+
+
+def _styled(cell: Text, style: str = "") -> RichText:
+    return RichText(_plain(cell), "bold" if cell.bold else "underline" if cell.second else style)
