@@ -103,7 +103,7 @@ class Part:
             classes: Their names, in the order of their indices.
             y: Each sample's index, if the part has no labels.
         """
-        names = np.array(classes, str)
+        names = np.array(list(classes), str)
         return replace(self, class_names=lambda: names[self.labels() if y is None else y])
 
     def select(

@@ -105,12 +105,14 @@ def _chart(axes: Axes, chart: Chart, *, beside: bool) -> None:
         keys.append((axes.axvline(chart.threshold, color="black", linestyle=":"), chart.dots))
     elif any(trace.dot for trace in chart.traces):
         keys.append((Line2D([], [], color="grey", marker="o", markersize=4, ls=""), chart.dots))
-    axes.set(xlabel=chart.xlabel, ylabel=chart.ylabel, title=textwrap.fill(chart.title, 48))
+    title = "\n".join(textwrap.fill(line, 50) for line in chart.title.splitlines())
+    axes.set(xlabel=chart.xlabel, ylabel=chart.ylabel, title=title)
     if chart.square:
         axes.set(xlim=(-0.01, 1), ylim=(0, 1.01))
     if chart.ticks:
         axes.set_xticks(list(chart.ticks), list(chart.ticks.values()))
-    place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else {}
+    inside = {"loc": "lower right" if chart.square else "best"}
+    place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else inside
     # The labels are set afterwards, since matplotlib drops those that start with an underscore.
     legend = axes.legend([key for key, _ in keys], ["x"] * len(keys), fontsize=8 - beside, **place)
     for text, (_, label) in zip(legend.get_texts(), keys, strict=True):

@@ -78,8 +78,8 @@ class OpennessSweep:
     def as_chart(self, options: Options) -> Chart:
         name, x = self.sheet.spec.dataset.name, np.array(self.counts)
         return Chart(
-            f"{options.names.get(name, name)} against {options.name_of_column(self.column)}, "
-            f"{options.point.rule}",
+            f"{options.names.get(name, name)} against {options.name_of_column(self.column)}\n"
+            f"{options.subject(['macro_f1'])}",
             "unknown classes, and openness",
             "macro-F1",
             [Trace(options.name_of(r), x, np.array([s.mean for s in own])) for r, own in self.rows],

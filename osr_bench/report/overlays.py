@@ -16,7 +16,7 @@ from osr_bench.report.sheets import Sheet
 from osr_bench.results import predictions
 
 _UNKNOWNS = np.linspace(0, 1, 201) ** 2  # the shares accepted; dense where curves are steep
-_TITLES = {"roc": "ROC", "oscr": "OSCR", "f1": "F1 against acceptance"}
+_TITLES = {"roc": "ROC", "oscr": "OSCR", "f1": "F1"}
 
 Curves = dict[tuple[Column, str], list[Array]]  # by column and kind, each seed's x and y
 

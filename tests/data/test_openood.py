@@ -72,7 +72,8 @@ def test_a_folder_is_read_in_place_and_its_groups_get_their_means(data, cli):
     assert lines[1].split()[:5] == ["method", "cifar100", "tin", "near", "mnist"]
     assert f"{100 * far[4]:.2f}" in lines[3]
     assert any(line.split()[:3] == ["MLS,", "ResNet18", "87.52"] for line in lines)
-    assert "MLS, ResNet18" in osr_bench.leaderboard("site").read_text(encoding="utf-8")
+    osr_bench.leaderboard("site")
+    assert "MLS, ResNet18" in next(Path("site/tables").iterdir()).read_text(encoding="utf-8")
 
 
 def test_the_validation_outliers_serve_their_rule_alone(data, cli):

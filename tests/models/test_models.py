@@ -12,7 +12,7 @@ from osr_bench.results import predictions
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.training import hardware
 from osr_bench_datasets.digits import Digits
-from tests.helpers import BUILT_INS, cells, method_file, process, run
+from tests.helpers import BUILT_INS, RELEASE, cells, method_file, process, run
 
 UNKNOWNS = Digits().unknown("other-digits", None).load().x
 
@@ -89,3 +89,31 @@ def test_python_and_the_command_line_give_the_same_numbers(monkeypatch):
     assert json.loads(done.stdout) == cells()
     assert cells()[0]["mean"] == frame.macro_f1[0]
     assert osr_bench.load_results("shell").drop(columns="path").equals(frame.drop(columns="path"))
+
+
+def test_a_model_accepts_any_rate_and_an_export_remembers_its_own(digits, cli, capsys):
+    (file,) = ResultsFolder(digits).find("digits/softmax/0")
+    scores = np.sort(predictions.load(file.content, file.path).validation.score)
+    half, conformal = scores[-(-len(scores) // 2) - 1], scores[-(-9 * (len(scores) + 1) // 10) - 1]
+    cli("export", "digits/softmax/0", "--results", digits, "--out", "half", "--accept", "50%")
+    cached, exported = (osr_bench.load_model(name, digits) for name in ("digits/softmax/0", "half"))
+    assert exported.threshold == half
+    for found, threshold in (
+        (cached.predict(UNKNOWNS, accept=0.5), half),
+        (exported.predict(UNKNOWNS), half),
+        (exported.predict(UNKNOWNS, "conformal", 0.9), conformal),
+    ):
+        assert (found.label == "unknown").tolist() == (found.score > threshold).tolist()
+    assert exported.predict(UNKNOWNS, "native").equals(cached.predict(UNKNOWNS))
+    with pytest.raises(osr_bench.UsageError, match=r"too few to accept 99\.9%, which takes 999"):
+        exported.predict(UNKNOWNS, "conformal", 0.999)
+    exported.predict(UNKNOWNS, accept=0.999)
+    assert "too few to accept 99.9%" in capsys.readouterr().err
+
+
+def test_an_export_of_release_0_1_0_has_one_rate():
+    model = osr_bench.load_model(RELEASE / "exports/energy")
+    samples = np.load(RELEASE / "samples.npy")
+    assert model.predict(samples, accept=0.95).equals(model.predict(samples, "calibrated"))
+    with pytest.raises(osr_bench.UsageError, match="Export it again"):
+        model.predict(samples, accept=0.9)

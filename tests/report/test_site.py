@@ -1,117 +1,112 @@
+"""What the leaderboard writes. `test_browser` visits it."""
+
+import csv
+import json
+import re
 import shutil
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
 import osr_bench
-from tests.helpers import cells, run
-from tests.report.test_tables import NASTY, REFERENCE, nasty_results
+from osr_bench.report.site.ranking import Standing
+from tests.helpers import ROOT, cells, edit, run
+from tests.report.made_up import grid, scored
+
+REFERENCE = ROOT / "results/reference"
 
 
-@pytest.fixture
-def page():
-    """Headless Chromium. A test fails if a page errs, opens a dialog or asks the network."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium")
-    from playwright.sync_api import sync_playwright
-
-    faults = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(offline=True)
-        for event in ("pageerror", "dialog", "requestfailed"):
-            page.on(event, lambda fault: faults.append(fault))
-        yield page
-        browser.close()
-    assert not faults
+def ranking():
+    return grid(Path("site/leaderboard.md").read_text(encoding="utf-8").partition("\n\n")[2])
 
 
-def methods(page):
-    return page.locator("table.ranking:visible").first.locator("tbody th").all_inner_texts()
+def written():
+    return {path.name: path.stat().st_mtime_ns for path in Path("site").rglob("*.html")}
 
 
-def ranked(**options):
-    found = cells(REFERENCE, dataset="mnist", **options)
-    names = sorted({cell["method"] for cell in found})
-    return sorted(
-        names, key=lambda name: -sum(cell["mean"] for cell in found if cell["method"] == name)
-    )
-
-
-@pytest.mark.slow
-def test_the_ranking_switches_sorts_and_fits_a_phone(page):
-    page.goto(osr_bench.leaderboard("site", REFERENCE, dataset="mnist").absolute().as_uri())
-    assert methods(page) == ranked()
-    page.select_option("#decision", "calibrated")
-    assert methods(page) == ranked(decision="calibrated")
-    page.select_option("#metric", "auroc")
-    assert methods(page) == ranked(metric="auroc")
-    assert page.is_disabled("#decision")
-    page.get_by_role("button", name="Method").click()
-    assert methods(page) == sorted(ranked())
-    assert "0.825" in page.locator("details").text_content()
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-
-
-@pytest.mark.slow
-def test_a_runs_page_has_its_figures_and_a_command_that_repeats_it(page, cli):
-    import shlex
-
-    run("openmax", "digits", set={"openmax.tail": 9})
-    osr_bench.leaderboard("plain")
-    assert not list(Path("plain").rglob("*.png"))
-    page.goto(osr_bench.leaderboard("site", images=True).absolute().as_uri())
-    page.locator(".seeds a:visible").click()
-    page.wait_for_load_state()
-    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == 7 + 2 * 12
-    assert all(widths)
-    assert "Nothing to do" in cli(*shlex.split(page.inner_text("pre"))[1:]).stderr
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-
-
-@pytest.mark.slow
-def test_names_stay_text(page):
-    nasty_results()
-    page.goto(osr_bench.leaderboard("site").absolute().as_uri())
-    assert sorted(methods(page)) == sorted(f"Named (note={name})" for name in NASTY)
-    assert page.locator("script").count() == 1
-    page.locator(".seeds a:visible").first.click()
-    page.wait_for_load_state()
-    assert "<script>" in page.inner_text("h1")
-    assert page.locator("script").count() == 0
-    assert str(Path.cwd()) not in page.content()
-
-
-def test_a_method_with_a_missing_cell_gets_no_mean_or_rank(monkeypatch):
-    monkeypatch.setattr("osr_bench.report.figures.draw", lambda *_: {})
-    run("softmax", "digits"), run("openmax", "digits", unknown="noise")
+def test_a_method_with_a_missing_cell_gets_no_mean_or_rank():
+    scored("whole", 1), scored("partial", 9, sets=("near",))
     osr_bench.leaderboard("site")
-    lines = Path("site/leaderboard.md").read_text().splitlines()
-    row = [
-        cell.strip()
-        for cell in next(line for line in lines if line.startswith("| openmax")).split("|")
-    ]
-    assert (row[2], row[3], row[-3]) == ("", "not run", "incomplete")
+    row = ranking()["partial"]
+    assert (row["rank"], row["far"], row["mean (95% interval)"]) == ("", "not run", "incomplete")
 
 
-def test_runs_without_predictions_are_marked_as_unchecked(monkeypatch):
-    monkeypatch.setattr("osr_bench.report.figures.draw", lambda *_: {})
-    run("softmax,mls,energy", seeds="0-1")
-    for path in [*Path().rglob("mls-*.npz"), *Path().rglob("energy-seed1*.npz")]:
+def test_runs_without_predictions_are_marked_as_unchecked_and_keep_their_confusion():
+    for name in "abc":
+        scored(name, 1, seeds=2)
+    for path in [*Path().rglob("b-*.npz"), *Path().rglob("c-seed1*.npz")]:
         path.unlink()
-    html = osr_bench.leaderboard("site").read_text()
-    lines = Path("site/leaderboard.md").read_text().splitlines()
-    counts = {
-        name: next(line for line in lines if line.startswith(f"| {name}")).split("|")[-4].strip()
-        for name in ("softmax", "mls", "energy")
-    }
-    assert counts == {"softmax": "2", "mls": "2 (unchecked)", "energy": "2 (1 unchecked)"}
-    assert ">unchecked<" in html
-    assert ">1 unchecked<" in html
-    assert sum("An unchecked run" in p.read_text() for p in Path("site/runs").glob("*.html")) == 3
+    osr_bench.leaderboard("site")
+    assert [ranking()[name]["n"] for name in "abc"] == ["2", "2 (unchecked)", "2 (1 unchecked)"]
+    assert ">1 unchecked<" in next(Path("site/tables").iterdir()).read_text(encoding="utf-8")
+    pages = [path.read_text(encoding="utf-8") for path in Path("site/runs").iterdir()]
+    assert sum("An unchecked run" in page for page in pages) == 3
+    assert all(page.count('class="confusion"') == 2 and "F1 against" in page for page in pages)
+
+
+def test_only_what_changed_is_checked_and_drawn_again(capsys):
+    scored("a", 1), scored("b", 2)
+    osr_bench.leaderboard("site")
+    first = written()
+    osr_bench.leaderboard("site")
+    assert written() == first
+
+    scored("c", 3, seeds=1)
+    next(Path().rglob("b-seed2*.json")).unlink()
+    osr_bench.leaderboard("site")
+    keys = osr_bench.load_results().groupby("method").key.unique()
+    assert {path.stem for path in Path("site/runs").iterdir()} == set(keys.explode())
+    kept = {name.removesuffix(".html") for name, _ in written().items() & first.items()}
+    assert kept == set(keys["a"])  # those of b link to one seed less
+
+    Path(f"site/runs/{keys['a'][0]}.html").unlink()
+    osr_bench.leaderboard("site")
+    assert Path(f"site/runs/{keys['a'][0]}.html").exists()
+
+    next(Path().rglob("a-seed1*.npz")).write_bytes(b"damaged")
+    edit(next(Path().rglob("c-seed0*.json")), lambda record: record.update(threshold=0))
+    for _ in range(2):
+        capsys.readouterr()
+        assert "edited or damaged: 2" in osr_bench.leaderboard("site").read_text(encoding="utf-8")
+        assert capsys.readouterr().err.count("left out") == 2
+
+
+def test_the_downloads_hold_the_tables_figures():
+    scored("=a", 1)
+    osr_bench.leaderboard("site")
+    found = json.loads(Path("site/leaderboard.json").read_text(encoding="utf-8"))
+    assert all(
+        cell in found for cell in cells(metric="auroc,macro_f1") + cells(decision="calibrated")
+    )
+    rows = list(
+        csv.DictReader(Path("site/leaderboard.csv").read_text(encoding="utf-8").splitlines())
+    )
+    assert [(r["method"], float(r["mean"])) for r in rows] == [("'=a", c["mean"]) for c in found]
+
+
+@pytest.mark.slow
+def test_every_link_leads_somewhere_and_no_path_of_this_machine_shows():
+    shutil.copytree(REFERENCE / "cifar+10", "results/local/more")
+    run("mahalanobis++", "digits")
+    osr_bench.leaderboard("site")
+    pages = {p.resolve(): p.read_text(encoding="utf-8") for p in Path("site").rglob("*.html")}
+    for path, html in pages.items():
+        assert str(Path.cwd()) not in html
+        assert str(ROOT) not in html
+        for target, place in re.findall(r'(?:href|src)="(?!https?:|data:)([^"#]*)#?([^"]*)"', html):
+            file = (path.parent / unquote(target)).resolve() if target else path
+            assert file.is_file(), (path, target)
+            assert not place or "=" in place or f'id="{place}"' in pages[file], (path, place)
+
+
+def test_ties_are_listed_briefly():
+    ties = Standing(None, rank=3, ties=(2, 4, 5, 9))
+    assert (ties.tied(), ties.tied(1), Standing(None, rank=1).tied()) == (
+        "≈ 2–5, 9",
+        "≈ 4 others",
+        "",
+    )
 
 
 def test_a_folder_of_other_files_is_left_alone(cli):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -47,22 +46,16 @@ def test_imported_data_opens():
     assert (samples.x.ravel().tolist(), samples.y.tolist()) == (list(range(8)), [0, 1])
 
 
-def test_a_metric_and_a_decision_added_later_leave_records_valid(monkeypatch, capsys):
-    monkeypatch.setattr("osr_bench.report.figures.draw", lambda *_: {})
+def test_a_metric_added_later_leaves_records_valid_and_is_computed_for_them(monkeypatch, capsys):
     run()
     shutil.copytree(FROZEN / "results", "results/local/older")
     before = cells()
     measured = Sweep.metrics
-    monkeypatch.setattr(Sweep, "metrics", lambda sweep: measured(sweep) | {"later": 0.5})
+    monkeypatch.setattr(Sweep, "metrics", lambda *given: measured(*given) | {"later": 0.5})
     monkeypatch.setitem(METRICS, "later", Metric("Later", "added later"))
-    osr_bench.load_results(), osr_bench.leaderboard("site")  # imports all that names decisions
-    for name, module in list(sys.modules.items()):
-        if name.startswith("osr_bench.") and hasattr(module, "DECISIONS"):
-            monkeypatch.setattr(module, "DECISIONS", ("native", "calibrated", "conformal"))
     assert list(osr_bench.verify().values()) == [[], []]
     assert cells() == before
-    assert {cell["n"] for cell in cells(decision="conformal") + cells(metric="later")} == {0}
-    assert "conformal" in set(osr_bench.load_results().decision)
+    assert [cell["mean"] for cell in cells(metric="later") if not cell["failed"]] == [0.5] * 2
     osr_bench.leaderboard("site")
     assert "left out" not in capsys.readouterr().err
 

@@ -52,7 +52,6 @@ def made(tmp_path_factory):
 
 @pytest.fixture(params=[1, 2], ids="format-{}".format)
 def path(made, request, monkeypatch):
-    monkeypatch.setattr("osr_bench.report.figures.draw", lambda *_: {})
     shutil.copytree(made, "results/local")
     (path,) = Path("results/local/digits").glob("softmax*.json")
     if request.param == 1:

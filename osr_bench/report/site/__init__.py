@@ -48,8 +48,9 @@ def write(
     whole = _write_runs(site, pages, images=images)
     for page in pages:
         put(f"tables/{page.name}.html", "sheet.html", page=page)
-    put("index.html", "index.html", pages=pages, refused=refused, limits=manual.limits())
-    put("guide.html", "guide.html", **guide.context(found))
+    described, limits = guide.context(found), manual.limits()
+    put("index.html", "index.html", pages=pages, refused=refused, limits=limits, **described)
+    put("guide.html", "guide.html", **described)
     for name, (title, html) in manual.pages().items():
         put(f"manual/{name}.html", "manual.html", title=title, html=html)
     for name in ("site.css", "site.js"):

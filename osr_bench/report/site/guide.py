@@ -68,7 +68,9 @@ def about_set(sheet: Sheet, name: str) -> str:
     text = getattr(_dataset_class(sheet), "about", {}).get(name, "")
     cells = (record.cells.get(name) for row in sheet.rows for record in row.records)
     cell = next(filter(None, cells), None)
-    return f"{text} {f'It has {cell.count:,} samples.' if cell else 'No run has had it.'}".strip()
+    return (
+        f"{text} {f'The set has {cell.count:,} samples.' if cell else 'No run has had it.'}".strip()
+    )
 
 
 def _dataset_class(sheet: Sheet) -> type | None:

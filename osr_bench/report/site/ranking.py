@@ -1,6 +1,7 @@
 """Rank a sheet's methods by their mean over its data set's default unknown sets."""
 
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from osr_bench import progress
 from osr_bench.evaluation.operating import OperatingPoint
@@ -18,8 +19,8 @@ UNCHECKED = (
     "computed again."
 )
 TIES = (
-    "The range beside a rank spans the methods that the seeds cannot tell from it, by a paired "
-    "t-test at the 5% level with no correction. A single seed allows no such test."
+    "After ≈ stand the ranks that the seeds cannot tell from a method's own, by a paired t-test at "
+    "the 5% level with no correction. A single seed allows no such test."
 )
 
 
@@ -28,7 +29,18 @@ class Standing:
     row: Row
     mean: Summary | None = None  # None if a cell is missing: a mean of the others could flatter it
     rank: int | None = None
-    tied: str = ""  # the range of ranks that the seeds cannot tell from it
+    ties: tuple[int, ...] = ()  # the ranks that the seeds cannot tell from it
+
+    def tied(self, most: int | None = None) -> str:
+        """As "≈ 2–4, 9". Past `most` pieces, only their number is given."""
+        ranks = sorted({*self.ties, self.rank or 0})
+        runs = ([r for _, r in run] for _, run in groupby(enumerate(ranks), lambda p: p[1] - p[0]))
+        pieces = [
+            "–".join(map(str, sorted({run[0], run[-1]}))) for run in runs if run != [self.rank]
+        ]
+        if len(pieces) > (most or len(pieces)) or (self.ties and not pieces):
+            return f"≈ {len(self.ties)} other" + "s" * (len(self.ties) > 1)
+        return f"≈ {', '.join(pieces)}" if pieces else ""
 
 
 def ranked(sheet: Sheet, metric: str, point: OperatingPoint) -> list[Standing]:
@@ -38,12 +50,10 @@ def ranked(sheet: Sheet, metric: str, point: OperatingPoint) -> list[Standing]:
     firsts: dict[float, int] = {}
     ranks = [firsts.setdefault(summary.mean, at) for at, (summary, _) in enumerate(scored, 1)]
     ties = standing.ties([row for _, row in scored], column, metric, point)
-    standings = []
-    for (summary, row), rank, others in zip(scored, ranks, ties, strict=True):
-        span = [rank, *(ranks[at] for at in others)]
-        standings.append(
-            Standing(row, summary, rank, f"{min(span)}–{max(span)}" * (len(set(span)) > 1))
-        )
+    standings = [
+        Standing(row, summary, rank, tuple(ranks[at] for at in others))
+        for (summary, row), rank, others in zip(scored, ranks, ties, strict=True)
+    ]
     return standings + [Standing(row) for summary, row in found if not summary]
 
 
@@ -70,10 +80,10 @@ def as_table(sheet: Sheet, asked: Options) -> Table:
         if one.mean and (interval := one.mean.clipped_interval()):
             mean += " ({} to {})".format(*map(options.figure, interval))
         line[-1] = Text(line[-1].text + f" ({mark})" * bool(mark))
-        line.insert(1, Text(f"{one.rank or ''}" + f" ({one.tied})" * bool(one.tied)))
+        line.insert(1, Text(f"{one.rank or ''}" + f" ({one.tied(2)})" * bool(one.ties)))
         line += [Text(mean), Text(progress.duration(one.row.seconds("training", "fit")))]
     for section in table.sections[1:]:
         section.lines = [[line[0], Text(), *line[1:], Text(), Text()] for line in section.lines]
     table.notes += [mean_of(sheet)] * (len(sheet.mean.members) < len(sheet.measured))
-    table.notes += [TIES] * any(one.tied for one in standings) + [UNCHECKED] * any(marks)
+    table.notes += [TIES] * any(one.ties for one in standings) + [UNCHECKED] * any(marks)
     return table

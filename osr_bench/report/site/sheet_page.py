@@ -125,6 +125,9 @@ class SheetPage:
         for quote in published.quotes(sheet, metric, point) if point == NATIVE else ():
             cells = [self._quoted(quote, heading, view) for heading in view.headings]
             view.quotes += [(quote, cells)] * any(cell.text for cell in cells)
+        filled = (at for _, cells in view.quotes for at, cell in enumerate(cells, 1) if cell.text)
+        width = max(filled, default=0)  # the source takes the columns after these
+        view.quotes = [(quote, cells[:width]) for quote, cells in view.quotes]
         view.quotes.sort(key=lambda pair: (not pair[0].counterpart(sheet), pair[0].method.lower()))
         options = Options((metric,), point)
         if METRICS[metric].needs_decision:

@@ -1,0 +1,104 @@
+import json
+import shlex
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import osr_bench
+from osr_bench.data.split import held_out_classes
+from osr_bench.results.labels import command
+from tests.helpers import INLINE, method_file, networks, records
+
+QUICK = {"preset": "smoke", "executor": "inline", "device": "cpu"}
+
+
+def blobs(file="blobs.npz", test_shift=0):
+    """Five classes, and no unknown ones."""
+    y = np.arange(500) % 5
+    x = np.random.RandomState(0).normal(size=(500, 5)) + 6 * np.eye(5)[y]
+    np.savez(file, x_train=x[:400], y_train=y[:400], x_test=x[400:] + test_shift, y_test=y[400:])
+    return file
+
+
+def test_folds_take_turns_and_repeat_only_when_they_must():
+    draws = [tuple(held_out_classes(10, fold)) for fold in range(20)]
+    assert len(set(draws)) == 20
+    assert max(Counter(np.ravel(draws[:3])).values()) == 1
+    assert draws[0] == tuple(sorted(np.random.RandomState(0).permutation(10)[:3]))
+    assert sorted(held_out_classes(3, fold).item() for fold in range(6)) == [0, 0, 1, 1, 2, 2]
+
+
+def test_it_ranks_methods_and_settings_and_exports_the_best(cli):
+    backwards = method_file(name="Backwards", score="inputs.logits.max(1)")
+    words = "select", "--dataset", blobs(), "--method", f"{backwards},knn", "--set", "knn.k=2,5"
+    words += "--folds", "3", "--accept", "0.9", *INLINE
+    found = json.loads(cli(*words, "--format", "json").stdout)
+    assert [one["verdict"] for one in found[::2]] == ["best", "worse"]
+    assert found[2]["method"] == "Backwards"
+
+    frame = osr_bench.load_results(accept=0.9).query("decision == 'calibrated'")
+    folds = frame.pivot_table("macro_f1", "seed", "label")
+    best, second = (folds[one["method"]] for one in found[:2])
+    assert best.mean() == folds.mean().max() == pytest.approx(found[0]["mean"])
+    assert found[0]["low"] == pytest.approx(stats.ttest_1samp(best, 0).confidence_interval().low)
+    paired = stats.ttest_rel(second, best).confidence_interval()
+    assert (found[1]["difference_low"], found[1]["difference_high"]) == pytest.approx(paired)
+
+    trained = networks()
+    assert len(trained) == 3 + 1
+    assert "Its model is in model" in cli(*words, "--out", "model").stdout
+    assert networks() == trained
+    model = osr_bench.load_model("model")
+    assert model.method.params.k == int(found[0]["method"][-2])
+    assert model.predict(6 * np.eye(5)).label.tolist() == list("01234")
+    assert model.threshold < osr_bench.load_model(found[0]["run"]).threshold
+
+    fold = next(r for r in records() if r.spec.seed == 2 and r.spec.method == "knn")
+    again = shlex.split(command(fold.spec, fold.request, fold.columns))[1:]
+    assert "Nothing to do" in cli(*again).stderr
+    assert not any(osr_bench.verify().values())
+
+
+def test_test_samples_have_no_part_in_the_choice():
+    first, second = (
+        osr_bench.select("mls,knn", blobs(test_shift=shift), folds=2, metric="auroc", **QUICK)
+        for shift in (0, 50)
+    )
+    assert first.drop(columns="run").equals(second.drop(columns="run"))
+
+
+@pytest.mark.slow
+def test_several_data_sets_are_averaged_over_the_default_methods():
+    found = osr_bench.select(dataset=["digits", blobs()], folds=2, **QUICK)
+    assert {"mls", "knn", "aosr"} < set(found.method)
+    assert found.run.isna().all()
+    per_set = osr_bench.load_results().query("decision == 'calibrated' and method == 'mls'")
+    assert found.set_index("method")["mean"]["mls"] == pytest.approx(per_set.macro_f1.mean())
+
+
+def test_a_candidate_that_fails_cannot_win(cli):
+    broken = method_file(name="Broken", score="1 / 0")
+    words = "--dataset", blobs(), "--method", f"{broken},mls", "--folds", "2", "--out", "model"
+    assert "Broken: failed: ZeroDivisionError" in cli("select", *words, *INLINE, code=1).stdout
+    assert osr_bench.load_model("model").classes == tuple("01234")
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (("--dataset", "moons"), "three known classes"),
+        (("--dataset", "digits", "--folds", "1"), "2 to 100"),
+        (("--dataset", "digits", "--unknown", "noise"), "own unknowns"),
+        (("--dataset", "digits", "--metric", "auroc,oscr"), "one metric"),
+        (("--dataset", "digits", "--out", "."), "not an empty folder"),
+        (("--dataset", "digits,moons", "--out", "model"), "one data set"),
+        ((), "Name a data set"),
+    ],
+)
+def test_mistakes_are_refused_before_any_training(cli, words, said):
+    Path("file").touch()
+    assert said in cli("select", *words, code=2).stderr
+    assert not networks()
