@@ -108,12 +108,20 @@ def curves(
     y: Array, known: Prediction, unknown: Prediction, n_classes: int, validation_scores: Array
 ) -> dict[str, dict[str, list[float]]]:
     """For each rule with a threshold, the usual rates that it can reach, and its metrics there."""
-    scores, found = np.sort(validation_scores), {}
-    for rule in RULES[1:] if len(scores) else ():
-        ranks = {rate: OperatingPoint(rule, rate).rank(len(scores)) for rate in RATES}
-        reached = {rate: scores[rank - 1] for rate, rank in ranks.items() if rank <= len(scores)}
-        metrics = Tally.at(list(reached.values()), y, known, unknown, n_classes).metrics(CALIBRATED)
-        found[rule] = {"accept": list(reached)} | {
-            name: values.round(9).tolist() for name, values in metrics.items()
+    if not (count := len(validation_scores)):
+        return {}
+    ranks = {
+        rule: {r: rank for r in RATES if (rank := OperatingPoint(rule, r).rank(count)) <= count}
+        for rule in RULES[1:]
+    }
+    every = sorted({rank for of_rule in ranks.values() for rank in of_rule.values()})
+    thresholds = np.sort(validation_scores)[np.array(every) - 1]
+    metrics = Tally.at(thresholds, y, known, unknown, n_classes).metrics(CALIBRATED)
+    return {
+        rule: {"accept": list(of_rule)}
+        | {
+            name: values[np.searchsorted(every, list(of_rule.values()))].round(9).tolist()
+            for name, values in metrics.items()
         }
-    return found
+        for rule, of_rule in ranks.items()
+    }

@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 
 from osr_bench.errors import UsageError, choose
 from osr_bench.evaluation.definitions import DECISIONS
@@ -40,12 +41,12 @@ class OperatingPoint:
 
     def rank(self, count: int) -> int:
         """That of the threshold among `count` validation scores. If it is higher, there is none."""
-        return math.ceil((count + (self.decision == "conformal")) * Fraction(str(self.accept)))
+        return math.ceil((count + (self.decision == "conformal")) * _exactly(self.accept))
 
     @property
     def fewest(self) -> int:
         """With fewer validation samples, even their highest score accepts too little."""
-        rate = Fraction(str(self.accept))
+        rate = _exactly(self.accept)
         return math.ceil(rate / (1 - rate))
 
     def too_few(self, count: int) -> str:
@@ -71,6 +72,12 @@ NATIVE, CALIBRATED = OperatingPoint(), OperatingPoint("calibrated")
 
 def percent(rate: float) -> str:
     return f"{100 * rate:.10g}%"
+
+
+@lru_cache(256)
+def _exactly(rate: float) -> Fraction:
+    """As it was written: in floats, 100 × 0.55 is more than 55."""
+    return Fraction(str(rate))
 
 
 def _rate(option: str, given: float | str) -> float:

@@ -18,12 +18,14 @@ class Sweep:
 
     @classmethod
     def of(cls, known: Array, correct: Array, unknown: Array) -> "Sweep":
-        thresholds = np.concatenate([[-np.inf], np.unique(np.concatenate([known, unknown]))])
-        counts = (
-            np.searchsorted(np.sort(scores), thresholds, side="right")
-            for scores in (known, known[correct], unknown)
+        scores = np.concatenate([known, unknown])
+        order = np.argsort(scores)
+        ends = np.append(np.flatnonzero(scores[order[1:]] != scores[order[:-1]]), len(order) - 1)
+        flags = order < len(known), np.append(correct, np.zeros(len(unknown), bool))[order]
+        known, correct = (np.append(0, np.cumsum(flag)[ends]) for flag in flags)
+        return cls(
+            np.append(-np.inf, scores[order[ends]]), known, correct, np.append(0, ends + 1) - known
         )
-        return cls(thresholds, *counts)
 
     def rates(self) -> tuple[Array, Array, Array]:
         """The shares of knowns accepted, knowns accepted and correct, and unknowns accepted."""

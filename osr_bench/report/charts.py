@@ -50,7 +50,7 @@ def sweep(saved: Predictions, name: str) -> Sweep:
 
 def f1_curve(saved: Predictions, name: str, classes: int, point: OperatingPoint) -> Array:
     """The shares of known samples that thresholds accept, and the macro-F1 there."""
-    thresholds = np.quantile(saved.known.score, ACCEPTED, method="inverted_cdf")
+    thresholds = np.sort(saved.known.score)[np.ceil(ACCEPTED * len(saved.y)).astype(int) - 1]
     tally = Tally.at(thresholds, saved.y, saved.known, saved.unknown[name], classes)
     found = tally.metrics(point)
     return np.stack([found["known_recall"], found["macro_f1"]])

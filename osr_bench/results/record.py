@@ -51,7 +51,8 @@ class Cell(Frozen):
 
     def on_curve(self, metric: str, decision: str, rate: float) -> float | None:
         curve = self.curves.get(decision, {})
-        return dict(zip(curve.get("accept", ()), curve.get(metric, ()), strict=False)).get(rate)
+        pairs = zip(curve.get("accept", ()), curve.get(metric, ()), strict=False)
+        return next((value for accept, value in pairs if accept == rate), None)
 
 
 class _Stored(Frozen):

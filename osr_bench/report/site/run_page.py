@@ -7,6 +7,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
 from osr_bench import progress
 from osr_bench.errors import OsrBenchError
@@ -132,7 +133,9 @@ def _confusions(record: Record) -> Iterator[tuple[str, dict[str, Any]]]:
             counts = np.array(decided.confusion)
             if len(names) <= MATRIX_CLASSES + 1:
                 shades = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)) * 9
-                rows = np.stack([counts, shades.round().astype(int)], axis=2).tolist()
+                pairs = np.stack([shades.round().astype(int), counts], axis=2).tolist()
+                cells = ((f'<td class="s{s}">{n or ""}</td>' for s, n in row) for row in pairs)
+                rows = [Markup("".join(row)) for row in cells]  # of whole numbers alone
                 yield name, {"names": names, "rows": rows}
             else:
                 np.fill_diagonal(counts, 0)
