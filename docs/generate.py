@@ -65,6 +65,34 @@ def _openood() -> str:
     return _grid(("Method", "cifar100", "tin", "near"), rows)
 
 
+def _rates() -> str:
+    def means(**point: Any) -> dict[str, Any]:
+        text = osr_bench.table(
+            ROOT / "results/reference/cifar10", format="json", mean=True, method=methods, **point
+        )
+        return {cell["method"]: cell for cell in json.loads(text) if cell["unknown"] == "mean"}
+
+    methods, rates = (
+        ("aosr", "aosr-deep", "knn", "mls", "openmax", "softmax"),
+        (0.8, 0.9, 0.95, 0.99),
+    )
+    native, others = means(), [means(accept=rate) for rate in rates]
+    rows = (
+        (
+            f"`{name}`",
+            *(
+                f"{v:.3f}"
+                for v in (own["mean"], own["accepted"], *(o[name]["mean"] for o in others))
+            ),
+            str(own["n"]),
+        )
+        for name, own in native.items()
+    )
+    return _grid(
+        ("Method", "native", "which accepts", *(f"at {r:.0%}" for r in rates), "seeds"), rows
+    )
+
+
 def _leaderboard() -> str:
     return site.markdown(sheets_in(ROOT / "results/reference", (), ()))
 

@@ -15,7 +15,13 @@ def floats(tables: Sequence[Table]) -> Iterator[str]:
     """Each has a label of its own."""
     used = Counter[str]()
     for table in tables:
-        used[label := slug(re.sub(r", \w+ preset|_", " ", table.title)).lower().strip("-")] += 1
+        used[
+            label := slug(
+                re.sub(r", \w+ preset|, (native decision|in percent)|decision|_", " ", table.title)
+            )
+            .lower()
+            .strip("-")
+        ] += 1
         yield _float(_without_equal_counts(table), label + f"-{used[label]}" * (used[label] > 1))
 
 

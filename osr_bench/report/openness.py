@@ -126,6 +126,8 @@ def _fates(row: Row, sheet: Sheet, point: OperatingPoint) -> dict[Column, list[t
     for run in row.runs[: row.count]:
         for file in (f for f in run.files if predictions.lie_beside(f.content, f.path)):
             saved = predictions.load(file.content, file.path)
+            if not saved.classes:
+                continue
             *unknown, known = classes.fates(file.content, saved, point)
             tally = Tally.of_confusion(np.pad(known.counts, ((0, 1), (0, 0))))
             several = {fate.name: fate for fate in unknown if len(fate.classes) > 1}
