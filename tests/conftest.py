@@ -24,6 +24,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("OSR_BENCH_DATA", str(tmp_path / "store"))
     monkeypatch.setenv("OSR_BENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("OSR_BENCH_OFFLINE", "1")
+    monkeypatch.setenv("COLUMNS", "")  # readline sets it, and tables would wrap
     monkeypatch.delenv("OSR_BENCH_MIRRORS", raising=False)
 
 

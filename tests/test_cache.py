@@ -21,6 +21,20 @@ DAMAGE = {
 }
 
 
+def openmax(**settings):
+    run("openmax", "own.toml", set={"backbone.epochs": 8}, **settings)
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    """The digest of the predictions that come of an empty cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("clean"))
+        patch.setenv("OSR_BENCH_CACHE", str(folder / "cache"))
+        described(near=2, far=9), openmax()
+        return records()[0].predictions
+
+
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize(
     "pattern",
@@ -34,17 +48,16 @@ DAMAGE = {
         "models/*/method.*",
     ],
 )
-def test_a_damaged_file_is_made_again(pattern, damage, cli):
-    run("openmax", described(near=2, far=9), unknown="near")
+def test_a_damaged_file_is_made_again(pattern, damage, cli, clean):
+    described(near=2, far=9)
+    openmax(unknown="near")
     paths = list(Path("cache").glob(pattern))
     assert paths
     for path in paths:
         path.write_bytes(DAMAGE[damage](path.read_bytes()))
     cli("cache", "list")
-    run("openmax", "own.toml"), run("openmax", "own.toml", results="new")
-    shutil.rmtree("cache")
-    run("openmax", "own.toml", results="clean")
-    assert len({records(name)[0].predictions for name in ("results/local", "new", "clean")}) == 1
+    openmax(), openmax(results="new")
+    assert {records(name)[0].predictions for name in ("results/local", "new")} == {clean}
 
 
 def test_every_changed_byte_and_another_name_are_noticed(capsys):

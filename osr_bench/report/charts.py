@@ -24,7 +24,7 @@ Dot = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Trace:
+class Series:
     label: str
     x: Array
     y: Array
@@ -37,7 +37,7 @@ class Chart:
     title: str
     xlabel: str
     ylabel: str
-    traces: list[Trace] = field(default_factory=list)
+    traces: list[Series] = field(default_factory=list)
     square: bool = False  # both axes run from 0 to 1
     dots: str = ""  # what they are
     threshold: float | None = None  # a vertical line, which `dots` then names
@@ -73,10 +73,10 @@ def of_run(record: Record, saved: Predictions, asked: OperatingPoint) -> dict[st
         on_roc = (1 - at["unknown_recall"], at["known_recall"]) if at else None
         on_f1 = (at["known_recall"], at["macro_f1"]) if at else None
         auroc, oscr = (f"{name} ({cell.metrics[metric]:.3f})" for metric in ("auroc", "oscr"))
-        charts["roc"].traces.append(Trace(auroc, unknown[kept], accepted[kept], on_roc))
-        charts["oscr"].traces.append(Trace(oscr, unknown[kept], correct[kept]))
+        charts["roc"].traces.append(Series(auroc, unknown[kept], accepted[kept], on_roc))
+        charts["oscr"].traces.append(Series(oscr, unknown[kept], correct[kept]))
         x, y = f1_curve(saved, name, classes, point)
-        charts["f1"].traces.append(Trace(name, x, y, on_f1))
+        charts["f1"].traces.append(Series(name, x, y, on_f1))
     return {"scores": _histogram(saved, point), **charts}
 
 
@@ -90,5 +90,5 @@ def _histogram(saved: Predictions, point: OperatingPoint) -> Chart:
     for at, (name, one) in enumerate(sets):
         shares = np.histogram(one.score.clip(low, high), edges)[0] / len(one.score)
         steps = edges.repeat(2), np.pad(shares.repeat(2), 1)
-        chart.traces.append(Trace(name, *steps, filled=not at))
+        chart.traces.append(Series(name, *steps, filled=not at))
     return chart

@@ -53,7 +53,7 @@ def _float(table: Table, label: str) -> str:
         r"\begin{table}",
         r"\centering\small",
         f"\\caption{{{escaping.latex(caption)}}}",
-        f"\\label{{tab:{label}}}",
+        f"\\label{{tab:{label}}}\\smallskip",
         r"\providecommand{\resizebox}[3]{#3}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         f"\\begin{{tabular}}{{l{'c' * (width - 1)}}}",

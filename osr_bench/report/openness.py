@@ -15,7 +15,7 @@ from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.evaluation.statistics import Summary
 from osr_bench.evaluation.tallies import Tally
 from osr_bench.report import classes, notes
-from osr_bench.report.charts import Chart, Trace
+from osr_bench.report.charts import Chart, Series
 from osr_bench.report.classes import Fate
 from osr_bench.report.options import Options
 from osr_bench.report.pooling import Column, Row
@@ -82,7 +82,10 @@ class OpennessSweep:
             f"{options.subject(['macro_f1'])}",
             "unknown classes, and openness",
             "macro-F1",
-            [Trace(options.name_of(r), x, np.array([s.mean for s in own])) for r, own in self.rows],
+            [
+                Series(options.name_of(r), x, np.array([s.mean for s in own]))
+                for r, own in self.rows
+            ],
             ticks={count: f"{count}\n{self.openness(count):.0%}" for count in self.counts},
         )
 

@@ -9,7 +9,7 @@ from osr_bench import progress
 from osr_bench.dataset import Array
 from osr_bench.evaluation.operating import RATES, OperatingPoint
 from osr_bench.report import charts
-from osr_bench.report.charts import Chart, Trace
+from osr_bench.report.charts import Chart, Series
 from osr_bench.report.options import Options
 from osr_bench.report.pooling import Column, Row
 from osr_bench.report.sheets import Sheet
@@ -66,7 +66,7 @@ def _curves(row: Row, sheet: Sheet, point: OperatingPoint) -> Curves:
     return curves
 
 
-def _trace(row: Row, curves: Curves, column: Column, kind: str, options: Options) -> Trace | None:
+def _trace(row: Row, curves: Curves, column: Column, kind: str, options: Options) -> Series | None:
     def mean(metric: str, point: OperatingPoint = options.point) -> float:
         summary = row.value(column, metric, point).summary
         return summary.mean if summary else np.nan
@@ -84,4 +84,4 @@ def _trace(row: Row, curves: Curves, column: Column, kind: str, options: Options
     if kind != "f1":
         label += f" ({mean('auroc' if kind == 'roc' else kind):.3f})"
         dot = (1 - mean("unknown_recall"), dot[0])
-    return Trace(label, x, y, dot if kind != "oscr" and np.isfinite(dot).all() else None)
+    return Series(label, x, y, dot if kind != "oscr" and np.isfinite(dot).all() else None)

@@ -12,13 +12,13 @@ from rich.text import Text as RichText
 from osr_bench.report import escaping
 from osr_bench.report.tables import MARK, Table, Text
 
-UNLIMITED = 10_000  # columns
+NARROWEST, UNLIMITED = 40, 10_000  # columns
 GAP = 2
 NAME_WIDTH = 22  # longer names wrap before a column moves
 
 
 def for_terminal(table: Table, terminal: Console | None) -> str:
-    width, file = terminal.width if terminal else UNLIMITED, io.StringIO()
+    width, file = max(terminal.width, NARROWEST) if terminal else UNLIMITED, io.StringIO()
     console = Console(
         file=file, force_terminal=bool(terminal and terminal.is_terminal), width=width
     )

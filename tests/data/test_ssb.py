@@ -12,6 +12,7 @@ from scipy.io import savemat
 import osr_bench
 from osr_bench import UsageError, registry
 from osr_bench.data.store import DataStore
+from osr_bench.dataset import Part
 from osr_bench_datasets import ssb
 from tests.helpers import cells, run
 
@@ -123,8 +124,12 @@ def test_cubs_own_lists_give_the_published_counts():
             return CUB_LISTS
 
         def images(self, root, files, labels, fit):
-            return len(files)
+            return Part.of(np.array(files))
 
     known = ssb.SsbCub().known(Counting())
-    assert (known.train, known.test, known.classes[0]) == (2997, 2884, "151.Black_capped_Vireo")
-    assert [ssb.SsbCub().unknown(name, Counting()) for name in ("easy", "hard")] == [915, 1995]
+    assert (known.train.count, known.test.count) == (2997, 2884)
+    assert known.classes[0] == "151.Black_capped_Vireo"
+    sets = [ssb.SsbCub().unknown(name, Counting()) for name in ("easy", "hard")]
+    assert [part.count for part in sets] == [915, 1995]
+    for part in sets:
+        assert part.class_names().tolist() == [Path(file).parent.name for file in part.load().x]

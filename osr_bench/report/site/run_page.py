@@ -14,7 +14,7 @@ from osr_bench.errors import OsrBenchError
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import CALIBRATED, NATIVE
 from osr_bench.report import charts, classes
-from osr_bench.report.charts import Chart, Trace
+from osr_bench.report.charts import Chart, Series
 from osr_bench.report.pooling import Row
 from osr_bench.report.site import svg
 from osr_bench.report.site.gallery import Gallery
@@ -112,7 +112,7 @@ def _stored_f1(record: Record) -> list[Chart]:
         if (curve := cell.curves.get("calibrated")) and (own := cell.decisions.get("native")):
             x, y = (np.array(curve[metric]) for metric in ("known_recall", "macro_f1"))
             dot = own.metrics["known_recall"], own.metrics["macro_f1"]
-            chart.traces.append(Trace(name, x, y, dot))
+            chart.traces.append(Series(name, x, y, dot))
     return [chart] if chart.traces else []
 
 
@@ -122,7 +122,7 @@ def _training(record: Record) -> Iterator[Chart]:
         points = [(e.epoch, v) for e in record.curve if (v := getattr(e, field)) is not None]
         if len(points) > 1:
             x, y = np.array(points).T
-            yield Chart(whose, "epoch", words, [Trace(words, x, y)])
+            yield Chart(whose, "epoch", words, [Series(words, x, y)])
 
 
 def _confusions(record: Record) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -21,8 +21,8 @@ HEADLINES = ("macro_f1", NATIVE), ("macro_f1", CALIBRATED), ("auroc", NATIVE)
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A cell."""
+class Shown:
+    """A cell, as the page shows it."""
 
     text: str = ""
     below: str = ""
@@ -36,7 +36,7 @@ class Heading:
     key: str  # in the address
     title: str
     hint: str
-    entries: list[Entry]
+    entries: list[Shown]
     rising: bool = False  # whether the best comes first in rising order
     kind: str = ""  # "mean", or "apart" for a set that is not in the mean
     column: Column | None = None
@@ -48,11 +48,11 @@ class View:
     point: OperatingPoint
     standings: list[Standing]
     headings: list[Heading] = field(default_factory=list)
-    quotes: list[tuple[published.Quote, list[Entry]]] = field(default_factory=list)
+    quotes: list[tuple[published.Quote, list[Shown]]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @cached_property
-    def lines(self) -> list[tuple[Entry, ...]]:
+    def lines(self) -> list[tuple[Shown, ...]]:
         """One for each standing."""
         return list(zip(*(heading.entries for heading in self.headings), strict=True))
 
@@ -144,7 +144,7 @@ class SheetPage:
         entries = [
             self._pooled(value.summary, row, best)
             if value.summary
-            else Entry((value.reason or "").partition(":")[0], hint=value.reason or "")
+            else Shown((value.reason or "").partition(":")[0], hint=value.reason or "")
             for row, value in zip(rows, values, strict=True)
         ]
         members = ", ".join(member.title for member in column.members)
@@ -152,14 +152,14 @@ class SheetPage:
         key, title = ("mean", "Mean") if kind == "mean" else (f"on-{column.title}", column.title)
         return Heading(key, title, hint, entries, sign < 0, kind, column)
 
-    def _pooled(self, summary: Summary, row: Row, best: str | None) -> Entry:
+    def _pooled(self, summary: Summary, row: Row, best: str | None) -> Shown:
         text, interval = self.options.figure(summary.mean), summary.clipped_interval()
         below = "{} to {}".format(*map(self.options.figure, interval)) if interval else "one seed"
         below += f", n = {summary.n}" * (1 < summary.n != row.count)
-        return Entry(text, below, summary.mean, text == best)
+        return Shown(text, below, summary.mean, text == best)
 
-    def _plain(self, summary: Summary | None) -> Entry:
-        return Entry(self.options.figure(summary.mean), value=summary.mean) if summary else Entry()
+    def _plain(self, summary: Summary | None) -> Shown:
+        return Shown(self.options.figure(summary.mean), value=summary.mean) if summary else Shown()
 
     def _beside(self, rows: Sequence[Row], metric: str, point: OperatingPoint) -> Iterator[Heading]:
         if METRICS[metric].needs_decision:
@@ -180,26 +180,26 @@ class SheetPage:
         counts = []
         for row in rows:
             below = [self.marks[row.label], f"{len(row.failures)} failed" * bool(row.failures)]
-            counts.append(Entry(str(row.count), ", ".join(filter(None, below)), row.count))
+            counts.append(Shown(str(row.count), ", ".join(filter(None, below)), row.count))
         yield Heading("seeds", "Seeds", "How many runs the figures pool.", counts)
 
-    def _quoted(self, quote: published.Quote, heading: Heading, view: View) -> Entry:
+    def _quoted(self, quote: published.Quote, heading: Heading, view: View) -> Shown:
         column, figure = heading.column, self.options.figure
         if heading.key == "accuracy" and quote.accuracy:
-            return Entry(figure(quote.accuracy))
+            return Shown(figure(quote.accuracy))
         if not column or column.name not in quote.values:
-            return Entry()
+            return Shown()
         ahead = quote.difference(self.sheet, column, view.metric, view.point)
         below = "" if ahead is None else f"ours {figure(ahead, '+')}"
-        return Entry(figure(quote.values[column.name]), below)
+        return Shown(figure(quote.values[column.name]), below)
 
 
-def _training(row: Row) -> Entry:
+def _training(row: Row) -> Shown:
     if not (where := row.runs and row.records[0].trained_on):
-        return Entry()
+        return Shown()
     seconds, device = row.seconds("training", "fit"), str(where.get("device", ""))
     below = device + f" ×{where.get('threads')}" * (device == "cpu")
-    return Entry(progress.duration(seconds), below, seconds, hint=str(where.get("name", "")))
+    return Shown(progress.duration(seconds), below, seconds, hint=str(where.get("name", "")))
 
 
 def pages(sheets: Sequence[Sheet]) -> list[SheetPage]:
