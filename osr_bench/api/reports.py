@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from osr_bench import progress
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.operating import OperatingPoint, Rate
 from osr_bench.report import formats, picking
@@ -25,7 +26,12 @@ Renaming = Mapping[str, str] | Names
 
 
 def sheets_in(results: str | Path, dataset: Names, unknown: Names) -> list[Sheet]:
-    return sheets(ResultsFolder(Path(results)).require(), listed(dataset), listed(unknown))
+    stored = ResultsFolder(Path(results)).require()
+    if not (found := sheets(stored, listed(dataset), listed(unknown))):
+        hidden = {r.spec.dataset.name for r in stored.records if r.spec.dataset.holdout_of}
+        hint = f" For those on held-out classes, add --dataset {min(hidden)}." if hidden else ""
+        progress.warn(f"No run here has such an unknown set.{hint}")
+    return found
 
 
 def picked(

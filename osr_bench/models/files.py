@@ -9,7 +9,7 @@ from osr_bench import live, progress, registry, source_code
 from osr_bench.backbones import sources
 from osr_bench.backbones.design import Design
 from osr_bench.errors import UsageError, choose
-from osr_bench.evaluation.operating import USUAL_RATE, OperatingPoint, Rate, percent
+from osr_bench.evaluation.operating import NATIVE, USUAL_RATE, OperatingPoint, Rate, percent
 from osr_bench.files import file_digest
 from osr_bench.method import Method, Task
 from osr_bench.recipe import Recipe
@@ -59,7 +59,7 @@ class Card(Frozen):
 
     def warn_of(self, point: OperatingPoint) -> None:
         count, doubts = len(self.validation_scores), list(self.doubts.get(point.decision, ()))
-        if point.decision == "calibrated" and 0 < count < point.fewest:
+        if point != NATIVE and 0 < count < point.fewest:
             doubts.append(point.too_few(count))
         for doubt in doubts:
             progress.warn(f"The threshold may accept too few known samples: {doubt}.")

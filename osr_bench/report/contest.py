@@ -98,7 +98,7 @@ def as_table(found: Sequence[tuple[Entrant, Candidate]], options: Options) -> Ta
         ]
         for _, one in found
     ]
-    sheets = list({sheet.title: sheet for sheet, _ in found[0][0].rows}.values())
+    sheets = list({sheet.title: sheet for one, _ in found for sheet, _ in one.rows}.values())
     rows = [row for entrant, _ in found for _, row in entrant.rows[:1]]
     return Table(
         f"{'; '.join(sheet.full_title for sheet in sheets)}: {options.subject(options.metrics)}",

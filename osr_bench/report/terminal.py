@@ -19,35 +19,44 @@ NAME_WIDTH = 22  # longer names wrap before a column moves
 
 def for_terminal(table: Table, terminal: Console | None) -> str:
     width, file = max(terminal.width, NARROWEST) if terminal else UNLIMITED, io.StringIO()
-    console = Console(
-        file=file, force_terminal=bool(terminal and terminal.is_terminal), width=width
-    )
-    lines = [line for section in table.sections for line in section.lines]
-    names, *widths = (
-        max([1, *(cell_len(_plain(line[at])) for line in lines)]) for at in range(len(table.header))
-    )
-    headings = [cell_len(section.heading) for section in table.sections]
-    names = max(names, cell_len(table.header[0]), *headings)
-    header = list(map(escaping.one_line, table.full_header))[1:]
-    roomy = [max(cells, cell_len(text)) for cells, text in zip(widths, header, strict=True)]
-    if names + sum(roomy) + GAP * len(roomy) > width:
-        words = (max(map(cell_len, text.split() or [""])) for text in header)
-        roomy = [max(w, min(word, width // 3)) for w, word in zip(widths, words, strict=True)]
+    live = bool(terminal and terminal.is_terminal)
+    console = Console(file=file, force_terminal=live, width=width)
     console.print(_styled(Text(table.title, bold=True)))
-    sizes, room = dict(enumerate(roomy, 1)), width - min(names, NAME_WIDTH)
-    blocks = list(_blocks(sizes, room))
-    if len(blocks) > 1 and table.header.count("accepted") == 1:  # it stays beside every figure
-        pinned = {(at := table.header.index("accepted")): sizes.pop(at)}
-        rest = _blocks(sizes, room - pinned[at] - GAP)
-        blocks = [dict(sorted((one | pinned).items())) if min(one) < at else one for one in rest]
-    for number, block in enumerate(blocks):
+    sizes = _sizes(table, width)
+    names = sizes.pop(0)
+    for number, block in enumerate(_arranged(table, sizes, width - min(names, NAME_WIDTH))):
         room = width - sum(size + GAP for size in block.values())
-        console.print(
-            *[""] * bool(number), _grid(table, {0: max(min(names, room), 8)} | block), sep="\n"
-        )
+        if number:
+            console.print()
+        console.print(_grid(table, {0: max(min(names, room), 8)} | block))
     for note in (*table.notes, *table.advice):
         console.print(_styled(Text(note), "dim"))
     return "".join(line.rstrip() + "\n" for line in file.getvalue().splitlines())
+
+
+def _sizes(table: Table, width: int) -> dict[int, int]:
+    """The width of each column. Its heading wraps only if the table is too wide otherwise."""
+    lines = [line for section in table.sections for line in section.lines]
+    cells = [
+        max([1, *(cell_len(_plain(line[at])) for line in lines)]) for at in range(len(table.header))
+    ]
+    cells[0] = max([cells[0], *(cell_len(section.heading) for section in table.sections)])
+    header = list(map(escaping.one_line, table.full_header))
+    sizes = list(map(max, cells, map(cell_len, header)))
+    if sum(sizes) + GAP * (len(sizes) - 1) > width:
+        words = (min(max(map(cell_len, text.split() or [""])), width // 3) for text in header)
+        sizes = list(map(max, cells, words))
+    return dict(enumerate(sizes))
+
+
+def _arranged(table: Table, sizes: dict[int, int], room: int) -> list[dict[int, int]]:
+    """The share of accepted samples stays beside every figure that it explains."""
+    blocks = list(_blocks(sizes, room))
+    if len(blocks) == 1 or table.header.count("accepted") != 1:
+        return blocks
+    at = table.header.index("accepted")
+    others = _blocks({k: size for k, size in sizes.items() if k != at}, room - sizes[at] - GAP)
+    return [dict(sorted((b | {at: sizes[at]}).items())) if min(b) < at else b for b in others]
 
 
 def _blocks(widths: dict[int, int], room: int) -> Iterator[dict[int, int]]:
