@@ -86,10 +86,9 @@ def _paired(
 
 
 def _on_sheet(sheet: Sheet, a: Row, b: Row, metric: str, options: Options) -> Iterator[Difference]:
-    columns, mean, point = {c.title: c for c in sheet.measured}, sheet.mean, options.point
-    if len(mean.members) > 1:
-        whole = len(mean.members) == len(columns)
-        columns["mean of these" if whole else "mean of the default sets"] = mean
+    columns, point = {column.title: column for column in sheet.measured}, options.point
+    if len(columns) > 1:
+        columns["mean of these"] = sheet.mean_of_all
     groups = (c for c in sheet.shown if c.members and all(m.identity for m in c.members))
     columns |= {column.title: column for column in groups}
     caveats, accepted = list(sheet.caveats), list[float | None]([None, None])

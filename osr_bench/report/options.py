@@ -39,7 +39,7 @@ class Options:
         return [name for name in self.metrics or sheet.convention.metrics if name in METRICS]
 
     def columns_of(self, sheet: Sheet) -> list[Column]:
-        return sheet.shown + [sheet.mean] * (self.mean and len(sheet.measured) > 1)
+        return [*sheet.shown, sheet.mean] if self.mean and len(sheet.measured) > 1 else sheet.shown
 
     def for_sheets(self, sheets: Sequence[Sheet]) -> "Options":
         """With the form of its figures settled."""

@@ -44,7 +44,7 @@ def choices(sheet: Sheet, rule: str | None, point: OperatingPoint) -> list[Choic
         what = "held-out classes" if rule == "holdout" else "validation outliers"
         raise UsageError(f"{sheet.title} has no runs on {what}. Add `--select {rule}` to `run`.")
     scores, metric = {}, "auroc" if rule == "outliers" else "macro_f1"
-    mean = judge.mean
+    mean = judge.mean_of_all
     for row in judge.rows:
         if summary := row.value(mean, metric, point).summary:
             scores[row.label] = summary.mean

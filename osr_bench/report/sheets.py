@@ -67,11 +67,15 @@ class Sheet:
         return [column for column in self.columns if column.identity]
 
     @property
+    def mean_of_all(self) -> Column:
+        return Column("mean", "", None, members=tuple(self.measured))
+
+    @property
     def mean(self) -> Column:
         """Of the data set's own default sets, since a further one may repeat their images."""
         usual = () if self.picked or len(self.measured) < 2 else self._defaults()
-        members = [column for column in self.measured if column.name in usual] or self.measured
-        return Column("mean", "", None, members=tuple(members))
+        members = tuple(column for column in self.measured if column.name in usual)
+        return replace(self.mean_of_all, members=members) if members else self.mean_of_all
 
     @property
     def is_of_installed_data(self) -> bool:
@@ -86,7 +90,7 @@ class Sheet:
 
         with suppress(UsageError):
             if registry.datasets.has(name := self.spec.dataset.name):
-                return registry.datasets.load(name).cls.unknown_sets
+                return registry.datasets.load(name).cls().unknown_sets
         return ()
 
 
