@@ -90,7 +90,7 @@ def test_imported_data_is_whole(cli):
 @pytest.mark.slow
 def test_a_users_program_runs(capsys):
     shutil.rmtree("store")
-    runpy.run_path(RELEASE / "script.py", run_name="__main__")
+    runpy.run_path(str(RELEASE / "script.py"), run_name="__main__")
     assert capsys.readouterr().out == "finished\n"
 
 
