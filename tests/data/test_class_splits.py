@@ -128,7 +128,7 @@ def test_five_splits_share_a_row_and_their_repeat_is_flagged_in_every_output(cli
     for format in ("rich", "markdown", "latex", "csv", "json"):
         assert flag in osr_bench.table(format=format)
         assert flag in cli("compare", "mls", "softmax", "--format", format).stdout
-    assert "ARPL" in osr_bench.table(metric="auroc", published=True)
+    assert "| Softmax" in osr_bench.table(metric="auroc", published=True)
     record = next(record for record in records() if record.spec.seed == 3)
     assert set(osr_bench.run(record=frame.path[frame.key == record.key].iloc[0]).key) == {
         record.key
