@@ -12,6 +12,7 @@ from osr_bench.planning import matrix
 from osr_bench.training.presets import TRAINING_VERSION
 from tests.helpers import ROOT, class_folders, records, run
 
+ABOUT_RESULTS = "results", "operating-points", "tables", "choosing"  # their runs need no workers
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -31,10 +32,7 @@ def test_generated_tables_have_not_drifted_and_links_lead_somewhere(page):
     [
         "tutorial",
         "plugins",
-        "results",
-        "operating-points",
-        "tables",
-        "choosing",
+        *ABOUT_RESULTS,
         "running",
         "methods",
         "own-models",
@@ -57,7 +55,9 @@ def test_the_examples_run(name, cli):
             assert matrix.build("part.toml").execution.executor == "slurm"
         else:
             for line in text.splitlines():
-                assert cli(*shlex.split(line, comments=True)[1:]).stdout
+                words = shlex.split(line, comments=True)[1:]
+                inline = name in ABOUT_RESULTS and words[0] in ("run", "select")
+                assert cli(*words, *("--executor", "inline") * inline).stdout
 
 
 def test_the_data_set_description_runs():
