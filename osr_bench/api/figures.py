@@ -101,9 +101,8 @@ def _of_run(
 def _warn_of_threshold(record: Record, asked: OperatingPoint, count: int) -> None:
     point = asked.for_method(own_rule=record.own_rule)
     if reason := measuring.no_threshold(record, point, count):
-        progress.warn(f"No decision is drawn. {reason[0].upper()}{reason[1:]}.")
-    for doubt in measuring.doubts(record, point, count):
-        progress.warn(f"The threshold may accept too few known samples: {doubt}.")
+        progress.warn(f"No decision is drawn. {measuring.as_sentence(reason)}")
+    measuring.warn_of(measuring.doubts(record, point, count))
 
 
 def _overlaid(found: Sequence[Sheet], options: Options, format: str) -> dict[str, bytes]:

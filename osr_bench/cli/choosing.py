@@ -66,8 +66,5 @@ def select(
     asked = Options(tuple(metrics), OperatingPoint.of(decision, accept, unknown_share))
     chosen = matrix.build(**given, set=matrix.assignments(set_ or []) or None)
     verdict = judged(chosen, asked, folds, out)
-    if format in formats.FLAT:
-        output.show(formats.flat([vars(one) for one in verdict.candidates], format), end="")
-    else:
-        output.show(formats.as_text([verdict.table], format, output.terminal()), end="")
+    output.show_result(format, map(vars, verdict.candidates), [verdict.table])
     raise_if_any(verdict.failed)

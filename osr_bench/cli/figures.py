@@ -60,11 +60,8 @@ def openness(
     sheets = sheets_in(results, dataset or (), unknown or ())
     sheets, shown = picked(sheets, asked, method or (), name or ())
     found = swept(sheets, shown, out)
-    if format in formats.FLAT:
-        text = formats.flat([entry for one in found for entry in one.entries(shown)], format)
-    else:
-        text = formats.as_text([one.as_table(shown) for one in found], format, output.terminal())
-    output.show(text, end="")
+    entries = (entry for one in found for entry in one.entries(shown))
+    output.show_result(format, entries, (one.as_table(shown) for one in found))
     progress.say(f"The figure is {out}.")
 
 
@@ -83,8 +80,5 @@ def per_class(
 
     format = choose("format", format, formats.FORMATS)
     title, found = fates_of(run, results, unknown or (), OperatingPoint.of(decision, accept))
-    if format in formats.FLAT:
-        text = formats.flat([entry for one in found for entry in one.entries()], format)
-    else:
-        text = formats.as_text([one.as_table(title) for one in found], format, output.terminal())
-    output.show(text, end="")
+    entries = (entry for one in found for entry in one.entries())
+    output.show_result(format, entries, (one.as_table(title) for one in found))

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, TextIO
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from osr_bench.report.tables import Table
+
 _results: ContextVar[TextIO] = ContextVar("results")
 
 
@@ -48,6 +50,16 @@ def show_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from osr_bench.report.escaping import one_line
 
     show(tabulate([[one_line(str(c)) for c in row] for row in rows], header, disable_numparse=True))
+
+
+def show_result(format: str, entries: Iterable[dict[str, object]], tables: Iterable[Table]) -> None:
+    """CSV and JSON take the entries, and the other formats the tables."""
+    from osr_bench.report import formats
+
+    if format in formats.FLAT:
+        show(formats.flat(list(entries), format), end="")
+    else:
+        show(formats.as_text(list(tables), format, terminal()), end="")
 
 
 def terminal() -> Console:

@@ -69,14 +69,9 @@ def compare(
     point = OperatingPoint.of(decision, accept, unknown_share)
     shown = Options(tuple(listed(metric) or ["macro_f1"]), point).checked()
     found = comparison.differences(sheets_in(results, dataset or (), unknown or ()), a, b, shown)
-    if format in formats.FLAT:
-        named = {"a": a, "b": b, "metric": None, "decision": point.decision}
-        output.show(
-            formats.flat([named | vars(one) | vars(point) for one in found], format), end=""
-        )
-    else:
-        tables = comparison.as_tables(found, a, b, shown)
-        output.show(formats.as_text(tables, format, output.terminal()), end="")
+    named = {"a": a, "b": b, "metric": None, "decision": point.decision}
+    entries = (named | vars(one) | vars(point) for one in found)
+    output.show_result(format, entries, comparison.as_tables(found, a, b, shown))
 
 
 def leaderboard(

@@ -25,10 +25,7 @@ def audit(
 
     format = choose("format", format, formats.FORMATS)
     found = audited(dataset, unknown or (), offline=offline)
-    if format in formats.FLAT:
-        output.show(formats.flat([vars(one) for one in found], format), end="")
-    else:
-        output.show(formats.as_text([as_table(dataset, found)], format, output.terminal()), end="")
+    output.show_result(format, map(vars, found), [as_table(dataset, found)])
 
 
 def theory(

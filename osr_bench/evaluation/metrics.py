@@ -4,7 +4,7 @@ import numpy as np
 
 from osr_bench.dataset import Array
 from osr_bench.evaluation.definitions import DECISIONS
-from osr_bench.evaluation.operating import CALIBRATED, RATES, RULES, OperatingPoint
+from osr_bench.evaluation.operating import CALIBRATED, NATIVE, RATES, RULES, OperatingPoint
 from osr_bench.evaluation.ranking import Sweep
 from osr_bench.evaluation.tallies import Tally
 from osr_bench.method import Prediction
@@ -57,12 +57,7 @@ def evaluate(
 
     Without a threshold, only a method's own rule can decide.
     """
-    correct = known.label == y
-    common = {
-        "accuracy": float(correct.mean()),
-        "floor": macro_f1(confusion(y, known.label, unknown.label, n_classes)),
-        **Sweep.of(known.score, correct, unknown.score).metrics(),
-    }
+    common = undecided(NATIVE, y, known, unknown, n_classes)
     decided = {}
     for decision in DECISIONS if threshold is not None else DECISIONS[: known.reject is not None]:
         counts = confusion_when(y, known, unknown, n_classes, decision, threshold or 0.0)
@@ -82,7 +77,7 @@ def undecided(
     weight, correct = point.weight(len(y) / len(unknown.label)), known.label == y
     floor = Tally.at([np.inf], y, known, unknown, n_classes).metrics(point)["macro_f1"]
     found = Sweep.of(known.score, correct, unknown.score).metrics(weight)
-    return found | {"accuracy": float(correct.mean()), "floor": float(floor[0])}
+    return {"accuracy": float(correct.mean()), "floor": float(floor[0]), **found}
 
 
 def decided_at(

@@ -11,7 +11,6 @@ from osr_bench.dataset import Array
 class Sweep:
     """How many samples are accepted: none at first, then all up to each distinct score."""
 
-    thresholds: Array
     known: Array
     correct: Array
     unknown: Array
@@ -23,9 +22,7 @@ class Sweep:
         ends = np.append(np.flatnonzero(scores[order[1:]] != scores[order[:-1]]), len(order) - 1)
         flags = order < len(known), np.append(correct, np.zeros(len(unknown), bool))[order]
         known, correct = (np.append(0, np.cumsum(flag)[ends]) for flag in flags)
-        return cls(
-            np.append(-np.inf, scores[order[ends]]), known, correct, np.append(0, ends + 1) - known
-        )
+        return cls(known, correct, np.append(0, ends + 1) - known)
 
     def rates(self) -> tuple[Array, Array, Array]:
         """The shares of knowns accepted, knowns accepted and correct, and unknowns accepted."""

@@ -13,6 +13,7 @@ from osr_bench.evaluation.operating import NATIVE, USUAL_RATE, OperatingPoint, R
 from osr_bench.files import file_digest
 from osr_bench.method import Method, Task
 from osr_bench.recipe import Recipe
+from osr_bench.results import measuring
 from osr_bench.results.record import read_json
 from osr_bench.results.spec import Spec
 from osr_bench.schema import Frozen, describe
@@ -61,8 +62,7 @@ class Card(Frozen):
         count, doubts = len(self.validation_scores), list(self.doubts.get(point.decision, ()))
         if point != NATIVE and 0 < count < point.fewest:
             doubts.append(point.too_few(count))
-        for doubt in doubts:
-            progress.warn(f"The threshold may accept too few known samples: {doubt}.")
+        measuring.warn_of(doubts)
 
     @classmethod
     def read(cls, folder: Path) -> "Card":

@@ -60,7 +60,7 @@ def fates(record: Record, saved: Predictions, asked: OperatingPoint) -> list[Fat
     point, known = asked.for_method(own_rule=record.own_rule), record.spec.dataset.classes
     threshold = saved.threshold(point)
     if reason := measuring.no_threshold(record, point, len(saved.validation.score)):
-        raise UsageError(f"{record.label} cannot decide. {reason[0].upper()}{reason[1:]}.")
+        raise UsageError(f"{record.label} cannot decide. {measuring.as_sentence(reason)}")
 
     def fate(name: str | None, classes: tuple[str, ...], y: Array, one: Prediction) -> Fate:
         given = np.where(rejected(one, point.decision, threshold or 0.0), len(known), one.label)

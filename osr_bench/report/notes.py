@@ -9,6 +9,7 @@ from osr_bench.report.options import Options
 from osr_bench.report.pooling import Row
 from osr_bench.report.sheets import Sheet, start_of
 from osr_bench.report.tables import Table
+from osr_bench.results.measuring import as_sentence
 
 ORACLE = "To pick one of a method's rows by these figures is an oracle choice."
 
@@ -129,4 +130,4 @@ def reasons(sheet: Sheet, options: Options) -> Iterator[str]:
             if reason.startswith("no data"):
                 yield f"{column.title}: {reason}."
             elif ":" in reason and row.runs:
-                yield f"{reason[0].upper()}{reason[1:]}."
+                yield as_sentence(reason)

@@ -3,12 +3,12 @@
 NumPy is imported only when the record does not hold the figure.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from osr_bench import progress
-from osr_bench.backbones.design import GIVEN, SCORES
+from osr_bench.backbones.design import GIVEN
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.definitions import METRICS, WEIGHTED
 from osr_bench.evaluation.operating import CALIBRATED, NATIVE, RATES, USUAL_RATE, OperatingPoint
@@ -61,19 +61,28 @@ def doubts(record: Record, asked: OperatingPoint, count: int | None) -> Iterator
     if fitted or (fitted is None and spec.version <= _FITTED_ON_VALIDATION.get(spec.method, 0)):
         yield "the method was fitted on the validation samples"
     brought = recipe.network == GIVEN or (recipe.weights and not recipe.pretrained)
-    if brought and recipe.network != SCORES and not spec.dataset.validation:
+    if brought and not spec.dataset.validation:
         yield "the validation samples are training samples, which the checkpoint may have seen"
     elif recipe.frozen and point.decision == "conformal":
         yield "the probe's penalty was chosen on the validation samples"
 
 
+def warn_of(found: Iterable[str]) -> None:
+    for doubt in found:
+        progress.warn(f"The threshold may accept too few known samples: {doubt}.")
+
+
+def as_sentence(reason: str) -> str:
+    return f"{reason[0].upper()}{reason[1:]}."
+
+
 def _that_counts(point: OperatingPoint, metric: str, record: Record) -> OperatingPoint:
     """Without what makes no difference to this figure."""
     share = point.unknown_share if metric in WEIGHTED else None
-    if not METRICS[metric].needs_decision or (point.decision == "native" and record.own_rule):
-        return NATIVE if share is None else replace(NATIVE, unknown_share=share)
-    decision = "calibrated" if point.decision == "native" else point.decision
-    return OperatingPoint(decision, point.accept, share)
+    point = point.for_method(own_rule=record.own_rule)
+    if not METRICS[metric].needs_decision or point.decision == "native":
+        point = NATIVE
+    return point if point.unknown_share == share else replace(point, unknown_share=share)
 
 
 def no_threshold(record: Record, point: OperatingPoint, count: int | None) -> str | None:

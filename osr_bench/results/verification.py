@@ -10,6 +10,8 @@ from osr_bench.results import record as records
 from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
 
+_CURVE_TOLERANCE = 1.5e-9  # a curve has nine decimals, and the last may round either way
+
 
 def faults(path: Path) -> list[str]:
     """Each way in which a record disagrees with itself or its predictions. None: it holds."""
@@ -72,7 +74,7 @@ def _cell_faults(
                 {f"{metric} at {r}": one.on_curve(metric, rule, r) for r in curve.get("accept", ())}
                 for one in (cell, true)
             )
-            yield from _differences(f"{name}, {rule}", stated, found)
+            yield from _differences(f"{name}, {rule}", stated, found, _CURVE_TOLERANCE)
     for decision, claimed in cell.decisions.items():
         if (decided := true.decisions.get(decision)) is None:
             yield f"{name}: this release has no decision {decision!r}"
@@ -83,13 +85,14 @@ def _cell_faults(
 
 
 def _differences(
-    where: str, claimed: Mapping[str, float | None], true: Mapping[str, float | None]
+    where: str,
+    claimed: Mapping[str, float | None],
+    true: Mapping[str, float | None],
+    tolerance: float = consistency.TOLERANCE,
 ) -> list[str]:
     """Only what is claimed: a record lacks the metrics that were added after it was made."""
     return [
         f"{where}: {name} is {value}, but the predictions give {true.get(name)}"
         for name, value in claimed.items()
-        if value is None
-        or (right := true.get(name)) is None
-        or abs(value - right) > 1.5 * consistency.TOLERANCE  # a curve is rounded
+        if value is None or (right := true.get(name)) is None or abs(value - right) > tolerance
     ]

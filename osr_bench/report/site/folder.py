@@ -39,9 +39,11 @@ class SiteFolder:
         self._old, self._new = _SiteState(), _SiteState()
         with suppress(OSError, ValueError):
             self._old = _SiteState.model_validate_json((out / STATE).read_bytes())
+        self._held = set(self._old.verified)
         package = Path(osr_bench.__file__).parent
-        code = [*package.rglob("*.py"), *package.glob("report/**/*.*[lsv]"), *manual.sources()]
-        self._code = _stamp(code)
+        patterns = "**/*.py", "report/*.csv", "report/site/templates/*"
+        code = (path for pattern in patterns for path in package.glob(pattern))
+        self._code = _stamp([*code, *manual.sources()])
         stored = (p for p in results.rglob("*") if p.suffix in (".json", ".npz"))
         records = [path for path in stored if path.name != "leaderboard.json"]
         self._whole = _stamp(records, self._code, options)
@@ -52,7 +54,7 @@ class SiteFolder:
     def faults(self, record: Record, path: Path, advance: Advance) -> list[str]:
         """A record that held last time is not computed again while its files are untouched."""
         stamp = self.stamp(File(path, record))
-        found = [] if stamp in self._old.verified else faults_where_checkable(record, path)
+        found = [] if stamp in self._held else faults_where_checkable(record, path)
         self._new.verified += [] if found else [stamp]
         advance(1)
         return found
