@@ -75,5 +75,6 @@ def test_the_reference_results_are_those_of_the_present_versions():
             cls.version,
             TRAINING_VERSION,
         )
-        assert record.spec.params == cls.Params().model_dump(mode="json")
+        defaults = cls.Params().model_dump(mode="json", exclude=set(cls.later_params))
+        assert record.spec.params == defaults
         assert record.key == record.spec.key()

@@ -36,6 +36,9 @@ class Aosr(Method):
 
     class Params(RiskParams):
         features: Literal["logits", "embeddings"] = Field("logits", description="of the backbone")
+        centre: bool = Field(True, description="subtract from the logits their mean")
+
+    later_params = ("centre",)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -49,7 +52,7 @@ class Aosr(Method):
             train.y,
             self.task.n_classes,
             self.params,
-            centre=self.params.features == "logits",
+            centre=self.params.centre and self.params.features == "logits",
             seed=self.task.seed,
             device=self.task.device,
         )
