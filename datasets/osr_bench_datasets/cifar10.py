@@ -12,6 +12,11 @@ from osr_bench_datasets.cifar_files import read_batch
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 _FRAMED = "in a black frame that gives them away."
+MEAN, STD = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2616)  # of the training images' channels
+_FRAMELESS = "imagenet-crop-frameless", "lsun-crop-frameless"
+_UNSTANDARDISED = tuple(
+    f"{name}-unstandardised" for name in ("imagenet-crop", "imagenet-resize", "lsun-resize")
+)
 _ARCHIVE = "cifar-10-python.tar.gz"
 _MIRRORS = (
     "https://www.cs.toronto.edu/~kriz/",
@@ -30,6 +35,12 @@ def decode(files: Mapping[str, bytes]) -> dict[str, Samples]:
         return Samples(np.concatenate(x), np.concatenate(y))
 
     return {"train": join(*(f"data_batch_{i}" for i in range(1, 6))), "test": join("test_batch")}
+
+
+def unstandardised(samples: Samples) -> Samples:
+    """Images that standardising maps to these in [0, 1], as if they had skipped that step."""
+    levels = np.rint(255 * np.array(MEAN) + np.outer(np.arange(256), STD)).astype(np.uint8)
+    return Samples(levels[samples.x, np.arange(3)])
 
 
 CIFAR10 = Source(
@@ -57,10 +68,10 @@ class Cifar10(Dataset):
 
     sources = (CIFAR10, *odin.SOURCES.values(), CIFAR100)
     unknown_sets = ("imagenet-crop", "imagenet-resize", "lsun-crop", "lsun-resize")
-    extra_unknown_sets = ("cifar100", "isun", "imagenet-crop-frameless", "lsun-crop-frameless")
+    extra_unknown_sets = ("cifar100", "isun", *_FRAMELESS, *_UNSTANDARDISED)
     drawn_from: ClassVar[Mapping[str, str]] = {
         name: "tinyimagenet" if name.startswith("imagenet") else "lsun"
-        for name in (*unknown_sets, "imagenet-crop-frameless", "lsun-crop-frameless")
+        for name in (*unknown_sets, *_FRAMELESS, *_UNSTANDARDISED)
     }
     about: ClassVar[Mapping[str, str]] = {
         "imagenet-crop": f"Crops of Tiny ImageNet's test images, {_FRAMED}",
@@ -71,6 +82,7 @@ class Cifar10(Dataset):
         "isun": "Scenes of the iSUN set, shrunk.",
         "imagenet-crop-frameless": "The images of imagenet-crop again, without their frame.",
         "lsun-crop-frameless": "The images of lsun-crop again, without their frame.",
+        **dict.fromkeys(_UNSTANDARDISED, "A flawed protocol: only the knowns are standardised."),
     }
 
     def known(self, store: Store) -> Known:
@@ -80,6 +92,9 @@ class Cifar10(Dataset):
     def unknown(self, name: str, store: Store) -> Part:
         if name == "cifar100":
             return store.get(CIFAR100)["test"].named(cifar100.CLASSES)
+        if name in _UNSTANDARDISED:
+            usual = self.unknown(name.removesuffix("-unstandardised"), store)
+            return usual.derive("left unstandardised", unstandardised)
         images = store.get(odin.SOURCES[name.removesuffix("-frameless")])["images"]
         if name.endswith("-frameless"):
             return images.derive("centre crop to 32", odin.cut_frame)

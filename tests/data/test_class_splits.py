@@ -75,6 +75,17 @@ def test_the_frameless_variant_is_the_picture_inside_the_frame():
     )
 
 
+def test_standardising_the_unstandardised_variant_gives_the_image_in_the_unit_range():
+    for index, image in enumerate(COLOUR):
+        write(f"root/Imagenet/test/{index}.png", png(image))
+    imported(odin.SOURCES["imagenet-crop"])
+    usual, flawed = (
+        cifar10.Cifar10().unknown(name, DataStore()).load().x / 255
+        for name in ("imagenet-crop", "imagenet-crop-unstandardised")
+    )
+    np.testing.assert_allclose((flawed - cifar10.MEAN) / cifar10.STD, usual, atol=0.01)
+
+
 def stock(source, classes, each):
     """Images whose first pixel tells their class."""
     y = np.arange(classes * each) % classes

@@ -34,10 +34,12 @@ def test_the_merge_is_the_normalised_product_of_the_densities(pair):
     assert gap.std(0).max() < 1e-9
 
 
-def test_the_loss_has_the_papers_terms_and_warms_its_kl_up(monkeypatch):
+@pytest.mark.parametrize(("squared", "loss"), [(False, F.l1_loss), (True, F.mse_loss)])
+def test_the_loss_has_the_papers_terms_and_warms_its_kl_up(monkeypatch, squared, loss):
     monkeypatch.setattr(Gaussian, "sample", lambda self: self.mean)
     torch.manual_seed(0)
-    net = LadderVAE(Recipe(network="convnet", widths=(4, 8, 8)), (28, 28, 1), 3, 6).eval()
+    recipe = Recipe(network="convnet", widths=(4, 8, 8))
+    net = LadderVAE(recipe, (28, 28, 1), 3, 6, squared=squared).eval()
     x, y = torch.rand(6, 1, 28, 28), torch.arange(6) % 3
     risen = net.rise(x)
     prior = Normal(net.class_means(F.one_hot(y).float()), 1)
@@ -46,11 +48,23 @@ def test_the_loss_has_the_papers_terms_and_warms_its_kl_up(monkeypatch):
         posterior = merge(risen[level], down := net.down[level](z))
         terms.append(kl_divergence(normal(posterior), normal(down)).sum(1))
         z = posterior.mean
-    error = (net.output(z).sigmoid() - x).abs().sum() / 6
+    error = loss(net.output(z).sigmoid(), x, reduction="sum") / 6
     for beta in (0.0, 0.7):
         expected = error + beta * sum(terms).mean() / 3 + 100 * F.cross_entropy(net(x)["logits"], y)
         torch.testing.assert_close(net.loss(x, y, torch.tensor(beta), 100), expected)
     torch.testing.assert_close(net(x)["error"].mean(), error)
+
+
+def test_the_lowest_latent_and_the_kl_weight_can_be_set(monkeypatch):
+    monkeypatch.setattr(Gaussian, "sample", lambda self: self.mean)
+    method = Cgdl(Cgdl.Params(latent=6, lowest=20, kl=0.25), Task(3, (8, 8, 1), "smoke", Recipe()))
+    net = method.build(Recipe(network="convnet", widths=(4, 4))).eval()
+    x, y = torch.rand(6, 1, 8, 8), torch.arange(6) % 3
+    assert [level.mean.shape[1] for level in net.rise(x)] == [20, 6]
+    expected = net.loss(x, y, torch.tensor(0.2), 100)
+    torch.testing.assert_close(method.loss(net, x, y, torch.tensor(0.8)), expected)
+    with pytest.raises(ValueError, match="one level"):
+        method.build(Recipe(network="convnet", widths=(4,)))
 
 
 def test_the_paper_network_has_the_published_ladder():
@@ -79,6 +93,13 @@ def test_the_box_limit_of_a_standard_gaussian_has_a_closed_form():
     assert limit == pytest.approx(32 * half_width**2, rel=0.005)
 
 
+def test_the_papers_statistic_is_the_mass_of_a_box():
+    mean, variances, z = np.array([1.0, -2]), np.array([4.0, 0.25]), np.array([[2.5, -2.9]])
+    gaussian, half = stats.multivariate_normal(mean, variances), np.abs(z[0] - mean)
+    mass = detector.mass_within(z, mean, detector.axis_whitener(np.diag(variances)))
+    assert mass == pytest.approx(gaussian.cdf(mean + half, lower_limit=mean - half), abs=1e-4)
+
+
 def test_distances_are_mahalanobis_distances():
     z = np.random.default_rng(0).normal(size=(200, 4)) @ np.triu(np.ones((4, 4)))
     mean, _, whitener = detector.gaussian(z)
@@ -90,7 +111,7 @@ def test_distances_are_mahalanobis_distances():
     ("tests", "expected"),
     [("both", [0, 1, 1]), ("latent", [0, 1, 0]), ("reconstruction", [0, 0, 1])],
 )
-@pytest.mark.parametrize("region", ["box", "ellipsoid"])
+@pytest.mark.parametrize("region", ["box", "paper", "ellipsoid"])
 def test_each_test_rejects_on_its_own(tests, expected, region):
     random, y = np.random.default_rng(0), np.arange(600) % 2
     z = random.normal(size=(600, 8)) + 10 * y[:, None]

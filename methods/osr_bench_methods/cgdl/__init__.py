@@ -37,13 +37,21 @@ class Cgdl(method.NetworkMethod):
         latent: int = Field(32, ge=2, description="dimensions of the top latent")
         classification: float = Field(100.0, gt=0, description="weight of the cross-entropy")
         tests: Literal["both", "latent", "reconstruction"] = Field("both", description="to apply")
-        region: Literal["box", "ellipsoid"] = Field(
-            "box", description="the authors' latent region, or one holding `accept` of each class"
+        region: Literal["box", "paper", "ellipsoid"] = Field(
+            "box", description="the code's latent region, the paper's, or one that holds `accept`"
         )
         box_mass: float = Field(0.5, gt=0, lt=1, description="Gaussian mass inside the box")
         accept: float = Field(0.95, gt=0, le=1, description="share of training samples that pass")
+        error: Literal["absolute", "squared"] = Field(
+            "absolute", description="of the reconstruction, in the loss and in the test"
+        )
+        lowest: int | None = Field(
+            None, ge=2, description="dimensions of the latent that is decoded; none: the ladder's"
+        )
+        kl: float = Field(1.0, gt=0, description="the weight to which β rises")
 
     images_only = True
+    later_params = ("error", "lowest", "kl")
     detector_params = ("tests", "region", "box_mass", "accept")
 
     def recipe(self) -> Recipe:
@@ -64,10 +72,11 @@ class Cgdl(method.NetworkMethod):
     def build(self, recipe: Recipe) -> nn.Module:
         from osr_bench_methods.cgdl.network import LadderVAE
 
-        return LadderVAE(recipe, self.task.shape, self.task.n_classes, self.params.latent)
+        sizes = self.task.shape, self.task.n_classes, self.params.latent, self.params.lowest
+        return LadderVAE(recipe, *sizes, squared=self.params.error == "squared")
 
     def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
-        loss: Tensor = network.loss(x, y, progress, self.params.classification)
+        loss: Tensor = network.loss(x, y, self.params.kl * progress, self.params.classification)
         return loss
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
@@ -78,6 +87,8 @@ class Cgdl(method.NetworkMethod):
             mean, covariance, whitener = detector.gaussian(z)
             if self.params.region == "box":
                 limit = detector.box_limit(covariance, whitener, self.params.box_mass, random)
+            elif self.params.region == "paper":
+                whitener, limit = detector.axis_whitener(covariance), self.params.box_mass
             else:
                 limit = np.quantile(detector.distance(z, mean, whitener), self.params.accept)
             means.append(mean)
@@ -92,10 +103,9 @@ class Cgdl(method.NetworkMethod):
         score = np.zeros(len(inputs.logits))
         if self.params.tests != "reconstruction":
             score += np.inf
+            statistic = detector.mass_within if self.params.region == "paper" else detector.distance
             for mean, whitener, limit in zip(self.means, self.whiteners, self.limits, strict=True):
-                score = np.minimum(
-                    score, detector.distance(inputs.embeddings, mean, whitener) / limit
-                )
+                score = np.minimum(score, statistic(inputs.embeddings, mean, whitener) / limit)
         if self.params.tests != "latent":
             score = np.maximum(score, inputs.outputs["error"].astype(np.float64) / self.error_limit)
         return Prediction(inputs.logits.argmax(axis=1), score, score > 1)

@@ -21,6 +21,19 @@ def distance(z: Array, mean: Array, whitener: Array) -> Array:
     return np.asarray((((z - mean) @ whitener) ** 2).sum(axis=1))
 
 
+def axis_whitener(covariance: Array) -> Array:
+    """The whitener of the Gaussian that has the same variances and no correlations."""
+    spread = np.sqrt(covariance.diagonal())
+    return np.diag(1 / np.maximum(spread, 1e-5 * spread.max() + 1e-30))
+
+
+def mass_within(z: Array, mean: Array, whitener: Array) -> Array:
+    """The paper's statistic: that Gaussian's mass in the box around its mean with the corner z."""
+    from scipy.special import erf
+
+    return np.asarray(erf(np.abs((z - mean) @ whitener) / np.sqrt(2)).prod(axis=1))
+
+
 def box_limit(
     covariance: Array, whitener: Array, mass: float, random: np.random.Generator
 ) -> float:

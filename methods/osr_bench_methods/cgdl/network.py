@@ -60,8 +60,18 @@ class Unfold(nn.Module):
 
 
 class LadderVAE(nn.Module):
-    def __init__(self, recipe: Recipe, shape: Shape, n_classes: int, latent: int) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        shape: Shape,
+        n_classes: int,
+        latent: int,
+        lowest: int | None = None,
+        *,
+        squared: bool = False,
+    ) -> None:
         super().__init__()
+        self.pixel_error = torch.square if squared else torch.abs
         if recipe.network == "ladder":
             self.encoder = _paper_encoder(shape, recipe.widths)
             read = written = self.encoder.shapes
@@ -73,6 +83,9 @@ class LadderVAE(nn.Module):
             written = [(COMPACT_CHANNELS, *sides) for _, *sides in read]
             latents = [latent * (len(read) + 1 - level) // 2 for level in range(len(read))]
             canvas = (2 * COMPACT_CHANNELS, *self.encoder.shapes[0][1:])
+        if lowest and len(latents) == 1:
+            raise ValueError("A ladder of one level has no latent below the top: set `latent`.")
+        latents[0] = lowest or latents[0]
         self.sizes = [sides[1:] for sides in read[:-1]]
 
         def head(size: Shape, latent: int) -> GaussianHead:
@@ -120,7 +133,7 @@ class LadderVAE(nn.Module):
         if rebuilt.shape != x.shape:
             x = F.interpolate(x, rebuilt.shape[2:], mode="bilinear")
         return (
-            (rebuilt - x).abs().sum((1, 2, 3)).mean()
+            self.pixel_error(rebuilt - x).sum((1, 2, 3)).mean()
             + beta * torch.stack(divergences).mean()
             + classification * F.cross_entropy(self.classifier(z), y)
         )
@@ -128,7 +141,7 @@ class LadderVAE(nn.Module):
     def forward(self, x: Tensor) -> dict[str, Tensor]:
         risen = self.rise(x)
         top = risen[-1].mean
-        error = (self.descend(top, risen)[0] - x).abs().sum((1, 2, 3))
+        error = self.pixel_error(self.descend(top, risen)[0] - x).sum((1, 2, 3))
         return {"logits": self.classifier(top), "embeddings": top, "error": error}
 
 
