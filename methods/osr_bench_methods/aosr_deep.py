@@ -12,10 +12,9 @@ from pydantic import Field
 from osr_bench.method import Array, Inputs, Method, Prediction
 from osr_bench_methods.aosr.head import decide, head_logits
 from osr_bench_methods.aosr.params import RiskParams
-from osr_bench_methods.mahalanobis import squared_distances, tied_gaussians
+from osr_bench_methods.layer_distances import layer_distances, layer_gaussians, some_rows
 from osr_bench_methods.neighbours import kth_distance, unit
 
-SAMPLES = 20_000  # of the training set, for the Gaussians and the neighbours
 NEIGHBOUR = 20
 
 
@@ -46,7 +45,7 @@ class AosrDeep(Method):
     def fit(self, train: Inputs, validation: Inputs) -> None:
         from osr_bench_methods.aosr.fitting import fit_head
 
-        rows = np.sort(np.random.default_rng(self.task.seed).permutation(len(train.y))[:SAMPLES])
+        rows = some_rows(len(train.y), self.task.seed)
         self.state = {"bank": unit(train.embeddings[rows])}
         smallest = np.unique(train.y[rows], return_counts=True)[1].min()
         if self.params.neighbours and smallest < NEIGHBOUR:
@@ -56,13 +55,7 @@ class AosrDeep(Method):
                 stacklevel=2,
             )
         summaries = self.layer_moments(train.rows.take(rows))
-        for index, summary in enumerate(summaries):
-            scale = 1 / np.maximum(summary.std(axis=0), 1e-3 * summary.std() + 1e-12)
-            means, whitener = tied_gaussians(summary * scale, train.y[rows], self.task.n_classes)
-            self.state |= {
-                f"means/{index}": means / scale,
-                f"whitener/{index}": scale[:, None] * whitener,
-            }
+        self.state |= layer_gaussians(summaries, train.y[rows], self.task.n_classes)
         distances = self._distances(validation)
         self.state |= {"mean": distances.mean(axis=0), "spread": distances.std(axis=0) + 1e-12}
         fitted = fit_head(
@@ -89,12 +82,10 @@ class AosrDeep(Method):
 
     def _distances(self, inputs: Inputs) -> Array:
         """A column for each layer, then one for the neighbour."""
-        chosen, columns = (np.arange(len(inputs.logits)), inputs.logits.argmax(axis=1)), []
-        for index, summary in enumerate(self.layer_moments(inputs.rows)):
-            gaussians = self.state[f"means/{index}"], self.state[f"whitener/{index}"]
-            columns.append(np.log1p(squared_distances(summary, *gaussians)[chosen]))
+        summaries = self.layer_moments(inputs.rows)
+        layers = layer_distances(summaries, inputs.logits.argmax(axis=1), self.state)
         apart = kth_distance(inputs.embeddings, self.state["bank"], NEIGHBOUR, self.task.device)
-        return np.column_stack([*columns, apart])
+        return np.column_stack([layers, apart])
 
     def _encoding(self, logits: Array, distances: Array) -> Array:
         z = (distances - self.state["mean"]) / self.state["spread"]

@@ -16,6 +16,7 @@ from osr_bench.recipe import Recipe
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
 from osr_bench_methods import aosr_deep, energy, gram, knn, mahalanobis, mls, neighbours, react, vim
+from osr_bench_methods.aosr_tails import AosrTails
 from tests.helpers import inputs, new, picture
 
 RANDOM = np.random.default_rng(0)
@@ -113,7 +114,7 @@ def images(first, count):
     return np.stack([picture(index % 3, index) for index in range(first, first + count)])
 
 
-@pytest.mark.parametrize("cls", [gram.Gram, aosr_deep.AosrDeep])
+@pytest.mark.parametrize("cls", [gram.Gram, aosr_deep.AosrDeep, AosrTails])
 def test_inner_layers_give_away_a_frame_that_the_logits_never_see(cls):
     torch.manual_seed(0)
     recipe = Recipe(network="convnet", widths=(6, 6))
