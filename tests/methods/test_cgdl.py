@@ -67,6 +67,15 @@ def test_the_lowest_latent_and_the_kl_weight_can_be_set(monkeypatch):
         method.build(Recipe(network="convnet", widths=(4,)))
 
 
+@pytest.mark.parametrize("shape", [(32, 32, 3), (28, 28, 1)])
+def test_the_vgg_encoder_halves_the_image_at_each_level(shape):
+    method = Cgdl(Cgdl.Params(encoder="vgg"), Task(3, shape, "fast", Recipe(scales=(0.5, 1))))
+    assert method.recipe().scales == (1,)
+    net = method.build(method.recipe().changed(widths=(4, 4, 4))).eval()
+    assert [sides[1] for sides in net.encoder.shapes[:2]] == [shape[0] // 2, shape[0] // 4]
+    assert net(torch.rand(2, shape[2], *shape[:2]))["error"].shape == (2,)
+
+
 def test_the_paper_network_has_the_published_ladder():
     method = Cgdl(Cgdl.Params(), Task(10, (28, 28, 1), "paper", Recipe()))
     with torch.device("meta"):

@@ -49,13 +49,27 @@ class Cgdl(method.NetworkMethod):
             None, ge=2, description="dimensions of the latent that is decoded; none: the ladder's"
         )
         kl: float = Field(1.0, gt=0, description="the weight to which β rises")
+        encoder: Literal["preset", "vgg"] = Field(
+            "preset", description="the preset's, or the VGG-style one that the paper names"
+        )
 
     images_only = True
-    later_params = ("error", "lowest", "kl")
+    later_params = ("error", "lowest", "kl", "encoder")
     detector_params = ("tests", "region", "box_mass", "accept")
 
     def recipe(self) -> Recipe:
         base = self.task.backbone
+        if self.params.encoder == "vgg":
+            adam = {"optimizer": "adamw", "lr": 1e-3, "momentum": 0.9, "weight_decay": 0.01}
+            return base.changed(
+                network="plain",
+                widths=(64, 128, 256),
+                batch_size=min(base.batch_size, 64),
+                schedule="cosine",
+                warmup=0.1,
+                scales=(1.0,),
+                **adam,
+            )
         if self.task.preset == "paper":
             return Recipe(
                 network="ladder",
