@@ -34,9 +34,10 @@ def test_one_pass_serves_both_methods_with_the_same_results_and_leaves_nothing(p
     assert not list(Path("cache").glob("networks/*/*moments*"))
 
 
-def test_a_grid_reads_the_layers_once(pets):
+def test_a_grid_and_another_method_read_the_layers_once(pets):
     once = on_pets("aosr-deep", "one")
-    assert len(on_pets("aosr-deep", "grid", **{"aosr-deep.hinge": [0, 1, 2]})) <= len(once)
+    grid = {"aosr-deep.hinge": [0, 1], "aosr-tails.combine": "sum"}
+    assert len(on_pets("aosr-deep,aosr-tails", "grid", **grid)) <= len(once)
 
 
 def test_the_moments_are_those_of_each_layer(pets):

@@ -39,11 +39,12 @@ class AosrTails(Method):
         pooling: Literal["max", "mean"] = Field("max", description="of the layers")
 
     images_only = True
+    needs: tuple[str, ...] = ("embeddings", "moments")  # the plan reads these to share a pass
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        reads = {"neighbour": "embeddings", "layers": "moments"}
-        self.needs = tuple(need for score, need in reads.items() if score != self.params.without)
+        spared = {"neighbour": "embeddings", "layers": "moments"}.get(self.params.without)
+        self.needs = tuple(need for need in self.needs if need != spared)
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
         rows = some_rows(len(train.y), self.task.seed)
