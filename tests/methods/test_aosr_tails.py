@@ -4,6 +4,9 @@ from scipy import stats
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
+from osr_bench.errors import UsageError
+from osr_bench.method import Task
+from osr_bench.recipe import Recipe
 from osr_bench_methods.aosr_tails import AosrTails
 from osr_bench_methods.aosr_tails.surprise import surprise
 from tests.helpers import inputs, new
@@ -37,7 +40,7 @@ def test_a_reference_without_a_tail_keeps_the_order_past_it(reference):
 
 def test_the_sum_is_fishers_statistic_and_k_falls_to_half_a_class():
     train, validation = classes(30, 0), classes(90, 1)
-    method = new(AosrTails, 3, without="layers", combine="sum")
+    method = new(AosrTails, 3, combine="sum")
     method.fit(train, validation)
     search = NearestNeighbors(n_neighbors=5).fit(normalize(train.embeddings))
     apart = search.kneighbors(normalize(validation.embeddings))[0][:, -1]
@@ -48,10 +51,15 @@ def test_the_sum_is_fishers_statistic_and_k_falls_to_half_a_class():
 
 
 def test_its_rule_rejects_what_lies_between_the_classes_and_the_label_is_the_backbones():
-    method = new(AosrTails, 3, without="layers", steps=300, trees=10)
+    method = new(AosrTails, 3, steps=300, trees=10)
     method.fit(classes(300, 0), classes(300, 1))
     known = method.predict(fresh := classes(300, 2))
     assert (known.label == fresh.logits.argmax(1)).all()
     assert known.reject.mean() < 0.15
     between = np.array([[1.0, 1, 1, 5, 0], [0, 1, 0, 0, -6]])
     assert method.predict(inputs(embeddings=between, logits=between[:, :3])).reject.all()
+
+
+def test_the_layers_are_refused_on_vectors():
+    with pytest.raises(UsageError, match="needs images"):
+        AosrTails(AosrTails.Params(scores="all"), Task(3, (5,), "smoke", Recipe()))

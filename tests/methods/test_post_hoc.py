@@ -114,8 +114,11 @@ def images(first, count):
     return np.stack([picture(index % 3, index) for index in range(first, first + count)])
 
 
-@pytest.mark.parametrize("cls", [gram.Gram, aosr_deep.AosrDeep, AosrTails])
-def test_inner_layers_give_away_a_frame_that_the_logits_never_see(cls):
+@pytest.mark.parametrize(
+    ("cls", "params"),
+    [(gram.Gram, {}), (aosr_deep.AosrDeep, {}), (AosrTails, {"scores": "all", "steps": 200})],
+)
+def test_inner_layers_give_away_a_frame_that_the_logits_never_see(cls, params):
     torch.manual_seed(0)
     recipe = Recipe(network="convnet", widths=(6, 6))
     network = FrozenNetwork(Classifier(recipe, (12, 12, 3), 3), CPU, mirror_average=False)
@@ -126,7 +129,7 @@ def test_inner_layers_give_away_a_frame_that_the_logits_never_see(cls):
         }
         return Inputs(outputs, lambda: x, Y[: len(x)])
 
-    method = cls(cls.Params(), Task(3, (12, 12, 3), "smoke", recipe), lambda: network)
+    method = cls(cls.Params(**params), Task(3, (12, 12, 3), "smoke", recipe), lambda: network)
     method.fit(seen(images(0, 600)), seen(images(600, 300)))
     plain = images(900, 60)
     framed = np.pad(plain[:, 1:-1, 1:-1], ((0, 0), (1, 1), (1, 1), (0, 0)))

@@ -36,7 +36,7 @@ def test_one_pass_serves_both_methods_with_the_same_results_and_leaves_nothing(p
 
 def test_a_grid_and_another_method_read_the_layers_once(pets):
     once = on_pets("aosr-deep", "one")
-    grid = {"aosr-deep.hinge": [0, 1], "aosr-tails.combine": "sum"}
+    grid = {"aosr-deep.hinge": [0, 1], "aosr-tails.scores": "all", "aosr-tails.combine": "sum"}
     assert len(on_pets("aosr-deep,aosr-tails", "grid", **grid)) <= len(once)
 
 

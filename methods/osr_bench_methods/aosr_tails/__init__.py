@@ -1,4 +1,4 @@
-"""AOSR with one known class, on how rare three scores are among the validation samples."""
+"""AOSR with one known class, on how rare a few scores are among the validation samples."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from osr_bench.errors import UsageError
 from osr_bench.method import Array, Inputs, Method, Prediction
 from osr_bench_methods.aosr.head import decide, head_logits
 from osr_bench_methods.aosr.params import RiskParams
@@ -17,43 +18,48 @@ from osr_bench_methods.neighbours import kth_distance, unit
 
 
 class AosrTails(Method):
-    """The backbone's label, and one-class AOSR on the tail probabilities of three scores.
+    """The backbone's label, and one-class AOSR on the tail probabilities of a few scores.
 
     Formula: the scores are minus the maximum logit, the distance to the k-th nearest normalised
-    training embedding, and the layer statistic of `aosr-deep`. Each becomes −log p, where p is the
-    share of the validation samples that score as high. Past the highest of them, p falls
-    exponentially. AOSR's head is fitted on the validation samples' three values, as one class. It
-    gives the score and the rule. `combine=sum` adds the three values instead, and has no rule.
+    training embedding and, on request, the layer statistic of `aosr-deep`. Each becomes −log p,
+    where p is the share of the validation samples that score as high. Past the highest of them, p
+    falls exponentially. AOSR's head is fitted on the validation samples' values, as one class. It
+    gives the score and the rule. `combine=sum` adds the values instead, and has no rule.
 
-    Departures: this method is ours, and in no paper. It was the best of about 25 ideas that were
-    tried with the default columns of `cifar10` and CIFAR-100 in view, so its figures there may be
-    optimistic. k is at most half the smallest class.
+    Departures: this method is ours, and in no paper. With `scores=all` it was one of about 25 ideas
+    that were tried with the default columns of `cifar10` and CIFAR-100 in view, so its figures
+    there may be optimistic. Held-out classes chose the default scores. k is at most half the
+    smallest class.
     """
 
     class Params(RiskParams):
-        without: Literal["logit", "neighbour", "layers"] | None = Field(
-            None, description="a score to leave out"
+        scores: Literal["logit+neighbour", "logit+layers", "neighbour+layers", "all"] = Field(
+            "logit+neighbour", description="those to use; the layers need images"
         )
         combine: Literal["aosr", "sum"] = Field("aosr", description="how the scores become one")
         k: int = Field(20, ge=1, description="which neighbour")
         pooling: Literal["max", "mean"] = Field("max", description="of the layers")
 
-    images_only = True
-    needs: tuple[str, ...] = ("embeddings", "moments")  # the plan reads these to share a pass
+    needs: tuple[str, ...] = ("embeddings", "moments")  # at most; the plan shares passes by it
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        spared = {"neighbour": "embeddings", "layers": "moments"}.get(self.params.without)
-        self.needs = tuple(need for need in self.needs if need != spared)
+        self._used = self.params.scores.replace("all", "logit+neighbour+layers").split("+")
+        reads = {"neighbour": "embeddings", "layers": "moments"}
+        self.needs = tuple(reads[score] for score in self._used if score in reads)
+        if "layers" in self._used and len(self.task.shape) != 3:
+            raise UsageError(
+                "The layer statistic of aosr-tails needs images. Leave `scores` unset."
+            )
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
         rows = some_rows(len(train.y), self.task.seed)
         self.state: dict[str, Array] = {}
-        if self.params.without != "neighbour":
+        if "neighbour" in self._used:
             smallest = np.unique(train.y[rows], return_counts=True)[1].min()
             k = np.clip(smallest // 2, 1, self.params.k)
             self.state |= {"bank": unit(train.embeddings[rows]), "k": np.array(k)}
-        if self.params.without != "layers":
+        if "layers" in self._used:
             summaries = self.layer_moments(train.rows.take(rows))
             self.state |= layer_gaussians(summaries, train.y[rows], self.task.n_classes)
         layers = self._layers(validation)
@@ -89,7 +95,7 @@ class AosrTails(Method):
         self.state |= {f"head/{index}": layer for index, layer in enumerate(fitted.layers)}
 
     def _layers(self, inputs: Inputs) -> Array | None:
-        if self.params.without == "layers":
+        if "layers" not in self._used:
             return None
         summaries = self.layer_moments(inputs.rows)
         return layer_distances(summaries, inputs.logits.argmax(axis=1), self.state)
@@ -97,9 +103,9 @@ class AosrTails(Method):
     def _scores(self, inputs: Inputs, layers: Array | None) -> Array:
         """A row for each score in use."""
         scores = []
-        if self.params.without != "logit":
+        if "logit" in self._used:
             scores.append(-inputs.logits.max(axis=1))
-        if self.params.without != "neighbour":
+        if "neighbour" in self._used:
             bank, k = self.state["bank"], int(self.state["k"])
             scores.append(kth_distance(inputs.embeddings, bank, k, self.task.device))
         if layers is not None:
