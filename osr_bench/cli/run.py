@@ -62,6 +62,9 @@ def run(
     deterministic: Annotated[
         bool, Option("--deterministic", help="Repeatable on CUDA too.")
     ] = False,
+    fused: Annotated[
+        bool, Option("--fused", help="On a CPU, train with the faster float32 kernels.")
+    ] = False,
     tensorboard: Annotated[
         Path | None, Option(metavar="DIR", help="Write each epoch's loss and accuracy there.")
     ] = None,

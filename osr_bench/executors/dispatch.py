@@ -57,7 +57,7 @@ def carry_out(plan: Plan, execution: Execution) -> list[str]:
         cache=settings.cache_dir(),
         results=plan.folder,
         tensorboard=board,
-        **execution.model_dump(include={"threads", "compile", "deterministic", "force"}),
+        **execution.model_dump(include={"threads", "compile", "deterministic", "fused", "force"}),
     )
     on_slurm = execution.executor == "slurm"
     workspaces = [] if on_slurm else slots.workspaces(execution, workspace)

@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -93,6 +94,7 @@ def opened(job: Job, workspace: Workspace) -> Iterator[JobContext]:
     where = hardware.detect(
         workspace.device, compile=workspace.compile, deterministic=workspace.deterministic
     )
+    where = replace(where, prefers_fused=workspace.fused)
     with where.selected(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         yield JobContext(job, workspace, where, caught)

@@ -13,5 +13,6 @@ class Workspace(Frozen):
     threads: int | None = None
     compile: bool | None = None
     deterministic: bool = False
+    fused: bool = False
     force: bool = False
     tensorboard: Path | None = None

@@ -26,11 +26,13 @@ class Hardware:
     deterministic: bool = False
     must_compile: bool = False  # the user asked for it, so its failure is an error
     fused: bool = False  # training uses `osr_bench.kernels`
+    prefers_fused: bool = False  # also for a recipe that does not ask for them
 
     def for_recipe(self, recipe: Recipe) -> "Hardware":
         """The kernels compute in float32, and beat torch's bfloat16 unless the CPU has AMX."""
         bfloat16 = self.bfloat16 and not recipe.float32
-        wanted = recipe.fused and self.device.type == "cpu" and not self.compile
+        asked = recipe.fused or self.prefers_fused
+        wanted = asked and self.device.type == "cpu" and not self.compile
         if wanted and not (bfloat16 and "amx_bf16" in _cpuinfo()):
             if library.load():
                 return replace(self, bfloat16=False, fused=True)

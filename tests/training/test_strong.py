@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from osr_bench.errors import UsageError
-from osr_bench.training import presets
+from osr_bench.kernels import library
+from osr_bench.training import hardware, presets
 from osr_bench.training.batches import GREY, cut_out
 from osr_bench.training.optimisers import CUBIC, LINEAR, QUINTIC, orthogonalise_by_gram
 from tests.helpers import records, run
@@ -29,6 +30,14 @@ def test_it_learns_the_digits_with_some_of_their_classes_held_out():
     (found,) = records()
     assert len(found.spec.dataset.classes) < 6
     assert found.cells["held-out"].metrics["accuracy"] > 0.9
+
+
+def test_the_kernels_can_train_any_preset_without_changing_its_key(monkeypatch):
+    monkeypatch.setattr(hardware, "_has_bfloat16", lambda device: False)
+    asked = run("softmax", "digits", results="asked", fused=True)
+    (record,) = records("asked")
+    assert record.trained_on.get("fused", False) == bool(library.load())
+    assert set(asked.key) == set(run("softmax", "digits").key)
 
 
 def test_float32_reaches_every_network():
