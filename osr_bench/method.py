@@ -114,8 +114,9 @@ class Method(ABC):
 
     Attributes:
         version: Raise it whenever the numbers change.
-        compatible_versions: Earlier versions with the same defaults, whose fitted models it
-            still loads and evaluates as they did.
+        compatible_versions: Earlier versions whose fitted models it still loads and evaluates as
+            they did.
+        former_defaults: The parameters that had another default in those versions, with that one.
         Params: The class of its parameters. `params` holds this run's values.
         images_only: If true, a run on vectors is refused before any training.
         needs: What it reads beside the logits: any of "embeddings", "head", "layers", "moments",
@@ -127,6 +128,7 @@ class Method(ABC):
 
     version: ClassVar[int] = 1
     compatible_versions: ClassVar[tuple[int, ...]] = ()
+    former_defaults: ClassVar[Mapping[str, Any]] = {}
     Params: ClassVar[type[Params]] = Params
     images_only: ClassVar[bool] = False
     later_params: ClassVar[tuple[str, ...]] = ()

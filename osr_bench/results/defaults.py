@@ -18,7 +18,6 @@ from osr_bench.method import Method, NetworkMethod, Task
 from osr_bench.recipe import Recipe
 from osr_bench.results.labels import show_value
 from osr_bench.results.record import Record
-from osr_bench.schema import changed_fields
 from osr_bench.training import presets
 
 _FROM_THE_DATA = {"epochs", "batch_size", "flip", "mirror_average"}
@@ -40,8 +39,9 @@ def hidden_changes(record: Record) -> list[str]:
 def _hidden(record: Record, cls: type[Method]) -> Iterator[str]:
     spec, request = record.spec, record.request
     params = cls.Params.model_validate(spec.params)
-    for name in changed_fields(params):
-        if name not in request.params:
+    defaults = cls.Params(**(cls.former_defaults if spec.version != cls.version else {}))
+    for name, value in params:
+        if value != getattr(defaults, name) and name not in request.params:
             yield f"{name} is {show_value(spec.params[name])}"
     known, skipped = _known(record)
     usual = presets.default_recipe(spec.preset, known)

@@ -40,7 +40,7 @@ def test_a_reference_without_a_tail_keeps_the_order_past_it(reference):
 
 def test_the_sum_is_fishers_statistic_and_k_falls_to_half_a_class():
     train, validation = classes(30, 0), classes(90, 1)
-    method = new(AosrTails, 3, combine="sum")
+    method = new(AosrTails, 3, combine="sum", k=20)
     method.fit(train, validation)
     search = NearestNeighbors(n_neighbors=5).fit(normalize(train.embeddings))
     apart = search.kneighbors(normalize(validation.embeddings))[0][:, -1]

@@ -1,6 +1,7 @@
 """Auxiliary Open-Set Risk. `AOSRClassifier` is the same method as a scikit-learn estimator."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -27,14 +28,16 @@ class Aosr(Method):
     whatever μ is, and accepts the unknowns that lie between the classes. A run warns of that. The
     linear head cannot part them, and so gives up the region of low confidence.
 
-    The defaults for centring, t and β were chosen with the paper's six test columns in view, so the
-    figures of `aosr` there may be optimistic. So may those of `aosr-deep`, which shares them.
+    Centring, t and β were compared on held-out known classes of MNIST, CIFAR-10 and bird
+    photographs, with no test data.
     """
 
-    version = 2
-    compatible_versions = (1,)  # it drew its forest's trees differently
+    version = 3
+    compatible_versions = (1, 2)  # the first drew its forest's trees differently
+    former_defaults: ClassVar[Mapping[str, Any]] = {"beta": 0.05}
 
     class Params(RiskParams):
+        beta: float = Field(0.02, gt=0, description="β: mass where the known density vanishes")
         features: Literal["logits", "embeddings"] = Field("logits", description="of the backbone")
         centre: bool = Field(True, description="subtract from the logits their mean")
 

@@ -28,16 +28,18 @@ class AosrTails(Method):
 
     Departures: this method is ours, and in no paper. With `scores=all` it was one of about 25 ideas
     that were tried with the default columns of `cifar10` and CIFAR-100 in view, so its figures
-    there may be optimistic. Held-out classes chose the default scores. k is at most half the
-    smallest class.
+    there may be optimistic. Held-out classes chose the default scores, k and β. k is at most
+    half the smallest class.
     """
+
+    version = 2  # version 1, on which `select` ran, had k = 20
 
     class Params(RiskParams):
         scores: Literal["logit+neighbour", "logit+layers", "neighbour+layers", "all"] = Field(
             "logit+neighbour", description="those to use; the layers need images"
         )
         combine: Literal["aosr", "sum"] = Field("aosr", description="how the scores become one")
-        k: int = Field(20, ge=1, description="which neighbour")
+        k: int = Field(5, ge=1, description="which neighbour")
         pooling: Literal["max", "mean"] = Field("max", description="of the layers")
 
     needs: tuple[str, ...] = ("embeddings", "moments")  # at most; the plan shares passes by it
