@@ -22,7 +22,7 @@ ANSWERS, INTERFACE = (
 )
 RECORDS = sorted(RELEASE.glob("results/tiles/*.json"))
 SAMPLES = np.load(RELEASE / "samples.npy")
-RAISED = {"aosr": 2}  # the methods whose numbers have changed since, and with them their keys
+RAISED = {"aosr": 3}  # the methods whose numbers have changed since, and with them their keys
 HERE = {"executor": "inline", "device": "cpu"}
 
 

@@ -28,7 +28,8 @@ class AosrDeep(Method):
     head is fitted on this encoding of the validation samples, and decides as `aosr` does.
 
     Departures: this method is ours, and in no paper. The defaults of `pooling`, `hinge` and
-    `neighbours` were chosen on CIFAR-10 with three known classes held out. The others are `aosr`'s.
+    `neighbours` were chosen on CIFAR-10 with three known classes held out, and β on the folds of
+    MNIST and CIFAR-10. t is `aosr`'s.
     """
 
     version = 2

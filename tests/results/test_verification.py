@@ -102,7 +102,18 @@ def test_paths_may_be_shortened_and_the_file_reformatted(path):
 def test_every_committed_record_is_sound():
     from osr_bench.results.defaults import hidden_changes
 
-    paths = list(ROOT.glob("results/*/*/*.json"))
+    paths = list(ROOT.glob("results/*/*/**/*.json"))
     found = [r for folder in ROOT.glob("results/*/") for r in records(folder)]
     assert len(found) == len(paths) > 100
     assert not [fault for record in found for fault in hidden_changes(record)]
+
+
+@pytest.mark.parametrize(("beta", "faults"), [(0.05, 0), (0.02, 1)])
+def test_an_earlier_versions_label_is_held_to_the_defaults_that_it_had(beta, faults):
+    from osr_bench.results.defaults import hidden_changes
+
+    released = records(ROOT / "tests/fixtures/release-0.1.0/results")
+    (old,) = (record for record in released if record.spec.method == "aosr")
+    spec = old.spec.model_copy(update={"params": old.spec.params | {"beta": beta}})
+    request = old.request.model_copy(update={"params": {"trees": 10}})
+    assert len(hidden_changes(old.model_copy(update={"spec": spec, "request": request}))) == faults

@@ -29,7 +29,8 @@ class Aosr(Method):
     linear head cannot part them, and so gives up the region of low confidence.
 
     Centring, t and β were compared on held-out known classes of MNIST, CIFAR-10 and bird
-    photographs, with no test data.
+    photographs, with no test data. Those favour centring and this β, and cannot tell t from the
+    best. It was first set with the paper's columns in view.
     """
 
     version = 3
