@@ -12,7 +12,7 @@ from tabulate import tabulate
 
 import osr_bench
 from benchmarks.measure import Figure
-from docs import scores
+from docs import folds, scores, verdict
 from osr_bench import registry
 from osr_bench.api.reports import sheets_in
 from osr_bench.evaluation.definitions import METRICS
@@ -45,8 +45,18 @@ def _scores(*settings: str) -> str:
     return _grid(*scores.grid(ROOT / "results" / options.pop("folder", "reference"), **options))
 
 
+def _verdict(name: str) -> str:
+    return _grid(*getattr(verdict, name)())
+
+
+def _folds(folder: str, decision: str, shown: str, method: str, first: str = "") -> str:
+    count = int(first) if first else None
+    return _grid(*folds.grid(folder, decision, shown.split(","), method, count))
+
+
 def _birds() -> str:
-    runs = osr_bench.load_results(ROOT / "results/pretrained").query("decision == 'native'")
+    runs = osr_bench.load_results(ROOT / "results/pretrained")
+    runs = runs.query("decision == 'native' and method == 'softmax'")
     rows = []
     for path, sets in runs.groupby("path"):
         recipe = record.read(Path(str(path))).spec.recipe
@@ -58,13 +68,6 @@ def _birds() -> str:
     return _grid(("Backbone", "Use", "Pixels", "Accuracy", "AUROC, easy", "AUROC, hard"), rows)
 
 
-def _openood() -> str:
-    runs = osr_bench.load_results(ROOT / "results/openood").query("decision == 'native'")
-    auroc = runs.pivot_table("auroc", "method", "unknown").assign(near=lambda t: t.mean(axis=1))
-    rows = ((f"`{name}`", *(f"{100 * v:.2f}" for v in row)) for name, row in auroc.iterrows())
-    return _grid(("Method", "cifar100", "tin", "near"), rows)
-
-
 def _rates() -> str:
     def means(**point: Any) -> dict[str, Any]:
         text = osr_bench.table(
@@ -73,7 +76,7 @@ def _rates() -> str:
         return {cell["method"]: cell for cell in json.loads(text) if cell["unknown"] == "mean"}
 
     methods, rates = (
-        ("aosr", "aosr-deep", "knn", "mls", "openmax", "softmax"),
+        ("aosr", "knn", "mls", "openmax", "softmax"),
         (0.8, 0.9, 0.95, 0.99),
     )
     native, others = means(), [means(accept=rate) for rate in rates]
@@ -133,13 +136,14 @@ def _trials() -> str:
 
 def _strong() -> str:
     rows = []
-    for one in (one for one in _records("strong") if one.spec.method == "mls"):
+    trained = (one for one in _records("strong") if one.spec.recipe.epochs)
+    for one in (one for one in trained if one.spec.method == "mls"):
         epochs = f"{one.spec.recipe.epochs}" + " (shortened)" * ("epochs" in one.request.recipe)
         accuracy = next(iter(one.cells.values())).metrics["accuracy"]
         minutes = f"{one.seconds['training'] / 60:.0f}"
-        name, precision = f"`{one.spec.dataset.name}`", one.trained_on["precision"]
-        rows.append((name, epochs, precision, minutes, f"{accuracy:.3f}"))
-    header = "Data set", "Epochs", "Precision", "Minutes of training", "Test accuracy"
+        machine = one.trained_on["precision"], str(one.trained_on["threads"])
+        rows.append((f"`{one.spec.dataset.name}`", epochs, *machine, minutes, f"{accuracy:.3f}"))
+    header = "Data set", "Epochs", "Precision", "Cores", "Minutes of training", "Test accuracy"
     return _grid(header, sorted(rows))
 
 

@@ -11,11 +11,7 @@ from osr_bench.planning.experiment import PAPER_METHODS
 COLUMNS = {
     "mnist": [("mnist", name) for name in ("omniglot", "mnist-noise", "noise")],
     "cifar10": [("cifar10", name) for name in ("imagenet-crop", "imagenet-resize", "lsun-resize")],
-    "fashion": [("mnist", "fashion-mnist")],
-    "cifar100": [("cifar10", "cifar100")],
-    "white": [("mnist", "omniglot"), ("mnist", "omniglot-white")],
     "frame": [("cifar10", "imagenet-crop"), ("cifar10", "imagenet-crop-frameless")],
-    "exposure": [("cifar10", "lsun-resize"), ("cifar10", "cifar100")],
     "heads": [("moons", "background"), ("cifar10", "lsun-resize")],
     "splits": [
         *((name, "other-classes") for name in ("mnist-split", "cifar10-split")),
@@ -42,22 +38,16 @@ def grid(
     metric: str = "macro_f1",
     decision: str = "native",
     add: str = "",
-    without: str = "",
 ) -> tuple[list[str], list[list[str]]]:
     """The header and rows, best mean first. `add` may list quoted, floor, accuracy, difference.
 
-    `methods` may be paper or auxiliary.
-    `without` lists parameters: rows that set one of them are left out.
+    `methods` may be paper.
     """
     cells = _cells(folder, metric, decision)
     chosen = [column for name in columns.split(",") for column in COLUMNS[name]]
-    exposed = methods == "auxiliary"  # such runs are ranked apart
-    measured = {
-        k[0] for k, c in cells.items() if not c["quoted"] and bool(c["auxiliary"]) == exposed
-    }
+    measured = {key[0] for key, cell in cells.items() if not (cell["quoted"] or cell["auxiliary"])}
     names = PAPER_METHODS if methods == "paper" else measured
-    kept = (name for name in names if not any(f"{p}=" in name for p in without.split(",") if p))
-    found = {name: [cells.get((name, *column)) for column in chosen] for name in sorted(kept)}
+    found = {name: [cells.get((name, *column)) for column in chosen] for name in sorted(names)}
     ours = {name: [c for c in row if c] for name, row in found.items() if all(row)}
     best = [
         max(f"{cell['mean']:.3f}" for cell in column) for column in zip(*ours.values(), strict=True)

@@ -34,7 +34,7 @@ def test_generated_tables_have_not_drifted_and_links_lead_somewhere(page):
         "plugins",
         *ABOUT_RESULTS,
         "running",
-        "methods",
+        "aosr",
         "own-models",
         "own-outputs",
         "pytorch-ood",

@@ -17,7 +17,7 @@ def some_rows(count: int, seed: int) -> Array:
 
 def layer_gaussians(summaries: Sequence[Array], y: Array, n_classes: int) -> dict[str, Array]:
     """Each layer's class means and the whitener of its pooled covariance."""
-    state = {}
+    state: dict[str, Array] = {}
     for index, summary in enumerate(summaries):
         scale = 1 / np.maximum(summary.std(axis=0), 1e-3 * summary.std() + 1e-12)
         means, whitener = tied_gaussians(summary * scale, y, n_classes)

@@ -1,0 +1,40 @@
+"""The verdict of `select` over data sets that needed a command each, for their backbones."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from docs.trials import RESULTS, sheets_of
+from osr_bench.evaluation.operating import OperatingPoint
+from osr_bench.report import contest
+from osr_bench.report.options import Options
+from osr_bench.report.pooling import Row
+from osr_bench.report.sheets import Sheet
+from osr_bench.results.labels import show_value
+
+LATER = {"centre": True}  # a spec leaves such a parameter out at its default
+
+
+def grid(
+    folder: str, decision: str, shown: Sequence[str], method: str, first: int | None
+) -> tuple[list[str], list[list[str]]]:
+    """The `first` of a method's candidates that differ in the parameters `shown` alone."""
+    folder = f"selection/{folder}"
+    names = sorted(path.name.replace("-folds", "~folds") for path in (RESULTS / folder).iterdir())
+    found: dict[tuple[str, ...], list[tuple[Sheet, Row]]] = defaultdict(list)
+    for sheet in (sheet for name in names for sheet in sheets_of(folder, name)):
+        for row in (row for row in sheet.rows if row.spec.method == method):
+            if not row.request.params.keys() <= set(shown):
+                continue
+            values = (show_value((LATER | row.spec.params)[name]) for name in shown)
+            found[tuple(values)].append((sheet, row))
+    options = Options(("macro_f1",), OperatingPoint.of(decision, None, None))
+    entrants = [contest.Entrant("\t".join(cells), rows) for cells, rows in found.items()]
+    lines = []
+    for entrant, one in contest.ranked(entrants, options)[:first]:
+        each = (row.value(sheet.mean, "macro_f1", options.point) for sheet, row in entrant.rows)
+        means = [f"{value.summary.mean:.3f}" for value in each if value.summary]
+        gap = one.difference, one.difference_low, one.difference_high
+        behind = "" if one.difference is None else "{:+.3f} ({:+.3f} to {:+.3f})".format(*gap)
+        lines.append([*entrant.label.split("\t"), *means, f"{one.mean:.3f}", behind, one.verdict])
+    sets = (name.partition("~")[0] for name in names)
+    return [*(f"`{name}`" for name in shown), *sets, "mean", "minus the best", "verdict"], lines
