@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from docs.trials import RESULTS, sheets_of
+from osr_bench import registry
 from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.report import contest
 from osr_bench.report.options import Options
@@ -11,13 +12,12 @@ from osr_bench.report.pooling import Row
 from osr_bench.report.sheets import Sheet
 from osr_bench.results.labels import show_value
 
-LATER = {"centre": True}  # a spec leaves such a parameter out at its default
-
 
 def grid(
     folder: str, decision: str, shown: Sequence[str], method: str, first: int | None
 ) -> tuple[list[str], list[list[str]]]:
     """The `first` of a method's candidates that differ in the parameters `shown` alone."""
+    defaults = registry.methods.load(method).cls.Params().model_dump()  # a spec omits later ones
     folder = f"selection/{folder}"
     names = sorted(path.name.replace("-folds", "~folds") for path in (RESULTS / folder).iterdir())
     found: dict[tuple[str, ...], list[tuple[Sheet, Row]]] = defaultdict(list)
@@ -25,7 +25,7 @@ def grid(
         for row in (row for row in sheet.rows if row.spec.method == method):
             if not row.request.params.keys() <= set(shown):
                 continue
-            values = (show_value((LATER | row.spec.params)[name]) for name in shown)
+            values = (show_value((defaults | row.spec.params)[name]) for name in shown)
             found[tuple(values)].append((sheet, row))
     options = Options(("macro_f1",), OperatingPoint.of(decision, None, None))
     entrants = [contest.Entrant("\t".join(cells), rows) for cells, rows in found.items()]

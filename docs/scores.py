@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import osr_bench
+from docs.trials import PAPER_SETS
 from osr_bench.planning.experiment import PAPER_METHODS
 
 COLUMNS = {
     "mnist": [("mnist", name) for name in ("omniglot", "mnist-noise", "noise")],
-    "cifar10": [("cifar10", name) for name in ("imagenet-crop", "imagenet-resize", "lsun-resize")],
+    "cifar10": [("cifar10", name) for name in PAPER_SETS],
     "frame": [("cifar10", "imagenet-crop"), ("cifar10", "imagenet-crop-frameless")],
     "heads": [("moons", "background"), ("cifar10", "lsun-resize")],
     "splits": [
