@@ -66,6 +66,8 @@ class Part:
         preprocessing: What was done to them, in words, for the record.
         family: A digest that this part shares across the splits of one protocol.
         class_names: Gives the name of each unknown sample's class. `named` sets it.
+        groups: Gives an integer for each sample. Samples with the same integer, such as the
+            photographs of one patient, stay on one side of every split. By default, copies do.
     """
 
     digest: str
@@ -74,6 +76,7 @@ class Part:
     preprocessing: str = "none"
     family: str | None = None
     class_names: Callable[[], Array] | None = field(default=None, repr=False, compare=False)
+    groups: Callable[[], Array] | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def of(cls, x: Array, y: Array | None = None, preprocessing: str = "none") -> Part:
@@ -95,6 +98,12 @@ class Part:
         if y is None:
             raise UsageError("The known classes of a data set need labels.")
         return y
+
+    def group_numbers(self) -> Array:
+        """Return the result of `groups`, or else numbers that are equal for exact copies."""
+        if self.groups:
+            return self.groups()
+        return np.unique(self.rows().names(), return_inverse=True)[1]
 
     def named(self, classes: Sequence[str], y: Array | None = None) -> Part:
         """Name the classes of an unknown set, for `per-class` and `openness`. No key changes.
@@ -124,7 +133,8 @@ class Part:
         mask = cache(lambda: chosen(self.labels()))
         view = Lazy(lambda: self.rows().take(mask()), cache(lambda: relabel(self.labels()[mask()])))
         load = view if isinstance(self.load, Lazy) else cache(view)
-        return replace(self.derive(name, lambda samples: samples, count), load=load)
+        groups = (lambda: self.group_numbers()[mask()]) if self.groups else None
+        return replace(self.derive(name, lambda samples: samples, count), load=load, groups=groups)
 
     def derive(
         self, name: str, change: Callable[[Samples], Samples], count: int | None = None

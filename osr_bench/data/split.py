@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -17,13 +18,42 @@ from osr_bench.files import digest_of
 HELD_OUT = "held-out"
 
 
-def hold_out(y: Array, share: float) -> Array:
-    """A mask of `share` of each class: at least one sample, and never all."""
+def hold_out(y: Array, share: float, groups: Array | None = None) -> Array:
+    """Return a mask of `share` of each class: at least one sample, and never all.
+
+    Samples with the same number in `groups` are held out together or not at all. The shares are
+    then approximate, and a class that is a single group is not held out.
+    """
     order = np.random.RandomState(0).permutation(len(y))  # this generator's stream never changes
     order = order[np.argsort(y[order], kind="stable")]
+    classes = np.split(order, np.flatnonzero(np.diff(y[order])) + 1)
+    wanted = [min(max(round(share * len(members)), 1), len(members) - 1) for members in classes]
+    if groups is not None and len(np.unique(groups)) < len(y):
+        return _hold_out_groups(classes, wanted, np.unique(groups, return_inverse=True)[1])
     mask = np.zeros(len(y), bool)
-    for members in np.split(order, np.flatnonzero(np.diff(y[order])) + 1):
-        mask[members[: min(max(round(share * len(members)), 1), len(members) - 1)]] = True
+    for members, count in zip(classes, wanted, strict=True):
+        mask[members[:count]] = True
+    return mask
+
+
+def _hold_out_groups(classes: list[Array], wanted: list[int], groups: Array) -> Array:
+    """Take whole groups for each class, smallest class first, until it has the `wanted` count."""
+    class_of = np.empty(len(groups), int)
+    for index, members in enumerate(classes):
+        class_of[members] = index
+    by_group = class_of[np.argsort(groups, kind="stable")].tolist()
+    starts = [0, *np.cumsum(np.bincount(groups)).tolist()]
+    is_held, held = np.zeros(len(starts) - 1, bool), Counter[int]()
+    for index in sorted(range(len(classes)), key=lambda index: len(classes[index])):
+        for group in dict.fromkeys(groups[classes[index]].tolist()):
+            if held[index] >= wanted[index]:
+                break
+            counts = Counter(by_group[starts[group] : starts[group + 1]])
+            empties_a_class = any(held[c] + n >= len(classes[c]) for c, n in counts.items())
+            if not is_held[group] and not empties_a_class:
+                is_held[group] = True
+                held.update(counts)
+    mask: Array = is_held[groups]
     return mask
 
 
