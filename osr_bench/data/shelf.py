@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from osr_bench.data.array_folder import ArrayFolder, Damaged, Manifest
 from osr_bench.dataset import Array
 from osr_bench.files import digest_of, locked
 
-VERSION = 4  # raise it when the same files would give other arrays or notes
+VERSION = 5  # raise it when the same files would give other arrays or notes
 
 Fill = Callable[[ArrayFolder], dict[str, Any]]  # adds the arrays, and returns the notes
 
@@ -53,15 +54,22 @@ class Shelf:
         return self.rows[name].whole()
 
     def texts(self, name: str) -> list[str]:
-        return list(map(as_text, self[name].tolist()))
+        """Return what `packed_texts` stored under a name."""
+        texts: list[str] = json.loads(self[name].tobytes())
+        return texts
 
 
 def folder_of(root: Path, key: str) -> ArrayFolder:
     return ArrayFolder(cache.dataset_folder(root, key), "Run again to rebuild it.")
 
 
+def packed_texts(texts: Iterable[str]) -> Array:
+    """Return any texts as one array of bytes, in which a long text does not widen the others."""
+    return np.frombuffer(json.dumps(list(texts)).encode(), np.uint8)
+
+
 def as_bytes(texts: Iterable[str]) -> Array:
-    """Far smaller than a list of strings."""
+    """Return paths as an array that can be indexed, and is far smaller than a list of strings."""
     return np.array([text.encode(errors="surrogatepass") for text in texts], "S")
 
 

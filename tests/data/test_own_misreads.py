@@ -83,7 +83,7 @@ def test_numbers_can_name_columns():
 
 def test_minus_one_is_a_class_only_beside_plus_one_or_when_it_is_listed():
     np.savez("rows.npz", x=NOISE, y=np.arange(120) % 4 - 1)
-    with pytest.raises(UsageError, match="the label -1"):
+    with pytest.raises(UsageError, match="the label '-1'"):
         opened("rows.npz", ("2",))
     assert content("rows.npz", unknown=("-1",))[0] == ("0", "1", "2")
     assert content("rows.npz", unknown=("0", "2"))[0] == ("-1", "1")

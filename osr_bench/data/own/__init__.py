@@ -1,11 +1,12 @@
 """A user's own data: class folders, lists of images, tables, arrays, or a library's data set."""
 
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from osr_bench.data.array_folder import ArrayFolder
-from osr_bench.data.own import assembly, checks, sources
+from osr_bench.data.own import assembly, checks, sources, splits
 from osr_bench.data.own.collection import Collection, natural
 from osr_bench.data.own.description import describe
 from osr_bench.data.shelf import Shelf
@@ -57,7 +58,13 @@ class OwnFiles:
         known = []
         for split, path in self.description.known_paths().items():
             known.append(found := self.reader.read(path, self.stamp(path)))
-            found.splits = [split] * len(found.names) if split else found.splits
+            if split:
+                inner, found.splits = found.splits, splits.within(split, found.splits)
+                if len(set(inner)) > len(set(found.splits)):
+                    found.doubts.append(
+                        f"{path} has a split of its own, which is not used, since the description "
+                        f"makes all of it the {split} part. Give it as `known` to use its split."
+                    )
         return known
 
 
@@ -85,7 +92,8 @@ class OwnData(Dataset):
     def known(self, store: Store) -> Known:
         classes, shape, features = (tuple(self.notes[k]) for k in ("classes", "shape", "features"))
         train, test = self.parts["train"], self.parts["test"]
-        return Known(classes, shape, train, test, self.description.mirror, features)
+        validation = self.parts.get("validation")
+        return Known(classes, shape, train, test, self.description.mirror, features, validation)
 
     def unknown(self, name: str, store: Store) -> Part:
         return self.parts[f"unknown/{name}"]
@@ -96,4 +104,6 @@ class OwnData(Dataset):
         labels = shelf[f"labels/{name}"] if f"labels/{name}" in shelf.rows else None
         load = Lazy(lambda: assembly.view(stocks, rows, self.notes["rescaled"]), lambda: labels)
         part = Part(digest, len(rows), load, self.notes["preprocessing"], family)
+        if labels is not None:
+            part = replace(part, groups=lambda: shelf[f"groups/{name}"])
         return assembly.with_classes(part, shelf, name)

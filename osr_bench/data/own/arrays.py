@@ -10,11 +10,13 @@ import numpy as np
 
 from osr_bench import cache
 from osr_bench.data.own import hugging_face, kept, tables, torch_datasets
-from osr_bench.data.own.collection import class_name
+from osr_bench.data.own.collection import SPLITS, class_name
+from osr_bench.data.own.description import Description
 from osr_bench.data.own.numpy_files import plain
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.files import digest_of, publish, publishing
+from osr_bench.schema import parse
 
 
 def is_dataset(thing: Any) -> bool:
@@ -24,18 +26,23 @@ def is_dataset(thing: Any) -> bool:
 def stored(given: Mapping[str, Any], root: Path) -> Path:
     """Returns the path of the data's description.
 
-    `given` names its arrays as an .npz file does, or has data sets as "known", or as "train" and
-    "test". It may also have a "name", "mirror", and under "unknown" each unknown set's samples.
+    `given` names its arrays as an .npz file does, or has data sets as "known", or as "train",
+    "test" and perhaps "validation". It may also have a "name", "mirror", "classes" and "columns",
+    as a description does, and under "unknown" each unknown set's samples.
     """
     known, files = dict(given), dict[str, dict[str, Array]]()
     name, mirror = class_name(str(known.pop("name", "arrays"))), bool(known.pop("mirror", False))
+    hints: dict[str, Any] = {key: known.pop(key) for key in ("classes", "columns") if key in known}
+    if "classes" in hints:
+        hints["classes"] = plain(hints["classes"], "'classes'").tolist()
+    described = parse(Description, {"known": name, **hints}, "key of the data set")
     sets = known.pop("unknown", {})
     if is_dataset(sets) or not isinstance(sets, Mapping):
         sets = {"unknown": sets}
 
     def line(key: str, samples: Any, file: str, *, labelled: bool) -> str:
         if is_dataset(samples):
-            file = str(_kept(samples, key, root, labelled=labelled))
+            file = str(_kept(samples, key, root, described.columns, labelled=labelled))
         else:
             arrays = samples if isinstance(samples, Mapping) else {"x": samples}
             files[file] = {
@@ -44,10 +51,19 @@ def stored(given: Mapping[str, Any], root: Path) -> Path:
         return f"{key if labelled else _quoted(key)} = {_quoted(file)}"
 
     lines = [f"name = {_quoted(name)}", f"mirror = {str(mirror).lower()}"]
-    if not any(map(is_dataset, known.values())):
+    lines.append(f"classes = {_quoted(described.classes)}")
+    for key, value in described.columns.model_dump(exclude_defaults=True).items():
+        lines.append(f"columns.{key} = {_quoted(value)}")
+    if any(map(is_dataset, known.values())):
+        parts = [SPLITS.get(str(key).lower(), key) for key in known]
+        if sorted(parts) not in (["known"], ["test", "train"], ["test", "train", "validation"]):
+            raise UsageError(
+                'Give data sets as "train", "test" and perhaps "validation", not as '
+                f"{', '.join(known)}."
+            )
+        known = dict(zip(parts, known.values(), strict=True))
+    else:
         known = {"known": known}
-    elif known.keys() not in ({"known"}, {"train", "test"}):
-        raise UsageError(f'Give data sets as "train" and "test", not as {", ".join(known)}.')
     lines += [line(key, one, f"{key}.npz", labelled=True) for key, one in known.items()]
     lines.append("[unknown]")
     for index, (title, samples) in enumerate(sets.items()):
@@ -64,16 +80,17 @@ def stored(given: Mapping[str, Any], root: Path) -> Path:
     return description
 
 
-def _kept(dataset: Any, name: str, root: Path, *, labelled: bool) -> Path:
+def _kept(dataset: Any, name: str, root: Path, named: tables.Columns, *, labelled: bool) -> Path:
     if hugging_face.is_object(dataset):
-        found = hugging_face.read(dataset, name, tables.Columns(), labelled=labelled)
+        found = hugging_face.read(dataset, name, named, labelled=labelled)
     else:
         found = torch_datasets.read(dataset, name, root, labelled=labelled)
     return kept.of_object(root, found, f"{name}, as passed from Python")
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+def _quoted(value: object) -> str:
+    """Return text, a flag or a list of texts as TOML writes it."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _digest(array: Array) -> str:

@@ -1,4 +1,4 @@
-"""From a user's samples to training, test and unknown sets, each a list of their rows."""
+"""Turn a user's samples into the known parts and the unknown sets, each a list of their rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from osr_bench.data.array_folder import ArrayFolder
-from osr_bench.data.own import checks, pixels, scaling
+from osr_bench.data.own import checks, parts, pixels, scaling
 from osr_bench.data.own.collection import Collection
 from osr_bench.data.own.description import Description
 from osr_bench.data.own.materials import Numbers, Pictures
-from osr_bench.data.shelf import Shelf, as_bytes
+from osr_bench.data.shelf import Shelf, packed_texts
 from osr_bench.data.spec import DataRequest, Rescaled
-from osr_bench.data.split import hold_out
 from osr_bench.dataset import Array, Part
-from osr_bench.errors import UsageError
+from osr_bench.errors import UsageError, some
 from osr_bench.files import digest_of
 from osr_bench.rows import Rows
 
-TEST_SHARE = 0.2  # of each class, where the user gave no split
+_IF_UNKNOWN = "If it is unknown, add it to --unknown."
+_TOO_FEW_GROUPS = "Copies and groups stay in one part, so a class needs samples from several."
 
 
 def assemble(
@@ -33,7 +33,7 @@ def assemble(
     """Adds each part's rows and labels to `out`, and returns the notes that `OwnData` reads."""
     everything, groups = [*known, *extra.values()], [known, *([one] for one in extra.values())]
     _check_alike(description, known, everything)
-    held, classes = checks.classes_of({label for c in known for label in c.labels}, description)
+    held, classes = checks.classes_of(known, description)
     for name, unknown in extra.items():
         checks.check_apart(classes, name, unknown)
     files = known[0].vectors is None
@@ -42,9 +42,12 @@ def assemble(
     present = sorted({label for found in known for label in found.labels})
     codes = _indices((label for found in known for label in found.labels), present)
     y = _indices(present, classes)[codes]
-    test = _given_test([split for found in known for split in found.splits])
-    checks.check_counts(classes, y, test)
-    deciding = y >= 0 if test is None else (y >= 0) & ~test
+    given = parts.given_division(known)
+    if given is None:
+        checks.check_totals(classes, y)
+    else:
+        checks.check_counts(classes, y[given.train], y[given.test], _IF_UNKNOWN)
+    deciding = y >= 0 if given is None else (y >= 0) & given.train
     material: Pictures | Numbers
     if files:
         by_group = [surveys[: len(known)], *([one] for one in surveys[len(known) :])]
@@ -52,31 +55,44 @@ def assemble(
     else:
         use = "given" if request.logits == "given" else "as is" * request.as_is
         material = Numbers(groups, deciding, description.size, use)
-    if test is None:
-        test = _split(material.content, material.marks, codes, y >= 0)
-        checks.check_counts(classes, y, test)
+    division, together, doubts = parts.divide(
+        parts.KnownSamples(known, codes, y >= 0, material.content, material.marks),
+        given,
+        allow_duplicates=description.allow_duplicates,
+    )
+    test = division.test
+    checks.check_counts(classes, y[division.train], y[test], _TOO_FEW_GROUPS)
 
     # Ordered by content, so that neither file names nor row order change a result.
     starts = np.cumsum([0, *(sum(len(c.names) for c in group) for group in groups)]).tolist()
-    masks = {"train": (y >= 0) & ~test, "test": (y >= 0) & test}
+    masks = {"train": (y >= 0) & division.train, "test": (y >= 0) & test}
+    if division.validation.any():
+        masks["validation"] = division.validation
+        if absent := [
+            classes[at] for at in np.setdiff1d(range(len(classes)), y[division.validation])
+        ]:
+            doubts.append(
+                f"The validation part has no sample of {some(absent)}, so the threshold may accept "
+                "another share of those classes."
+            )
     for name, members in held.items():
         chosen = np.isin(codes, _indices(members, present))
         masks[f"unknown/{name}"] = chosen & (test | ~np.isin(codes, codes[test]))
     order = np.lexsort((codes, material.content[: len(y)]))
-    parts = {name: (0, order[mask[order]]) for name, mask in masks.items()}
+    rows_of = {name: (0, order[mask[order]]) for name, mask in masks.items()}
     for at, name in enumerate(extra, 1):
         own = material.content[starts[at] : starts[at + 1]]
-        parts[f"unknown/{name}"] = at, np.argsort(own, kind="stable")
-    placed = {name: starts[group] + rows for name, (group, rows) in parts.items()}
+        rows_of[f"unknown/{name}"] = at, np.argsort(own, kind="stable")
+    placed = {name: starts[group] + rows for name, (group, rows) in rows_of.items()}
     names = [name for found in everything for name in found.names]
     every_label = [label for found in everything for label in found.labels]
     strict = not (known[0].kind.startswith("vectors") or description.allow_duplicates)
-    doubts = list(checks.leaks(placed, material.marks, names, strict=strict))
+    doubts += checks.leaks(placed, material.marks, names, strict=strict)
 
     settled, about = material.settle(masks["train"]), {}
     needs = {key: in_cache(root, key) for keys in settled.stocks for key in keys}
-    for name, (group, rows) in parts.items():
-        labels = y[rows] if name in ("train", "test") else None
+    for name, (group, rows) in rows_of.items():
+        labels = None if name.startswith("unknown/") else y[rows]
         out.add(f"rows/{name}", [rows])
         if labels is not None:
             out.add(f"labels/{name}", [labels])
@@ -88,6 +104,8 @@ def assemble(
             texts = [present[code] for code in codes[rows]] if not group else [""] * len(rows)
             hashes = [one.ljust(32, b"\0").hex() for one in material.content[placed[name]]]
             about[name]["family"] = digest_of([hashes, texts])
+        if labels is not None:
+            _add_groups(out, name, together[rows], about[name])
     if (head := next((c.head for c in everything if c.head is not None), None)) is not None:
         out.add("head", [head])
     return vars(settled) | {
@@ -97,15 +115,32 @@ def assemble(
         "classes": classes,
         "shape": samples.sample_shape,
         "features": known[0].features,
-        "layout": "; ".join(dict.fromkeys(found.layout for found in known)),
+        "layout": _layout(known, extra),
         "doubts": without_places([*(d for c in everything for d in c.doubts), *doubts], everything),
     }
+
+
+def _add_groups(out: ArrayFolder, part: str, groups: Array, about: dict[str, Any]) -> None:
+    """Store a part's groups. They decide its later splits, so they enter its digests in `about`."""
+    out.add(f"groups/{part}", [numbers := parts.in_order_of_appearance(groups)])
+    if numbers.max() + 1 < len(numbers):
+        digest = Rows.of(numbers).digest()
+        about["digest"] = digest_of([about["digest"], digest])
+        about["family"] = about["family"] and digest_of([about["family"], digest])
+
+
+def _layout(known: Sequence[Collection], extra: Mapping[str, Collection]) -> str:
+    layouts = [found.layout for found in known]
+    for name, found in extra.items():
+        if found.unread:
+            layouts.append(f"in {name}, nothing from {some(found.unread)}")
+    return "; ".join(dict.fromkeys(layouts))
 
 
 def add_classes(out: ArrayFolder, part: str, labels: Sequence[str]) -> None:
     """Those of an unknown set's samples, if each has one."""
     if labels and all(labels):
-        out.add(f"classes/{part}", [as_bytes(names := sorted(set(labels)))])
+        out.add(f"classes/{part}", [packed_texts(names := sorted(set(labels)))])
         out.add(f"indices/{part}", [_indices(labels, names)])
 
 
@@ -139,29 +174,19 @@ def _indices(names: Iterable[str], among: Sequence[str]) -> Array:
     return np.fromiter((index.get(name, -1) for name in names), "<i8")
 
 
-def _given_test(splits: Sequence[str]) -> Array | None:
-    tested = next((split for split in ("test", "validation") if split in splits), None)
-    return np.fromiter((split == tested for split in splits), bool) if tested else None
-
-
 def _check_alike(
     description: Description, known: Sequence[Collection], everything: Sequence[Collection]
 ) -> None:
-    if len({found.features for found in known}) > 1:
-        raise UsageError(f"{description.train} and {description.test} have different columns.")
+    for other in known:
+        if other.features != known[0].features:
+            raise UsageError(f"{known[0].source} and {other.source} have different columns.")
+        if description.columns.group and not other.group_column:
+            raise UsageError(
+                f"{other.source} has no columns, so columns.group cannot apply to it. List its "
+                "samples in a table, with their labels and their groups."
+            )
     for other in everything:
         if other.kind != known[0].kind:
             raise UsageError(
                 f"The known data holds {known[0].kind}, but {other.names[0]} is among {other.kind}."
             )
-
-
-def _split(content: Array, marks: Sequence[Array], codes: Array, is_known: Array) -> Array:
-    """Copies of a sample stay on one side, and a copy of an unknown is never trained on."""
-    own = content[: len(codes)]
-    order = np.lexsort((codes, own))
-    distinct, first = np.unique(own[order], return_index=True)
-    tested = np.isin(own, distinct[hold_out(codes[order][first], TEST_SHARE)])
-    unknown = np.concatenate([np.flatnonzero(~is_known), np.arange(len(codes), len(content))])
-    tested[checks.copies(marks, np.flatnonzero(is_known), unknown)] = True
-    return tested

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from collections.abc import Set as AbstractSet
 
 import numpy as np
 
-from osr_bench.data.own.collection import Collection, natural
+from osr_bench.data.own import labels
+from osr_bench.data.own.collection import Collection, natural, quoted
 from osr_bench.data.own.description import Description
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, choose, some
@@ -16,10 +16,11 @@ ALLOW = "Remove them, or set allow_duplicates = true in a TOML file."
 
 
 def classes_of(
-    labels: AbstractSet[str], description: Description
+    known: Sequence[Collection], description: Description
 ) -> tuple[dict[str, list[str]], list[str]]:
     """The classes of each held-out set, and the known classes."""
-    present, spellings = natural(labels), dict[str, str]()
+    present = natural({label for found in known for label in found.labels})
+    spellings: dict[str, str] = {}
     for name in present:
         if len(name) > 1 and (other := spellings.setdefault(name.casefold(), name)) != name:
             raise UsageError(
@@ -45,20 +46,29 @@ def classes_of(
             raise UsageError(
                 f"{description.name} has classes that it does not list: {some(others)}."
             )
-    elif "-1" in classes and set(classes) != {"-1", "1"}:
-        raise UsageError(
-            f"{description.name} has the label -1, which usually marks outliers or samples without "
-            "a label. Add `--unknown -1`. If it is a class, list the classes in a TOML file, as "
-            "classes = […]."
-        )
+    elif set(classes) != {"-1", "1"}:
+        _check_labels(known, classes)
     return held, classes
 
 
+def _check_labels(known: Sequence[Collection], classes: Sequence[str]) -> None:
+    """Refuse a known class whose name seems to be no class."""
+    present = {label for found in known for label in found.labels}
+    declared = {label for found in known if found.declared for label in found.labels}
+    for label, cause, remedy in labels.faults(present, declared):
+        if label in classes:
+            found = next(found for found in known if label in found.labels)
+            raise UsageError(
+                f"{found.names[found.labels.index(label)]}: the label {quoted(label)} {cause}. "
+                f"{remedy} If it is a class, list the classes in a TOML file, as classes = […]."
+            )
+
+
 def no_unknown_set(name: str, classes: Sequence[str]) -> UsageError:
+    example = next(filter(labels.means_unknown, classes), classes[-1])
     return UsageError(
-        f"{name} has no unknown set. Hold classes out, as in `--unknown "
-        f"{'-1' if '-1' in classes else classes[-1]}`, or name unknown sets in a TOML file. "
-        "`osr-bench select` needs none."
+        f"{name} has no unknown set. Hold classes out, as in `--unknown {example}`, or name "
+        "unknown sets in a TOML file. `osr-bench select` needs none."
     )
 
 
@@ -74,20 +84,22 @@ def check_apart(classes: Sequence[str], name: str, unknown: Collection) -> None:
             )
 
 
-def check_counts(classes: Sequence[str], y: Array, test: Array | None) -> None:
-    """`y` is −1 for the samples of other classes."""
+def check_totals(classes: Sequence[str], y: Array) -> None:
+    """Refuse a class that is too small to be split. `y` is −1 for the samples of other classes."""
     total = np.bincount(y + 1, minlength=len(classes) + 1)[1:]
-    if test is None:
-        for at in np.flatnonzero(total < 3).tolist():
-            raise UsageError(
-                f"The class {classes[at]!r} has {total[at]} samples, and needs at least 3."
-            )
-        return
-    tested = np.bincount(y[test] + 1, minlength=len(classes) + 1)[1:]
-    for at in np.flatnonzero((tested == 0) | (total - tested < 2)).tolist():
+    for at in np.flatnonzero(total < 3).tolist():
         raise UsageError(
-            f"The class {classes[at]!r} has {total[at] - tested[at]} training and {tested[at]} "
-            "test samples, and needs at least 2 and 1. If it is unknown, add it to --unknown."
+            f"The class {classes[at]!r} has {total[at]} samples, and needs at least 3."
+        )
+
+
+def check_counts(classes: Sequence[str], train: Array, test: Array, remedy: str) -> None:
+    """Refuse a class with too few of the `train` or `test` labels, in which −1 is another class."""
+    trained, tested = (np.bincount(y + 1, minlength=len(classes) + 1)[1:] for y in (train, test))
+    for at in np.flatnonzero((tested == 0) | (trained < 2)).tolist():
+        raise UsageError(
+            f"The class {classes[at]!r} has {trained[at]} training and {tested[at]} test samples, "
+            f"and needs at least 2 and 1. {remedy}"
         )
 
 
@@ -104,7 +116,8 @@ def leaks(
     def example(leaked: Array, of: Array) -> str:
         return f"such as {names[leaked[0]]} and {names[copies(marks, of, leaked[:1])[0]]}"
 
-    train, test = parts["train"], parts["test"]
+    train = parts["train"]
+    test = np.concatenate([parts[name] for name in ("test", "validation") if name in parts])
     tested = np.unique(np.concatenate([rows for name, rows in parts.items() if name != "train"]))
     if len(leaked := copies(marks, tested, train)):
         message = f"{len(leaked)} test samples are also training samples, {example(leaked, train)}."

@@ -30,6 +30,7 @@ class Description(Frozen):
     known: str | None = None  # anything that `--dataset` takes ...
     train: str | None = None  # ... or two such
     test: str | None = None
+    validation: str | None = None  # beside `train` and `test`
     unknown: dict[str, str | tuple[str | int, ...]] = {}  # noqa: RUF012  # a path, or classes
     size: int | None = Field(None, ge=4, le=1024)
     mirror: bool = False
@@ -53,6 +54,8 @@ class Description(Frozen):
     def _sound(self) -> Self:
         if bool(self.known) == bool(self.train) or bool(self.train) != bool(self.test):
             raise ValueError("give either `known`, or both `train` and `test`")
+        if self.validation and not self.train:
+            raise ValueError("`validation` goes with `train` and `test`, and not with `known`")
         if self.pixel_range and not 0 <= self.pixel_range[0] < self.pixel_range[1] <= 65535:
             raise ValueError("pixel_range must rise, between 0 and 65535")
         return self
@@ -62,7 +65,12 @@ class Description(Frozen):
 
     def known_paths(self) -> dict[str, str]:
         """By the split that each path is, or "" if it has its own splits or none."""
-        paths = {"": self.known, "train": self.train, "test": self.test}
+        paths = {
+            "": self.known,
+            "train": self.train,
+            "validation": self.validation,
+            "test": self.test,
+        }
         return {split: path for split, path in paths.items() if path}
 
     def unknown_paths(self) -> dict[str, str]:
@@ -126,7 +134,8 @@ def describe(request: DataRequest) -> tuple[Description, tuple[str, ...]]:
         asked.append(column_of(classes))
         sets[asked[-1]] = tuple(classes)
     further = columns_of(request.unknown_paths, sets)
-    update = {name: placed(getattr(given, name)) for name in ("known", "train", "test", "images")}
+    paths = "known", "train", "validation", "test", "images"
+    update = {name: placed(getattr(given, name)) for name in paths}
     described = given.model_copy(
         update={
             **update,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from osr_bench.data import archives
-from osr_bench.data.own import releases
+from osr_bench.data.own import masks, releases
 from osr_bench.data.own.collection import SPLITS, Collection
 from osr_bench.data.own.description import Hints
 from osr_bench.errors import UsageError
@@ -26,7 +26,8 @@ def _subfolders(folder: Path) -> list[str]:
 
 def read(root: Path, shown: Path, hints: Hints, *, labelled: bool) -> Collection:
     """Messages speak of `shown`, which is the archive if `root` was unpacked from one."""
-    found, skipped = Collection(layout="class folders" if labelled else "a folder"), list[str]()
+    found = Collection(layout="class folders" if labelled else "a folder", declared=True)
+    skipped: list[str] = []
 
     def name(path: Path | str) -> str:
         return str(shown / Path(path).relative_to(root))
@@ -89,6 +90,7 @@ def read(root: Path, shown: Path, hints: Hints, *, labelled: bool) -> Collection
             add_classes(top, "")
     if not found.names:
         raise UsageError(f"{shown} holds no class folders with images.")
+    masks.leave_out(found, root)
     if skipped:
         example = Path(skipped[0]).relative_to(root)
         found.doubts.append(f"Skipped {len(skipped)} files that are not images, such as {example}.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from osr_bench.data.own import tables
+from osr_bench.data.own import side_columns, splits, tables
 from osr_bench.data.own.collection import SPLITS, Collection
 from osr_bench.data.spec import HUB
 from osr_bench.errors import Unavailable, UsageError
@@ -67,15 +67,19 @@ def read(loaded: Any, name: str, named: tables.Columns, *, labelled: bool) -> Co
     labels = [n for n, kind in features.items() if isinstance(kind, datasets.ClassLabel)]
     labels = labels or [n for n in features if tables.column_name(n) in tables.LABEL]
     label = _one(name, "label", named.label, labels, features) if labelled else None
+    found.declared = isinstance(features.get(label), datasets.ClassLabel)
     for split, part in parts.items():
-        values = list(part.with_format(None)[label]) if label else [""] * len(part)
-        names = getattr(part.features.get(label), "names", None)
-        for row, value in enumerate(values):
-            place = f"{name}{split and ', '}{split}[{row}]"
-            if not isinstance(value, str | int | float):
-                raise UsageError(f"{place}: {label} must be one name or number.")
-            text = names[value] if names and value != -1 else str(value)
-            found.add(place, text, SPLITS.get(split.lower(), ""))
+        own, source = Collection(), f"{name}, {split}" if split else name
+        for row, text in enumerate(_texts(part, label) if label else [""] * len(part)):
+            if text is None:
+                raise UsageError(f"{source}[{row}]: {label} must be one name or number.")
+            own.add(f"{source}[{row}]", text)
+        if labelled:
+            side_columns.account(own, _side_columns(part, (image, label)), named, source)
+        if split.lower() in SPLITS and (len(parts) > 1 or not any(own.splits)):
+            own.splits = splits.within(SPLITS[split.lower()], own.splits)
+        found.extend(own)
+        found.layout = found.layout or own.layout
 
     def contents() -> Iterator[bytes]:
         for part in parts.values():
@@ -84,8 +88,33 @@ def read(loaded: Any, name: str, named: tables.Columns, *, labelled: bool) -> Co
                 yield _bytes(row[image] or {})
 
     found.contents = contents()
-    found.layout = f"images from the column {image}" + f", labels from {label}" * labelled
+    labels_from = f", labels from {label}" if labelled else ""
+    found.layout = f"images from the column {image}{labels_from}{found.layout}"
     return found
+
+
+def _texts(part: Any, column: str) -> list[str | None]:
+    """Return the cells of a column as text, with None for a cell that is no name or number."""
+    names = getattr(part.features[column], "names", None)
+    return [
+        (names[value] if names and value != -1 else str(value))
+        if isinstance(value, str | int | float)
+        else None
+        for value in part.with_format(None)[column][:]
+    ]
+
+
+def _side_columns(part: Any, used: tuple[str | None, ...]) -> dict[str, list[str]]:
+    """Return the other columns. Those of images or lists count as empty, and are not decoded."""
+    import datasets
+
+    others = {}
+    for column, kind in part.features.items():
+        if column not in used:
+            is_plain = isinstance(kind, datasets.Value | datasets.ClassLabel)
+            cells = _texts(part, column) if is_plain else [None] * len(part)
+            others[tables.column_name(column)] = [cell or "" for cell in cells]
+    return others
 
 
 def _one(name: str, role: str, given: str | None, found: list[str], features: Any) -> str:

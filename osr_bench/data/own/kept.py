@@ -12,7 +12,7 @@ import numpy as np
 from osr_bench.data.array_folder import ArrayFolder
 from osr_bench.data.image_files import ImageFiles
 from osr_bench.data.own.collection import Collection
-from osr_bench.data.shelf import VERSION, Shelf, as_bytes, folder_of
+from osr_bench.data.shelf import VERSION, Shelf, as_bytes, folder_of, packed_texts
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.files import digest_of, locked, writing
@@ -48,8 +48,12 @@ def is_object(path: Path) -> bool:
 
 
 def at(path: Path) -> Shelf:
-    if (shelf := Shelf.find(path.parents[2], path.parent.name)) is None:
-        raise UsageError(f"The cached data {path.parent} is damaged. Pass it from Python again.")
+    shelf = Shelf.find(path.parents[2], path.parent.name)
+    if shelf is None or shelf.notes.get("version") != VERSION:
+        raise UsageError(
+            f"The cached data {path.parent} is damaged, or another release wrote it. Pass it from "
+            "Python again."
+        )
     return shelf
 
 
@@ -59,6 +63,10 @@ def collection(shelf: Shelf) -> Collection:
         shelf.texts("names"),
         shelf.texts("labels"),
         shelf.texts("splits"),
+        declared=notes["declared"],
+        ids={column: shelf.texts(f"ids/{column}") for column in notes["ids"]},
+        group_column=notes["group_column"],
+        unread=list(notes["unread"]),
         vectors=shelf.rows.get("x"),
         features=tuple(notes["features"]),
         head=shelf["head"] if "head" in shelf.rows else None,
@@ -67,7 +75,7 @@ def collection(shelf: Shelf) -> Collection:
         shelf=shelf.key,
     )
     if "pack" in shelf.rows:
-        found.packed = ImageFiles(shelf["names"], shelf.paths["pack"], shelf["bounds"])
+        found.packed = ImageFiles(as_bytes(found.names), shelf.paths["pack"], shelf["bounds"])
     return found
 
 
@@ -80,11 +88,14 @@ def _stored(arrays: ArrayFolder, found: Collection, label: str) -> dict[str, Any
         arrays.add("pack", _counted(found.contents, ends))
         arrays.add("bounds", [np.column_stack([ends[:-1], ends[1:]]) - ends[-1]])
     for name in ("names", "labels", "splits"):
-        arrays.add(name, [as_bytes(getattr(found, name))])
+        arrays.add(name, [packed_texts(getattr(found, name))])
+    for column, ids in found.ids.items():
+        arrays.add(f"ids/{column}", [packed_texts(ids)])
     if found.head is not None:
         arrays.add("head", [found.head])
-    notes = {name: getattr(found, name) for name in ("features", "layout", "doubts")}
-    return {"label": label, **notes}
+    noted = "declared", "group_column", "unread", "features", "layout", "doubts"
+    notes = {name: getattr(found, name) for name in noted}
+    return {"label": label, "version": VERSION, "ids": list(found.ids), **notes}
 
 
 def _counted(contents: Iterable[bytes], ends: list[int]) -> Iterator[Array]:

@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path, PureWindowsPath
 
 from osr_bench.data import archives
-from osr_bench.data.own import columns, tables
-from osr_bench.data.own.collection import Entry, class_name
+from osr_bench.data.own import columns, side_columns, tables
+from osr_bench.data.own.collection import Collection, class_name, quoted
 from osr_bench.data.own.description import Hints
 from osr_bench.errors import UsageError
 from osr_bench.images import SUFFIXES, is_image
@@ -23,9 +23,43 @@ _LINE = re.compile(rf'"?(.+?\.(?:{_ENDING}))"?(?:(?:\s*[,;|]\s*|\s+)"?(.*?)"?)?'
 
 @dataclass(frozen=True)
 class Listing:
-    entries: Callable[[bool], Iterator[Entry]]  # its argument says whether labels are needed
+    """A file that lists images.
+
+    Attributes:
+        entries: Yields each image's file and label. Its argument says whether labels are needed.
+        layout: How the file is read, in words.
+        table: The table, if the file is one.
+        path_at: The place of the table's column that names the images.
+    """
+
+    entries: Callable[[bool], Iterator[tuple[str, str]]]
     layout: str
-    has_labels: bool = True
+    table: tables.CsvFile | None = None
+    path_at: int | None = None
+
+    @property
+    def has_labels(self) -> bool:
+        return self.table is None or self.table.label_at(labelled=True) is not None
+
+    def read(self, *, labelled: bool) -> Collection:
+        found = Collection(layout=self.layout)
+        for file, label in self.entries(labelled):
+            found.add(file, label)
+        if (table := self.table) is None:
+            return found
+        used = self.path_at, table.label_at(labelled=labelled)
+        others = side_columns.of_table(
+            table, [at for at in range(len(table.header)) if at not in used]
+        )
+
+        def place(row: int) -> str:
+            return f"{table.path}, line {next(islice(table.rows(), row, None))[0]}"
+
+        if labelled:
+            side_columns.account(found, others, table.named, str(table.path), place)
+        else:
+            side_columns.note_unread(found, list(others))
+        return found
 
 
 def find(path: Path, hints: Hints) -> Listing | None:
@@ -59,7 +93,7 @@ def locate(text: str, folder: Path) -> str | None:
     return None
 
 
-def _lines(path: Path, first: int, folder: Path, labelled: bool) -> Iterator[Entry]:
+def _lines(path: Path, first: int, folder: Path, labelled: bool) -> Iterator[tuple[str, str]]:
     for line, text in tables.lines(path):
         if line < first or not text.strip(",;| \t"):
             continue
@@ -70,14 +104,14 @@ def _lines(path: Path, first: int, folder: Path, labelled: bool) -> Iterator[Ent
             raise UsageError(f"{place}: {_absent(match[1], folder)}.")
         label = match[2] or ""
         if labelled and (not label or re.search(r"[,;|\t]|^[-\d.]+( +[-\d.]+)+$", label)):
-            raise UsageError(f"{place}: give one label after the path, not {label!r}.")
-        yield Entry(file, label)
+            raise UsageError(f"{place}: give one label after the path, not {quoted(label)}.")
+        yield file, label
 
 
 def _absent(text: str, folder: Path) -> str:
     return (
-        f"there is no image {text!r} (paths count from {folder}; a TOML file names another folder "
-        'as images = "…")'
+        f"there is no image {text[:300]!r} (paths count from {folder}; a TOML file names another "
+        'folder as images = "…")'
     )
 
 
@@ -110,7 +144,7 @@ def _of_ids(path: Path, hints: Hints) -> Listing | None:
     ids = [at for at, name in enumerate(table.header) if columns.is_id(name)]
     if (at := next((at for at in ids if class_name(cells[at]) in images), None)) is None:
         return _of_table(table, ids[0], folder, folder) if hints.images else None
-    roles = {*ids, *table.role_columns()}
+    roles = {*ids, *columns.role_columns(table)}
     others = [cell for place, cell in enumerate(cells) if place not in roles]
     if not hints.images and others and all(map(tables.is_number, others)):
         raise UsageError(
@@ -122,21 +156,23 @@ def _of_ids(path: Path, hints: Hints) -> Listing | None:
 
 
 def _of_table(table: tables.CsvFile, at: int, folder: Path, beside: Path | None) -> Listing:
-    def entries(labelled: bool) -> Iterator[Entry]:
+    def entries(labelled: bool) -> Iterator[tuple[str, str]]:
         if labelled and label_at is None:
             raise UsageError(
                 f"{table.path} lists images but has no `label` column. In a TOML file, name it "
                 "under [columns]."
             )
-        describe = table.label_and_split(labelled=labelled)
+        label_of = table.label_reader(labelled=labelled)
         images = cache(lambda: _by_id(beside) if beside else {})
         for line, cells in table.rows():
             text = class_name(cells[at])
             if (file := locate(cells[at], folder) or images().get(text)) is None:
                 several = f"several images in {beside} are called {text!r}"
                 raise table.error(line, several if text in images() else _absent(text, folder))
-            yield Entry(file, *describe((line, cells)))
+            yield file, label_of((line, cells))
 
     label_at = table.label_at(labelled=True)
-    layout = f"images from the column {table.header[at]}{table.roles()}"
-    return Listing(entries, layout, label_at is not None)
+    layout = f"images from the column {table.header[at]}"
+    if label_at is not None:
+        layout += f", labels from {table.header[label_at]}"
+    return Listing(entries, layout, table, at)

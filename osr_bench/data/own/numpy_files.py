@@ -3,7 +3,7 @@
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +13,8 @@ import numpy as np
 
 from osr_bench import settings
 from osr_bench.data import archives
-from osr_bench.data.own import tables
-from osr_bench.data.own.collection import SPLITS, Collection
+from osr_bench.data.own import side_columns, splits, tables
+from osr_bench.data.own.collection import MAX_LABEL, SPLITS, Collection, too_long
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.files import LARGE_BYTES
@@ -26,13 +26,20 @@ MAX_SWELLING = 20  # times its own size, for a file that unpacks to more than an
 DARK = 1 / 16  # floats that stay below it would lose most of their levels in 8 bits
 
 _X = ("x", "features", "embeddings", "data", "images")
+_Y = (*tables.LABEL, "targets")
+_GROUPS = ("groups", "group")
 
 
 def plain(value: Any, name: str) -> Array:
-    """A tensor, a list or a column as an array of numbers or of text."""
+    """Return a tensor, a list or a column as an array of text, or of numbers at full precision."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
-        value = value.float() if value.is_floating_point() else value
+        is_narrow = value.is_floating_point() and value.element_size() < 4
+        value = value.float() if is_narrow else value  # NumPy has no bfloat16.
+    if np.ma.is_masked(value):
+        raise UsageError(f"{name} has masked entries. Remove those samples.")
+    if isinstance(value, list | tuple):
+        _refuse_long_texts(value, name)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -40,8 +47,18 @@ def plain(value: Any, name: str) -> Array:
     if array.dtype != object:
         return array
     if not all(isinstance(item, str) for item in array.flat):
-        raise UsageError(f"{name} must hold numbers alone, or text alone.")
+        raise UsageError(f"{name} must hold numbers alone, or text alone, with no missing value.")
+    _refuse_long_texts(array.flat, name)
     return array.astype(str)
+
+
+def _refuse_long_texts(items: Iterable[Any], name: str) -> None:
+    """NumPy would make every entry as long as the longest one."""
+    for item in items:
+        if isinstance(item, str) and len(item) > MAX_LABEL:
+            raise UsageError(f"{name}: the entry {too_long(item)}.")
+        if isinstance(item, list | tuple) and item and isinstance(item[0], str):
+            _refuse_long_texts(item, name)
 
 
 def finite(x: Array, name: str, precision: type = np.float32, rows: Array | None = None) -> Array:
@@ -120,14 +137,44 @@ def key_in(arrays: Mapping[str, Array], names: Sequence[str], split: str) -> str
 
 
 def labels_of(arrays: Mapping[str, Array], split: str, x_key: str, name: str) -> list[str]:
-    key = key_in(arrays, (*tables.LABEL, "targets"), split)
+    key = key_in(arrays, _Y, split)
     if key is None or arrays[key].size != len(arrays[x_key]):
         raise UsageError(f"{name} needs an array `y` with one label for each row of {x_key}.")
-    labels: list[str] = arrays[key].ravel().astype(str).tolist()
-    return labels
+    return texts_of(arrays[key])
 
 
-def read(path: Path, *, labelled: bool) -> Collection:
+def texts_of(array: Array) -> list[str]:
+    if array.dtype.kind == "S":
+        return [text.decode(errors="backslashreplace") for text in array.ravel().tolist()]
+    texts: list[str] = array.ravel().astype(str, copy=False).tolist()
+    return texts
+
+
+def known_samples(
+    arrays: Mapping[str, Array], split: str, x_key: str, name: str, named: tables.Columns
+) -> Collection:
+    """Return the labels, splits and groups of the samples `x_key`, from the arrays beside them.
+
+    Every array of the same split that has one entry for each sample counts as a column.
+    """
+    found, count = Collection(), len(arrays[x_key])
+    for row, label in enumerate(labels_of(arrays, split, x_key, name)):
+        found.add(f"{name}, {x_key}[{row}]", label)
+    used, others = (x_key, key_in(arrays, _Y, split)), {}
+    for key, array in arrays.items():
+        column = key.removeprefix(f"{split}_").removesuffix(f"_{split}") if split else key
+        is_column = array.shape in ((count,), (count, 1)) and array.dtype.kind != "V"
+        if is_column and key not in used and (column != key or not split):
+            others[tables.column_name(column)] = texts_of(array)
+    usual = next((key for key in _GROUPS if key in others and key not in named.ignore), None)
+    named = named.model_copy(update={"group": named.group or usual})
+    side_columns.account(found, others, named, name)
+    if split:
+        found.splits = splits.within(SPLITS[split], found.splits)
+    return found
+
+
+def read(path: Path, named: tables.Columns = tables.USUAL, *, labelled: bool) -> Collection:
     arrays, found, blocks = load_arrays(path), Collection(), dict[str, Rows]()
     for split in ("", *SPLITS):
         if (x_key := key_in(arrays, _X, split)) is None:
@@ -138,16 +185,19 @@ def read(path: Path, *, labelled: bool) -> Collection:
         blocks[x_key] = samples_of(x, name)
         if len({block.sample_shape for block in blocks.values()}) > 1:
             raise UsageError(f"{path}: {x_key} has shape {x.shape}, unlike the other samples.")
+        if labelled:
+            found.extend(part := known_samples(arrays, split, x_key, str(path), named))
+            found.layout = found.layout or part.layout
+            continue
         key = key_in(arrays, tables.LABEL, split)
-        has_labels = labelled or (key and arrays[key].size == len(x))
-        labels = labels_of(arrays, split, x_key, str(path)) if has_labels else [""] * len(x)
+        labels = texts_of(arrays[key]) if key and arrays[key].size == len(x) else [""] * len(x)
         for row, label in enumerate(labels):
-            found.add(f"{name}[{row}]", label, SPLITS.get(split, ""))
+            found.add(f"{name}[{row}]", label)
     if not blocks:
         raise UsageError(
             f"{path} holds {', '.join(arrays) or 'nothing'}. Name the arrays x and y, or x_train, "
             "y_train, x_test and y_test."
         )
     found.vectors = Rows.joined(list(blocks.values()))
-    found.layout = f"samples from {', '.join(blocks)}"
+    found.layout = f"samples from {', '.join(blocks)}{found.layout}"
     return found

@@ -39,18 +39,25 @@ def refuse_logits(path: Path) -> None:
         )
 
 
-def read(path: Path, like: Sequence[str] | None = None) -> Collection:
+def read(
+    path: Path, like: Sequence[str] | None = None, named: tables.Columns = tables.USUAL
+) -> Collection:
     """Known samples; or, given the known ones' `features` as `like`, samples without labels."""
     if path.suffix.lower() in tables.SUFFIXES:
-        return _checked(_of_table(path, labelled=like is None), str(path), like)
+        return _checked(_of_table(path, named, labelled=like is None), str(path), like)
     if path.suffix.lower() != ".npz":
         raise UsageError(
             f"`--backbone given` needs .npz or CSV files of logits and embeddings, not {path}."
         )
-    return of_arrays(numpy_files.load_arrays(path), str(path), like)
+    return of_arrays(numpy_files.load_arrays(path), str(path), like, named)
 
 
-def of_arrays(arrays: Mapping[str, Array], name: str, like: Sequence[str] | None) -> Collection:
+def of_arrays(
+    arrays: Mapping[str, Array],
+    name: str,
+    like: Sequence[str] | None,
+    named: tables.Columns = tables.USUAL,
+) -> Collection:
     found, blocks, used = Collection(), [], set[str]()
     for split in ("", *SPLITS):
         keys = {kind: numpy_files.key_in(arrays, names, split) for kind, names in _NAMES.items()}
@@ -64,11 +71,12 @@ def of_arrays(arrays: Mapping[str, Array], name: str, like: Sequence[str] | None
             raise UsageError(f"{name}: its splits do not all hold {' and '.join(features)}.")
         blocks.append(_side_by_side(list(parts.values())))
         found.features, used = features, used | {*present.values()}
-        labels = [""] * len(blocks[-1])
         if like is None:
-            labels = numpy_files.labels_of(arrays, split, first, name)
-        for row, label in enumerate(labels):
-            found.add(f"{name}, {first}[{row}]", label, SPLITS.get(split, ""))
+            found.extend(part := numpy_files.known_samples(arrays, split, first, name, named))
+            found.layout = found.layout or part.layout
+        else:
+            for row in range(len(blocks[-1])):
+                found.add(f"{name}, {first}[{row}]", "")
     if not blocks:
         raise UsageError(
             f"{name} holds {', '.join(arrays) or 'nothing'}. `--backbone given` needs the arrays "
@@ -79,7 +87,8 @@ def of_arrays(arrays: Mapping[str, Array], name: str, like: Sequence[str] | None
             f"{Path(name).name}: {unused[0]} is not read. An unknown set needs a file of its own."
         )
     found.vectors, found.head = Rows.joined(blocks), _head(arrays, name, found.features)
-    found.layout = " and ".join(found.features) + ", and a head" * (found.head is not None)
+    head = "" if found.head is None else ", and a head"
+    found.layout = " and ".join(found.features) + head + found.layout
     return _checked(found, name, like)
 
 
@@ -125,13 +134,13 @@ def _head(arrays: Mapping[str, Array], name: str, features: Sequence[str]) -> Ar
     return np.hstack([weight, numpy_files.finite(bias, f"{name}, {_HEADS[key]}")])
 
 
-def _table(path: Path) -> tables.CsvFile | None:
-    return tables.CsvFile.find(path, lambda header: any(map(_COLUMN.fullmatch, header)))
+def _table(path: Path, named: tables.Columns = tables.USUAL) -> tables.CsvFile | None:
+    return tables.CsvFile.find(path, lambda header: any(map(_COLUMN.fullmatch, header)), named)
 
 
-def _of_table(path: Path, *, labelled: bool) -> Collection:
-    table = _table(path)
-    if table is None or (labelled and table.column(tables.LABEL) is None):
+def _of_table(path: Path, named: tables.Columns, *, labelled: bool) -> Collection:
+    table = _table(path, named)
+    if table is None or (labelled and table.label_at(labelled=True) is None):
         raise UsageError(
             f"{path} needs a header with the columns {'label, ' * labelled}logit_0, logit_1 and "
             "so on, and any embedding_0, embedding_1 and so on."
@@ -143,6 +152,7 @@ def _of_table(path: Path, *, labelled: bool) -> Collection:
     )
     width = sum(is_embedding for is_embedding, *_ in columns)
     features = f"{len(columns) - width} logits", f"{width} embeddings"
+    found.layout = " and ".join(features)
+    vectors.account_for_the_rest(table, found, labelled=labelled)
     labels = found.labels if labelled else [""] * len(found.names)
-    layout = " and ".join(features) + table.roles()
-    return replace(found, labels=labels, features=features, layout=layout)
+    return replace(found, labels=labels, features=features)

@@ -7,7 +7,6 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +45,7 @@ def readable(root: Path, collections: Sequence[Collection], *, skip: bool) -> li
                 raise survey.unreadable(list(faults.values()), f"{found.source} has no other.")
             names = some([found.names[at] for at in faults], 50)
             found.doubts.append(f"Skipped {len(faults):,} unreadable images: {names}.")
-            kept = facts["hash"] != b""
-            for name in ("names", "labels", "splits"):
-                setattr(found, name, list(compress(getattr(found, name), kept)))
+            found.keep(kept := facts["hash"] != b"")
             images, facts = images.take(kept), facts[kept]
         result.append(Surveyed(images, facts, found))
     if messages and not skip:

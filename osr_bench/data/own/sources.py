@@ -20,7 +20,6 @@ from osr_bench.data.own import (
 )
 from osr_bench.data.own.collection import Collection
 from osr_bench.data.own.description import Hints
-from osr_bench.data.shelf import as_text
 from osr_bench.data.spec import HUB
 from osr_bench.errors import UsageError
 from osr_bench.files import signature
@@ -43,9 +42,9 @@ def stamp(source: str, hints: Hints) -> str:
         files = []
     elif kept.is_object(path):
         shelf = kept.at(path)
-        files = [] if shelf.rows.keys() & {"x", "pack"} else map(as_text, shelf["names"])
+        files = [] if shelf.rows.keys() & {"x", "pack"} else shelf.texts("names")
     elif not hints.given and (listing := manifests.find(path, hints)):
-        files = chain(files, (entry.file for entry in listing.entries(False)))
+        files = chain(files, (file for file, _ in listing.entries(False)))
     content = hashlib.sha256(ascii(source).encode())
     for file in files:
         try:
@@ -70,7 +69,7 @@ class SourceReader:
         elif in_place and path.is_dir():
             found = folders.read(path, path, hints, labelled=labelled)
         elif in_place and (listing := manifests.find(path, hints)):
-            found = Collection.of(listing.entries(labelled), listing.layout)
+            found = listing.read(labelled=labelled)
         else:
             about = stamped, hints.model_dump(mode="json"), like
             found = kept.of_source(self.root, about, path.name, lambda: self._opened(source, like))
@@ -83,7 +82,7 @@ class SourceReader:
     def _opened(self, source: str, like: tuple[str, ...] | None) -> Iterator[Collection]:
         path, hints, labelled = Path(source), self.hints, like is None
         if hints.given:
-            yield outputs.read(path, like)
+            yield outputs.read(path, like, hints.columns)
         elif hugging_face.holds(source):
             loaded = hugging_face.load(source, offline=self.offline)
             yield hugging_face.read(loaded, source, hints.columns, labelled=labelled)
@@ -95,7 +94,7 @@ class SourceReader:
                 found.names = [source + name.removeprefix(scratch) for name in found.names]
                 yield found
         elif path.suffix.lower() in numpy_files.SUFFIXES:
-            yield numpy_files.read(path, labelled=labelled)
+            yield numpy_files.read(path, hints.columns, labelled=labelled)
         elif path.suffix.lower() not in tables.SUFFIXES:
             raise UsageError(
                 f"Cannot tell what {path} is. Give a folder or archive of class folders, a list of "

@@ -11,14 +11,13 @@ from typing import Annotated, TextIO
 
 from pydantic import BeforeValidator
 
-from osr_bench.data.own.collection import SPLITS, natural
+from osr_bench.data.own.collection import natural
 from osr_bench.errors import UsageError
 from osr_bench.schema import Frozen
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".data")
 LABEL = ("label", "class", "target", "category", "class_name", "labels", "y")
 PATH = ("path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path")
-SPLIT = ("split", "subset", "set", "partition")
 HEADER_WITHIN = 30  # rows
 
 Line = tuple[int, list[str]]  # a line number and its cells
@@ -67,6 +66,7 @@ class Columns(Frozen):
     label: ColumnName | None = None
     path: ColumnName | None = None
     split: ColumnName | None = None
+    group: ColumnName | None = None
     features: tuple[ColumnName, ...] = ()
     ignore: tuple[ColumnName, ...] = ()
 
@@ -107,20 +107,21 @@ class CsvFile:
         """Where no labels are needed, `y` is taken for a coordinate."""
         return self.column(self.named.labels if labelled or self.named.label else LABEL[:-1])
 
-    def split_at(self) -> int | None:
-        kept = (*self.named.features, *self.named.ignore)
-        usual = [name for name in SPLIT if name not in kept]
-        return self.column([self.named.split] if self.named.split else usual)
+    def title(self, at: int) -> str:
+        """Return a name for a column that no other column has."""
+        name = self.header[at]
+        return name if name and self.header.index(name) == at else f"column {at + 1}"
 
-    def role_columns(self) -> set[int]:
-        return {at for at in (self.label_at(labelled=True), self.split_at()) if at is not None}
-
-    def roles(self) -> str:
-        """The label and split columns, as the end of a sentence."""
-        places = {"labels": self.label_at(labelled=True), "splits": self.split_at()}
-        return "".join(
-            f", {k} from {self.header[at]}" for k, at in places.items() if at is not None
-        )
+    def cells(self, places: Sequence[int]) -> dict[str, list[str]]:
+        """Return the cells of some columns, by their titles."""
+        columns: dict[int, list[str]] = {at: [] for at in places}
+        for _, cells in self.rows() if places else ():
+            for at, column in columns.items():
+                column.append(cells[at])
+        # Spreadsheets pad their rows with columns that have neither a name nor any cells.
+        return {
+            self.title(at): cells for at, cells in columns.items() if self.header[at] or any(cells)
+        }
 
     def column(self, names: Sequence[str]) -> int | None:
         """The column with the earliest of these names."""
@@ -142,23 +143,15 @@ class CsvFile:
             ):
                 yield line, cells + [""] * (width - len(cells))
 
-    def label_and_split(self, *, labelled: bool) -> Callable[[Line], tuple[str, str]]:
-        label_at, split_at = self.label_at(labelled=labelled), self.split_at()
-        if labelled and self.named.split and split_at is None:
-            raise UsageError(f"{self.path} has no column {self.named.split!r}.")
+    def label_reader(self, *, labelled: bool) -> Callable[[Line], str]:
+        """Return a function that gives a row's label, or "" if the table has no labels."""
+        label_at = self.label_at(labelled=labelled)
 
-        def read(row: Line) -> tuple[str, str]:
+        def read(row: Line) -> str:
             line, cells = row
             if labelled and label_at is not None and not cells[label_at]:
-                raise self.error(line, "the label is empty")
-            if labelled and split_at is not None and cells[split_at].lower() not in SPLITS:
-                raise self.error(
-                    line, f"the split {cells[split_at]!r} is not train, validation or test"
-                )
-            return (
-                "" if label_at is None else cells[label_at],
-                "" if split_at is None or not labelled else SPLITS[cells[split_at].lower()],
-            )
+                raise self.error(line, "the label is empty. Label the row, or remove it")
+            return "" if label_at is None else cells[label_at]
 
         return read
 

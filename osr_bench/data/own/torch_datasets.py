@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from osr_bench import progress
-from osr_bench.data.own import numpy_files
+from osr_bench.data.own import masks, numpy_files
 from osr_bench.data.own.collection import Collection
 from osr_bench.data.own.numpy_files import plain
 from osr_bench.dataset import Array
@@ -27,6 +27,7 @@ def read(dataset: Any, name: str, root: Path, *, labelled: bool) -> Collection:
     if not (hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__") and len(dataset)):
         raise UsageError(f"{name} must be a Dataset with a length. Of a loader, give `.dataset`.")
     found, classes = Collection(layout=f"a {type(dataset).__name__}"), _classes(dataset)
+    found.declared = bool(classes)
 
     def add(place: str, label: Any) -> None:
         if not labelled:
@@ -48,6 +49,7 @@ def read(dataset: Any, name: str, root: Path, *, labelled: bool) -> Collection:
     if type(dataset).__name__ == "ImageFolder" and not (dataset.transform or not classes):
         for file, label in dataset.samples:
             add(str(Path(file).absolute()), label)
+        masks.leave_out(found, Path(dataset.root).absolute())
         return found
     first = _pair(dataset[0], name)[0]
     for at in range(0, len(dataset), max(len(dataset) // 16, 1)):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from osr_bench.data.own import columns, tables
-from osr_bench.data.own.collection import Collection
+from osr_bench.data.own import columns, side_columns, splits, tables
+from osr_bench.data.own.collection import Collection, quoted
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, some
 from osr_bench.rows import Rows
@@ -20,11 +20,23 @@ def read_labelled(path: Path, named: tables.Columns) -> Collection:
     table = tables.labelled_table(path, named)
     found = read_table(table, features := columns.features_of(table), labelled=True)
     found.doubts += columns.check_values(table, found)
-    used = {*features, *(table.header[at] for at in table.role_columns())}
-    found.layout = f"features from the columns {some(features)}{table.roles()}"
-    if unused := [name or "one with no name" for name in table.header if name not in used]:
-        found.layout += f", nothing from {some(unused)}"
+    found.layout = f"features from the columns {some(features)}"
+    account_for_the_rest(table, found, labelled=True)
     return found if named.header else replace(found, features=())
+
+
+def account_for_the_rest(table: tables.CsvFile, found: Collection, *, labelled: bool) -> None:
+    """Account for the columns of a table that `read_table` did not read."""
+    label_at, features = table.label_at(labelled=labelled), set(found.features)
+    rest = [at for at, name in enumerate(table.header) if at != label_at and name not in features]
+    if label_at is not None:
+        found.layout += f", labels from {table.header[label_at]}"
+    if labelled:
+        side_columns.account(
+            found, side_columns.of_table(table, rest), table.named, str(table.path)
+        )
+    else:
+        side_columns.note_unread(found, [table.header[at] for at in rest if table.header[at]])
 
 
 def read_unlabelled(
@@ -36,7 +48,9 @@ def read_unlabelled(
     if not features:
         return _read_unnamed(path)
     if table := tables.CsvFile.find(path, set(features).issubset, named):
-        return read_table(table, features, labelled=False)
+        found = read_table(table, features, labelled=False)
+        account_for_the_rest(table, found, labelled=False)
+        return found
     raise UsageError(f"{path} needs a header with the columns {', '.join(features[:20])}.")
 
 
@@ -44,8 +58,11 @@ def _read_unnamed(path: Path) -> Collection:
     if named := tables.CsvFile.find(
         path, lambda row: len(row) > 1 and not any(map(tables.is_number, row))
     ):
-        skipped = (*columns.NOT_FEATURES, *tables.SPLIT, *tables.LABEL[:-1])
-        return read_table(named, tuple(n for n in named.header if n not in skipped), labelled=False)
+        skipped = (*splits.NAMES, *tables.LABEL[:-1])
+        features = (n for n in named.header if n not in skipped and not columns.is_row_number(n))
+        found = read_table(named, tuple(features), labelled=False)
+        account_for_the_rest(named, found, labelled=False)
+        return found
     if bare := tables.CsvFile.find(path, lambda row: all(map(tables.is_number, row))):
         names = [f"column {index + 1}" for index in range(len(bare.header))]
         return read_table(
@@ -65,7 +82,7 @@ def read_table(
         raise UsageError(f"{table.path} has two columns named {repeated[0]!r}.")
     position = {name: at for at, name in enumerate(table.header)}
     places = [position[name] for name in features]
-    found, describe = Collection(features=features), table.label_and_split(labelled=labelled)
+    found, label_of = Collection(features=features), table.label_reader(labelled=labelled)
     rows, marks = list[Array](), _Marks(table)
     for line, cells in table.rows():
         texts = marks.plain(line, [cells[at] for at in places])
@@ -77,11 +94,11 @@ def read_table(
             at = places[usable.argmin()]
             raise table.error(
                 line,
-                f"{cells[at]!r} in column {table.header[at]!r} is not a finite number. "
+                f"{quoted(cells[at])} in column {table.header[at]!r} is not a finite number. "
                 "Correct it, or remove the column if it is no feature",
             )
         rows.append(row.astype(precision))
-        found.add(f"{table.path}, line {line}", *describe((line, cells)))
+        found.add(f"{table.path}, line {line}", label_of((line, cells)))
     marks.finish()
     if not rows:
         raise UsageError(f"{table.path} has a header but no rows.")
@@ -119,6 +136,6 @@ class _Marks:
             line, text = self.comma
             raise self.table.error(
                 line,
-                f"the comma in {text!r} may mark decimals or thousands. Write numbers with a "
+                f"the comma in {quoted(text)} may mark decimals or thousands. Write numbers with a "
                 "decimal point and no grouping",
             )

@@ -1,0 +1,95 @@
+"""Labels that name no class, or several, never become known classes."""
+
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from osr_bench import UsageError
+from osr_bench.data.own import arrays
+from tests.data.test_own_images import content, opened
+from tests.helpers import class_folders, records, run
+
+X = np.random.RandomState(0).normal(size=(120, 2))
+
+
+def table(*classes):
+    labels = np.resize(np.array([*classes, "fox"], object), 120)
+    pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "label": labels}).to_csv("rows.csv", index=False)
+    return "rows.csv"
+
+
+@pytest.mark.parametrize(
+    ("label", "cause"),
+    [
+        *((mark, "missing label") for mark in ("NA", "NaN", "#N/A", "None", "?", "-", "unlabeled")),
+        *((mark, "unknown samples") for mark in ("OOD", "<unk>", "out-of-scope", "-2", "255")),
+        *((mark, "several labels") for mark in ("0 1", "0,1", "1|5", "[0, 1]", "['a', 'b']")),
+    ],
+)
+def test_a_label_that_is_no_class_is_refused_until_it_is_held_out_or_listed(label, cause):
+    with pytest.raises(UsageError, match=f"rows.csv, line 4: the label .* {cause}"):
+        opened(table("0", "1", label))
+    assert content("rows.csv", unknown=(label,))[0] == ("0", "1", "fox")
+    Path("rows.toml").write_text(f'known = "rows.csv"\nclasses = [0, 1, "{label}"]')
+    assert label in content("rows.toml")[0]
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ("+", "-"),
+        ("-2", "0", "2"),
+        ("none", "other"),
+        ("97", "98", "99"),
+        ("sea lion", "lion", "tench, Tinca tinca"),
+        ("(0, 10]", "[10, 20]", "A+", "A"),
+    ],
+)
+def test_ordinary_names_stay_classes(classes):
+    assert set(content(table(*classes))[0]) == set(classes)
+
+
+def test_the_names_of_folders_were_chosen_as_classes():
+    classes = "None", "juice", "orange", "orange juice"
+    assert content(class_folders("things", (*classes, "fox")))[0] == classes
+    with pytest.raises(UsageError, match="'nan' usually marks a missing label"):
+        opened(class_folders("things", ("nan",), first=50))
+
+
+def test_arrays_follow_the_same_rules():
+    y = np.arange(120) % 4
+    np.savez("rows.npz", x=X, y=np.where(y == 2, np.nan, y))
+    with pytest.raises(UsageError, match=r"x\[2\]: the label 'nan' usually marks a missing"):
+        opened("rows.npz", ("3",))
+    with pytest.raises(UsageError, match="masked entries"):
+        run("mls", {"x": X, "y": np.ma.masked_equal(y, 2)}, unknown=3)
+    run("mls", {"x": X, "y": y - 1, "classes": [-1, 0, 1]}, unknown=2)
+    assert records()[0].spec.dataset.classes == ("-1", "0", "1")
+
+
+@pytest.mark.parametrize("column", ["label", "patient", "note", "a"])
+def test_one_long_cell_takes_little_memory(column):
+    frame = pd.DataFrame({"a": np.arange(3000) / 7, "label": np.resize(["x", "y", "fox"], 3000)})
+    frame = frame.assign(patient=np.arange(3000) // 5, note="").astype(object)
+    frame.loc[0, column] = "z" * 50_000
+    frame.to_csv("rows.csv", index=False)
+    Path("rows.toml").write_text(
+        'known = "rows.csv"\n[columns]\ngroup = "patient"\nignore = "note"'
+    )
+    import scipy.sparse.csgraph  # noqa: F401  # The import is not to be counted.
+
+    tracemalloc.start()
+    try:
+        if column in ("patient", "note"):
+            opened("rows.toml")
+        else:
+            with pytest.raises(UsageError, match=r"line 2: .{,300}$"):
+                opened("rows.toml")
+        with pytest.raises(UsageError, match="50,000 characters"):
+            arrays.stored({"x": X, "y": ["z" * 50_000, *["a"] * 2999]}, Path("cache"))
+        assert tracemalloc.get_traced_memory()[1] < 100e6  # An array of such cells takes 150 MB.
+    finally:
+        tracemalloc.stop()
