@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +24,7 @@ def evaluate(
     split: Any = None,
     unknown_set: Any = None,
     method: str = "mine",
-    dataset: str = "own",
+    dataset: str | None = None,
     seed: int = 0,
     higher_is_known: bool = False,
     results: str | Path = DEFAULT_RESULTS,
@@ -39,11 +38,11 @@ def evaluate(
         predictions: Each sample's best known class.
         scores: Higher is more unknown.
         reject: True where your own rule rejects. It is the native decision.
-        split: "test" or "validation". The calibrated decision needs known validation samples.
+        split: "train", "validation" or "test". The calibrated decision needs validation samples.
         unknown_set: For each unknown sample, the name of its column in the table.
         method: The name of the table's row.
-        dataset: The name of the table.
-        seed: Records that differ in their seed alone are pooled.
+        dataset: The name of the table. Without one, the table is called "own".
+        seed: Records of named data that differ in their seed alone are pooled.
         higher_is_known: Whether the scores are confidences, and must be negated.
         results: The folder of records.
         force: Replace a record of other scores under the same names and seed.
@@ -53,7 +52,8 @@ def evaluate(
     """
     from osr_bench.report.frames import frame
 
-    if not (method.strip() and dataset.strip()) or seed < 0:
+    method, dataset = method.strip(), dataset and dataset.strip()
+    if not method or dataset == "" or seed < 0:
         raise UsageError("The method and the data set need names, and a seed is 0 or more.")
     named = {"prediction": predictions, "score": scores, "reject": reject, "split": split}
     given = {k: v for k, v in (named | {"unknown_set": unknown_set}).items() if v is not None}
@@ -65,7 +65,8 @@ def evaluate(
         scored = own_scores.of_columns(labels, "The table")
     else:
         raise UsageError("Give the labels, the predictions and the scores, or a table of them.")
-    scored = replace(scored, score=-scored.score) if higher_is_known else scored
-    record, saved = scoring.new_record(scored, method.strip(), dataset.strip(), seed)
+    record, saved = scoring.new_record(
+        scored, method, dataset, seed, higher_is_known=higher_is_known
+    )
     scoring.store(record, saved, root := Path(results).expanduser(), force=force)
     return frame(ResultsFolder(root).load_keys([record.key]))

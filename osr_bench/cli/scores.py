@@ -15,8 +15,10 @@ def evaluate(
     method: Annotated[
         str | None, Option(metavar="NAME", help="For the table's row. [default: the file's name]")
     ] = None,
-    dataset: Annotated[str, Option(metavar="NAME", help="For the table.")] = "own",
-    seed: Annotated[int, Option(metavar="N", help="Seeds of one method are pooled.")] = 0,
+    dataset: Annotated[
+        str | None, Option(metavar="NAME", help="For the table. [default: own]")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Seeds are pooled if --dataset is given.")] = 0,
     higher_is_known: Annotated[
         bool, Option("--higher-is-known", help="The scores are confidences.")
     ] = False,

@@ -3,6 +3,8 @@
 import platform
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 import osr_bench
 from osr_bench import progress
 from osr_bench.backbones.design import SCORES
-from osr_bench.data.own.collection import natural
+from osr_bench.data.own.collection import natural, quoted
 from osr_bench.data.own.scores import Scored
 from osr_bench.data.spec import DataRequest, DataSpec
 from osr_bench.dataset import Array
@@ -25,19 +27,32 @@ from osr_bench.results.record import Cell, Record, now, predictions_path
 from osr_bench.results.spec import Request, Spec
 
 MAX_CLASSES = 2000  # measuring makes confusion matrices
+UNNAMED = "own"  # the title of data that the user has not named
+VERSION = 2  # Since this version, a record's parameters say by which rule its scores were made.
 
 
-def new_record(scored: Scored, method: str, dataset: str, seed: int) -> tuple[Record, Predictions]:
-    """The samples are not here, so data is told apart by its name and its counts of labels."""
+def new_record(
+    scored: Scored, method: str, dataset: str | None, seed: int, *, higher_is_known: bool
+) -> tuple[Record, Predictions]:
+    """Measure the scores. Only records that the user made by one rule on named data are pooled.
+
+    The samples are not here, so named data is told apart by its name and its counts of labels.
+    Nothing shows that unnamed data is the same twice: it shares a table only if its labels stand
+    in the same order, and each seed has its own row.
+    """
+    if higher_is_known:
+        scored = replace(scored, score=-scored.score)
     classes, predictions = _predictions(scored)
-    counts = sorted(Counter(predictions.y.tolist()).items())
+    labels = predictions.y.tolist()
+    test = digest_of(sorted(Counter(labels).items()) if dataset else [UNNAMED, labels])
     data = DataSpec(
-        name=dataset, classes=classes, shape=(), train="", test=digest_of(counts), preprocessing=""
+        name=dataset or UNNAMED, classes=classes, shape=(), train="", test=test, preprocessing=""
     )
+    own_row = {"seed": seed} if seed and not dataset else {}
     spec = Spec(
         method=method,
-        version=1,
-        params={},
+        version=VERSION,
+        params=_rule(scored.reject is not None, higher_is_known) | own_row,
         dataset=data,
         preset="fast",
         own_network=False,
@@ -58,7 +73,11 @@ def new_record(scored: Scored, method: str, dataset: str, seed: int) -> tuple[Re
         key=spec.key(),
         spec=spec,
         request=Request(
-            method=method, data=DataRequest(reference=dataset), preset="fast", seed=seed
+            method=method,
+            data=DataRequest(reference=data.name),
+            preset="fast",
+            seed=seed,
+            params=own_row,
         ),
         created=now(),
         source_hash="",
@@ -82,9 +101,16 @@ def new_record(scored: Scored, method: str, dataset: str, seed: int) -> tuple[Re
         f"Read {len(classes)} known classes, with {len(predictions.y):,} test and "
         f"{len(predictions.validation.score):,} validation samples. Unknown samples: {sets}."
     )
+    progress.say(f"  {scored.layout}")
+    if own_row:
+        progress.say("The data has no name, so its seeds are not pooled. Name it with --dataset.")
     for warning in record.warnings:
         progress.warn(warning)
     return record, predictions
+
+
+def _rule(reject: bool, higher_is_known: bool) -> dict[str, int]:
+    return {"reject": reject, "higher_is_known": higher_is_known}
 
 
 def _doubts(scored: Scored, classes: Sequence[str], cells: Mapping[str, Cell]) -> Iterator[str]:
@@ -102,12 +128,15 @@ def _doubts(scored: Scored, classes: Sequence[str], cells: Mapping[str, Cell]) -
 
 def store(record: Record, predictions: Predictions, root: Path, *, force: bool) -> None:
     folder = ResultsFolder(root)
-    run = folder.load_keys([record.key]).runs.get(record.key)
-    earlier = run.files if run else []
+    keys = [
+        record.spec.model_copy(update={"params": record.spec.params | _rule(*flags)}).key()
+        for flags in product((False, True), repeat=2)
+    ]
+    earlier = [file for run in folder.load_keys(keys).runs.values() for file in run.files]
     if not force and any(file.content.predictions != record.predictions for file in earlier):
         raise UsageError(
-            f"{earlier[0].path} holds other scores under these names. Give another --method or "
-            "--seed, or replace it with --force."
+            f"{earlier[0].path} holds other scores under these names. Give another --method, "
+            "--dataset or --seed, or replace it with --force."
         )
     digests = {name: cell.digest for name, cell in record.cells.items()}
     path = folder.folder_of(record.spec) / record_name(record.spec, digests)
@@ -132,8 +161,8 @@ def _predictions(scored: Scored) -> tuple[tuple[str, ...], Predictions]:
     index = {name: at for at, name in enumerate(classes)}
     if strange := natural(set(scored.prediction.tolist()) - set(classes)):
         raise UsageError(
-            f"The prediction {strange[0]!r} is the label of no known sample. Spell both alike: "
-            f"{some(classes)}."
+            f"The prediction {quoted(strange[0])} is the label of no known sample. Spell both "
+            f"alike: {some(classes)}."
         )
 
     def indices(names: Array) -> Array:

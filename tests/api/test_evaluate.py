@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -59,14 +60,15 @@ def test_seeds_pool_sets_are_columns_and_nothing_is_replaced_unasked():
         unknown_set=np.where(LABEL < 0, np.resize(["near"] * 4 + ["far"] * 4, 200), None)
     )
     for seed in (0, 1, 1):
-        osr_bench.evaluate(named.assign(score=SCORE * (1 + seed * (LABEL < 0))), seed=seed)
+        scores = SCORE * (1 + seed * (LABEL < 0))
+        osr_bench.evaluate(named.assign(score=scores), dataset="pets", seed=seed)
     assert [(cell["unknown"], cell["n"]) for cell in cells(metric="auroc")] == [
         ("far", 2),
         ("near", 2),
     ]
     with pytest.raises(UsageError, match="holds other scores"):
-        osr_bench.evaluate(named, seed=1)
-    osr_bench.evaluate(named, seed=1, force=True)
+        osr_bench.evaluate(named, dataset="pets", seed=1)
+    osr_bench.evaluate(named, dataset="pets", seed=1, force=True)
     assert cells(metric="auroc")[0]["sd"] == 0
     assert len(list(Path("results/local").rglob("*.npz"))) == 2
 
@@ -105,3 +107,101 @@ def test_doubtful_scores_are_refused(table, cause):
 def test_a_misspelt_label_does_not_become_a_class_in_silence():
     osr_bench.evaluate(np.where(np.arange(200) == 0, "0x", LABEL.astype(str)), PREDICTION, SCORE)
     assert "never predicted, such as '0x'" in records()[0].warnings[0]
+
+
+def test_data_without_a_name_is_never_pooled():
+    other = np.random.RandomState(1).normal(size=200)
+    for seed, scores in enumerate((SCORE, other)):
+        osr_bench.evaluate(LABEL, PREDICTION, scores, seed=seed)
+    assert [(cell["n"], cell["mean"]) for cell in cells(metric="auroc")] == [
+        (1, pytest.approx(roc_auc_score(LABEL < 0, scores))) for scores in (SCORE, other)
+    ]
+
+
+def test_data_without_a_name_shares_a_table_only_if_its_labels_are_in_the_same_order():
+    for method, table in (("a", TABLE), ("b", TABLE), ("c", TABLE.sort_values("label"))):
+        osr_bench.evaluate(table, method=method)
+    tables = {record.spec.method: record.spec.dataset.identity() for record in records()}
+    assert tables["a"] == tables["b"] != tables["c"]
+
+
+@pytest.mark.parametrize("rule", [{"reject": SCORE > 1}, {"higher_is_known": True}])
+def test_seeds_of_another_rule_are_not_pooled_and_replace_each_other_only_by_force(rule):
+    def evaluate(**more):
+        osr_bench.evaluate(LABEL, PREDICTION, SCORE, dataset="pets", **more)
+
+    evaluate(seed=0), evaluate(seed=1, **rule)
+    assert [cell["n"] for cell in cells(metric="auroc")] == [1, 1]
+    with pytest.raises(UsageError, match="holds other scores"):
+        evaluate(seed=1)
+    evaluate(seed=1, force=True)
+    assert [cell["n"] for cell in cells(metric="auroc")] == [2]
+
+
+def test_scores_in_a_tensor_keep_their_precision():
+    import torch
+
+    scores = 1 + 1e-12 * SCORE
+    frame = osr_bench.evaluate(list(torch.tensor(LABEL)), PREDICTION, torch.tensor(scores))
+    assert frame.auroc[0] == pytest.approx(roc_auc_score(LABEL < 0, scores))
+    halved = torch.tensor(SCORE).bfloat16()
+    frame = osr_bench.evaluate(LABEL, PREDICTION, halved, method="halved")
+    assert frame.auroc[0] == pytest.approx(roc_auc_score(LABEL < 0, halved.float()))
+
+
+@pytest.mark.parametrize("name", ["split", "Subset", "set", "partition", "phase"])
+def test_a_split_column_is_found_as_run_finds_it(name):
+    trained = (np.arange(200) >= 160) & (LABEL >= 0)
+    split = np.select([VALIDATION, trained], ["Val", "train"], "test")
+    TABLE.assign(**{name: split}).to_csv("scores.csv")
+    frame = osr_bench.evaluate("scores.csv")
+    test = split == "test"
+    assert frame.auroc[0] == pytest.approx(roc_auc_score(LABEL[test] < 0, SCORE[test]))
+    assert records()[0].threshold == np.sort(SCORE[VALIDATION])[56]
+
+
+@pytest.mark.parametrize(
+    "column", [{"is_test": ~VALIDATION}, {"split": np.where(VALIDATION, "train", "val")}]
+)
+def test_training_rows_are_left_out_and_the_other_of_two_parts_is_tested(column):
+    frame, test = osr_bench.evaluate(TABLE.assign(**column)), ~VALIDATION
+    assert frame.auroc[0] == pytest.approx(roc_auc_score(LABEL[test] < 0, SCORE[test]))
+
+
+def test_a_column_called_set_may_still_name_the_unknown_sets():
+    frame = osr_bench.evaluate(TABLE.assign(set=np.where(LABEL < 0, "svhn", "test")))
+    assert set(frame.unknown) == {"svhn"}
+
+
+def test_other_words_for_the_unknown_are_unknown():
+    marks = np.resize(["OOD", "outlier", "unknown"], 200)
+    frame = osr_bench.evaluate(np.where(LABEL < 0, marks, LABEL.astype(str)), PREDICTION, SCORE)
+    assert frame.auroc[0] == pytest.approx(roc_auc_score(LABEL < 0, SCORE))
+    assert records()[0].spec.dataset.classes == ("0", "1", "2")
+
+
+@pytest.mark.parametrize("label", ["NA", "?", "-2", "255", "novel", "0 1"])
+def test_a_label_that_is_no_class_is_refused_unless_it_is_predicted(label):
+    labels = np.where(np.arange(200) == 4, label, LABEL.astype(str))
+    with pytest.raises(UsageError, match="row 4: the label"):
+        osr_bench.evaluate(labels, PREDICTION, SCORE)
+    osr_bench.evaluate(labels, np.where(np.arange(200) == 4, label, PREDICTION.astype(str)), SCORE)
+
+
+@pytest.mark.parametrize("column", ["label", "prediction", "split", "unknown_set", "note"])
+@pytest.mark.parametrize("saved", [False, True])
+def test_one_long_cell_takes_little_memory(column, saved):
+    table = pd.concat([TABLE] * 10, ignore_index=True).assign(split="test", unknown_set="", note="")
+    table[column] = ["x" * 50_000, *table[column][1:]]
+    table.to_csv("long.csv")
+    osr_bench.evaluate(TABLE)  # The imports are not to be counted.
+    tracemalloc.start()
+    try:
+        osr_bench.evaluate("long.csv" if saved else table, method="long")
+        assert column == "note"
+    except UsageError as error:
+        assert column in str(error) and len(str(error)) < 400
+    finally:
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 20e6  # An array of such cells would take 400 MB.
