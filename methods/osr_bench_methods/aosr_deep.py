@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import Field
 
 from osr_bench.method import Array, Inputs, Method, Prediction
-from osr_bench_methods.aosr.head import decide, head_logits
-from osr_bench_methods.aosr.params import RiskParams
+from osr_bench_methods.aosr.head import head_logits, predict_beside_backbone
+from osr_bench_methods.aosr.params import PenalisedParams
 from osr_bench_methods.layer_distances import layer_distances, layer_gaussians, some_rows
 from osr_bench_methods.neighbours import kth_distance, unit
 
@@ -25,21 +25,24 @@ class AosrDeep(Method):
     that summary's Mahalanobis distance to the predicted class is standardised, and `pooling` joins
     the layers into one coordinate. Another is the standardised distance to the 20th nearest
     training embedding. Both are raised to at least `hinge` and joined to the centred logits. AOSR's
-    head is fitted on this encoding of the validation samples, and decides as `aosr` does.
+    head is fitted on this encoding of the validation samples, with the penalty of `aosr`, from
+    which the unknown class's weights on the two added coordinates are exempt. The score, the rule
+    and the label are formed as in `aosr`.
 
     Departures: this method is ours, and in no paper. The defaults of `pooling`, `hinge` and
     `neighbours` were chosen on CIFAR-10 with three known classes held out, and β on the folds of
     MNIST and CIFAR-10. t is `aosr`'s.
     """
 
-    version = 2
-    compatible_versions = (1,)  # it drew its forest's trees differently
+    version = 3
+    compatible_versions = (1, 2)
 
-    class Params(RiskParams):
+    class Params(PenalisedParams):
         pooling: Literal["max", "mean"] = Field("max", description="of the layers")
         hinge: float = Field(1.0, description="in standard deviations above the mean")
         neighbours: bool = Field(True, description="add the neighbour distance")
 
+    later_params = ("penalty",)
     images_only = True
     needs = ("embeddings", "moments")
 
@@ -67,13 +70,15 @@ class AosrDeep(Method):
             centre=False,
             seed=self.task.seed,
             device=self.task.device,
+            penalty=self.params.penalty,
         )
         self.state |= {f"head/{index}": layer for index, layer in enumerate(fitted.layers)}
+        self.state["version"] = np.array(self.version)
 
     def predict(self, inputs: Inputs) -> Prediction:
         encoding = self._encoding(inputs.logits, self._distances(inputs))
         layers = [self.state[name] for name in sorted(self.state) if name.startswith("head/")]
-        return decide(head_logits(layers, encoding))
+        return predict_beside_backbone(self.state, head_logits(layers, encoding), inputs.logits)
 
     def save(self) -> dict[str, Array]:
         return self.state

@@ -163,8 +163,10 @@ def test_embeddings_and_the_notebooks_weight_are_options():
     x, y = logits(1500, 0)
     method = new(Aosr, 5, features="embeddings", weighting="notebook", **QUICK)
     method.fit(inputs(y, embeddings=x), None)
-    assert (method.predict(inputs(embeddings=x)).label == y).mean() > 0.99
-    assert method.predict(inputs(embeddings=np.zeros((1, 5)))).reject.all()
+    known = method.predict(inputs(embeddings=x, logits=np.eye(5)[y]))
+    assert (known.label == y).all()
+    assert known.reject.mean() < 0.15
+    assert method.predict(inputs(embeddings=np.zeros((1, 5)), logits=x[:1])).reject.all()
 
 
 def test_the_estimator_works_in_a_pipeline_with_named_classes():

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field
 
 from osr_bench.method import Array, Inputs, Method, Prediction
-from osr_bench_methods.aosr.head import decide, head_logits
-from osr_bench_methods.aosr.params import RiskParams
+from osr_bench_methods.aosr.head import head_logits, predict_beside_backbone
+from osr_bench_methods.aosr.params import PenalisedParams
 
 
 class Aosr(Method):
@@ -16,12 +17,15 @@ class Aosr(Method):
     Formula: draw points T uniformly from a box around the training features S, estimate the
     weight ŵ with which they resemble S, and train a (C + 1)-way head h to minimise
     mean_S ℓ(h(x), y) + μ · mean_T L⁻(ŵ(x)) ℓ(h(x), C + 1), with μ = βn/n′ and n′ the training
-    samples that h rejects. Unknown if class C + 1 wins. The score is its logit minus the
-    log-sum-exp of the others.
+    samples that h rejects. The score is the logit of class C + 1 minus the largest known
+    logit of h, and a sample is unknown if its score is above 0.
 
     Departures: logits are centred, and T lies in the subspace that S spans; otherwise the head
     tells T from S by a direction in which no real sample varies. L⁻ is the paper's, not the
-    notebooks'. Minibatches replace full passes.
+    notebooks'. Minibatches replace full passes. An accepted sample gets the backbone's label, so
+    the closed-set accuracy is the backbone's. A linear head on logits pays λ/2n times its squared
+    distance from the nearest multiple of those logits; otherwise it overfits when classes are
+    many, small or unequal.
 
     `head=mlp` is of use on a few features whose classes no hyperplanes enclose, as in `moons`. On
     ten logits the data fills almost none of the box, so an MLP parts T from S without touching S,
@@ -33,16 +37,16 @@ class Aosr(Method):
     best. It was first set with the paper's columns in view.
     """
 
-    version = 3
-    compatible_versions = (1, 2)  # the first drew its forest's trees differently
+    version = 4
+    compatible_versions = (1, 2, 3)
     former_defaults: ClassVar[Mapping[str, Any]] = {"beta": 0.05}
 
-    class Params(RiskParams):
+    class Params(PenalisedParams):
         beta: float = Field(0.02, gt=0, description="β: mass where the known density vanishes")
         features: Literal["logits", "embeddings"] = Field("logits", description="of the backbone")
         centre: bool = Field(True, description="subtract from the logits their mean")
 
-    later_params = ("centre",)
+    later_params = ("centre", "penalty")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -51,25 +55,30 @@ class Aosr(Method):
     def fit(self, train: Inputs, validation: Inputs) -> None:
         from osr_bench_methods.aosr.fitting import fit_head
 
+        on_logits = self.params.features == "logits"
         fitted = fit_head(
             train.outputs[self.params.features],
             train.y,
             self.task.n_classes,
             self.params,
-            centre=self.params.centre and self.params.features == "logits",
+            centre=self.params.centre and on_logits,
             seed=self.task.seed,
             device=self.task.device,
+            penalty=self.params.penalty if on_logits else 0.0,
         )
-        self.layers = fitted.layers
+        self.state = {str(index): layer for index, layer in enumerate(fitted.layers)}
+        self.state["version"] = np.array(self.version)
 
     def predict(self, inputs: Inputs) -> Prediction:
-        return decide(head_logits(self.layers, inputs.outputs[self.params.features]))
+        layers = [self.state[name] for name in sorted(self.state) if name.isdigit()]
+        logits = head_logits(layers, inputs.outputs[self.params.features])
+        return predict_beside_backbone(self.state, logits, inputs.logits)
 
     def save(self) -> dict[str, Array]:
-        return {str(index): layer for index, layer in enumerate(self.layers)}
+        return self.state
 
-    def load(self, state: Any) -> None:
-        self.layers = [state[str(index)] for index in range(len(state))]
+    def load(self, state: Mapping[str, Array]) -> None:
+        self.state = dict(state)
 
 
 def __getattr__(name: str) -> Any:

@@ -13,12 +13,17 @@ _CHUNK = 1 << 15
 
 @dataclass(frozen=True)
 class Domain:
-    """`x @ matrix + offset` centres (if asked), standardises and drops flat directions."""
+    """`x @ matrix + offset` centres (if asked), standardises and drops flat directions.
+
+    `mean` and `spread` are those that the standardisation removes. `low` and `high` bound the box.
+    """
 
     matrix: Array
     offset: Array
     low: Array
     high: Array
+    mean: Array
+    spread: Array
 
     @classmethod
     def around(cls, x: Array, widen: float, *, centre: bool) -> "Domain":
@@ -39,7 +44,7 @@ class Domain:
         kept = axes[:, variances > FLAT**2 * variances[-1]]
         matrix = centring * scale @ kept @ kept.T
         middle, half = mean + (low + high) / 2, widen * (high - low) / 2
-        return cls(matrix, -mean @ matrix, middle - half, middle + half)
+        return cls(matrix, -mean @ matrix, middle - half, middle + half, mean, spread)
 
     def transform(self, x: Array) -> Array:
         result = np.empty(x.shape, np.float32)

@@ -1,7 +1,7 @@
 """AOSR from features to a fitted head."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from osr_bench.method import Array
 from osr_bench_methods.aosr import density, risk
 from osr_bench_methods.aosr.domain import Domain
 from osr_bench_methods.aosr.params import RiskParams
+from osr_bench_methods.aosr.penalty import Penalty
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,26 @@ def weighted_sample(
 
 
 def fit_head(
-    x: Array, y: Array, n_classes: int, params: RiskParams, *, centre: bool, seed: int, device: str
+    x: Array,
+    y: Array,
+    n_classes: int,
+    params: RiskParams,
+    *,
+    centre: bool,
+    seed: int,
+    device: str,
+    penalty: float = 0.0,
 ) -> Fitted:
+    """Fit the (C + 1)-way head.
+
+    A `penalty` holds a linear head near the backbone, whose logits must be the first columns of
+    `x`. It is divided by the number of samples, so plentiful data outweighs it.
+    """
     domain = Domain.around(x, params.widen, centre=centre)
     sample, tau, fixed_mu = weighted_sample(x, y, domain, params, seed, device)
+    if penalty and params.head == "linear":
+        towards_logits = Penalty.towards_logits(domain, n_classes, penalty / len(x), device)
+        sample = replace(sample, penalty=towards_logits)
     hidden = [params.hidden] * 2 if params.head == "mlp" else []
     layers = risk.new_layers([x.shape[1], *hidden, n_classes + 1], seed, sample.x.device)
     mu = risk.minimise(
@@ -71,7 +88,7 @@ def _warn_if_degenerate(rejected: float, sample: risk.Sample, layers: list[torch
     accepted = 1 - float(swapped.rejected_share(layers))
     if rejected > 0.5:
         advice = f"almost everything: {rejected:.0%} of its training samples. Lower beta or alpha."
-    elif accepted > 0.9:
+    elif accepted > 0.9 and rejected < 0.01:
         advice = "almost nothing, not even auxiliary points. Raise beta or alpha, or try head=mlp."
     elif len(layers) > 1 and accepted < 0.005 and rejected < 0.01:
         advice = (

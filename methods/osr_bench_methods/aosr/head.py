@@ -1,6 +1,6 @@
 """A fitted head: affine layers, each a matrix whose last row is the bias, with ReLUs between."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -15,8 +15,24 @@ def head_logits(layers: Sequence[Array], features: Array) -> Array:
 
 
 def decide(logits: Array) -> Prediction:
+    """Apply AOSR's rule to a head's logits. The rule is the threshold 0 on the score."""
+    known, unknown = logits[:, :-1], logits[:, -1]
+    score = unknown - known.max(axis=1)
+    return Prediction(known.argmax(axis=1), score, score > 0)
+
+
+def predict_beside_backbone(
+    state: Mapping[str, Array], logits: Array, backbone_logits: Array
+) -> Prediction:
+    """Take the score and the rejection from the head's logits, and the label from the backbone's.
+
+    A fitted `state` without a "version" comes from release 0.2.0 or earlier. Its thresholds were
+    set on another score, so the model keeps that score and the head's own label.
+    """
+    verdict = decide(logits)
+    if "version" in state:
+        return Prediction(backbone_logits.argmax(axis=1), verdict.score, verdict.reject)
     from scipy.special import logsumexp
 
-    known, unknown = logits[:, :-1], logits[:, -1]
-    score = unknown - logsumexp(known, axis=1)
-    return Prediction(known.argmax(axis=1), score, unknown > known.max(axis=1))
+    score = logits[:, -1] - logsumexp(logits[:, :-1], axis=1)
+    return Prediction(verdict.label, score, verdict.reject)

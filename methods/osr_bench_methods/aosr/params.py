@@ -23,3 +23,11 @@ class RiskParams(Params):
     hidden: int = Field(64, ge=1, description="units in each of the MLP's two hidden layers")
     solver: Literal["adam", "lbfgs"] = Field("adam", description="minibatches, or full batches")
     steps: int = Field(1500, ge=1, description="of the solver")
+
+
+class PenalisedParams(RiskParams):
+    """The parameters of a head that reads the backbone's logits."""
+
+    penalty: float = Field(
+        100.0, ge=0, description="λ: holds a linear head on logits near the backbone"
+    )

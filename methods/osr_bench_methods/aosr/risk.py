@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from osr_bench_methods.aosr.penalty import Penalty
+
 KNOWN_BATCH, AUXILIARY_BATCH = 512, 2048
 RATE = 0.02
 MU_EVERY = 50  # steps
@@ -49,12 +51,16 @@ def _unknown_loss(layers: Sequence[Tensor], x: Tensor, weight: Tensor) -> Tensor
 
 @dataclass(frozen=True)
 class Sample:
-    """Known samples with their labels, and auxiliary points with their weights."""
+    """Known samples with their labels, and auxiliary points with their weights.
+
+    `penalty` is added to the risk of a linear head.
+    """
 
     x: Tensor
     y: Tensor
     auxiliary: Tensor
     weight: Tensor
+    penalty: Penalty | None = None
 
     def risk_terms(self, layers: Sequence[Tensor], mu: Tensor) -> Iterator[Tensor]:
         """Pieces of bounded size that add up to the proxy risk."""
@@ -62,6 +68,8 @@ class Sample:
             yield _known_loss(layers, x, y) / len(self.x)
         for x, weight in zip(self.auxiliary.split(_CHUNK), self.weight.split(_CHUNK), strict=True):
             yield _unknown_loss(layers, x, weight) * (mu / len(self.auxiliary))
+        if self.penalty is not None:
+            yield self.penalty.of(layers[0])
 
     def batch(self, step: int) -> "Sample":
         """Consecutive rows, which are in random order already."""
@@ -71,10 +79,9 @@ class Sample:
             start = step * size % (len(columns[0]) - size + 1)
             return [column.narrow(0, start, size) for column in columns]
 
-        return Sample(
-            *window(KNOWN_BATCH, self.x, self.y),
-            *window(AUXILIARY_BATCH, self.auxiliary, self.weight),
-        )
+        x, y = window(KNOWN_BATCH, self.x, self.y)
+        auxiliary, weight = window(AUXILIARY_BATCH, self.auxiliary, self.weight)
+        return Sample(x, y, auxiliary, weight, self.penalty)
 
     @torch.no_grad()
     def rejected_share(self, layers: Sequence[Tensor]) -> Tensor:
