@@ -1,7 +1,9 @@
 """A benchmark's list of image files, as a part that streams from them."""
 
 import hashlib
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -36,7 +38,17 @@ def part_of(
 
     decoding = Decoding(shape=(fit.size, fit.size, 3), fit=fit, plain=True)
     rows = streamed(images, decoding, hashes)
-    family = hashlib.sha256(hashes().data if hashed else listed.encode())
+    # While any image is absent, the list identifies the part, and none of it can be read.
+    is_whole = hashed or all(map(os.path.exists, images.names))
+    if not is_whole:
+        decode = rows.read
+
+        def read(positions: Array) -> Array:
+            hashes()  # it refuses, and says how many images are missing
+            return decode(positions)
+
+        rows = replace(rows, read=read)
+    family = hashlib.sha256(hashes().data if is_whole else f"absent {listed}".encode())
     family.update(b"" if y is None else y.astype("<i8").tobytes())
     digest = digest_of([family.hexdigest(), str(decoding)])
     load = Lazy(lambda: rows, lambda: y)
