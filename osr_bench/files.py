@@ -15,6 +15,7 @@ from osr_bench import progress
 from osr_bench.errors import OsrBenchError
 
 LARGE_BYTES = 64 * 10**6
+_PARTIAL = re.compile(r"\.[0-9a-f]{12}\.partial")
 
 
 def digest_of(value: object) -> str:
@@ -80,6 +81,11 @@ def publishing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def is_partial(path: Path) -> bool:
+    """Return whether `publishing` has named a file. A killed process leaves such files behind."""
+    return bool(_PARTIAL.fullmatch(path.name))
 
 
 def publish(path: Path, content: str | bytes, *, durable: bool = True) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import osr_bench
 from osr_bench.errors import UsageError
-from osr_bench.files import publish, signature, writing
+from osr_bench.files import is_partial, publish, signature, writing
 from osr_bench.progress import Advance
 from osr_bench.report.site import manual
 from osr_bench.results.record import Record, predictions_path
@@ -33,9 +33,7 @@ class SiteFolder:
         if out.is_file() or (not (out / MARKER).exists() and any(out.glob("[!.]*"))):
             raise UsageError(f"{out} is neither empty nor an earlier leaderboard. Name another.")
         self.out, self._written = out, set[str]()
-        self._before = set(
-            (out / MARKER).read_text().splitlines() if (out / MARKER).exists() else ()
-        )
+        self._before = set((out / MARKER).read_text().split() if (out / MARKER).exists() else ())
         self._old, self._new = _SiteState(), _SiteState()
         with suppress(OSError, ValueError):
             self._old = _SiteState.model_validate_json((out / STATE).read_bytes())
@@ -78,6 +76,10 @@ class SiteFolder:
         return True
 
     def put(self, name: str, content: str | bytes) -> None:
+        """A new file is listed before it is written, so a killed command leaves no stray page."""
+        if name not in self._before:
+            with writing(self.out / MARKER), (self.out / MARKER).open("a") as listing:
+                listing.write(f"\n{name}")
         publish(self.out / name, content, durable=False)
         self._written.add(name)
 
@@ -92,8 +94,10 @@ class SiteFolder:
         stale = self._before - self._written
         with writing(self.out):
             for path in (path for name in _FOLDERS for path in self.out.glob(f"{name}/*")):
-                if path.relative_to(self.out).as_posix() in stale:
+                if is_partial(path) or path.relative_to(self.out).as_posix() in stale:
                     path.unlink()
+            for path in list(filter(is_partial, self.out.iterdir())):
+                path.unlink()
         self._new.whole = self._whole * whole
         publish(self.out / MARKER, "\n".join(sorted(self._written)))
         publish(self.out / STATE, self._new.to_json())
