@@ -1,10 +1,10 @@
 """Find plugins: by entry point, as `file.py:Class` or as objects. Nothing loads until asked."""
 
-import importlib.util
 import inspect
 import re
 import sys
 from collections import defaultdict
+from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
@@ -17,7 +17,7 @@ from osr_bench import live
 from osr_bench.backbone import Backbone
 from osr_bench.dataset import Dataset
 from osr_bench.errors import UsageError, choose, unknown_name
-from osr_bench.files import digest_of
+from osr_bench.live import namespaces, trust
 from osr_bench.method import Method
 
 Contract = TypeVar("Contract")
@@ -30,11 +30,22 @@ class Plugin(Generic[Contract]):
     cls: type[Contract]
     origin: str  # what finds it again in another process
 
+    @property
+    def file(self) -> Path | None:
+        """The user's file that it was loaded from, if there is one."""
+        return next(iter(files_named([self.origin])), None)
+
 
 def split_file_reference(reference: str) -> tuple[Path, str] | None:
     """The file and class name in `file.py:Class`, or None if the reference has another form."""
     match = re.fullmatch(r"(.+\.py)(?::(\w*))?", reference)
     return (Path(match[1]).expanduser().resolve(), match[2] or "") if match else None
+
+
+def files_named(references: Iterable[str | None]) -> list[Path]:
+    """Return the files of those references that have the form `file.py:Class`."""
+    split = (split_file_reference(reference or "") for reference in references)
+    return [in_file[0] for in_file in split if in_file]
 
 
 class Registry(Generic[Contract]):
@@ -139,7 +150,9 @@ def _module_of(kind: str, path: Path) -> ModuleType:
         raise UsageError(f"There is no file {path}.")
     token = _loading.set(path)
     try:
-        return _import_file(path, path.read_bytes())
+        return namespaces.run_file(path)
+    except trust.UntrustedCode:
+        raise
     except (Exception, SystemExit) as error:
         raise _unavailable(kind, str(path), error) from error
     finally:
@@ -156,18 +169,6 @@ def _entry_points(group: str) -> dict[str, list[EntryPoint]]:
     for point in entry_points(group=group):
         points[point.name].append(point)
     return dict(points)
-
-
-@cache
-def _import_file(path: Path, source: bytes) -> ModuleType:
-    """Run a plugin file, again whenever it changes. It can import the modules beside it."""
-    spec = importlib.util.spec_from_file_location(f"osr_bench_file_{digest_of(str(path))}", path)
-    assert spec is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    exec(compile(source, path, "exec"), vars(module))
-    return module
 
 
 def reference_to(cls: type) -> str:

@@ -22,7 +22,6 @@ ANSWERS, INTERFACE = (
 )
 RECORDS = sorted(RELEASE.glob("results/tiles/*.json"))
 SAMPLES = np.load(RELEASE / "samples.npy")
-RAISED = {"aosr": 3}  # the methods whose numbers have changed since, and with them their keys
 HERE = {"executor": "inline", "device": "cpu"}
 
 
@@ -57,22 +56,22 @@ def test_records_verify_and_make_the_same_table(capsys):
 
 
 @pytest.mark.parametrize("path", RECORDS, ids=lambda path: path.name.partition("-")[0])
-def test_a_record_repeats_its_run_under_its_key(path):
+def test_a_record_repeats_its_run(path):
     now = osr_bench.run(record=path, **HERE)
     then = osr_bench.load_results(RELEASE / "results").query("path == @path.as_posix()")
     (new,), old = records(), record.read(path)
-    assert new.spec.version in (old.spec.version, RAISED.get(old.spec.method))
-    assert new.spec.model_copy(update={"version": old.spec.version}).key() == old.key
+    assert (new.spec.recipe.epochs, new.spec.seed) == (old.spec.recipe.epochs, old.spec.seed)
     assert now.label.tolist() == then.label.tolist()
     assert now.auroc.tolist() == pytest.approx(then.auroc.tolist(), abs=0.05)
 
 
-def test_finished_runs_stay_finished(capsys):
+def test_a_new_run_stands_beside_the_releases_record_of_it():
     shutil.copytree(RELEASE / "results", "results/local")
+    before = [cell["mean"] for cell in cells(method="centroid")]
     osr_bench.run("centroid", "tiles", preset="smoke", set={"backbone.widths": [4] * 3}, **HERE)
-    said = capsys.readouterr().err
-    assert "Nothing to do" in said
-    assert "warning" not in said
+    after = cells(method="centroid")
+    assert (len(after), max(cell["n"] for cell in after)) == (2 * len(before), 1)
+    assert set(before) <= {cell["mean"] for cell in after}
 
 
 def test_a_fitted_model_in_the_cache_predicts_as_in_its_record():
@@ -111,11 +110,10 @@ def test_every_flag_name_argument_and_key_is_still_there(cli):
 
 
 @pytest.mark.slow
-def test_a_record_of_a_timm_backbone_repeats_under_its_key_and_its_model_loads():
+def test_a_record_of_a_timm_backbone_repeats_and_its_model_loads():
     (path,) = RELEASE.glob("timm/*.json")
     osr_bench.run(record=path, **HERE)
     (new,), old = records(), record.read(path)
-    as_then = new.spec.model_copy(update={"version": 1})  # its method, knn, has a later one
-    assert (as_then.key(), new.label) == (old.key, old.label)
+    assert (new.spec.recipe, new.label) == (old.spec.recipe, old.label)
     model = osr_bench.load_model(osr_bench.export_model(new.key, "model"), device="cpu")
     assert list(model.network.module.state_dict())[:3] == ["mean", "std", "model.conv1.0.weight"]

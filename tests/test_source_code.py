@@ -1,13 +1,17 @@
 """An edited method never meets what its earlier code made."""
 
+import importlib
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 import osr_bench
 from osr_bench import registry, source_code
-from tests.helpers import cells, network_file, records, run
+from osr_bench.backbones import sources
+from osr_bench.source_code import syntax
+from tests.helpers import cells, method_file, network_file, networks, records, run
 
 LOSS = "from torch.nn.functional import cross_entropy\ndef loss(*a): return {}cross_entropy(*a)\n"
 
@@ -50,46 +54,123 @@ def in_a_base_class(sign):
 
 
 @pytest.mark.parametrize("write", [in_its_file, in_a_sibling, in_a_base_class])
-def test_a_flipped_loss_trains_a_new_network(write, restart, capsys):
-    write("+"), run("mine")
-    (first,) = cells()
+def test_a_flipped_loss_makes_the_run_again_on_a_new_network(write, restart):
+    write("+")
+    assert run("mine").accuracy[0] > 0.9
     write("-"), restart()
-    run("mine", results="new")
-    assert cells("new")[0]["accuracy"] <= 0.5 < 0.9 < first["accuracy"]
+    assert run("mine").accuracy[0] <= 0.5
+    assert [cell["n"] for cell in cells()] == [1, 1]
+
+
+def test_comments_docstrings_and_layout_leave_a_run_finished(restart, capsys):
+    in_a_sibling("+"), run("mine")
+    trained = networks()
+    path = Path("site/lab/losses.py")
+    described = path.read_text().replace(": return", ':\n    """The loss."""\n\n    return')
+    path.write_text(f'"""Losses."""\n# A comment.\n{described}')
+    capsys.readouterr()
     run("mine")
-    assert "The code of mine has changed" in capsys.readouterr().err
-    assert cells() == [first]
-    run("mine", force=True)
-    assert cells() == cells("new")
-    assert records()[0].source_hash == records("new")[0].source_hash
+    assert "Nothing to do" in capsys.readouterr().err
+    assert (len(records()), networks()) == (1, trained)
 
 
-def test_code_that_changed_after_its_import_does_not_run_under_the_new_hash(restart):
+def test_code_that_changed_after_its_import_is_refused_until_it_is_reloaded(restart):
     in_a_sibling("+"), run("mine")
     in_a_sibling("-")
-    with pytest.raises(osr_bench.RunFailed):
-        run("mine", results="new")
-    assert "Restart Python" in cells("new")[0]["reason"]
+    with pytest.raises(osr_bench.OsrBenchError, match=r"losses\.py has changed.*Restart Python"):
+        run("mine")
+    importlib.reload(sys.modules["lab.losses"])
+    assert run("mine").accuracy[0] <= 0.5
 
 
-def test_the_hash_follows_imports_within_the_project_alone(restart):
-    lazy = "def later():\n    import lab.deep.helper, library"
-    network_file("site/lab/method.py", head=lazy)
+def test_an_edit_between_the_import_and_the_first_run_is_noticed(restart, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    in_a_sibling("+")
+    importlib.import_module("lab.method")
+    time.sleep(0.05)
+    in_a_sibling("-")
+    with pytest.raises(osr_bench.OsrBenchError, match="Restart Python"):
+        run("mine")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import lab.deep.helper, library",
+        "from .deep import helper",
+        "from lab.deep import *",
+        "importlib.import_module('lab.deep.helper')",
+        "importlib.import_module(f'lab.deep.{name}')",
+        "import_module('.deep.' + name, __package__)",
+    ],
+)
+def test_the_hash_follows_imports_within_the_project_alone(restart, statement):
+    network_file("site/lab/method.py", head=f"if False:\n    {statement}")
     Path("site/lab/deep").mkdir()
     files = {"lab/deep/helper": True, "lab/losses": True, "lab/unused": False, "library": False}
     Path("site/lab/deep/helper.py").write_text("from ..losses import loss\n")
     cls = registry.methods.load("mine").cls
     for name, counts in files.items():
-        before = source_code.full_hash(cls)
+        before = source_code.hash_of(cls)
         with Path(f"site/{name}.py").open("a") as file:
             file.write("x = 1\n")
-        assert (source_code.full_hash(cls) != before) == counts
+        assert (source_code.hash_of(cls) != before) == counts
 
 
-def test_a_loose_file_keeps_its_key_when_a_module_beside_it_changes():
-    reference = network_file(head="def later():\n    import beside")
-    cls = registry.methods.load(reference).cls
-    own = source_code.own_hash(cls)
-    assert source_code.full_hash(cls) == own
-    Path("beside.py").write_text("x = 1")
-    assert source_code.full_hash(cls) != source_code.own_hash(cls) == own
+EVERY_KIND_OF_SYNTAX = r"""
+import a.b as c
+from . import d
+@wrap(1, *rest, key=u"é", **more)
+class A(B, metaclass=C):
+    x: int = 0x10
+    async def f(self, p, /, q=None, *, r, s=1e-3j) -> "T":
+        try:
+            yield {**p, None: [i async for i in q if not i][::-1]}, b"", ...
+        except* (E, F) as error:
+            raise G from error
+        with p as t, q:
+            del t.u
+        match lambda: (y := 1 < 2 <= 3):
+            case {"k": [1, *_]} | A(x=None) if y:
+                return f"{p!r:>{q}} and " "{text}" f"{r=:.2f}{s:}" f""
+"""
+
+
+def test_the_hash_is_the_same_on_every_version_of_python():
+    assert syntax.meaning(EVERY_KIND_OF_SYNTAX.encode()) == "e5fdcc22158116a7eaa5482c"
+
+
+def test_code_that_differs_at_all_has_another_hash():
+    values = "0", "0.0", "False", "None", "''", "'0'", "b'0'", "[]", "()", "f'{a}'", "f'{a!r}'"
+    values += "f'{a:1}'", "{**a}", "{None: a}", "a[1:]", "a[:1]", "lambda *, a, b=1: 0"
+    values += ("lambda *, a=1, b: 0",)
+    assert len({syntax.meaning(f"x = {value}".encode()) for value in values}) == len(values)
+
+
+def test_a_model_in_the_cache_refuses_edited_code_and_an_export_follows_the_version(restart):
+    method_file(file="site/lab/method.py")
+    run("mine")
+    osr_bench.export_model("moons/mine", "model")
+    method_file("unused = 1", file="site/lab/method.py"), restart()
+    with pytest.raises(osr_bench.UsageError, match="has changed since this model was fitted"):
+        osr_bench.load_model("moons/mine")
+    osr_bench.load_model("model")
+    run("mine")
+    osr_bench.load_model("moons/mine")  # the name now means the later run
+    method_file("version = 2", file="site/lab/method.py"), restart()
+    with pytest.raises(osr_bench.UsageError, match="has changed since this model was fitted"):
+        osr_bench.load_model("model")
+
+
+def test_an_edited_packaged_backbone_has_another_hash(restart):
+    with Path("site/lab-1.dist-info/entry_points.txt").open("a") as file:
+        file.write("[osr_bench.backbones]\nlab = lab.nets:Lab\n")
+    hashes = set()
+    for width in (1, 2):
+        Path("site/lab/nets.py").write_text(
+            "from osr_bench.backbone import Backbone\n"
+            f"class Lab(Backbone):\n    def build(self, *_): return {width}\n"
+        )
+        restart()
+        hashes.add(sources.find("lab").digest({}))
+    assert len(hashes) == 2

@@ -20,7 +20,7 @@ class BackboneSource:
     backbone: Backbone
     origin: str  # what finds it again in another process
     name: str  # without any folder, for keys and labels
-    code: str | None = None  # the hash of a user's code
+    code: str | None = None  # the hash of its code, unless that is the harness's
     own_weights: dict[int, tuple[str, bool]] = field(default_factory=dict)  # by number of classes
 
     @property
@@ -52,7 +52,7 @@ def find(reference: str, *, offline: bool = True) -> BackboneSource:
     if in_file := registry.split_file_reference(reference):
         path, name = in_file
         name, made = registry.named_in_file("backbone", path, name)
-        code = source_code.file_hash(path)
+        code = source_code.hash_of(made, path)
         return BackboneSource(_of(made, offline), f"{path}:{name}", f"{path.name}:{name}", code)
     family, _, name = (part.strip() for part in reference.partition(":"))
     try:
@@ -63,7 +63,9 @@ def find(reference: str, *, offline: bool = True) -> BackboneSource:
     if name.startswith((".", "/", "~")):
         path = Path(name).expanduser().resolve()
         name, origin, shown = str(path), f"{plugin.name}:{path}", f"{plugin.name}:{path.name}"
-    return BackboneSource(plugin.cls(name, offline=offline), origin, shown)
+    is_ours = plugin.cls.__module__.partition(".")[0] == "osr_bench"
+    plugin_code = None if is_ours else source_code.hash_of(plugin.cls)
+    return BackboneSource(plugin.cls(name, offline=offline), origin, shown, plugin_code)
 
 
 def _of(made: Any, offline: bool) -> Backbone:

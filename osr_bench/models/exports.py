@@ -9,8 +9,9 @@ from osr_bench import live, registry, settings, source_code
 from osr_bench.backbones.design import SCORES
 from osr_bench.errors import OsrBenchError, UsageError
 from osr_bench.evaluation.operating import RULES, OperatingPoint
-from osr_bench.files import publish, publishing
-from osr_bench.models import cached
+from osr_bench.files import file_digest, publish, publishing
+from osr_bench.models import cached, export_folder
+from osr_bench.models.export_folder import check_empty as check_empty
 from osr_bench.models.files import CARD, STATE, Card, ModelFiles
 from osr_bench.results import measuring, predictions
 from osr_bench.results.folder import ResultsFolder
@@ -45,45 +46,48 @@ def _with_validation(card: Card, file: File[Record]) -> Card:
     return card.model_copy(update={"validation_scores": tuple(scores), "doubts": doubts})
 
 
-def check_empty(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UsageError(f"{out} exists and is not an empty folder.")
-
-
 def write(files: ModelFiles, out: Path) -> None:
+    """Write the export. If that is cut short, the same call writes it again."""
     check_empty(out)
-    copies, card = {STATE: files.state, NETWORK: files.network}, files.card
+    with files.guarded():
+        card, code = _with_code(files)
+    copies = {STATE: files.state, NETWORK: files.network} | code
+    with export_folder.filling(out, [*copies, CARD]):
+        for name, source in copies.items():
+            with publishing(out / name) as partial:
+                shutil.copyfile(source, partial)
+        publish(out / CARD, card.to_json())
+
+
+def _with_code(files: ModelFiles) -> tuple[Card, dict[str, Path]]:
+    """Return the export's card, and the user's Python files by their paths in the export."""
+    card, code = files.card, dict[str, Path]()
+    if not live.name_in(files.method):
+        files.method_class()  # refuses code that was edited after the fit
     if in_file := registry.split_file_reference(files.method):
-        files.method_class()  # refuses a file that was edited after the fit
-        copies[CODE] = in_file[0]
+        code |= source_code.helpers_of(in_file[0]) | {CODE: in_file[0]}
         card = card.model_copy(update={"method": f"{CODE}:{card.spec.method}"})
     if (design := card.design) and not live.name_in(design.origin):
-        origin = without_folders(design.origin)
         if in_file := registry.split_file_reference(design.origin):
             files.checked_design()  # likewise
-            for source in source_code.files_of(in_file[0]):
-                copies[f"{BACKBONE}/{source.relative_to(in_file[0].parent).as_posix()}"] = source
-        card = card.model_copy(update={"design": design.model_copy(update={"origin": origin})})
-    for name, source in copies.items():
-        with publishing(out / name) as partial:
-            shutil.copyfile(source, partial)
-    publish(out / CARD, card.to_json())
+            sources = source_code.helpers_of(in_file[0]) | {in_file[0].name: in_file[0]}
+            code |= {f"{BACKBONE}/{name}": path for name, path in sources.items()}
+        moved = design.model_copy(update={"origin": without_folders(design.origin)})
+        card = card.model_copy(update={"design": moved})
+    digests = {name: file_digest(path) for name, path in code.items()}
+    return card.model_copy(update={"code_sha256": digests}), code
 
 
 def _read(folder: Path, trust_code: bool) -> ModelFiles:
     card = Card.read(folder)
-    files, code = ModelFiles(card, folder / STATE, folder / NETWORK, card.method), []
-    if registry.split_file_reference(card.method):
-        code.append(str(folder / CODE))
-        files = replace(files, method=f"{folder / CODE}:{card.spec.method}")
+    method = card.method
+    if registry.split_file_reference(method):
+        method = f"{folder / CODE}:{card.spec.method}"
+    files = ModelFiles(
+        card, folder / STATE, folder / NETWORK, method, is_export=True, trust_code=trust_code
+    )
     if card.design and registry.split_file_reference(card.design.origin):
-        code.append(f"the code in {folder / BACKBONE}")
         files = files.with_backbone(str(folder / BACKBONE / without_folders(card.design.origin)))
-    if code and not trust_code:
-        raise UsageError(
-            f"Loading this model runs {' and '.join(code)}. If you trust that, add "
-            "--trust-code (in Python, trust_code=True)."
-        )
     if damaged := files.damaged():
         raise UsageError(f"{damaged} is missing or damaged. Export the model again.")
     return files

@@ -1,5 +1,6 @@
 """A fitted model on disk: a card that describes it, the method's state and its network."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from osr_bench.backbones.design import Design
 from osr_bench.errors import UsageError, choose
 from osr_bench.evaluation.operating import NATIVE, USUAL_RATE, OperatingPoint, Rate, percent
 from osr_bench.files import file_digest
+from osr_bench.live import trust
 from osr_bench.method import Method, Task
 from osr_bench.recipe import Recipe
 from osr_bench.results import measuring
@@ -39,6 +41,7 @@ class Card(Frozen):
     accept: float = USUAL_RATE  # the rate of `threshold`
     doubts: dict[str, tuple[str, ...]] = {}  # noqa: RUF012  # of its thresholds, by decision
     validation_scores: tuple[float, ...] = ()  # in rising order, for other rates
+    code_sha256: dict[str, str] = {}  # noqa: RUF012  # of an export's Python files, by their paths
 
     def point(self, decision: str | None, accept: Rate) -> OperatingPoint:
         """What a user asks for, completed by what the model was exported with."""
@@ -81,9 +84,22 @@ class ModelFiles:
     state: Path
     network: Path
     method: str  # what finds its class from here
+    is_export: bool = False
+    trust_code: bool = False
+
+    def guarded(self) -> AbstractContextManager[None]:
+        """Return the context for all that acts on the card.
+
+        The card of an export may come from anyone. One in the cache was written by the user's own
+        run, so the files of that run may run again.
+        """
+        origin = self.card.design.origin if self.card.design else None
+        own = [] if self.is_export else registry.files_named([self.method, origin])
+        return trust.only(own, "This model", trust_code=self.trust_code)
 
     def damaged(self) -> Path | None:
         expected = {self.state: self.card.state_sha256, self.network: self.card.network_sha256}
+        expected |= {self.state.parent / name: one for name, one in self.card.code_sha256.items()}
         return next(
             (p for p, d in expected.items() if not p.is_file() or file_digest(p) != d), None
         )
@@ -107,23 +123,33 @@ class ModelFiles:
                 choose("built-in backbone", recipe.network, presets.WIDTHS)
             return None
         source = sources.find(design.origin)
-        if (source.backbone.version, source.digest(design.config)) != (recipe.version, recipe.code):
-            _changed(recipe.network, design.origin)
+        if source.backbone.version != recipe.version:
+            raise _changed(recipe.network)
+        if source.digest(design.config) != recipe.code:
+            self._meet_other_code(recipe.network, design.origin)
         return design
 
     def method_class(self) -> type[Method]:
-        spec, cls = self.card.spec, registry.methods.load(self.method).cls
-        known = spec.version in (cls.version, *cls.compatible_versions)
-        if not known or spec.code not in (None, source_code.own_hash(cls)):
-            _changed(spec.method, self.method if known else "")
+        spec, plugin = self.card.spec, registry.methods.load(self.method)
+        cls = plugin.cls
+        if spec.version not in (cls.version, *cls.compatible_versions):
+            raise _changed(spec.method)
+        if spec.code and spec.code != source_code.hash_of(cls, plugin.file):
+            self._meet_other_code(spec.method, self.method)
         return cls
 
+    def _meet_other_code(self, name: str, origin: str) -> None:
+        """An export outlives upgrades: it holds the user's files, and packages have versions."""
+        if live.name_in(origin):  # an object's hash also changes with the version of Python
+            progress.warn(
+                f"{name} is not the same code, or not the same Python, as in this model's run."
+            )
+        elif not self.is_export:
+            raise _changed(name)
 
-def _changed(name: str, origin: str) -> None:
-    """An object's hash also changes with the version of Python, so that is no proof."""
-    if not live.name_in(origin):
-        raise UsageError(f"{name} has changed since this model was fitted. Run it again.")
-    progress.warn(f"{name} is not the same code, or not the same Python, as in this model's run.")
+
+def _changed(name: str) -> UsageError:
+    return UsageError(f"{name} has changed since this model was fitted. Run it again.")
 
 
 def task_of(spec: Spec, backbone_recipe: Recipe, device: str) -> Task:

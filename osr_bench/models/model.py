@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 
 from osr_bench import progress
+from osr_bench.errors import UsageError
 from osr_bench.evaluation.metrics import rejected
 from osr_bench.evaluation.operating import OperatingPoint, Rate
 from osr_bench.models import fitted_state, guards
@@ -28,6 +29,18 @@ class Model:
     """
 
     def __init__(self, files: ModelFiles, device: str = "auto") -> None:
+        with files.guarded():
+            try:
+                self._load(files, device)
+            except (AttributeError, KeyError) as error:
+                if not files.is_export:
+                    raise
+                raise UsageError(
+                    f"The model in {files.state.parent} cannot be built as its card describes it "
+                    f"({type(error).__name__}: {error}). Export the model again."
+                ) from error
+
+    def _load(self, files: ModelFiles, device: str) -> None:
         card, cls, recipe = files.card, files.method_class(), files.card.spec.recipe
         self.classes, self.shape = card.spec.dataset.classes, card.spec.dataset.shape
         self.features = card.spec.dataset.features

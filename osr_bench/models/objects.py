@@ -17,6 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from osr_bench.dataset import Array
+from osr_bench.live import namespaces
 
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "size": torch.Size}
 _MAPPINGS: dict[str, Any] = {"dict": dict, "ordered": OrderedDict}
@@ -84,7 +85,9 @@ class Packer:
 
     def _module(self, module: nn.Module) -> dict[str, Any]:
         cls = type(module)
-        home = "" if cls.__module__ == self.owner.__module__ else cls.__module__
+        home = (
+            "" if cls.__module__ == self.owner.__module__ else namespaces.plain_name(cls.__module__)
+        )
         if _module_class(self.owner, home, cls.__qualname__) is not cls:
             raise Unstorable(f"Its class {cls.__name__} was defined again after it was made.")
         attributes = {
@@ -140,13 +143,13 @@ class Unpacker:
 def _module_class(owner: type, home: str, name: str) -> type[nn.Module]:
     """Nothing is imported for a file's sake but torch's libraries and the method's own package."""
     home, own = home or owner.__module__, owner.__module__.partition(".")[0]
-    if home not in sys.modules and (
-        home.partition(".")[0] not in (*_LIBRARIES, own) or "__" in home
-    ):
-        raise Unstorable(
-            f"Its class {name} is in {home}. Import that at the top of the method's file."
-        )
-    found: Any = import_module(home)
+    found: Any = namespaces.loaded_module(home, sys.modules.get(owner.__module__))
+    if found is None:
+        if home.partition(".")[0] not in (*_LIBRARIES, own) or "__" in home:
+            raise Unstorable(
+                f"Its class {name} is in {home}. Import that at the top of the method's file."
+            )
+        found = import_module(home)
     for part in name.split("."):
         found = getattr(found, part, None)
     if not (isinstance(found, type) and issubclass(found, nn.Module)):

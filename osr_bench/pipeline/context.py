@@ -16,6 +16,7 @@ from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Part
 from osr_bench.errors import OsrBenchError
+from osr_bench.live import trust
 from osr_bench.method import Method, NetworkMethod
 from osr_bench.models.files import task_of
 from osr_bench.pipeline.workspace import Workspace
@@ -33,8 +34,9 @@ class JobContext:
         self.hardware = where.for_recipe(job.spec.recipe)
         store = DataStore(workspace.data, offline=True, cache=workspace.cache)
         self.data = OpenedDataset.open(job.request.data, store)
-        self._cls = registry.methods.load(job.request.method).cls
-        self._check_unchanged()
+        plugin = registry.methods.load(job.request.method)
+        self._cls = plugin.cls
+        self._check_unchanged(source_code.hash_of(plugin.cls, plugin.file))
         self.train, self.validation = self.data.splits(job.spec.recipe.max_samples)
         self.seconds = {"fit": 0.0, "predict": 0.0, "features": 0.0}
 
@@ -68,23 +70,15 @@ class JobContext:
         shown = (w for w in self._caught if issubclass(w.category, UserWarning | RuntimeWarning))
         return tuple(dict.fromkeys(str(warning.message) for warning in shown))
 
-    def _check_unchanged(self) -> None:
+    def _check_unchanged(self, method_code: str) -> None:
         job = self.job
-        if (
-            self.data.spec != job.spec.dataset
-            or source_code.full_hash(self._cls) != job.source_hash
-        ):
+        if self.data.spec != job.spec.dataset or method_code != job.spec.code:
             raise OsrBenchError(
                 "The data or the method changed after this run was planned. Run again."
             )
         design, code = job.design, job.backbone_recipe.code
         if design and sources.find(design.origin).digest(design.config) != code:
             raise OsrBenchError("The backbone changed after this run was planned. Run again.")
-        if source_code.is_outdated(self._cls):
-            raise OsrBenchError(
-                f"The code of {job.spec.method} changed after this process imported it. Restart "
-                "Python, or use the local executor, whose workers import it anew."
-            )
 
 
 @contextmanager
@@ -95,6 +89,12 @@ def opened(job: Job, workspace: Workspace) -> Iterator[JobContext]:
         workspace.device, compile=workspace.compile, deterministic=workspace.deterministic
     )
     where = replace(where, prefers_fused=workspace.fused)
-    with where.selected(), warnings.catch_warnings(record=True) as caught:
+    request = job.request
+    planned = registry.files_named([request.method, request.data.reference, request.backbone])
+    with (
+        trust.only(planned, "This run's recipe", "Name a network with --backbone."),
+        where.selected(),
+        warnings.catch_warnings(record=True) as caught,
+    ):
         warnings.simplefilter("always", UserWarning)
         yield JobContext(job, workspace, where, caught)

@@ -1,7 +1,9 @@
 """A job's earlier records: find them, and put a new record in their place with nothing lost."""
 
+from contextlib import suppress
+
 from osr_bench.dataset import Part
-from osr_bench.errors import OsrBenchError, Unavailable
+from osr_bench.errors import Unavailable
 from osr_bench.pipeline.context import JobContext
 from osr_bench.planning.job import Job
 from osr_bench.results.folder import ResultsFolder, read_all, record_name
@@ -20,21 +22,15 @@ def find(job: Job, folder: ResultsFolder) -> Run | None:
 def sets_to_measure(context: JobContext, earlier: Run | None) -> dict[str, Part]:
     """Those asked for, and the earlier ones too, so that all of a run's columns have one model.
 
-    An earlier set that is not on this machine keeps its record, unless other code made that.
+    An earlier set that is not on this machine keeps its record.
     """
     job = context.job
     parts = {name: context.data.unknown(name) for name in job.unknown.digests}
     for old in earlier.measurements if earlier else ():
         if old.name in parts or job.unknown.is_former_name(old.name, old.cell.digest):
             continue
-        try:
+        with suppress(Unavailable):
             parts[old.name] = context.data.unknown(old.name)
-        except Unavailable:
-            if not job.has_code_of(old.file.content):
-                raise OsrBenchError(
-                    f"{old.file.path} has a result on {old.name} from the method's earlier code, "
-                    "and that set is not here. Import it, or use another --results folder."
-                ) from None
     return parts
 
 

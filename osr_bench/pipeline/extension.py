@@ -25,7 +25,7 @@ def _extended(
     context: JobContext, earlier: Run, file: File[Record]
 ) -> tuple[Record, Predictions] | None:
     job, old = context.job, file.content
-    model = cached.find(context.workspace.cache, old) if job.has_code_of(old) else None
+    model = cached.find(context.workspace.cache, old)
     if not model or not (network := cached_network(context, model.card.network_key)):
         return None
     try:
@@ -61,6 +61,4 @@ def _with_history(new: Record, old: Record) -> Record:
         for stage, value in new.seconds.items()
     }
     warnings = tuple(dict.fromkeys([*old.warnings, *new.warnings]))
-    return new.model_copy(
-        update={"source_hash": old.source_hash, "seconds": seconds, "warnings": warnings}
-    )
+    return new.model_copy(update={"seconds": seconds, "warnings": warnings})

@@ -50,7 +50,7 @@ def new_record(
         spec=job.spec,
         request=job.request,
         created=now(),
-        source_hash=job.source_hash,
+        source_hash=job.spec.code or "",
         fingerprint=fingerprint(predictions.validation),
         threshold=threshold,
         threshold_rule=THRESHOLD_RULE,

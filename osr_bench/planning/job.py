@@ -8,7 +8,7 @@ from osr_bench.convention import Convention
 from osr_bench.files import slug
 from osr_bench.recipe import Recipe
 from osr_bench.results.labels import run_label
-from osr_bench.results.record import Failure, Record, now
+from osr_bench.results.record import Failure, now
 from osr_bench.results.runs import Run
 from osr_bench.results.spec import Request, Spec
 from osr_bench.schema import Frozen
@@ -43,8 +43,6 @@ class Job(Frozen):
     backbone_recipe: Recipe  # what the method is told of the shared backbone
     design: Design | None = None  # of a backbone that runs behind the adapter
     start_file: Path | None  # the weights that the backbone starts from
-    source_hash: str
-    own_hash: str  # of fewer files; records of format 1 have it as their `source_hash`
     unknown: UnknownSets
     earlier: tuple[Path, ...] = ()  # the records of this run that the plan found
     needs: tuple[str, ...] = ()  # as its method declares them
@@ -72,9 +70,6 @@ class Job(Frozen):
         spec = self.spec
         name = f"{slug(spec.method) if spec.own_network else 'backbone'}-seed{spec.seed}"
         return root / slug(spec.dataset.name) / f"{name}-{self.network_key[:8]}"
-
-    def has_code_of(self, record: Record) -> bool:
-        return record.source_hash in (self.source_hash, self.own_hash)
 
     def is_done(self, run: Run) -> bool:
         sets = self.unknown

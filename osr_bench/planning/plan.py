@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from osr_bench import progress
+from osr_bench import registry
 from osr_bench.data.store import DataStore
 from osr_bench.errors import Unavailable, exits_refused
+from osr_bench.live import trust
 from osr_bench.planning import layer_sharing, planner
 from osr_bench.planning.execution import Execution
 from osr_bench.planning.experiment import Experiment
@@ -33,13 +34,17 @@ def make(
     *,
     record: Path | None = None,
     dry: bool = False,
+    trust_code: bool = False,
 ) -> Plan:
-    """`record` is one whose run is to be repeated. A dry run downloads nothing."""
+    """Plan the runs of some experiments, or the run of a record.
+
+    A dry run downloads nothing. `trust_code` allows the record to name Python files to run.
+    """
     store = DataStore(offline=execution.offline or dry)
     try:
         with exits_refused():
             if record:
-                jobs = [planner.job_of_record(record, given, store) for given in experiments]
+                jobs = [_job_of_record(record, given, store, trust_code) for given in experiments]
             else:
                 jobs = [job for given in experiments for job in planner.jobs_of(given, store)]
     except Unavailable as error:
@@ -52,22 +57,22 @@ def make(
     return against_records(jobs, execution)
 
 
+def _job_of_record(record: Path, given: Experiment, store: DataStore, trust_code: bool) -> Job:
+    named = registry.files_named([*given.methods, *given.datasets, given.backbone])
+    remedy = f"{trust.ADD_THE_FLAG} Or name the file with --method, --dataset or --backbone."
+    with trust.only(named, f"The record {record}", remedy, trust_code=trust_code):
+        return planner.job_of_record(record, given, store)
+
+
 def against_records(jobs: Sequence[Job], execution: Execution) -> Plan:
     folder, force = execution.results.expanduser().absolute(), execution.force
     unique = {job.key: job for job in jobs}
     stored = ResultsFolder(folder).load_keys(unique)
-    plan, changed = Plan(folder, [], [], set(stored.failures)), set()
+    plan = Plan(folder, [], [], set(stored.failures))
     for job in unique.values():
         if run := stored.runs.get(job.key):
             job = job.model_copy(update={"earlier": tuple(file.path for file in run.files)})
         plan.jobs.append(job)
         if force or not run or not job.is_done(run):
             plan.todo.append(job)
-        elif not all(job.has_code_of(file.content) for file in run.files):
-            changed.add(job.spec.method)
-    for method in sorted(changed):
-        progress.warn(
-            f"The code of {method} has changed since its records were made, but not its "
-            "version. They are kept: raise `version`, or run with --force."
-        )
     return replace(plan, todo=layer_sharing.arranged(plan.todo))

@@ -74,10 +74,6 @@ def job_of_record(path: Path, given: Experiment, store: DataStore) -> Job:
         raise UsageError(f"{path} was made by `evaluate`, so there is no run to repeat.")
     if (given.backbone and not request.backbone) or (given.checkpoint and not request.checkpoint):
         raise UsageError("A record fixes its run, and this one has no such backbone or checkpoint.")
-    if registry.split_file_reference(request.backbone or "") and not given.backbone:
-        progress.say(f"This record's backbone is the file {request.backbone}.")
-    if registry.split_file_reference(request.method) and not given.methods:
-        progress.say(f"This record's method is the file {request.method}.")
     method = LoadedMethod.of(registry.methods.load(next(iter(given.methods), request.method)))
     reference = next(iter(given.datasets), request.data.reference)
     data = OpenedDataset.open(request.data.model_copy(update={"reference": reference}), store)
@@ -193,8 +189,6 @@ def _job(resolved: Resolved, unknown: UnknownSets, seed: int) -> Job:
         backbone_recipe=resolved.backbone.recipe,
         design=resolved.backbone.design,
         start_file=resolved.backbone.start_file,
-        source_hash=resolved.method.source_hash,
-        own_hash=resolved.method.own_hash,
         needs=resolved.needs,
         unknown=unknown if spec.auxiliary else unknown.model_copy(update={"exposed": ()}),
     )

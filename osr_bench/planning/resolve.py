@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from osr_bench import live, registry, source_code
+from osr_bench import registry, source_code
 from osr_bench.backbones.design import GIVEN
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.data import auxiliary
@@ -25,21 +25,14 @@ from osr_bench.training import presets
 
 @dataclass(frozen=True)
 class LoadedMethod:
-    """A method with the hashes of its code, which are taken once for a whole grid."""
+    """A method with the hash of its code, which is taken once for a whole grid."""
 
     plugin: registry.Plugin[Method]
     source_hash: str
-    own_hash: str
 
     @classmethod
     def of(cls, plugin: registry.Plugin[Method]) -> "LoadedMethod":
-        return cls(plugin, source_code.full_hash(plugin.cls), source_code.own_hash(plugin.cls))
-
-    @property
-    def is_loose(self) -> bool:
-        """In a file or a notebook, where nobody gives it versions."""
-        origin = self.plugin.origin
-        return bool(registry.split_file_reference(origin) or live.name_in(origin))
+        return cls(plugin, source_code.hash_of(plugin.cls, plugin.file))
 
 
 @dataclass(frozen=True)
@@ -129,7 +122,7 @@ def resolve(
     spec = Spec(
         method=name,
         version=cls.version,
-        code=method.own_hash if method.is_loose else None,
+        code=method.source_hash,
         params=values,
         dataset=data.spec,
         preset=request.preset,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from osr_bench.evaluation.definitions import METRICS
-from osr_bench.report import published, selection, standing
+from osr_bench.report import published, selection, standing, tags
 from osr_bench.report.options import Options
 from osr_bench.report.pooling import Row
 from osr_bench.report.sheets import Sheet, start_of
@@ -52,6 +52,7 @@ def facts(sheet: Sheet, options: Options) -> Iterator[str]:
         lacking = ", once all have results" * (not all(one.identity for one in group.members))
         yield f"{options.name_of_column(group)}: the mean of {names}{lacking}."
     yield from sheet.caveats
+    yield from tags.notes(sheet.rows)
     if any(METRICS[metric].needs_decision for metric in metrics):
         yield from of_thresholds(sheet.rows, options)
     for metric in (METRICS[name] for name in metrics if not METRICS[name].higher_is_better):

@@ -41,6 +41,7 @@ class Row:
     runs: list[Run] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     short_label: str = ""  # without the settings that its sheet's title states
+    code_tag: str = ""  # set if its code tells it from another row of the same settings
     place: int = 0  # in the user's order
     _figures: dict[Any, dict[int, float | str]] = field(default_factory=dict, repr=False)
 
@@ -60,8 +61,13 @@ class Row:
         return [run.record for run in self.runs]
 
     @property
+    def stored(self) -> list[Record | Failure]:
+        """The records of its finished runs, and then its failures."""
+        return [*self.records, *self.failures]
+
+    @property
     def request(self) -> Request:
-        return (self.runs[0].record if self.runs else self.failures[0]).request
+        return self.stored[0].request
 
     def by_seed(self, column: Column, metric: str, point: OperatingPoint) -> dict[int, float]:
         """A seed that lacks one of a group's members has no mean of it."""

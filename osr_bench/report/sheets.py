@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from osr_bench.backbones.design import GIVEN, SCORES
 from osr_bench.convention import Convention
 from osr_bench.errors import UsageError, choose
+from osr_bench.report import tags
 from osr_bench.report.pooling import Column, Row
 from osr_bench.results.labels import changes
 from osr_bench.results.record import Failure, Record
@@ -167,13 +168,13 @@ def _sheet(stored: list[Run | Failure]) -> Sheet:
     rows: dict[str, Row] = {}
     for one in sorted(stored, key=lambda one: (_first(one).spec.seed, _first(one).key)):
         first = _first(one)
-        setting = first.spec.setting()
+        setting = first.setting()
         row = rows.get(setting) or rows.setdefault(setting, Row(first.label, first.spec))
         if isinstance(one, Run):
             row.runs.append(one)
         else:
             row.failures.append(one)
-    _tell_apart(rows)
+    tags.tell_apart(rows)
     ordered = sorted(rows.values(), key=lambda row: (row.spec.method, row.label))
     spec = ordered[0].spec
     preset = f", {spec.preset} preset" * (spec.recipe.network != SCORES)
@@ -197,18 +198,6 @@ def _shorten(rows: Sequence[Row]) -> str:
         kept = ", ".join(setting for setting in settings if setting not in shared)
         row.short_label = row.label.replace(f" ({', '.join(settings)})", kept and f" ({kept})")
     return ", ".join(shared)
-
-
-def _tell_apart(rows: dict[str, Row]) -> None:
-    """Rows that differ in more than their label shows: in a version, or in a plugin's code."""
-    by_label = defaultdict(list)
-    for setting, row in rows.items():
-        by_label[row.label].append((setting, row))
-    for same in by_label.values():
-        if len(same) > 1:
-            by_version = len({row.spec.version for _, row in same}) == len(same)
-            for setting, row in same:
-                row.label += f" [v{row.spec.version}]" if by_version else f" [{setting[:6]}]"
 
 
 def _columns(rows: Sequence[Row]) -> list[Column]:

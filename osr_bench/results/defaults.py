@@ -14,6 +14,7 @@ from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Known, Part, Samples
 from osr_bench.errors import OsrBenchError
+from osr_bench.live import trust
 from osr_bench.method import Method, NetworkMethod, Task
 from osr_bench.recipe import Recipe
 from osr_bench.results.labels import show_value
@@ -26,9 +27,10 @@ _FROM_THE_DATA = {"epochs", "batch_size", "flip", "mirror_average"}
 def hidden_changes(record: Record) -> list[str]:
     """None can be found if the method is not installed in the record's version."""
     spec = record.spec
-    if record.checksum or spec.code or not registry.methods.has(spec.method):
+    is_installed = record.request.method == spec.method and registry.methods.has(spec.method)
+    if record.checksum or not is_installed:
         return []
-    with suppress(OsrBenchError, ValidationError):
+    with suppress(OsrBenchError, ValidationError), trust.only((), "The record"):
         cls = registry.methods.load(spec.method).cls
         known = spec.version in (cls.version, *cls.compatible_versions)
         if known and spec.training_version == presets.TRAINING_VERSION:

@@ -59,6 +59,10 @@ def _sound(path: Path, check: Check | None = None) -> Record | Failure:
     return stored
 
 
+def _apart_from_code(spec: Spec) -> str:
+    return spec.model_copy(update={"code": None}).key()
+
+
 class ResultsFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -101,7 +105,10 @@ class ResultsFolder:
         return results
 
     def find(self, name: str) -> list[File[Record]]:
-        """A finished run's records: by a path, the start of its key, or DATASET/METHOD[/SEED]."""
+        """A finished run's records: by a path, the start of its key, or DATASET/METHOD[/SEED].
+
+        Of runs that differ in the method's code alone, the latest is meant.
+        """
         if (path := Path(name)).is_file():
             if isinstance(stored := _sound(path), Failure):
                 raise UsageError(f"{path} is a failed run: {stored.error}")
@@ -112,6 +119,8 @@ class ResultsFolder:
             return named or (len(name) >= 4 and key.startswith(name))
 
         found = [run for key, run in self.load().runs.items() if matches(key, run.record.spec)]
+        if len({_apart_from_code(run.record.spec) for run in found}) == 1:
+            found = [max(found, key=lambda run: run.record.created)]
         if len(found) != 1:
             listed = "".join(f"\n  {path}" for path in sorted(r.files[0].path for r in found)[:10])
             raise UsageError(

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from osr_bench.convention import Convention
 from osr_bench.errors import UsageError
@@ -71,6 +71,18 @@ class _Stored(Frozen):
     def label(self) -> str:
         return method_label(self.spec, self.request)
 
+    @property
+    def code(self) -> str | None:
+        """The hash of the method's code, if the file has one."""
+        return self.spec.code
+
+    def setting(self) -> str:
+        """Return what is equal for the runs that may be pooled."""
+        if self.spec.code in (None, self.code):
+            return self.spec.setting()
+        # Up to release 0.2.0, the key of a method in a file left out the modules that it imports.
+        return self.spec.model_copy(update={"code": self.code}).setting()
+
     def true_checksum(self) -> str:
         """Of the fields that the file has, so that a field added later leaves it alone."""
         return _checksum(self.model_dump(mode="json", exclude_unset=True))
@@ -106,7 +118,8 @@ class Record(_Stored):
     own_rule: bool  # if false, the native decision is the calibrated one
     cells: dict[str, Cell]
     missing: dict[str, str]  # why the other columns have no cell
-    predictions: str  # the digest in the name of the file of per-sample predictions
+    # The digest in the name of the file of per-sample predictions.
+    predictions: str = Field(pattern="^[0-9a-f]+$")
     seconds: dict[str, float]
     hardware: dict[str, Any]
     trained_on: dict[str, Any]
@@ -116,6 +129,10 @@ class Record(_Stored):
     versions: dict[str, str]
     warnings: tuple[str, ...] = ()
     caveat: str | None = None  # of the data set's splits
+
+    @property
+    def code(self) -> str | None:
+        return self.source_hash or self.spec.code
 
 
 class Failure(_Stored):

@@ -37,7 +37,7 @@ class Spec(Keyed):
 
     method: str
     version: int
-    code: str | None = None  # of a method in a loose file, which nobody gives versions
+    code: str | None = None  # the hash of the method's code; older records may have none
     params: dict[str, Any]
     dataset: DataSpec
     preset: Literal["smoke", "fast", "strong", "paper"]
@@ -60,4 +60,6 @@ class Spec(Keyed):
         """Equal for runs that differ in their seed and split alone: only they may be pooled."""
         rest = {k: v for k, v in self.key_content().items() if k not in ("seed", "dataset")}
         size = [self.dataset.shape] * bool(self.dataset.fit)  # a benchmark's sizes share a table
-        return digest_of([rest, self.dataset.name, self.dataset.identity(), *size])
+        # A benchmark has one table whichever training images are at hand, but other rows.
+        training = [self.dataset.train] if self.dataset.fit and self.dataset.split is None else []
+        return digest_of([rest, self.dataset.name, self.dataset.identity(), *size, *training])

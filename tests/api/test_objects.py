@@ -3,11 +3,15 @@
 import os
 import subprocess
 import sys
+from collections import deque
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from sklearn.preprocessing import StandardScaler
 
 import osr_bench
 from osr_bench import UsageError, live
@@ -95,13 +99,68 @@ def cell(source=CELL):
 
 def test_an_edited_cell_is_a_new_run_and_a_repeated_one_is_not():
     run(first := cell())
-    same = [first, cell(), cell("\n\n" + CELL)]
+    same = [
+        first,
+        cell(),
+        cell("\n\n" + CELL),
+        cell(CELL.replace("): return", '): "Top."; return')),
+    ]
     edits = [("2.0", "3.0"), ("max(1)", "min(1)"), ("-SCALE", "SCALE")]
     edited = [cell(CELL.replace(*edit)) for edit in edits]
     assert len({live.digest(cls) for cls in same}) == 1
     assert len({live.digest(cls) for cls in (first, *edited)}) == 4
     run(cell()), run(edited[0])
     assert len(records()) == 2
+
+
+CHANGES = {
+    "unsaved buffer": lambda net, n: net.register_buffer("shift", torch.ones(n), persistent=False),
+    "private attribute": lambda net, n: setattr(net, "_shift", n),
+    "private attribute of a part": lambda net, n: setattr(net.fc, "_shift", torch.ones(n)),
+    "float64": lambda net, n: setattr(net, "shift", torch.tensor(1 + n * 1e-12, dtype=float)),
+    "sparse": lambda net, n: setattr(net, "_graph", torch.eye(n).to_sparse()),
+    "function": lambda net, n: setattr(net, "act", [torch.relu, torch.tanh][n - 1]),
+    "dtype": lambda net, n: setattr(net, "kind", [torch.half, torch.float][n - 1]),
+    "deque": lambda net, n: setattr(net, "steps", deque([n])),
+    "data frame": lambda net, n: setattr(net, "table", pd.DataFrame({"a": [n]})),
+    "bound method": lambda net, n: setattr(net, "scale", StandardScaler().fit([[n]]).transform),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_all_that_a_module_holds_is_part_of_its_identity(change):
+    def digest(number):
+        change(net := nets.Small(), number)
+        return live.digest(net)
+
+    assert digest(1) == digest(1) != digest(2)
+
+
+@pytest.mark.slow
+def test_a_compiled_module_has_a_steady_identity():
+    assert live.digest(torch.compile(nets.Small())) == live.digest(torch.compile(nets.Small()))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return settings.inner.SHIFT",
+        "return getattr(settings.inner, 'SHIFT')",
+        "return [settings.inner.SHIFT for _ in x]",
+        "import settings; return settings.inner.SHIFT",
+        "from settings import inner; return inner.SHIFT",
+    ],
+)
+def test_an_imported_setting_is_part_of_an_objects_identity(body, monkeypatch):
+    settings = ModuleType("settings")
+    settings.inner = ModuleType("settings.inner")
+    monkeypatch.setitem(sys.modules, "settings", settings)
+    exec(f"def read(x): {body}", scope := {"__name__": "a notebook", "settings": settings})
+    digests = []
+    for shift in (1, 1, 2):
+        settings.inner.SHIFT = shift
+        digests.append(live.digest(scope["read"]))
+    assert digests[0] == digests[1] != digests[2]
 
 
 def test_an_export_of_objects_loads_where_they_are_passed_again(monkeypatch):

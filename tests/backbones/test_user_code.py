@@ -135,7 +135,7 @@ def test_an_edited_import_makes_a_new_run_and_a_record_repeats_its_own(cli):
     )
     assert records("again")[0].key == record.key
     with Path("moved/parts/blocks.py").open("a") as file:
-        file.write("# edited\n")
+        file.write("edited = True\n")
     assert (
         "has changed"
         in cli("export", "pets/react", "--results", "again", "--out", "m", code=2).stderr

@@ -17,7 +17,7 @@ from osr_bench.data.store import DataStore
 from osr_bench.errors import Unavailable
 from osr_bench_datasets import openood
 from tests.backbones.helpers import named, saved, trained
-from tests.helpers import cells, picture, records, run
+from tests.helpers import cells, networks, picture, records, run
 
 CIFAR = "openood-cifar10"
 
@@ -107,6 +107,16 @@ def test_only_a_run_that_reads_the_training_images_needs_them(data):
     assert len({cell["data"] for cell in cells()}) == 1
     next(Path("data/images_classic/tin/tes").rglob("*.png")).unlink()
     assert on_checkpoint("softmax", unknown="tin").reason[0] == "no data: images are missing"
+
+
+def test_a_replaced_training_image_makes_a_new_network_in_another_row(data):
+    osr_bench.import_data(data)
+    first = run("mls", CIFAR, unknown="tin")
+    picture(1, 999, 32).save("data/images_classic/cifar10/tra/a/0.png")
+    assert run("mls", CIFAR, unknown="tin").key[0] != first.key[0]
+    assert len(networks()) == 2
+    found = [cell for cell in cells(metric="auroc") if cell["unknown"] == "tin"]
+    assert [(cell["n"], cell["method"][:18]) for cell in found] == [(1, "mls [training data")] * 2
 
 
 @pytest.mark.parametrize("name", ["imagenet", "imagenet200"])

@@ -60,14 +60,10 @@ def test_a_renamed_unknown_set_has_one_column_for_every_method():
     assert not any(osr_bench.verify().values())
 
 
-def test_a_set_that_is_gone_keeps_its_result_unless_the_code_changed(monkeypatch):
+def test_a_set_that_is_gone_keeps_its_result():
     run(dataset=described(gone=2, far=9))
     run(dataset=described(far=9), force=True)
     assert {cell["unknown"]: cell["n"] for cell in cells()} == {"gone": 1, "far": 1}
-    monkeypatch.setattr("osr_bench.planning.job.Job.has_code_of", lambda *_: False)
-    with pytest.raises(osr_bench.RunFailed):
-        run(dataset="own.toml", force=True)
-    assert "earlier code" in next(Path().rglob("*.failed.json")).read_text()
 
 
 def test_changed_content_replaces_its_column():

@@ -1,6 +1,5 @@
 """What hits the cache and what misses it."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from osr_bench.recipe import Recipe
 from osr_bench.results.spec import Spec
 from osr_bench_methods.softmax import Softmax
 from tests.helpers import (
-    ROOT,
     class_folders,
     method_file,
     networks,
@@ -152,8 +150,3 @@ def test_a_parameter_added_later_enters_the_key_only_when_it_is_set(monkeypatch)
     monkeypatch.setattr(Softmax, "later_params", ("temperature",))
     assert keys() == keys(set={"softmax.temperature": 1}) == before
     assert keys(set={"softmax.temperature": 2})[0] != before[0]
-
-
-def test_a_backbone_keeps_the_cache_key_that_the_release_gave_it():
-    card = json.loads((ROOT / "tests/fixtures/format-1/model.json").read_text())
-    assert keys(dataset="moons", unknown=None)[1] == card["network_key"]

@@ -35,7 +35,6 @@ def test_records_open_whole_keep_their_keys_and_verify():
 def test_a_frozen_record_repeats_its_run():
     (path,) = FROZEN.glob("results/*/*-????????????.json")
     frame = osr_bench.run(record=path, executor="inline", device="cpu")
-    assert set(frame.key) == {records.read(path).key}
     then = osr_bench.load_results(FROZEN / "results").dropna(subset="macro_f1")
     assert frame.macro_f1.tolist() == pytest.approx(then.macro_f1.tolist(), abs=0.02)
 

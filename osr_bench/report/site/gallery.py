@@ -7,13 +7,13 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image
 
-from osr_bench import registry
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.spec import DataRequest
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Part
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.metrics import rejected
+from osr_bench.live import trust
 from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
 
@@ -58,6 +58,5 @@ class Gallery:
 
 
 def _part(request: DataRequest, name: str) -> Part:
-    if registry.split_file_reference(request.reference):
-        raise UsageError("its data set is a Python file, which a record may not ask us to run.")
-    return OpenedDataset.open(request, DataStore(offline=True)).unknown(name)
+    with trust.only((), "its data set", "A leaderboard runs no code that a record names."):
+        return OpenedDataset.open(request, DataStore(offline=True)).unknown(name)

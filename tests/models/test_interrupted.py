@@ -1,0 +1,58 @@
+"""An export or a leaderboard that is killed at any step is put right by the next one."""
+
+import shutil
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+import osr_bench
+from tests.helpers import method_file, run
+from tests.report.made_up import scored
+
+
+def states_while(write, folder, monkeypatch):
+    """Return copies of the folder as a kill before each rename would leave it."""
+    copies, numbers, rename = [], count(), Path.replace
+
+    def copy_and_rename(partial, target):
+        copies.append(shutil.copytree(folder, f"killed-{next(numbers)}"))
+        return rename(partial, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", copy_and_rename)
+        write(folder)
+    return copies
+
+
+def listing(folder):
+    return sorted(path.relative_to(folder) for path in Path(folder).rglob("*"))
+
+
+def test_a_killed_export_can_be_repeated_with_any_model(monkeypatch):
+    run([method_file(), "mls"])
+    osr_bench.export_model("moons/mls", "clean")
+    states = states_while(lambda out: osr_bench.export_model("moons/Mine", out), "m", monkeypatch)
+    assert len(states) == 5
+    shutil.copytree(states[-1], "mixed")
+    for folder in states:
+        osr_bench.export_model("moons/mls", folder)
+        assert listing(folder) == listing("clean")
+
+    Path("mixed/notes.txt").write_text("mine")
+    for folder in ("mixed", "clean"):
+        before = listing(folder)
+        with pytest.raises(osr_bench.UsageError, match="not an empty folder"):
+            osr_bench.export_model("moons/mls", folder)
+        assert listing(folder) == before
+
+
+def test_a_killed_leaderboard_leaves_no_page_of_a_withdrawn_record(monkeypatch):
+    monkeypatch.setattr("osr_bench.report.site.manual.pages", dict)  # they take most of the time
+    scored("kept", 1, seeds=1), scored("withdrawn", 1, seeds=1, dataset="other")
+    states = states_while(osr_bench.leaderboard, "site", monkeypatch)
+    shutil.rmtree("results/local/other")
+    osr_bench.leaderboard("clean")
+    for folder in states:
+        osr_bench.leaderboard(folder)
+        assert listing(folder) == listing("clean")

@@ -1,0 +1,60 @@
+"""A text in a record that looks like a path gives a message at worst, and names no file."""
+
+import json
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+import osr_bench
+from tests.helpers import edit, run
+from tests.results.edited import places, rewrite, with_value
+
+ODD = "../../../a/b"
+
+
+def variants(content):
+    """Yield the record with each text replaced: in its own place, and wherever it is repeated."""
+    texts = set()
+    for place in places(content):
+        yield with_value(content, place, ODD)
+        text = content
+        for key in place:
+            text = text[key]
+        texts.add(json.dumps(text))
+    whole = json.dumps(content)
+    for text in sorted(text for text in texts if whole.count(text) > 1):
+        yield json.loads(whole.replace(text, json.dumps(ODD)))
+
+
+def test_a_slash_in_the_name_of_the_predictions_is_reported():
+    path = Path(run("mls").path[0])
+    edit(path, lambda record: record.update(predictions="a/b"))
+    ((fault,),) = osr_bench.verify().values()
+    assert "is damaged: predictions = 'a/b'" in fault
+
+
+@pytest.mark.slow
+def test_no_command_crashes_or_writes_elsewhere(monkeypatch):
+    Path("x/y/z").mkdir(parents=True)
+    monkeypatch.chdir("x/y/z")
+    monkeypatch.setattr("osr_bench.report.site.manual.pages", dict)  # they take most of the time
+    path = Path(run("mls").path[0])
+    numbers = count()
+    commands = [
+        osr_bench.verify,
+        lambda: osr_bench.table(format="latex", published=True),
+        lambda: osr_bench.load_results("results/local"),
+        lambda: osr_bench.leaderboard("site", images=True),
+        lambda: osr_bench.compare("mls", "mls"),
+        lambda: osr_bench.export_model(path, f"model-{next(numbers)}"),
+        lambda: osr_bench.per_class(path),
+        lambda: osr_bench.load_model(path, device="cpu"),
+    ]
+    for content in variants(json.loads(path.read_text())):
+        if "status" in content and rewrite(path, content):
+            for command in commands:
+                with suppress(osr_bench.OsrBenchError):
+                    command()
+    assert not [found for found in Path("../../..").rglob("a") if found.is_dir()]
