@@ -109,6 +109,13 @@ def test_a_misspelt_label_does_not_become_a_class_in_silence():
     assert "never predicted, such as '0x'" in records()[0].warnings[0]
 
 
+@pytest.mark.parametrize("label", ["Cat", "cat.", "cat\0"])
+def test_another_spelling_of_a_class_is_refused(label):
+    names = np.array(["cat", "dog", "owl", "unknown"], object)
+    with pytest.raises(UsageError, match=r"row 0: .* but 'cat' is\. Spell them alike"):
+        osr_bench.evaluate([label, *names[LABEL[1:]]], names[PREDICTION], SCORE)
+
+
 def test_data_without_a_name_is_never_pooled():
     other = np.random.RandomState(1).normal(size=200)
     for seed, scores in enumerate((SCORE, other)):

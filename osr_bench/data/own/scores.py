@@ -200,9 +200,16 @@ def _no_classes(known: set[str], predicted: set[str]) -> Iterator[tuple[str, str
     for label, cause, _ in labels.faults(known | predicted):
         if label not in predicted:
             yield label, f"{cause}. {remedy}"
+    spellings = {_folded(name): name for name in sorted(predicted) if len(name) > 1}
     for label in sorted(known - predicted):
+        if alike := spellings.get(_folded(label)):
+            yield label, f"is never predicted, but {quoted(alike)} is. Spell them alike"
         if label.lower() in _UNKNOWN_UNLESS_PREDICTED:
             yield label, f"is never predicted, and seems to mark unknown samples. {remedy}"
+
+
+def _folded(name: str) -> str:
+    return "".join(filter(str.isprintable, name)).casefold().rstrip(".")
 
 
 def _where(holds: Callable[[str], bool], texts: Array) -> Array:
