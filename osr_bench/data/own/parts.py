@@ -81,8 +81,8 @@ def divide(
     if (tied := validation & np.isin(groups, groups[used])).any():
         doubts.append(
             f"Left out {tied.sum():,} of the {validation.sum():,} validation samples, such as "
-            f"{samples.name(int(tied.argmax()))}. Each is a copy of a training or test sample, or is in "
-            "a group with one, so it would bias the threshold."
+            f"{samples.name(int(tied.argmax()))}. Each is a copy of a training or test sample, "
+            "or is in a group with one, so it would bias the threshold."
         )
     return Division(given.train, validation & ~tied, given.test), groups, doubts
 

@@ -166,7 +166,9 @@ def _scored(
     )
     kept = split != "train"
     for doubtful, cause in _no_classes(set(label[kept & ~is_unknown]), set(prediction)):
-        refuse(kept & (label == doubtful), f"the label {quoted(doubtful)} {cause}")
+        refuse(
+            kept & _where({doubtful}.__contains__, label), f"the label {quoted(doubtful)} {cause}"
+        )
     named = set(sets[is_unknown]) - {""}
     refuse(is_unknown & (sets == "") & bool(named), "this unknown sample has no unknown_set")
     refuse(
