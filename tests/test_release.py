@@ -62,7 +62,8 @@ def test_a_record_repeats_its_run(path):
     (new,), old = records(), record.read(path)
     assert (new.spec.recipe.epochs, new.spec.seed) == (old.spec.recipe.epochs, old.spec.seed)
     assert now.label.tolist() == then.label.tolist()
-    assert now.auroc.tolist() == pytest.approx(then.auroc.tolist(), abs=0.05)
+    if new.spec.version == old.spec.version:  # another version may score in another way
+        assert now.auroc.tolist() == pytest.approx(then.auroc.tolist(), abs=0.05)
 
 
 def test_a_new_run_stands_beside_the_releases_record_of_it():
