@@ -3,7 +3,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 from scipy.stats import kstest
+from sklearn.datasets import load_digits
 
+import osr_bench
 from osr_bench.method import Inputs, Task
 from osr_bench.recipe import Recipe
 from osr_bench.training.hardware import Hardware
@@ -12,6 +14,7 @@ from osr_bench_methods.arpl.network import ReciprocalPoints
 from osr_bench_methods.cssr import Cssr
 from osr_bench_methods.cssr.augmentation import distorted, with_random_contrast
 from osr_bench_methods.cssr.network import ClassAutoEncoders, gram
+from tests.helpers import run
 
 RECIPE = Recipe(network="convnet", widths=(6, 12))
 X, Y = torch.rand(6, 1, 8, 8, generator=torch.Generator().manual_seed(0)), torch.arange(6) % 3
@@ -25,6 +28,16 @@ def test_arpls_logits_and_loss():
     bounded = F.margin_ranking_loss(net.radius.expand(6), apart[range(6), Y], torch.ones(6), 1.0)
     torch.testing.assert_close(net(X)["logits"], logits)
     torch.testing.assert_close(net.loss(X, Y, 0.3), F.cross_entropy(logits, Y) + 0.3 * bounded)
+
+
+@pytest.mark.parametrize("name", ["arpl", "arpl-cs"])
+def test_arpls_radius_keeps_up_with_the_embeddings(name):
+    run(name, "digits")
+    net = osr_bench.load_model(f"digits/{name}", device="cpu").network.module
+    digits = load_digits()
+    x = torch.tensor(digits.images[digits.target == 0, None] / 16).float()
+    apart = net.measure(net.encoder(x)[1])[1][:, 0]
+    assert (apart + 1 < net.radius).float().mean() > 0.9
 
 
 @pytest.mark.parametrize("sign", [-1, 1])

@@ -95,7 +95,11 @@ def test_arpl_cs_updates_its_three_parts_in_turn():
     }
     torch.manual_seed(1)
     method.training_step(network, X, Y, step)
-    assert [names for _, names in step.updates] == [(name,) for name in expected]
+    assert [names for _, names in step.updates] == [
+        ("discriminator",),
+        ("generator",),
+        ("recipe", "radius"),
+    ]
     torch.testing.assert_close([loss for loss, _ in step.updates], list(expected.values()))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
@@ -12,6 +13,7 @@ from osr_bench.recipe import Recipe
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
+    from torch.optim import Optimizer
 
 
 class Arpl(method.NetworkMethod):
@@ -21,10 +23,18 @@ class Arpl(method.NetworkMethod):
     logit_k = e_k − f·P_k. The loss is cross-entropy + `margin` × max(0, e_y − R + 1), with a learnt
     radius R. score = −max(logits). It has no rule of its own.
 
-    Departures: `fast` has the backbone's encoder and optimiser. `paper` has the authors' nine
-    convolutions, but a cosine schedule in place of three drops, and SGD also on Tiny ImageNet,
-    where they use Adam. `arpl-cs` adds their confusing samples.
+    Under every preset, R is trained by the authors' SGD with a rate of 0.1. R starts at 0 and has
+    to keep up with the embeddings, which Adam's small steps cannot do. A radius that lags behind
+    shrinks the embeddings of known samples, until noise has larger logits than they have.
+
+    Departures: `fast` has the backbone's encoder, and its optimiser for all weights but R. `paper`
+    has the authors' nine convolutions, but a cosine schedule in place of three drops, and SGD also
+    on Tiny ImageNet, where they use Adam. The rate of R is constant. `arpl-cs` adds the authors'
+    confusing samples.
     """
+
+    version = 2
+    compatible_versions = (1,)  # Version 1 differs in training alone.
 
     class Params(method.Params):
         margin: float = Field(0.1, ge=0, description="weight of the term that bounds open space")
@@ -48,6 +58,11 @@ class Arpl(method.NetworkMethod):
         from osr_bench_methods.arpl.network import ReciprocalPoints
 
         return ReciprocalPoints(recipe, self.task.shape, self.task.n_classes)
+
+    def training_optimisers(self, network: Any) -> Mapping[str, Optimizer]:
+        from torch.optim import SGD
+
+        return {"radius": SGD([network.radius], lr=0.1, momentum=0.9, weight_decay=1e-4)}
 
     def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
         loss: Tensor = network.loss(x, y, self.params.margin)

@@ -44,10 +44,11 @@ class ArplCs(Arpl):
     def training_optimisers(self, network: Any) -> Mapping[str, Optimizer]:
         from torch.optim import Adam
 
-        return {
+        of_the_gan = {
             name: Adam(getattr(network, name).parameters(), self.params.gan_lr, (0.5, 0.999))
             for name in ("discriminator", "generator")
         }
+        return {**super().training_optimisers(network), **of_the_gan}
 
     def training_step(self, network: Any, x: Tensor, y: Tensor, step: Step) -> Tensor:
         from torch import no_grad
@@ -61,5 +62,5 @@ class ArplCs(Arpl):
         with no_grad():
             fakes = network.drawn_like(x)
         loss: Tensor = self.loss(network, x, y, step.progress) + beta * network.certainty(fakes)
-        step.update(loss, "recipe")
+        step.update(loss, "recipe", "radius")
         return loss
