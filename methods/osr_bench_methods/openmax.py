@@ -1,16 +1,21 @@
 """OpenMax, whose extreme-value detector CROSR uses too."""
 
 import warnings
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from osr_bench import method
+from osr_bench.errors import some
 from osr_bench.method import Array, Inputs, Prediction
+from osr_bench_methods.correct import correct_rows
+from osr_bench_methods.logit_origin import logit_origin
 from osr_bench_methods.weibull import fit_tails, w_score
 
 Distance = Literal["euclidean", "cosine", "eucos"]
+FEW_CLASSES = 10  # as in the published tables that the defaults come from
 
 
 def distances(x: Array, means: Array, kind: Distance) -> Array:
@@ -39,7 +44,9 @@ class DetectorParams(method.Params):
     alpha: int | None = Field(
         None, ge=1, description="α: revise the top α classes by rank; none revises all in full"
     )
-    distance: Distance = Field("euclidean", description="eucos is euclidean/200 + cosine")
+    distance: Literal["auto", Distance] = Field(
+        "auto", description="eucos is euclidean/200 + cosine; auto goes by the number of classes"
+    )
     epsilon: float = Field(0.5, ge=0, le=1, description="ε: lowest accepted probability")
 
 
@@ -51,40 +58,74 @@ class OpenMax(method.Method):
     Σ (v_k − v'_k), and p is the softmax of all C + 1. Unknown if the unknown class wins or
     max p < `epsilon`. The score is log p(unknown).
 
-    Departures: one crop instead of ten. The defaults (Euclidean distance, a_k = 1, ε = 0.5) are
-    those of the published benchmark tables; `alpha=10` with `distance=eucos` is the original code.
-    α is capped at C. A class with no correct sample uses all of its samples.
+    Departures: one crop instead of ten. On up to ten classes, the defaults (Euclidean distance,
+    a_k = 1, ε = 0.5) are those of the published benchmark tables; `alpha=10` with `distance=eucos`
+    is the original code. α is capped at C. A class with no correct sample uses all of its samples.
+
+    The unknown logit holds the sum of the revised classes' logits, which says nothing about the
+    class and can swamp the rest. So each sample's logits are centred on their mean if more than ten
+    classes are revised, or if the mean training logit is far from 0. On more than ten classes the
+    default distance is `eucos`, because the short logit vectors of unknowns lie within the
+    Euclidean spread of every class. A class with fewer than `tail` samples measures each of them
+    against the mean of the others, and takes its tail from the distances of all classes.
     """
 
+    version = 2
+    compatible_versions = (1,)
+    former_defaults: ClassVar[Mapping[str, Any]] = {"distance": "euclidean"}
+
     Params = DetectorParams
+    centres_logits = False  # The fitted state of version 1 does not say.
+
+    @property
+    def distance(self) -> Distance:
+        """The distance in use, with `auto` resolved."""
+        chosen: Distance | Literal["auto"] = self.params.distance
+        if chosen != "auto":
+            return chosen
+        return "euclidean" if self.task.n_classes <= FEW_CLASSES else "eucos"
+
+    def logits(self, inputs: Inputs) -> Array:
+        """Return the logits that are revised, in float64."""
+        logits = inputs.logits.astype(np.float64)
+        if self.centres_logits:
+            logits -= logits.mean(axis=1, keepdims=True)
+        return logits
 
     def features(self, inputs: Inputs) -> Array:
-        return inputs.logits.astype(np.float64)
+        """Return the vectors between which distances are measured."""
+        return self.logits(inputs)
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
+        n_revised = min(self.params.alpha or self.task.n_classes, self.task.n_classes)
+        self.centres_logits = n_revised > FEW_CLASSES or logit_origin(train.logits) != 0
         features, correct = self.features(train), train.logits.argmax(axis=1) == train.y
+        tail = self.params.tail
         means, tails, wrong = [], [], []
-        for label in range(self.task.n_classes):
-            members = train.y == label
-            if (members & correct).any():
-                members &= correct
-            else:
+        for label, rows in enumerate(correct_rows(train, self.task.n_classes)):
+            if not correct[rows].any():
                 wrong.append(str(label))
-            x = features[members]
-            means.append(x.mean(axis=0))
-            spread = distances(x, means[-1][None], self.params.distance)[:, 0]
-            tails.append(np.sort(spread)[-self.params.tail :])
-        self.means, self.weibulls = np.stack(means), fit_tails(tails)
+            members = features[rows]
+            means.append(members.mean(axis=0))
+            if 1 < len(members) < tail:
+                others_means = (members.sum(axis=0) - members) / (len(members) - 1)
+                spread = distances(members, others_means, self.distance).diagonal()
+            else:
+                spread = distances(members, means[-1][None], self.distance)[:, 0]
+            tails.append(np.sort(spread)[-tail:])
+        shared_tail = np.sort(np.concatenate(tails))[-tail:]
+        self.means = np.stack(means)
+        self.weibulls = fit_tails([own if len(own) == tail else shared_tail for own in tails])
         if wrong:
             which = f"class {wrong[0]}" if len(wrong) == 1 else f"{len(wrong)} classes"
-            listed = f": {', '.join(wrong[:8])}{', ...' * (len(wrong) > 8)}" * (len(wrong) > 1)
+            listed = f": {some(wrong, 8)}" if len(wrong) > 1 else ""
             warnings.warn(f"No training sample of {which} is correct{listed}.", stacklevel=2)
 
     def predict(self, inputs: Inputs) -> Prediction:
         from scipy.special import logsumexp
 
-        logits = inputs.logits.astype(np.float64)
-        spread = distances(self.features(inputs), self.means, self.params.distance)
+        logits = self.logits(inputs)
+        spread = distances(self.features(inputs), self.means, self.distance)
         taken = logits * w_score(spread, self.weibulls)
         if self.params.alpha is not None:
             taken *= rank_weights(logits, self.params.alpha)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
+from sklearn.metrics import roc_auc_score
 
 from osr_bench_methods.openmax import OpenMax
 from osr_bench_methods.weibull import fit_tails, w_score
@@ -18,7 +19,7 @@ def scipy_w(tail, distances):
 
 def separable(count, seed=0):
     y = np.arange(count) % 4
-    return 10 * np.eye(4)[y] + np.random.default_rng(seed).normal(0, 1, (count, 4)), y
+    return 10 * np.eye(4)[y] - 2.5 + np.random.default_rng(seed).normal(0, 1, (count, 4)), y
 
 
 def fitted(x, y, **params):
@@ -102,3 +103,49 @@ def test_classes_with_one_or_no_correct_sample():
     with pytest.warns(UserWarning, match="class 3"):
         method = fitted(x, y)
     assert np.isfinite(method.predict(inputs(logits=x)).score).all()
+
+
+@pytest.mark.parametrize(
+    "shifted", [lambda x: x - 20, lambda x: x + 5, lambda x: log_softmax(x, axis=1)]
+)
+def test_logits_far_from_zero_give_the_predictions_of_centred_ones(shifted):
+    def centred(x):
+        return x - x.mean(axis=1, keepdims=True)
+
+    x, y = separable(400)
+    test = np.r_[separable(20, 1)[0], np.random.default_rng(2).normal(0, 2, (20, 4))]
+    expected = fitted(centred(x), y).predict(inputs(logits=centred(test)))
+    found = fitted(shifted(x), y).predict(inputs(logits=shifted(test)))
+    np.testing.assert_allclose(found.score, expected.score, atol=1e-6)
+    assert (found.reject == expected.reject).all()
+
+
+def test_on_a_hundred_classes_it_ranks_about_as_well_as_the_largest_logit():
+    random = np.random.default_rng(0)
+    centres = random.standard_normal((200, 2048), np.float32)
+    weight = 0.04 * (centres[:100] - centres[:100].mean(axis=1, keepdims=True))
+
+    def logits(y):
+        clarity = np.float32(random.uniform(0.03, 0.3, (len(y), 1)))
+        noise = random.standard_normal((len(y), 2048), np.float32)
+        return np.maximum(noise + clarity * centres[y], 0) @ weight.T
+
+    y, test_y = np.arange(5000) % 100, np.arange(1000) % 200
+    test = logits(test_y)
+    score = fitted(logits(y), y).predict(inputs(logits=test)).score
+    of_largest_logit = roc_auc_score(test_y >= 100, -test.max(axis=1))
+    assert roc_auc_score(test_y >= 100, score) > of_largest_logit - 0.03
+
+
+def test_a_small_class_takes_the_tail_of_all_classes_with_its_own_samples_left_out():
+    x, y = separable(400)
+    kept = (y != 3) | (np.arange(400) < 12)
+    x, y = x[kept], y[kept]
+    small = x[y == 3]
+    spreads = [cdist(x[y == k], [x[y == k].mean(axis=0)])[:, 0] for k in range(3)]
+    left_out = [np.linalg.norm(small[i] - np.delete(small, i, 0).mean(axis=0)) for i in range(3)]
+    shared = np.sort(np.concatenate([*spreads, left_out]))[-20:]
+    points = np.linspace(2, 5, 30)
+    found = w_score(points[:, None], fitted(x, y).weibulls)
+    np.testing.assert_allclose(found[:, 3], scipy_w(shared, points), atol=1e-4)
+    np.testing.assert_allclose(found[:, 0], scipy_w(np.sort(spreads[0])[-20:], points), atol=1e-4)

@@ -26,7 +26,8 @@ class Crosr(OpenMax, NetworkMethod):
     Departures: the authors' code was not available, so `paper` follows a public port's network
     and CIFAR schedule, with shifts in place of its affine and colour jitter, and without its
     dropout; the MNIST schedule is ours. The image is rebuilt in [0, 1] through a sigmoid. `fast`
-    has the backbone's encoder and 1×1 bottlenecks.
+    has the backbone's encoder and 1×1 bottlenecks. Many classes, small classes and shifted logits
+    are treated as in `openmax`.
     """
 
     class Params(DetectorParams):
@@ -59,4 +60,4 @@ class Crosr(OpenMax, NetworkMethod):
 
     def features(self, inputs: Inputs) -> Array:
         latents = [inputs.outputs["latents"]] if self.params.use_latents else []
-        return np.hstack([inputs.logits, *latents]).astype(np.float64)
+        return np.hstack([self.logits(inputs), *latents])
