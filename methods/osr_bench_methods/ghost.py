@@ -4,6 +4,7 @@ import numpy as np
 
 from osr_bench.method import Inputs, Method, Prediction
 from osr_bench_methods.correct import correct_rows
+from osr_bench_methods.logit_origin import logit_origin
 
 
 class Ghost(Method):
@@ -15,12 +16,18 @@ class Ghost(Method):
 
     Departures: this is the base score. The authors' code then applies a generalised Pareto
     distribution for each class, which changes the ranking. A class with fewer than two correct
-    samples uses all of its samples.
+    samples uses all of its samples. Logits whose training mean is far from 0 are first shifted
+    towards 0, because negative logits would reverse the ranking.
     """
 
+    version = 2
+    compatible_versions = (1,)
+
     needs = ("embeddings",)
+    origin = 0.0  # of the logits; the fitted state of version 1 has none
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
+        self.origin = logit_origin(train.logits)
         means, spreads = [], []
         for rows in correct_rows(train, self.task.n_classes, at_least=2):
             members = train.embeddings[rows].astype(np.float64)
@@ -33,4 +40,5 @@ class Ghost(Method):
         label = inputs.logits.argmax(axis=1)
         apart = np.abs(inputs.embeddings - self.means[label])
         total = np.einsum("ij,ij->i", apart, self.scales[label], dtype=np.float64)
-        return Prediction(label, -inputs.logits.max(axis=1) / np.maximum(total, 1e-12))
+        largest = inputs.logits.max(axis=1) - self.origin
+        return Prediction(label, -largest / np.maximum(total, 1e-12))

@@ -6,6 +6,7 @@ from pydantic import Field
 from osr_bench import method
 from osr_bench.method import Inputs, Prediction
 from osr_bench_methods.energy import energy
+from osr_bench_methods.logit_origin import logit_origin
 from osr_bench_methods.neighbours import largest_products, unit
 
 BANK_PER_NEIGHBOUR = 5  # as on CIFAR, with 500 samples and k = 100
@@ -19,21 +20,29 @@ class NnGuide(method.Method):
     embedding. It has no rule of its own.
 
     Departures: the bank is a random sample, where OpenOOD takes the first batches. It has at least
-    5k samples, and on a smaller training set k is a fifth of that set.
+    5k samples, and on a smaller training set k is a fifth of that set. Logits whose training mean
+    is far from 0 are first shifted towards 0, because a negative E would reverse the ranking.
     """
+
+    version = 2
+    compatible_versions = (1,)
 
     class Params(method.Params):
         k: int = Field(100, ge=1, description="neighbours that are averaged")
         share: float = Field(0.01, gt=0, le=1, description="of the training samples in the bank")
 
     needs = ("embeddings",)
+    origin = 0.0  # of the logits; the fitted state of version 1 has none
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
         size = max(round(self.params.share * len(train.y)), BANK_PER_NEIGHBOUR * self.params.k)
         rows = np.sort(np.random.default_rng(self.task.seed).permutation(len(train.y))[:size])
-        self.bank = unit(train.embeddings[rows]) * -energy(train.logits[rows])[:, None]
+        self.origin = logit_origin(train.logits)
+        confidence = -energy(train.logits[rows]) - self.origin
+        self.bank = unit(train.embeddings[rows]) * confidence[:, None]
 
     def predict(self, inputs: Inputs) -> Prediction:
         k = min(self.params.k, max(len(self.bank) // BANK_PER_NEIGHBOUR, 1))
         _, guidance = largest_products(inputs.embeddings, self.bank, k, self.task.device)
-        return Prediction(inputs.logits.argmax(axis=1), energy(inputs.logits) * guidance)
+        confidence = -energy(inputs.logits) - self.origin
+        return Prediction(inputs.logits.argmax(axis=1), -confidence * guidance)

@@ -4,11 +4,13 @@ import numpy as np
 
 from osr_bench.method import Array, Inputs, Method, Prediction
 from osr_bench_methods.correct import correct_rows
+from osr_bench_methods.logit_origin import logit_origin
 
 
-def _normalised(inputs: Inputs) -> Array:
+def _normalised(inputs: Inputs, origin: float) -> Array:
     lengths = np.sqrt(np.einsum("ij,ij->i", inputs.embeddings, inputs.embeddings))
-    return np.asarray(inputs.logits.max(axis=1).astype(np.float64) / np.maximum(lengths, 1e-12))
+    largest = inputs.logits.max(axis=1).astype(np.float64) - origin
+    return np.asarray(largest / np.maximum(lengths, 1e-12))
 
 
 class PostMax(Method):
@@ -19,20 +21,27 @@ class PostMax(Method):
     score = 1 − F(s). It has no rule of its own.
 
     Departures: outside the support of F, where scores would tie, the distance to it is added. So
-    the ranking is that of s. A class with no correct sample uses all of its samples.
+    the ranking is that of s. A class with no correct sample uses all of its samples. Logits whose
+    training mean is far from 0 are first shifted towards 0, because s would otherwise measure
+    little but the embedding's length.
     """
 
+    version = 2
+    compatible_versions = (1,)
+
     needs = ("embeddings",)
+    origin = 0.0  # of the logits; the fitted state of version 1 has none
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
         from scipy.stats import genpareto
 
         rows = np.concatenate(correct_rows(train, self.task.n_classes))
-        self.pareto = np.array(genpareto.fit(_normalised(train)[rows]))
+        self.origin = logit_origin(train.logits)
+        self.pareto = np.array(genpareto.fit(_normalised(train, self.origin)[rows]))
 
     def predict(self, inputs: Inputs) -> Prediction:
         from scipy.stats import genpareto
 
-        s = _normalised(inputs)
+        s = _normalised(inputs, self.origin)
         outside = s.clip(*genpareto.support(*self.pareto)) - s
         return Prediction(inputs.logits.argmax(axis=1), genpareto.sf(s, *self.pareto) + outside)

@@ -1,7 +1,7 @@
 """ASH and SCALE, which reshape each embedding by the share that its largest entries hold."""
 
-import warnings
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -12,17 +12,11 @@ from osr_bench_methods.energy import energy
 from osr_bench_methods.tensors import on
 
 MAX_EXPONENT = 60.0  # float32 holds e to this, times any logit
-NEGATIVE_SHARE = 0.2  # of the embeddings' absolute sum; SiLU's small dip stays far below it
 
 
 def _below(h: Array, percentile: float) -> int:
     """How many entries of a row are not among its largest."""
-    width, some = h.shape[1], h[:256]
-    if -np.minimum(some, 0).sum() > NEGATIVE_SHARE * np.abs(some).sum():
-        warnings.warn(
-            "The method is made for embeddings after a ReLU, and many of these are negative.",
-            stacklevel=1,
-        )
+    width = h.shape[1]
     return int(min(round(width * percentile / 100), width - 1))
 
 
@@ -44,56 +38,82 @@ def _survivors(h: Array, below: int) -> Array:
     return kept
 
 
-class Scale(method.Method):
+class Shaping(method.Method):
+    """The base of ASH and SCALE, whose papers assume embeddings without negative entries.
+
+    A signed embedding h with the head W is the same classifier as the non-negative embedding
+    [max(h, 0), max(−h, 0)] with the head [W, −W]. So entries are ranked and summed by magnitude.
+    """
+
+    version = 2
+    compatible_versions = (1,)
+
+    needs = ("embeddings", "head")
+    by_magnitude = True
+
+    def sizes(self, embeddings: Array) -> Array:
+        """Return the values by which the entries are ranked and summed."""
+        return np.abs(embeddings) if self.by_magnitude else embeddings
+
+    def save(self) -> dict[str, Any]:
+        return {"by_magnitude": self.by_magnitude}
+
+    def load(self, state: Mapping[str, Any]) -> None:
+        self.by_magnitude = bool(state.get("by_magnitude"))  # Version 1 stored nothing.
+
+
+class Scale(Shaping):
     """SCALE (Xu et al., 2024): the energy score of an embedding that is scaled, and not pruned.
 
     Formula: r is the sum of the embedding h over the sum of its entries above the `percentile`.
     score = −log Σ exp(W h exp(r) + b). It has no rule of its own.
 
-    Departures: the label is the unscaled backbone's.
+    Departures: the label is the unscaled backbone's. Entries are ranked and summed by their
+    magnitude, which extends the method to embeddings with negative entries.
     """
 
     class Params(method.Params):
         percentile: float = Field(85, ge=0, lt=100, description="q, within each embedding")
 
-    needs = ("embeddings", "head")
-
     def predict(self, inputs: Inputs) -> Prediction:
         from osr_bench.networks import last_layer
 
-        h, bias = inputs.embeddings, last_layer(self.network)[1].astype(np.float32)
-        below = _below(h, self.params.percentile)
-        factor = _sharpening(h, np.partition(h, below, axis=1)[:, below:])
+        sizes, bias = self.sizes(inputs.embeddings), last_layer(self.network)[1].astype(np.float32)
+        below = _below(sizes, self.params.percentile)
+        factor = _sharpening(sizes, np.partition(sizes, below, axis=1)[:, below:])
         score = energy((inputs.logits - bias) * factor + bias)
         return Prediction(inputs.logits.argmax(axis=1), score)
 
 
-class Ash(method.Method):
+class Ash(Shaping):
     """ASH (Djurisic et al., 2023): the energy score of an embedding that is mostly set to zero.
 
     Formula: the k entries of the embedding above its `percentile` survive. Variant p keeps their
     values, b sets each to the whole sum over k, and s multiplies them by exp(whole sum / their
     sum). score = −log Σ exp(W h + b) on the result. It has no rule of its own.
 
-    Departures: the defaults are OpenOOD's. The label is the unpruned backbone's.
+    Departures: the defaults are OpenOOD's. The label is the unpruned backbone's. Entries are
+    ranked and summed by their magnitude and keep their sign, which extends the method to embeddings
+    with negative entries.
     """
 
     class Params(method.Params):
         percentile: float = Field(90, ge=0, lt=100, description="q, within each embedding")
         variant: Literal["b", "p", "s"] = Field("b", description="binarise, prune or scale")
 
-    needs = ("embeddings", "head")
-
     def predict(self, inputs: Inputs) -> Prediction:
         from osr_bench.networks import last_layer
 
         h, device, variant = inputs.embeddings, self.task.device, self.params.variant
         weight, bias = (array.astype(np.float32) for array in last_layer(self.network))
-        kept = _survivors(h, _below(h, self.params.percentile))
+        sizes = self.sizes(h)
+        kept = _survivors(sizes, _below(sizes, self.params.percentile))
         if variant == "b":
-            factor = (_sums(h) / _sums(kept))[:, None]
+            factor = (_sums(sizes) / _sums(kept))[:, None]
+            if self.by_magnitude:
+                np.copysign(kept, h, out=kept)
         else:
+            factor = _sharpening(sizes, kept * sizes) if variant == "s" else np.ones(1, np.float32)
             kept *= h
-            factor = _sharpening(h, kept) if variant == "s" else np.ones(1, np.float32)
         logits = (on(device, kept) @ on(device, weight).T).cpu().numpy() * factor + bias
         return Prediction(inputs.logits.argmax(axis=1), energy(logits))

@@ -24,6 +24,7 @@ Y = np.arange(600) % 3
 TRAIN = np.abs(RANDOM.normal(size=(600, 8)) * np.arange(1, 9) + 3 * np.eye(8)[Y])
 TEST = np.abs(RANDOM.normal(0, 5, (50, 8)))
 W, B = RANDOM.normal(size=(3, 8)), RANDOM.normal(size=3)
+B -= (TRAIN @ W.T + B).mean()
 LOGITS = TEST @ W.T + B
 CPU = Hardware(torch.device("cpu"))
 

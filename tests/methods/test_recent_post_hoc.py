@@ -22,6 +22,7 @@ W, B = np.eye(3, 20) + RANDOM.normal(0, 0.1, (3, 20)), RANDOM.normal(0, 0.1, 3)
 TRAIN = np.abs(RANDOM.normal(size=(900, 20)) + 2 * np.eye(20)[Y]).astype(np.float32)
 TEST = np.abs(RANDOM.normal(0, 1.5, (40, 20))).astype(np.float32)
 MEAN = TRAIN.mean(0, dtype=np.float64)
+B -= (W @ MEAN + B).mean()
 
 
 def logits(h):
@@ -31,12 +32,16 @@ def logits(h):
 CORRECT = logits(TRAIN).argmax(1) == Y
 
 
-def scores(name, train=TRAIN, test=TEST, **params):
+def scores(name, train=TRAIN, test=TEST, stored=None, **params):
+    """`stored` names the entries of the fitted state that a restored copy is given."""
     head = torch.nn.Linear(20, 3)
     head.load_state_dict({"weight": torch.tensor(W), "bias": torch.tensor(B)})
     cls = registry.methods.load(name).cls
     method = cls(cls.Params(**params), Task(3, (20,), "smoke", Recipe()), lambda: head)
     method.fit(inputs(Y[: len(train)], embeddings=train, logits=np.float32(logits(train))), None)
+    if stored is not None:
+        state, method = method.save(), cls(method.params, method.task, lambda: head)
+        method.load({key: state[key] for key in stored})
     prediction = method.predict(inputs(embeddings=test, logits=np.float32(logits(test))))
     assert (prediction.label == logits(test).argmax(1)).all()
     return prediction.score
@@ -72,10 +77,40 @@ def test_ash_keeps_exactly_k_of_tied_entries():
     assert scores("ash", test=np.ones((1, 20), np.float32)) == pytest.approx([expected])
 
 
-@pytest.mark.parametrize("name", ["ash", "scale"])
-def test_signed_embeddings_are_warned_of_and_stay_finite(name):
-    with pytest.warns(UserWarning, match="negative"):
-        assert np.isfinite(scores(name, test=np.vstack([TEST - 2, -TEST, 0 * TEST]))).all()
+@pytest.mark.parametrize("variant", ["b", "p", "s", "scale"])
+def test_signed_embeddings_are_shaped_as_their_positive_and_negative_parts_would_be(variant):
+    name, params = ("scale", {}) if variant == "scale" else ("ash", {"variant": variant})
+    signed, expected = TEST - 1, []
+    for h in np.float64(signed):
+        parts, shaped = np.maximum(np.r_[h, -h], 0), np.zeros(40)
+        top = np.argsort(parts)[-3 if variant == "scale" else -2 :]
+        sharpened = parts * np.exp(parts.sum() / parts[top].sum())
+        if variant == "scale":
+            shaped = sharpened
+        else:
+            shaped[top] = {"b": parts.sum() / 2, "p": parts[top], "s": sharpened[top]}[variant]
+        expected.append(-logsumexp(np.hstack([W, -W]) @ shaped + B))
+    np.testing.assert_allclose(scores(name, test=signed, **params), expected, 1e-4, 1e-4)
+    assert np.isfinite(scores(name, test=0 * TEST, **params)).all()
+
+
+def test_models_of_version_1_still_shape_signed_embeddings_by_value():
+    signed = TEST - 1
+    top, total = np.argsort(signed)[:, -2:], signed.sum(axis=1, keepdims=True)
+    binary = np.zeros_like(signed)
+    np.put_along_axis(binary, top, total / 2, axis=1)
+    scaled = signed * np.exp(total / np.sort(signed)[:, -3:].sum(axis=1, keepdims=True))
+    for name, shaped in (("ash", binary), ("scale", scaled)):
+        found = scores(name, test=signed, stored=())
+        np.testing.assert_allclose(found, -logsumexp(logits(shaped), axis=1), 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [("ghost", ("means", "scales")), ("nnguide", ("bank",)), ("postmax", ("pareto",))],
+)
+def test_models_of_version_1_have_no_origin_and_count_logits_from_zero(name, stored):
+    np.testing.assert_array_equal(scores(name, stored=stored), scores(name))
 
 
 @pytest.mark.parametrize(("gamma", "classes"), [(0.1, 100), (2, 2)])
