@@ -88,6 +88,14 @@ def made_up(case):
     return network, *(around(centres[y], y) for y in labels), unknown
 
 
+def every_method_in_every_case():
+    for name in POST_HOC:
+        for title, case in CASES.items():
+            trains_a_large_head = name in ("aosr", "aosr-deep") and title == "300 classes"
+            marks = [pytest.mark.slow] if trains_a_large_head else []
+            yield pytest.param(name, case, id=f"{name}-{title}", marks=marks)
+
+
 def predictions(name, case):
     """Fit the method, store and restore it, and predict the known and the unknown samples."""
     network, train, validation, known, unknown = made_up(case)
@@ -100,8 +108,7 @@ def predictions(name, case):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-@pytest.mark.parametrize("name", POST_HOC)
+@pytest.mark.parametrize(("name", "case"), list(every_method_in_every_case()))
 def test_a_method_finds_easy_unknowns_and_keeps_the_accuracy(name, case):
     of_known, of_unknown = predictions(name, case)
     is_unknown = np.arange(2 * TEST_SAMPLES) >= TEST_SAMPLES
