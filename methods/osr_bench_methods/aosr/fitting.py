@@ -88,7 +88,7 @@ def _warn_if_degenerate(rejected: float, sample: risk.Sample, layers: list[torch
     accepted = 1 - float(swapped.rejected_share(layers))
     if rejected > 0.5:
         advice = f"almost everything: {rejected:.0%} of its training samples. Lower beta or alpha."
-    elif accepted > 0.9 and rejected < 0.01:
+    elif accepted > 0.9 and rejected < 0.001:
         advice = "almost nothing, not even auxiliary points. Raise beta or alpha, or try head=mlp."
     elif len(layers) > 1 and accepted < 0.005 and rejected < 0.01:
         advice = (
