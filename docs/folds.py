@@ -36,5 +36,5 @@ def grid(
         gap = one.difference, one.difference_low, one.difference_high
         behind = "" if one.difference is None else "{:+.3f} ({:+.3f} to {:+.3f})".format(*gap)
         lines.append([*entrant.label.split("\t"), *means, f"{one.mean:.3f}", behind, one.verdict])
-    sets = (name.partition("~")[0] for name in names)
+    sets = (sheet.spec.dataset.name.partition("~")[0] for sheet, _ in entrants[0].rows)
     return [*(f"`{name}`" for name in shown), *sets, "mean", "minus the best", "verdict"], lines

@@ -32,9 +32,8 @@ class Aosr(Method):
     whatever μ is, and accepts the unknowns that lie between the classes. A run warns of that. The
     linear head cannot part them, and so gives up the region of low confidence.
 
-    Centring, t and β were compared on held-out known classes of MNIST, CIFAR-10 and bird
-    photographs, with no test data. Those favour centring and this β, and cannot tell t from the
-    best. It was first set with the paper's columns in view.
+    β and λ were chosen on held-out known classes of MNIST, CIFAR-10 and bird photographs, with no
+    test data. The centring and t were first set with the paper's test columns in view.
     """
 
     version = 4
@@ -42,7 +41,7 @@ class Aosr(Method):
     former_defaults: ClassVar[Mapping[str, Any]] = {"beta": 0.05}
 
     class Params(PenalisedParams):
-        beta: float = Field(0.02, gt=0, description="β: mass where the known density vanishes")
+        beta: float = Field(0.01, gt=0, description="β: mass where the known density vanishes")
         features: Literal["logits", "embeddings"] = Field("logits", description="of the backbone")
         centre: bool = Field(True, description="subtract from the logits their mean")
 
