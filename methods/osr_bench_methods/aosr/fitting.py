@@ -43,7 +43,8 @@ def weighted_sample(
         gamma = 1 / (params.beta * float((w <= tau).mean()))
         mu = params.alpha * gamma / (1 - params.alpha)
     arrays = known, y[order].astype(np.int64), auxiliary, weight.astype(np.float32)
-    return risk.Sample(*(torch.from_numpy(array).to(device) for array in arrays)), tau, mu
+    features, labels, points, weights = (torch.from_numpy(array).to(device) for array in arrays)
+    return risk.Sample(features, labels, points, weights), tau, mu
 
 
 def fit_head(
