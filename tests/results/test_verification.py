@@ -99,11 +99,18 @@ def test_paths_may_be_shortened_and_the_file_reformatted(path):
     assert not any(osr_bench.verify().values())
 
 
+# Named one by one, since a user's own runs go into this folder too.
+COMMITTED = (
+    *("ablations", "cgdl", "openood", "pretrained", "reference", "selection", "splits"),
+    *("strong", "trials", "tutorial", "variants"),
+)
+
+
 def test_every_committed_record_is_sound():
     from osr_bench.results.defaults import hidden_changes
 
-    paths = list(ROOT.glob("results/*/*/**/*.json"))
-    found = [r for folder in ROOT.glob("results/*/") for r in records(folder)]
+    paths = [path for name in COMMITTED for path in ROOT.glob(f"results/{name}/*/**/*.json")]
+    found = [record for name in COMMITTED for record in records(ROOT / "results" / name)]
     assert len(found) == len(paths) > 100
     assert not [fault for record in found for fault in hidden_changes(record)]
 
