@@ -98,20 +98,21 @@ def throughput(where: Hardware) -> Iterator[Figure]:
     matrix = torch.randn(
         side, side, device=where.device, dtype=torch.bfloat16 if where.bfloat16 else None
     )
-    recipes = {"Training": recipe}
-    if where.device.type == "cpu":
-        recipes["Training with `backbone.fused=true`"] = recipe.changed(fused=True)
+    ways = {"Training": where}
+    if where.for_recipe(recipe).fused:
+        ways["Training with `--no-fused`"] = replace(where, prefers_fused=False)
     *times, stock, product = side_by_side(
-        *(our_epoch(one, data, where) for one in recipes.values()),
+        *(our_epoch(recipe, data, way) for way in ways.values()),
         stock_epoch(recipe, data, where.device),
         lambda: matrix @ matrix,
     )
-    for name, seconds in zip(recipes, times, strict=True):
+    target = 5 if where.device.type == "cuda" else 3 if where.bfloat16 else 2
+    for name, seconds in zip(ways, times, strict=True):
         yield Figure(
             f"{name}, images/s",
             "the same network with a torchvision loader in float32",
             ratios(stock, seconds),
-            at_least=5 if where.device.type == "cuda" else 3 if where.bfloat16 else 2,
+            at_least=target if name == "Training" else None,
             detail=rates(count, seconds, stock),
         )
     ours = times[0]

@@ -49,7 +49,7 @@ class Recipe(Keyed):
     )
     mirror_average: bool = Field(False, description="predict from an image and its mirror image")
     float32: bool = Field(False, description="never compute in bfloat16")
-    fused: bool = Field(False, description="on a CPU, train with the faster float32 kernels")
+    fused: bool = Field(False, description="only names a row: --no-fused chooses the kernels")
     cutout: float = Field(
         0.0, ge=0, le=1, description="side of a grey patch, as a share of the image's"
     )

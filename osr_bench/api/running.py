@@ -24,6 +24,7 @@ def run(
     *,
     config: str | Path | None = None,
     record: str | Path | None = None,
+    trust_code: bool = False,
     **settings: Any,
 ) -> pd.DataFrame:
     """Run every method on every data set. Runs that are already finished are not repeated.
@@ -35,6 +36,7 @@ def run(
             or "train" and "test" data sets. It may have "unknown" sets.
         config: A TOML matrix file. The other arguments override it.
         record: The path of a record whose run is to be repeated.
+        trust_code: Run the Python files that this record names.
         **settings: Any key of a matrix file, such as `seeds=range(5)`, `preset="smoke"`,
             `results="out"` or `set={"aosr.beta": [0.05, 0.1]}`. `backbone` may also be a trained
             module, or a class or function that makes one.
@@ -47,7 +49,8 @@ def run(
         RunFailed: A run failed. The others were finished and stored first.
     """
     given = matrix.build(config, method=method, dataset=as_paths(dataset), **settings)
-    return _finished([given.experiment], given.execution, Path(record) if record else None)
+    path = Path(record) if record else None
+    return _finished([given.experiment], given.execution, path, trust_code=trust_code)
 
 
 def reproduce(*, config: str | Path | None = None, **settings: Any) -> pd.DataFrame:
@@ -82,13 +85,17 @@ def as_paths(dataset: Any) -> Any:
 
 
 def _finished(
-    experiments: Sequence[Experiment], execution: Execution, record: Path | None = None
+    experiments: Sequence[Experiment],
+    execution: Execution,
+    record: Path | None = None,
+    *,
+    trust_code: bool = False,
 ) -> pd.DataFrame:
     from osr_bench.report.frames import frame
 
     registry.refuse_while_loading()
     execution = dispatch.suited(execution, experiments)
     dispatch.check(execution)
-    planned = plan.make(experiments, execution, record=record)
+    planned = plan.make(experiments, execution, record=record, trust_code=trust_code)
     dispatch.raise_if_any(dispatch.carry_out(planned, execution))
     return frame(planned.results())

@@ -50,6 +50,9 @@ def run(
     record: Annotated[
         Path | None, Option("--from", metavar="RECORD", help="Repeat its run.")
     ] = None,
+    trust_code: Annotated[
+        bool, Option("--trust-code", help="Run the Python files that --from's record names.")
+    ] = False,
     results: settings.Results = None,
     device: settings.Device = None,
     jobs: settings.Jobs = None,
@@ -63,8 +66,9 @@ def run(
         bool, Option("--deterministic", help="Repeatable on CUDA too.")
     ] = False,
     fused: Annotated[
-        bool, Option("--fused", help="On a CPU, train with the faster float32 kernels.")
-    ] = False,
+        bool | None,
+        Option("--fused/--no-fused", help="Train with our CPU kernels. [default: where faster]"),
+    ] = None,
     tensorboard: Annotated[
         Path | None, Option(metavar="DIR", help="Write each epoch's loss and accuracy there.")
     ] = None,
@@ -80,9 +84,11 @@ def run(
     from osr_bench.planning import matrix
 
     given["set"] = matrix.assignments(given.pop("set_") or []) or None
-    del given["record"]
+    del given["record"], given["trust_code"]
     chosen = _matrix(given)
-    _carry_out([chosen.experiment], chosen.execution, record, dry_run, format, published=False)
+    _carry_out(
+        [chosen.experiment], chosen.execution, record, dry_run, format, trust_code=trust_code
+    )
 
 
 def reproduce(
@@ -120,7 +126,8 @@ def _matrix(given: dict[str, Any]) -> Matrix:
     from osr_bench.planning import matrix
 
     del given["dry_run"], given["format"]
-    return matrix.build(**{k: v for k, v in given.items() if v is not False or k == "compile"})
+    negatable = "compile", "fused"
+    return matrix.build(**{k: v for k, v in given.items() if v is not False or k in negatable})
 
 
 def _carry_out(
@@ -130,7 +137,8 @@ def _carry_out(
     dry: bool,
     format: str,
     *,
-    published: bool,
+    published: bool = False,
+    trust_code: bool = False,
 ) -> None:
     from osr_bench.errors import choose
     from osr_bench.executors import dispatch
@@ -141,7 +149,7 @@ def _carry_out(
 
     format = choose("format", format, formats.FORMATS)
     dispatch.check(execution)
-    plan = make(experiments, execution, record=record, dry=dry)
+    plan = make(experiments, execution, record=record, dry=dry, trust_code=trust_code)
     if dry:
         _preview(plan)
         return

@@ -3,8 +3,8 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from osr_bench.kernels import library
 from osr_bench.kernels.library import channels_last
@@ -39,20 +39,35 @@ class _Normalise(torch.autograd.Function):
         scale, shift = (weight * inverse).float(), (bias - mean * weight * inverse).float()
         y = torch.empty_like(z)
         library.call("activate", sizes, z, scale, shift, skip, y)
-        ctx.save_for_backward(z, scale, shift, mean.float(), inverse)
+        ctx.save_for_backward(z, scale, shift, mean.float(), inverse, weight, bias)
+        ctx.eps, ctx.silu = norm.eps, silu
         return y
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        (z, scale, shift, mean, inverse), pixels = ctx.saved_tensors, ctx.sizes[0]
+        z, scale, shift, mean, inverse, weight, bias = ctx.saved_tensors
+        pixels, dskip = ctx.sizes[0], dy if ctx.needs_input_grad[3] else None
+        if torch.is_grad_enabled() or not library.takes(dy):  # such as a gradient of the gradient
+            return *_plain_gradients(ctx, dy, (z, weight, bias)), dskip, None, None
         dz, dy = torch.empty_like(z), channels_last(dy)
         plain, centred = _means("activate_back", ctx.sizes, z, scale, shift, mean, dy, dz)
         slope = -scale * centred * inverse**2
         offset = -scale * plain - slope * mean
         library.call("normalise_back", ctx.sizes, z, scale, slope.float(), offset.float(), dz)
         dweight, dbias = (pixels * centred * inverse).float(), (pixels * plain).float()
-        return dz, dweight, dbias, dy if ctx.needs_input_grad[3] else None, None, None
+        return dz, dweight, dbias, dskip, None, None
+
+
+def _plain_gradients(ctx: Any, dy: Tensor, inputs: tuple[Tensor, ...]) -> list[Tensor | None]:
+    """The gradients of z, the weight and the bias by torch's kernels, to be derived again."""
+    again, wanted = torch.is_grad_enabled(), ctx.needs_input_grad[:3]
+    with torch.enable_grad():
+        z, weight, bias = inputs
+        normalised = F.batch_norm(z, None, None, weight, bias, training=True, eps=ctx.eps)
+        y = F.silu(normalised) if ctx.silu else F.relu(normalised)
+    chosen = [tensor for tensor, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]
+    found = iter(torch.autograd.grad(y, chosen, dy, create_graph=again) if chosen else ())
+    return [next(found) if is_wanted else None for is_wanted in wanted]
 
 
 def _means(name: str, sizes: tuple[int, ...], *tensors: Tensor) -> Tensor:

@@ -13,6 +13,6 @@ class Workspace(Frozen):
     threads: int | None = None
     compile: bool | None = None
     deterministic: bool = False
-    fused: bool = False
+    fused: bool = True
     force: bool = False
     tensorboard: Path | None = None

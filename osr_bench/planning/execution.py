@@ -95,7 +95,7 @@ class Execution(Frozen):
     threads: PositiveInt | None = None
     compile: bool | None = None
     deterministic: bool = False
-    fused: bool = False
+    fused: bool = True
     offline: bool = False
     force: bool = False
     detach: bool = False

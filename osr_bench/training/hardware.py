@@ -26,21 +26,27 @@ class Hardware:
     deterministic: bool = False
     must_compile: bool = False  # the user asked for it, so its failure is an error
     fused: bool = False  # training uses `osr_bench.kernels`
-    prefers_fused: bool = False  # also for a recipe that does not ask for them
+    prefers_fused: bool = True  # --no-fused makes it false
 
     def for_recipe(self, recipe: Recipe) -> "Hardware":
-        """The kernels compute in float32, and beat torch's bfloat16 unless the CPU has AMX."""
-        bfloat16 = self.bfloat16 and not recipe.float32
-        asked = recipe.fused or self.prefers_fused
-        wanted = asked and self.device.type == "cpu" and not self.compile
-        if wanted and not (bfloat16 and "amx_bf16" in _cpuinfo()):
-            if library.load():
-                return replace(self, bfloat16=False, fused=True)
-            progress.warn(
-                "The faster kernels need Linux and a C compiler with OpenMP, such as gcc. "
-                "Going on with torch's own, which are slower."
-            )
-        return replace(self, bfloat16=bfloat16)
+        """Choose the precision and the kernels for one network."""
+        if self.wants_kernels(recipe) and library.load():
+            return replace(self, bfloat16=False, fused=True)
+        return replace(self, bfloat16=self.bfloat16 and not recipe.float32)
+
+    def wants_kernels(self, recipe: Recipe) -> bool:
+        """Whether our CPU kernels would train this network faster than torch's own.
+
+        They compute convolutions in float32. On the built-in networks that also beats torch's
+        bfloat16, unless the CPU has AMX.
+        """
+        if not self.prefers_fused or self.device.type != "cpu" or self.compile:
+            return False
+        if not recipe.epochs or recipe.network == "mlp":
+            return False
+        if not self.bfloat16 or recipe.float32:
+            return True
+        return bool(recipe.widths) and "amx_bf16" not in _cpuinfo()
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)

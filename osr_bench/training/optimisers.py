@@ -184,6 +184,6 @@ def _build(
     def orthogonal(matrix: Tensor) -> Tensor:
         if bfloat16:
             return orthogonalise(matrix.bfloat16())
-        return (orthogonalise_by_gram if recipe.fused else orthogonalise)(matrix.float())
+        return orthogonalise_by_gram(matrix.float())
 
     return [adam, Muon(filters, recipe.lr, recipe.momentum, orthogonal)] if filters else [adam]

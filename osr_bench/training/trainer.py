@@ -1,16 +1,20 @@
 """The steps of one epoch: the usual ones, which may be compiled, or a method's own."""
 
 import random
+import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from osr_bench import progress
 from osr_bench.dataset import Array
 from osr_bench.errors import OsrBenchError
 from osr_bench.kernels import forwards
@@ -29,6 +33,19 @@ def reseed(*numbers: int) -> None:
     random.seed(seed)
     np.random.seed(seed)
     torch.manual_seed(seed)
+
+
+@contextmanager
+def random_state_kept() -> Iterator[None]:
+    """Let the caller's random numbers go on undisturbed by any `reseed` within."""
+    states = random.getstate(), np.random.get_state()
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    try:
+        with torch.random.fork_rng(gpus):
+            yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
 
 
 def checked_outputs(outputs: Any) -> dict[str, Tensor]:
@@ -82,6 +99,11 @@ class Trainer:
         is_own = method and type(method).training_step is not NetworkMethod.training_step
         self.own_step = method.training_step if method and is_own else None
         self.compiled = where.compile and not is_own
+        if not where.fused and where.wants_kernels(self.recipe) and sys.platform == "linux":
+            progress.warn(
+                "Training would be faster with our CPU kernels, which need a C compiler with "
+                "OpenMP. Install gcc, or add --no-fused."
+            )
         is_fused = where.fused and not is_contiguous(self.network)
         self.forwards = forwards.for_training(self.network) if is_fused else {}
 
@@ -147,7 +169,8 @@ class Trainer:
         modes = {module: module.training for module in self.network.modules()}
         self.network.eval()
         size, labels = self.recipe.batch_size, []
-        for batch in Rows.of(x).batches([slice(at, at + size) for at in range(0, len(x), size)]):
+        ends = [*range(size, len(x) - 1, size), len(x)]  # some networks fail on a batch of one
+        for batch in Rows.of(x).batches([slice(*pair) for pair in pairwise([0, *ends])]):
             with self.hardware.autocast(), forwards.lent(self.forwards):
                 outputs = self.network(
                     to_input(as_tensor(np.array(batch)).to(self.hardware.device))

@@ -142,3 +142,18 @@ def test_a_network_gets_the_same_gradients_and_its_own_code_back(monkeypatch):
     assert_close(*found, 2e-4)
     assert (calls.count("convolve_back"), calls.count("normalise_back")) == (2, 3)
     assert not any("forward" in vars(module) for module in ours.modules())
+
+
+def test_a_gradient_penalty_through_the_kernels_has_torchs_gradients():
+    torch.manual_seed(0)
+    ours = nn.Sequential(ConvUnit(3, 16), ConvUnit(16, 16, skip=True, airbench=True))
+    theirs, x = copy.deepcopy(ours).double(), torch.randn(32, 3, 8, 8)
+
+    def penalise(network, x):
+        (slope,) = torch.autograd.grad(network(x.requires_grad_()).sum(), x, create_graph=True)
+        weights = [weight for weight in network.parameters() if weight.requires_grad]
+        return torch.autograd.grad(slope.square().mean(), weights)
+
+    expected = penalise(theirs, x.double())
+    with forwards.lent(forwards.for_training(ours)):
+        assert_close(penalise(ours, x), expected, 2e-4)

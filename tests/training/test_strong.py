@@ -8,10 +8,11 @@ import torch
 
 from osr_bench.errors import UsageError
 from osr_bench.kernels import library
+from osr_bench.recipe import Recipe
 from osr_bench.training import hardware, presets
 from osr_bench.training.batches import GREY, cut_out
 from osr_bench.training.optimisers import CUBIC, LINEAR, QUINTIC, orthogonalise_by_gram
-from tests.helpers import records, run
+from tests.helpers import INLINE, records, run
 
 
 @pytest.mark.parametrize(
@@ -32,12 +33,32 @@ def test_it_learns_the_digits_with_some_of_their_classes_held_out():
     assert found.cells["held-out"].metrics["accuracy"] > 0.9
 
 
-def test_the_kernels_can_train_any_preset_without_changing_its_key(monkeypatch):
+def test_the_kernels_train_by_default_and_no_fused_keeps_the_key(monkeypatch, cli):
     monkeypatch.setattr(hardware, "_has_bfloat16", lambda device: False)
-    asked = run("softmax", "digits", results="asked", fused=True)
-    (record,) = records("asked")
-    assert record.trained_on.get("fused", False) == bool(library.load())
-    assert set(asked.key) == set(run("softmax", "digits").key)
+    run("softmax", "digits", results="default")
+    monkeypatch.setenv("OSR_BENCH_CACHE", "another")
+    cli("run", "--method", "softmax", "--dataset", "digits", "--no-fused", *INLINE)
+    (default,), (plain,) = records("default"), records()
+    assert default.trained_on.get("fused", False) == bool(library.load())
+    assert "fused" not in plain.trained_on
+    assert default.key == plain.key
+
+
+@pytest.mark.parametrize(
+    ("flags", "network", "wanted"),
+    [
+        ("avx2", "airnet", True),
+        ("avx2", "timm:resnet18", True),
+        ("avx2", "mlp", False),
+        ("avx512_bf16", "airnet", True),
+        ("avx512_bf16", "timm:vit_tiny_patch16_224", False),
+        ("avx512_bf16 amx_bf16", "airnet", False),
+    ],
+)
+def test_the_kernels_are_chosen_only_where_they_are_faster(flags, network, wanted, monkeypatch):
+    monkeypatch.setattr(hardware, "_cpuinfo", lambda: flags)
+    recipe = presets.with_network(Recipe(), network)
+    assert hardware.detect("cpu").wants_kernels(recipe) == wanted
 
 
 def test_float32_reaches_every_network():
