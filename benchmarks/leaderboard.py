@@ -40,7 +40,14 @@ def _originals(folder: Path) -> ResultsFolder:
         predictions = np.where(right, labels, random.integers(10, size=len(sets)))
         scores = random.normal(size=len(sets)) + 2 * (labels < 0)
         osr_bench.evaluate(
-            labels, predictions, scores, split=split, unknown_set=sets, seed=seed, results=folder
+            labels,
+            predictions,
+            scores,
+            split=split,
+            unknown_set=sets,
+            dataset="own",
+            seed=seed,
+            results=folder,
         )
     return ResultsFolder(folder)
 

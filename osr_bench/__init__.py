@@ -6,7 +6,7 @@ Names are imported on first use, so that the command line starts without NumPy o
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _EXPORTS = {
     "osr_bench.api.choosing": ("select",),

@@ -58,7 +58,7 @@ class Backbone(ABC):
     """A closed-set classifier, or a family of them. It turns samples into logits and embeddings.
 
     Attributes:
-        version: Raise it whenever the numbers change.
+        version: Raise it when a library or a data file changes the numbers.
         channels_last: Whether its modules can run in the faster channels-last layout.
         name: What follows the colon in `--backbone FAMILY:NAME`, or "".
         offline: Whether downloads are forbidden.

@@ -154,7 +154,10 @@ class Part:
 
 @dataclass(frozen=True)
 class Known:
-    """The known classes. The harness takes validation samples from `train` unless it is given some.
+    """The known classes.
+
+    Without a `validation` part, the harness holds samples out of `train`, or out of `test` if the
+    network was trained elsewhere.
 
     Attributes:
         classes: Their names, in the order of their indices.
@@ -163,7 +166,7 @@ class Known:
         test: The labelled test samples.
         mirror: Whether a mirror image keeps its class.
         features: The names of a vector's entries, if they have any.
-        validation: Labelled samples that a benchmark sets aside itself.
+        validation: Labelled samples that no network has been trained on.
         fit: How a benchmark cuts its photographs. Further images are cut likewise.
         mean: What a benchmark's checkpoints expect to have subtracted from each channel.
         std: What they expect it to be divided by.
@@ -306,8 +309,8 @@ class Store(Protocol):
             files: Their paths within it.
             labels: Their class indices, if they are known samples.
             fit: How they are cut.
-            hashed: Identify them by their bytes. If false, their names and labels do, and the
-                files need not exist until they are read.
+            hashed: If false, the files may be absent. Their list then identifies them, and none
+                can be read.
 
         Raises:
             Unavailable: Some of them are missing.

@@ -113,7 +113,8 @@ class Method(ABC):
     """A post-hoc method: it works on the outputs of the shared backbone.
 
     Attributes:
-        version: Raise it whenever the numbers change.
+        version: Raise it when earlier exports must no longer load, or when a library or a data file
+            changes the numbers. An edit of the code makes new runs by itself.
         compatible_versions: Earlier versions whose fitted models it still loads and evaluates as
             they did.
         former_defaults: The parameters that had another default in those versions, with that one.
@@ -121,8 +122,8 @@ class Method(ABC):
         images_only: If true, a run on vectors is refused before any training.
         needs: What it reads beside the logits: any of "embeddings", "head", "layers", "moments",
             "samples" and "auxiliary". A run that lacks one is refused before any training.
-        later_params: Parameters added since records were made. They stay out of a run's key while
-            they have their default, so those records still count.
+        later_params: Parameters that earlier records and exports lack. They are not stored while
+            they have their default.
         task: What it may know about its run.
     """
 
@@ -198,7 +199,8 @@ class Method(ABC):
 
         Args:
             train: The labelled samples that the network was trained on.
-            validation: Labelled samples that it was not trained on.
+            validation: Labelled samples that it was not trained on: half of the validation part.
+                If you read them, the harness sets its threshold on the other half.
         """
 
     @abstractmethod

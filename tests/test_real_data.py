@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from sklearn.metrics import roc_auc_score
 
 import osr_bench
+from osr_bench.data.split import hold_out
 from osr_bench.data.store import DataStore
 from osr_bench_datasets.cifar10 import Cifar10
 from tests.helpers import ROOT, process, run
@@ -64,11 +66,11 @@ def test_fashion_mnist_as_a_users_class_folders():
 def test_the_public_resnet20_scores_as_in_plain_pytorch_and_so_do_its_saved_outputs():
     import_cifar()
     weights, mean, std = MODELS / "resnet20-12fca82f.th", "0.485,0.456,0.406", "0.229,0.224,0.225"
-    done = process(
-        *("run", "--method", "mls", "--dataset", "cifar10", "--unknown", "cifar100"),
-        *("--backbone", f"{MODELS}/tiny_resnet.py:ResNet20", "--checkpoint", weights),
-        *("--set", f"backbone.mean={mean}", "--set", f"backbone.std={std}"),
-    )
+    words = "run", "--method", "mls", "--dataset", "cifar10", "--unknown", "cifar100"
+    words += "--backbone", f"{MODELS}/tiny_resnet.py:ResNet20", "--checkpoint", weights
+    options = "--set", f"backbone.mean={mean}", "--set", f"backbone.std={std}"
+    assert " ".join(options) in process(*words, code=2).stderr
+    done = process(*words, *options)
     assert "warning" not in done.stderr
 
     network = runpy.run_path(MODELS / "tiny_resnet.py")["ResNet20"]().eval()
@@ -84,16 +86,22 @@ def test_the_public_resnet20_scores_as_in_plain_pytorch_and_so_do_its_saved_outp
     known, unknown = Cifar10().known(DataStore()), Cifar10().unknown("cifar100", DataStore())
     train, test = known.train.load(), known.test.load()
     outputs = {"train_logits": logits(train.x[:2000]), "train_labels": train.y[:2000]}
+    outputs |= {"val_logits": logits(train.x[2000:2200]), "val_labels": train.y[2000:2200]}
     outputs |= {"test_logits": logits(test.x), "test_labels": test.y}
-    run(
-        "mls",
-        outputs | {"unknown": {"far": {"logits": logits(unknown.load().x)}}},
-        backbone="given",
+    far = logits(unknown.load().x)
+    given = run(
+        "mls", outputs | {"unknown": {"far": {"logits": far}}}, backbone="given", results="given"
     )
+    assert (given.accuracy[0], given.auroc[0]) == pytest.approx((0.9173, 0.8811), abs=3e-4)
 
-    both = osr_bench.load_results("results/local").query("decision == 'native'")
-    assert both.accuracy.tolist() == pytest.approx([0.9173] * 2, abs=3e-4)
-    assert both.auroc.tolist() == pytest.approx([0.8811] * 2, abs=3e-4)
+    # The checkpoint has learnt the training images, so test images set its threshold.
+    tested = ~hold_out(test.y, 0.1)
+    top, label = outputs["test_logits"][tested].max(1)
+    auroc = roc_auc_score([1] * len(top) + [0] * len(far), torch.cat([top, far.amax(1)]))
+    (ours,) = osr_bench.load_results("results/local").query("decision == 'native'").itertuples()
+    accuracy = (label.numpy() == test.y[tested]).mean()
+    assert (ours.accuracy, ours.auroc) == pytest.approx((accuracy, auroc), abs=3e-4)
+    assert ours.known_recall == pytest.approx(0.95, abs=0.015)
 
 
 @pytest.mark.real_data
@@ -123,6 +131,7 @@ def test_recent_methods_agree_with_pytorch_ood_on_the_public_resnet20():
     train, test = known.train.load(), known.test.load()
     data = {"x_train": train.x[:3000], "y_train": train.y[:3000]}
     data |= {"x_test": test.x[:400], "y_test": test.y[:400]}
+    data |= {"x_val": test.x[400:500], "y_val": test.y[400:500]}
     theirs = {"scale": "SCALE", "ash": "ASH", "gen": "GEN", "rmds": "RMD", "fdbd": "fDBD"}
     theirs |= {"nci": "NCI", "nnguide": "NNGuide", "odin": "ODIN"}
     settings = {"SCALE.percentile": 0.85, "ASH.percentile": 0.9, "ASH.variant": "ash-b"}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from osr_bench import progress, registry
 from osr_bench.api.running import as_paths
+from osr_bench.data.folds import TooFewFolds
 from osr_bench.data.spec import FOLDS
 from osr_bench.data.store import DataStore
 from osr_bench.errors import OsrBenchError, Unserved, UsageError, exits_refused
@@ -61,7 +62,7 @@ def select(
         method: As for `run`. By default, those quick post-hoc methods that the backbone can serve.
         dataset: As for `run`, but it needs no unknown set. Of several, each fold has the mean, and
             no model is fitted.
-        folds: How many draws of held-out classes there are. Each trains its own backbone.
+        folds: How many draws of held-out classes there are, at most. Each trains its own backbone.
         metric: One of those that `osr-bench table --help` lists.
         decision: "calibrated", "conformal" or "native".
         accept: The share of known samples that a threshold accepts. The default is 0.95.
@@ -88,7 +89,7 @@ def judged(given: matrix.Matrix, asked: Options, folds: int, out: Path | None) -
     execution = dispatch.suited(given.execution, [experiment])
     dispatch.check(execution)
     store = DataStore(offline=execution.offline)
-    experiment, jobs = _on_folds(experiment, folds, store)
+    experiment, jobs, folds = _on_folds(experiment, folds, store)
     failed = dispatch.carry_out(planned := plan.against_records(jobs, execution), execution)
     entrants = _entrants(planned, jobs, len(experiment.datasets), folds)
     found = contest.ranked(entrants, options)
@@ -118,16 +119,20 @@ def _check(given: matrix.Matrix, folds: int, out: Path | None) -> None:
         exports.check_empty(out)
 
 
-def _on_folds(given: Experiment, folds: int, store: DataStore) -> tuple[Experiment, list[Job]]:
-    """The experiment with its methods settled, and its jobs on the folds."""
+def _on_folds(given: Experiment, folds: int, store: DataStore) -> tuple[Experiment, list[Job], int]:
+    """Return the experiment with its methods settled, its jobs, and the number of their folds."""
     named = {path.partition(".")[0].casefold() for path in given.set}
     methods = given.methods or (*CANDIDATES, *sorted(named - {"backbone", *CANDIDATES}))
-    changes = {"datasets": tuple(name + FOLDS for name in given.datasets), "seeds": range(folds)}
+    names = tuple(name + FOLDS for name in given.datasets)
     while True:
         experiment = given.model_copy(update={"methods": methods})
+        on_folds = experiment.model_copy(update={"datasets": names, "seeds": range(folds)})
         try:
             with exits_refused():
-                return experiment, planner.jobs_of(experiment.model_copy(update=changes), store)
+                return experiment, planner.jobs_of(on_folds, store), folds
+        except TooFewFolds as error:
+            progress.say(f"{error.reason} Each is run once.")
+            folds = error.folds
         except Unserved as error:
             if given.methods or error.method in named:
                 raise

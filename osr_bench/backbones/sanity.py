@@ -1,6 +1,6 @@
 """Signs, in a backbone's outputs on known samples, that it is not being used as it was meant."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -28,9 +28,7 @@ def check_head(weight: Array, bias: Array, embeddings: Array, logits: Array) -> 
         )
 
 
-def doubts(
-    logits: Array, y: Array, classes: Sequence[str], given_order: Sequence[str], *, fixed: bool
-) -> Iterator[str]:
+def doubts(logits: Array, y: Array, *, fixed: bool) -> Iterator[str]:
     """`fixed` says that the logits come from a head that was not fitted here."""
     if logits.max() <= 0 and np.allclose(np.exp(logits).sum(axis=1), 1, atol=5e-3):
         yield (
@@ -38,33 +36,15 @@ def doubts(
             "such as mls or energy, is not the published one. Give the values from before the "
             "softmax."
         )
-    accuracy, chance = float((logits.argmax(axis=1) == y).mean()), 1 / len(classes)
-    measured = f"The backbone's accuracy on known samples is {accuracy:.3f}"
-    order, best = _best_order(logits, y) if fixed else ([], 0.0)
-    if best > max(accuracy + 0.05, chance + (1 - chance) / 2):
-        really = dict(zip(classes, (classes[index] for index in order), strict=True))
-        names = [really[name] for name in given_order or classes]
-        option = "alphabetical" if names == sorted(names) else ",".join(names[:20])
-        option += ",..." * (len(names) > 20 and names != sorted(names))
-        yield (
-            f"{measured}, but would be {best:.3f} if its classes were in another order. If they "
-            f"are, add `--class-order {option}`."
-        )
-    elif accuracy < min(chance + (1 - chance) / 5, 3 * chance):
+    accuracy, chance = float((logits.argmax(axis=1) == y).mean()), 1 / logits.shape[1]
+    if accuracy < min(chance + (1 - chance) / 5, 3 * chance):
         causes = (
             "another class order (--class-order), another normalisation (backbone.mean and "
             "backbone.std), another image size (backbone.input_size) or weights for other data"
             if fixed
             else "too few epochs, an unsuitable learning rate, or images that are too small"
         )
-        yield f"{measured}, near chance ({chance:.3f}). The likely causes are {causes}."
-
-
-def _best_order(logits: Array, y: Array) -> tuple[list[int], float]:
-    """The class of each logit that would give the highest accuracy, and that accuracy."""
-    from scipy.optimize import linear_sum_assignment
-
-    count = logits.shape[1]
-    pairs = np.bincount(logits.argmax(axis=1) * count + y, minlength=count**2).reshape(count, -1)
-    rows, columns = linear_sum_assignment(pairs, maximize=True)
-    return columns.tolist(), float(pairs[rows, columns].sum() / len(y))
+        yield (
+            f"The backbone's accuracy on known samples is {accuracy:.3f}, near chance "
+            f"({chance:.3f}). The likely causes are {causes}."
+        )

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from osr_bench import live, registry
-from osr_bench.data import split, variants
+from osr_bench.data import copies, folds, split, variants
 from osr_bench.data.spec import FOLDS, HUB, DataRequest, DataSpec
 from osr_bench.data.store import DataStore
 from osr_bench.dataset import Array, Dataset, Known, Part
@@ -48,6 +48,7 @@ class OpenedDataset:
     own: OwnData | None = None  # the user's files, if that is what it is made of
     added: dict[str, Part] = field(default_factory=dict)  # unknown sets that the user has made
     doubts: list[str] = field(default_factory=list)
+    validation_source: Literal["training", "validation", "test"] = "training"  # `known` sets it
 
     @classmethod
     def open(cls, request: DataRequest, store: DataStore) -> OpenedDataset:
@@ -72,7 +73,7 @@ class OpenedDataset:
         judge: Dataset
         if request.holdout:
             fold = request.split if request.folds else None
-            name, judge = opened.name + request.suffix, split.HeldOutClasses(opened.known, fold)
+            name, judge = opened.name + request.suffix, folds.HeldOutClasses(opened.known, fold)
         elif request.outliers:
             name = f"{opened.name}~outliers"
             judge = variants.OutlierValidation(opened.name, opened.dataset, opened.known)
@@ -88,21 +89,31 @@ class OpenedDataset:
             known, self.added[description.column_of(classes)] = variants.without_classes(
                 known, classes
             )
-        self.known = self._checked(known)
+        self.known = self._prepared(known)
         for name, path in description.columns_of(request.unknown_paths, self.offered).items():
             self.added[name], doubts = further.unknown_set(name, path, known, request, self.store)
             self.doubts += doubts
 
     @cached_property
     def known(self) -> Known:
-        return self._checked(self.dataset.known(self.store))
+        return self._prepared(self.dataset.known(self.store))
 
-    def _checked(self, known: Known) -> Known:
+    def _prepared(self, known: Known) -> Known:
+        """Check the known classes, and settle where their validation samples come from."""
         if len(known.classes) < 2 or not known.train.count or not known.test.count:
             raise UsageError(
                 f"{self.name} needs two known classes, with training and test samples."
             )
-        return known
+        if known.validation:
+            self.validation_source = "validation"
+            return known
+        # A network cannot have learnt one side of our own random split and not the other.
+        split_at_random = self.own and self.own.notes["split_at_random"]
+        if self.request.trained_elsewhere and not split_at_random:
+            self.validation_source = "test"
+            test = copies.remembered(known.test, self.store.cache)
+            return split.with_validation_from_test(replace(known, test=test))
+        return replace(known, train=copies.remembered(known.train, self.store.cache))
 
     @cached_property
     def spec(self) -> DataSpec:
@@ -132,7 +143,9 @@ class OpenedDataset:
             self.known.fit or (self.own and self.own.fitted)
         ):
             return None
-        parts = self.known.train, self.known.test
+        parts = [self.known.train, self.known.test]
+        if self.own and self.known.validation:
+            parts.append(self.known.validation)
         return digest_of([part.family or part.digest for part in parts])
 
     @property

@@ -14,7 +14,7 @@ from osr_bench.data.array_folder import ArrayFolder, Damaged, Manifest
 from osr_bench.dataset import Array
 from osr_bench.files import digest_of, locked
 
-VERSION = 5  # raise it when the same files would give other arrays or notes
+VERSION = 6  # raise it when the same files would give other arrays or notes
 
 Fill = Callable[[ArrayFolder], dict[str, Any]]  # adds the arrays, and returns the notes
 

@@ -26,6 +26,7 @@ class DataRequest(Frozen):
     allow_duplicates: bool = False  # for the audit, which counts them
     outliers: bool = False  # validation samples against validation outliers, for choosing settings
     folds: bool = False  # with `holdout`: `split` says which classes are held out
+    trained_elsewhere: bool = False  # the network may have learnt every training sample
     closed: bool = False  # a user's data needs no unknown set, as only the model is wanted
 
     @property
@@ -51,11 +52,12 @@ class DataSpec(Keyed):
     holdout_of: str | None = None  # the identity of the data set whose classes are held out
     split: int | None = None
     family: str | None = None  # shared by a protocol's splits, and by the fits of one set of files
-    validation: str | None = None  # if it is not taken from the training samples
+    validation: str | None = None  # if it is not taken from the training part
     fit: Fit | None = None  # a benchmark's
     window: tuple[int, int] | None = None  # the 16-bit values that are black and white
     rescaled: Rescaled = ()
 
     def identity(self) -> str:
         """Equal for the data of runs that may stand in one table."""
-        return self.family or digest_of([self.train, self.test, self.classes, self.preprocessing])
+        content = [self.train, self.test, self.classes, self.preprocessing]
+        return self.family or digest_of([*content, self.validation] if self.validation else content)

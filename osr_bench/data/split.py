@@ -1,21 +1,13 @@
 """Fixed splits of labelled samples. None depends on a run's seed."""
 
-import itertools
-import math
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from typing import ClassVar
 
 import numpy as np
 
-from osr_bench.data.spec import FOLDS
-from osr_bench.dataset import Array, Dataset, Known, Part, Store
+from osr_bench.dataset import Array, Known, Part
 from osr_bench.errors import UsageError
-from osr_bench.files import digest_of
-
-HELD_OUT = "held-out"
 
 
 def hold_out(y: Array, share: float, groups: Array | None = None) -> Array:
@@ -58,15 +50,54 @@ def _hold_out_groups(classes: list[Array], wanted: list[int], groups: Array) -> 
 
 
 def train_and_validation(known: Known) -> tuple[Part, Part]:
-    """Hold out 5%, or more of a small set: 500 samples, but at most 20%. Counts are nominal."""
-    train = known.train
+    """Return the samples to learn from, and the validation samples.
+
+    Without a validation part, 5% of the training part is held out. A small part gives 500 samples,
+    but at most 20%.
+    """
     if known.validation:
-        return train, known.validation
-    share = min(max(0.05, 500 / train.count), 0.2)
-    mask, count = cache(lambda: hold_out(train.labels(), share)), round(share * train.count)
+        return known.train, known.validation
+    share = min(max(0.05, 500 / known.train.count), 0.2)
+    return _in_two(known.train, share, "fit split", "validation split")
+
+
+def with_validation_from_test(known: Known) -> Known:
+    """Move some test samples into a validation part, for a network that was trained elsewhere.
+
+    Such a network may have learnt every training sample. The test part gives 10% of its samples. A
+    small part gives 500, but at most half.
+    """
+    share = min(max(0.1, 500 / known.test.count), 0.5)
+    test, validation = _in_two(known.test, share, "tested split", "validation split")
+    return replace(known, test=test, validation=validation)
+
+
+def halves(validation: Part) -> tuple[Array, Array]:
+    """Return masks of the samples that a method's `fit` may read, and of the other half."""
+    y, groups = validation.labels(), validation.group_numbers()
+    for_fit = hold_out(y, 0.5, groups)
+    if for_fit.mean() < 1 / 3:  # many classes have a single sample or group, which stays behind
+        for_fit = hold_out(np.zeros_like(y), 0.5, groups)
+    return for_fit, ~for_fit
+
+
+def _in_two(part: Part, share: float, rest_name: str, held_name: str) -> tuple[Part, Part]:
+    """Return the rest of `part`, and the `share` that is held out. Their counts are nominal."""
+
+    @cache
+    def held() -> Array:
+        mask = hold_out(part.labels(), share, part.group_numbers())
+        if not mask.any():
+            raise UsageError(
+                "No validation samples can be held out, because each known class has only one "
+                "distinct sample or group to take them from. Add samples, or a validation part."
+            )
+        return mask
+
+    count = round(share * part.count)
     return (
-        train.select("fit split", lambda y: ~mask(), train.count - count),
-        train.select("validation split", lambda y: mask(), count),
+        part.select(rest_name, lambda y: ~held(), part.count - count),
+        part.select(held_name, lambda y: held(), count),
     )
 
 
@@ -74,51 +105,3 @@ def of_classes(part: Part, name: str, kept: Array, among: int) -> Part:
     """The samples of the `kept` classes, which are in rising order and numbered anew."""
     count = round(len(kept) / among * part.count)
     return part.select(name, lambda y: np.isin(y, kept), count, lambda y: kept.searchsorted(y))
-
-
-def held_out_classes(count: int, fold: int) -> Array:
-    """30% of them. Folds take turns through a shuffled list, and repeat only when they must."""
-    size, seen = max(round(0.3 * count), 1), list[tuple[int, ...]]()
-    orders = (np.random.RandomState(seed).permutation(count) for seed in itertools.count())
-    while len(seen) <= (place := fold % math.comb(count, size)):
-        turns = next(orders)[: count - count % size].reshape(-1, size)
-        seen = list(dict.fromkeys([*seen, *(tuple(sorted(turn)) for turn in turns.tolist())]))
-    return np.array(seen[place])
-
-
-class HeldOutClasses(Dataset):
-    """An open-set task made of a data set's training samples alone, for choosing settings.
-
-    30% of the known classes play the unknowns, and the validation samples play the test set.
-    """
-
-    unknown_sets = (HELD_OUT,)
-    about: ClassVar[Mapping[str, str]] = {
-        HELD_OUT: "The validation samples of known classes that were hidden from the training."
-    }
-
-    def __init__(self, parent: Known, fold: int | None = None) -> None:
-        count = len(parent.classes)
-        if count < 3:
-            raise UsageError("Holding out classes takes at least three known classes.")
-        self.kept = np.setdiff1d(np.arange(count), held_out_classes(count, fold or 0))
-        self.parent, self.fold = parent, fold
-        self.of_fold = f" of fold {fold}" if fold else ""  # the first shares ~holdout's networks
-        self.train, self.validation = train_and_validation(parent)
-
-    def known(self, store: Store) -> Known:
-        train, test = (
-            of_classes(part, f"kept classes{self.of_fold}", self.kept, len(self.parent.classes))
-            for part in (self.train, self.validation)
-        )
-        classes = tuple(self.parent.classes[index] for index in self.kept)
-        return replace(self.parent, classes=classes, train=train, test=test, validation=None)
-
-    def unknown(self, name: str, store: Store) -> Part:
-        whole = self.validation
-        part = whole.select(
-            f"held-out classes{self.of_fold}", lambda y: ~np.isin(y, self.kept), whole.count
-        )
-        if self.fold is not None:
-            part = replace(part, family=digest_of([whole.family or whole.digest, FOLDS]))
-        return part.named(self.parent.classes)

@@ -33,7 +33,8 @@ def _extended(
     except UsageError:
         return None
     method = stages.restored(network, model.state.read_bytes())
-    validation = stages.predict(method, network, context.validation, "validation")
+    halved = len(saved.validation.score) < len(context.validation.labels())
+    validation = stages.for_threshold(method, network, halved=halved)
     if predictions.fingerprint(validation) != old.fingerprint:
         return None  # this machine computes it differently
 
@@ -51,7 +52,7 @@ def _extended(
             classes.pop(name, None)
             classes |= predictions.classes_of({name: part})
     joined = replace(saved, unknown=unknown, classes=classes)
-    new = new_record(network, joined, sets, fitted_on_validation=old.fitted_on_validation)
+    new = new_record(network, joined, sets)
     return _with_history(new, old), joined
 
 

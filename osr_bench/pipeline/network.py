@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from osr_bench import cache, progress
+from osr_bench.backbones import independence
 from osr_bench.backbones.adapter import Adapter
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import OsrBenchError
@@ -19,6 +20,7 @@ from osr_bench.pipeline.moments import KeptMoments
 from osr_bench.planning.backbones import start_digest
 from osr_bench.schema import Checksummed
 from osr_bench.training import assembly, curve, tensor_files
+from osr_bench.training.batches import as_tensor, to_input
 from osr_bench.training.curve import Epoch
 from osr_bench.training.inference import FrozenNetwork
 from osr_bench.training.loop import Watch
@@ -126,6 +128,10 @@ def _train(context: JobContext, key: str) -> CachedNetwork:
         probe, seconds = probing.fit_probe(context, network, shared)
     elif design and recipe.is_fixed:
         shared = outputs.key_of(recipe, network.state_dict(), design.order)
+    if spec.own_network:
+        few = train[0][np.linspace(0, len(train[0]) - 1, independence.SAMPLES).astype(int)]
+        independence.check(network, to_input(as_tensor(few)), f"The network of {name}")
+    before_tuning = tensor_files.encode(network.state_dict()) if probe and recipe.epochs else None
     outliers = context.auxiliary if spec.own_network else None
     content, course = assembly.trained(
         method,
@@ -138,6 +144,11 @@ def _train(context: JobContext, key: str) -> CachedNetwork:
         ),
         auxiliary=data.rows(outliers) if outliers else None,
     )
+    if before_tuning:
+        probe["fine_tuned_validation_accuracy"] = accuracy = round(course.curve[-1].accuracy, 6)
+        probe["kept"] = "fine-tuned"
+        if accuracy < probe["probe_validation_accuracy"]:
+            content, probe["kept"] = before_tuning, "probe"
     seed = "" if shared and recipe.is_fixed else f", seed {spec.seed}"
     about = About(
         label=f"{name} ({recipe.network}) on {spec.dataset.name}{seed}",

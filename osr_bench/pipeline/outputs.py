@@ -26,11 +26,12 @@ from osr_bench.pipeline.output_files import NAMES, as_names, as_stored
 from osr_bench.recipe import Recipe
 from osr_bench.rows import Rows
 from osr_bench.training.inference import FrozenNetwork, Outputs, by_batch
+from osr_bench.training.presets import TRAINING_VERSION
 
 CHUNK = 2048  # samples
 _SHAPING = {
     *("network", "version", "code", "pretrained", "input_size", "crop", "stretch", "interpolation"),
-    *("mean", "std", "mirror_average", "float32", "head"),
+    *("mean", "std", "mirror_average", "float32", "head", "average"),
 }
 
 Network = Callable[[], FrozenNetwork]  # called only if a sample has not passed it yet
@@ -38,8 +39,8 @@ Network = Callable[[], FrozenNetwork]  # called only if a sample has not passed 
 
 def key_of(recipe: Recipe, state: Mapping[str, Tensor], order: tuple[int, ...] = ()) -> str:
     """`state` holds the tensors that the kept outputs depend on."""
-    shaping = _SHAPING | {name for name in ("average", "fused") if getattr(recipe, name)}
-    return digest_of([recipe.model_dump(mode="json", include=shaping), live.digest(state), order])
+    shaping = recipe.model_dump(mode="json", include=_SHAPING)
+    return digest_of([shaping, live.digest(state), order, TRAINING_VERSION])
 
 
 def of_trained(

@@ -10,7 +10,6 @@ from typing import Any
 import osr_bench
 from osr_bench.dataset import Part
 from osr_bench.evaluation.metrics import THRESHOLD_RULE, calibrate
-from osr_bench.method import Prediction
 from osr_bench.pipeline.network import CachedNetwork
 from osr_bench.results.predictions import Predictions, fingerprint
 from osr_bench.results.record import Cell, Record, now
@@ -19,11 +18,7 @@ _LIBRARIES = {"timm": ["timm"], "torchvision": ["torchvision"], "hf": ["transfor
 
 
 def new_record(
-    network: CachedNetwork,
-    predictions: Predictions,
-    unknown: Mapping[str, Part | Cell],
-    *,
-    fitted_on_validation: bool | None,
+    network: CachedNetwork, predictions: Predictions, unknown: Mapping[str, Part | Cell]
 ) -> Record:
     """`unknown` says what data each of the predictions' unknown sets was."""
     context, job = network.context, network.context.job
@@ -55,7 +50,7 @@ def new_record(
         threshold=threshold,
         threshold_rule=THRESHOLD_RULE,
         validation_count=len(predictions.validation.score),
-        fitted_on_validation=fitted_on_validation,
+        fitted_on_validation=False,
         own_rule=own_rule,
         columns=job.unknown.in_order([*cells, *missing]),
         offered=job.unknown.offered,
@@ -67,7 +62,7 @@ def new_record(
         # Only training is ever compiled.
         hardware=context.hardware.describe() | {"compiled": trained_on.get("compiled", False)},
         trained_on=trained_on,
-        backbone=_backbone(network, predictions.validation),
+        backbone=_backbone(network),
         curve=network.about.curve,
         exposed=job.unknown.exposed,
         versions=_versions(job.spec.first_recipe.network),
@@ -85,13 +80,14 @@ def _warn_of_extremes(predictions: Predictions) -> None:
         warnings.warn(f"The method's own rule rejects almost {amount}.", stacklevel=1)
 
 
-def _backbone(network: CachedNetwork, validation: Prediction) -> dict[str, Any]:
+def _backbone(network: CachedNetwork) -> dict[str, Any]:
     if not (design := network.context.job.design) or network.context.job.spec.own_network:
         return {}
     anatomy = design.anatomy
     found = {"embedding": anatomy.width, "head": anatomy.heads, "layers": tuple(anatomy.layers)}
-    y = network.context.validation.labels()
-    accuracy = round(float((validation.label == y).mean()), 6)
+    validation = network.context.validation
+    logits = network.outputs(validation, "the validation set")["logits"]
+    accuracy = round(float((logits.argmax(axis=1) == validation.labels()).mean()), 6)
     return found | {"validation_accuracy": accuracy} | network.about.probe
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from osr_bench import progress, rows
 from osr_bench.backbones import sanity
 from osr_bench.backbones.design import GIVEN
-from osr_bench.dataset import Part
+from osr_bench.data import split
+from osr_bench.dataset import Array, Part
+from osr_bench.errors import UsageError
 from osr_bench.method import Inputs, Method, Prediction
 from osr_bench.models import cached, fitted_state, guards
 from osr_bench.pipeline.context import JobContext
@@ -34,12 +36,12 @@ def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predi
     method = restored(network, state)
     predictions = Predictions(
         y=context.data.labels(test),
-        validation=predict(method, network, context.validation, "validation"),
+        validation=for_threshold(method, network, halved=read_validation),
         known=predict(method, network, test, "the test set"),
         unknown={name: predict(method, network, part, name) for name, part in unknown.items()},
         classes=classes_of(unknown),
     )
-    record = new_record(network, predictions, unknown, fitted_on_validation=read_validation)
+    record = new_record(network, predictions, unknown)
     if "moments" in job.needs and not job.leaves_moments:
         network.moments.discard()
 
@@ -50,16 +52,18 @@ def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predi
 
 
 def fit(network: CachedNetwork) -> tuple[bytes, bool]:
-    """The fitted state as it is stored, and whether the method read the validation samples.
+    """Return the fitted state as it is stored, and whether the method read validation samples.
 
-    Test data and unknowns cannot be reached.
+    The method gets one half of them, so that the other half can still set its threshold. Test data
+    and unknowns cannot be reached.
     """
     context = network.context
     method = context.new_method(lambda: network.frozen)
     validation = _labelled(network, context.validation, "the validation set")
-    watched = guards.Watched(**vars(validation))
     if context.job.design and not context.job.spec.own_network:
         _check_backbone(network, validation)
+    for_fit, _ = split.halves(context.validation)
+    watched = guards.Watched(**vars(_rows_of(network, validation, for_fit)))
     if type(method).fit is not Method.fit:  # else the training set need not pass the network
         train = _labelled(network, context.train, "the training set")
         if part := context.auxiliary:
@@ -70,12 +74,33 @@ def fit(network: CachedNetwork) -> tuple[bytes, bool]:
         del train  # its outputs leave the memory before the state is copied
     state = fitted_state.encode(method)
     if fitted_state.may_lose(method):
-        few = slice(LOSS_CHECK_SAMPLES)
-        some = {name: values[few] for name, values in validation.outputs.items()}
-        inputs = guards.inputs_of(some, _samples(network, context.validation, few))
+        few = _rows_of(network, validation, slice(LOSS_CHECK_SAMPLES))
+        inputs = replace(few, y=few.y[:0])
         if fault := fitted_state.loss_in(method, restored(network, state), inputs):
             warnings.warn(fault, stacklevel=1)
     return state, watched.was_read
+
+
+def for_threshold(method: Method, network: CachedNetwork, *, halved: bool) -> Prediction:
+    """Predict the validation samples, or if `halved` those that `fit` could not read."""
+    part = network.context.validation
+    prediction = predict(method, network, part, "validation")
+    if not halved:
+        return prediction
+    _, unread = split.halves(part)
+    if unread.all():
+        raise UsageError(
+            f"{network.context.job.spec.method} is fitted on validation samples, and its threshold "
+            "needs others. The validation part has only one distinct sample or group."
+        )
+    reject = None if prediction.reject is None else prediction.reject[unread]
+    return Prediction(prediction.label[unread], prediction.score[unread], reject)
+
+
+def _rows_of(network: CachedNetwork, validation: Inputs, rows: Array | slice) -> Inputs:
+    outputs = {name: values[rows] for name, values in validation.outputs.items()}
+    samples = _samples(network, network.context.validation, rows)
+    return guards.inputs_of(outputs, samples, validation.y[rows])
 
 
 def _outliers(network: CachedNetwork, part: Part) -> Inputs:
@@ -88,25 +113,24 @@ def _labelled(network: CachedNetwork, part: Part, name: str) -> Inputs:
     return guards.inputs_of(network.outputs(part, name), _samples(network, part, slice(None)), y)
 
 
-def _samples(network: CachedNetwork, part: Part, block: slice) -> Callable[[], Rows] | None:
+def _samples(network: CachedNetwork, part: Part, block: Array | slice) -> Callable[[], Rows] | None:
     if network.context.job.spec.recipe.network == GIVEN:
         return None
-    return part.rows if block == slice(None) else lambda: part.rows().take(block)
+    is_whole = isinstance(block, slice) and block == slice(None)
+    return part.rows if is_whole else lambda: part.rows().take(block)
 
 
 def _check_backbone(network: CachedNetwork, validation: Inputs) -> None:
     spec, logits = network.context.job.spec, validation.logits
     sanity.refuse_probabilities(logits)
     as_it_is = spec.recipe.is_fixed and not spec.recipe.frozen
-    classes, order = spec.dataset.classes, spec.recipe.class_order
-    doubts = list(sanity.doubts(logits, validation.y, classes, order, fixed=as_it_is))
-    if spec.recipe.probe_first:
-        before = network.about.probe["probe_validation_accuracy"]
-        if (after := (logits.argmax(axis=1) == validation.y).mean()) < before - 0.01:
-            doubts.append(
-                f"Fine-tuning lowered the validation accuracy from the probe's {before:.3f} to "
-                f"{after:.3f}. Use --frozen, or a lower backbone.lr."
-            )
+    doubts = list(sanity.doubts(logits, validation.y, fixed=as_it_is))
+    if (probe := network.about.probe).get("kept") == "probe":
+        doubts.append(
+            "The network was kept as it was before fine-tuning, with its probe. Fine-tuning "
+            f"lowered the validation accuracy from {probe['probe_validation_accuracy']:.3f} to "
+            f"{probe['fine_tuned_validation_accuracy']:.3f}. Try a lower backbone.lr."
+        )
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=1)
 

@@ -15,12 +15,13 @@ from osr_bench.data.spec import DataRequest
 from osr_bench.errors import UsageError
 from osr_bench.files import digest_of, file_digest
 from osr_bench.method import Task
-from osr_bench.planning import class_order, designs
+from osr_bench.planning import class_order, designs, trials
 from osr_bench.recipe import Recipe
 from osr_bench.results.spec import Request
 from osr_bench.training import presets
 
 SMALL = 64  # pixels; such images are enlarged to the size of a pretrained network
+IMAGENET_CLASSES = 1000
 _OF_TRAINING = (
     *("batch_size", "optimizer", "lr", "adam_lr", "momentum", "weight_decay", "schedule"),
     *("warmup", "halve_every", "shift", "flip", "cutout", "scales", "probe_first"),
@@ -39,7 +40,9 @@ class Chosen:
 
 def data_for(request: Request, source: BackboneSource | None) -> DataRequest:
     """A user's files are read as the backbone needs them. No `source` means the default one."""
-    data, given = request.data, source is not None and source.name == GIVEN
+    given = source is not None and source.name == GIVEN
+    elsewhere = is_trained_elsewhere(request, source)
+    data = request.data.model_copy(update={"trained_elsewhere": elsewhere})
     if not is_own_data(data.reference):
         if given:
             raise UsageError(
@@ -63,6 +66,21 @@ def data_for(request: Request, source: BackboneSource | None) -> DataRequest:
         flexible=request.pretrained and not (own.fixed or asked.input_size),
     )
     return data.model_copy(update={"fit": fit})
+
+
+def is_trained_elsewhere(request: Request, source: BackboneSource | None) -> bool:
+    """Whether the backbone's weights may have been fitted to the data's training samples.
+
+    General-purpose weights from a library are the exception, when we give them a new head. They
+    come with no head, or with one for ImageNet's classes.
+    """
+    if request.checkpoint or (source and (source.name == GIVEN or source.is_trained)):
+        return True
+    if not (request.pretrained and source):
+        return False
+    published = source.published
+    keeps_its_head = not request.frozen and request.recipe.get("epochs") == 0
+    return keeps_its_head or published.path is None or 0 < published.n_classes < IMAGENET_CLASSES
 
 
 def choose(
@@ -95,6 +113,9 @@ def choose(
         return Chosen(usual, recipe, start_file)
     _check_settings(usual, recipe, source, data)
     design, remarks = designs.of(source, config, recipe, data, start_file)
+    is_given = not {"mean", "std"}.isdisjoint(request.recipe)
+    if warning := trials.of(recipe, design, start_file, data, normalisation_is_given=is_given):
+        remarks = (*remarks, f"warning: {warning}")
     return Chosen(usual, recipe, start_file, design, remarks)
 
 

@@ -16,6 +16,14 @@ from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.job import UnknownSets
 
 USUAL_FOLDS, MAX_FOLDS = 5, 100
+VALIDATION_SOURCES = {
+    "training": "the validation samples are held out of the training part",
+    "validation": "the validation samples are the data's own validation part",
+    "test": (
+        "the validation samples come from the test part, and are not tested, since the network "
+        "was trained elsewhere"
+    ),
+}
 
 
 def requests(
@@ -117,6 +125,7 @@ def _account(data: OpenedDataset, unknown: dict[str, Part]) -> Iterator[str]:
     yield f"Read {data.name}{split}" + (f": {own.notes['layout']}." if own else ":")
     yield f"  {len(known.classes):,} known classes: {some(known.classes)}"
     yield f"  {train} training, {validation} validation and {test} test samples"
+    yield f"  {VALIDATION_SOURCES[data.validation_source]}"
     shape, steps = "×".join(map(str, known.shape)), known.train.preprocessing
     kind = "images" if len(known.shape) == 3 else "vectors"
     yield f"  {kind} of {shape}" + f" ({steps})" * (steps != "none")

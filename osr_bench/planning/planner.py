@@ -9,6 +9,7 @@ from osr_bench import progress, registry
 from osr_bench.backbones import sources
 from osr_bench.backbones.design import GIVEN, SCORES
 from osr_bench.backbones.sources import BackboneSource
+from osr_bench.data.folds import TooFewFolds
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.spec import DataRequest
 from osr_bench.data.store import DataStore
@@ -45,7 +46,12 @@ def jobs_of(experiment: Experiment, store: DataStore, *, closed: bool = False) -
         reference = request.reference + request.suffix
         for split, seeds in datasets.seeds_by_split(experiment, reference).items():
             whole = request.model_copy(update={"split": split})
-            points = list(_points(experiment, methods, source, whole, names, store))
+            try:
+                points = list(_points(experiment, methods, source, whole, names, store))
+            except TooFewFolds:
+                if "seeds" in experiment.model_fields_set:
+                    raise
+                break
             jobs += [_job(*point, seed) for seed in seeds for point in points]
             if experiment.select in JUDGED:
                 part = whole.model_copy(update={experiment.select: True})
@@ -76,7 +82,13 @@ def job_of_record(path: Path, given: Experiment, store: DataStore) -> Job:
         raise UsageError("A record fixes its run, and this one has no such backbone or checkpoint.")
     method = LoadedMethod.of(registry.methods.load(next(iter(given.methods), request.method)))
     reference = next(iter(given.datasets), request.data.reference)
-    data = OpenedDataset.open(request.data.model_copy(update={"reference": reference}), store)
+    source = _source(given.backbone or request.backbone, store)
+    of_backbone = request.of_backbone() if spec.own_network else request
+    elsewhere = backbones.is_trained_elsewhere(of_backbone, source)
+    wanted = request.data.model_copy(
+        update={"reference": reference, "trained_elsewhere": elsewhere}
+    )
+    data = OpenedDataset.open(wanted, store)
     in_full: dict[str, Any] = {
         "params": spec.params,
         "recipe": spec.recipe.model_dump(),
@@ -86,7 +98,6 @@ def job_of_record(path: Path, given: Experiment, store: DataStore) -> Job:
     }
     if given.checkpoint:
         in_full["checkpoint"] = _absolute(given.checkpoint)
-    source = _source(given.backbone or request.backbone, store)
     resolved = resolve(method, request.model_copy(update=in_full), data, source)
     if (
         resolved.spec.recipe == spec.recipe
@@ -167,6 +178,8 @@ def _points(
         for point in grid.points():
             request = Request(method=method.plugin.origin, **point, **shared)
             first = request.of_backbone() if tunes else request
+            if not uses_backbone(cls):
+                first = first.model_copy(update={"checkpoint": None, "pretrained": False})
             if (wanted := backbones.data_for(first, source if reads else None)) not in opened:
                 opened[wanted] = OpenedDataset.open(wanted, store)
             points.append((resolve(method, request, opened[wanted], source), wanted))

@@ -55,7 +55,8 @@ def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
     """The shell command that repeats a run."""
     if spec.recipe.network == SCORES:
         names = "--method", spec.method, "--dataset", spec.dataset.name, "--seed", str(spec.seed)
-        return shlex.join(["osr-bench", "evaluate", "FILE", *names])
+        direction = ["--higher-is-known"] if spec.params.get("higher_is_known") else []
+        return shlex.join(["osr-bench", "evaluate", "FILE", *names, *direction])
     data = request.data.reference + request.data.suffix
     words = ["osr-bench", "run", "--method", request.method, "--dataset", data]
     changed = changes(spec, request)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from osr_bench import progress
-from osr_bench.backbones import sanity
+from osr_bench.backbones import independence, sanity
 from osr_bench.backbones.adapter import Adapter
 from osr_bench.dataset import Array
 from osr_bench.kernels import library
@@ -58,6 +58,7 @@ class FrozenNetwork(nn.Module):
         self.module = to_device(module, hardware.device).requires_grad_(False)
         self.hardware, self.mirror_average = hardware, mirror_average
         self.padded = True
+        self._takes_one_sample: bool | None = None
         self._shortcuts: dict[torch.Size, shortcuts.Shortcuts | None] = {}
         self.evidence: Callable[[], dict[str, Array]] | None = None
         self.kept: MomentStore | None = None
@@ -69,6 +70,12 @@ class FrozenNetwork(nn.Module):
             mirrored = self._once(x.flip(3))
             outputs = {name: (value + mirrored[name]) / 2 for name, value in outputs.items()}
         return outputs
+
+    def takes_one_sample(self, sample: Tensor) -> bool:
+        """Whether a batch may hold a single sample. The first such batch is the trial."""
+        if self._takes_one_sample is None:
+            self._takes_one_sample = independence.takes_one_sample(self, sample)
+        return self._takes_one_sample
 
     def with_layers(self, x: Tensor) -> tuple[dict[str, Tensor], list[Tensor]]:
         """One pass, without mirror averaging: its outputs, and those of the inner layers."""
@@ -209,6 +216,8 @@ def _passed(network: FrozenNetwork, call: Call, x: Array, size: int) -> Outputs:
     batch = np.zeros((size if network.padded else len(x), *x.shape[1:]), x.dtype)
     batch[: len(x)] = x
     given = to_input(as_tensor(batch).to(network.hardware.device))
+    if len(given) == 1 and not network.takes_one_sample(given):
+        given = torch.cat([given, given])
     outputs = call(given.requires_grad_(torch.is_grad_enabled()))
     return {k: value[: len(x)].float().numpy(force=True).copy() for k, value in outputs.items()}
 

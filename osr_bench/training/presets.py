@@ -7,7 +7,7 @@ from osr_bench.method import Preset
 from osr_bench.recipe import Recipe
 
 # Raise it with any change to the loop or the networks that changes their numbers.
-TRAINING_VERSION = 1
+TRAINING_VERSION = 2
 
 SMOKE_SAMPLES = 2000
 # Small data sets get more epochs, to reach these steps ...

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import osr_bench
-from osr_bench.data.split import held_out_classes
+from osr_bench.data.folds import held_out_classes
 from osr_bench.results.labels import command
 from tests.helpers import INLINE, method_file, networks, records
 
@@ -23,12 +23,24 @@ def blobs(file="blobs.npz", test_shift=0):
     return file
 
 
-def test_folds_take_turns_and_repeat_only_when_they_must():
+def test_folds_take_turns_and_never_repeat():
     draws = [tuple(held_out_classes(10, fold)) for fold in range(20)]
     assert len(set(draws)) == 20
     assert max(Counter(np.ravel(draws[:3])).values()) == 1
     assert draws[0] == tuple(sorted(np.random.RandomState(0).permutation(10)[:3]))
-    assert sorted(held_out_classes(3, fold).item() for fold in range(6)) == [0, 0, 1, 1, 2, 2]
+    assert sorted(held_out_classes(3, fold).item() for fold in range(3)) == [0, 1, 2]
+
+
+def test_three_classes_give_three_folds_however_many_are_asked_for():
+    y = np.arange(300) % 3
+    x = np.random.RandomState(0).normal(size=(300, 3)) + 3 * np.eye(3)[y]
+    chosen = {"backbone": "given", "frozen": True, "executor": "inline"}
+    few, many = (
+        osr_bench.select("mls,knn", {"embeddings": x, "labels": y}, folds=folds, **chosen)
+        for folds in (3, 12)
+    )
+    assert many.n.tolist() == [3, 3]
+    assert many.equals(few)
 
 
 def test_it_ranks_methods_and_settings_and_exports_the_best(cli):

@@ -157,10 +157,12 @@ def test_openoods_resnet18_loads_into_the_built_in_one(on_pets):
 
 
 def test_a_network_of_ours_is_a_checkpoint_too(float32):
-    first = run("mls")
+    run("mls")
     osr_bench.export_model("moons/mls", "model")
-    again = run("mls", checkpoint="model/network.safetensors")
-    assert again.auroc.tolist() == pytest.approx(first.auroc.tolist(), abs=1e-6)
+    run("mls", checkpoint="model/network.safetensors", results="again")
+    x = np.random.RandomState(0).normal(size=(20, 2))
+    first, again = osr_bench.load_model("model"), osr_bench.load_model("moons/mls", "again")
+    np.testing.assert_allclose(again.predict(x).score, first.predict(x).score, atol=1e-6)
 
 
 ORDER = [2, 0, 1]  # logit 0 is the class c2
@@ -191,10 +193,10 @@ def test_a_wrong_class_order_or_a_chance_accuracy_is_explained():
         "backbone": named("Small"),
         "checkpoint": saved(trained(order=ORDER)),
     }
-    run("mls", data, **chosen)
-    run("mls", data, class_order="c1,c0,c2", **chosen)
-    for record in records():
-        assert "add `--class-order c2,c0,c1`" in record.warnings[0]
+    for wrong_order in (None, "c1,c0,c2"):
+        with pytest.raises(UsageError, match="--class-order c2,c0,c1"):
+            run("mls", data, class_order=wrong_order, **chosen)
+    chosen["checkpoint"] = saved(trained(order=range(3)))
     run("mls", data, **chosen, set={"backbone.std": [1000]}, results="flat")
     assert "near chance" in (warning := records("flat")[0].warnings[0])
     assert all(cause in warning for cause in ("class order", "normalisation", "image size"))

@@ -22,6 +22,7 @@ def outputs(count, distance):
 
 
 TRAIN, TEST, UNKNOWN = outputs(300, 3), outputs(90, 3), outputs(60, 0)
+VALIDATION = outputs(60, 3)
 AUROC = roc_auc_score([0] * 90 + [1] * 60, -np.vstack([TEST["logits"], UNKNOWN["logits"]]).max(1))
 ACCURACY = (TEST["logits"].argmax(1) == TEST["labels"]).mean()
 
@@ -29,8 +30,9 @@ ACCURACY = (TEST["logits"].argmax(1) == TEST["labels"]).mean()
 def files(change=lambda arrays: arrays, head=HEAD):
     np.savez("train.npz", **change(TRAIN), **head)
     np.savez("test.npz", **change(TEST)), np.savez("far.npz", **change(UNKNOWN))
+    np.savez("val.npz", **change(VALIDATION))
     Path("mine.toml").write_text(
-        "train = 'train.npz'\ntest = 'test.npz'\n[unknown]\nfar = 'far.npz'"
+        "train = 'train.npz'\nvalidation = 'val.npz'\ntest = 'test.npz'\n[unknown]\nfar = 'far.npz'"
     )
     return "mine.toml"
 
@@ -62,6 +64,7 @@ def test_every_method_that_needs_only_outputs_runs_on_them_as_they_are():
 
 def test_one_file_arrays_and_tables_give_the_same():
     both = {f"train_{k}": v for k, v in TRAIN.items()} | {f"{k}_test": v for k, v in TEST.items()}
+    both |= {f"val_{name}": values for name, values in VALIDATION.items()}
     assert_as_given(run("mls", both | {"unknown": {"far": UNKNOWN}}, backbone="given"))
     frames = [
         pd.DataFrame(part["logits"])
@@ -70,6 +73,7 @@ def test_one_file_arrays_and_tables_give_the_same():
         .iloc[:, ::-1]
         for part, split, label in (
             (TRAIN, "train", TRAIN["labels"]),
+            (VALIDATION, "val", VALIDATION["labels"]),
             (TEST, "test", TEST["labels"]),
             (UNKNOWN, "test", -1),
         )

@@ -55,10 +55,11 @@ def test_an_id_or_a_second_label_is_no_feature(name, values, cause):
 def test_a_run_first_says_what_it_read_and_its_record_keeps_the_doubts(cli):
     table(id=range(120), x=NOISE[:, 0], y=NOISE[:, 1], legs=4 * (Y > 0), Class=NAMES)
     done = cli("run", "--method", "mls", "--dataset", "rows.csv", "--unknown", "fox", *INLINE)
-    assert done.stderr.splitlines()[:5] == [
+    assert done.stderr.splitlines()[:6] == [
         "Read rows: features from the columns x, y, legs, labels from class, nothing from id.",
         "  2 known classes: cat, dog",
         "  52 training, 12 validation and 16 test samples",
+        "  the validation samples are held out of the training part",
         "  vectors of 3",
         "  unknown: 8 in fox",
     ]

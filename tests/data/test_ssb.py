@@ -20,9 +20,10 @@ CUB_LISTS = Path(os.environ.get("OSR_BENCH_TEST_DATA", "none"), "cub-lists")
 
 
 def put(path, label, split):
-    """Its red value is its class."""
+    """Its red value is its class, and its blue value keeps it from being a copy."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Image.new("RGB", (6, 4), (label, 200 * (split == "test"), 0)).save(path, "PNG")
+    blue = int(Path(path).stem) % 256
+    Image.new("RGB", (6, 4), (label, 200 * (split == "test"), blue)).save(path, "PNG")
 
 
 def images(count):

@@ -104,6 +104,7 @@ def test_a_stopped_extraction_goes_on_where_it_was(large, monkeypatch, fixed):
     settings |= {"checkpoint": saved(trained())} if fixed else {}
     monkeypatch.setattr(outputs, "CHUNK", 4)
     monkeypatch.setattr(inference, "batch_size", lambda *_: 4)
+    monkeypatch.setattr("osr_bench.training.backbone_trial.check", lambda *_, **__: "")
     real, sizes = inference._passed, []
 
     def stopping(network, call, x, size):

@@ -112,6 +112,7 @@ def assemble(
         "label": description.name,
         "needs": list(needs),
         "parts": about,
+        "split_at_random": given is None,
         "classes": classes,
         "shape": samples.sample_shape,
         "features": known[0].features,

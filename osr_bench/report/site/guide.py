@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from osr_bench import registry
-from osr_bench.data.split import HeldOutClasses
+from osr_bench.data.folds import HeldOutClasses
 from osr_bench.errors import UsageError
 from osr_bench.files import digest_of, slug
 from osr_bench.report.pooling import Row

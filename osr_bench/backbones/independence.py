@@ -1,0 +1,70 @@
+"""Check that a network's outputs for a sample depend on that sample alone."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor, nn
+
+from osr_bench.errors import UsageError
+
+Forward = Callable[[Tensor], Mapping[str, Tensor]]
+SAMPLES = 16  # that `check` wants
+PASSES = 4  # over the same samples, so that a low rate of dropout shows too
+TOLERANCE = 1e-4  # of an output's largest value, between float32 batches of one size
+ALONE_TOLERANCE = 0.05  # another batch size rounds differently, in bfloat16 too
+
+
+@torch.no_grad()
+def check(network: nn.Module, x: Tensor, title: str) -> None:
+    """Refuse a network whose outputs are random, or depend on the rest of the batch.
+
+    Args:
+        network: It is left in the mode that it was in.
+        x: A few different samples.
+        title: What the message calls the network.
+    """
+    modes = {module: module.training for module in network.modules()}
+    half = len(x) // 2
+    with torch.random.fork_rng([]):
+        network.eval()
+        once, *repeats = (network(x[:half].clone()) for _ in range(PASSES))
+        among_others = network(torch.cat([x[:1], x[1 - half :]]))
+    for module, mode in modes.items():
+        module.training = mode
+    if not isinstance(once, Mapping):
+        return  # the first real pass reports that
+    if not all(_agree(once, again, slice(None), TOLERANCE) for again in repeats):
+        raise UsageError(
+            f"{title} gives random outputs in evaluation mode: the same samples got other values "
+            "the second time. The usual cause is dropout that stays on. Use nn.Dropout, or write "
+            "F.dropout(x, p, training=self.training)."
+        )
+    if not _agree(once, among_others, slice(1), TOLERANCE):
+        raise UsageError(
+            f"{title} gives a sample other outputs when the rest of its batch changes, so no "
+            "threshold would hold. The usual causes are BatchNorm without running statistics, a "
+            "mean or softmax over axis 0, and attention without batch_first=True."
+        )
+
+
+@torch.no_grad()
+def takes_one_sample(forward: Forward, sample: Tensor) -> bool:
+    """Whether a batch of one gives what a batch of two does. A bare `squeeze()` breaks that."""
+    in_a_pair = forward(torch.cat([sample, sample]))
+    try:
+        alone = forward(sample)
+    except (RuntimeError, IndexError, ValueError):
+        return False
+    shapes_fit = all(alone[name].shape == pair[:1].shape for name, pair in in_a_pair.items())
+    return shapes_fit and _agree(in_a_pair, alone, slice(1), ALONE_TOLERANCE)
+
+
+def _agree(
+    first: Mapping[str, Tensor], second: Mapping[str, Tensor], rows: slice, tolerance: float
+) -> bool:
+    """Values that are not finite pass, since the first real pass reports them."""
+    return not any(
+        (values[rows] - second[name][rows]).abs().max() > tolerance * values.abs().max()
+        for name, values in first.items()
+        if isinstance(values, Tensor) and values.is_floating_point() and values.numel()
+    )

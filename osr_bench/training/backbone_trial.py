@@ -1,0 +1,106 @@
+"""Run a chosen backbone on a few known samples, and refuse it if it is plainly misused."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from osr_bench import progress
+from osr_bench.backbones import independence, misuse
+from osr_bench.backbones.design import GIVEN, Design
+from osr_bench.backbones.misuse import Finding, Normalisation
+from osr_bench.dataset import Array, Known
+from osr_bench.errors import UsageError
+from osr_bench.method import Task
+from osr_bench.recipe import Recipe
+from osr_bench.training import assembly
+from osr_bench.training.batches import as_tensor, to_input
+from osr_bench.training.hardware import Hardware
+from osr_bench.training.inference import FrozenNetwork, extract
+from osr_bench.training.trainer import random_state_kept
+
+SAMPLES = 256
+PER_CLASS = 4  # at least, since fewer would not show a class order
+
+
+def check(
+    recipe: Recipe,
+    design: Design,
+    start_file: Path | None,
+    known: Known,
+    samples_of: Callable[[int], tuple[Array, Array]],
+    *,
+    normalisation_is_given: bool,
+) -> str:
+    """Raise a `UsageError` that names the fault and its remedy.
+
+    `samples_of` returns so many training samples, with their labels.
+
+    A normalisation that the user gave may be meant, as on data from another source. A better one is
+    then only returned as a warning. Otherwise the result is empty.
+    """
+    classes, is_image = known.classes, len(known.shape) == 3
+    has_own_head = recipe.is_fixed and not recipe.probed
+    is_published = recipe.pretrained and bool(recipe.mean or recipe.std)
+    may_be_misused = has_own_head or (
+        is_image and recipe.weights and not (normalisation_is_given or is_published)
+    )
+    count = max(SAMPLES, PER_CLASS * len(classes) if has_own_head else 0)
+    x, y = samples_of(count if may_be_misused else independence.SAMPLES)
+
+    def built(normalisation: Normalisation | None) -> nn.Module:
+        changed = recipe.changed(**vars(normalisation)) if normalisation else recipe
+        alone = assembly.BackboneAlone(Task(len(classes), known.shape, "fast", changed))
+        return assembly.started(alone, changed, x, design, start_file)
+
+    @cache
+    def outputs(normalisation: Normalisation | None, count: int) -> Array | None:
+        try:
+            network = built(normalisation) if normalisation else present
+        except UsageError:
+            return None  # a built-in network's checkpoint holds its own normalisation
+        frozen = FrozenNetwork(network, Hardware(torch.device("cpu")), mirror_average=False)
+        found = extract(frozen, x[:count], "trying the backbone")
+        values = found["logits" if has_own_head else "embeddings"]
+        return np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+
+    with random_state_kept(), progress.only_on_a_terminal():
+        present = built(None)
+        if recipe.network != GIVEN:
+            batch = to_input(as_tensor(x[: independence.SAMPLES]))
+            independence.check(present, batch, f"The backbone {recipe.network}")
+        if not may_be_misused:
+            return ""
+        search = misuse.in_logits if has_own_head else misuse.in_embeddings
+        finding = search(outputs, y, misuse.normalisations_for(x) if is_image else [])
+    if not finding:
+        return ""
+    advice = _advice(finding, recipe, classes)
+    if finding.order or not normalisation_is_given:
+        raise UsageError(advice)
+    return advice
+
+
+def _advice(finding: Finding, recipe: Recipe, classes: Sequence[str]) -> str:
+    changes, options, closing = [], [], ""
+    if finding.normalisation:
+        changes.append("another normalisation")
+        for name, values in vars(finding.normalisation).items():
+            options.append(f"--set backbone.{name}={','.join(f'{value:g}' for value in values)}")
+        closing = "\nThose are the best of a few usual values. Prefer the ones of its training."
+    if finding.order:
+        changes.append("its classes in another order")
+        really = {name: classes[index] for name, index in zip(classes, finding.order, strict=True)}
+        names = [really[name] for name in recipe.class_order or classes]
+        order = "alphabetical" if names == sorted(names) else shlex.quote(",".join(names))
+        options.append(f"--class-order {order}")
+    measure = "The accuracy of" if not recipe.probed else "The accuracy of class means on"
+    return (
+        f"{measure} the backbone {recipe.network} is {finding.accuracy:.3f} on training samples, "
+        f"but {finding.better_accuracy:.3f} with {' and '.join(changes)}. Give these options:\n"
+        f"  {' '.join(options)}{closing}"
+    )
