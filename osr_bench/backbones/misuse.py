@@ -40,7 +40,7 @@ Outputs = Callable[[Normalisation | None, int], Array | None]
 
 
 @dataclass(frozen=True)
-class Finding:
+class BetterUse:
     """A better use of the network. `order` is the class of each logit, or empty for no change."""
 
     accuracy: float
@@ -57,7 +57,9 @@ def normalisations_for(images: Array) -> list[Normalisation]:
     return [one for one in USUAL if len(one.mean) <= images.shape[-1]] + own
 
 
-def in_logits(logits_of: Outputs, y: Array, candidates: Sequence[Normalisation]) -> Finding | None:
+def in_logits(
+    logits_of: Outputs, y: Array, candidates: Sequence[Normalisation]
+) -> BetterUse | None:
     """Look for a better normalisation, class order or both, for a network with its own head."""
     present = logits_of(None, len(y))
     assert present is not None
@@ -67,7 +69,7 @@ def in_logits(logits_of: Outputs, y: Array, candidates: Sequence[Normalisation])
     finding, order = None, _better_order(present, y)
     right_in_order = _in_order(present, order).argmax(1) == y
     if order:
-        finding = Finding(right.mean(), right_in_order.mean(), None, order)
+        finding = BetterUse(right.mean(), right_in_order.mean(), None, order)
     if right_in_order.mean() > 1 - MUCH_HIGHER:
         return finding
 
@@ -84,13 +86,13 @@ def in_logits(logits_of: Outputs, y: Array, candidates: Sequence[Normalisation])
         order = _better_order(usable[best], y)
         now_right = _in_order(usable[best], order).argmax(1) == y
         if _is_much_better(now_right, right_in_order):
-            return Finding(right.mean(), now_right.mean(), best, order)
+            return BetterUse(right.mean(), now_right.mean(), best, order)
     return finding
 
 
 def in_embeddings(
     embeddings_of: Outputs, y: Array, candidates: Sequence[Normalisation]
-) -> Finding | None:
+) -> BetterUse | None:
     """Look for a better normalisation, for a network that is to get a new head."""
     present = embeddings_of(None, len(y))
     assert present is not None
@@ -105,7 +107,7 @@ def in_embeddings(
         embeddings = embeddings_of(best, len(y))
         assert embeddings is not None
         if _is_much_better(now_right := _nearest_mean_is_right(embeddings, y), right):
-            return Finding(right.mean(), now_right.mean(), best)
+            return BetterUse(right.mean(), now_right.mean(), best)
     return None
 
 

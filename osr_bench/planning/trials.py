@@ -22,7 +22,7 @@ _SHAPING = {
 }
 
 
-class _Trial(Checksummed):
+class _Outcome(Checksummed):
     label: str
     warning: str
 
@@ -43,7 +43,7 @@ def of(
     key = digest_of(["trial", use, samples, known.shape, normalisation_is_given])
     path = cache.network_folder(settings.cache_dir(), key) / "about.json"
     with suppress(OSError, ValueError):
-        trial = _Trial.model_validate_json(path.read_bytes())
+        trial = _Outcome.model_validate_json(path.read_bytes())
         cache.note_use(path.parent)
         return trial.warning
     from osr_bench.training import backbone_trial
@@ -56,7 +56,7 @@ def of(
         partial(_samples, data),
         normalisation_is_given=normalisation_is_given,
     )
-    publish(path, _Trial(label=f"the trial of {recipe.network}", warning=warning).to_json())
+    publish(path, _Outcome(label=f"the trial of {recipe.network}", warning=warning).to_json())
     return warning
 
 

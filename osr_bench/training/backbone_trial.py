@@ -12,7 +12,7 @@ from torch import nn
 from osr_bench import progress
 from osr_bench.backbones import independence, misuse
 from osr_bench.backbones.design import GIVEN, Design
-from osr_bench.backbones.misuse import Finding, Normalisation
+from osr_bench.backbones.misuse import BetterUse, Normalisation
 from osr_bench.dataset import Array, Known
 from osr_bench.errors import UsageError
 from osr_bench.method import Task
@@ -85,7 +85,7 @@ def check(
     return advice
 
 
-def _advice(finding: Finding, recipe: Recipe, classes: Sequence[str]) -> str:
+def _advice(finding: BetterUse, recipe: Recipe, classes: Sequence[str]) -> str:
     changes, options, closing = [], [], ""
     if finding.normalisation:
         changes.append("another normalisation")
