@@ -42,7 +42,8 @@ def _read(name: str) -> Any:
 
 def _scores(*settings: str) -> str:
     options = dict(setting.split("=") for setting in settings)
-    return _grid(*scores.grid(ROOT / "results" / options.pop("folder", "reference"), **options))
+    folders = [ROOT / "results" / name for name in options.pop("folder", "reference").split(",")]
+    return _grid(*scores.grid(folders, **options))
 
 
 def _verdict(name: str) -> str:
@@ -70,15 +71,10 @@ def _birds() -> str:
 
 def _rates() -> str:
     def means(**point: Any) -> dict[str, Any]:
-        text = osr_bench.table(
-            ROOT / "results/reference/cifar10", format="json", mean=True, method=methods, **point
-        )
+        text = osr_bench.table(ROOT / "results/main", format="json", mean=True, **point)
         return {cell["method"]: cell for cell in json.loads(text) if cell["unknown"] == "mean"}
 
-    methods, rates = (
-        ("aosr", "knn", "mls", "openmax", "softmax"),
-        (0.8, 0.9, 0.95, 0.99),
-    )
+    rates = 0.8, 0.9, 0.95, 0.99
     native, others = means(), [means(accept=rate) for rate in rates]
     rows = (
         (

@@ -1,6 +1,7 @@
 """Tables for the docs, with chosen columns and rows, made from the committed records."""
 
 import json
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ def _cells(folder: Path, metric: str, decision: str) -> Cells:
 
 
 def grid(
-    folder: Path,
+    folders: Sequence[Path],
     columns: str,
     methods: str = "",
     metric: str = "macro_f1",
@@ -42,9 +43,11 @@ def grid(
 ) -> tuple[list[str], list[list[str]]]:
     """The header and rows, best mean first. `add` may list quoted, floor, accuracy, difference.
 
-    `methods` may be paper.
+    `methods` may be paper. A method's figures in a later folder replace those in an earlier one.
     """
-    cells = _cells(folder, metric, decision)
+    cells: Cells = {}
+    for folder in folders:
+        cells |= _cells(folder, metric, decision)
     chosen = [column for name in columns.split(",") for column in COLUMNS[name]]
     measured = {key[0] for key, cell in cells.items() if not (cell["quoted"] or cell["auxiliary"])}
     names = PAPER_METHODS if methods == "paper" else measured

@@ -98,23 +98,19 @@ def agreement() -> Grid:
     return ["Unknowns", "Backbone", "`fast`", "`strong`", "OpenOOD's, published"], rows
 
 
-def beta() -> Grid:
-    """`aosr` has run on these seeds alone."""
-    own = [Trial("reference,variants", "cifar10", trials.PAPER_SETS, seed) for seed in (2, 3, 4)]
-    names = "aosr", "aosr (beta=0.05)", "mls"
-
-    def column(metric: str, point: OperatingPoint) -> list[str]:
-        found = [trial.figures(metric, point) for trial in own]
-        return [f"{mean(one[name] for one in found):.3f}" for name in names]
-
+def main_job() -> Grid:
+    """Each figure is the mean over three seeds, and over the paper's sets that have results."""
+    trial = Trial("main", "cifar10", trials.PAPER_SETS)
     columns = {
-        "own rule": column("macro_f1", NATIVE),
-        "which accepts": column("known_recall", NATIVE),
-        "at 90%": column("macro_f1", OperatingPoint.of("calibrated", 0.9, None)),
-        "at 95%": column("macro_f1", CALIBRATED),
+        "F1, own rule": trial.figures("macro_f1", NATIVE),
+        "which accepts": trial.figures("known_recall", NATIVE),
+        "F1 at 90%": trial.figures("macro_f1", OperatingPoint.of("calibrated", 0.9)),
+        "F1 at 95%": trial.figures("macro_f1", CALIBRATED),
+        "AUROC": trial.figures("auroc"),
+        "accuracy": trial.figures("accuracy"),
     }
-    rows = zip((f"`{name}`" for name in names), *columns.values(), strict=True)
-    return ["Method", *columns], list(map(list, rows))
+    header, rows = _grid(columns, ("aosr", "openmax", "mls"))
+    return header, [[*row[:2], row[2].strip("*"), *row[3:6], row[6].strip("*")] for row in rows]
 
 
 def tails_in_view() -> Grid:

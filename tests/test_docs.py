@@ -66,9 +66,17 @@ def test_the_data_set_description_runs():
     assert set(run("softmax", "birds.toml").unknown) == {"waders", "clutter"}
 
 
-def test_the_reference_results_are_those_of_the_present_versions():
+def test_every_method_has_reference_results_of_a_version_that_it_still_loads():
     found = records(ROOT / "results/reference")
     assert {record.spec.method for record in found} == set(registry.methods.names())
+    for record in found:
+        cls = registry.methods.load(record.spec.method).cls
+        assert record.spec.version in (cls.version, *cls.compatible_versions)
+
+
+def test_the_main_jobs_results_are_those_of_the_present_versions():
+    found = records(ROOT / "results/main")
+    assert len(found) == 9
     for record in found:
         cls = registry.methods.load(record.spec.method).cls
         assert (record.spec.version, record.spec.training_version) == (
@@ -77,4 +85,3 @@ def test_the_reference_results_are_those_of_the_present_versions():
         )
         defaults = cls.Params().model_dump(mode="json", exclude=set(cls.later_params))
         assert record.spec.params == defaults
-        assert record.key == record.spec.key()

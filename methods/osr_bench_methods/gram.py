@@ -44,7 +44,7 @@ class Gram(method.Method):
     predicted class. score = Σ over layers of deviation / mean deviation on the validation samples.
     It has no rule of its own.
 
-    Departures: the normalising samples come from the training set, not the test set. Only each
+    Departures: the normalising samples are validation samples, and never tested ones. Only each
     block's output is read, not every convolution and activation.
     """
 

@@ -33,7 +33,7 @@ def hidden_changes(record: Record) -> list[str]:
     with suppress(OsrBenchError, ValidationError), trust.only((), "The record"):
         cls = registry.methods.load(spec.method).cls
         known = spec.version in (cls.version, *cls.compatible_versions)
-        if known and spec.training_version == presets.TRAINING_VERSION:
+        if known and spec.training_version <= presets.TRAINING_VERSION:
             return [f"its label does not show that {change}" for change in _hidden(record, cls)]
     return []
 

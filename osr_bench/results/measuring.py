@@ -61,7 +61,7 @@ def doubts(record: Record, asked: OperatingPoint, count: int | None) -> Iterator
     if fitted or (fitted is None and spec.version <= _FITTED_ON_VALIDATION.get(spec.method, 0)):
         yield "the method was fitted on the validation samples"
     brought = recipe.network == GIVEN or (recipe.weights and not recipe.pretrained)
-    if brought and not spec.dataset.validation:
+    if brought and not (spec.dataset.validation or record.request.data.trained_elsewhere):
         yield "the validation samples are training samples, which the checkpoint may have seen"
     elif recipe.frozen and point.decision == "conformal":
         yield "the probe's penalty was chosen on the validation samples"

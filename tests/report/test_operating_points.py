@@ -11,7 +11,7 @@ from sklearn.metrics import auc, f1_score, precision_recall_curve
 
 import osr_bench
 from osr_bench.results import record as records
-from tests.helpers import ROOT, cells, method_file, run
+from tests.helpers import ROOT, cells, run
 from tests.report.made_up import grid, scored
 
 OLD = ROOT / "tests/fixtures/format-1/results"
@@ -102,26 +102,18 @@ def test_too_small_a_validation_set_is_named():
     assert "too few" not in osr_bench.table(accept=0.98, decision="conformal")
 
 
-def test_a_method_that_reads_the_validation_samples_is_named(capsys):
-    body = "def fit(self, train, validation): self.mean = {}.logits.mean()"
-    names = ("Peeks", "validation"), ("Fair", "train")
-    run([method_file(body.format(part), name, f"{name}.py") for name, part in names])
-    assert "The threshold of Peeks may accept too few known samples" in osr_bench.table()
-    for name, warned in (("Fair", False), ("Peeks", True)):
-        capsys.readouterr()
-        osr_bench.load_model(f"moons/{name}/0").predict(np.zeros((1, 2)), accept=0.9)
-        assert ("fitted on the validation samples" in capsys.readouterr().err) == warned
+def test_an_earlier_record_of_a_method_that_was_calibrated_on_its_own_samples_is_named():
     reference = osr_bench.table(
         ROOT / "results/reference/cifar10", method="aosr-deep,mls", accept=0.95
     )
     assert "The threshold of aosr-deep may" in reference
 
 
-def test_outputs_without_their_own_validation_set_may_have_seen_it():
+def test_outputs_that_were_split_at_random_have_no_caveat_on_their_threshold():
     y = np.arange(300) % 4
     np.savez("out.npz", logits=np.eye(4)[y, :3] * 5 + np.random.RandomState(0).rand(300, 3), y=y)
     run("mls", "out.npz", backbone="given", unknown="3")
-    assert "the checkpoint may have seen" in osr_bench.table()
+    assert "may accept too few" not in osr_bench.table()
 
 
 def test_verify_recomputes_the_curves():

@@ -101,7 +101,7 @@ def test_paths_may_be_shortened_and_the_file_reformatted(path):
 
 # Named one by one, since a user's own runs go into this folder too.
 COMMITTED = (
-    *("ablations", "cgdl", "openood", "pretrained", "reference", "selection", "splits"),
+    *("ablations", "cgdl", "main", "openood", "pretrained", "reference", "selection", "splits"),
     *("strong", "trials", "tutorial", "variants"),
 )
 
