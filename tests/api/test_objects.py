@@ -215,7 +215,7 @@ class Net(torch.nn.Module):
         return self.head(self.body(x / 16).relu())
 torch.manual_seed(0)
 net, known = Net(), np.flatnonzero(y < 8)
-train, test = known[::2], known[1::2]
+train, val, test = known[::2], known[1::4], known[3::4]
 optimiser = torch.optim.Adam(net.parameters(), 0.02)
 for step in range(100):
     logits = net(torch.tensor(x[train]).float())
@@ -224,6 +224,7 @@ for step in range(100):
 """
     use = """
 data = dict(x_train=x[train], y_train=y[train], x_test=x[test], y_test=y[test], unknown=x[y > 7])
+data |= dict(x_val=x[val], y_val=y[val])
 frame = osr_bench.run([Mine, "react"], data, backbone=net, device="cpu")
 own = (net(torch.tensor(x[test]).float()).argmax(1).numpy() == y[test]).mean()
 assert own > 0.9 and (frame.accuracy == own).all()

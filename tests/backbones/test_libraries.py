@@ -68,9 +68,11 @@ def layer_shapes(model, x):
 
 @slow
 @pytest.mark.parametrize("name", FAMILIES)
-def test_a_timm_family_serves_methods_of_its_head_and_its_layers(name, on_pets):
+def test_a_timm_family_serves_methods_of_its_head_and_its_layers(name, on_pets, monkeypatch):
     import timm
 
+    # A random head may tell the two classes apart in the wrong order, which is refused.
+    monkeypatch.setattr("osr_bench.backbones.misuse.in_logits", lambda *trial: None)
     side, channels = FAMILIES[name]
     fixed = timm.get_pretrained_cfg(name).fixed_input_size and side != 224
     torch.manual_seed(0)

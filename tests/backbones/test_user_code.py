@@ -113,7 +113,8 @@ def test_a_users_file_works_in_workers_and_runs_from_an_export_only_when_trusted
     assert "--trust-code" in process("predict", "model", "pets/dog/1.png", code=2).stderr
     assert str(Path.cwd()) not in Path("model/model.json").read_text()
     assert process("predict", "model", "pets/dog/1.png", "--trust-code").stdout == before
-    assert [size for size in passes() if size != 2] == [1]  # two made-up images try the shortcuts
+    # Pairs try the shortcuts, and one pass tries whether the network takes a batch of one.
+    assert [size for size in passes() if size != 2] == [1, 1]
 
 
 def test_an_edited_import_makes_a_new_run_and_a_record_repeats_its_own(cli):

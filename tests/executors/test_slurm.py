@@ -161,6 +161,9 @@ def test_a_wrong_partition_is_a_clear_error(cli):
 def test_a_users_frozen_network_passes_its_images_once_for_all_jobs():
     data = "--dataset", class_folders("pets"), "--unknown", "fox"
     chosen = "--backbone", named("Small"), "--checkpoint", saved(trained()), "--frozen"
-    process(*config(), "--method", "react", "--seeds", "0-1", *data, *chosen)
+    command = *config(), "--method", "react", "--seeds", "0-1", *data, *chosen
+    process(*command, "--dry-run")
+    passes()  # those of the backbone's trial, which the cache remembers
+    process(*command)
     assert [record.cells["fox"].metrics["accuracy"] for record in records(RESULTS)] == [1, 1]
     assert sum(size > 2 for size in passes()) == 4  # a batch for each part of the data
