@@ -29,7 +29,8 @@ def _cells(folder: Path, metric: str, decision: str) -> Cells:
     return {
         (c["method"], c["dataset"], c["unknown"]): c
         for c in json.loads(text)
-        if c["mean"] is not None
+        # A published figure has no difference if this folder lacks its method.
+        if c["mean"] is not None and not (c["quoted"] and c["difference"] is None)
     }
 
 
