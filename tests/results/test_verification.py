@@ -110,6 +110,7 @@ def test_every_committed_record_is_sound():
     from osr_bench.results.defaults import hidden_changes
 
     paths = [path for name in COMMITTED for path in ROOT.glob(f"results/{name}/*/**/*.json")]
+    paths = [path for path in paths if ".status" not in path.parts]  # a run's progress files
     found = [record for name in COMMITTED for record in records(ROOT / "results" / name)]
     assert len(found) == len(paths) > 100
     assert not [fault for record in found for fault in hidden_changes(record)]
