@@ -80,6 +80,11 @@ class Recipe(Keyed):
         """Whether a linear probe takes the place of its head."""
         return self.frozen or self.probe_first
 
+    @property
+    def has_own_head(self) -> bool:
+        """Whether the network is used with the head that it came with."""
+        return self.is_fixed and not self.probed
+
     def changed(self, **changes: Any) -> Self:
         """Return a validated copy with other values.
 

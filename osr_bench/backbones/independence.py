@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor, nn
 
+from osr_bench.backbones.modes import evaluating
 from osr_bench.errors import UsageError
 
 Forward = Callable[[Tensor], Mapping[str, Tensor]]
@@ -23,14 +24,10 @@ def check(network: nn.Module, x: Tensor, title: str) -> None:
         x: A few different samples.
         title: What the message calls the network.
     """
-    modes = {module: module.training for module in network.modules()}
     half = len(x) // 2
-    with torch.random.fork_rng([]):
-        network.eval()
+    with torch.random.fork_rng([]), evaluating(network):
         once, *repeats = (network(x[:half].clone()) for _ in range(PASSES))
         among_others = network(torch.cat([x[:1], x[1 - half :]]))
-    for module, mode in modes.items():
-        module.training = mode
     if not isinstance(once, Mapping):
         return  # the first real pass reports that
     if not all(_agree(once, again, slice(None), TOLERANCE) for again in repeats):

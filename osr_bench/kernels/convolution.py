@@ -1,14 +1,14 @@
 """The Python side of winograd.c: memory, the filters' change of basis, and autograd."""
 
 from dataclasses import astuple, dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from osr_bench.kernels import library
+from osr_bench.kernels import gradients, library
 from osr_bench.kernels.library import LANES, channels_last
 
 _G = (6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 24)  # in 24ths
@@ -100,7 +100,8 @@ class _Convolve(torch.autograd.Function):
             ctx.needs_input_grad,
         )
         if torch.is_grad_enabled() or not library.takes(dy):  # such as a gradient of the gradient
-            return *_plain_gradients(dy, (x, weight, bias), wanted, layer.pool), None, None
+            forward = partial(plain, pool=layer.pool)
+            return *gradients.by_torch(forward, (x, weight, bias), wanted[:3], dy), None, None
         dx = torch.empty_like(x) if wanted[0] else None
         back = transformed(weight, backwards=True) if wanted[0] else None
         parts = _empty(layer.threads * 36, layer.before * layer.after) if wanted[1] else None
@@ -110,17 +111,6 @@ class _Convolve(torch.autograd.Function):
             dw = _basis().repeat(threads, 1).T @ parts[: threads * 36]
             dw = torch.empty_like(weight).copy_(dw.view(3, 3, layer.before, -1).permute(3, 2, 0, 1))
         return dx, dw, dy.sum((0, 2, 3)) if wanted[2] else None, None, None
-
-
-def _plain_gradients(
-    dy: Tensor, inputs: tuple[Any, Any, Any], wanted: tuple[bool, ...], pool: bool
-) -> list[Tensor | None]:
-    again = torch.is_grad_enabled()
-    with torch.enable_grad():
-        y = plain(*inputs, pool=pool)
-    chosen = [tensor for tensor, is_wanted in zip(inputs, wanted, strict=False) if is_wanted]
-    found = iter(torch.autograd.grad(y, chosen, dy, create_graph=again))
-    return [next(found) if is_wanted else None for is_wanted in wanted[:3]]
 
 
 @cache

@@ -1,12 +1,13 @@
 """The Python side of normalise.c: BatchNorm in training, an activation and a skip connection."""
 
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from osr_bench.kernels import library
+from osr_bench.kernels import gradients, library
 from osr_bench.kernels.library import channels_last
 
 
@@ -48,7 +49,9 @@ class _Normalise(torch.autograd.Function):
         z, scale, shift, mean, inverse, weight, bias = ctx.saved_tensors
         pixels, dskip = ctx.sizes[0], dy if ctx.needs_input_grad[3] else None
         if torch.is_grad_enabled() or not library.takes(dy):  # such as a gradient of the gradient
-            return *_plain_gradients(ctx, dy, (z, weight, bias)), dskip, None, None
+            forward = partial(_plain, eps=ctx.eps, silu=ctx.silu)
+            found = gradients.by_torch(forward, (z, weight, bias), ctx.needs_input_grad[:3], dy)
+            return *found, dskip, None, None
         dz, dy = torch.empty_like(z), channels_last(dy)
         plain, centred = _means("activate_back", ctx.sizes, z, scale, shift, mean, dy, dz)
         slope = -scale * centred * inverse**2
@@ -58,16 +61,10 @@ class _Normalise(torch.autograd.Function):
         return dz, dweight, dbias, dskip, None, None
 
 
-def _plain_gradients(ctx: Any, dy: Tensor, inputs: tuple[Tensor, ...]) -> list[Tensor | None]:
-    """The gradients of z, the weight and the bias by torch's kernels, to be derived again."""
-    again, wanted = torch.is_grad_enabled(), ctx.needs_input_grad[:3]
-    with torch.enable_grad():
-        z, weight, bias = inputs
-        normalised = F.batch_norm(z, None, None, weight, bias, training=True, eps=ctx.eps)
-        y = F.silu(normalised) if ctx.silu else F.relu(normalised)
-    chosen = [tensor for tensor, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]
-    found = iter(torch.autograd.grad(y, chosen, dy, create_graph=again) if chosen else ())
-    return [next(found) if is_wanted else None for is_wanted in wanted]
+def _plain(z: Tensor, weight: Tensor, bias: Tensor, *, eps: float, silu: bool) -> Tensor:
+    """Normalise and activate with torch's own kernels."""
+    normalised = F.batch_norm(z, None, None, weight, bias, training=True, eps=eps)
+    return F.silu(normalised) if silu else F.relu(normalised)
 
 
 def _means(name: str, sizes: tuple[int, ...], *tensors: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ def of(
     normalisation_is_given: bool,
 ) -> str:
     """Refuse a backbone that is plainly misused, and return a warning or an empty string."""
-    known, has_own_head = data.known, recipe.is_fixed and not recipe.probed
+    known, has_own_head = data.known, recipe.has_own_head
     use = recipe.model_dump(mode="json", include=_SHAPING), recipe.probed, has_own_head
     # Only a network's own head depends on the classes, so the folds of `select` share one trial.
     samples = (known.train.digest, known.classes) if has_own_head else data.request.reference

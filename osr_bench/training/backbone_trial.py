@@ -44,12 +44,11 @@ def check(
     then only returned as a warning. Otherwise the result is empty.
     """
     classes, is_image = known.classes, len(known.shape) == 3
-    has_own_head = recipe.is_fixed and not recipe.probed
     is_published = recipe.pretrained and bool(recipe.mean or recipe.std)
-    may_be_misused = has_own_head or (
+    may_be_misused = recipe.has_own_head or (
         is_image and recipe.weights and not (normalisation_is_given or is_published)
     )
-    count = max(SAMPLES, PER_CLASS * len(classes) if has_own_head else 0)
+    count = max(SAMPLES, PER_CLASS * len(classes) if recipe.has_own_head else 0)
     x, y = samples_of(count if may_be_misused else independence.SAMPLES)
 
     def built(normalisation: Normalisation | None) -> nn.Module:
@@ -65,7 +64,7 @@ def check(
             return None  # a built-in network's checkpoint holds its own normalisation
         frozen = FrozenNetwork(network, Hardware(torch.device("cpu")), mirror_average=False)
         found = extract(frozen, x[:count], "trying the backbone")
-        values = found["logits" if has_own_head else "embeddings"]
+        values = found["logits" if recipe.has_own_head else "embeddings"]
         return np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
 
     with random_state_kept(), progress.only_on_a_terminal():
@@ -75,7 +74,7 @@ def check(
             independence.check(present, batch, f"The backbone {recipe.network}")
         if not may_be_misused:
             return ""
-        search = misuse.in_logits if has_own_head else misuse.in_embeddings
+        search = misuse.in_logits if recipe.has_own_head else misuse.in_embeddings
         finding = search(outputs, y, misuse.normalisations_for(x) if is_image else [])
     if not finding:
         return ""

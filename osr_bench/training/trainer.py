@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from osr_bench import progress
+from osr_bench.backbones.modes import evaluating
 from osr_bench.dataset import Array
 from osr_bench.errors import OsrBenchError
 from osr_bench.kernels import forwards
@@ -166,18 +167,15 @@ class Trainer:
     @torch.no_grad()
     def accuracy(self, x: Array | Rows, y: Array) -> float:
         """Of the network as it stands, which is left in the mode that it was in."""
-        modes = {module: module.training for module in self.network.modules()}
-        self.network.eval()
         size, labels = self.recipe.batch_size, []
         ends = [*range(size, len(x) - 1, size), len(x)]  # some networks fail on a batch of one
-        for batch in Rows.of(x).batches([slice(*pair) for pair in pairwise([0, *ends])]):
-            with self.hardware.autocast(), forwards.lent(self.forwards):
-                outputs = self.network(
-                    to_input(as_tensor(np.array(batch)).to(self.hardware.device))
-                )
-            labels.append(checked_outputs(outputs)["logits"].argmax(1))
-        for module, mode in modes.items():
-            module.training = mode
+        with evaluating(self.network):
+            for batch in Rows.of(x).batches([slice(*pair) for pair in pairwise([0, *ends])]):
+                with self.hardware.autocast(), forwards.lent(self.forwards):
+                    outputs = self.network(
+                        to_input(as_tensor(np.array(batch)).to(self.hardware.device))
+                    )
+                labels.append(checked_outputs(outputs)["logits"].argmax(1))
         return float((torch.cat(labels).cpu().numpy() == y).mean())
 
 

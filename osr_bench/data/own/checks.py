@@ -47,13 +47,12 @@ def classes_of(
                 f"{description.name} has classes that it does not list: {some(others)}."
             )
     elif set(classes) != {"-1", "1"}:
-        _check_labels(known, classes)
+        _check_labels(known, set(present), classes)
     return held, classes
 
 
-def _check_labels(known: Sequence[Collection], classes: Sequence[str]) -> None:
+def _check_labels(known: Sequence[Collection], present: set[str], classes: Sequence[str]) -> None:
     """Refuse a known class whose name seems to be no class."""
-    present = {label for found in known for label in found.labels}
     declared = {label for found in known if found.declared for label in found.labels}
     for label, cause, remedy in labels.faults(present, declared):
         if label in classes:
