@@ -12,6 +12,7 @@ from osr_bench.convention import Convention
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.files import digest_of
+from osr_bench.results import migrate
 from osr_bench.results.labels import method_label, without_folders
 from osr_bench.results.spec import Request, Spec
 from osr_bench.schema import Frozen, describe
@@ -78,10 +79,7 @@ class _Stored(Frozen):
 
     def setting(self) -> str:
         """Return what is equal for the runs that may be pooled."""
-        if self.spec.code in (None, self.code):
-            return self.spec.setting()
-        # Up to release 0.2.0, the key of a method in a file left out the modules that it imports.
-        return self.spec.model_copy(update={"code": self.code}).setting()
+        return migrate.with_whole_code(self.spec, self.code).setting()
 
     def true_checksum(self) -> str:
         """Of the fields that the file has, so that a field added later leaves it alone."""

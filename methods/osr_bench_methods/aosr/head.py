@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from osr_bench.method import Array, Prediction
+from osr_bench_methods.aosr import migrate
 
 
 def head_logits(layers: Sequence[Array], features: Array) -> Array:
@@ -24,15 +25,8 @@ def decide(logits: Array) -> Prediction:
 def predict_beside_backbone(
     state: Mapping[str, Array], logits: Array, backbone_logits: Array
 ) -> Prediction:
-    """Take the score and the rejection from the head's logits, and the label from the backbone's.
-
-    A fitted `state` without a "version" comes from release 0.2.0 or earlier. Its thresholds were
-    set on another score, so the model keeps that score and the head's own label.
-    """
+    """Take the score and rejection from the head's logits, and the label from the backbone's."""
+    if earlier := migrate.earlier_prediction(state, logits):
+        return earlier
     verdict = decide(logits)
-    if "version" in state:
-        return Prediction(backbone_logits.argmax(axis=1), verdict.score, verdict.reject)
-    from scipy.special import logsumexp
-
-    score = logits[:, -1] - logsumexp(logits[:, :-1], axis=1)
-    return Prediction(verdict.label, score, verdict.reject)
+    return Prediction(backbone_logits.argmax(axis=1), verdict.score, verdict.reject)
