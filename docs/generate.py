@@ -71,7 +71,7 @@ def _birds() -> str:
 
 def _rates() -> str:
     def means(**point: Any) -> dict[str, Any]:
-        text = osr_bench.table(ROOT / "results/main", format="json", mean=True, **point)
+        text = osr_bench.table(ROOT / "results/main/cifar10", format="json", mean=True, **point)
         return {cell["method"]: cell for cell in json.loads(text) if cell["unknown"] == "mean"}
 
     rates = 0.8, 0.9, 0.95, 0.99

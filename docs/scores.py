@@ -44,14 +44,16 @@ def grid(
 ) -> tuple[list[str], list[list[str]]]:
     """The header and rows, best mean first. `add` may list quoted, floor, accuracy, difference.
 
-    `methods` may be paper. A method's figures in a later folder replace those in an earlier one.
+    `methods` is "paper" or a list of names. A method's figures in a later folder replace those in
+    an earlier one.
     """
     cells: Cells = {}
     for folder in folders:
         cells |= _cells(folder, metric, decision)
     chosen = [column for name in columns.split(",") for column in COLUMNS[name]]
     measured = {key[0] for key, cell in cells.items() if not (cell["quoted"] or cell["auxiliary"])}
-    names = PAPER_METHODS if methods == "paper" else measured
+    listed = methods.split(",") if methods else measured
+    names = PAPER_METHODS if methods == "paper" else listed
     found = {name: [cells.get((name, *column)) for column in chosen] for name in sorted(names)}
     ours = {name: [c for c in row if c] for name, row in found.items() if all(row)}
     best = [

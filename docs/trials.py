@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from statistics import mean
 
+from osr_bench import registry
 from osr_bench.api.reports import sheets_in
 from osr_bench.evaluation.operating import CALIBRATED, OperatingPoint
 from osr_bench.report.pooling import Column, Row
@@ -12,6 +13,9 @@ from osr_bench.report.sheets import Sheet
 
 RESULTS = Path(__file__).parent.parent / "results"
 PAPER_SETS = "imagenet-crop", "imagenet-resize", "lsun-resize"
+# The earlier versions of these methods give other figures, so the tables leave their records out.
+CORRECTED = "aosr", "aosr-deep", "arpl", "arpl-cs"
+CORRECTED_ON_BIRDS = *CORRECTED, "openmax", "ash", "scale"
 
 
 @cache
@@ -35,6 +39,7 @@ class Trial:
     sets: tuple[str, ...] = ()
     seed: int | None = None
     frozen: str = ""  # only this network, frozen at its own image size
+    corrected: tuple[str, ...] = CORRECTED
 
     def figures(self, metric: str, point: OperatingPoint = CALIBRATED) -> dict[str, float]:
         found = {}
@@ -47,7 +52,12 @@ class Trial:
         return found
 
     def _holds(self, row: Row) -> bool:
-        recipe = row.spec.recipe
+        method, recipe = row.spec.method, row.spec.recipe
+        if (
+            method in self.corrected
+            and row.spec.version < registry.methods.load(method).cls.version
+        ):
+            return False
         as_named = recipe.frozen and self.frozen in recipe.network
         usual = as_named and not row.request.data.image_size
         return not row.spec.auxiliary and (usual or not self.frozen)
@@ -61,5 +71,5 @@ STRONG_NEAR = Trial("strong", "cifar10", ("cifar100",), seed=2)
 STRONG_FAR = Trial("strong", "cifar10", PAPER_SETS, seed=2)
 STRONG_OPENOOD = Trial("strong", "openood-cifar10")
 RESNET20 = Trial("openood", "openood-cifar10")
-BIRDS_RESNET = Trial("pretrained", "birds", frozen="resnet18")
-BIRDS_DINO = Trial("pretrained", "birds", frozen="dinov2")
+BIRDS_RESNET = Trial("pretrained", "birds", frozen="resnet18", corrected=CORRECTED_ON_BIRDS)
+BIRDS_DINO = Trial("pretrained", "birds", frozen="dinov2", corrected=CORRECTED_ON_BIRDS)

@@ -1,6 +1,6 @@
 """The tables that compare the methods across backbones and data sets."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from itertools import product
 from statistics import mean
@@ -29,17 +29,20 @@ AROUND_TAILS = (
     "aosr-tails (combine=sum)",
     "aosr-tails (scores=all)",
     "aosr-tails (scores=all, combine=sum)",
-    *("aosr-deep", "aosr", "knn", "mls"),
+    "knn",
+    "mls",
 )
 
 
-def _grid(columns: Figures, names: Iterable[str]) -> Grid:
-    """The best of each column is bold, and a method that has not run there has no figure."""
+def _grid(columns: Figures, names: Iterable[str], unranked: Container[str] = ()) -> Grid:
+    """Return a table in which the best figure of each column is bold, unless it is `unranked`."""
     rows = [
         [f"`{name}`", *(f"{own[name]:.3f}" if name in own else "" for own in columns.values())]
         for name in names
     ]
-    for at in range(1, len(columns) + 1):
+    for at, title in enumerate(columns, 1):
+        if title in unranked:
+            continue
         best = max(row[at] for row in rows)
         for row in rows:
             row[at] = f"**{best}**" if row[at] == best else row[at]
@@ -109,8 +112,7 @@ def main_job() -> Grid:
         "AUROC": trial.figures("auroc"),
         "accuracy": trial.figures("accuracy"),
     }
-    header, rows = _grid(columns, ("aosr", "openmax", "mls"))
-    return header, [[*row[:2], row[2].strip("*"), *row[3:6], row[6].strip("*")] for row in rows]
+    return _grid(columns, ("aosr", "openmax", "mls"), unranked=("which accepts", "accuracy"))
 
 
 def tails_in_view() -> Grid:
@@ -121,8 +123,7 @@ def tails_in_view() -> Grid:
         "accuracy": trials.STRONG_FAR.figures("accuracy"),
         "AUROC, OpenOOD's near sets": trials.STRONG_OPENOOD.figures("auroc"),
     }
-    header, rows = _grid(columns, AROUND_TAILS)
-    return header, [[*row[:2], row[2].strip("*"), *row[3:]] for row in rows]
+    return _grid(columns, AROUND_TAILS, unranked=("which accepts", "accuracy"))
 
 
 def tails_unseen() -> Grid:

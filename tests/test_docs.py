@@ -2,6 +2,7 @@ import re
 import shlex
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -76,7 +77,7 @@ def test_every_method_has_reference_results_of_a_version_that_it_still_loads():
 
 def test_the_main_jobs_results_are_those_of_the_present_versions():
     found = records(ROOT / "results/main")
-    assert len(found) == 9
+    assert Counter(record.spec.dataset.name for record in found) == {"cifar10": 9, "mnist": 5}
     for record in found:
         cls = registry.methods.load(record.spec.method).cls
         assert (record.spec.version, record.spec.training_version) == (
