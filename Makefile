@@ -28,7 +28,7 @@ lint: install
 	$(BIN)/lint-imports
 
 docs: install
-	$(BIN)/python -m docs.generate
+	$(BIN)/python -m tools.generate
 
 bench: install
 	$(BIN)/python -m benchmarks

@@ -30,7 +30,7 @@ from benchmarks import (
     training,
 )
 from benchmarks.measure import Figure
-from osr_bench import progress
+from osr_bench.core import progress
 from osr_bench.errors import OsrBenchError
 from osr_bench.executors import slots
 from osr_bench.training import hardware

@@ -92,7 +92,7 @@ def _their_pipeline(lists: Path, images: Path, out: Path, names: Sequence[str]) 
 def peer(where: "Hardware", scratch: Path) -> Iterator["Figure"]:
     import osr_bench
     from benchmarks import measure
-    from osr_bench.data.store import DataStore
+    from osr_bench.data.published.store import DataStore
     from osr_bench_datasets.openood import IMAGES, LISTS
 
     (code, weights), store, ours, theirs = _models(), DataStore(offline=True), 0.0, 0.0

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from benchmarks.detectors import TASK, cifar10_network
 from benchmarks.measure import Figure, labels, ratios, side_by_side
 from benchmarks.training import cifar10
-from osr_bench import registry
+from osr_bench.core import registry
 from osr_bench.dataset import Array
 from osr_bench.method import Inputs
 from osr_bench.networks import inner_layers

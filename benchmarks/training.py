@@ -17,8 +17,8 @@ from benchmarks import made_up
 from benchmarks.measure import Figure, rates, ratios, side_by_side, with_compiling
 from osr_bench.backbones import classifiers
 from osr_bench.data.opened import OpenedDataset
+from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import DataRequest
-from osr_bench.data.store import DataStore
 from osr_bench.dataset import Array
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe

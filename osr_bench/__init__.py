@@ -9,7 +9,7 @@ from typing import Any
 __version__ = "0.3.0"
 
 _EXPORTS = {
-    "osr_bench.api.choosing": ("select",),
+    "osr_bench.api.method_search": ("select",),
     "osr_bench.api.data": ("fetch_data", "import_data"),
     "osr_bench.api.figures": ("openness", "per_class", "plot"),
     "osr_bench.api.models": ("export_model", "load_model"),
@@ -17,8 +17,8 @@ _EXPORTS = {
     "osr_bench.api.running": ("reproduce", "run"),
     "osr_bench.api.scores": ("evaluate",),
     "osr_bench.api.studies": ("audit", "theory"),
-    "osr_bench.plugins.conformance": ("check_method",),
-    "osr_bench.plugins.scaffold": ("new_method",),
+    "osr_bench.authoring.conformance": ("check_method",),
+    "osr_bench.authoring.scaffold": ("new_method",),
     "osr_bench.backbone": ("Backbone", "Preprocessing", "Published"),
     "osr_bench.errors": ("OsrBenchError", "RunFailed", "UsageError"),
     "osr_bench.method": (

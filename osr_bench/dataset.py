@@ -12,11 +12,11 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from osr_bench.convention import Convention
-from osr_bench.crops import Fit
+from osr_bench.core.convention import Convention
+from osr_bench.core.files import digest_of
 from osr_bench.errors import UsageError
-from osr_bench.files import digest_of
-from osr_bench.rows import Rows
+from osr_bench.samples.crops import Fit
+from osr_bench.samples.rows import Rows
 
 Array = NDArray[Any]
 

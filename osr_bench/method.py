@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from osr_bench.core.schema import Frozen
 from osr_bench.recipe import Recipe
-from osr_bench.rows import Rows
-from osr_bench.schema import Frozen
+from osr_bench.samples.rows import Rows
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

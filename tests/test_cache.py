@@ -10,7 +10,7 @@ import pytest
 import safetensors.numpy
 
 import osr_bench
-from osr_bench import cache
+from osr_bench.storage import cache
 from tests.helpers import described, edit, network_file, networks, records, run, steps
 
 DAMAGE = {

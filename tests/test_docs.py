@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from docs.generate import PAGES, filled
-from osr_bench import registry
+from osr_bench.core import registry
 from osr_bench.planning import matrix
 from osr_bench.training.presets import TRAINING_VERSION
 from tests.helpers import ROOT, class_folders, records, run
+from tools.generate import PAGES, filled
 
 ABOUT_RESULTS = "results", "operating-points", "tables", "choosing"  # their runs need no workers
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

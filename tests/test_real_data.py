@@ -11,8 +11,8 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import osr_bench
+from osr_bench.data.published.store import DataStore
 from osr_bench.data.split import hold_out
-from osr_bench.data.store import DataStore
 from osr_bench_datasets.cifar10 import Cifar10
 from tests.helpers import ROOT, process, run
 

@@ -12,8 +12,8 @@ import pytest
 import typer
 
 import osr_bench
-from osr_bench import registry
 from osr_bench.cli import app
+from osr_bench.core import registry
 from osr_bench.results import record
 from tests.helpers import RELEASE, cells, records
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import osr_bench
-from osr_bench import registry, source_code
 from osr_bench.backbones import sources
-from osr_bench.source_code import syntax
+from osr_bench.core import registry, source_code
+from osr_bench.core.source_code import syntax
 from tests.helpers import cells, method_file, network_file, networks, records, run
 
 LOSS = "from torch.nn.functional import cross_entropy\ndef loss(*a): return {}cross_entropy(*a)\n"

@@ -9,8 +9,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from osr_bench.core.files import digest_of
 from osr_bench.dataset import Dataset, Known, Part, Source, Store
-from osr_bench.files import digest_of
 from osr_bench_datasets import cifar10, cifar100, mnist, tiny_imagenet
 from osr_bench_datasets.cifar100 import CIFAR100
 from osr_bench_datasets.svhn import SVHN

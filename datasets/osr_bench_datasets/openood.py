@@ -8,11 +8,11 @@ from typing import ClassVar, NoReturn
 
 import numpy as np
 
-from osr_bench.convention import Convention
-from osr_bench.crops import Fit
+from osr_bench.core.convention import Convention
 from osr_bench.dataset import Array, Dataset, Download, Folder, Known, Lazy, Part, Store
 from osr_bench.errors import Unavailable, UsageError
-from osr_bench.rows import Rows
+from osr_bench.samples.crops import Fit
+from osr_bench.samples.rows import Rows
 
 _DRIVE = "https://drive.usercontent.google.com/download?export=download&confirm=t&id="
 _LINE = re.compile(r"([^/\s]+)/(.+?)\s+(-?\d{1,6})")

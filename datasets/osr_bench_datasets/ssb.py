@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from osr_bench.convention import Convention
-from osr_bench.crops import Fit
+from osr_bench.core.convention import Convention
 from osr_bench.dataset import Dataset, Folder, Known, Part, Store
 from osr_bench.errors import UsageError
+from osr_bench.samples.crops import Fit
 from osr_bench_datasets import fine_grained
 from osr_bench_datasets.fine_grained import Release
 

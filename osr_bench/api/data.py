@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from osr_bench import progress
-from osr_bench.data import catalogue, importer
-from osr_bench.data.store import DataStore
+from osr_bench.core import progress
+from osr_bench.data.published import catalogue, importer
+from osr_bench.data.published.store import DataStore
 from osr_bench.dataset import Folder
 from osr_bench.errors import Unavailable, UsageError
 

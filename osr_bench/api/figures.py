@@ -6,21 +6,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from osr_bench import progress
-from osr_bench.api.reports import Names, Renaming, listed, picked, sheets_in
+from osr_bench.api.reports import Names, Renaming, listed, picked, run_groups_in
+from osr_bench.core import progress
+from osr_bench.core.files import publish, slug
+from osr_bench.core.settings import DEFAULT_RESULTS
 from osr_bench.errors import UsageError, choose
 from osr_bench.evaluation.operating import OperatingPoint, Rate
-from osr_bench.files import publish, slug
-from osr_bench.report import classes, overlays
-from osr_bench.report.openness import OpennessSweep, sweeps
+from osr_bench.report.figures import overlays
 from osr_bench.report.options import Options
-from osr_bench.report.sheets import Sheet, sheets
+from osr_bench.report.tables import classes
+from osr_bench.report.tables.openness import OpennessSweep, sweeps
 from osr_bench.results import measuring, predictions
 from osr_bench.results.folder import ResultsFolder
+from osr_bench.results.grouping import RunGroup, run_groups
 from osr_bench.results.labels import run_label
 from osr_bench.results.record import Record
 from osr_bench.results.runs import File, Results
-from osr_bench.settings import DEFAULT_RESULTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,9 +63,9 @@ def plot(
     Returns:
         The paths of the figures.
     """
-    from osr_bench.report import figures
+    from osr_bench.report.figures import drawing
 
-    format = choose("format", format, figures.FORMATS)
+    format = choose("format", format, drawing.FORMATS)
     options = Options(point=OperatingPoint.of(decision, accept, unknown_share))
     folder, runs = ResultsFolder(Path(results)), [run] if isinstance(run, str | Path) else run or []
     files = [file for one in runs for file in folder.find(str(one))]
@@ -74,7 +75,7 @@ def plot(
         stored = Results.of(((f.path, f.content) for f in files), []) if runs else folder.require()
         wanted = listed(dataset) or [file.content.spec.dataset.name for file in files]
         drawn = _overlaid(
-            *picked(sheets(stored, wanted, listed(unknown)), options, method, name), format
+            *picked(run_groups(stored, wanted, listed(unknown)), options, method, name), format
         )
     if not drawn:
         raise UsageError("There is nothing to draw: curves need per-sample predictions.")
@@ -87,13 +88,13 @@ def plot(
 def _of_run(
     files: Sequence[File[Record]], format: str, point: OperatingPoint, training: bool
 ) -> dict[str, bytes]:
-    from osr_bench.report import figures
+    from osr_bench.report.figures import drawing
 
     drawn: dict[str, bytes] = {}
     for file in (file for file in files if file.content.cells):
         saved = predictions.load(record := file.content, file.path)
         _warn_of_threshold(record, point, len(saved.validation.score))
-        own = figures.of_run(record, saved, format, point, training=training)
+        own = drawing.of_run(record, saved, format, point, training=training)
         drawn |= {f"{file.path.stem}-{name}": content for name, content in own.items()}
     return drawn
 
@@ -105,22 +106,23 @@ def _warn_of_threshold(record: Record, asked: OperatingPoint, count: int) -> Non
     measuring.warn_of(measuring.doubts(record, point, count))
 
 
-def _overlaid(found: Sequence[Sheet], options: Options, format: str) -> dict[str, bytes]:
-    from osr_bench.report import figures, notes
+def _overlaid(found: Sequence[RunGroup], options: Options, format: str) -> dict[str, bytes]:
+    from osr_bench.report.figures import drawing
+    from osr_bench.report.tables import notes
 
     _check_legible(found)
     drawn: dict[str, bytes] = {}
     for sheet in found:
         for column, kind, chart in overlays.of_sheet(sheet, options):
             stem = f"{slug(sheet.title.replace(' preset', ''))}-{slug(column.title)}-{kind}"
-            drawn[stem + f"-{len(drawn)}" * (stem in drawn)] = figures.draw([chart], format)
+            drawn[stem + f"-{len(drawn)}" * (stem in drawn)] = drawing.draw([chart], format)
         for note in notes.of_doubts(sheet.rows, options):
             progress.warn(note)
     return drawn
 
 
-def _check_legible(found: Sequence[Sheet]) -> None:
-    from osr_bench.report.figures import MAX_TRACES
+def _check_legible(found: Sequence[RunGroup]) -> None:
+    from osr_bench.report.figures.drawing import MAX_TRACES
 
     if crowded := next((sheet for sheet in found if len(sheet.rows) > MAX_TRACES), None):
         raise UsageError(
@@ -161,21 +163,21 @@ def openness(
     import pandas as pd
 
     options = Options(point=OperatingPoint.of(decision, accept, unknown_share))
-    found, options = picked(sheets_in(results, dataset, unknown), options, method, name)
+    found, options = picked(run_groups_in(results, dataset, unknown), options, method, name)
     made = swept(found, options, Path(out) if out else None)
     return pd.DataFrame([entry for sweep in made for entry in sweep.entries(options)])
 
 
-def swept(found: Sequence[Sheet], options: Options, out: Path | None) -> list[OpennessSweep]:
+def swept(found: Sequence[RunGroup], options: Options, out: Path | None) -> list[OpennessSweep]:
     """The figure has a panel for each."""
     made = sweeps(found, options.point)
     if out:
-        from osr_bench.report import figures
+        from osr_bench.report.figures import drawing
 
-        if (format := out.suffix.lower()[1:]) not in figures.FORMATS:
+        if (format := out.suffix.lower()[1:]) not in drawing.FORMATS:
             raise UsageError(f"The figure's name must end in .pdf, .png or .svg, unlike {out}.")
         _check_legible([sweep.sheet for sweep in made])
-        publish(out, figures.draw([sweep.as_chart(options) for sweep in made], format))
+        publish(out, drawing.draw([sweep.as_chart(options) for sweep in made], format))
     return made
 
 

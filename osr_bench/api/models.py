@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from osr_bench import live
+from osr_bench.core.settings import DEFAULT_RESULTS
+from osr_bench.core.user_code import held_objects
 from osr_bench.evaluation.operating import Rate
 from osr_bench.models import exports
-from osr_bench.settings import DEFAULT_RESULTS
 
 if TYPE_CHECKING:
     from osr_bench.models.model import Model
@@ -40,9 +40,9 @@ def load_model(
     """
     files = exports.locate(run, Path(results), trust_code=trust_code)
     if method is not None:
-        files = replace(files, method=live.hold(method))
+        files = replace(files, method=held_objects.hold(method))
     if backbone is not None:
-        files = files.with_backbone(live.hold(backbone))
+        files = files.with_backbone(held_objects.hold(backbone))
     from osr_bench.models.model import Model
 
     return Model(files, device)

@@ -7,15 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from osr_bench import progress
+from osr_bench.core import progress
+from osr_bench.core.settings import DEFAULT_RESULTS
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.operating import OperatingPoint, Rate
-from osr_bench.report import formats, picking
-from osr_bench.report.comparison import differences
 from osr_bench.report.options import Options
-from osr_bench.report.sheets import Sheet, sheets
+from osr_bench.report.tables import formats
+from osr_bench.report.tables.comparison import differences
+from osr_bench.results import row_filter
 from osr_bench.results.folder import ResultsFolder
-from osr_bench.settings import DEFAULT_RESULTS
+from osr_bench.results.grouping import RunGroup, run_groups
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,9 +26,9 @@ Names = str | Sequence[str]
 Renaming = Mapping[str, str] | Names
 
 
-def sheets_in(results: str | Path, dataset: Names, unknown: Names) -> list[Sheet]:
+def run_groups_in(results: str | Path, dataset: Names, unknown: Names) -> list[RunGroup]:
     stored = ResultsFolder(Path(results)).require()
-    if not (found := sheets(stored, listed(dataset), listed(unknown))):
+    if not (found := run_groups(stored, listed(dataset), listed(unknown))):
         hidden = {r.spec.dataset.name for r in stored.records if r.spec.dataset.holdout_of}
         hint = f" For those on held-out classes, add --dataset {min(hidden)}." if hidden else ""
         progress.warn(f"No run here has such an unknown set.{hint}")
@@ -35,11 +36,11 @@ def sheets_in(results: str | Path, dataset: Names, unknown: Names) -> list[Sheet
 
 
 def picked(
-    found: Sequence[Sheet], options: Options, method: Names, name: Renaming
-) -> tuple[list[Sheet], Options]:
+    found: Sequence[RunGroup], options: Options, method: Names, name: Renaming
+) -> tuple[list[RunGroup], Options]:
     """The rows that a user asks for, and the options with their names for them."""
-    kept = picking.rows(found, [method] if isinstance(method, str) else method)
-    return kept, replace(options, names=picking.display_names([*found, *kept], name))
+    kept = row_filter.rows(found, [method] if isinstance(method, str) else method)
+    return kept, replace(options, names=row_filter.display_names([*found, *kept], name))
 
 
 def listed(names: Names | None) -> list[str]:
@@ -61,7 +62,7 @@ def load_results(
         A row for each run, unknown set and decision, with a column for each metric. Failed runs
         and unknown sets without data have rows too, with a `reason` and no figures.
     """
-    from osr_bench.report.frames import frame
+    from osr_bench.report.tables.frames import frame
 
     return frame(ResultsFolder(Path(results)).require(), accept, unknown_share)
 
@@ -131,7 +132,7 @@ def table(
         percent=percent,
         digits=digits,
     ).checked()
-    found, options = picked(sheets_in(results, dataset, unknown), options, method, name)
+    found, options = picked(run_groups_in(results, dataset, unknown), options, method, name)
     return formats.render(found, options, format, terminal)
 
 
@@ -167,7 +168,7 @@ def compare(
 
     point = OperatingPoint.of(decision, accept, unknown_share)
     options = Options(tuple(listed(metric) or ["macro_f1"]), point).checked()
-    return pd.DataFrame(differences(sheets_in(results, dataset, unknown), a, b, options))
+    return pd.DataFrame(differences(run_groups_in(results, dataset, unknown), a, b, options))
 
 
 def leaderboard(

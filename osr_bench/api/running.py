@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from osr_bench import registry
+from osr_bench.core import registry
+from osr_bench.core.settings import cache_dir
 from osr_bench.errors import UsageError
 from osr_bench.executors import dispatch
 from osr_bench.planning import matrix, plan
 from osr_bench.planning.execution import Execution
 from osr_bench.planning.experiment import Experiment, of_the_paper
-from osr_bench.settings import cache_dir
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,9 +71,9 @@ def as_paths(dataset: Any) -> Any:
     """With any arrays among the data sets written to the cache."""
     if dataset is None or isinstance(dataset, str | Path | type):
         return dataset
-    from osr_bench.data.own import arrays
+    from osr_bench.data.user import python_objects
 
-    if arrays.is_dataset(dataset):
+    if python_objects.is_dataset(dataset):
         dataset = {"known": dataset}
     if isinstance(dataset, tuple) and len(dataset) == 2 and hasattr(dataset[0], "shape"):
         dataset = dict(zip("xy", dataset, strict=True))
@@ -81,7 +81,7 @@ def as_paths(dataset: Any) -> Any:
         return [as_paths(one) for one in dataset]
     if hasattr(dataset, "shape"):
         raise UsageError('Give arrays with their labels, as in dataset={"x": x, "y": y}.')
-    return arrays.stored(dataset, cache_dir()) if isinstance(dataset, Mapping) else dataset
+    return python_objects.stored(dataset, cache_dir()) if isinstance(dataset, Mapping) else dataset
 
 
 def _finished(
@@ -91,7 +91,7 @@ def _finished(
     *,
     trust_code: bool = False,
 ) -> pd.DataFrame:
-    from osr_bench.report.frames import frame
+    from osr_bench.report.tables.frames import frame
 
     registry.refuse_while_loading()
     execution = dispatch.suited(execution, experiments)

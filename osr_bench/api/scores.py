@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from osr_bench.data.own import scores as own_scores
+from osr_bench.core.settings import DEFAULT_RESULTS
+from osr_bench.data.user.readers import scores as own_scores
 from osr_bench.errors import UsageError
-from osr_bench.pipeline import scoring
+from osr_bench.pipeline import given_scores
 from osr_bench.results.folder import ResultsFolder
-from osr_bench.settings import DEFAULT_RESULTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +50,7 @@ def evaluate(
     Returns:
         This record's rows of `load_results`.
     """
-    from osr_bench.report.frames import frame
+    from osr_bench.report.tables.frames import frame
 
     method, dataset = method.strip(), dataset and dataset.strip()
     if not method or dataset == "" or seed < 0:
@@ -65,8 +65,8 @@ def evaluate(
         scored = own_scores.of_columns(labels, "The table")
     else:
         raise UsageError("Give the labels, the predictions and the scores, or a table of them.")
-    record, saved = scoring.new_record(
+    record, saved = given_scores.new_record(
         scored, method, dataset, seed, higher_is_known=higher_is_known
     )
-    scoring.store(record, saved, root := Path(results).expanduser(), force=force)
+    given_scores.store(record, saved, root := Path(results).expanduser(), force=force)
     return frame(ResultsFolder(root).load_keys([record.key]))

@@ -7,12 +7,12 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from osr_bench import progress
+from osr_bench.core import progress
 from osr_bench.data.opened import OpenedDataset
-from osr_bench.data.store import DataStore
+from osr_bench.data.published.store import DataStore
 from osr_bench.errors import Unavailable, UsageError
 from osr_bench.planning import datasets, matrix
-from osr_bench.report.audit import Finding, findings
+from osr_bench.report.tables.audit import Finding, findings
 
 if TYPE_CHECKING:
     import pandas as pd

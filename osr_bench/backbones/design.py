@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from osr_bench.schema import Frozen
+from osr_bench.core.schema import Frozen
 
 GIVEN = "given"  # the backbone whose outputs the data files hold
 SCORES = "scores"  # stands for the network in a record that `evaluate` made

@@ -9,11 +9,11 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from osr_bench import live
 from osr_bench.backbones import classifiers, sanity
 from osr_bench.backbones.design import GIVEN, Anatomy, Design
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.backbones.tracing import Trace
+from osr_bench.core.user_code import held_objects
 from osr_bench.errors import OsrBenchError, UsageError, choose
 from osr_bench.method import Task
 
@@ -61,7 +61,7 @@ def own_weights(source: BackboneSource, task: Task) -> tuple[str, bool]:
             return source.backbone.build(task, source.config, None)
 
     first = built(0)
-    digest = live.digest(first.state_dict())
+    digest = held_objects.digest(first.state_dict())
     if source.is_trained:
         return digest, True
     pairs = zip(first.parameters(), built(1).parameters(), strict=True)

@@ -6,11 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from osr_bench import live, registry, source_code
 from osr_bench.backbone import Backbone, Preprocessing, Published
-from osr_bench.backbones.user_code import UserCode
+from osr_bench.backbones.user_network import UserNetwork
+from osr_bench.core import registry, source_code
+from osr_bench.core.files import digest_of
+from osr_bench.core.user_code import held_objects
 from osr_bench.errors import UsageError
-from osr_bench.files import digest_of
 
 
 @dataclass
@@ -26,7 +27,7 @@ class BackboneSource:
     @property
     def is_trained(self) -> bool:
         """A module that the user passed from Python comes with its weights."""
-        return isinstance(self.backbone, UserCode) and self.backbone.is_module
+        return isinstance(self.backbone, UserNetwork) and self.backbone.is_module
 
     @cached_property
     def preprocessing(self) -> Preprocessing:
@@ -46,9 +47,9 @@ class BackboneSource:
 
 
 def find(reference: str, *, offline: bool = True) -> BackboneSource:
-    if name := live.name_in(reference):
-        made = live.find(reference)
-        return BackboneSource(_of(made, offline), reference, name, live.code_of(made))
+    if name := held_objects.name_in(reference):
+        made = held_objects.find(reference)
+        return BackboneSource(_of(made, offline), reference, name, held_objects.code_of(made))
     if in_file := registry.split_file_reference(reference):
         path, name = in_file
         name, made = registry.named_in_file("backbone", path, name)
@@ -71,4 +72,4 @@ def find(reference: str, *, offline: bool = True) -> BackboneSource:
 def _of(made: Any, offline: bool) -> Backbone:
     if inspect.isclass(made) and issubclass(made, Backbone):
         return made(offline=offline)
-    return made if isinstance(made, Backbone) else UserCode(made)
+    return made if isinstance(made, Backbone) else UserNetwork(made)

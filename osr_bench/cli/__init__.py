@@ -12,9 +12,9 @@ import typer
 import osr_bench
 from osr_bench.cli import (
     cache,
-    choosing,
     data,
     figures,
+    method_search,
     methods,
     models,
     reports,
@@ -28,7 +28,7 @@ from osr_bench.errors import OsrBenchError
 
 app = group("Benchmark open-set recognition. Try: osr-bench run --method aosr --dataset digits")
 for _command in (
-    *(run.run, run.reproduce, choosing.select, scores.evaluate, status.status),
+    *(run.run, run.reproduce, method_search.select, scores.evaluate, status.status),
     *(reports.table, reports.compare, reports.leaderboard, reports.verify),
     *(figures.plot, figures.openness, figures.per_class),
     *(models.predict, models.export, studies.audit, studies.theory),

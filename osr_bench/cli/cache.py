@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-from osr_bench import settings
 from osr_bench.cli import options, output
+from osr_bench.core import settings
 from osr_bench.errors import choose
 
 app = options.group("Show and free the disk space of networks, features and fitted models.")
@@ -14,8 +14,8 @@ app = options.group("Show and free the disk space of networks, features and fitt
 @app.command("list")
 def list_() -> None:
     """Show each entry with its size."""
-    from osr_bench import cache
-    from osr_bench.progress import size
+    from osr_bench.core.progress import size
+    from osr_bench.storage import cache
 
     found = list(cache.entries(settings.cache_dir()))
     rows = ((e.kind, e.label, size(e.size), f"{e.idle_days:.0f}") for e in found)
@@ -36,8 +36,8 @@ def clean(
     dry_run: Annotated[bool, Option("--dry-run", help="Only say how much would go.")] = False,
 ) -> None:
     """Delete entries. Results, imported data and exported models are never touched."""
-    from osr_bench import cache
-    from osr_bench.progress import size
+    from osr_bench.core.progress import size
+    from osr_bench.storage import cache
 
     kinds = [choose("kind", kind, cache.KINDS)] if kind else cache.KINDS
     chosen = [

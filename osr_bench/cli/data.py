@@ -14,7 +14,7 @@ app = options.group("Fetch, import and check the published data sets.")
 @app.command("list")
 def list_() -> None:
     """Show each data set, and the state, size, origin and licence of its sources."""
-    from osr_bench import registry
+    from osr_bench.core import registry
     from osr_bench.errors import UsageError
 
     rows = []
@@ -58,9 +58,9 @@ def verify() -> None:
 
 def _sources(*, thorough: bool) -> list[str]:
     """Print their states, and return what is damaged."""
-    from osr_bench import progress
-    from osr_bench.data import catalogue
-    from osr_bench.data.store import DataStore
+    from osr_bench.core import progress
+    from osr_bench.data.published import catalogue
+    from osr_bench.data.published.store import DataStore
 
     store = DataStore()
     states = [catalogue.state_of(s, store, thorough=thorough) for s in catalogue.all_sources()]

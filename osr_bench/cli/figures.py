@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from osr_bench.cli import options, output
+from osr_bench.core.settings import DEFAULT_RESULTS
 from osr_bench.errors import choose
-from osr_bench.settings import DEFAULT_RESULTS
 
 
 def plot(
@@ -48,16 +48,16 @@ def openness(
     format: options.Format = "rich",
 ) -> None:
     """Print and draw F1 against the number of unknown classes."""
-    from osr_bench import progress
     from osr_bench.api.figures import swept
-    from osr_bench.api.reports import picked, sheets_in
+    from osr_bench.api.reports import picked, run_groups_in
+    from osr_bench.core import progress
     from osr_bench.evaluation.operating import OperatingPoint
-    from osr_bench.report import formats
     from osr_bench.report.options import Options
+    from osr_bench.report.tables import formats
 
     format = choose("format", format, formats.FORMATS)
     asked = Options(point=OperatingPoint.of(decision, accept, unknown_share))
-    sheets = sheets_in(results, dataset or (), unknown or ())
+    sheets = run_groups_in(results, dataset or (), unknown or ())
     sheets, shown = picked(sheets, asked, method or (), name or ())
     found = swept(sheets, shown, out)
     entries = (entry for one in found for entry in one.entries(shown))
@@ -76,7 +76,7 @@ def per_class(
     """Print which unknown classes a run takes for which known ones."""
     from osr_bench.api.figures import fates_of
     from osr_bench.evaluation.operating import OperatingPoint
-    from osr_bench.report import formats
+    from osr_bench.report.tables import formats
 
     format = choose("format", format, formats.FORMATS)
     title, found = fates_of(run, results, unknown or (), OperatingPoint.of(decision, accept))

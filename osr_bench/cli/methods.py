@@ -28,7 +28,7 @@ def _about(cls: type) -> str:
 @app.command("list")
 def list_() -> None:
     """Show every installed method, and why any is unavailable."""
-    from osr_bench import progress, registry
+    from osr_bench.core import progress, registry
 
     output.show_rows(
         ("method", "kind", "about"),
@@ -46,8 +46,8 @@ def list_() -> None:
 @app.command()
 def show(name: Reference) -> None:
     """Print a method's formula, parameters and departures from its paper."""
-    from osr_bench import registry
-    from osr_bench.plugins.describe import parameters
+    from osr_bench.authoring.describe import parameters
+    from osr_bench.core import registry
 
     plugin = registry.methods.load(name)
     images = ", images only" * plugin.cls.images_only
@@ -66,7 +66,7 @@ def new(
     """Write an installable package with a working method and its test."""
     import shlex
 
-    from osr_bench.plugins.scaffold import new_method
+    from osr_bench.authoring.scaffold import new_method
 
     folder = new_method(name, out, network=network)
     output.show(f"Wrote {folder}. Next:")
@@ -78,7 +78,7 @@ def new(
 @app.command()
 def check(name: Reference) -> None:
     """Test a method against the contract, in seconds and offline."""
-    from osr_bench.plugins.conformance import check_method
+    from osr_bench.authoring.conformance import check_method
 
     outcomes = check_method(name)
     for title, fault in outcomes.items():

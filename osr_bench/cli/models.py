@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from osr_bench.cli import options, output
+from osr_bench.core.settings import DEFAULT_RESULTS
 from osr_bench.errors import choose
-from osr_bench.settings import DEFAULT_RESULTS
 
 
 def predict(
@@ -24,7 +24,8 @@ def predict(
 ) -> None:
     """Print each sample's class or "unknown", and its score. RUN may be an exported folder."""
     from osr_bench.api.models import load_model
-    from osr_bench.report import escaping, formats
+    from osr_bench.report import escaping
+    from osr_bench.report.tables import formats
 
     format = choose("format", format, ("text", *formats.FLAT))
     labelled = load_model(run, results, device=device, trust_code=trust_code).predict(

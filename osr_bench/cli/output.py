@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from osr_bench.report.tables import Table
+    from osr_bench.report.tables.table import Table
 
 _results: ContextVar[TextIO] = ContextVar("results")
 
@@ -54,7 +54,7 @@ def show_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 def show_result(format: str, entries: Iterable[dict[str, object]], tables: Iterable[Table]) -> None:
     """CSV and JSON take the entries, and the other formats the tables."""
-    from osr_bench.report import formats
+    from osr_bench.report.tables import formats
 
     if format in formats.FLAT:
         show(formats.flat(list(entries), format), end="")
@@ -68,7 +68,7 @@ def terminal() -> Console:
 
     console = Console(file=_results.get(), markup=False, highlight=False, emoji=False)
     if not (console.is_terminal or os.environ.get("COLUMNS")):
-        from osr_bench.report.terminal import UNLIMITED
+        from osr_bench.report.tables.terminal import UNLIMITED
 
         console.width = UNLIMITED
     return console

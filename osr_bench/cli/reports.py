@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from osr_bench.cli import options, output
+from osr_bench.core.settings import DEFAULT_RESULTS
 from osr_bench.errors import OsrBenchError, choose
-from osr_bench.settings import DEFAULT_RESULTS
 
 
 def table(
@@ -60,15 +60,17 @@ def compare(
     format: options.Format = "rich",
 ) -> None:
     """Print A minus B, paired by seed, and say whether the seeds can tell."""
-    from osr_bench.api.reports import listed, sheets_in
+    from osr_bench.api.reports import listed, run_groups_in
     from osr_bench.evaluation.operating import OperatingPoint
-    from osr_bench.report import comparison, formats
     from osr_bench.report.options import Options
+    from osr_bench.report.tables import comparison, formats
 
     format = choose("format", format, formats.FORMATS)
     point = OperatingPoint.of(decision, accept, unknown_share)
     shown = Options(tuple(listed(metric) or ["macro_f1"]), point).checked()
-    found = comparison.differences(sheets_in(results, dataset or (), unknown or ()), a, b, shown)
+    found = comparison.differences(
+        run_groups_in(results, dataset or (), unknown or ()), a, b, shown
+    )
     named = {"a": a, "b": b, "metric": None, "decision": point.decision}
     entries = (named | vars(one) | vars(point) for one in found)
     output.show_result(format, entries, comparison.as_tables(found, a, b, shown))

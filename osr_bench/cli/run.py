@@ -143,9 +143,9 @@ def _carry_out(
     from osr_bench.errors import choose
     from osr_bench.executors import dispatch
     from osr_bench.planning.plan import make
-    from osr_bench.report import formats
     from osr_bench.report.options import Options
-    from osr_bench.report.sheets import only_columns, sheets
+    from osr_bench.report.tables import formats
+    from osr_bench.results.grouping import only_columns, run_groups
 
     format = choose("format", format, formats.FORMATS)
     dispatch.check(execution)
@@ -158,15 +158,15 @@ def _carry_out(
         output.show(f"Follow them with `osr-bench status --results {execution.results}`.")
         return
     asked = {name for job in plan.jobs for name in job.unknown.asked}
-    found = only_columns(sheets(plan.results()), asked)
+    found = only_columns(run_groups(plan.results()), asked)
     shown = Options(published=published, select=experiments[0].select)
     output.show(formats.render(found, shown, format, output.terminal()), end="")
     dispatch.raise_if_any(failed)
 
 
 def _preview(plan: Plan) -> None:
-    from osr_bench.cache import network_file
-    from osr_bench.settings import cache_dir
+    from osr_bench.core.settings import cache_dir
+    from osr_bench.storage.cache import network_file
 
     todo, untrained, rows = {job.key for job in plan.todo}, dict[str, bool](), []
     for job in plan.jobs:

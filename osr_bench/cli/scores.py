@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from osr_bench.cli import options, output
+from osr_bench.core.settings import DEFAULT_RESULTS
 from osr_bench.errors import choose
-from osr_bench.settings import DEFAULT_RESULTS
 
 
 def evaluate(
@@ -28,10 +28,10 @@ def evaluate(
 ) -> None:
     """Measure your own labels and unknown scores, and store them as a record."""
     from osr_bench.api import scores
-    from osr_bench.report import formats
     from osr_bench.report.options import Options
-    from osr_bench.report.sheets import sheets
+    from osr_bench.report.tables import formats
     from osr_bench.results.folder import ResultsFolder
+    from osr_bench.results.grouping import run_groups
 
     format = choose("format", format, formats.FORMATS)
     rows = scores.evaluate(
@@ -43,6 +43,6 @@ def evaluate(
         results=results,
         force=force,
     )
-    found = sheets(ResultsFolder(results.expanduser()).load_keys(set(rows.key)))
+    found = run_groups(ResultsFolder(results.expanduser()).load_keys(set(rows.key)))
     shown = Options(("macro_f1" if rows.macro_f1.notna().any() else "auroc",))
     output.show(formats.render(found, shown, format, output.terminal()), end="")

@@ -1,7 +1,7 @@
 """`status`."""
 
 from osr_bench.cli import options, output
-from osr_bench.settings import DEFAULT_RESULTS
+from osr_bench.core.settings import DEFAULT_RESULTS
 
 
 def status(results: options.Results = DEFAULT_RESULTS) -> None:

@@ -20,8 +20,8 @@ def audit(
 ) -> None:
     """Find artefacts that give an unknown set away, and duplicates across splits."""
     from osr_bench.api.studies import audited
-    from osr_bench.report import formats
-    from osr_bench.report.audit import as_table
+    from osr_bench.report.tables import formats
+    from osr_bench.report.tables.audit import as_table
 
     format = choose("format", format, formats.FORMATS)
     found = audited(dataset, unknown or (), offline=offline)
@@ -37,8 +37,8 @@ def theory(
 ) -> None:
     """Draw AOSR on two moons, and test the rate of its learning bound."""
     from osr_bench.api import studies
-    from osr_bench.report import formats
-    from osr_bench.report.theory import as_table
+    from osr_bench.report.tables import formats
+    from osr_bench.report.tables.theory import as_table
 
     report = studies.theory(out, seeds=seeds, largest=largest)
     output.show(formats.as_text([as_table(report)], "rich", output.terminal()), end="")

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from osr_bench.core.files import writing
 from osr_bench.errors import UsageError
-from osr_bench.files import writing
 
 MAX_UNPACKED_BYTES = 4 * 10**9
 MAX_MEMBERS = 2_000_000

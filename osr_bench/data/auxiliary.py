@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from osr_bench import registry
-from osr_bench.data import catalogue
+from osr_bench.core import registry
+from osr_bench.core.files import digest_of
 from osr_bench.data.opened import OpenedDataset
+from osr_bench.data.published import catalogue
 from osr_bench.data.spec import HUB, AuxiliarySpec, DataRequest
 from osr_bench.dataset import Array, Known, Lazy, Part, Source
 from osr_bench.errors import UsageError, choose
-from osr_bench.files import digest_of
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def opened(reference: str, data: OpenedDataset) -> Auxiliary:
 
 def _of_files(reference: str, data: OpenedDataset) -> Auxiliary:
     """They are read as one more unknown set would be."""
-    from osr_bench.data.own.description import absolute, plain_name
+    from osr_bench.data.user.description import absolute, plain_name
 
     path = absolute(reference)
     plain: dict[str, object] = {"unknown_paths": (path,), "holdout": False, "outliers": False}

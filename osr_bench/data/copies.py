@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from osr_bench.data.array_folder import ArrayFolder
-from osr_bench.data.shelf import Shelf
 from osr_bench.dataset import Array, Part
+from osr_bench.storage.cache_entry import CacheEntry
+from osr_bench.storage.entry import ArrayFolder
 
 LARGE = 10_000  # samples
 
@@ -23,6 +23,6 @@ def remembered(part: Part, cache_root: Path) -> Part:
 
     @cache
     def groups() -> Array:
-        return Shelf.get(cache_root, ["copies", part.digest], fill)["groups"]
+        return CacheEntry.get(cache_root, ["copies", part.digest], fill)["groups"]
 
     return replace(part, groups=groups)

@@ -8,11 +8,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from osr_bench.core.files import digest_of
 from osr_bench.data.spec import FOLDS
 from osr_bench.data.split import of_classes, train_and_validation
 from osr_bench.dataset import Array, Dataset, Known, Part, Store
 from osr_bench.errors import UsageError
-from osr_bench.files import digest_of
 
 HELD_OUT = "held-out"
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from osr_bench import files
-from osr_bench.crops import Fit
-from osr_bench.data.shelf import as_text
+from osr_bench.core import files
+from osr_bench.core.schema import Frozen
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.images import fit_image, read_image, read_plainly
-from osr_bench.rows import Rows
-from osr_bench.schema import Frozen
+from osr_bench.samples.crops import Fit
+from osr_bench.samples.rows import Rows
+from osr_bench.storage.cache_entry import as_text
 
 if TYPE_CHECKING:
     from PIL.Image import Image

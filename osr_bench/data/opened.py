@@ -10,24 +10,25 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from osr_bench import live, registry
+from osr_bench.core import registry
+from osr_bench.core.files import digest_of
+from osr_bench.core.user_code import held_objects
 from osr_bench.data import copies, folds, split, variants
+from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import FOLDS, HUB, DataRequest, DataSpec
-from osr_bench.data.store import DataStore
 from osr_bench.dataset import Array, Dataset, Known, Part
 from osr_bench.errors import Unavailable, UsageError, unknown_name
-from osr_bench.files import digest_of
-from osr_bench.rows import Rows
+from osr_bench.samples.rows import Rows
 
 if TYPE_CHECKING:
-    from osr_bench.data.own import OwnData
+    from osr_bench.data.user.dataset import OwnData
 
 
 def is_own_data(reference: str) -> bool:
     """A registered name wins over a folder of that name, which is then `./name`."""
     if registry.datasets.has(reference) or registry.split_file_reference(reference):
         return False
-    if live.name_in(reference):
+    if held_objects.name_in(reference):
         return False
     if reference.startswith(HUB) or Path(reference).expanduser().exists():
         return True
@@ -54,8 +55,8 @@ class OpenedDataset:
     def open(cls, request: DataRequest, store: DataStore) -> OpenedDataset:
         """Built-in data as it stands is not touched until `known` or `unknown` is asked for."""
         if is_own_data(request.reference):
-            from osr_bench.data.own import OwnData
-            from osr_bench.data.own.description import absolute
+            from osr_bench.data.user.dataset import OwnData
+            from osr_bench.data.user.description import absolute
 
             request = request.model_copy(update={"reference": absolute(request.reference)})
             own = OwnData(request, store.cache, offline=store.offline)
@@ -82,7 +83,7 @@ class OpenedDataset:
         return cls(name, request, judge, store, opened.spec.identity(), opened.own)
 
     def _add_sets(self) -> None:
-        from osr_bench.data.own import description, further
+        from osr_bench.data.user import description, extra_unknowns
 
         request, known = self.request, self.dataset.known(self.store)
         if classes := sorted(set(request.unknown_classes)):
@@ -91,7 +92,9 @@ class OpenedDataset:
             )
         self.known = self._prepared(known)
         for name, path in description.columns_of(request.unknown_paths, self.offered).items():
-            self.added[name], doubts = further.unknown_set(name, path, known, request, self.store)
+            self.added[name], doubts = extra_unknowns.unknown_set(
+                name, path, known, request, self.store
+            )
             self.doubts += doubts
 
     @cached_property

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from osr_bench import progress
+from osr_bench.core import progress
 from osr_bench.data.auxiliary import Auxiliary
 from osr_bench.data.opened import OpenedDataset
-from osr_bench.data.shelf import Shelf
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import UsageError
-from osr_bench.rows import Rows
+from osr_bench.samples.rows import Rows
+from osr_bench.storage.cache_entry import CacheEntry
 
 MANY = 0.01  # of a set; public data sets share fewer samples by accident
 SIDE = 16  # of the grey thumbnails that find resized or recompressed copies
@@ -90,7 +90,7 @@ def _shared(
         }
 
     about = ["overlap", outliers.part.digest, part.digest, SIDE, ALIKE, COMPARED]
-    return Shelf.get(data.store.cache, about, compare).notes
+    return CacheEntry.get(data.store.cache, about, compare).notes
 
 
 def _thumbnails(x: Array) -> Array:

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from osr_bench.crops import Fit
-from osr_bench.files import digest_of
-from osr_bench.schema import Frozen, Keyed
+from osr_bench.core.files import digest_of
+from osr_bench.core.schema import Frozen, Keyed
+from osr_bench.samples.crops import Fit
 
 HUB = "hf:"  # before the name of one of Hugging Face's data sets
 Rescaled = tuple[tuple[int, float, float], ...]  # a feature, its offset and its unit

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from osr_bench import cache, progress
+from osr_bench.core import progress
+from osr_bench.core.files import digest_of, locked, publish
+from osr_bench.core.parallel import in_parallel
 from osr_bench.data.image_files import ImageFiles
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
-from osr_bench.files import digest_of, locked, publish
 from osr_bench.images import Looks, looks_of
-from osr_bench.loading import in_parallel
+from osr_bench.storage import cache
 
 _ROW = np.dtype(
     [("signature", "S16"), ("hash", "S32")] + [(name, "<i4") for name in Looks.__dataclass_fields__]

@@ -4,7 +4,7 @@ import time
 import traceback
 from contextlib import nullcontext, suppress
 
-from osr_bench import progress
+from osr_bench.core import progress
 from osr_bench.errors import OsrBenchError, exits_refused
 from osr_bench.executors.status import JobStatus, StatusFolder
 from osr_bench.pipeline.workspace import Workspace

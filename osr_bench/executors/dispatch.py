@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from osr_bench import live, progress, settings
+from osr_bench.core import progress, settings
+from osr_bench.core.files import publish
+from osr_bench.core.user_code import held_objects
 from osr_bench.errors import RunFailed, UsageError
 from osr_bench.executors import local, slots, slurm
 from osr_bench.executors.attempt import attempt
 from osr_bench.executors.status import StatusFolder
 from osr_bench.executors.view import LiveView
-from osr_bench.files import publish
 from osr_bench.pipeline.workspace import Workspace
 from osr_bench.planning.execution import Execution
 from osr_bench.planning.experiment import Experiment
@@ -20,7 +21,7 @@ from osr_bench.training import curve
 def suited(execution: Execution, experiments: Sequence[Experiment]) -> Execution:
     """An object of this process cannot reach a worker, so its runs stay here."""
     references = (r for e in experiments for r in (*e.methods, *e.datasets, e.backbone or ""))
-    name = next(filter(None, map(live.name_in, references)), None)
+    name = next(filter(None, map(held_objects.name_in, references)), None)
     if name is None or execution.executor == "inline":
         return execution
     remedy = "For workers, put it in a .py file and give it as FILE.py:NAME."

@@ -11,13 +11,13 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
-from osr_bench import cache
 from osr_bench.executors import slots
 from osr_bench.executors.attempt import fail
 from osr_bench.executors.status import JobStatus, StatusFolder
 from osr_bench.executors.view import LiveView
 from osr_bench.pipeline.workspace import Workspace
 from osr_bench.planning.job import Job
+from osr_bench.storage import cache
 
 
 class _Worker:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from osr_bench import cache, progress
+from osr_bench.core import progress
 from osr_bench.errors import OsrBenchError, UsageError
 from osr_bench.executors.attempt import attempt, fail
 from osr_bench.executors.slots import ALLOCATOR
@@ -19,6 +19,7 @@ from osr_bench.executors.view import LiveView
 from osr_bench.pipeline.workspace import Workspace
 from osr_bench.planning.execution import Execution, Slurm
 from osr_bench.planning.job import Job
+from osr_bench.storage import cache
 
 ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
 SIGNAL_LEAD = 90  # seconds before the time limit at which a job requeues itself

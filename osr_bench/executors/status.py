@@ -14,12 +14,12 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from osr_bench import progress
+from osr_bench.core import progress
+from osr_bench.core.files import publish
+from osr_bench.core.schema import Frozen
 from osr_bench.errors import OsrBenchError
-from osr_bench.files import publish
 from osr_bench.planning.job import Job
 from osr_bench.results.record import now
-from osr_bench.schema import Frozen
 
 BEAT = 1.0  # seconds between a running job's reports
 SILENCE = 300.0  # after this long without a sign, a command on another machine counts as gone

@@ -12,7 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from osr_bench import progress
+from osr_bench.core import progress
 from osr_bench.executors.status import BEAT, JobStatus, StatusFolder
 from osr_bench.planning.job import Job
 

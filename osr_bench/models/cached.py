@@ -3,14 +3,14 @@
 import hashlib
 from pathlib import Path
 
-from osr_bench import cache
 from osr_bench.backbones.design import Design
+from osr_bench.core.files import publish
 from osr_bench.errors import UsageError
-from osr_bench.files import publish
 from osr_bench.models.files import CARD, STATE, Card, ModelFiles
 from osr_bench.recipe import Recipe
 from osr_bench.results.labels import run_label
 from osr_bench.results.record import Record
+from osr_bench.storage import cache
 
 
 def save(

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from osr_bench.core.files import is_partial, publish, writing
 from osr_bench.errors import UsageError
-from osr_bench.files import is_partial, publish, writing
 
 UNFINISHED = ".unfinished-export"  # lists the files that an export in progress writes
 

@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from osr_bench import live, registry, settings, source_code
 from osr_bench.backbones.design import SCORES
+from osr_bench.core import registry, settings, source_code
+from osr_bench.core.files import file_digest, publish, publishing
+from osr_bench.core.user_code import held_objects
 from osr_bench.errors import OsrBenchError, UsageError
 from osr_bench.evaluation.operating import RULES, OperatingPoint
-from osr_bench.files import file_digest, publish, publishing
 from osr_bench.models import cached, export_folder
 from osr_bench.models.export_folder import check_empty as check_empty
 from osr_bench.models.files import CARD, STATE, Card, ModelFiles
@@ -62,12 +63,12 @@ def write(files: ModelFiles, out: Path) -> None:
 def _with_code(files: ModelFiles) -> tuple[Card, dict[str, Path]]:
     """Return the export's card, and the user's Python files by their paths in the export."""
     card, code = files.card, dict[str, Path]()
-    if not live.name_in(files.method):
+    if not held_objects.name_in(files.method):
         files.method_class()  # refuses code that was edited after the fit
     if in_file := registry.split_file_reference(files.method):
         code |= source_code.helpers_of(in_file[0]) | {CODE: in_file[0]}
         card = card.model_copy(update={"method": f"{CODE}:{card.spec.method}"})
-    if (design := card.design) and not live.name_in(design.origin):
+    if (design := card.design) and not held_objects.name_in(design.origin):
         if in_file := registry.split_file_reference(design.origin):
             files.checked_design()  # likewise
             sources = source_code.helpers_of(in_file[0]) | {in_file[0].name: in_file[0]}

@@ -6,19 +6,19 @@ from pathlib import Path
 
 from pydantic import Field, ValidationError
 
-from osr_bench import live, progress, registry, source_code
 from osr_bench.backbones import sources
 from osr_bench.backbones.design import Design
+from osr_bench.core import progress, registry, source_code
+from osr_bench.core.files import file_digest
+from osr_bench.core.schema import Frozen, describe
+from osr_bench.core.user_code import held_objects, trust
 from osr_bench.errors import UsageError, choose
 from osr_bench.evaluation.operating import NATIVE, USUAL_RATE, OperatingPoint, Rate, percent
-from osr_bench.files import file_digest
-from osr_bench.live import trust
 from osr_bench.method import Method, Task
 from osr_bench.recipe import Recipe
 from osr_bench.results import measuring
 from osr_bench.results.record import read_json
 from osr_bench.results.spec import Spec
-from osr_bench.schema import Frozen, describe
 from osr_bench.training import presets
 
 FORMAT = 2  # it adds fields to format 1, each with a default
@@ -140,7 +140,7 @@ class ModelFiles:
 
     def _meet_other_code(self, name: str, origin: str) -> None:
         """An export outlives upgrades: it holds the user's files, and packages have versions."""
-        if live.name_in(origin):  # an object's hash also changes with the version of Python
+        if held_objects.name_in(origin):  # an object's hash also changes with the version of Python
             progress.warn(
                 f"{name} is not the same code, or not the same Python, as in this model's run."
             )

@@ -9,7 +9,7 @@ import numpy as np
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.method import Inputs, Method, Prediction
-from osr_bench.rows import Rows
+from osr_bench.samples.rows import Rows
 
 
 class ContractError(Exception):

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from osr_bench import progress
+from osr_bench.core import progress
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.metrics import rejected
 from osr_bench.evaluation.operating import OperatingPoint, Rate
 from osr_bench.models import fitted_state, guards
 from osr_bench.models.files import ModelFiles, task_of
-from osr_bench.models.samples import SampleReader
-from osr_bench.training import assembly, hardware
+from osr_bench.models.new_samples import SampleReader
+from osr_bench.training import building, hardware
 from osr_bench.training.inference import extract
 
 UNKNOWN = "unknown"
@@ -50,7 +50,7 @@ class Model:
         task = task_of(card.spec, card.backbone_recipe, str(where.device))
         self.method = cls(cls.Params.model_validate(card.spec.params), task, lambda: self.network)
         with torch.random.fork_rng([]):  # the caller's random numbers go on undisturbed
-            self.network = assembly.frozen(
+            self.network = building.frozen(
                 self.method, recipe, files.network.read_bytes(), where, files.checked_design()
             )
         self.network.padded = False

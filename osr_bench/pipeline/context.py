@@ -9,20 +9,20 @@ from functools import cached_property
 
 import torch
 
-from osr_bench import registry, source_code
 from osr_bench.backbones import sources
+from osr_bench.core import registry, source_code
+from osr_bench.core.user_code import trust
 from osr_bench.data import auxiliary
 from osr_bench.data.opened import OpenedDataset
-from osr_bench.data.store import DataStore
+from osr_bench.data.published.store import DataStore
 from osr_bench.dataset import Part
 from osr_bench.errors import OsrBenchError
-from osr_bench.live import trust
 from osr_bench.method import Method, NetworkMethod
 from osr_bench.models.files import task_of
 from osr_bench.pipeline.workspace import Workspace
 from osr_bench.planning.job import Job
 from osr_bench.training import hardware
-from osr_bench.training.assembly import BackboneAlone
+from osr_bench.training.building import BackboneAlone
 from osr_bench.training.hardware import Hardware
 
 

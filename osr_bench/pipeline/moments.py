@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from osr_bench import cache
 from osr_bench.dataset import Array
 from osr_bench.pipeline import output_files
 from osr_bench.pipeline.output_files import NAMES, as_names, as_stored
-from osr_bench.rows import Rows
+from osr_bench.samples.rows import Rows
+from osr_bench.storage import cache
 
 MAX_BYTES = 2 * 10**9  # for one network; further samples pass it again
 

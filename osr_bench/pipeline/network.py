@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from osr_bench import cache, progress
 from osr_bench.backbones import independence
 from osr_bench.backbones.adapter import Adapter
+from osr_bench.core import progress
+from osr_bench.core.files import locked, publish
+from osr_bench.core.schema import Checksummed
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import OsrBenchError
-from osr_bench.files import locked, publish
 from osr_bench.pipeline import outputs, probing
 from osr_bench.pipeline.context import JobContext
 from osr_bench.pipeline.moments import KeptMoments
 from osr_bench.planning.backbones import start_digest
-from osr_bench.schema import Checksummed
-from osr_bench.training import assembly, curve, tensor_files
+from osr_bench.storage import cache
+from osr_bench.training import building, curve, tensor_files
 from osr_bench.training.batches import as_tensor, to_input
 from osr_bench.training.curve import Epoch
 from osr_bench.training.inference import FrozenNetwork
@@ -48,7 +49,7 @@ class CachedNetwork:
     @cached_property
     def frozen(self) -> FrozenNetwork:
         context, job = self.context, self.context.job
-        network = assembly.frozen(
+        network = building.frozen(
             context.new_method(), job.spec.recipe, self.content, context.hardware, job.design
         )
         if not job.spec.own_network:
@@ -120,9 +121,9 @@ def _train(context: JobContext, key: str) -> CachedNetwork:
     shared, probe, seconds = None, dict[str, Any](), 0.0
     if job.backbone_key:
         backbone = trained_network(context.of_backbone())
-        assembly.lend_backbone(method, job.design, backbone.content)
+        building.lend_backbone(method, job.design, backbone.content)
         seconds = backbone.about.seconds
-    network = assembly.started(method, recipe, train[0], design, start_file)
+    network = building.started(method, recipe, train[0], design, start_file)
     if design and isinstance(network, Adapter) and network.probe:
         shared = probing.encoder_key(network)
         probe, seconds = probing.fit_probe(context, network, shared)
@@ -133,7 +134,7 @@ def _train(context: JobContext, key: str) -> CachedNetwork:
         independence.check(network, to_input(as_tensor(few)), f"The network of {name}")
     before_tuning = tensor_files.encode(network.state_dict()) if probe and recipe.epochs else None
     outliers = context.auxiliary if spec.own_network else None
-    content, course = assembly.trained(
+    content, course = building.trained(
         method,
         recipe,
         train,

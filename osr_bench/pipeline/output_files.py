@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from osr_bench import cache
+from osr_bench.core.files import publishing
 from osr_bench.dataset import Array
-from osr_bench.files import publishing
+from osr_bench.storage import cache
 
 NAMES = "samples"  # the array that says which sample each row belongs to
 _TYPES: dict[str, np.dtype[Any]] = {"F32": np.dtype("<f4"), "U8": np.dtype("u1")}

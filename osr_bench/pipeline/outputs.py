@@ -15,16 +15,18 @@ import numpy as np
 import safetensors
 from torch import Tensor
 
-from osr_bench import cache, live, progress
 from osr_bench.backbones.design import GIVEN
+from osr_bench.core import progress
+from osr_bench.core.files import digest_of, locked, publish
+from osr_bench.core.user_code import held_objects
 from osr_bench.dataset import Array, Part
-from osr_bench.files import digest_of, locked, publish
 from osr_bench.models.guards import check_finite
 from osr_bench.pipeline import output_files
 from osr_bench.pipeline.context import JobContext
 from osr_bench.pipeline.output_files import NAMES, as_names, as_stored
 from osr_bench.recipe import Recipe
-from osr_bench.rows import Rows
+from osr_bench.samples.rows import Rows
+from osr_bench.storage import cache
 from osr_bench.training.inference import FrozenNetwork, Outputs, by_batch
 from osr_bench.training.presets import TRAINING_VERSION
 
@@ -40,7 +42,7 @@ Network = Callable[[], FrozenNetwork]  # called only if a sample has not passed 
 def key_of(recipe: Recipe, state: Mapping[str, Tensor], order: tuple[int, ...] = ()) -> str:
     """`state` holds the tensors that the kept outputs depend on."""
     shaping = recipe.model_dump(mode="json", include=_SHAPING)
-    return digest_of([shaping, live.digest(state), order, TRAINING_VERSION])
+    return digest_of([shaping, held_objects.digest(state), order, TRAINING_VERSION])
 
 
 def of_trained(

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from osr_bench import progress
 from osr_bench.backbones import probe
 from osr_bench.backbones.adapter import Adapter
+from osr_bench.core import progress
 from osr_bench.pipeline import outputs
 from osr_bench.pipeline.context import JobContext
 from osr_bench.training.inference import FrozenNetwork

@@ -8,9 +8,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from osr_bench import progress, rows
 from osr_bench.backbones import sanity
 from osr_bench.backbones.design import GIVEN
+from osr_bench.core import progress
 from osr_bench.data import split
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import UsageError
@@ -21,7 +21,8 @@ from osr_bench.pipeline.network import CachedNetwork, trained_network
 from osr_bench.pipeline.recording import new_record
 from osr_bench.results.predictions import Predictions, classes_of
 from osr_bench.results.record import Record
-from osr_bench.rows import Rows
+from osr_bench.samples import rows
+from osr_bench.samples.rows import Rows
 from osr_bench.training.trainer import reseed
 
 BLOCK_VALUES = 1 << 24  # of the outputs that one call of `predict` gets

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from osr_bench.schema import Frozen
+from osr_bench.core.schema import Frozen
 
 
 class Workspace(Frozen):

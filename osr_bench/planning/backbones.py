@@ -9,15 +9,15 @@ from osr_bench.backbones import sources
 from osr_bench.backbones.built_in import BuiltIn
 from osr_bench.backbones.design import GIVEN, Design
 from osr_bench.backbones.sources import BackboneSource
-from osr_bench.crops import Fit
+from osr_bench.core.files import digest_of, file_digest
 from osr_bench.data.opened import OpenedDataset, is_own_data
 from osr_bench.data.spec import DataRequest
 from osr_bench.errors import UsageError
-from osr_bench.files import digest_of, file_digest
 from osr_bench.method import Task
-from osr_bench.planning import class_order, designs, trials
+from osr_bench.planning import backbone_trials, class_order, designs
 from osr_bench.recipe import Recipe
 from osr_bench.results.spec import Request
+from osr_bench.samples.crops import Fit
 from osr_bench.training import presets
 
 SMALL = 64  # pixels; such images are enlarged to the size of a pretrained network
@@ -114,7 +114,9 @@ def choose(
     _check_settings(usual, recipe, source, data)
     design, remarks = designs.of(source, config, recipe, data, start_file)
     is_given = not {"mean", "std"}.isdisjoint(request.recipe)
-    if warning := trials.of(recipe, design, start_file, data, normalisation_is_given=is_given):
+    if warning := backbone_trials.of(
+        recipe, design, start_file, data, normalisation_is_given=is_given
+    ):
         remarks = (*remarks, f"warning: {warning}")
     return Chosen(usual, recipe, start_file, design, remarks)
 
@@ -175,7 +177,7 @@ def _config_and_file(
     request: Request, source: BackboneSource, data: OpenedDataset
 ) -> tuple[dict[str, Any], Path | None]:
     if source.name == GIVEN:
-        from osr_bench.data.own.outputs import widths
+        from osr_bench.data.user.readers.outputs import widths
 
         head = data.own.head_file if data.own else None
         return {**widths(data.known.features), "head": head is not None}, head

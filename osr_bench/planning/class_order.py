@@ -27,7 +27,7 @@ def listed(value: Any) -> Any:
 
 def named(order: Sequence[str], classes: Sequence[str]) -> tuple[str, ...]:
     """`order` in the data's spelling. It is empty if the data has that order already."""
-    from osr_bench.data.own.collection import class_name
+    from osr_bench.data.user.collection import class_name
 
     if len(order) == 1 and order[0].lower() == ALPHABETICAL:
         order = sorted(classes)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from osr_bench import progress, registry
 from osr_bench.backbones.design import GIVEN
+from osr_bench.core import progress, registry
 from osr_bench.data import overlap
 from osr_bench.data.auxiliary import Auxiliary
 from osr_bench.data.opened import OpenedDataset, is_own_data
+from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import FOLDS, HOLDOUT, DataRequest
-from osr_bench.data.store import DataStore
 from osr_bench.dataset import Lazy, Part
 from osr_bench.errors import Unavailable, UsageError, some
 from osr_bench.planning import unknowns

@@ -5,15 +5,16 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from osr_bench import cache, settings
 from osr_bench.backbones.design import GIVEN, NO_HEAD, NO_LAYERS, Anatomy, Design
 from osr_bench.backbones.sources import BackboneSource
+from osr_bench.core import settings
+from osr_bench.core.files import digest_of, publish
+from osr_bench.core.schema import Checksummed
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.errors import Unserved, UsageError, choose, some
-from osr_bench.files import digest_of, publish
 from osr_bench.method import Method, Task
 from osr_bench.recipe import Recipe
-from osr_bench.schema import Checksummed
+from osr_bench.storage import cache
 
 _SHAPING = {
     *("network", "widths", "version", "code", "pretrained", "weights", "entry", "input_size"),

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from osr_bench import settings
+from osr_bench.core import settings
+from osr_bench.core.schema import Frozen
 from osr_bench.planning.fields import Lowered, Names
-from osr_bench.schema import Frozen
 
 Word = Annotated[str, Field(pattern=r"^[\w@%+=:,./&|*\[\]-]+$")]  # safe on an #SBATCH line
 

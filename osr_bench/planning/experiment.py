@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from osr_bench import live
+from osr_bench.core.schema import Frozen
+from osr_bench.core.user_code import held_objects
 from osr_bench.errors import choose
 from osr_bench.planning.class_order import listed as listed_classes
 from osr_bench.planning.fields import Lowered, Names, Seeds
-from osr_bench.schema import Frozen
 
 PAPER_METHODS = ("softmax", "openmax", "aosr", "crosr", "cgdl")
 PAPER_SEEDS = {"mnist": (0, 1, 2, 3, 4), "cifar10": (0, 1, 2)}
@@ -20,7 +20,9 @@ def _text(value: Any) -> Any:
 
 
 def _backbone(value: Any) -> Any:
-    return _text(value) if value is None or isinstance(value, str | Path) else live.hold(value)
+    return (
+        _text(value) if value is None or isinstance(value, str | Path) else held_objects.hold(value)
+    )
 
 
 def _items(value: Any) -> Any:

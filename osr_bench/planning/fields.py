@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from osr_bench import registry
+from osr_bench.core import registry
 
 MAX_RUNS = 100_000
 MAX_SEED = 2**31 - 1

@@ -8,10 +8,10 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 
+from osr_bench.core.registry import Plugin
 from osr_bench.errors import UsageError, choose
 from osr_bench.method import Method, NetworkMethod
 from osr_bench.recipe import Recipe
-from osr_bench.registry import Plugin
 
 _OWN_OPTION = {"network": "--backbone", "pretrained": "--pretrained", "weights": "--checkpoint"}
 _OWN_OPTION |= {"version": "--backbone", "code": "--backbone"}

@@ -4,14 +4,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from osr_bench.backbones.design import Design
-from osr_bench.convention import Convention
-from osr_bench.files import slug
+from osr_bench.core.convention import Convention
+from osr_bench.core.files import slug
+from osr_bench.core.schema import Frozen
 from osr_bench.recipe import Recipe
 from osr_bench.results.labels import run_label
 from osr_bench.results.record import Failure, now
 from osr_bench.results.runs import Run
 from osr_bench.results.spec import Request, Spec
-from osr_bench.schema import Frozen
 
 
 class UnknownSets(Frozen):

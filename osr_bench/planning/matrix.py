@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from osr_bench import registry
+from osr_bench.core import registry
+from osr_bench.core.schema import parse, read_toml, spell_keys
 from osr_bench.errors import UsageError
 from osr_bench.planning.execution import Execution, Slurm
 from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.fields import listed
-from osr_bench.schema import parse, read_toml, spell_keys
 
 _ALIASES = {"method": "methods", "dataset": "datasets", "seed": "seeds", "devices": "device"}
 

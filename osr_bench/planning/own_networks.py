@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 
-from osr_bench import cache, settings
-from osr_bench.files import digest_of, publish
+from osr_bench.core import settings
+from osr_bench.core.files import digest_of, publish
+from osr_bench.core.schema import Checksummed
 from osr_bench.method import NetworkMethod
 from osr_bench.planning.backbones import Chosen
 from osr_bench.recipe import Recipe
-from osr_bench.schema import Checksummed
+from osr_bench.storage import cache
 
 
 class _Suited(Checksummed):
@@ -41,8 +42,8 @@ def _suited(name: str, method: NetworkMethod, source_hash: str) -> Recipe | None
         found = _Suited.model_validate_json(path.read_bytes())
         cache.note_use(path.parent)
         return found.recipe
-    from osr_bench.training import rehearsal
+    from osr_bench.training import trial_step
 
-    if recipe := rehearsal.suited(method):
+    if recipe := trial_step.suited(method):
         publish(path, _Suited(label=f"the recipe that suits {name}", recipe=recipe).to_json())
     return recipe

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from osr_bench import registry
-from osr_bench.data.store import DataStore
+from osr_bench.core import registry
+from osr_bench.core.user_code import trust
+from osr_bench.data.published.store import DataStore
 from osr_bench.errors import Unavailable, exits_refused
-from osr_bench.live import trust
 from osr_bench.planning import layer_sharing, planner
 from osr_bench.planning.execution import Execution
 from osr_bench.planning.experiment import Experiment

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from osr_bench import progress, registry
 from osr_bench.backbones import sources
 from osr_bench.backbones.design import GIVEN, SCORES
 from osr_bench.backbones.sources import BackboneSource
+from osr_bench.core import progress, registry
 from osr_bench.data.folds import TooFewFolds
 from osr_bench.data.opened import OpenedDataset
+from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import DataRequest
-from osr_bench.data.store import DataStore
 from osr_bench.errors import UsageError
 from osr_bench.method import NetworkMethod
 from osr_bench.planning import backbones, datasets

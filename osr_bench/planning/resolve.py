@@ -5,21 +5,21 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from osr_bench import registry, source_code
 from osr_bench.backbones.design import GIVEN
 from osr_bench.backbones.sources import BackboneSource
+from osr_bench.core import registry, source_code
+from osr_bench.core.files import digest_of
+from osr_bench.core.schema import changed_fields, parse
 from osr_bench.data import auxiliary
 from osr_bench.data.auxiliary import Auxiliary
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.dataset import Known
 from osr_bench.errors import UsageError
-from osr_bench.files import digest_of
 from osr_bench.method import Method, NetworkMethod, Task
 from osr_bench.planning import backbones, designs, own_networks
 from osr_bench.planning.grids import uses_backbone
 from osr_bench.recipe import Recipe
 from osr_bench.results.spec import Request, Spec
-from osr_bench.schema import changed_fields, parse
 from osr_bench.training import presets
 
 

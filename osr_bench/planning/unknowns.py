@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 
-from osr_bench import progress, registry
+from osr_bench.core import progress, registry
 from osr_bench.data.opened import is_own_data
+from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import HUB, DataRequest
-from osr_bench.data.store import DataStore
 from osr_bench.errors import Unavailable, UsageError, choose, unknown_name
 
 
@@ -20,7 +20,7 @@ class Offer:
         self.request, self.store, self.own = request, store, is_own_data(request.reference)
         self.groups: dict[str, tuple[str, ...]] = {}
         if self.own:
-            from osr_bench.data.own import OwnFiles
+            from osr_bench.data.user.dataset import OwnFiles
 
             self.files = OwnFiles(request, store.cache, offline=store.offline)
             self.sets = tuple(self.files.description.unknown)
@@ -42,7 +42,7 @@ class Offer:
         return self.groups.get(found, (found,)) if found else ()
 
     def class_named(self, name: str) -> str | None:
-        from osr_bench.data.own.collection import class_name
+        from osr_bench.data.user.collection import class_name
 
         return _spelt(class_name(name), self.classes)
 
@@ -58,7 +58,7 @@ def distribute(items: Sequence[str], offers: Sequence[Offer]) -> tuple[str, ...]
                 elif found := offer.class_named(name):
                     offer.asked_classes.append(found)
         elif _exists(name) and not any(offer.class_named(name) for offer in offers):
-            from osr_bench.data.own.description import absolute
+            from osr_bench.data.user.description import absolute
 
             paths.append(absolute(name))
         else:

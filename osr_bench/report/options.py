@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from osr_bench.errors import UsageError, choose
 from osr_bench.evaluation.definitions import METRICS, WEIGHTED
 from osr_bench.evaluation.operating import NATIVE, OperatingPoint, percent
-from osr_bench.report import selection
-from osr_bench.report.pooling import Column, Row
-from osr_bench.report.sheets import Sheet
+from osr_bench.results import grid_winners
+from osr_bench.results.grouping import RunGroup
+from osr_bench.results.pooling import Column, Row
 
 MAX_DIGITS = 9
 
@@ -32,16 +32,16 @@ class Options:
         if self.digits is not None and not 0 <= self.digits <= MAX_DIGITS:
             raise UsageError(f"--digits takes 0 to {MAX_DIGITS}.")
         metrics = (choose("metric", name.replace("-", "_"), METRICS) for name in self.metrics)
-        select = self.select and choose("selection rule", self.select, selection.RULES)
+        select = self.select and choose("selection rule", self.select, grid_winners.RULES)
         return replace(self, metrics=tuple(dict.fromkeys(metrics)), select=select)
 
-    def metrics_of(self, sheet: Sheet) -> list[str]:
+    def metrics_of(self, sheet: RunGroup) -> list[str]:
         return [name for name in self.metrics or sheet.convention.metrics if name in METRICS]
 
-    def columns_of(self, sheet: Sheet) -> list[Column]:
+    def columns_of(self, sheet: RunGroup) -> list[Column]:
         return [*sheet.shown, sheet.mean] if self.mean and len(sheet.measured) > 1 else sheet.shown
 
-    def for_sheets(self, sheets: Sequence[Sheet]) -> "Options":
+    def for_sheets(self, sheets: Sequence[RunGroup]) -> "Options":
         """With the form of its figures settled."""
         usual = all(sheet.convention.percent for sheet in sheets)
         in_percent = usual if self.percent is None else self.percent
@@ -67,7 +67,7 @@ class Options:
     def name_of_metric(self, metric: str) -> str:
         return self.names.get(metric, METRICS[metric].title)
 
-    def name_of_sheet(self, sheet: Sheet) -> str:
+    def name_of_sheet(self, sheet: RunGroup) -> str:
         name = sheet.spec.dataset.name
         return self.names.get(name, name) + sheet.full_title.removeprefix(name)
 

@@ -7,8 +7,8 @@ from importlib.resources import files
 
 from osr_bench.evaluation.definitions import WEIGHTED
 from osr_bench.evaluation.operating import OperatingPoint
-from osr_bench.report.pooling import Column, Row
-from osr_bench.report.sheets import Sheet, start_of
+from osr_bench.results.grouping import RunGroup, start_of
+from osr_bench.results.pooling import Column, Row
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,13 @@ class Quote:
     ours: str  # our name for the method
     accuracy: float | None = None
 
-    def counterpart(self, sheet: Sheet) -> Row | None:
+    def counterpart(self, sheet: RunGroup) -> Row | None:
         """Our run of the method, with its default parameters."""
         usual = (row for row in sheet.rows if not row.request.params)
         return next((row for row in usual if row.short_label == self.ours), None)
 
     def difference(
-        self, sheet: Sheet, column: Column, metric: str, point: OperatingPoint
+        self, sheet: RunGroup, column: Column, metric: str, point: OperatingPoint
     ) -> float | None:
         """Ours minus theirs."""
         row, quoted = self.counterpart(sheet), self.values.get(column.name)
@@ -63,7 +63,7 @@ def _all() -> dict[tuple[str, str], dict[str, Quote]]:
     return quotes
 
 
-def quotes(sheet: Sheet, metric: str, point: OperatingPoint) -> list[Quote]:
+def quotes(sheet: RunGroup, metric: str, point: OperatingPoint) -> list[Quote]:
     """None for a user's own data of the same name, with classes held out, or with auxiliary data.
 
     Nor for networks that were not trained here, except on OpenOOD, where checkpoints are the rule.
@@ -78,7 +78,7 @@ def quotes(sheet: Sheet, metric: str, point: OperatingPoint) -> list[Quote]:
     return list(_all().get((name, metric), {}).values())
 
 
-def beside(sheet: Sheet, metric: str, point: OperatingPoint) -> list[Quote]:
+def beside(sheet: RunGroup, metric: str, point: OperatingPoint) -> list[Quote]:
     """Those of the sheet's methods, or all if it has none of them."""
     found = sorted(quotes(sheet, metric, point), key=lambda quote: quote.method.lower())
     return [quote for quote in found if quote.counterpart(sheet)] or found

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from osr_bench import live
 from osr_bench.backbones.design import GIVEN
+from osr_bench.core.user_code import held_objects
 from osr_bench.results.labels import without_folders
 from osr_bench.results.record import Cell, Failure, Record
 
@@ -38,10 +38,10 @@ def faults(stored: Record | Failure) -> list[str]:
 
 def _misstated(stored: Record | Failure) -> list[str]:
     spec, request, recipe = stored.spec, stored.request, stored.spec.first_recipe
-    brings_weights = request.backbone == GIVEN or live.name_in(request.backbone or "")
+    brings_weights = request.backbone == GIVEN or held_objects.name_in(request.backbone or "")
     started = bool(request.pretrained or request.checkpoint or (brings_weights and recipe.weights))
     agreements = {
-        "method": spec.method in (request.method, live.name_in(request.method))
+        "method": spec.method in (request.method, held_objects.name_in(request.method))
         or request.method.endswith(f".py:{spec.method}"),
         "seed": request.seed == spec.seed,
         "preset": request.preset == spec.preset,

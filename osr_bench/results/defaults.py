@@ -9,12 +9,12 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from osr_bench import registry
+from osr_bench.core import registry
+from osr_bench.core.user_code import trust
 from osr_bench.data.opened import OpenedDataset
-from osr_bench.data.store import DataStore
+from osr_bench.data.published.store import DataStore
 from osr_bench.dataset import Known, Part, Samples
 from osr_bench.errors import OsrBenchError
-from osr_bench.live import trust
 from osr_bench.method import Method, NetworkMethod, Task
 from osr_bench.recipe import Recipe
 from osr_bench.results.labels import show_value

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from osr_bench import progress
+from osr_bench.core import progress
+from osr_bench.core.files import digest_of, publish, slug
 from osr_bench.errors import UsageError
-from osr_bench.files import digest_of, publish, slug
 from osr_bench.results import consistency
 from osr_bench.results import record as records
 from osr_bench.results.record import Failure, NewerFormat, Record

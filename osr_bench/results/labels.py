@@ -5,8 +5,8 @@ import re
 import shlex
 from typing import Any
 
-from osr_bench import live
 from osr_bench.backbones.design import SCORES
+from osr_bench.core.user_code import held_objects
 from osr_bench.results.spec import Request, Spec
 
 
@@ -39,7 +39,7 @@ def without_folders(backbone: str) -> str:
     family = re.match(r"\w\w+:(?=[/~.]|\w:)", backbone)
     if family or re.search(r"\.py(:\w*)?$", backbone):
         return (family[0] if family else "") + re.split(r"[/\\]", backbone)[-1].removeprefix("hf:")
-    return live.name_in(backbone) or backbone
+    return held_objects.name_in(backbone) or backbone
 
 
 def method_label(spec: Spec, request: Request) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from osr_bench import progress
 from osr_bench.backbones.design import GIVEN
+from osr_bench.core import progress
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.definitions import METRICS, WEIGHTED
 from osr_bench.evaluation.operating import CALIBRATED, NATIVE, RATES, USUAL_RATE, OperatingPoint

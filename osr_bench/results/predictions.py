@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from osr_bench.core.files import publishing
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import UsageError
 from osr_bench.evaluation import metrics
 from osr_bench.evaluation.operating import CALIBRATED, OperatingPoint
-from osr_bench.files import publishing
 from osr_bench.method import Prediction
 from osr_bench.results.record import Decided, Record, predictions_path
 

@@ -8,14 +8,14 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
-from osr_bench.convention import Convention
+from osr_bench.core.convention import Convention
+from osr_bench.core.files import digest_of
+from osr_bench.core.schema import Frozen, describe
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.definitions import METRICS
-from osr_bench.files import digest_of
 from osr_bench.results import migrate
 from osr_bench.results.labels import method_label, without_folders
 from osr_bench.results.spec import Request, Spec
-from osr_bench.schema import Frozen, describe
 from osr_bench.training.curve import Epoch
 
 FORMAT = 2  # it adds fields to format 1, each with a default

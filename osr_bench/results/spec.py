@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
+from osr_bench.core.files import digest_of
+from osr_bench.core.schema import Frozen, Keyed
 from osr_bench.data.spec import AuxiliarySpec, DataRequest, DataSpec
-from osr_bench.files import digest_of
 from osr_bench.recipe import Recipe
-from osr_bench.schema import Frozen, Keyed
 
 
 class Request(Frozen):

@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from osr_bench import progress
 from osr_bench.backbones import independence, misuse
 from osr_bench.backbones.design import GIVEN, Design
 from osr_bench.backbones.misuse import BetterUse, Normalisation
+from osr_bench.core import progress
 from osr_bench.dataset import Array, Known
 from osr_bench.errors import UsageError
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
-from osr_bench.training import assembly
+from osr_bench.training import building
 from osr_bench.training.batches import as_tensor, to_input
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
@@ -53,8 +53,8 @@ def check(
 
     def built(normalisation: Normalisation | None) -> nn.Module:
         changed = recipe.changed(**vars(normalisation)) if normalisation else recipe
-        alone = assembly.BackboneAlone(Task(len(classes), known.shape, "fast", changed))
-        return assembly.started(alone, changed, x, design, start_file)
+        alone = building.BackboneAlone(Task(len(classes), known.shape, "fast", changed))
+        return building.started(alone, changed, x, design, start_file)
 
     @cache
     def outputs(normalisation: Normalisation | None, count: int) -> Array | None:

@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from osr_bench import rows
 from osr_bench.dataset import Array
 from osr_bench.recipe import Recipe
-from osr_bench.rows import Rows
+from osr_bench.samples import rows
+from osr_bench.samples.rows import Rows
 from osr_bench.training import hardware
 
 RESIDENT_SHARE = 0.4  # of a GPU's free memory; larger data is read a batch at a time

@@ -5,9 +5,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
+from osr_bench.core.files import writing
+from osr_bench.core.schema import Frozen
 from osr_bench.errors import UsageError
-from osr_bench.files import writing
-from osr_bench.schema import Frozen
 
 
 class Epoch(Frozen):

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import torch
 
-from osr_bench import progress
+from osr_bench.core import progress
 from osr_bench.errors import UsageError
-from osr_bench.kernels import library
 from osr_bench.recipe import Recipe
+from osr_bench.training.kernels import library
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Hardware:
     compile: bool = False
     deterministic: bool = False
     must_compile: bool = False  # the user asked for it, so its failure is an error
-    fused: bool = False  # training uses `osr_bench.kernels`
+    fused: bool = False  # training uses `osr_bench.training.kernels`
     prefers_fused: bool = True  # --no-fused makes it false
 
     def for_recipe(self, recipe: Recipe) -> "Hardware":

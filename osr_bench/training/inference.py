@@ -11,17 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from osr_bench import progress
 from osr_bench.backbones import independence, sanity
 from osr_bench.backbones.adapter import Adapter
+from osr_bench.core import progress
 from osr_bench.dataset import Array
-from osr_bench.kernels import library
 from osr_bench.layers import ConvUnit
 from osr_bench.networks import inner_layers, last_layer
-from osr_bench.rows import Rows
+from osr_bench.samples.rows import Rows
 from osr_bench.training import shortcuts
 from osr_bench.training.batches import as_tensor, to_input
 from osr_bench.training.hardware import Hardware
+from osr_bench.training.kernels import library
 from osr_bench.training.trainer import checked_outputs, to_device
 
 Outputs = dict[str, Array]

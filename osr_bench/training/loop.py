@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from osr_bench import progress
-from osr_bench.cache import read_checked, write_checked
+from osr_bench.core import progress
 from osr_bench.dataset import Array
 from osr_bench.method import NetworkMethod
 from osr_bench.recipe import Recipe
-from osr_bench.rows import Rows
+from osr_bench.samples.rows import Rows
+from osr_bench.storage.cache import read_checked, write_checked
 from osr_bench.training import tensor_files
 from osr_bench.training.batches import Batches, as_tensor, to_input
 from osr_bench.training.curve import Epoch

@@ -12,9 +12,9 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from osr_bench.kernels import forwards
-from osr_bench.kernels.forwards import Convolution, Forwards
-from osr_bench.kernels.library import channels_last
+from osr_bench.training.kernels import forwards
+from osr_bench.training.kernels.forwards import Convolution, Forwards
+from osr_bench.training.kernels.library import channels_last
 
 Pass = Callable[[Tensor], dict[str, Tensor]]
 Pairs = dict[nn.Conv2d, nn.BatchNorm2d]

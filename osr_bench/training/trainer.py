@@ -14,16 +14,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from osr_bench import progress
 from osr_bench.backbones.modes import evaluating
+from osr_bench.core import progress
 from osr_bench.dataset import Array
 from osr_bench.errors import OsrBenchError
-from osr_bench.kernels import forwards
 from osr_bench.method import NetworkMethod
-from osr_bench.rows import Rows
+from osr_bench.samples.rows import Rows
 from osr_bench.training import hardware
 from osr_bench.training.batches import Batches, as_tensor, to_input
 from osr_bench.training.hardware import Hardware
+from osr_bench.training.kernels import forwards
 from osr_bench.training.optimisers import Optimiser, rate
 
 Loss = Callable[[Any, Any, Tensor, Tensor], Tensor]

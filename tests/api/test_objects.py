@@ -14,7 +14,8 @@ import torch
 from sklearn.preprocessing import StandardScaler
 
 import osr_bench
-from osr_bench import UsageError, live
+from osr_bench import UsageError
+from osr_bench.core.user_code import held_objects
 from tests.backbones import nets
 from tests.backbones.helpers import IMAGES, batch, passes, trained
 from tests.helpers import picture, records, run
@@ -107,8 +108,8 @@ def test_an_edited_cell_is_a_new_run_and_a_repeated_one_is_not():
     ]
     edits = [("2.0", "3.0"), ("max(1)", "min(1)"), ("-SCALE", "SCALE")]
     edited = [cell(CELL.replace(*edit)) for edit in edits]
-    assert len({live.digest(cls) for cls in same}) == 1
-    assert len({live.digest(cls) for cls in (first, *edited)}) == 4
+    assert len({held_objects.digest(cls) for cls in same}) == 1
+    assert len({held_objects.digest(cls) for cls in (first, *edited)}) == 4
     run(cell()), run(edited[0])
     assert len(records()) == 2
 
@@ -131,14 +132,16 @@ CHANGES = {
 def test_all_that_a_module_holds_is_part_of_its_identity(change):
     def digest(number):
         change(net := nets.Small(), number)
-        return live.digest(net)
+        return held_objects.digest(net)
 
     assert digest(1) == digest(1) != digest(2)
 
 
 @pytest.mark.slow
 def test_a_compiled_module_has_a_steady_identity():
-    assert live.digest(torch.compile(nets.Small())) == live.digest(torch.compile(nets.Small()))
+    assert held_objects.digest(torch.compile(nets.Small())) == held_objects.digest(
+        torch.compile(nets.Small())
+    )
 
 
 @pytest.mark.parametrize(
@@ -159,7 +162,7 @@ def test_an_imported_setting_is_part_of_an_objects_identity(body, monkeypatch):
     digests = []
     for shift in (1, 1, 2):
         settings.inner.SHIFT = shift
-        digests.append(live.digest(scope["read"]))
+        digests.append(held_objects.digest(scope["read"]))
     assert digests[0] == digests[1] != digests[2]
 
 
@@ -167,7 +170,7 @@ def test_an_export_of_objects_loads_where_they_are_passed_again(monkeypatch):
     frame = run(cell(), data(), backbone=trained())
     before = osr_bench.load_model(frame.key[0]).predict(IMAGES)
     osr_bench.export_model(frame.key[0], "model")
-    monkeypatch.setattr(live, "_held", {})
+    monkeypatch.setattr(held_objects, "_held", {})
     with pytest.raises(UsageError, match=r"another Python process. Pass it again"):
         osr_bench.load_model("model")
     model = osr_bench.load_model("model", method=cell(), backbone=nets.Small())

@@ -10,9 +10,9 @@ from PIL import Image
 from scipy.io import savemat
 
 import osr_bench
-from osr_bench import registry
-from osr_bench.data import importer
-from osr_bench.data.store import DataStore
+from osr_bench.core import registry
+from osr_bench.data.published import importer
+from osr_bench.data.published.store import DataStore
 from osr_bench.dataset import Samples
 from osr_bench_datasets import cifar10, cifar100, class_splits, odin, svhn, tiny_imagenet
 from tests.data.test_import import COLOUR, png, write

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from osr_bench.data import download
-from osr_bench.data.store import DataStore
+from osr_bench.data.published import download
+from osr_bench.data.published.store import DataStore
 from osr_bench.dataset import Download, Samples, Source
 from osr_bench.errors import Unavailable
 

@@ -14,8 +14,8 @@ import pytest
 from PIL import Image
 
 import osr_bench
-from osr_bench.data import catalogue
-from osr_bench.data.store import DataStore
+from osr_bench.data.published import catalogue
+from osr_bench.data.published.store import DataStore
 from osr_bench_datasets import cifar10, mnist, odin
 
 RANDOM = np.random.RandomState(0)

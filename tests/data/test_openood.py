@@ -12,8 +12,9 @@ import pytest
 from PIL import Image
 
 import osr_bench
-from osr_bench import RunFailed, UsageError, registry
-from osr_bench.data.store import DataStore
+from osr_bench import RunFailed, UsageError
+from osr_bench.core import registry
+from osr_bench.data.published.store import DataStore
 from osr_bench.errors import Unavailable
 from osr_bench_datasets import openood
 from tests.backbones.helpers import named, saved, trained
@@ -172,7 +173,7 @@ def test_fetch_unpacks_each_archive_from_a_mirror(data, monkeypatch):
         shutil.make_archive(stem, "zip", data / source.into, inside)
     # Nothing but our own server may be asked.
     bare = [type(s)(**vars(s) | {"downloads": _without_addresses(s)}) for s in sources]
-    monkeypatch.setattr("osr_bench.data.catalogue.named", lambda name: bare)
+    monkeypatch.setattr("osr_bench.data.published.catalogue.named", lambda name: bare)
     handler = partial(SimpleHTTPRequestHandler, directory="mirror")
     with monkeypatch.context() as patch, ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -10,8 +10,8 @@ from PIL import Image
 
 from osr_bench import UsageError
 from osr_bench.data import archives
-from osr_bench.data.own import OwnData
 from osr_bench.data.spec import DataRequest
+from osr_bench.data.user.dataset import OwnData
 from osr_bench.images import read_image
 from tests.helpers import INLINE, class_folders, picture, records, run
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from osr_bench import UsageError
-from osr_bench.data.own import arrays, kept
+from osr_bench.data.user import cached_collections, python_objects
 from tests.data.test_own_images import content, opened
 from tests.helpers import class_folders, picture, records, run
 
@@ -86,7 +86,7 @@ def test_folders_and_library_data_sets_keep_their_validation_part(monkeypatch):
     assert (known.train.count, known.validation.count, known.test.count) == (12, 6, 4)
     root = Path("cache").absolute()
     folders = {name: ImageFolder(f"pets/{name}") for name in ("train", "val", "test")}
-    assert content(arrays.stored(folders, root)) == content("pets")
+    assert content(python_objects.stored(folders, root)) == content("pets")
 
     monkeypatch.setenv("HF_DATASETS_CACHE", str(Path("hf").absolute()))
     pytest.importorskip("datasets")
@@ -169,7 +169,9 @@ def test_other_columns_are_reported_and_change_nothing():
 
 def grouped(kind):
     if kind == "arrays":
-        return arrays.stored(arrays_of(ROWS) | {"groups": PATIENT}, Path("cache").absolute())
+        return python_objects.stored(
+            arrays_of(ROWS) | {"groups": PATIENT}, Path("cache").absolute()
+        )
     if kind == "vectors":
         source = saved(ROWS.assign(patient=PATIENT))
     else:
@@ -182,7 +184,9 @@ def grouped(kind):
         datasets = pytest.importorskip("datasets")
         dataset = datasets.Dataset.from_pandas(pd.read_csv(source))
         given = {"known": dataset.cast_column("file_name", datasets.Image())}
-        return arrays.stored(given | {"columns": {"group": "patient"}}, Path("cache").absolute())
+        return python_objects.stored(
+            given | {"columns": {"group": "patient"}}, Path("cache").absolute()
+        )
     return described(f'known = "{source}"\ncolumns.group = "Patient"')
 
 
@@ -244,7 +248,9 @@ def test_a_group_column_must_exist():
 def test_an_object_that_another_release_cached_is_not_read(monkeypatch):
     from torchvision.datasets import ImageFolder
 
-    path = arrays.stored({"known": ImageFolder(class_folders("pets"))}, Path("cache").absolute())
-    monkeypatch.setattr(kept, "VERSION", kept.VERSION + 1)
+    path = python_objects.stored(
+        {"known": ImageFolder(class_folders("pets"))}, Path("cache").absolute()
+    )
+    monkeypatch.setattr(cached_collections, "VERSION", cached_collections.VERSION + 1)
     with pytest.raises(UsageError, match="Pass it from Python again"):
         opened(path)

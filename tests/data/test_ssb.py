@@ -10,8 +10,9 @@ from PIL import Image
 from scipy.io import savemat
 
 import osr_bench
-from osr_bench import UsageError, registry
-from osr_bench.data.store import DataStore
+from osr_bench import UsageError
+from osr_bench.core import registry
+from osr_bench.data.published.store import DataStore
 from osr_bench.dataset import Part
 from osr_bench_datasets import ssb
 from tests.helpers import cells, run

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 import torch
 
-from osr_bench import UsageError, files, loading, rows
+from osr_bench import UsageError
+from osr_bench.core import files, parallel
 from osr_bench.data import image_files, survey
-from osr_bench.rows import Rows
+from osr_bench.samples import rows
+from osr_bench.samples.rows import Rows
 from tests.backbones.helpers import named, passes, saved, trained
 from tests.data.test_own_images import opened
 from tests.helpers import class_folders, method_file, picture, records, run
@@ -49,13 +51,13 @@ def test_forked_workers_keep_the_order_the_errors_and_the_random_numbers(monkeyp
             raise UsageError("Nine is wrong.")
         return piece, os.getpid()
 
-    monkeypatch.setattr(loading, "_threads", lambda: 2)
+    monkeypatch.setattr(parallel, "_threads", lambda: 2)
     state = torch.get_rng_state()
-    pieces, workers = zip(*loading.in_parallel(work, range(9), 10_000), strict=True)
+    pieces, workers = zip(*parallel.in_parallel(work, range(9), 10_000), strict=True)
     assert (pieces, len(set(workers) - {os.getpid()})) == (tuple(range(9)), 2)
     assert torch.equal(state, torch.get_rng_state())
     with pytest.raises(UsageError, match=r"^Nine is wrong\.$"):
-        list(loading.in_parallel(work, range(10), 10_000))
+        list(parallel.in_parallel(work, range(10), 10_000))
 
 
 @pytest.mark.parametrize("packed", [False, True])

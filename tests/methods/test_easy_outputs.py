@@ -8,7 +8,7 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from osr_bench import registry
+from osr_bench.core import registry
 from osr_bench.method import Inputs, NetworkMethod, Task
 from osr_bench.models import fitted_state
 from osr_bench.recipe import Recipe

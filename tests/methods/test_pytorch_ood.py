@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import osr_bench
-from osr_bench import UsageError, registry
+from osr_bench import UsageError
+from osr_bench.core import registry
 from osr_bench.method import Inputs, Task
 from osr_bench.networks import Classifier, inner_layers
 from osr_bench.recipe import Recipe

@@ -9,7 +9,7 @@ from scipy.stats import genpareto
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.preprocessing import normalize
 
-from osr_bench import registry
+from osr_bench.core import registry
 from osr_bench.method import Inputs, Task
 from osr_bench.recipe import Recipe
 from osr_bench.training.hardware import Hardware

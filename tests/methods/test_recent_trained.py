@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from scipy.special import softmax
 
-from osr_bench import registry
+from osr_bench.core import registry
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
-from osr_bench.training import assembly
+from osr_bench.training import building
 from tests.helpers import inputs, run
 
 RECIPE = Recipe(network="convnet", widths=(4, 6, 8))
@@ -21,7 +21,7 @@ X, Y = torch.rand(8, 1, 12, 12, generator=torch.Generator().manual_seed(0)), tor
 def built(name, **params):
     cls = registry.methods.load(name).cls
     method = cls(cls.Params(**params), Task(3, (12, 12, 1), "fast", RECIPE))
-    assembly.lend_backbone(method, None)
+    building.lend_backbone(method, None)
     return method, method.build(method.recipe()).train()
 
 

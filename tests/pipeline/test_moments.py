@@ -6,7 +6,7 @@ import torch
 
 import osr_bench
 from osr_bench.pipeline import moments
-from osr_bench.rows import Rows
+from osr_bench.samples.rows import Rows
 from tests.backbones.helpers import IMAGES, batch, named, passes, saved, trained
 from tests.helpers import class_folders, records, run
 

@@ -7,7 +7,7 @@ from PIL import ImageOps
 from sklearn.metrics import roc_auc_score
 
 import osr_bench
-from osr_bench.report.audit import findings
+from osr_bench.report.tables.audit import findings
 from tests.helpers import class_folders, picture
 
 

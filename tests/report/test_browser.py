@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import osr_bench
-from osr_bench.api.reports import sheets_in
-from osr_bench.report.comparison import differences
+from osr_bench.api.reports import run_groups_in
 from osr_bench.report.options import Options
+from osr_bench.report.tables.comparison import differences
 from osr_bench.results import predictions
 from osr_bench.results.folder import ResultsFolder
 from tests.helpers import cells, run
@@ -137,7 +137,7 @@ def test_the_mean_is_of_the_default_sets_and_marks_say_what_the_seeds_support(pa
     assert weights[:2] == ["700", "400"]
     seeds, means, ranks = (column(page, title) for title in ("Seeds", "Mean", "Rank"))
     assert all((seeds[name][0] == "1") == (means[name][1] == "one seed") for name in seeds)
-    sheets = sheets_in(REFERENCE / "cifar10", (), DEFAULTS)
+    sheets = run_groups_in(REFERENCE / "cifar10", (), DEFAULTS)
     first, *others = (name for name in seeds if seeds[name][0] != "1")
     for name in (first, others[3]):
         rest = (other for other in (first, *others) if other != name)

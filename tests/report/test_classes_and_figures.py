@@ -10,9 +10,9 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import f1_score, roc_auc_score
 
 import osr_bench
-from osr_bench.api.reports import sheets_in
+from osr_bench.api.reports import run_groups_in
 from osr_bench.evaluation.operating import NATIVE, OperatingPoint
-from osr_bench.report import charts, overlays
+from osr_bench.report.figures import charts, overlays
 from osr_bench.report.options import Options
 from osr_bench.results import predictions
 from osr_bench.results.folder import ResultsFolder
@@ -103,7 +103,7 @@ def test_openness_is_one_command_and_one_figure(digits, cli):
 
 
 def test_overlays_are_means_over_seeds_with_the_tables_point(digits):
-    (sheet,) = sheets_in(digits, (), "other-digits")
+    (sheet,) = run_groups_in(digits, (), "other-digits")
     drawn = {kind: chart for _, kind, chart in overlays.of_sheet(sheet, Options())}
     assert [len(chart.traces) for chart in drawn.values()] == [5, 5, 5]
     areas = []

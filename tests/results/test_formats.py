@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import osr_bench
-from osr_bench.data.array_folder import ArrayFolder
 from osr_bench.evaluation.definitions import METRICS, Metric
 from osr_bench.evaluation.ranking import Sweep
 from osr_bench.results import record as records
+from osr_bench.storage.entry import ArrayFolder
 from tests.helpers import ROOT, cells, run
 
 FROZEN = ROOT / "tests/fixtures/format-1"

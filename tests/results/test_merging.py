@@ -16,7 +16,9 @@ def test_seeds_merge_and_none_counts_twice():
 @pytest.mark.parametrize("folders", [("merged", "merged"), ("merged/a", "merged/b")])
 @pytest.mark.parametrize("own", [False, True])
 def test_one_run_on_different_unknown_sets_keeps_them_all(folders, own, capsys, monkeypatch):
-    monkeypatch.setattr("osr_bench.report.figures.of_run", lambda *_, **options: {"scores": b""})
+    monkeypatch.setattr(
+        "osr_bench.report.figures.drawing.of_run", lambda *_, **options: {"scores": b""}
+    )
     dataset = described(near=2, far=9) if own else "digits"
     names = ("far", "near") if own else ("noise", "other-digits")
     for name, folder in zip(names, folders, strict=True):

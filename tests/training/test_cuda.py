@@ -3,8 +3,8 @@ import pytest
 import torch
 
 import osr_bench
-from osr_bench import registry
 from osr_bench.backbones import classifiers
+from osr_bench.core import registry
 from osr_bench.method import Task
 from osr_bench.training import hardware, loop
 from osr_bench.training.batches import Batches
@@ -82,7 +82,7 @@ def test_strong_learns_on_the_gpu():
 def test_a_frozen_vit_over_streamed_files_gives_the_cpus_scores_and_odins(monkeypatch):
     import timm
 
-    monkeypatch.setattr("osr_bench.rows.RESIDENT_BYTES", 2000)
+    monkeypatch.setattr("osr_bench.samples.rows.RESIDENT_BYTES", 2000)
     torch.manual_seed(0)
     chosen = {"backbone": "timm:test_vit", "checkpoint": saved(timm.create_model("test_vit"))}
     chosen |= {"frozen": True, "unknown": "fox", "device": "cuda"}

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 
 import osr_bench
-from osr_bench import progress
 from osr_bench.backbones import classifiers
+from osr_bench.core import progress
 from osr_bench.method import Task
 from osr_bench.training import loop
 from osr_bench.training.trainer import reseed

@@ -14,15 +14,15 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from osr_bench import registry
 from osr_bench.backbones import classifiers
 from osr_bench.backbones.adapter import Adapter
 from osr_bench.backbones.design import Anatomy
+from osr_bench.core import registry
 from osr_bench.dataset import Known, Part
 from osr_bench.method import NetworkMethod, Task
 from osr_bench.recipe import Recipe
-from osr_bench.rows import Rows
-from osr_bench.training import assembly, hardware, loop, presets
+from osr_bench.samples.rows import Rows
+from osr_bench.training import building, hardware, loop, presets
 from osr_bench.training.batches import Batches
 from osr_bench.training.trainer import Trainer
 from osr_bench_methods.aosr import risk
@@ -71,9 +71,9 @@ def test_training_and_inference_stay_on_the_device_and_never_wait(name, shape, p
     method = cls(cls.Params(), task)
     own = isinstance(method, NetworkMethod)
     recipe = (method.recipe() if own else task.backbone).changed(batch_size=16)
-    assembly.lend_backbone(method, None)
+    building.lend_backbone(method, None)
     with META:
-        network = assembly.untrained(method, recipe)
+        network = building.untrained(method, recipe)
     where = hardware.Hardware(META)
     trainer = Trainer(
         network,

@@ -6,8 +6,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from osr_bench import progress
 from osr_bench.backbones import classifiers
+from osr_bench.core import progress
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
 from osr_bench.training import hardware, inference, loop

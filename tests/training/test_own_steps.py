@@ -8,10 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from osr_bench import NetworkMethod, Params, Task, UsageError, progress, registry
+from osr_bench import NetworkMethod, Params, Task, UsageError
+from osr_bench.core import progress, registry
 from osr_bench.recipe import Recipe
-from osr_bench.rows import Rows
-from osr_bench.training import assembly, loop, tensor_files
+from osr_bench.samples.rows import Rows
+from osr_bench.training import building, loop, tensor_files
 from osr_bench.training.batches import Batches
 from tests.training.test_loop import CPU, X, Y
 
@@ -42,8 +43,8 @@ class Base(NetworkMethod):
 def moved(cls, where=CPU):
     """The network after one step, and as it was before."""
     method = cls(Params(), Task(3, (3,), "smoke", SGD))
-    before, after = (assembly.started(method, SGD, VECTORS) for _ in range(2))
-    assembly.trained(method, SGD, (VECTORS, Y), where, network=after)
+    before, after = (building.started(method, SGD, VECTORS) for _ in range(2))
+    building.trained(method, SGD, (VECTORS, Y), where, network=after)
     return after, before
 
 
@@ -133,9 +134,9 @@ def test_resuming_gives_the_same_weights_and_curve(name, tmp_path):
 
     def trained(resume_file=None):
         method = cls(cls.Params(), Task(3, X.shape[1:], "smoke", recipe))
-        assembly.lend_backbone(method, None)
+        building.lend_backbone(method, None)
         watch = loop.Watch(resume_file=resume_file, validation=(X[:30], Y[:30]))
-        content, course = assembly.trained(
+        content, course = building.trained(
             method, recipe, (X, Y), CPU, watch=watch, auxiliary=Rows.of(255 - X)
         )
         return tensor_files.decode(content), course.curve

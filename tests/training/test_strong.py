@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from osr_bench.errors import UsageError
-from osr_bench.kernels import library
 from osr_bench.recipe import Recipe
 from osr_bench.training import hardware, presets
 from osr_bench.training.batches import GREY, cut_out
+from osr_bench.training.kernels import library
 from osr_bench.training.optimisers import CUBIC, LINEAR, QUINTIC, orthogonalise_by_gram
 from tests.helpers import INLINE, records, run
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from osr_bench import progress, registry
-from osr_bench.files import publish, publishing
+from osr_bench.core import progress, registry
+from osr_bench.core.files import publish, publishing
 from osr_bench_methods.aosr_theory import bound, plots
 
 

@@ -9,18 +9,19 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from osr_bench import progress
+from osr_bench.core import progress
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import CALIBRATED, NATIVE, percent
-from osr_bench.report import formats, published
-from osr_bench.report.entries import entries
+from osr_bench.report import published
 from osr_bench.report.options import Options
-from osr_bench.report.sheets import Sheet, sheets
 from osr_bench.report.site import guide, manual, ranking, run_page, sheet_page
 from osr_bench.report.site.folder import SiteFolder
 from osr_bench.report.site.gallery import Gallery
 from osr_bench.report.site.sheet_page import SheetPage
+from osr_bench.report.tables import formats
+from osr_bench.report.tables.entries import entries
 from osr_bench.results.folder import ResultsFolder
+from osr_bench.results.grouping import RunGroup, run_groups
 
 
 def write(
@@ -37,7 +38,7 @@ def write(
         return out / "index.html"
     with progress.track("checking the records", len(results.record_files())) as advance:
         sound = results.require(lambda record, path: site.faults(record, path, advance))
-    found, refused = sheets(sound, datasets, unknown), len(sound.refused)
+    found, refused = run_groups(sound, datasets, unknown), len(sound.refused)
     site.begin()
 
     def put(name: str, template: str, **context: object) -> None:
@@ -91,7 +92,7 @@ def _write_runs(site: SiteFolder, sheet_pages: Sequence[SheetPage], *, images: b
     return whole
 
 
-def _write_downloads(site: SiteFolder, found: Sequence[Sheet]) -> None:
+def _write_downloads(site: SiteFolder, found: Sequence[RunGroup]) -> None:
     every = Options(tuple(METRICS), published=True, mean=True)
     decided = tuple(name for name, metric in METRICS.items() if metric.needs_decision)
     calibrated = replace(every, metrics=decided, point=CALIBRATED, published=False)
@@ -101,7 +102,7 @@ def _write_downloads(site: SiteFolder, found: Sequence[Sheet]) -> None:
     site.put("leaderboard.json", f"[\n{lines}\n]\n")
 
 
-def markdown(found: Sequence[Sheet], refused: int = 0) -> str:
+def markdown(found: Sequence[RunGroup], refused: int = 0) -> str:
     parts = ["# Open-set leaderboard\n"]
     if refused:
         parts.append(f"Records that were left out as edited or damaged: {refused}.\n")

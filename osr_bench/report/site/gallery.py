@@ -7,13 +7,13 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image
 
+from osr_bench.core.user_code import trust
 from osr_bench.data.opened import OpenedDataset
+from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import DataRequest
-from osr_bench.data.store import DataStore
 from osr_bench.dataset import Part
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.metrics import rejected
-from osr_bench.live import trust
 from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
 

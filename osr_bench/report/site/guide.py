@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from osr_bench import registry
+from osr_bench.core import registry
+from osr_bench.core.files import digest_of, slug
 from osr_bench.data.folds import HeldOutClasses
 from osr_bench.errors import UsageError
-from osr_bench.files import digest_of, slug
-from osr_bench.report.pooling import Row
-from osr_bench.report.sheets import Sheet
+from osr_bench.results.grouping import RunGroup
+from osr_bench.results.pooling import Row
 
 PRESETS = {
     "smoke": "A narrow network on 2,000 samples, trained in seconds. It only tries things out.",
@@ -37,7 +37,7 @@ def anchor(*names: str) -> str:
     return plain + f"-{digest_of(names)[:4]}" * (plain != "-".join(names))
 
 
-def context(sheets: Sequence[Sheet]) -> dict[str, Any]:
+def context(sheets: Sequence[RunGroup]) -> dict[str, Any]:
     rows = {row.spec.method: row for sheet in sheets for row in sheet.rows if row.runs}
     datasets: dict[str, tuple[Described, dict[str, str]]] = {}
     for sheet in sheets:
@@ -59,12 +59,12 @@ def of_method(row: Row) -> Described:
     return Described(spec.method, summary, more, spec.own_network, own_rule)
 
 
-def of_dataset(sheet: Sheet) -> Described:
+def of_dataset(sheet: RunGroup) -> Described:
     data = sheet.spec.dataset
     return Described(data.name, _paragraphs(_dataset_class(sheet))[0])
 
 
-def about_set(sheet: Sheet, name: str) -> str:
+def about_set(sheet: RunGroup, name: str) -> str:
     text = getattr(_dataset_class(sheet), "about", {}).get(name, "")
     cells = (record.cells.get(name) for row in sheet.rows for record in row.records)
     cell = next(filter(None, cells), None)
@@ -73,7 +73,7 @@ def about_set(sheet: Sheet, name: str) -> str:
     )
 
 
-def _dataset_class(sheet: Sheet) -> type | None:
+def _dataset_class(sheet: RunGroup) -> type | None:
     if sheet.rows[0].request.data.holdout:
         return HeldOutClasses
     data = sheet.spec.dataset

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from osr_bench import progress
+from osr_bench.core import progress
 from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.evaluation.statistics import Summary
-from osr_bench.report import standing
-from osr_bench.report.layout import layout
 from osr_bench.report.options import Options
-from osr_bench.report.pooling import Row
-from osr_bench.report.sheets import Sheet
-from osr_bench.report.tables import Table, Text
+from osr_bench.report.tables.layout import layout
+from osr_bench.report.tables.table import Table, Text
+from osr_bench.results import column_ranks
+from osr_bench.results.grouping import RunGroup
+from osr_bench.results.pooling import Row
 from osr_bench.results.predictions import lie_beside
 
 UNCHECKED = (
@@ -43,13 +43,13 @@ class Standing:
         return f"≈ {', '.join(pieces)}" if pieces else ""
 
 
-def ranked(sheet: Sheet, metric: str, point: OperatingPoint) -> list[Standing]:
-    column, sign = sheet.mean, -standing.sign_of(metric)
+def ranked(sheet: RunGroup, metric: str, point: OperatingPoint) -> list[Standing]:
+    column, sign = sheet.mean, -column_ranks.sign_of(metric)
     found = [(row.value(column, metric, point).summary, row) for row in sheet.rows]
     scored = sorted(((s, row) for s, row in found if s), key=lambda pair: sign * pair[0].mean)
     firsts: dict[float, int] = {}
     ranks = [firsts.setdefault(summary.mean, at) for at, (summary, _) in enumerate(scored, 1)]
-    ties = standing.ties([row for _, row in scored], column, metric, point)
+    ties = column_ranks.ties([row for _, row in scored], column, metric, point)
     standings = [
         Standing(row, summary, rank, tuple(ranks[at] for at in others))
         for (summary, row), rank, others in zip(scored, ranks, ties, strict=True)
@@ -63,12 +63,12 @@ def unchecked(row: Row) -> str:
     return "" if not count else "unchecked" if count == len(row.runs) else f"{count} unchecked"
 
 
-def mean_of(sheet: Sheet) -> str:
+def mean_of(sheet: RunGroup) -> str:
     names = ", ".join(column.title for column in sheet.mean.members)
     return f"Methods are ranked by their mean over {names}." if names else ""
 
 
-def as_table(sheet: Sheet, asked: Options) -> Table:
+def as_table(sheet: RunGroup, asked: Options) -> Table:
     """The ordinary table in rank order, with each method's mean and training time."""
     options = asked.for_sheets([sheet])
     standings = ranked(sheet, options.metrics[0], options.point)

@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from osr_bench import progress
+from osr_bench.core import progress
 from osr_bench.errors import OsrBenchError
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import CALIBRATED, NATIVE
-from osr_bench.report import charts, classes
-from osr_bench.report.charts import Chart, Series
-from osr_bench.report.pooling import Row
+from osr_bench.report.figures import charts
+from osr_bench.report.figures.charts import Chart, Series
 from osr_bench.report.site import svg
 from osr_bench.report.site.gallery import Gallery
+from osr_bench.report.tables import classes
 from osr_bench.results import measuring
 from osr_bench.results import predictions as stored
 from osr_bench.results.labels import command, run_label, show_value, without_folders
+from osr_bench.results.pooling import Row
 from osr_bench.results.record import Record
 from osr_bench.results.runs import File, Measurement
 

@@ -4,17 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from osr_bench import progress
+from osr_bench.core import progress
+from osr_bench.core.files import digest_of, slug
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import CALIBRATED, NATIVE, USUAL_RATE, OperatingPoint
 from osr_bench.evaluation.statistics import Summary
-from osr_bench.files import digest_of, slug
-from osr_bench.report import notes, published, selection, standing
+from osr_bench.report import published
 from osr_bench.report.options import Options
-from osr_bench.report.pooling import Column, Row
-from osr_bench.report.sheets import Sheet
 from osr_bench.report.site import guide, ranking, run_page
 from osr_bench.report.site.ranking import Standing
+from osr_bench.report.tables import notes
+from osr_bench.results import column_ranks, grid_winners
+from osr_bench.results.grouping import RunGroup
+from osr_bench.results.pooling import Column, Row
 
 RATES = (0.8, 0.9, USUAL_RATE, 0.98, 0.99)
 HEADLINES = ("macro_f1", NATIVE), ("macro_f1", CALIBRATED), ("auroc", NATIVE)
@@ -64,7 +66,7 @@ class View:
 
 
 class SheetPage:
-    def __init__(self, sheet: Sheet, name: str) -> None:
+    def __init__(self, sheet: RunGroup, name: str) -> None:
         self.sheet, self.name, self.options = sheet, name, Options().for_sheets([sheet])
         self.described, self.preset = guide.of_dataset(sheet), guide.PRESETS[sheet.spec.preset]
         self.sets = {column.name: guide.about_set(sheet, column.name) for column in sheet.columns}
@@ -107,9 +109,11 @@ class SheetPage:
         yield from sheet.caveats
         if any(self.marks.values()):
             yield ranking.UNCHECKED
-        if selection.grids(sheet):
+        if grid_winners.grids(sheet):
             yield notes.ORACLE
-        for one in selection.choices(sheet, "holdout", NATIVE) if "holdout" in sheet.judges else ():
+        for one in (
+            grid_winners.choices(sheet, "holdout", NATIVE) if "holdout" in sheet.judges else ()
+        ):
             yield f"Chosen on held-out known classes instead: {one.row.label}."
 
     def _filled(self, view: View) -> View:
@@ -137,7 +141,7 @@ class SheetPage:
         return view
 
     def _of_column(self, view: View, column: Column, kind: str) -> Heading:
-        rows, sign = [one.row for one in view.standings], standing.sign_of(view.metric)
+        rows, sign = [one.row for one in view.standings], column_ranks.sign_of(view.metric)
         values = [row.value(column, view.metric, view.point) for row in rows]
         means = [value.summary.mean for value in values if value.summary]
         best = self.options.figure(max(means, key=lambda m: sign * m)) if len(means) > 1 else None
@@ -202,13 +206,13 @@ def _training(row: Row) -> Shown:
     return Shown(progress.duration(seconds), below, seconds, hint=str(where.get("name", "")))
 
 
-def pages(sheets: Sequence[Sheet]) -> list[SheetPage]:
+def pages(sheets: Sequence[RunGroup]) -> list[SheetPage]:
     """The fullest first. A name depends on its own sheet alone, so shared links last."""
     fullest = sorted(sheets, key=lambda sheet: -sum(len(row.runs) for row in sheet.rows))
     return [SheetPage(sheet, _name(sheet)) for sheet in fullest]
 
 
-def _name(sheet: Sheet) -> str:
+def _name(sheet: RunGroup) -> str:
     data = sheet.spec.dataset
     footing = sheet.title.removesuffix(f", data {data.identity()[:8]}"), data.identity()
     return f"{slug(data.name)}-{sheet.spec.preset}-{digest_of(footing)[:6]}"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from osr_bench.dataset import Array
-from osr_bench.report.charts import COLOURS, Chart
+from osr_bench.report.figures.charts import COLOURS, Chart
 
 BOX = {"left": 46, "right": 330, "top": 8, "bottom": 208}  # of the plot, in 340 by 246
 

@@ -1,0 +1,1 @@
+"""Files, schemas, settings, progress, the plugin registry and hashes of code."""

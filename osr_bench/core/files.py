@@ -1,0 +1,109 @@
+"""Hashes, and writing files so that no reader ever sees half of one."""
+
+import hashlib
+import json
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from os import fsync, stat
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from osr_bench.core import progress
+from osr_bench.errors import OsrBenchError
+
+LARGE_BYTES = 64 * 10**6
+_PARTIAL = re.compile(r"\.[0-9a-f]{12}\.partial")
+
+
+def digest_of(value: object) -> str:
+    """A hash of plain data that ignores the order of dictionary keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def signature(path: str | Path) -> bytes:
+    """It changes with any write to the file, and costs no read."""
+    info = stat(path)  # noqa: PTH116  # called for millions of files
+    return ascii((str(path), info.st_size, info.st_mtime_ns, info.st_ctime_ns)).encode()
+
+
+def vouched(path: Path, claim: str, check: Callable[[], bool]) -> bool:
+    """`check` reads a file to test `claim`. A large one that passed is trusted until it changes."""
+    if path.stat().st_size < LARGE_BYTES:
+        return check()
+    note = path.with_name(f".{path.name}.checked")
+    proof = hashlib.sha256(claim.encode() + signature(path)).digest()
+    with suppress(OSError):
+        if note.read_bytes() == proof:
+            return True
+    if holds := check():
+        with suppress(OSError):
+            note.write_bytes(proof)
+    return holds
+
+
+def slug(text: str) -> str:
+    """A user's text as a harmless part of a file name. Not unique: add a key."""
+    return re.sub(r"[^A-Za-z0-9_+]+", "-", text).strip("-")[:48] or "x"
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a full disk or a read-only folder into a message that names the place."""
+    try:
+        yield
+    except OSError as error:
+        raise OsrBenchError(
+            f"Cannot write {path}: {error.strerror or error}. Free some space (`osr-bench cache "
+            "clean`), or name a writable folder with --results, OSR_BENCH_CACHE or OSR_BENCH_DATA."
+        ) from error
+
+
+@contextmanager
+def publishing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` if the block succeeds."""
+    partial = path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
+    try:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            if durable:
+                with partial.open("rb+") as file:
+                    fsync(file.fileno())
+            partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def is_partial(path: Path) -> bool:
+    """Return whether `publishing` has named a file. A killed process leaves such files behind."""
+    return bool(_PARTIAL.fullmatch(path.name))
+
+
+def publish(path: Path, content: str | bytes, *, durable: bool = True) -> None:
+    with publishing(path, durable=durable) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for others who are making `path`. It saves duplicate work; safety comes from renames."""
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    with suppress(OSError, NotImplementedError):  # some network file systems have no locks
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            with progress.track("waiting for another process"):
+                lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

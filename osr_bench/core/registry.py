@@ -1,0 +1,188 @@
+"""Find plugins: by entry point, as `file.py:Class` or as objects. Nothing loads until asked."""
+
+import inspect
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Generic, TypeVar
+
+from osr_bench.backbone import Backbone
+from osr_bench.core.user_code import held_objects, namespaces, trust
+from osr_bench.dataset import Dataset
+from osr_bench.errors import UsageError, choose, unknown_name
+from osr_bench.method import Method
+
+Contract = TypeVar("Contract")
+_loading: ContextVar[Path | None] = ContextVar("loading", default=None)
+
+
+@dataclass(frozen=True)
+class Plugin(Generic[Contract]):
+    name: str
+    cls: type[Contract]
+    origin: str  # what finds it again in another process
+
+    @property
+    def file(self) -> Path | None:
+        """The user's file that it was loaded from, if there is one."""
+        return next(iter(files_named([self.origin])), None)
+
+
+def split_file_reference(reference: str) -> tuple[Path, str] | None:
+    """The file and class name in `file.py:Class`, or None if the reference has another form."""
+    match = re.fullmatch(r"(.+\.py)(?::(\w*))?", reference)
+    return (Path(match[1]).expanduser().resolve(), match[2] or "") if match else None
+
+
+def files_named(references: Iterable[str | None]) -> list[Path]:
+    """Return the files of those references that have the form `file.py:Class`."""
+    split = (split_file_reference(reference or "") for reference in references)
+    return [in_file[0] for in_file in split if in_file]
+
+
+class Registry(Generic[Contract]):
+    """The entry points of `families` are functions, which make a class for `FAMILY:NAME`."""
+
+    def __init__(self, kind: str, group: str, base: type, families: str = "") -> None:
+        self.kind, self.group, self.base, self._families = kind, group, base, families
+
+    def families(self) -> list[str]:
+        return sorted(_entry_points(self._families)) if self._families else []
+
+    def names(self) -> list[str]:
+        return sorted(_entry_points(self.group))
+
+    def has(self, name: str) -> bool:
+        return name.casefold() in map(str.casefold, self.names())
+
+    def load(self, reference: str) -> Plugin[Contract]:
+        if in_file := split_file_reference(reference):
+            return self._load_file(*in_file)
+        if name := held_objects.name_in(reference):
+            return Plugin(name, self._checked(name, held_objects.find(reference)), reference)
+        family, _, member = (part.strip() for part in reference.partition(":"))
+        if family.casefold() in map(str.casefold, self.families()):
+            family = choose(self.kind, family, self.families())
+            cls = self._checked(reference, self._loaded(self._families, family)(member))
+            return Plugin(f"{family}:{cls.__name__}", cls, f"{family}:{cls.__name__}")
+        name = choose(self.kind, reference, self.names())
+        return Plugin(name, self._checked(name, self._loaded(self.group, name)), name)
+
+    def _loaded(self, group: str, name: str) -> Any:
+        point, *others = _entry_points(group)[name]
+        if others:
+            owners = sorted(
+                f"{p.dist.name if p.dist else '?'} ({p.value})" for p in [point, *others]
+            )
+            raise UsageError(
+                f"The {self.kind} name {name!r} is claimed by {' and '.join(owners)}. "
+                "Uninstall or rename one."
+            )
+        try:
+            return point.load()
+        except (Exception, SystemExit) as error:
+            raise _unavailable(self.kind, name, error) from error
+
+    def survey(self) -> dict[str, Plugin[Contract] | UsageError]:
+        """Every installed plugin, or the reason why it cannot be used."""
+        found: dict[str, Plugin[Contract] | UsageError] = {}
+        for name in self.names():
+            try:
+                found[name] = self.load(name)
+            except UsageError as error:
+                found[name] = error
+        return found
+
+    def _load_file(self, path: Path, name: str) -> Plugin[Contract]:
+        module = _module_of(self.kind, path)
+        classes: dict[str, Any] = {
+            key: value
+            for key, value in vars(module).items()
+            if inspect.isclass(value)
+            and issubclass(value, self.base)
+            and value.__module__ == module.__name__
+        }
+        if not name and len(classes) == 1:
+            (name,) = classes
+        if name not in classes:
+            raise unknown_name(f"{self.kind} class in {path.name}:", name, classes)
+        return Plugin(name, self._checked(name, classes[name]), f"{path}:{name}")
+
+    def _checked(self, name: str, cls: type[Contract]) -> type[Contract]:
+        if not (inspect.isclass(cls) and issubclass(cls, self.base)):
+            raise UsageError(f"The {self.kind} {name!r} is no subclass of {self.base.__name__}.")
+        if missing := sorted(getattr(cls, "__abstractmethods__", ())):
+            raise UsageError(f"The {self.kind} {name!r} must define {', '.join(missing)}.")
+        return cls
+
+
+def named_in_file(kind: str, path: Path, name: str) -> tuple[str, Any]:
+    """Anything that can be called, with its name. A file that defines one thing needs no name."""
+    module = _module_of(kind, path)
+    found = {key: value for key, value in vars(module).items() if callable(value)}
+    own = [key for key in found if getattr(found[key], "__module__", "") == module.__name__]
+    if not name and len(own) == 1:
+        (name,) = own
+    if name not in found:
+        raise unknown_name(f"{kind} in {path.name}:", name, own)
+    return name, found[name]
+
+
+def refuse_while_loading() -> None:
+    """A script that starts runs as it is imported would start them again, without end."""
+    if path := _loading.get():
+        raise UsageError(
+            f"{path.name} starts runs when it is imported. Put them under "
+            '`if __name__ == "__main__":`, or pass the object itself in place of its name.'
+        )
+
+
+def _module_of(kind: str, path: Path) -> ModuleType:
+    if not path.is_file():
+        raise UsageError(f"There is no file {path}.")
+    token = _loading.set(path)
+    try:
+        return namespaces.run_file(path)
+    except trust.UntrustedCode:
+        raise
+    except (Exception, SystemExit) as error:
+        raise _unavailable(kind, str(path), error) from error
+    finally:
+        _loading.reset(token)
+
+
+def _unavailable(kind: str, name: str, error: BaseException) -> UsageError:
+    return UsageError(f"The {kind} {name!r} is unavailable: {type(error).__name__}: {error}")
+
+
+@cache
+def _entry_points(group: str) -> dict[str, list[EntryPoint]]:
+    points = defaultdict(list)
+    for point in entry_points(group=group):
+        points[point.name].append(point)
+    return dict(points)
+
+
+def reference_to(cls: type) -> str:
+    """What finds a class again: its registered name, its file, or else this process alone."""
+    for plugins in (methods, datasets):
+        for name, (point, *_) in _entry_points(plugins.group).items():
+            if point.value == f"{cls.__module__}:{cls.__qualname__}":
+                return name
+    if not held_objects.can_be_imported(cls):
+        return held_objects.hold(cls)
+    return f"{sys.modules[cls.__module__].__file__}:{cls.__name__}"
+
+
+methods: Registry[Method] = Registry(
+    "method", "osr_bench.methods", Method, "osr_bench.method_families"
+)
+datasets: Registry[Dataset] = Registry("data set", "osr_bench.datasets", Dataset)
+backbones: Registry[Backbone] = Registry("backbone", "osr_bench.backbones", Backbone)

@@ -1,0 +1,1 @@
+"""Download, import and verify the published data sets."""

@@ -1,0 +1,141 @@
+"""The data folder: every source's arrays or link, downloaded on first use."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from osr_bench.core import progress, settings
+from osr_bench.core.files import locked
+from osr_bench.data import archives
+from osr_bench.data.published import decoding, linked_folders
+from osr_bench.dataset import Array, Download, Folder, Part, Samples, Source
+from osr_bench.errors import Unavailable, UsageError
+from osr_bench.samples.crops import Fit
+from osr_bench.storage.entry import ArrayFolder, Damaged
+
+
+class DataStore:
+    def __init__(
+        self, root: Path | None = None, *, offline: bool = False, cache: Path | None = None
+    ) -> None:
+        self.root, self.cache = root or settings.data_dir(), cache or settings.cache_dir()
+        self.offline = offline or settings.offline()
+        self._opened: dict[str, Mapping[str, Part]] = {}
+
+    def arrays(self, source: Source) -> ArrayFolder:
+        remedy = f"Run `osr-bench data fetch {source.name}` or `osr-bench data import PATH`."
+        return ArrayFolder(self.root / source.name, remedy)
+
+    def put(self, source: Source, parts: Mapping[str, Samples], origin: str) -> None:
+        self.arrays(source).write(parts, source.preprocessing, origin=origin)
+
+    def get(self, source: Source, *, thorough: bool = False) -> Mapping[str, Part]:
+        if thorough or source.name not in self._opened:
+            parts = self._open(source, thorough)
+            if isinstance(parts, str):
+                with locked(self.root / source.name):
+                    parts = self._open(source, thorough)
+                    if isinstance(parts, str):
+                        self._build(source, parts)
+                        return self.get(source)
+            self._opened[source.name] = parts
+        return self._opened[source.name]
+
+    def folder(self, source: Folder) -> Path:
+        home = self.root / source.name
+        if isinstance(found := _linked(home), str):
+            with locked(home):
+                if isinstance(found := _linked(home), str):
+                    files = self._downloaded(source, found)
+                    try:
+                        linked_folders.unpack(source, files, home)
+                    except UsageError as error:
+                        raise Unavailable(
+                            f"{error}\nDelete that download, and fetch it again.", "bad download"
+                        ) from None
+                    return self.folder(source)
+        return found
+
+    def images(
+        self,
+        root: Path,
+        files: Sequence[str],
+        labels: Array | None,
+        fit: Fit,
+        *,
+        hashed: bool = True,
+    ) -> Part:
+        from osr_bench.data.published.listed_images import part_of
+
+        return part_of(root, files, labels, fit, self.cache, hashed=hashed)
+
+    def _open(self, source: Source, thorough: bool) -> Mapping[str, Part] | str:
+        """The parts, or else what is wrong."""
+        arrays = self.arrays(source)
+        try:
+            manifest = arrays.manifest(thorough=thorough)
+        except Damaged:
+            return "damaged"
+        return arrays.parts(manifest) if manifest else "not imported"
+
+    def _build(self, source: Source, state: str) -> None:
+        files = self._downloaded(source, state)
+        if state == "damaged":
+            progress.warn(f"The stored {source.name} was damaged. Decoding it again.")
+        copies = decoding.collect(source, _contents(files))
+        try:
+            parts = decoding.decode(source, next(iter(copies.values()), {}), authentic=True)
+        except UsageError as error:
+            folder = self.root / "downloads" / source.name
+            raise Unavailable(f"Cannot use the {source.name} in {folder}: {error}") from error
+        self.put(source, parts, "download")
+
+    def _downloaded(self, source: Source | Folder, state: str) -> list[Path]:
+        folder = self.root / "downloads" / source.name
+        try:
+            if not source.downloads and isinstance(source, Folder):
+                raise Unavailable("It has no address to download it from.", state)
+            return [self._fetched(source, file, folder, state) for file in source.downloads]
+        except Unavailable as error:
+            raise Unavailable(
+                f"The data {source.name!r} is {state}. {error}\n{_by_hand(source, folder)}",
+                error.reason,
+            ) from None
+
+    def _fetched(self, source: Source | Folder, file: Download, folder: Path, state: str) -> Path:
+        """Two sources may come from one archive, which its checksum then proves."""
+        from osr_bench.data.published import download
+
+        others = sorted(folder.parent.glob("*/")) if file.checksum else []
+        for path in (place / file.name for place in (folder, *others)):
+            if download.matches(path, file):
+                return path
+        if self.offline:
+            raise Unavailable("Downloads are off (offline mode).", f"{state}, and offline")
+        own = [f"{base.rstrip('/')}/{source.name}/{file.name}" for base in settings.mirrors()]
+        most = linked_folders.MAX_BYTES if isinstance(source, Folder) else None
+        download.fetch(file, [*own, *file.urls], folder / file.name, most)
+        return folder / file.name
+
+
+def _linked(home: Path) -> Path | str:
+    """The folder, or else what is wrong."""
+    try:
+        return linked_folders.find(home) or "not imported"
+    except Damaged:
+        return "not where it was imported"
+
+
+def _contents(files: Sequence[Path]) -> Iterator[archives.Member]:
+    for path in files:
+        if archives.is_archive(path):
+            yield from archives.members(path)
+        else:
+            yield path.name, path.read_bytes
+
+
+def _by_hand(source: Source | Folder, folder: Path) -> str:
+    if isinstance(source, Folder) and not source.downloads:
+        return f"Run `osr-bench data import PATH` on its folder {' or '.join(source.endings)}."
+    lines = [f"Get it by hand, then run `osr-bench data import PATH` or copy it into {folder}:"]
+    lines += [f"  {next(iter(f.urls), f.name)} ({f.checksum or f.name})" for f in source.downloads]
+    return "\n".join(lines)

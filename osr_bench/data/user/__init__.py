@@ -1,0 +1,1 @@
+"""A user's own data: its description, its checks and its split into parts."""

@@ -1,0 +1,178 @@
+"""A record from scores that were made elsewhere. No network and no method runs."""
+
+import platform
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+import osr_bench
+from osr_bench.backbones.design import SCORES
+from osr_bench.core import progress
+from osr_bench.core.files import digest_of
+from osr_bench.data.spec import DataRequest, DataSpec
+from osr_bench.data.user.collection import natural, quoted
+from osr_bench.data.user.readers.scores import Scored
+from osr_bench.dataset import Array
+from osr_bench.errors import UsageError, some
+from osr_bench.method import Prediction
+from osr_bench.recipe import Recipe
+from osr_bench.results import predictions as stored
+from osr_bench.results.folder import ResultsFolder, record_name
+from osr_bench.results.predictions import Predictions
+from osr_bench.results.record import Cell, Record, now, predictions_path
+from osr_bench.results.spec import Request, Spec
+
+MAX_CLASSES = 2000  # measuring makes confusion matrices
+UNNAMED = "own"  # the title of data that the user has not named
+VERSION = 2  # Since this version, a record's parameters say by which rule its scores were made.
+
+
+def new_record(
+    scored: Scored, method: str, dataset: str | None, seed: int, *, higher_is_known: bool
+) -> tuple[Record, Predictions]:
+    """Measure the scores. Only records that the user made by one rule on named data are pooled.
+
+    The samples are not here, so named data is told apart by its name and its counts of labels.
+    Nothing shows that unnamed data is the same twice: it shares a table only if its labels stand
+    in the same order, and each seed has its own row.
+    """
+    if higher_is_known:
+        scored = replace(scored, score=-scored.score)
+    classes, predictions = _predictions(scored)
+    labels = predictions.y.tolist()
+    test = digest_of(sorted(Counter(labels).items()) if dataset else [UNNAMED, labels])
+    data = DataSpec(
+        name=dataset or UNNAMED, classes=classes, shape=(), train="", test=test, preprocessing=""
+    )
+    own_row = {"seed": seed} if seed and not dataset else {}
+    spec = Spec(
+        method=method,
+        version=VERSION,
+        params=_rule(scored.reject is not None, higher_is_known) | own_row,
+        dataset=data,
+        preset="fast",
+        own_network=False,
+        recipe=Recipe(network=SCORES, epochs=0),
+        training_version=0,
+        seed=seed,
+    )
+    threshold, rule = predictions.calibrated()
+    cells = {
+        name: Cell(
+            digest=digest_of([name, len(one.score)]),
+            preprocessing="",
+            **predictions.measure(name, len(classes), threshold),
+        )
+        for name, one in predictions.unknown.items()
+    }
+    record = Record(
+        key=spec.key(),
+        spec=spec,
+        request=Request(
+            method=method,
+            data=DataRequest(reference=data.name),
+            preset="fast",
+            seed=seed,
+            params=own_row,
+        ),
+        created=now(),
+        source_hash="",
+        fingerprint=stored.fingerprint(predictions.validation),
+        threshold=threshold,
+        threshold_rule=rule,
+        validation_count=len(predictions.validation.score),
+        own_rule=scored.reject is not None,
+        columns=tuple(cells),
+        cells=cells,
+        missing={},
+        predictions=predictions.digest(),
+        seconds={},
+        hardware={},
+        trained_on={},
+        versions={"osr-bench": osr_bench.__version__, "python": platform.python_version()},
+        warnings=tuple(_doubts(scored, classes, cells)),
+    )
+    sets = ", ".join(f"{cell.count:,} in {name}" for name, cell in cells.items())
+    progress.say(
+        f"Read {len(classes)} known classes, with {len(predictions.y):,} test and "
+        f"{len(predictions.validation.score):,} validation samples. Unknown samples: {sets}."
+    )
+    progress.say(f"  {scored.layout}")
+    if own_row:
+        progress.say("The data has no name, so its seeds are not pooled. Name it with --dataset.")
+    for warning in record.warnings:
+        progress.warn(warning)
+    return record, predictions
+
+
+def _rule(reject: bool, higher_is_known: bool) -> dict[str, int]:
+    return {"reject": reject, "higher_is_known": higher_is_known}
+
+
+def _doubts(scored: Scored, classes: Sequence[str], cells: Mapping[str, Cell]) -> Iterator[str]:
+    if backwards := [name for name, cell in cells.items() if cell.metrics["auroc"] < 0.5]:
+        yield (
+            f"The AUROC on {', '.join(backwards)} is below 0.5. A higher score must mean more "
+            "unknown: for a confidence, add --higher-is-known."
+        )
+    if never := natural(set(classes) - set(scored.prediction.tolist())):
+        yield (
+            f"{len(never)} of the labels' classes are never predicted, such as {never[0]!r}. They "
+            "count as known classes: check their spelling, and label unknown samples unknown or -1."
+        )
+
+
+def store(record: Record, predictions: Predictions, root: Path, *, force: bool) -> None:
+    folder = ResultsFolder(root)
+    keys = [
+        record.spec.model_copy(update={"params": record.spec.params | _rule(*flags)}).key()
+        for flags in product((False, True), repeat=2)
+    ]
+    earlier = [file for run in folder.load_keys(keys).runs.values() for file in run.files]
+    if not force and any(file.content.predictions != record.predictions for file in earlier):
+        raise UsageError(
+            f"{earlier[0].path} holds other scores under these names. Give another --method, "
+            "--dataset or --seed, or replace it with --force."
+        )
+    digests = {name: cell.digest for name, cell in record.cells.items()}
+    path = folder.folder_of(record.spec) / record_name(record.spec, digests)
+    predictions.save(path)
+    folder.write(record, path)
+    for file in earlier:
+        olds = {file.path, predictions_path(file.path, file.content.predictions)}
+        for old in olds - {path, predictions_path(path, record.predictions)}:
+            old.unlink(missing_ok=True)
+
+
+def _predictions(scored: Scored) -> tuple[tuple[str, ...], Predictions]:
+    is_known = scored.label != ""
+    tested = is_known & ~scored.validation
+    if is_known.all() or not tested.any():
+        raise UsageError(
+            "The test samples must include known ones, and others with the label unknown or -1."
+        )
+    classes = tuple(natural(set(scored.label[is_known].tolist())))
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise UsageError(f"The labels name {len(classes):,} classes, not 2 to {MAX_CLASSES:,}.")
+    index = {name: at for at, name in enumerate(classes)}
+    if strange := natural(set(scored.prediction.tolist()) - set(classes)):
+        raise UsageError(
+            f"The prediction {quoted(strange[0])} is the label of no known sample. Spell both "
+            f"alike: {some(classes)}."
+        )
+
+    def indices(names: Array) -> Array:
+        return np.array([index[name] for name in names.tolist()], "<i8")
+
+    def part(rows: Array) -> Prediction:
+        reject = None if scored.reject is None else scored.reject[rows]
+        return Prediction(indices(scored.prediction[rows]), scored.score[rows], reject)
+
+    names = natural(set(scored.unknown_set[~is_known].tolist()))
+    unknown = {name: part(~is_known & (scored.unknown_set == name)) for name in names}
+    y = indices(scored.label[tested])
+    return classes, Predictions(y, part(scored.validation), part(tested), unknown)

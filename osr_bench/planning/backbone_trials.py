@@ -1,0 +1,87 @@
+"""Try a chosen backbone on known samples before any run. The cache remembers the outcome."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from osr_bench.backbones.design import Design
+from osr_bench.core import settings
+from osr_bench.core.files import digest_of, publish
+from osr_bench.core.schema import Checksummed
+from osr_bench.data.opened import OpenedDataset
+from osr_bench.dataset import Array, Part
+from osr_bench.errors import Unavailable, UsageError
+from osr_bench.recipe import Recipe
+from osr_bench.storage import cache
+
+ROUND = 4  # samples of one class that follow each other
+_SHAPING = {
+    *("network", "widths", "version", "code", "pretrained", "weights", "entry", "input_size"),
+    *("crop", "stretch", "interpolation", "mean", "std", "head", "class_order"),
+}
+
+
+class _Outcome(Checksummed):
+    label: str
+    warning: str
+
+
+def of(
+    recipe: Recipe,
+    design: Design,
+    start_file: Path | None,
+    data: OpenedDataset,
+    *,
+    normalisation_is_given: bool,
+) -> str:
+    """Refuse a backbone that is plainly misused, and return a warning or an empty string."""
+    known, has_own_head = data.known, recipe.has_own_head
+    use = recipe.model_dump(mode="json", include=_SHAPING), recipe.probed, has_own_head
+    # Only a network's own head depends on the classes, so the folds of `select` share one trial.
+    samples = (known.train.digest, known.classes) if has_own_head else data.request.reference
+    key = digest_of(["trial", use, samples, known.shape, normalisation_is_given])
+    path = cache.network_folder(settings.cache_dir(), key) / "about.json"
+    with suppress(OSError, ValueError):
+        trial = _Outcome.model_validate_json(path.read_bytes())
+        cache.note_use(path.parent)
+        return trial.warning
+    from osr_bench.training import backbone_trial
+
+    warning = backbone_trial.check(
+        recipe,
+        design,
+        start_file,
+        known,
+        partial(_samples, data),
+        normalisation_is_given=normalisation_is_given,
+    )
+    publish(path, _Outcome(label=f"the trial of {recipe.network}", warning=warning).to_json())
+    return warning
+
+
+def _samples(data: OpenedDataset, count: int) -> tuple[Array, Array]:
+    """Return `count` training samples, with their labels.
+
+    A benchmark's training images may be absent, and then its validation samples stand in.
+    """
+
+    def some_of(part: Part) -> tuple[Array, Array]:
+        y = data.labels(part)
+        chosen = _in_rounds(y)[:count]
+        return np.concatenate(list(data.rows(part).take(chosen).batches())), y[chosen]
+
+    train, validation = data.splits(None)
+    with suppress(Unavailable, UsageError, OSError):
+        if len(train.labels()):
+            return some_of(train)
+    return some_of(validation)
+
+
+def _in_rounds(y: Array) -> Array:
+    """Return all rows in a random order, in which the classes take turns with `ROUND` rows each."""
+    shuffled = np.random.RandomState(0).permutation(len(y))
+    rows = shuffled[np.argsort(y[shuffled], kind="stable")]
+    place_in_class = np.arange(len(y)) - np.searchsorted(y[rows], y[rows])
+    return rows[np.argsort(place_in_class // ROUND, kind="stable")]

@@ -1,0 +1,113 @@
+"""A flat entry for each cell, for CSV and JSON. Figures are fractions, whatever a table shows."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from osr_bench.evaluation.definitions import METRICS
+from osr_bench.report import published
+from osr_bench.report.options import Options
+from osr_bench.results import column_ranks, grid_winners
+from osr_bench.results.grouping import RunGroup, start_of
+from osr_bench.results.pooling import Column, Row
+
+Entry = dict[str, Any]
+
+
+def entries(sheets: Sequence[RunGroup], options: Options) -> Iterator[Entry]:
+    for sheet in sheets:
+        columns = options.columns_of(sheet)
+        for metric in options.metrics_of(sheet):
+            blank = _blank(sheet, metric, options)
+            yield from (blank | one for one in _measured(sheet, columns, metric, options))
+            if options.published:
+                yield from (blank | one for one in _quoted(sheet, columns, metric, options))
+
+
+def _blank(sheet: RunGroup, metric: str, options: Options) -> Entry:
+    return {
+        "dataset": sheet.spec.dataset.name,
+        "unknown": None,
+        "method": None,
+        "metric": metric,
+        "decision": options.point.decision,
+        **dict.fromkeys(("mean", "sd", "n", "reason", "floor", "accuracy", "failed")),
+        "preset": sheet.spec.preset,
+        "weights": start_of(sheet.spec),
+        "data": sheet.spec.dataset.identity()[:8],
+        "selection": None,
+        "quoted": False,
+        "source": None,
+        "difference": None,
+        "caveat": " ".join(sheet.caveats) or None,
+        "auxiliary": sheet.spec.auxiliary and sheet.spec.auxiliary.name,
+        "accept": None,
+        "accepted": None,
+        "unknown_share": options.point.unknown_share,
+        **dict.fromkeys(("threshold_caveat", "behind_best", "name", "url")),
+    }
+
+
+def _measured(
+    sheet: RunGroup, columns: Sequence[Column], metric: str, options: Options
+) -> Iterator[Entry]:
+    point, chosen = options.point, grid_winners.choices(sheet, options.select, options.point)
+    behind = {
+        (row.label, column): mark
+        for column in (columns if options.significance else ())
+        for row, mark in zip(
+            sheet.rows, column_ranks.behind_the_best(sheet.rows, column, metric, point), strict=True
+        )
+    }
+    for rule, row in [*((None, row) for row in sheet.rows), *((c.rule, c.row) for c in chosen)]:
+        about = _about(row, metric, options)
+        for column in columns:
+            value, floor = (row.value(column, name, point) for name in (metric, "floor"))
+            summary = value.summary
+            yield about | {
+                "unknown": column.title,
+                "method": f"{rule}: {row.label}" if rule else row.label,
+                "mean": summary and summary.mean,
+                "sd": summary and summary.sd,
+                "n": summary.n if summary else 0,
+                "reason": value.reason,
+                "floor": floor.summary and floor.summary.mean,
+                "selection": rule,
+                "behind_best": behind.get((row.label, column)),
+            }
+
+
+def _about(row: Row, metric: str, options: Options) -> Entry:
+    point, accuracy = options.point, row.of_known("accuracy", options.point)
+    about = {
+        "accuracy": accuracy and accuracy.mean,
+        "failed": len(row.failures),
+        "name": options.name_of(row),
+    }
+    if not (METRICS[metric].needs_decision and row.runs):
+        return about
+    accepted = row.of_known("known_recall", point)
+    has_rate = point.for_method(own_rule=row.records[0].own_rule).decision != "native"
+    return about | {
+        "accept": point.accept if has_rate else None,
+        "accepted": accepted and accepted.mean,
+        "threshold_caveat": "; ".join(row.doubts(point)) or None,
+    }
+
+
+def _quoted(
+    sheet: RunGroup, columns: Sequence[Column], metric: str, options: Options
+) -> Iterator[Entry]:
+    for quote in published.quotes(sheet, metric, options.point):
+        for column in (column for column in columns if column.name in quote.values):
+            yield {
+                "unknown": column.title,
+                "method": f"{quote.method} (quoted)",
+                "mean": quote.values[column.name],
+                "decision": None,
+                "preset": None,
+                "quoted": True,
+                "source": quote.source,
+                "difference": quote.difference(sheet, column, metric, options.point),
+                "name": quote.method,
+                "url": quote.url,
+            }

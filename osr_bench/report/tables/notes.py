@@ -1,0 +1,135 @@
+"""What stands under a table: facts that its reader needs, and advice for whoever made it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from osr_bench.evaluation.definitions import METRICS
+from osr_bench.report import published
+from osr_bench.report.options import Options
+from osr_bench.report.tables.table import Table
+from osr_bench.results import column_ranks, grid_winners, row_tags
+from osr_bench.results.grouping import RunGroup, start_of
+from osr_bench.results.measuring import as_sentence
+from osr_bench.results.pooling import Row
+
+ORACLE = "To pick one of a method's rows by these figures is an oracle choice."
+
+
+def add(table: Table, sheets: Sequence[RunGroup], options: Options) -> None:
+    """A note that holds for only some of several sheets says for which."""
+    for notes, source in ((table.notes, facts), (table.advice, _advice)):
+        holders = defaultdict(list)
+        for sheet in sheets:
+            for note in dict.fromkeys(source(sheet, options)):
+                holders[note].append(options.name_of_sheet(sheet))
+        notes += [
+            note if len(names) == len(sheets) else f"{'; '.join(names)}: {note}"
+            for note, names in holders.items()
+        ]
+    table.notes += [column_ranks.SIGNIFICANCE] * options.significance
+    table.legend = _legend(table, sheets, options)
+
+
+def _legend(table: Table, sheets: Sequence[RunGroup], options: Options) -> str:
+    rows = [row for sheet in sheets for row in sheet.rows]
+    pooled = any(row.count > 1 for row in rows)
+    words = ["Mean ± standard deviation over n seeds." if pooled else "Each row has one run."]
+    if len(rows) > len(sheets):
+        words.append(
+            "The best is in bold" + ", and the second is underlined" * options.second + "."
+        )
+    if "accepted" in table.header:
+        words.append("Accepted is the share of the known test samples that are not rejected.")
+    return " ".join(words)
+
+
+def facts(sheet: RunGroup, options: Options) -> Iterator[str]:
+    metrics = options.metrics_of(sheet)
+    if chosen := grid_winners.choices(sheet, options.select, options.point):
+        yield f"{options.select}: {grid_winners.RULES[chosen[0].rule]}."
+    yield from _sources(sheet, options) if options.published else ()
+    for group in (column for column in options.columns_of(sheet) if column.members):
+        names = ", ".join(map(options.name_of_column, group.members))
+        lacking = ", once all have results" * (not all(one.identity for one in group.members))
+        yield f"{options.name_of_column(group)}: the mean of {names}{lacking}."
+    yield from sheet.caveats
+    yield from row_tags.notes(sheet.rows)
+    if any(METRICS[metric].needs_decision for metric in metrics):
+        yield from of_thresholds(sheet.rows, options)
+    for metric in (METRICS[name] for name in metrics if not METRICS[name].higher_is_better):
+        yield f"Lower is better for {metric.title}: the {metric.meaning}."
+    for row in sheet.rows:  # release 0.1.0 allowed such a run
+        if row.spec.recipe.pretrained and not (row.spec.recipe.epochs or row.spec.recipe.version):
+            yield f"{options.name_of(row)} has an untrained head, so its figures mean nothing."
+    yield from of_advantages(sheet)
+
+
+def of_thresholds(rows: Sequence[Row], options: Options) -> Iterator[str]:
+    calibrated = (row for row in rows if row.runs and row.records[0].threshold is not None)
+    bare = [options.name_of(row) for row in calibrated if not row.records[0].own_rule]
+    if bare and options.point.decision == "native":
+        yield f"No rule of their own, so calibrated: {', '.join(bare)}."
+    yield from of_doubts(rows, options)
+
+
+def of_doubts(rows: Sequence[Row], options: Options) -> Iterator[str]:
+    doubted = defaultdict(list)
+    for row in rows:
+        for doubt in row.doubts(options.point):
+            doubted[doubt].append(options.name_of(row))
+    for doubt, names in doubted.items():
+        whose = (
+            "The thresholds" if len(names) == len(rows) else f"The threshold of {', '.join(names)}"
+        )
+        yield f"{whose} may accept too few known samples: {doubt}."
+
+
+def of_advantages(sheet: RunGroup) -> Iterator[str]:
+    if (start := start_of(sheet.spec)) != "scratch":
+        weights = "network behind these outputs" if "given" in start else "starting weights"
+        yield f"The {weights} may have seen the unknown classes."
+    if sheet.spec.auxiliary:
+        yield "These methods learnt from real outliers, so they are ranked apart from the others."
+        files = (file for row in sheet.rows for run in row.runs for file in run.files)
+        exposed = {name for file in files for name in file.content.exposed}
+        if titles := [column.title for column in sheet.columns if column.name in exposed]:
+            yield f"The outliers overlap or resemble these unknown sets: {', '.join(titles)}."
+
+
+def _sources(sheet: RunGroup, options: Options) -> Iterator[str]:
+    sources = defaultdict(list)
+    for metric in options.metrics_of(sheet):
+        for quote in published.beside(sheet, metric, options.point):
+            sources[quote.source].append(quote.method)
+    if sources:
+        listed = "; ".join(f"{', '.join(names)}: {source}" for source, names in sources.items())
+        listed = f"Source: {next(iter(sources))}" if sheet.convention.groups else listed
+        yield f"Quoted, not measured here; in brackets, ours minus theirs. {listed}."
+
+
+def _advice(sheet: RunGroup, options: Options) -> Iterator[str]:
+    metrics, point = options.metrics_of(sheet), options.point
+    if options.published and not any(published.beside(sheet, one, point) for one in metrics):
+        yield "No published figures are comparable with this table."
+    for row in sheet.rows:
+        if row.failures:
+            seeds = ", ".join(str(failure.spec.seed) for failure in row.failures)
+            error = row.failures[0].error.splitlines()[0]
+            yield f"{row.short_label} failed on seed {seeds}: {error}"
+    yield from reasons(sheet, options)
+    yield from filter(None, map(sheet.convention.notes.get, metrics))
+    if options.significance and all(row.count < 2 for row in sheet.rows):
+        yield "One seed supports no difference. Add some with `run --seeds`."
+    if grid_winners.grids(sheet):
+        yield ORACLE
+
+
+def reasons(sheet: RunGroup, options: Options) -> Iterator[str]:
+    """Why cells are empty, where their few words do not say it all."""
+    for metric in options.metrics_of(sheet):
+        for row, column in ((row, column) for column in sheet.columns for row in sheet.rows):
+            reason = row.value(column, metric, options.point).reason or ""
+            if reason.startswith("no data"):
+                yield f"{column.title}: {reason}."
+            elif ":" in reason and row.runs:
+                yield as_sentence(reason)

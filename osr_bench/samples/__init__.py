@@ -1,0 +1,1 @@
+"""The kinds of sample, and samples that are read on demand."""

@@ -1,0 +1,1 @@
+"""Checked entries on disk, for the cache and the data folder."""

@@ -1,0 +1,97 @@
+"""Put a method's network together and train it. Runs and `methods check` both come through here."""
+
+from pathlib import Path
+
+from torch import nn
+
+from osr_bench.backbones import classifiers
+from osr_bench.backbones.design import Design
+from osr_bench.dataset import Array
+from osr_bench.method import Inputs, Method, NetworkMethod, Params, Prediction, Task
+from osr_bench.recipe import Recipe
+from osr_bench.samples.rows import Rows
+from osr_bench.training import loop, tensor_files
+from osr_bench.training.hardware import Hardware
+from osr_bench.training.inference import FrozenNetwork
+from osr_bench.training.trainer import reseed
+
+
+class BackboneAlone(Method):
+    """Stands for the post-hoc methods, where the shared backbone is trained for none of them."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(Params(), task)
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        raise NotImplementedError
+
+
+def lend_backbone(method: Method, design: Design | None, content: bytes | None = None) -> None:
+    """Let `shared_backbone` work. Without `content`, the method's own weights are loaded next."""
+
+    def backbone() -> nn.Module:
+        network = classifiers.build(method.task, design)
+        if content:
+            network.load_state_dict(tensor_files.decode(content))
+            for module in network.modules():
+                setattr(module, loop.PREPARED, True)
+        return network
+
+    if isinstance(method, NetworkMethod) and method.starts_from_backbone:
+        method._lent_backbone = backbone
+
+
+def untrained(
+    method: Method, recipe: Recipe, design: Design | None = None, start_file: Path | None = None
+) -> nn.Module:
+    """The method's own network if it has one, and otherwise the shared backbone."""
+    if isinstance(method, NetworkMethod):
+        return method.build(recipe)
+    return classifiers.build(method.task, design, start_file)
+
+
+def started(
+    method: Method,
+    recipe: Recipe,
+    x: Array | Rows,
+    design: Design | None = None,
+    start_file: Path | None = None,
+) -> nn.Module:
+    """The network as it is before the first step. `start_file` holds its starting weights."""
+    reseed(0 if design and recipe.is_fixed else method.task.seed)
+    network = untrained(method, recipe, design, start_file)
+    if not design or recipe.widths or not recipe.weights:  # never over trained weights
+        loop.prepare(network, x)
+    if start_file and classifiers.is_checkpoint(method.task, start_file):
+        classifiers.load_checkpoint(network, method.task, design, start_file)
+    return network
+
+
+def trained(
+    method: Method,
+    recipe: Recipe,
+    data: loop.Labelled,
+    hardware: Hardware,
+    *,
+    network: nn.Module | None = None,
+    watch: loop.Watch = loop.Watch(),  # noqa: B008
+    auxiliary: Rows | None = None,
+) -> tuple[bytes, loop.Course]:
+    """Its tensors, as a safetensors file. `network` is one that `started` made."""
+    network = started(method, recipe, data[0]) if network is None else network
+    goal, course = method if isinstance(method, NetworkMethod) else classifiers.loss, loop.Course()
+    if recipe.epochs:
+        course = loop.train(
+            network, goal, data, recipe, method.task.seed, hardware, watch, auxiliary
+        )
+    return tensor_files.encode(network.state_dict()), course
+
+
+def frozen(
+    method: Method, recipe: Recipe, content: bytes, hardware: Hardware, design: Design | None = None
+) -> FrozenNetwork:
+    """A new copy of a trained network, ready for inference."""
+    lend_backbone(method, design)
+    network = untrained(method, recipe, design)
+    network.load_state_dict(tensor_files.decode(content))
+    return FrozenNetwork(network, hardware, mirror_average=recipe.mirror_average)

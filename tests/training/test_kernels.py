@@ -1,0 +1,159 @@
+"""The C kernels against torch's own operations in float64."""
+
+import copy
+import platform
+from functools import cache
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from osr_bench.layers import ConvUnit
+from osr_bench.training.kernels import convolution, forwards, library
+from osr_bench.training.kernels.normalisation import normalise
+
+pytestmark = pytest.mark.skipif(not library.load(), reason="needs a C compiler with OpenMP")
+
+# Images, channels before and after, height, width. They end in part tiles, vectors and blocks.
+LAYERS = [(5, 24, 48, 31, 31), (3, 16, 80, 7, 10), (9, 64, 64, 4, 4), (1, 40, 16, 3, 5)]
+
+
+def assert_close(found, expected, tolerance=3e-5):
+    for one, other in zip(found, expected, strict=True):
+        assert one.shape == other.shape
+        assert (one - other).abs().max() <= tolerance * other.abs().max()
+
+
+def with_gradients(compute, tensors, dtype):
+    given = [tensor.to(dtype, copy=True).requires_grad_() for tensor in tensors]
+    y = compute(*given)
+    dy = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).to(dtype)
+    return y, *torch.autograd.grad(y, given, dy)
+
+
+def check_convolution(images, before, after, height, width, pool):
+    torch.manual_seed(0)
+    shapes = (images, before, height, width), (after, before, 3, 3), (after,)
+    tensors = [torch.randn(shape) for shape in shapes]
+
+    def expected(x, weight, bias):
+        y = F.conv2d(x, weight, bias, padding=1)
+        return F.max_pool2d(y, 2, ceil_mode=True) if pool else y
+
+    assert_close(
+        with_gradients(lambda *t: convolution.convolve(*t, pool=pool), tensors, torch.float32),
+        with_gradients(expected, tensors, torch.float64),
+    )
+
+
+def check_normalisation(silu, skip, mean=3.0):
+    torch.manual_seed(0)
+    ours = nn.BatchNorm2d(48, momentum=0.2)
+    nn.init.normal_(ours.weight), nn.init.normal_(ours.bias)
+    theirs = copy.deepcopy(ours).double()
+    z, x, dy = torch.randn(3, 7, 48, 5, 3)
+    found = []
+    for norm in (ours, theirs):
+        a, b = (t.to(norm.weight.dtype, copy=True).requires_grad_() for t in (z + mean, x))
+        if norm is ours:
+            y = normalise(a, norm, b if skip else None, silu=silu)
+        else:
+            y = (F.silu if silu else F.relu)(norm(a)) + (b if skip else 0)
+        gradients = torch.autograd.grad(y, [a, norm.weight, norm.bias, *[b] * skip], dy.to(y.dtype))
+        found.append([y, *gradients, *norm.buffers()])
+    assert_close(*found, 1e-5 * max(mean / 10, 1))
+
+
+@pytest.mark.parametrize("pool", [False, True])
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_convolution_and_its_gradients_are_torchs(layer, pool):
+    check_convolution(*layer, pool)
+
+
+@pytest.mark.parametrize(("silu", "skip"), [(True, True), (True, False), (False, False)])
+def test_batchnorm_its_gradients_and_its_statistics_are_torchs(silu, skip):
+    check_normalisation(silu, skip)
+
+
+def test_a_large_mean_does_not_cancel_the_variance():
+    check_normalisation(silu=True, skip=False, mean=1000.0)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_any_number_of_threads_gives_the_same(threads):
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        check_convolution(*LAYERS[1], pool=True)
+        check_normalisation(silu=True, skip=True)
+    finally:
+        torch.set_num_threads(before)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+@pytest.mark.parametrize(
+    ("options", "lanes"),
+    # The second has the vectors and the patches of AVX-512, in whatever this CPU can run.
+    [("-mno-avx", 4), ("-D__AVX512F__ -Wno-psabi", 16)],
+)
+def test_other_vector_widths_give_the_same(options, lanes, monkeypatch):
+    monkeypatch.setenv("CC", f"cc {options}")
+    monkeypatch.setattr(library, "load", cache(library.load.__wrapped__))
+    assert library.lanes() == lanes
+    for layer in LAYERS:
+        check_convolution(*layer, pool=True)
+    check_normalisation(silu=True, skip=True)
+
+
+def test_the_gradient_of_a_gradient_is_torchs():
+    torch.manual_seed(0)
+    tensors = torch.randn(2, 16, 8, 8), torch.randn(16, 16, 3, 3)
+
+    def penalty(convolve):
+        def compute(x, weight):
+            y = convolve(x, weight, None, pool=False)
+            return torch.autograd.grad(y.square().sum(), x, create_graph=True)[0]
+
+        return compute
+
+    assert_close(
+        with_gradients(penalty(convolution.convolve), tensors, torch.float32),
+        with_gradients(penalty(convolution.plain), tensors, torch.float64),
+    )
+
+
+def test_a_network_gets_the_same_gradients_and_its_own_code_back(monkeypatch):
+    torch.manual_seed(0)
+    ours = nn.Sequential(
+        ConvUnit(3, 16),
+        ConvUnit(16, 32, pool=True, airbench=True),
+        ConvUnit(32, 32, skip=True, airbench=True),
+    )
+    for unit in ours:  # near the identity, ReLU's zeros would tie in the pool
+        unit.conv.reset_parameters()
+    theirs, x = copy.deepcopy(ours).double(), torch.randn(32, 3, 8, 8)
+    calls, call = [], library.call
+    monkeypatch.setattr(library, "call", lambda name, *a: calls.append(name) or call(name, *a))
+    with forwards.lent(forwards.for_training(ours)):
+        ours(x).square().mean().backward()
+    theirs(x.double()).square().mean().backward()
+    found = ([p.grad for p in net.parameters() if p.requires_grad] for net in (ours, theirs))
+    assert_close(*found, 2e-4)
+    assert (calls.count("convolve_back"), calls.count("normalise_back")) == (2, 3)
+    assert not any("forward" in vars(module) for module in ours.modules())
+
+
+def test_a_gradient_penalty_through_the_kernels_has_torchs_gradients():
+    torch.manual_seed(0)
+    ours = nn.Sequential(ConvUnit(3, 16), ConvUnit(16, 16, skip=True, airbench=True))
+    theirs, x = copy.deepcopy(ours).double(), torch.randn(32, 3, 8, 8)
+
+    def penalise(network, x):
+        (slope,) = torch.autograd.grad(network(x.requires_grad_()).sum(), x, create_graph=True)
+        weights = [weight for weight in network.parameters() if weight.requires_grad]
+        return torch.autograd.grad(slope.square().mean(), weights)
+
+    expected = penalise(theirs, x.double())
+    with forwards.lent(forwards.for_training(ours)):
+        assert_close(penalise(ours, x), expected, 2e-4)
