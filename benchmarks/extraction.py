@@ -15,6 +15,7 @@ from benchmarks.training import network_for
 from osr_bench.backbones.adapter import Adapter
 from osr_bench.backbones.design import Anatomy
 from osr_bench.dataset import Array
+from osr_bench.method import Task
 from osr_bench.recipe import Recipe
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
@@ -31,7 +32,7 @@ def of_timm(name: str) -> Adapter:
     model: Any = timm.create_model(name, num_classes=10)
     heads = (model.pretrained_cfg["classifier"],)
     anatomy = Anatomy(outputs=10, width=model.num_features, heads=heads, linear=True)
-    return Adapter(model, Recipe(), anatomy, 10)
+    return Adapter(model, Task(10, (224, 224, 3), "fast", Recipe()), anatomy)
 
 
 def extraction(where: Hardware) -> Iterator[Figure]:

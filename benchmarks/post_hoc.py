@@ -18,7 +18,7 @@ from osr_bench.core import registry
 from osr_bench.dataset import Array
 from osr_bench.method import Inputs
 from osr_bench.networks import inner_layers
-from osr_bench.training.batches import to_input
+from osr_bench.training.batches import network_input
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
 
@@ -53,7 +53,7 @@ def _their_gram(network: Any, train: Inputs, test: Inputs) -> Tensor:
         [nn.Sequential(encoder.stem, first), *rest],
     )
     detector = Gram(head, layers, 10, list(range(1, 11))).to("cpu")
-    x, points = (to_input(torch.tensor(one.x)).split(256) for one in (train, test))
+    x, points = (network_input(one.x).split(256) for one in (train, test))
     detector.fit(list(zip(x, torch.tensor(train.y).split(256), strict=True)))
     return torch.cat([detector.predict(batch) for batch in points])
 

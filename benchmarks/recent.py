@@ -18,7 +18,7 @@ from benchmarks.post_hoc import compared, inputs_of, our_scores
 from benchmarks.training import cifar10
 from osr_bench.backbones.adapter import Adapter
 from osr_bench.backbones.design import Anatomy
-from osr_bench.method import Inputs
+from osr_bench.method import Inputs, Task
 from osr_bench.recipe import Recipe
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork
@@ -58,7 +58,7 @@ def _theirs(train: Inputs, test: Inputs) -> dict[str, Callable[[], Tensor]]:
 def recent(where: Hardware, scratch: Path) -> Iterator[Figure]:
     recipe = Recipe(mean=tuple(MEAN), std=tuple(STD), float32=True)
     anatomy = Anatomy(outputs=10, width=64, heads=("linear",), linear=True)
-    module, data = Adapter(resnet20(), recipe, anatomy, 10), cifar10()
+    module, data = Adapter(resnet20(), Task(10, (32, 32, 3), "fast", recipe), anatomy), cifar10()
     network = FrozenNetwork(module, where.for_recipe(recipe), mirror_average=False)
     samples = data.splits(None)[0].load()
     train = inputs_of(network, samples.x[:TRAIN], labels(samples)[:TRAIN])

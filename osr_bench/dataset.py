@@ -12,11 +12,13 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from osr_bench.core.convention import Convention
+from osr_bench.core.convention import Convention as Convention
 from osr_bench.core.files import digest_of
 from osr_bench.errors import UsageError
-from osr_bench.samples.crops import Fit
-from osr_bench.samples.rows import Rows
+from osr_bench.samples import BY_SHAPE, settled_kind
+from osr_bench.samples.crops import Fit as Fit
+from osr_bench.samples.kind import SampleKind
+from osr_bench.samples.rows import Rows as Rows
 
 Array = NDArray[Any]
 
@@ -170,6 +172,7 @@ class Known:
         fit: How a benchmark cuts its photographs. Further images are cut likewise.
         mean: What a benchmark's checkpoints expect to have subtracted from each channel.
         std: What they expect it to be divided by.
+        kind: The kind of the samples. By default, three axes mean images and one means vectors.
     """
 
     classes: tuple[str, ...]
@@ -182,6 +185,10 @@ class Known:
     fit: Fit | None = None
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
+    kind: SampleKind = BY_SHAPE
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", settled_kind(self.shape, self.kind))
 
 
 @dataclass(frozen=True)

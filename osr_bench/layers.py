@@ -9,6 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from osr_bench.samples import settled_kind
+
 
 def per_image(transform: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """Apply a transform to each image apart, on the CPU.
@@ -35,7 +37,7 @@ class Standardise(nn.Module):
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
-        size = (shape[-1], 1, 1) if len(shape) == 3 else shape
+        size = (shape[-1], 1, 1) if settled_kind(shape).is_image else shape
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("scale", torch.ones(size))
 
@@ -89,7 +91,6 @@ class ConvUnit(nn.Module):
         airbench: Follow Keller Jordan's airbench networks. The convolution starts near the
             identity, the activation is SiLU in place of ReLU, and BatchNorm learns no scale. That
             scale is 2, where SiLU bends about as GELU does at 1 but costs a CPU less.
-        airy: The name of `airbench` in release 0.1.0.
     """
 
     def __init__(
@@ -100,20 +101,15 @@ class ConvUnit(nn.Module):
         pool: bool = False,
         skip: bool = False,
         airbench: bool = False,
-        airy: bool = False,
     ) -> None:
         super().__init__()
-        self.pool, self.skip, self.airbench = pool, skip, airbench or airy
+        self.pool, self.skip, self.airbench = pool, skip, airbench
         self.conv = nn.Conv2d(before, after, 3, padding=1, bias=False)
         momentum = 0.2 if self.airbench else 0.1
         self.norm: nn.BatchNorm2d | None = nn.BatchNorm2d(after, momentum=momentum)
         if self.airbench:
             nn.init.dirac_(self.conv.weight.data[:before])
             nn.init.constant_(self.norm.weight, 2.0).requires_grad_(False)
-
-    @property
-    def airy(self) -> bool:
-        return self.airbench
 
     def forward(self, x: Tensor) -> Tensor:
         out: Tensor = self.conv(x)

@@ -12,11 +12,15 @@ from numpy.typing import NDArray
 
 from osr_bench.core.schema import Frozen
 from osr_bench.recipe import Recipe
+from osr_bench.samples import BY_SHAPE, settled_kind
+from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
     from torch.optim import Optimizer
+
+    from osr_bench.dataset import Known
 
 Array = NDArray[Any]
 Preset = Literal["smoke", "fast", "strong", "paper"]
@@ -37,6 +41,7 @@ class Task:
         backbone: The shared backbone's recipe. A method's own recipe can start from it.
         seed: Seed your own random generators with it.
         device: The torch device of the run.
+        kind: The kind of the samples. Its `name` is "images", "vectors" or "outputs".
     """
 
     n_classes: int
@@ -45,6 +50,15 @@ class Task:
     backbone: Recipe
     seed: int = 0
     device: str = "cpu"
+    kind: SampleKind = BY_SHAPE
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", settled_kind(self.shape, self.kind))
+
+    @classmethod
+    def of(cls, known: Known, preset: Preset, backbone: Recipe) -> Task:
+        """Return the task of a data set's known classes, with seed 0 on the CPU."""
+        return cls(len(known.classes), known.shape, preset, backbone, kind=known.kind)
 
 
 @dataclass(frozen=True)
@@ -117,22 +131,18 @@ class Method(ABC):
             changes the numbers. An edit of the code makes new runs by itself.
         compatible_versions: Earlier versions whose fitted models it still loads and evaluates as
             they did.
-        former_defaults: The parameters that had another default in those versions, with that one.
         Params: The class of its parameters. `params` holds this run's values.
         images_only: If true, a run on vectors is refused before any training.
         needs: What it reads beside the logits: any of "embeddings", "head", "layers", "moments",
-            "samples" and "auxiliary". A run that lacks one is refused before any training.
-        later_params: Parameters that earlier records and exports lack. They are not stored while
-            they have their default.
+            "samples" and "auxiliary". A run that lacks one is refused before any training. It may
+            be a property that depends on `params`.
         task: What it may know about its run.
     """
 
     version: ClassVar[int] = 1
     compatible_versions: ClassVar[tuple[int, ...]] = ()
-    former_defaults: ClassVar[Mapping[str, Any]] = {}
     Params: ClassVar[type[Params]] = Params
     images_only: ClassVar[bool] = False
-    later_params: ClassVar[tuple[str, ...]] = ()
     needs: tuple[str, ...] = ()
     params: Any
 

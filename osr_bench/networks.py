@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from osr_bench.dataset import Array
 from osr_bench.layers import ConvUnit, GlobalMax, GlobalMean, Head, Standardise, Whiten
 from osr_bench.recipe import Recipe
+from osr_bench.samples import settled_kind
 
 Shape = tuple[int, ...]
 
@@ -29,9 +30,10 @@ class Encoder(nn.Module):
     def __init__(self, shape: Shape, stem: nn.Module, stages: Sequence[nn.Module]) -> None:
         super().__init__()
         self.stem, self.stages = stem, nn.ModuleList(stages)
-        self.neck: nn.Module = GlobalMax() if len(shape) == 3 else nn.Identity()
+        kind = settled_kind(shape)
+        self.neck: nn.Module = GlobalMax() if kind.is_image else nn.Identity()
         with torch.no_grad():
-            maps, embedding = self.eval()(torch.zeros(1, shape[-1], *shape[:-1]))
+            maps, embedding = self.eval()(torch.zeros(1, *kind.network_shape(shape)))
         self.train()
         self.shapes = [tuple(output.shape[1:]) for output in maps]  # channels first
         self.width: int = embedding.shape[1]

@@ -1,39 +1,83 @@
-"""Everything that decides how a network is trained, apart from its data and seed."""
+"""Everything that decides which network is built and how it is trained, apart from data and seed.
 
-from typing import Annotated, Any, Literal, Self
+Each class below holds the fields of one concern. `Recipe` joins them, because users set them all
+under one name, as in `--set backbone.epochs=20`.
+"""
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from osr_bench.core.schema import Keyed, parse
+from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from osr_bench.core.schema import Frozen, parse
+
+if TYPE_CHECKING:
+    from osr_bench.samples.kind import SampleKind
 
 Share = Annotated[float, Field(gt=0, le=1)]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
-Name = Annotated[str, BeforeValidator(str)]  # a layer may be called 3
+ModuleName = Annotated[str, BeforeValidator(str)]  # a layer may be called 3
+
+GIVEN = "given"  # the backbone whose outputs the data files hold
+SCORES = "scores"  # stands for the network in a record that `evaluate` made
 
 
-class Recipe(Keyed):
-    """A network's architecture, optimiser, schedule and augmentation.
-
-    Change the backbone's with `--set backbone.FIELD=VALUE`, and that of a method's own network
-    with `--set METHOD.recipe.FIELD=VALUE`. Each field is described where it is declared.
-    """
-
-    always_keyed = (
-        *("network", "widths", "pretrained", "weights", "input_size", "mean", "std", "epochs"),
-        *("batch_size", "max_samples", "optimizer", "lr", "adam_lr", "momentum", "weight_decay"),
-        *("schedule", "warmup", "halve_every", "shift", "flip", "scales", "mirror_average"),
-    )
+class Identity(Frozen):
+    """Which network this is, and which weights it starts from. Options fill these fields in."""
 
     network: str = Field("", description="what --backbone takes, without any folder")
-    widths: tuple[PositiveInt, ...] = Field((), description="channels or units of each stage")
+    version: int = Field(1, ge=0, description="the version of the backbone's plugin")
+    code: str | None = Field(None, description="digest of its configuration and of a user's code")
     pretrained: bool = Field(False, description="start from published weights")
     weights: str | None = Field(None, description="digest of the starting weights, if any")
+    frozen: bool = Field(False, description="fit a linear probe on the embeddings, and no more")
+    class_order: tuple[str, ...] = Field((), description="the class of each of its logits")
+
+
+class Architecture(Frozen):
+    """The size and the ending of a built-in network."""
+
+    widths: tuple[PositiveInt, ...] = Field((), description="channels or units of each stage")
+    average: bool = Field(False, description="airnet and convnet end in a mean, not a maximum")
+    embedding: int = Field(0, ge=0, description="a 1×1 convolution first widens them to this")
+
+
+class NamedParts(Frozen):
+    """The parts of a network or a checkpoint that the user names, where we cannot find them."""
+
+    entry: str = Field("", description="which of a checkpoint's networks to load, such as its EMA")
+    head: tuple[ModuleName, ...] = Field((), description="the submodule that makes the logits")
+    layers: tuple[ModuleName, ...] = Field(
+        (), description="the inner layers: NAME, NAME:first or NAME:last"
+    )
+
+
+class Scaling(Frozen):
+    """How an image is brought to the network's input size."""
+
+    crop: Share = Field(1.0, description="images are scaled to input_size / crop, then cut")
+    stretch: bool = Field(False, description="both sides are scaled to that, not just the shorter")
+    interpolation: Interpolation | None = Field(None, description="the filter of that scaling")
+
+
+class ImageInput(Scaling):
+    """How images are prepared for the network."""
+
     input_size: PositiveInt | None = Field(None, description="the side at which it sees images")
     mean: tuple[float, ...] = Field((), description="subtracted from the channels in [0, 1]")
-    std: tuple[PositiveFloat, ...] = Field((), description="divides them afterwards")
+    std: tuple[PositiveFloat, ...] = Field((), description="divides the channels afterwards")
+
+
+class Budget(Frozen):
+    """How much the network is trained."""
+
     epochs: int = Field(10, ge=0, le=100_000, description="passes over the training set")
-    batch_size: int = Field(128, ge=2, description="samples in each training step")
     max_samples: int | None = Field(None, ge=2, description="train on a subset of this size")
+
+
+class Steps(Frozen):
+    """What each training step does: its batch, its optimiser and its augmentation."""
+
+    batch_size: int = Field(128, ge=2, description="samples in each training step")
     optimizer: Literal["adamw", "sgd", "muon"] = "adamw"
     lr: float = Field(4e-3, gt=0, description="peak learning rate")
     adam_lr: float = Field(3e-3, gt=0, description="under muon, the rate of the other parameters")
@@ -47,43 +91,55 @@ class Recipe(Keyed):
     scales: tuple[Share, ...] = Field(
         (1.0,), min_length=1, description="image sizes, each for an equal share of the epochs"
     )
-    mirror_average: bool = Field(False, description="predict from an image and its mirror image")
-    float32: bool = Field(False, description="never compute in bfloat16")
-    fused: bool = Field(False, description="only names a row: --no-fused chooses the kernels")
     cutout: float = Field(
         0.0, ge=0, le=1, description="side of a grey patch, as a share of the image's"
     )
-    average: bool = Field(False, description="airnet and convnet end in a mean, not a maximum")
-    embedding: int = Field(0, ge=0, description="a 1×1 convolution first widens them to this")
-
-    version: int = Field(0, ge=0, description="of the backbone; 0 if it needs no adapter")
-    code: str | None = Field(None, description="digest of its configuration and of a user's code")
-    crop: Share = Field(1.0, description="images are scaled to input_size / crop, then cut")
-    stretch: bool = Field(False, description="both sides are scaled to that, not just the shorter")
-    interpolation: Interpolation | None = Field(None, description="of that scaling")
-    frozen: bool = Field(False, description="fit a linear probe on the embeddings, and no more")
     probe_first: bool = Field(False, description="fine-tune from a probe, with BatchNorm fixed")
-    entry: str = Field("", description="which of a checkpoint's networks to load, such as its EMA")
-    class_order: tuple[str, ...] = Field((), description="the class of each of its logits")
-    head: tuple[Name, ...] = Field((), description="the submodule that makes the logits")
-    layers: tuple[Name, ...] = Field(
-        (), description="the inner ones: NAME, NAME:first or NAME:last"
-    )
+
+
+class Computation(Frozen):
+    """How the network's outputs are computed."""
+
+    mirror_average: bool = Field(False, description="predict from an image and its mirror image")
+    float32: bool = Field(False, description="never compute in bfloat16")
+
+
+def fields_of(*groups: type[BaseModel]) -> set[str]:
+    """Return the names of the fields in some of the classes above."""
+    return {name for group in groups for name in group.model_fields}
+
+
+# pydantic lists the fields of the last base first, and labels show them in that order.
+class Recipe(NamedParts, Computation, Steps, Budget, ImageInput, Architecture, Identity):
+    """A network's identity, architecture, preprocessing and training.
+
+    Change the backbone's recipe with `--set backbone.FIELD=VALUE`, and that of a method's own
+    network with `--set METHOD.recipe.FIELD=VALUE`.
+    """
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether the network is one of ours. No other network has `widths`."""
+        return bool(self.widths)
 
     @property
     def is_fixed(self) -> bool:
-        """Whether every seed gets the same network."""
-        return not self.epochs and bool(self.version or (self.weights and not self.pretrained))
+        """Whether the network is trained already, so that every seed gets the same one."""
+        return not self.epochs and (self.weights is not None or self.network == GIVEN)
 
     @property
     def probed(self) -> bool:
-        """Whether a linear probe takes the place of its head."""
+        """Whether a linear probe takes the place of the network's head."""
         return self.frozen or self.probe_first
 
     @property
     def has_own_head(self) -> bool:
         """Whether the network is used with the head that it came with."""
         return self.is_fixed and not self.probed
+
+    def averages_mirrors(self, kind: "SampleKind") -> bool:
+        """Return whether samples of this kind are predicted together with their mirror images."""
+        return self.mirror_average and kind.is_image
 
     def changed(self, **changes: Any) -> Self:
         """Return a validated copy with other values.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import osr_bench
-from osr_bench.planning.experiment import PAPER_METHODS
+from osr_bench.planning.paper import PAPER_METHODS
 from tools.trials import PAPER_SETS
 
 COLUMNS = {

@@ -42,9 +42,10 @@ class AosrDeep(Method):
         hinge: float = Field(1.0, description="in standard deviations above the mean")
         neighbours: bool = Field(True, description="add the neighbour distance")
 
-    later_params = ("penalty",)
     images_only = True
     needs = ("embeddings", "moments")
+
+    _decide = staticmethod(predict_beside_backbone)
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
         from osr_bench_methods.aosr.fitting import fit_head
@@ -73,12 +74,11 @@ class AosrDeep(Method):
             penalty=self.params.penalty,
         )
         self.state |= {f"head/{index}": layer for index, layer in enumerate(fitted.layers)}
-        self.state["version"] = np.array(self.version)
 
     def predict(self, inputs: Inputs) -> Prediction:
         encoding = self._encoding(inputs.logits, self._distances(inputs))
         layers = [self.state[name] for name in sorted(self.state) if name.startswith("head/")]
-        return predict_beside_backbone(self.state, head_logits(layers, encoding), inputs.logits)
+        return self._decide(head_logits(layers, encoding), inputs.logits)
 
     def save(self) -> dict[str, Array]:
         return self.state

@@ -24,7 +24,6 @@ class Ghost(Method):
     compatible_versions = (1,)
 
     needs = ("embeddings",)
-    origin = 0.0  # of the logits; the fitted state of version 1 has none
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
         self.origin = logit_origin(train.logits)

@@ -32,7 +32,6 @@ class NnGuide(method.Method):
         share: float = Field(0.01, gt=0, le=1, description="of the training samples in the bank")
 
     needs = ("embeddings",)
-    origin = 0.0  # of the logits; the fitted state of version 1 has none
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
         size = max(round(self.params.share * len(train.y)), BANK_PER_NEIGHBOUR * self.params.k)

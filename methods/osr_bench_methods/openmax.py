@@ -1,8 +1,7 @@
 """OpenMax, whose extreme-value detector CROSR uses too."""
 
 import warnings
-from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -72,10 +71,8 @@ class OpenMax(method.Method):
 
     version = 2
     compatible_versions = (1,)
-    former_defaults: ClassVar[Mapping[str, Any]] = {"distance": "euclidean"}
 
     Params = DetectorParams
-    centres_logits = False  # The fitted state of version 1 does not say.
 
     @property
     def distance(self) -> Distance:

@@ -30,7 +30,6 @@ class PostMax(Method):
     compatible_versions = (1,)
 
     needs = ("embeddings",)
-    origin = 0.0  # of the logits; the fitted state of version 1 has none
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
         from scipy.stats import genpareto

@@ -17,7 +17,7 @@ PAPER_EPOCHS = 100  # on colour images, as in OpenOOD
 class Retrained(NetworkMethod):
     def recipe(self) -> Recipe:
         base = self.task.backbone
-        in_colour = len(self.task.shape) == 3 and self.task.shape[2] == 3
+        in_colour = self.task.kind.is_image and self.task.shape[2] == 3
         return (
             base.changed(epochs=PAPER_EPOCHS) if self.task.preset == "paper" and in_colour else base
         )

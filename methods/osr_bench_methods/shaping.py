@@ -1,7 +1,6 @@
 """ASH and SCALE, which reshape each embedding by the share that its largest entries hold."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -49,17 +48,14 @@ class Shaping(method.Method):
     compatible_versions = (1,)
 
     needs = ("embeddings", "head")
-    by_magnitude = True
 
-    def sizes(self, embeddings: Array) -> Array:
+    def _sizes(self, embeddings: Array) -> Array:
         """Return the values by which the entries are ranked and summed."""
-        return np.abs(embeddings) if self.by_magnitude else embeddings
+        return np.asarray(np.abs(embeddings))
 
-    def save(self) -> dict[str, Any]:
-        return {"by_magnitude": self.by_magnitude}
-
-    def load(self, state: Mapping[str, Any]) -> None:
-        self.by_magnitude = bool(state.get("by_magnitude"))  # Version 1 stored nothing.
+    def _take_signs(self, kept: Array, embeddings: Array) -> None:
+        """Give the surviving entries their signs, in place."""
+        np.copysign(kept, embeddings, out=kept)
 
 
 class Scale(Shaping):
@@ -78,7 +74,7 @@ class Scale(Shaping):
     def predict(self, inputs: Inputs) -> Prediction:
         from osr_bench.networks import last_layer
 
-        sizes, bias = self.sizes(inputs.embeddings), last_layer(self.network)[1].astype(np.float32)
+        sizes, bias = self._sizes(inputs.embeddings), last_layer(self.network)[1].astype(np.float32)
         below = _below(sizes, self.params.percentile)
         factor = _sharpening(sizes, np.partition(sizes, below, axis=1)[:, below:])
         score = energy((inputs.logits - bias) * factor + bias)
@@ -106,12 +102,11 @@ class Ash(Shaping):
 
         h, device, variant = inputs.embeddings, self.task.device, self.params.variant
         weight, bias = (array.astype(np.float32) for array in last_layer(self.network))
-        sizes = self.sizes(h)
+        sizes = self._sizes(h)
         kept = _survivors(sizes, _below(sizes, self.params.percentile))
         if variant == "b":
             factor = (_sums(sizes) / _sums(kept))[:, None]
-            if self.by_magnitude:
-                np.copysign(kept, h, out=kept)
+            self._take_signs(kept, h)
         else:
             factor = _sharpening(sizes, kept * sizes) if variant == "s" else np.ones(1, np.float32)
             kept *= h

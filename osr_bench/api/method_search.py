@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from osr_bench.api.running import as_paths
 from osr_bench.core import progress, registry
+from osr_bench.core.options.declarations import NOT_FOR_SELECT, Execution, Experiment
+from osr_bench.core.schema import changed_fields
 from osr_bench.data.folds import TooFewFolds
 from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import FOLDS
@@ -17,8 +19,6 @@ from osr_bench.evaluation.operating import OperatingPoint, Rate
 from osr_bench.executors import dispatch
 from osr_bench.models import exports
 from osr_bench.planning import datasets, matrix, plan, planner
-from osr_bench.planning.execution import Execution
-from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.job import Job
 from osr_bench.report.options import Options
 from osr_bench.report.tables import fold_ranking
@@ -111,8 +111,11 @@ def _check(given: matrix.Matrix, folds: int, out: Path | None) -> None:
         raise UsageError("Name a data set as it is, as in `osr-bench select --dataset digits`.")
     if not 2 <= folds <= datasets.MAX_FOLDS:
         raise UsageError(f"--folds takes 2 to {datasets.MAX_FOLDS}.")
-    if {"seeds", "select"} & experiment.model_fields_set or given.execution.detach:
-        raise UsageError("`select` runs its folds and waits: leave out seeds, select and detach.")
+    named = experiment.model_fields_set | set(changed_fields(given.execution))
+    if named.intersection(NOT_FOR_SELECT):
+        raise UsageError(
+            f"`select` runs its folds and waits: leave out {', '.join(NOT_FOR_SELECT)}."
+        )
     if out and len(names) > 1:
         raise UsageError("--out exports the model of one data set. Name only one.")
     if out:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from osr_bench.core import registry
+from osr_bench.core.options.declarations import Execution, Experiment
 from osr_bench.core.settings import cache_dir
 from osr_bench.errors import UsageError
 from osr_bench.executors import dispatch
 from osr_bench.planning import matrix, plan
-from osr_bench.planning.execution import Execution
-from osr_bench.planning.experiment import Experiment, of_the_paper
+from osr_bench.planning.paper import of_the_paper
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -17,6 +17,7 @@ from osr_bench.models import fitted_state, guards
 from osr_bench.models.guards import ContractError
 from osr_bench.planning import own_networks
 from osr_bench.planning.resolve import parse_params
+from osr_bench.samples import settled_kind
 from osr_bench.samples.rows import Rows
 from osr_bench.training import building, hardware, presets, trial_step
 from osr_bench.training.inference import FrozenNetwork, extract
@@ -49,7 +50,7 @@ def check_method(method: str | type[Method]) -> dict[str, str | None]:
                     break
         if issubclass(plugin.cls, NetworkMethod):
             for preset, (kind, shape) in product(_REAL_PRESETS, _REAL_SHAPES.items()):
-                if len(shape) == 3 or not plugin.cls.images_only:
+                if settled_kind(shape).is_image or not plugin.cls.images_only:
                     try_step = partial(_try_step, plugin, preset, shape)
                     outcomes[f"the {preset} preset's recipe ({kind})"] = _fault(try_step)
     return outcomes
@@ -58,7 +59,7 @@ def check_method(method: str | type[Method]) -> dict[str, str | None]:
 def _planned(plugin: registry.Plugin[Method], preset: Preset, known: Known) -> Method:
     """With the task that a run would give it."""
     params = parse_params(plugin, {})
-    task = Task(len(known.classes), known.shape, preset, presets.default_recipe(preset, known))
+    task = Task.of(known, preset, presets.default_recipe(preset, known))
     method = plugin.cls(params, task)
     if isinstance(method, NetworkMethod) and own_networks.may_not_suit(method):
         return plugin.cls(
@@ -98,7 +99,7 @@ def _samples(shape: tuple[int, ...], count: int, seed: int, *, known: bool) -> t
     y = np.arange(count) % CLASSES
     centres, spread = (patterns[y], 12) if known else (patterns.mean(axis=0), 60)
     x = centres + np.random.RandomState(seed).normal(0, spread, (count, *shape))
-    return x.clip(0, 255).astype(np.uint8 if len(shape) == 3 else np.float32), y
+    return x.clip(0, 255).astype(settled_kind(shape).dtype), y
 
 
 class _Trial:

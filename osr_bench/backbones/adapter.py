@@ -13,6 +13,7 @@ from osr_bench.backbones.design import NO_HEAD, NO_LAYERS, Anatomy
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.layers import Head
+from osr_bench.method import Task
 from osr_bench.recipe import Recipe
 
 
@@ -30,14 +31,14 @@ class Adapter(nn.Module):
     def __init__(
         self,
         model: nn.Module,
-        recipe: Recipe,
+        task: Task,
         anatomy: Anatomy,
-        n_classes: int,
         *,
         order: tuple[int, ...] = (),
         channels_last: bool = False,
     ) -> None:
         super().__init__()
+        recipe, self.kind = task.backbone, task.kind
         self.model, self.recipe, self.anatomy = model.float(), recipe, anatomy
         self.contiguous = not channels_last
         first = next((m for m in model.modules() if isinstance(m, nn.Conv2d)), None)
@@ -46,7 +47,7 @@ class Adapter(nn.Module):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
         self.register_buffer("order", torch.tensor(order) if order else None, persistent=False)
         probed = recipe.probed and anatomy.width
-        self.probe = Head(anatomy.width, n_classes) if probed else None
+        self.probe = Head(anatomy.width, task.n_classes) if probed else None
         self._taken: list[Tensor] = []
         for name in anatomy.heads:
             model.get_submodule(name).register_forward_hook(self._take)
@@ -73,16 +74,18 @@ class Adapter(nn.Module):
         return outputs
 
     def prepared(self, x: Tensor) -> Tensor:
-        if x.ndim != 4:
+        if not self.kind.is_image:
             return x
         if self.recipe.input_size and x.shape[2:] != (self.recipe.input_size,) * 2:
             x = _resized(x, self.recipe.input_size, self.recipe)
         if self.colour and x.shape[1] == 1:
             x = x.expand(-1, 3, -1, -1)
-        mean, std = self.mean, self.std
-        if x.shape[1] == 1:
-            mean, std = mean.mean(), std.mean()
-        x = (x - mean) / std
+        if self.recipe.mean or self.recipe.std:
+            is_grey = x.shape[1] == 1
+            mean, std = (self.mean.mean(), self.std.mean()) if is_grey else (self.mean, self.std)
+            x = (x - mean) / std
+        elif not self.recipe.is_built_in:
+            x = x.clone()  # other code than ours may change its input in place
         return x.contiguous() if self.contiguous else x
 
     def linear_head(self) -> tuple[Array, Array]:
@@ -100,7 +103,7 @@ class Adapter(nn.Module):
                 weight, bias = weight[self.order], bias[self.order]
         else:
             raise UsageError(f"The backbone has {NO_HEAD}.")
-        return weight.cpu().double().numpy(), bias.cpu().double().numpy()
+        return weight.detach().cpu().double().numpy(), bias.detach().cpu().double().numpy()
 
     def readers(self) -> dict[nn.Module, Callable[[Any], Tensor]]:
         """Each inner layer, with what brings its output into the common layout."""
@@ -166,6 +169,10 @@ def _same_map(x: Tensor, other: Any) -> bool:
 @torch.no_grad()
 def _affine(head: nn.Module) -> tuple[Tensor, Tensor]:
     """From what it does to zero and to the unit vectors, so that BatchNorm counts too."""
+    if isinstance(head, Head):
+        return head.weight, head.weight.new_zeros(
+            len(head.weight)
+        ) if head.bias is None else head.bias
     weight = [m for m in head.modules() if isinstance(m, nn.Linear | nn.Conv2d)][-1].weight
     width = weight.shape[1]
     points = torch.cat([weight.new_zeros(1, width), torch.eye(width, device=weight.device)])

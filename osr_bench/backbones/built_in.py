@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -44,14 +44,17 @@ class BuiltIn(Backbone):
         from osr_bench.networks import Classifier
 
         recipe = task.backbone
-        side = recipe.input_size if recipe.version and len(task.shape) == 3 else None
+        side = recipe.input_size if task.kind.is_image else None
         shape = (side, side, task.shape[2]) if side else task.shape
         network = Classifier(recipe, shape, task.n_classes)
-        if recipe.version and (recipe.mean or recipe.std):  # the user's replace the measured ones
+        if recipe.mean or recipe.std:  # the user's replace the measured ones
             for name, layer in list(network.named_modules()):
                 if isinstance(layer, Standardise):
                     network.set_submodule(name, nn.Identity())
         return network
+
+    def head(self, module: nn.Module) -> Sequence[str]:
+        return ["head"]
 
     def layers(self, module: nn.Module) -> Mapping[str, int | None]:
         from osr_bench.networks import inner_layers

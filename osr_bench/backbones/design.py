@@ -4,8 +4,6 @@ from typing import Any
 
 from osr_bench.core.schema import Frozen
 
-GIVEN = "given"  # the backbone whose outputs the data files hold
-SCORES = "scores"  # stands for the network in a record that `evaluate` made
 NO_HEAD = "no linear head that makes its logits from its embeddings"
 NO_LAYERS = "no inner layers that it names (name them with `--set backbone.layers=A,B`)"
 
@@ -25,4 +23,4 @@ class Design(Frozen):
     origin: str  # what finds the backbone's code
     config: dict[str, Any] = {}  # noqa: RUF012
     order: tuple[int, ...] = ()  # which of its logits each class has, if they are in another order
-    anatomy: Anatomy = Anatomy()
+    anatomy: Anatomy | None = None  # None if the backbone's `head` and `layers` say it all

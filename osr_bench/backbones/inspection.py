@@ -10,7 +10,8 @@ import torch
 from torch import nn
 
 from osr_bench.backbones import classifiers, sanity
-from osr_bench.backbones.design import GIVEN, Anatomy, Design
+from osr_bench.backbones.adapter import Adapter
+from osr_bench.backbones.design import Anatomy, Design
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.backbones.tracing import Trace
 from osr_bench.core.user_code import held_objects
@@ -28,8 +29,12 @@ def inspect(
     checkpoint = start_file if classifiers.is_checkpoint(task, start_file) else None
     with _blamed(source, task):
         module = backbone.build(task, design.config, None if checkpoint else start_file)
-        x = torch.rand(2, task.shape[-1], *task.shape[:-1])
-        trace = Trace(module, classifiers.adapted(backbone, module, task, design).prepared(x))
+        x = torch.rand(2, *task.kind.network_shape(task.shape))
+        trace = Trace(
+            module,
+            Adapter(module, task, Anatomy(), channels_last=backbone.channels_last).prepared(x),
+            task.kind,
+        )
         named = dict(_layer(text) for text in recipe.layers)
         anatomy = trace.anatomy(
             recipe.head or backbone.head(module),
@@ -41,13 +46,13 @@ def inspect(
             f"The layer {unread[0]!r} must run once, and give maps or tokens. If its channel axis "
             f"is in doubt, write {unread[0]}:first or {unread[0]}:last."
         )
-    if recipe.network != GIVEN and not recipe.probed:
+    if task.kind.has_samples and not recipe.probed:
         sanity.refuse_probabilities(trace.outputs["logits"].numpy())
     if not checkpoint:
         return anatomy, ""
     design = design.model_copy(update={"anatomy": anatomy})
     network = classifiers.adapted(backbone, module, task, design)
-    return anatomy, classifiers.load_checkpoint(network, task, design, checkpoint)
+    return anatomy, classifiers.load_checkpoint(network, design, checkpoint)
 
 
 def own_weights(source: BackboneSource, task: Task) -> tuple[str, bool]:
@@ -98,5 +103,5 @@ def _blamed(source: BackboneSource, task: Task, seed: int = 0) -> Iterator[None]
         raise UsageError(
             f"The backbone {source.name} cannot be built for, or run on, samples of shape "
             f"{'×'.join(map(str, shape))}: {type(error).__name__}: {error}{place}"
-            + (". `--set backbone.input_size=N` chooses the size." if len(shape) == 3 else "")
+            + (". `--set backbone.input_size=N` chooses the size." if task.kind.is_image else "")
         ) from error

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from osr_bench.backbone import Backbone, Preprocessing, Published
+from osr_bench.backbones.built_in import BuiltIn
 from osr_bench.backbones.user_network import UserNetwork
 from osr_bench.core import registry, source_code
 from osr_bench.core.files import digest_of
 from osr_bench.core.user_code import held_objects
 from osr_bench.errors import UsageError
+from osr_bench.recipe import GIVEN
 
 
 @dataclass
@@ -23,6 +25,15 @@ class BackboneSource:
     name: str  # without any folder, for keys and labels
     code: str | None = None  # the hash of its code, unless that is the harness's
     own_weights: dict[int, tuple[str, bool]] = field(default_factory=dict)  # by number of classes
+
+    @property
+    def is_built_in(self) -> bool:
+        return isinstance(self.backbone, BuiltIn)
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the data files hold the network's outputs, so that no network runs."""
+        return self.name == GIVEN
 
     @property
     def is_trained(self) -> bool:

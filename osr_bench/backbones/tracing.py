@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from osr_bench.backbones.adapter import first_tensor, outputs_of, pooled
 from osr_bench.backbones.design import Anatomy
 from osr_bench.errors import UsageError, unknown_name
+from osr_bench.samples.kind import SampleKind
 
 BULK = 0.6  # a child that makes more than this share of the calls is split into its own stages
 _CHANNELS_FIRST = nn.Conv1d, nn.Conv2d, nn.BatchNorm2d, nn.GroupNorm
@@ -32,7 +33,8 @@ class _Call:
 class Trace:
     """Every call of a submodule, in the order in which they ended."""
 
-    def __init__(self, model: nn.Module, x: Tensor) -> None:
+    def __init__(self, model: nn.Module, x: Tensor, kind: SampleKind) -> None:
+        self.kind = kind
         self.model, self.x, self.calls = model.eval(), x, list[_Call]()
         starts: list[int] = []
 
@@ -129,7 +131,7 @@ class Trace:
         return parent if parent and normed and _is_affine(parent) else call
 
     def _layers(self, declared: Mapping[str, int | None]) -> dict[str, int]:
-        if self.x.ndim != 4:
+        if not self.kind.is_image:
             return {}
         names = [name for name in declared if self._gives_maps(name)] or self._stages(self.model)
         axes = {name: declared.get(name) or self._axis(self.once[name]) for name in names}

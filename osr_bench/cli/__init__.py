@@ -23,20 +23,29 @@ from osr_bench.cli import (
     status,
     studies,
 )
-from osr_bench.cli.options import group
+from osr_bench.cli.commands import group
+from osr_bench.cli.training_options import SelectCommand, TrainingCommand
 from osr_bench.errors import OsrBenchError
 
 app = group("Benchmark open-set recognition. Try: osr-bench run --method aosr --dataset digits")
-for _command in (
-    *(run.run, run.reproduce, method_search.select, scores.evaluate, status.status),
-    *(reports.table, reports.compare, reports.leaderboard, reports.verify),
-    *(figures.plot, figures.openness, figures.per_class),
-    *(models.predict, models.export, studies.audit, studies.theory),
-):
-    app.command()(_command)
-app.add_typer(data.app, name="data")
-app.add_typer(methods.app, name="methods")
-app.add_typer(cache.app, name="cache")
+_TRAIN, _READ = "Train and evaluate", "Read results"
+_USE, _SET_UP = "Use a fitted model", "Data, methods and the cache"
+app.command(cls=TrainingCommand, rich_help_panel=_TRAIN)(run.run)
+app.command(cls=TrainingCommand, rich_help_panel=_TRAIN)(run.reproduce)
+app.command(cls=SelectCommand, rich_help_panel=_TRAIN)(method_search.select)
+for _heading, _commands in {
+    _TRAIN: (scores.evaluate, status.status, studies.theory),
+    _READ: (
+        *(reports.table, reports.compare, reports.leaderboard, reports.verify),
+        *(figures.plot, figures.openness, figures.per_class),
+    ),
+    _USE: (models.predict, models.export),
+    _SET_UP: (studies.audit,),
+}.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_heading)(_command)
+for _name, _group in (("data", data.app), ("methods", methods.app), ("cache", cache.app)):
+    app.add_typer(_group, name=_name, rich_help_panel=_SET_UP)
 
 
 def _version(wanted: bool) -> None:

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from typer import Option
 
-from osr_bench.cli import options, output
+from osr_bench.cli import output
+from osr_bench.cli.commands import group
 from osr_bench.core import settings
 from osr_bench.errors import choose
 
-app = options.group("Show and free the disk space of networks, features and fitted models.")
+app = group("Show and free the disk space of networks, features and fitted models.")
 
 
 @app.command("list")

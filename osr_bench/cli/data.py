@@ -6,9 +6,10 @@ from typing import Annotated
 from typer import Argument
 
 from osr_bench.cli import options, output
+from osr_bench.cli.commands import group
 from osr_bench.errors import OsrBenchError
 
-app = options.group("Fetch, import and check the published data sets.")
+app = group("Fetch, import and check the published data sets.")
 
 
 @app.command("list")

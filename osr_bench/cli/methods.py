@@ -6,10 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from osr_bench.cli import options, output
+from osr_bench.cli import output
+from osr_bench.cli.commands import group
 from osr_bench.errors import OsrBenchError, UsageError
 
-app = options.group("List, explain, start and check methods.")
+app = group("List, explain, start and check methods.")
 Reference = Annotated[str, Argument(metavar="NAME", help="A method's name, or FILE.py:Class.")]
 
 

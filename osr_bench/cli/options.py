@@ -1,16 +1,11 @@
-"""Options and output that several commands share."""
+"""The options that several of the commands which read results share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
 from typer import Argument, Option
-
-from osr_bench.cli import output
-from osr_bench.errors import exits_refused
 
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of records.")]
 Datasets = Annotated[list[str] | None, Option(metavar="NAME", help="Only these data sets.")]
@@ -54,22 +49,3 @@ Run = Annotated[
     Argument(metavar="RUN", help="DATASET/METHOD/SEED, a record's path or the start of its key."),
 ]
 Offline = Annotated[bool, Option("--offline", help="Use no network.")]
-
-
-class _Commands(typer.Typer):
-    """Any command may run a plugin, which must neither print among its results nor end it."""
-
-    def command(self, *args: Any, **options: Any) -> Callable[[Any], Any]:
-        register = super().command(*args, **options)
-        return lambda function: register(output.reserved()(exits_refused()(function)))
-
-
-def group(help: str) -> typer.Typer:
-    return _Commands(
-        help=help,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,  # plain help starts twice as fast
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )

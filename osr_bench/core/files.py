@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from os import fsync, stat
 from pathlib import Path
@@ -14,7 +14,6 @@ from filelock import FileLock, Timeout
 from osr_bench.core import progress
 from osr_bench.errors import OsrBenchError
 
-LARGE_BYTES = 64 * 10**6
 _PARTIAL = re.compile(r"\.[0-9a-f]{12}\.partial")
 
 
@@ -32,21 +31,6 @@ def signature(path: str | Path) -> bytes:
     """It changes with any write to the file, and costs no read."""
     info = stat(path)  # noqa: PTH116  # called for millions of files
     return ascii((str(path), info.st_size, info.st_mtime_ns, info.st_ctime_ns)).encode()
-
-
-def vouched(path: Path, claim: str, check: Callable[[], bool]) -> bool:
-    """`check` reads a file to test `claim`. A large one that passed is trusted until it changes."""
-    if path.stat().st_size < LARGE_BYTES:
-        return check()
-    note = path.with_name(f".{path.name}.checked")
-    proof = hashlib.sha256(claim.encode() + signature(path)).digest()
-    with suppress(OSError):
-        if note.read_bytes() == proof:
-            return True
-    if holds := check():
-        with suppress(OSError):
-            note.write_bytes(proof)
-    return holds
 
 
 def slug(text: str) -> str:
@@ -67,20 +51,27 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def publishing(path: Path, *, durable: bool = True) -> Iterator[Path]:
-    """Yield a temporary name that becomes `path` if the block succeeds."""
+def temporary_beside(path: Path) -> Iterator[Path]:
+    """Yield an unused name in the folder of `path`. A file that keeps that name is deleted."""
     partial = path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            yield partial
-            if durable:
-                with partial.open("rb+") as file:
-                    fsync(file.fileno())
-            partial.replace(path)
+        yield partial
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+@contextmanager
+def publishing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` if the block succeeds."""
+    with temporary_beside(path) as partial, writing(path):
+        yield partial
+        if durable:
+            with partial.open("rb+") as file:
+                fsync(file.fileno())
+        partial.replace(path)
 
 
 def is_partial(path: Path) -> bool:

@@ -1,14 +1,12 @@
 """The base of every typed setting, and validation errors in the user's terms."""
 
-import json
 import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError
 
-from osr_bench.core.files import digest_of
 from osr_bench.errors import UsageError, choose
 
 MAX_TOML_BYTES = 1_000_000
@@ -18,48 +16,6 @@ class Frozen(BaseModel):
     """Immutable, finite, and with no keys but the declared ones."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Keyed(Frozen):
-    """Settings that are hashed into keys. A new field needs only a default to keep them stable.
-
-    That default must mean what the code did before the field existed, and may never change.
-    """
-
-    # The fields with a default that release 0.1.0 hashed. Never add to them.
-    always_keyed: ClassVar[tuple[str, ...]] = ()
-
-    def key_content(self) -> dict[str, Any]:
-        """Plain data, without the later fields that have their default."""
-        return self._pruned(self.model_dump(mode="json"))
-
-    def _pruned(self, content: dict[str, Any]) -> dict[str, Any]:
-        fields, kept = type(self).model_fields, {}
-        for name, plain in content.items():
-            value, field = getattr(self, name), fields[name]
-            optional = name not in self.always_keyed and not field.is_required()
-            if not optional or value != field.get_default(call_default_factory=True):
-                kept[name] = value._pruned(plain) if isinstance(value, Keyed) else plain
-        return kept
-
-
-class Checksummed(BaseModel):
-    """A small JSON file that fails validation once it is altered. Release 0.1.0's have no sum."""
-
-    checksum: str | None = None
-
-    def to_json(self) -> str:
-        content = self.model_dump(mode="json", exclude={"checksum"})
-        return json.dumps(content | {"checksum": digest_of(content)}, indent=1)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _unaltered(cls, content: Any) -> Any:
-        if isinstance(content, dict) and content.get("checksum"):
-            rest = {name: value for name, value in content.items() if name != "checksum"}
-            if digest_of(rest) != content["checksum"]:
-                raise ValueError("it does not match its checksum")
-        return content
 
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -58,10 +58,10 @@ def _of_files(reference: str, data: OpenedDataset) -> Auxiliary:
 
 
 def _shaped(name: str, part: Part, known: Known) -> Part:
-    shape = part.rows().sample_shape
+    shape, kind = part.rows().sample_shape, part.rows().kind
     if shape == known.shape:
         return part
-    if len(shape) != 3 or len(known.shape) != 3:
+    if not (kind.is_image and known.kind.is_image):
         raise UsageError(
             f"The samples of {name} have the shape {shape}, and the known ones {known.shape}. Only "
             "images can be resized."

@@ -7,7 +7,7 @@ from typing import Any
 
 from osr_bench.dataset import Array, Part
 from osr_bench.storage.cache_entry import CacheEntry
-from osr_bench.storage.entry import ArrayFolder
+from osr_bench.storage.writer import EntryWriter
 
 LARGE = 10_000  # samples
 
@@ -17,12 +17,12 @@ def remembered(part: Part, cache_root: Path) -> Part:
     if part.groups or part.count < LARGE:
         return part
 
-    def fill(arrays: ArrayFolder) -> dict[str, Any]:
-        arrays.add("groups", [part.group_numbers()])
+    def fill(writer: EntryWriter) -> dict[str, Any]:
+        writer.add("groups", [part.group_numbers()])
         return {"label": f"the copies among {part.count:,} samples"}
 
     @cache
     def groups() -> Array:
-        return CacheEntry.get(cache_root, ["copies", part.digest], fill)["groups"]
+        return CacheEntry.of_data(cache_root, ["copies", part.digest], fill)["groups"]
 
     return replace(part, groups=groups)

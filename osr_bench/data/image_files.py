@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,10 +18,14 @@ from osr_bench.errors import UsageError
 from osr_bench.images import fit_image, read_image, read_plainly
 from osr_bench.samples.crops import Fit
 from osr_bench.samples.rows import Rows
-from osr_bench.storage.cache_entry import as_text
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+
+def as_bytes(paths: Iterable[str]) -> Array:
+    """Return paths as an array that can be indexed, and is far smaller than a list of strings."""
+    return np.array([path.encode(errors="surrogatepass") for path in paths], "S")
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,8 @@ class ImageFiles:
         return len(self.names)
 
     def name(self, at: int) -> str:
-        return as_text(self.names[at])
+        path: bytes = self.names[at]
+        return path.decode(errors="surrogatepass")
 
     def take(self, rows: Array) -> ImageFiles:
         bounds = None if self.bounds is None else self.bounds[rows]

@@ -125,6 +125,7 @@ class OpenedDataset:
         return DataSpec(
             name=self.name,
             classes=known.classes,
+            kind=known.kind.name,
             shape=known.shape,
             train=known.train.digest,
             test=known.test.digest,
@@ -180,14 +181,13 @@ class OpenedDataset:
 
     def rows(self, part: Part) -> Rows:
         """A plugin's samples, refused if they break the contract."""
-        rows, shape = part.rows(), self.known.shape
-        dtype = "uint8" if len(shape) == 3 else "float32"
+        rows, shape, dtype = part.rows(), self.known.shape, self.known.kind.dtype
         if rows.sample_shape != shape or rows.dtype != dtype:
             raise UsageError(
                 f"{self.name} gave {rows.dtype} samples of shape {rows.sample_shape}, "
                 f"not {dtype} of shape {shape}."
             )
-        return rows
+        return replace(rows, kind=self.known.kind)
 
     def labels(self, part: Part) -> Array:
         """Likewise."""

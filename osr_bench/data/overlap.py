@@ -13,11 +13,11 @@ from osr_bench.data.opened import OpenedDataset
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import UsageError
 from osr_bench.samples.rows import Rows
+from osr_bench.samples.thumbnails import SIDE
 from osr_bench.storage.cache_entry import CacheEntry
 
 MANY = 0.01  # of a set; public data sets share fewer samples by accident
-SIDE = 16  # of the grey thumbnails that find resized or recompressed copies
-ALIKE = 0.95  # their correlation; unrelated photographs hardly ever reach it
+ALIKE = 0.95  # the correlation of thumbnails; unrelated photographs hardly ever reach it
 COMPARED = 2000  # samples of a set, whose thumbnails are looked for
 _BLOCK = 8192
 
@@ -36,7 +36,8 @@ class _Traces:
         ):
             for x in rows.batches():
                 hashes.append(Rows.of(x).names())
-                thumbnails.append(_thumbnails(x) if x.ndim == 4 else np.empty((0, 1), np.float16))
+                small = rows.kind.thumbnails(x)
+                thumbnails.append(np.empty((0, 1), np.float16) if small is None else small)
                 advance(len(x))
         return cls(np.concatenate(hashes), np.concatenate(thumbnails))
 
@@ -90,21 +91,4 @@ def _shared(
         }
 
     about = ["overlap", outliers.part.digest, part.digest, SIDE, ALIKE, COMPARED]
-    return CacheEntry.get(data.store.cache, about, compare).notes
-
-
-def _thumbnails(x: Array) -> Array:
-    _, height, width, channels = x.shape
-    across = np.repeat(_averaging(width), channels, axis=1)
-    small = _averaging(height) @ x.reshape(len(x), height, -1).astype(np.float32) @ across.T
-    flat = small.reshape(len(x), -1)
-    flat -= flat.mean(axis=1, keepdims=True)
-    flat /= np.maximum(np.linalg.norm(flat, axis=1, keepdims=True), 1e-6)
-    return np.asarray(flat, np.float16)
-
-
-def _averaging(size: int) -> Array:
-    """The matrix that shrinks a line of `size` values to `SIDE` at most."""
-    bins = np.arange(size) * min(SIDE, size) // size
-    members = (bins == np.unique(bins)[:, None]).astype(np.float32)
-    return np.asarray(members / members.sum(axis=1, keepdims=True))
+    return CacheEntry.of_data(data.store.cache, about, compare).notes

@@ -1,10 +1,16 @@
 """A data set as the user asked for it (`DataRequest`), and resolved to content (`DataSpec`)."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
 
 from osr_bench.core.files import digest_of
-from osr_bench.core.schema import Frozen, Keyed
+from osr_bench.core.options.declarations import DataOptions
+from osr_bench.core.schema import Frozen
+from osr_bench.errors import choose
+from osr_bench.samples import KINDS
 from osr_bench.samples.crops import Fit
+from osr_bench.samples.kind import SampleKind
 
 HUB = "hf:"  # before the name of one of Hugging Face's data sets
 Rescaled = tuple[tuple[int, float, float], ...]  # a feature, its offset and its unit
@@ -12,17 +18,15 @@ Rescaled = tuple[tuple[int, float, float], ...]  # a feature, its offset and its
 HOLDOUT, FOLDS = "~holdout", "~folds"  # after the name of a data set
 
 
-class DataRequest(Frozen):
+class DataRequest(DataOptions):
     reference: str  # a registered name, `file.py:Class` or a path
     unknown_classes: tuple[str, ...] = ()  # to hold out; or the sets of a description
-    image_size: int | None = None
     holdout: bool = False  # known classes play the unknowns, for choosing settings
     split: int | None = None  # of a class-split protocol
     fit: Fit | None = None  # the backbone's, for the user's own photographs
     logits: Literal["given", "refused"] | None = None  # in the user's files; None: plain features
     as_is: bool = False  # the backbone is trained already, so features must keep their scale
     unknown_paths: tuple[str, ...] = ()  # the user's files, as further unknown sets
-    skip_unreadable: bool = False
     allow_duplicates: bool = False  # for the audit, which counts them
     outliers: bool = False  # validation samples against validation outliers, for choosing settings
     folds: bool = False  # with `holdout`: `split` says which classes are held out
@@ -31,7 +35,9 @@ class DataRequest(Frozen):
 
     @property
     def suffix(self) -> str:
-        return FOLDS if self.folds else HOLDOUT * self.holdout
+        if self.folds:
+            return FOLDS
+        return HOLDOUT if self.holdout else ""
 
 
 class AuxiliarySpec(Frozen):
@@ -39,11 +45,16 @@ class AuxiliarySpec(Frozen):
     digest: str
 
 
-class DataSpec(Keyed):
-    always_keyed = ("features", "holdout_of", "split", "family")
+def _known_kind(name: str) -> str:
+    return choose("kind of sample", name, KINDS)
+
+
+class DataSpec(Frozen):
+    """The known classes of a run, identified by their content."""
 
     name: str
     classes: tuple[str, ...]
+    kind: Annotated[str, AfterValidator(_known_kind)]
     shape: tuple[int, ...]
     train: str
     test: str
@@ -56,6 +67,10 @@ class DataSpec(Keyed):
     fit: Fit | None = None  # a benchmark's
     window: tuple[int, int] | None = None  # the 16-bit values that are black and white
     rescaled: Rescaled = ()
+
+    @property
+    def sample_kind(self) -> SampleKind:
+        return KINDS[self.kind]
 
     def identity(self) -> str:
         """Equal for the data of runs that may stand in one table."""

@@ -1,7 +1,6 @@
 """Each image file's hash, size and colours. A file is read once, and again only if it changes."""
 
 import hashlib
-import json
 import time
 from dataclasses import astuple
 from functools import partial
@@ -9,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from osr_bench.core import progress
-from osr_bench.core.files import digest_of, locked, publish
+from osr_bench.core.files import digest_of, locked
 from osr_bench.core.parallel import in_parallel
 from osr_bench.data.image_files import ImageFiles
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.images import Looks, looks_of
 from osr_bench.storage import cache
+from osr_bench.storage.cache_entry import CacheEntry
+from osr_bench.storage.writer import EntryWriter
 
 _ROW = np.dtype(
     [("signature", "S16"), ("hash", "S32")] + [(name, "<i4") for name in Looks.__dataclass_fields__]
@@ -33,18 +33,18 @@ def of(
 ) -> tuple[Array, dict[int, str]]:
     """A row for each file, and why some cannot be read. Without `decode`, only hashes are taken."""
     folder = cache.dataset_folder(root, digest_of(["survey", source, decode, _ROW.descr]))
-    path, faults = folder / "survey.safetensors", dict[int, str]()
+    path, faults = folder / "survey.json", dict[int, str]()
     rows = np.zeros(len(images), _ROW)
     rows["signature"] = images.signatures()
 
     def save() -> None:
-        done = np.sort(rows[rows["hash"] != b""], order="signature").view(np.uint8)
-        publish(folder / "about.json", json.dumps({"label": f"the files of {Path(source).name}"}))
-        cache.write_checked(path, partial(safetensors.numpy.save, {"rows": done}))
+        writer = EntryWriter(path)
+        writer.add("rows", [np.sort(rows[rows["hash"] != b""], order="signature")])
+        writer.replace({"label": f"the files of {Path(source).name}"})
 
     with locked(folder):
-        if content := cache.read_checked(path):
-            _fill_in(rows, safetensors.numpy.load(content)["rows"].view(_ROW))
+        if earlier := CacheEntry.find(path):
+            _fill_in(rows, earlier["rows"])
         if len(new := np.flatnonzero(rows["hash"] == b"")):
             pieces = [new[start : start + _PIECE] for start in range(0, len(new), _PIECE)]
             load = len(new) if decode or len(new) > _HASHED_ALONE else 0

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from osr_bench.core import progress, settings
 from osr_bench.core.files import publish
+from osr_bench.core.options.declarations import Execution, Experiment, WorkerOptions
 from osr_bench.core.user_code import held_objects
 from osr_bench.errors import RunFailed, UsageError
 from osr_bench.executors import local, slots, slurm
@@ -12,8 +13,6 @@ from osr_bench.executors.attempt import attempt
 from osr_bench.executors.status import StatusFolder
 from osr_bench.executors.view import LiveView
 from osr_bench.pipeline.workspace import Workspace
-from osr_bench.planning.execution import Execution
-from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.plan import Plan
 from osr_bench.training import curve
 
@@ -57,8 +56,7 @@ def carry_out(plan: Plan, execution: Execution) -> list[str]:
         data=settings.data_dir(),
         cache=settings.cache_dir(),
         results=plan.folder,
-        tensorboard=board,
-        **execution.model_dump(include={"threads", "compile", "deterministic", "fused", "force"}),
+        **execution.model_dump(include=set(WorkerOptions.model_fields)) | {"tensorboard": board},
     )
     on_slurm = execution.executor == "slurm"
     workspaces = [] if on_slurm else slots.workspaces(execution, workspace)

@@ -120,7 +120,7 @@ def _take(
     """The next job whose network no other worker is still training."""
     in_hand = {job.first_key for job in busy.values()}
     for key, jobs in waiting.items():
-        if key not in in_hand or cache.network_file(workspace.cache, key).exists():
+        if key not in in_hand or cache.weights_manifest(workspace.cache, key).exists():
             job = jobs.popleft()
             if not jobs:
                 del waiting[key]

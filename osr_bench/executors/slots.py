@@ -6,9 +6,9 @@ import sys
 from itertools import cycle, islice
 from pathlib import Path
 
+from osr_bench.core.options.declarations import Execution
 from osr_bench.errors import UsageError
 from osr_bench.pipeline.workspace import Workspace
-from osr_bench.planning.execution import Execution
 
 # Without these, glibc hands each large tensor back to the kernel and faults it in again.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from osr_bench.core import progress
+from osr_bench.core.options.declarations import Execution
+from osr_bench.core.options.slurm import Slurm
 from osr_bench.errors import OsrBenchError, UsageError
 from osr_bench.executors.attempt import attempt, fail
 from osr_bench.executors.slots import ALLOCATOR
 from osr_bench.executors.status import StatusFolder, slurm_queue
 from osr_bench.executors.view import LiveView
 from osr_bench.pipeline.workspace import Workspace
-from osr_bench.planning.execution import Execution, Slurm
 from osr_bench.planning.job import Job
 from osr_bench.storage import cache
 
@@ -84,7 +85,7 @@ def submit(
         job.first_key: job
         for job in reversed(jobs)
         if users[job.first_key] > 1
-        and not cache.network_file(workspace.cache, job.first_key).exists()
+        and not cache.weights_manifest(workspace.cache, job.first_key).exists()
     }
     submitted: list[str] = []
     logs = statuses.folder / "slurm"

@@ -4,13 +4,15 @@ import hashlib
 from pathlib import Path
 
 from osr_bench.backbones.design import Design
-from osr_bench.core.files import publish
-from osr_bench.errors import UsageError
-from osr_bench.models.files import CARD, STATE, Card, ModelFiles
+from osr_bench.models.files import Card, ModelFiles
 from osr_bench.recipe import Recipe
 from osr_bench.results.labels import run_label
 from osr_bench.results.record import Record
 from osr_bench.storage import cache
+from osr_bench.storage.cache_entry import CacheEntry
+from osr_bench.storage.writer import EntryWriter
+
+WEIGHTS, _STATE = "weights", "state"  # the files of a network's entry, and of a model's
 
 
 def save(
@@ -26,7 +28,7 @@ def save(
     card = Card(
         label=run_label(record.spec, record.request),
         spec=record.spec,
-        backbone=backbone_recipe,
+        backbone_recipe=backbone_recipe,
         design=design,
         method=record.request.method,
         threshold=record.threshold,
@@ -35,27 +37,21 @@ def save(
         network_sha256=network_sha256,
         state_sha256=hashlib.sha256(state).hexdigest(),
     )
-    folder = cache.model_folder(root, record.key)
-    publish(folder / STATE, state)
-    publish(folder / CARD, card.to_json())
+    writer = EntryWriter(cache.model_manifest(root, record.key))
+    writer.add_bytes(_STATE, state, ".safetensors")
+    writer.replace({"label": card.label, "card": card.model_dump(mode="json")})
 
 
 def find(root: Path, record: Record) -> ModelFiles | None:
-    """None unless the cache holds the very model that made the record, undamaged."""
-    folder = cache.model_folder(root, record.spec.key())
-    try:
-        card = Card.read(folder)
-    except UsageError:
+    """Return the very model that made the record, if the cache holds it undamaged."""
+    if not (model := CacheEntry.find(cache.model_manifest(root, record.key))):
         return None
+    card = Card.model_validate(model.notes["card"])
     if any(getattr(card, k) != getattr(record, k) for k in ("spec", "fingerprint", "threshold")):
         return None
     if not card.spec.own_network and card.backbone_recipe != card.spec.recipe:
         return None
-    files = ModelFiles(
-        card, folder / STATE, cache.network_file(root, card.network_key), card.method
-    )
-    if files.damaged():
+    network = CacheEntry.find(cache.weights_manifest(root, card.network_key))
+    if not network or network.sha256(WEIGHTS) != card.network_sha256:
         return None
-    cache.note_use(folder)
-    cache.note_use(files.network.parent)
-    return files
+    return ModelFiles(card, model.file(_STATE), network.file(WEIGHTS), card.method)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from osr_bench.backbones.design import SCORES
 from osr_bench.core import registry, settings, source_code
 from osr_bench.core.files import file_digest, publish, publishing
 from osr_bench.core.user_code import held_objects
@@ -14,6 +13,7 @@ from osr_bench.evaluation.operating import RULES, OperatingPoint
 from osr_bench.models import cached, export_folder
 from osr_bench.models.export_folder import check_empty as check_empty
 from osr_bench.models.files import CARD, STATE, Card, ModelFiles
+from osr_bench.recipe import SCORES
 from osr_bench.results import measuring, predictions
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.results.labels import without_folders

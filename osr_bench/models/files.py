@@ -4,24 +4,21 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pydantic import Field, ValidationError
-
 from osr_bench.backbones import sources
 from osr_bench.backbones.design import Design
 from osr_bench.core import progress, registry, source_code
 from osr_bench.core.files import file_digest
-from osr_bench.core.schema import Frozen, describe
+from osr_bench.core.schema import Frozen
 from osr_bench.core.user_code import held_objects, trust
-from osr_bench.errors import UsageError, choose
+from osr_bench.errors import UsageError
 from osr_bench.evaluation.operating import NATIVE, USUAL_RATE, OperatingPoint, Rate, percent
 from osr_bench.method import Method, Task
 from osr_bench.recipe import Recipe
-from osr_bench.results import measuring
-from osr_bench.results.record import read_json
+from osr_bench.results import measuring, migrate
+from osr_bench.results.record import damage_reported, read_json
 from osr_bench.results.spec import Spec
-from osr_bench.training import presets
 
-FORMAT = 2  # it adds fields to format 1, each with a default
+FORMAT = 3
 CARD, STATE = "model.json", "method.safetensors"
 
 
@@ -29,7 +26,7 @@ class Card(Frozen):
     format: int = FORMAT
     label: str
     spec: Spec
-    backbone_recipe: Recipe = Field(alias="backbone")
+    backbone_recipe: Recipe
     design: Design | None = None
     method: str  # a registered name, or `file.py:Class`
     threshold: float
@@ -40,6 +37,7 @@ class Card(Frozen):
     decision: str = "native"  # what `predict` uses unless it is told otherwise
     accept: float = USUAL_RATE  # the rate of `threshold`
     doubts: dict[str, tuple[str, ...]] = {}  # noqa: RUF012  # of its thresholds, by decision
+    defects: tuple[str, ...] = ()  # what the release that fitted the model got wrong
     validation_scores: tuple[float, ...] = ()  # in rising order, for other rates
     code_sha256: dict[str, str] = {}  # noqa: RUF012  # of an export's Python files, by their paths
 
@@ -69,13 +67,19 @@ class Card(Frozen):
 
     @classmethod
     def read(cls, folder: Path) -> "Card":
-        try:
-            return cls.model_validate(read_json(folder / CARD, "model", FORMAT))
-        except ValidationError as error:
-            raise UsageError(f"{folder / CARD} is damaged: {describe(error)}") from None
+        content = read_json(folder / CARD, "model", FORMAT)
+        with damage_reported(str(folder / CARD)):
+            if content["format"] <= migrate.LAST_OLDER_FORMAT:
+                content = migrate.card(content)
+            card = cls.model_validate(content | {"format": FORMAT})
+        for defect in card.defects:
+            progress.warn(
+                f"Do not rely on the model in {folder}: {defect}. Run and export it again."
+            )
+        return card
 
     def to_json(self) -> str:
-        return self.model_dump_json(indent=1, by_alias=True)
+        return self.model_dump_json(indent=1)
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,7 @@ class ModelFiles:
         return replace(self, card=self.card.model_copy(update=own))
 
     def with_backbone(self, origin: str) -> "ModelFiles":
-        if self.card.design is None:
+        if self.card.design is None or self.card.backbone_recipe.is_built_in:
             raise UsageError("This model has a built-in network, so it takes no backbone.")
         design = self.card.design.model_copy(update={"origin": origin})
         return replace(self, card=self.card.model_copy(update={"design": design}))
@@ -119,9 +123,11 @@ class ModelFiles:
     def checked_design(self) -> Design | None:
         recipe, design = self.card.backbone_recipe, self.card.design
         if design is None:
-            if not (self.card.spec.own_network or recipe.network.startswith("timm:")):
-                choose("built-in backbone", recipe.network, presets.WIDTHS)
+            if not self.card.spec.own_network:
+                raise UsageError("The model's card does not describe its backbone.")
             return None
+        if earlier := migrate.earlier_design(recipe, design):
+            return earlier
         source = sources.find(design.origin)
         if source.backbone.version != recipe.version:
             raise _changed(recipe.network)
@@ -154,4 +160,12 @@ def _changed(name: str) -> UsageError:
 
 def task_of(spec: Spec, backbone_recipe: Recipe, device: str) -> Task:
     data = spec.dataset
-    return Task(len(data.classes), data.shape, spec.preset, backbone_recipe, spec.seed, device)
+    return Task(
+        len(data.classes),
+        data.shape,
+        spec.preset,
+        backbone_recipe,
+        spec.seed,
+        device,
+        data.sample_kind,
+    )

@@ -10,10 +10,13 @@ from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.method import Inputs, Method
 from osr_bench.models import guards, objects
+from osr_bench.models.files import FORMAT
 from osr_bench.models.guards import ContractError
+from osr_bench.results import migrate
 from osr_bench.training.trainer import reseed
 
 _OBJECTS = "__objects__"  # the JSON of all that is no array; their arrays are named after it
+_FORMAT = "__format__"  # marks a state that needs no migration
 _HARNESS = {"params", "task", "needs", "_network", "_lent_backbone"}
 
 
@@ -31,6 +34,7 @@ def encode(method: Method) -> bytes:
                 "arrays, numbers, text, torch modules and scikit-learn estimators, or lists and "
                 "dicts of them, or override `save` and `load`."
             ) from None
+    arrays[_FORMAT] = np.array(FORMAT)
     if trees:
         arrays[_OBJECTS] = np.frombuffer(json.dumps(trees).encode(), np.uint8)
         arrays |= {f"{_OBJECTS}{index}": array for index, array in enumerate(packer.arrays)}
@@ -42,6 +46,7 @@ def load(method: Method, content: bytes) -> None:
     arrays = {
         k: np.require(a, requirements="W") for k, a in safetensors.numpy.load(content).items()
     }
+    is_current = arrays.pop(_FORMAT, None) is not None
     state: dict[str, Any] = {k: a for k, a in arrays.items() if not k.startswith(_OBJECTS)}
     if _OBJECTS in arrays:
         packed = [arrays[f"{_OBJECTS}{index}"] for index in range(len(arrays) - len(state) - 1)]
@@ -51,6 +56,8 @@ def load(method: Method, content: bytes) -> None:
             state |= {name: unpacker.unpack(tree) for name, tree in trees.items()}
         except objects.Unstorable as error:
             raise UsageError(f"The fitted model cannot be loaded: {error}") from None
+    if not is_current:
+        migrate.fitted_state(method, state)
     method.load(state)
 
 

@@ -12,7 +12,8 @@ from osr_bench.evaluation.metrics import rejected
 from osr_bench.evaluation.operating import OperatingPoint, Rate
 from osr_bench.models import fitted_state, guards
 from osr_bench.models.files import ModelFiles, task_of
-from osr_bench.models.new_samples import SampleReader
+from osr_bench.models.new_samples import reader_for
+from osr_bench.results import migrate
 from osr_bench.training import building, hardware
 from osr_bench.training.inference import extract
 
@@ -44,14 +45,19 @@ class Model:
         card, cls, recipe = files.card, files.method_class(), files.card.spec.recipe
         self.classes, self.shape = card.spec.dataset.classes, card.spec.dataset.shape
         self.features = card.spec.dataset.features
-        self.threshold, self._reader = card.threshold, SampleReader(card.spec)
+        self.threshold, self._reader = card.threshold, reader_for(card.spec)
         self._card, self._used = card, set[OperatingPoint]()
         where = hardware.detect(device, compile=False).for_recipe(recipe)
         task = task_of(card.spec, card.backbone_recipe, str(where.device))
         self.method = cls(cls.Params.model_validate(card.spec.params), task, lambda: self.network)
         with torch.random.fork_rng([]):  # the caller's random numbers go on undisturbed
             self.network = building.frozen(
-                self.method, recipe, files.network.read_bytes(), where, files.checked_design()
+                self.method,
+                recipe,
+                files.network.read_bytes(),
+                where,
+                files.checked_design(),
+                migrate.network_state,
             )
         self.network.padded = False
         fitted_state.load(self.method, files.state.read_bytes())
@@ -85,7 +91,9 @@ class Model:
         with progress.only_on_a_terminal():
             outputs = extract(self.network, x, "predicting")
             guards.check_finite(outputs)
-            inputs = guards.inputs_of(outputs, None if self._reader.given else lambda: x)
+            inputs = guards.inputs_of(
+                outputs, (lambda: x) if self.method.task.kind.has_samples else None
+            )
             prediction = guards.checked_prediction(self.method, inputs)
         nearest = np.array(self.classes)[prediction.label]
         label = np.where(rejected(prediction, point.decision, threshold), UNKNOWN, nearest)

@@ -43,8 +43,6 @@ def replace(
     covered = [f for f in files if f.path.parent == home and _covers(job, record, f.content)]
     digests = {name: cell.digest for name, cell in record.cells.items()}
     path = home / record_name(job.spec, digests, job.unknown.defaults)
-    if any(file.path == path for file in files if file not in covered):
-        path = home / record_name(job.spec, digests)  # release 0.1.0 gave any record that name
     if earlier:
         record = _with_reasons(job, record, earlier)
     saved.save(path)

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 import osr_bench
-from osr_bench.backbones.design import SCORES
 from osr_bench.core import progress
 from osr_bench.core.files import digest_of
 from osr_bench.data.spec import DataRequest, DataSpec
@@ -19,16 +18,17 @@ from osr_bench.data.user.readers.scores import Scored
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, some
 from osr_bench.method import Prediction
-from osr_bench.recipe import Recipe
+from osr_bench.recipe import SCORES, Recipe
 from osr_bench.results import predictions as stored
 from osr_bench.results.folder import ResultsFolder, record_name
 from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Cell, Record, now, predictions_path
 from osr_bench.results.spec import Request, Spec
+from osr_bench.samples import OUTPUTS
 
 MAX_CLASSES = 2000  # measuring makes confusion matrices
 UNNAMED = "own"  # the title of data that the user has not named
-VERSION = 2  # Since this version, a record's parameters say by which rule its scores were made.
+VERSION = 2  # of the way in which scores become a record
 
 
 def new_record(
@@ -46,7 +46,13 @@ def new_record(
     labels = predictions.y.tolist()
     test = digest_of(sorted(Counter(labels).items()) if dataset else [UNNAMED, labels])
     data = DataSpec(
-        name=dataset or UNNAMED, classes=classes, shape=(), train="", test=test, preprocessing=""
+        name=dataset or UNNAMED,
+        classes=classes,
+        kind=OUTPUTS.name,
+        shape=(),
+        train="",
+        test=test,
+        preprocessing="",
     )
     own_row = {"seed": seed} if seed and not dataset else {}
     spec = Spec(
@@ -80,7 +86,6 @@ def new_record(
             params=own_row,
         ),
         created=now(),
-        source_hash="",
         fingerprint=stored.fingerprint(predictions.validation),
         threshold=threshold,
         threshold_rule=rule,

@@ -12,15 +12,16 @@ from pathlib import Path
 import numpy as np
 
 from osr_bench.dataset import Array
-from osr_bench.pipeline import output_files
-from osr_bench.pipeline.output_files import NAMES, as_names, as_stored
 from osr_bench.samples.rows import Rows
-from osr_bench.storage import cache
+from osr_bench.storage.cache_entry import CacheEntry
+from osr_bench.storage.entry import Damaged, remove
+from osr_bench.storage.writer import EntryWriter
 
+NAMES = "samples"  # the array that says which sample each row belongs to
 MAX_BYTES = 2 * 10**9  # for one network; further samples pass it again
 
 
-class KeptMoments:
+class CachedMoments:
     """`digest` is the network's. Nothing is added unless `wanted`, or once it is full."""
 
     def __init__(self, folder: Path, digest: str, *, wanted: bool) -> None:
@@ -42,7 +43,7 @@ class KeptMoments:
             missing[rows] = False
 
         for file in files:
-            held = as_names(file[NAMES])  # sorted
+            held = file[NAMES]  # sorted
             places = np.searchsorted(held, names).clip(max=len(held) - 1)
             if len(rows := np.flatnonzero(missing & (held[places] == names))):
                 put(rows, [file[str(at)][places[rows]] for at in range(len(file) - 1)])
@@ -62,24 +63,24 @@ class KeptMoments:
             return
         names, first = np.unique(names, return_index=True)
         tag = hashlib.sha256(names.tobytes()).hexdigest()[:24]
-        arrays = {str(at): values[first] for at, values in enumerate(layers)}
-        arrays[NAMES] = as_stored(names)
-        path = self.folder / f"{self.prefix}-{tag}.safetensors"
-        with output_files.written(path, len(names)) as out:
-            out.put(np.arange(len(names)), arrays)
+        writer = EntryWriter(self.folder / f"{self.prefix}-{tag}.json", durable=False)
+        writer.add(NAMES, [names])
+        for index, values in enumerate(layers):
+            writer.add(str(index), [values[first]])
+        writer.finish({})
 
     def discard(self) -> None:
         self._opened.clear()
-        for path in self.folder.glob(f"*{self.prefix}-*"):
-            with suppress(OSError):
-                path.unlink()
+        for path in self._manifests():
+            remove(path)
+
+    def _manifests(self) -> list[Path]:
+        return sorted(self.folder.glob(f"{self.prefix}-*.json"))
 
     def _files(self) -> Iterator[dict[str, Array]]:
-        for path in sorted(self.folder.glob(f"{self.prefix}-*.safetensors")):
-            with suppress(FileNotFoundError):  # another worker has discarded it
-                if path not in self._opened:
-                    if not cache.is_sound(path):
-                        path.unlink()
-                        continue
-                    self._opened[path] = output_files.mapped(path)
+        for path in self._manifests():
+            with suppress(FileNotFoundError, Damaged):  # another worker has discarded the entry
+                if path not in self._opened and (entry := CacheEntry.find(path)):
+                    self._opened[path] = entry.arrays()
+            if path in self._opened:
                 yield self._opened[path]

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,27 +9,30 @@ import numpy as np
 
 from osr_bench.backbones import independence
 from osr_bench.backbones.adapter import Adapter
-from osr_bench.core import progress
-from osr_bench.core.files import locked, publish
-from osr_bench.core.schema import Checksummed
+from osr_bench.core.files import locked
+from osr_bench.core.schema import Frozen
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import OsrBenchError
+from osr_bench.models.cached import WEIGHTS
 from osr_bench.pipeline import outputs, probing
 from osr_bench.pipeline.context import JobContext
-from osr_bench.pipeline.moments import KeptMoments
+from osr_bench.pipeline.moments import CachedMoments
 from osr_bench.planning.backbones import start_digest
 from osr_bench.storage import cache
+from osr_bench.storage.cache_entry import CacheEntry
+from osr_bench.storage.entry import remove
+from osr_bench.storage.writer import EntryWriter
 from osr_bench.training import building, curve, tensor_files
-from osr_bench.training.batches import as_tensor, to_input
+from osr_bench.training.batches import network_input
 from osr_bench.training.curve import Epoch
 from osr_bench.training.inference import FrozenNetwork
 from osr_bench.training.loop import Watch
 
-ABOUT, RESUME = "about.json", "checkpoint.safetensors"
+CHECKPOINT = "checkpoint.json"
 
 
-class About(Checksummed):
-    """Written last, so a network without it is unfinished."""
+class About(Frozen):
+    """The notes of a network's entry in the cache."""
 
     label: str
     digest: str  # of the network's file
@@ -54,12 +56,12 @@ class CachedNetwork:
         )
         if not job.spec.own_network:
             network.evidence = lambda: self.outputs(context.validation, "the validation set")
-        network.kept = self.moments
+        network.moment_store = self.moments
         return network
 
     @cached_property
-    def moments(self) -> KeptMoments:
-        return KeptMoments(self.folder, self.about.digest, wanted=self.context.job.leaves_moments)
+    def moments(self) -> CachedMoments:
+        return CachedMoments(self.folder, self.about.digest, wanted=self.context.job.leaves_moments)
 
     def outputs(self, part: Part, name: str) -> dict[str, Array]:
         context = self.context
@@ -90,16 +92,10 @@ def trained_network(context: JobContext) -> CachedNetwork:
 
 
 def cached_network(context: JobContext, key: str) -> CachedNetwork | None:
-    path = cache.network_file(context.workspace.cache, key)
-    if not (path.parent / ABOUT).exists():
+    if not (entry := CacheEntry.find(cache.weights_manifest(context.workspace.cache, key))):
         return None
-    with suppress(OSError, ValueError):
-        about = About.model_validate_json((path.parent / ABOUT).read_bytes())
-        if hashlib.sha256(content := path.read_bytes()).hexdigest() == about.digest:
-            cache.note_use(path.parent)
-            return CachedNetwork(context, key, about, content)
-    progress.warn(f"The cached network {path.parent} is damaged, and is trained again.")
-    return None
+    about = About.model_validate(entry.notes)
+    return CachedNetwork(context, key, about, entry.file(WEIGHTS).read_bytes())
 
 
 def _report(context: JobContext, epochs: Sequence[Epoch]) -> None:
@@ -109,7 +105,7 @@ def _report(context: JobContext, epochs: Sequence[Epoch]) -> None:
 
 def _train(context: JobContext, key: str) -> CachedNetwork:
     job, spec, recipe = context.job, context.job.spec, context.job.spec.recipe
-    path = cache.network_file(context.workspace.cache, key)
+    path = cache.weights_manifest(context.workspace.cache, key)
     name = spec.method if spec.own_network else "backbone"
     method, data = context.new_method(), context.data
     train, validation = (
@@ -131,7 +127,7 @@ def _train(context: JobContext, key: str) -> CachedNetwork:
         shared = outputs.key_of(recipe, network.state_dict(), design.order)
     if spec.own_network:
         few = train[0][np.linspace(0, len(train[0]) - 1, independence.SAMPLES).astype(int)]
-        independence.check(network, to_input(as_tensor(few)), f"The network of {name}")
+        independence.check(network, network_input(few), f"The network of {name}")
     before_tuning = tensor_files.encode(network.state_dict()) if probe and recipe.epochs else None
     outliers = context.auxiliary if spec.own_network else None
     content, course = building.trained(
@@ -141,7 +137,7 @@ def _train(context: JobContext, key: str) -> CachedNetwork:
         context.hardware,
         network=network,
         watch=Watch(
-            f"training {name}", path.parent / RESUME, validation, partial(_report, context)
+            f"training {name}", path.parent / CHECKPOINT, validation, partial(_report, context)
         ),
         auxiliary=data.rows(outliers) if outliers else None,
     )
@@ -160,7 +156,8 @@ def _train(context: JobContext, key: str) -> CachedNetwork:
         probe=probe,
         curve=course.curve,
     )
-    publish(path, content)
-    publish(path.parent / ABOUT, about.to_json())
-    (path.parent / RESUME).unlink(missing_ok=True)
+    writer = EntryWriter(path)
+    writer.add_bytes(WEIGHTS, content, ".safetensors")
+    writer.finish(about.model_dump(mode="json"))
+    remove(path.parent / CHECKPOINT)
     return CachedNetwork(context, key, about, content)

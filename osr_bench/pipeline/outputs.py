@@ -6,34 +6,33 @@ share one pass.
 """
 
 import hashlib
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import safetensors
 from torch import Tensor
 
-from osr_bench.backbones.design import GIVEN
 from osr_bench.core import progress
-from osr_bench.core.files import digest_of, locked, publish
+from osr_bench.core.files import digest_of, locked
 from osr_bench.core.user_code import held_objects
 from osr_bench.dataset import Array, Part
 from osr_bench.models.guards import check_finite
-from osr_bench.pipeline import output_files
 from osr_bench.pipeline.context import JobContext
-from osr_bench.pipeline.output_files import NAMES, as_names, as_stored
-from osr_bench.recipe import Recipe
+from osr_bench.recipe import Computation, ImageInput, Recipe, fields_of
 from osr_bench.samples.rows import Rows
 from osr_bench.storage import cache
+from osr_bench.storage.cache_entry import CacheEntry
+from osr_bench.storage.entry import Damaged, Entry, remove
+from osr_bench.storage.writer import EntryWriter, RowWriter
 from osr_bench.training.inference import FrozenNetwork, Outputs, by_batch
 from osr_bench.training.presets import TRAINING_VERSION
 
 CHUNK = 2048  # samples
-_SHAPING = {
-    *("network", "version", "code", "pretrained", "input_size", "crop", "stretch", "interpolation"),
-    *("mean", "std", "mirror_average", "float32", "head", "average"),
+NAMES = "samples"  # the array that says which sample each row belongs to
+_SHAPING = fields_of(ImageInput, Computation) | {
+    *("network", "version", "code", "pretrained", "head", "average"),
 }
 
 Network = Callable[[], FrozenNetwork]  # called only if a sample has not passed it yet
@@ -48,48 +47,57 @@ def key_of(recipe: Recipe, state: Mapping[str, Tensor], order: tuple[int, ...] =
 def of_trained(
     context: JobContext, folder: Path, digest: str, network: Network, part: Part, name: str
 ) -> Outputs:
-    """Named after the network's `digest` too, so that a retrained one never meets old outputs."""
-    path = folder / f"outputs-{digest[:12]}-{part.digest}.safetensors"
+    """Return the outputs of a network that was trained here.
+
+    Their entry is named after the network's `digest`, so a retrained network never meets them.
+    """
+    path = folder / f"outputs-{digest[:12]}-{part.digest}.json"
     with locked(path):
-        if not cache.is_sound(path):
-            with context.timing("features"):
-                rows = context.data.rows(part)
-                places = np.arange(len(rows)).astype("S16")
-                _make(path, path.stem, rows, places, lambda x: by_batch(network(), x), name)
-        return _opened(path)
+        if entry := CacheEntry.find(path):
+            return _outputs_in(entry)
+        with context.timing("features"):
+            rows = context.data.rows(part)
+            places, passed = np.arange(len(rows)).astype("S16"), partial(_passed, network)
+            return _outputs_in(_make(path, path.stem, rows, places, passed, name, {}))
 
 
 def of_fixed(context: JobContext, key: str, network: Network, part: Part, name: str) -> Outputs:
-    """Under a probe the embeddings alone are kept, as the logits depend on the classes."""
+    """Return the outputs of a network that is not trained here.
+
+    Under a probe only the embeddings are kept, as the logits depend on the classes.
+    """
     recipe, rows = context.job.spec.recipe, context.data.rows(part)
     folder = cache.network_folder(context.workspace.cache, key)
-    path = folder / f"outputs-{rows.digest() if rows.name else part.digest}.safetensors"
+    path = folder / f"outputs-{rows.digest() if rows.name else part.digest}.json"
+    notes = {"label": f"the outputs of {recipe.network}"}
 
     def passed(x: Rows) -> Iterator[Outputs]:
-        for found in by_batch(network(), x):
-            yield {"embeddings": found["embeddings"]} if recipe.probed else found
+        for outputs in _passed(network, x):
+            yield {"embeddings": outputs["embeddings"]} if recipe.probed else outputs
 
     with locked(folder):
-        if not cache.is_sound(path):
-            label = json.dumps({"label": f"the outputs of {recipe.network}"})
-            publish(folder / "about.json", label, durable=False)
-            with context.timing("features"):
-                if recipe.network == GIVEN:
-                    _copy(path, len(rows), passed(rows))
-                else:
-                    _make(path, "outputs", rows, rows.names(), passed, name)
-        cache.note_use(folder)
-        return _opened(path)
+        if entry := CacheEntry.find(path):
+            return _outputs_in(entry)
+        with context.timing("features"):
+            if not rows.kind.has_samples:
+                return _outputs_in(_store(path, len(rows), passed(rows), notes))
+            return _outputs_in(_make(path, "outputs", rows, rows.names(), passed, name, notes))
 
 
-def _opened(path: Path) -> Outputs:
-    return {name: values for name, values in output_files.mapped(path).items() if name != NAMES}
+def _passed(network: Network, x: Rows) -> Iterator[Outputs]:
+    return by_batch(network(), x)
 
 
-def _copy(path: Path, count: int, batches: Iterable[Outputs]) -> None:
-    with output_files.written(path, count) as out:
+def _outputs_in(entry: Entry) -> Outputs:
+    return {name: entry[name] for name in entry.manifest.parts if name != NAMES}
+
+
+def _store(path: Path, count: int, batches: Iterable[Outputs], notes: dict[str, str]) -> Entry:
+    writer = EntryWriter(path, durable=False)
+    with writer.adding_rows(count) as out:
         for start, chunk in _in_chunks(batches):
             out.put(start + np.arange(_length(chunk)), chunk)
+    return Entry(path, writer.finish(notes))
 
 
 def _make(
@@ -99,35 +107,40 @@ def _make(
     names: Array,
     extract: Callable[[Rows], Iterable[Outputs]],
     title: str,
-) -> None:
-    """`extract` gets those samples alone that are in no file whose name starts with `prefix`."""
-    path.unlink(missing_ok=True)
-    with output_files.written(path, len(rows)) as out:
+    notes: dict[str, str],
+) -> Entry:
+    """`extract` gets only those samples that are in no entry whose name starts with `prefix`."""
+    writer, chunk_prefix = EntryWriter(path, durable=False), f"{prefix}-chunk-{path.stem[-8:]}"
+    with writer.adding_rows(len(rows)) as out:
         wanted = _Wanted(names, out)
-        for earlier in sorted(path.parent.glob(f"{prefix}-*.safetensors")):
-            if wanted.may_be_in(earlier):
-                if cache.is_sound(earlier):
-                    wanted.take_from(output_files.mapped(earlier))
-                else:
-                    earlier.unlink(missing_ok=True)
+        for manifest in sorted(path.parent.glob(f"{prefix}-*.json")):
+            if wanted.may_be_in(manifest) and (earlier := CacheEntry.find(manifest)):
+                wanted.take_from(earlier.arrays())
         new = wanted.rows()
         with progress.track(f"features of {title}", len(new)) as advance:
             for start, chunk in _in_chunks(extract(rows.take(new)), advance) if len(new) else ():
                 own = names[new[start : start + _length(chunk)]]
-                chunk[NAMES] = as_stored(own)
-                wanted.take_from(chunk)
+                wanted.take_from(chunk | {NAMES: own})
                 if start + len(own) < len(new):
                     tag = hashlib.sha256(own.tobytes()).hexdigest()[:24]
-                    name = f"{prefix}-chunk-{path.stem[-8:]}-{tag}.safetensors"
-                    _copy(path.with_name(name), len(own), [chunk])
-    for chunk_file in path.parent.glob(f"{prefix}-chunk-{path.stem[-8:]}-*"):
-        chunk_file.unlink(missing_ok=True)
+                    _save_chunk(path.with_name(f"{chunk_prefix}-{tag}.json"), chunk | {NAMES: own})
+    entry = Entry(path, writer.finish(notes))
+    for manifest in path.parent.glob(f"{chunk_prefix}-*.json"):
+        remove(manifest)
+    return entry
+
+
+def _save_chunk(path: Path, chunk: Outputs) -> None:
+    writer = EntryWriter(path, durable=False)
+    for name, values in chunk.items():
+        writer.add(name, [values])
+    writer.finish({})
 
 
 class _Wanted:
     """The rows of a file that are still to be filled. Equal samples have equal names."""
 
-    def __init__(self, names: Array, out: output_files.OutputWriter) -> None:
+    def __init__(self, names: Array, out: RowWriter) -> None:
         self.out, self.order = out, np.argsort(names, kind="stable")
         self.names, self.open = names[self.order], np.ones(len(names), bool)
 
@@ -137,10 +150,10 @@ class _Wanted:
         return np.sort(self.order[is_first & self.open])
 
     def may_be_in(self, path: Path) -> bool:
-        """Without reading its outputs. A damaged file may, so that it is reported."""
-        with suppress(OSError, ValueError, safetensors.SafetensorError):  # noqa: SIM117
-            with safetensors.safe_open(path, "np") as file:
-                return bool(self._matches(file.get_tensor(NAMES))[0].size)
+        """Look at an entry's sample names alone. A damaged entry counts, so that it is reported."""
+        with suppress(Damaged):
+            entry = Entry.open(path)
+            return bool(entry and NAMES in entry and self._matches(entry[NAMES])[0].size)
         return True
 
     def take_from(self, found: Outputs) -> None:
@@ -153,7 +166,7 @@ class _Wanted:
 
     def _matches(self, names: Array) -> tuple[Array, Array]:
         """Pairs of a row among `names` and an open place among the sorted ones."""
-        distinct, sources = np.unique(as_names(names), return_index=True)
+        distinct, sources = np.unique(names, return_index=True)
         first = np.searchsorted(self.names, distinct)
         counts = np.searchsorted(self.names, distinct, side="right") - first
         targets = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)

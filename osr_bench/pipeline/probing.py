@@ -24,7 +24,7 @@ def encoder_key(network: Adapter) -> str:
 
 def fit_probe(context: JobContext, network: Adapter, key: str) -> tuple[dict[str, Any], float]:
     """Returns notes on the probe, for the record, and the seconds that its fit took."""
-    mirror = network.recipe.mirror_average
+    mirror = network.recipe.averages_mirrors(context.data.known.kind)
     frozen = cache(
         lambda: FrozenNetwork(copy.deepcopy(network), context.hardware, mirror_average=mirror)
     )

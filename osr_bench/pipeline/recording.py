@@ -45,12 +45,10 @@ def new_record(
         spec=job.spec,
         request=job.request,
         created=now(),
-        source_hash=job.spec.code or "",
         fingerprint=fingerprint(predictions.validation),
         threshold=threshold,
         threshold_rule=THRESHOLD_RULE,
         validation_count=len(predictions.validation.score),
-        fitted_on_validation=False,
         own_rule=own_rule,
         columns=job.unknown.in_order([*cells, *missing]),
         offered=job.unknown.offered,
@@ -62,7 +60,7 @@ def new_record(
         # Only training is ever compiled.
         hardware=context.hardware.describe() | {"compiled": trained_on.get("compiled", False)},
         trained_on=trained_on,
-        backbone=_backbone(network),
+        backbone_facts=_backbone_facts(network),
         curve=network.about.curve,
         exposed=job.unknown.exposed,
         versions=_versions(job.spec.first_recipe.network),
@@ -80,15 +78,16 @@ def _warn_of_extremes(predictions: Predictions) -> None:
         warnings.warn(f"The method's own rule rejects almost {amount}.", stacklevel=1)
 
 
-def _backbone(network: CachedNetwork) -> dict[str, Any]:
-    if not (design := network.context.job.design) or network.context.job.spec.own_network:
+def _backbone_facts(network: CachedNetwork) -> dict[str, Any]:
+    job, validation = network.context.job, network.context.validation
+    if job.spec.own_network:
         return {}
-    anatomy = design.anatomy
-    found = {"embedding": anatomy.width, "head": anatomy.heads, "layers": tuple(anatomy.layers)}
-    validation = network.context.validation
+    facts: dict[str, Any] = {}
+    if job.design and (anatomy := job.design.anatomy):
+        facts = {"embedding": anatomy.width, "head": anatomy.heads, "layers": tuple(anatomy.layers)}
     logits = network.outputs(validation, "the validation set")["logits"]
     accuracy = round(float((logits.argmax(axis=1) == validation.labels()).mean()), 6)
-    return found | {"validation_accuracy": accuracy} | network.about.probe
+    return facts | {"validation_accuracy": accuracy} | network.about.probe
 
 
 @cache

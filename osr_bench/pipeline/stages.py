@@ -9,7 +9,6 @@ from functools import cache, partial
 import numpy as np
 
 from osr_bench.backbones import sanity
-from osr_bench.backbones.design import GIVEN
 from osr_bench.core import progress
 from osr_bench.data import split
 from osr_bench.dataset import Array, Part
@@ -61,7 +60,7 @@ def fit(network: CachedNetwork) -> tuple[bytes, bool]:
     context = network.context
     method = context.new_method(lambda: network.frozen)
     validation = _labelled(network, context.validation, "the validation set")
-    if context.job.design and not context.job.spec.own_network:
+    if not context.job.spec.own_network:
         _check_backbone(network, validation)
     for_fit, _ = split.halves(context.validation)
     watched = guards.Watched(**vars(_rows_of(network, validation, for_fit)))
@@ -115,7 +114,7 @@ def _labelled(network: CachedNetwork, part: Part, name: str) -> Inputs:
 
 
 def _samples(network: CachedNetwork, part: Part, block: Array | slice) -> Callable[[], Rows] | None:
-    if network.context.job.spec.recipe.network == GIVEN:
+    if not network.context.data.known.kind.has_samples:
         return None
     is_whole = isinstance(block, slice) and block == slice(None)
     return part.rows if is_whole else lambda: part.rows().take(block)

@@ -2,17 +2,11 @@
 
 from pathlib import Path
 
-from osr_bench.core.schema import Frozen
+from osr_bench.core.options.declarations import WorkerOptions
 
 
-class Workspace(Frozen):
+class Workspace(WorkerOptions):
     data: Path
     cache: Path
     results: Path
     device: str = "auto"
-    threads: int | None = None
-    compile: bool | None = None
-    deterministic: bool = False
-    fused: bool = True
-    force: bool = False
-    tensorboard: Path | None = None

@@ -8,24 +8,14 @@ import numpy as np
 
 from osr_bench.backbones.design import Design
 from osr_bench.core import settings
-from osr_bench.core.files import digest_of, publish
-from osr_bench.core.schema import Checksummed
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import Unavailable, UsageError
-from osr_bench.recipe import Recipe
-from osr_bench.storage import cache
+from osr_bench.recipe import Architecture, Identity, ImageInput, NamedParts, Recipe, fields_of
+from osr_bench.storage.cache_entry import CacheEntry
 
 ROUND = 4  # samples of one class that follow each other
-_SHAPING = {
-    *("network", "widths", "version", "code", "pretrained", "weights", "entry", "input_size"),
-    *("crop", "stretch", "interpolation", "mean", "std", "head", "class_order"),
-}
-
-
-class _Outcome(Checksummed):
-    label: str
-    warning: str
+_SHAPING = fields_of(Identity, Architecture, ImageInput, NamedParts) - {"layers"}
 
 
 def of(
@@ -41,24 +31,22 @@ def of(
     use = recipe.model_dump(mode="json", include=_SHAPING), recipe.probed, has_own_head
     # Only a network's own head depends on the classes, so the folds of `select` share one trial.
     samples = (known.train.digest, known.classes) if has_own_head else data.request.reference
-    key = digest_of(["trial", use, samples, known.shape, normalisation_is_given])
-    path = cache.network_folder(settings.cache_dir(), key) / "about.json"
-    with suppress(OSError, ValueError):
-        trial = _Outcome.model_validate_json(path.read_bytes())
-        cache.note_use(path.parent)
-        return trial.warning
-    from osr_bench.training import backbone_trial
 
-    warning = backbone_trial.check(
-        recipe,
-        design,
-        start_file,
-        known,
-        partial(_samples, data),
-        normalisation_is_given=normalisation_is_given,
-    )
-    publish(path, _Outcome(label=f"the trial of {recipe.network}", warning=warning).to_json())
-    return warning
+    def try_backbone() -> dict[str, str]:
+        from osr_bench.training import backbone_trial
+
+        warning = backbone_trial.check(
+            recipe,
+            design,
+            start_file,
+            known,
+            partial(_samples, data),
+            normalisation_is_given=normalisation_is_given,
+        )
+        return {"label": f"the trial of {recipe.network}", "warning": warning}
+
+    identity = ["trial", use, samples, known.shape, normalisation_is_given]
+    return str(CacheEntry.notes_on_network(settings.cache_dir(), identity, try_backbone)["warning"])
 
 
 def _samples(data: OpenedDataset, count: int) -> tuple[Array, Array]:

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from osr_bench.backbones import sources
-from osr_bench.backbones.built_in import BuiltIn
-from osr_bench.backbones.design import GIVEN, Design
+from osr_bench.backbones.design import Design
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.core.files import digest_of, file_digest
 from osr_bench.data.opened import OpenedDataset, is_own_data
@@ -15,18 +14,14 @@ from osr_bench.data.spec import DataRequest
 from osr_bench.errors import UsageError
 from osr_bench.method import Task
 from osr_bench.planning import backbone_trials, class_order, designs
-from osr_bench.recipe import Recipe
+from osr_bench.recipe import Architecture, ImageInput, Recipe, Scaling, Steps, fields_of
 from osr_bench.results.spec import Request
 from osr_bench.samples.crops import Fit
+from osr_bench.samples.outputs import widths
 from osr_bench.training import presets
 
 SMALL = 64  # pixels; such images are enlarged to the size of a pretrained network
 IMAGENET_CLASSES = 1000
-_OF_TRAINING = (
-    *("batch_size", "optimizer", "lr", "adam_lr", "momentum", "weight_decay", "schedule"),
-    *("warmup", "halve_every", "shift", "flip", "cutout", "scales", "probe_first"),
-)
-_OF_IMAGES = "input_size", "mean", "std", "crop", "stretch", "interpolation"
 
 
 @dataclass(frozen=True)
@@ -40,7 +35,7 @@ class Chosen:
 
 def data_for(request: Request, source: BackboneSource | None) -> DataRequest:
     """A user's files are read as the backbone needs them. No `source` means the default one."""
-    given = source is not None and source.name == GIVEN
+    given = source is not None and source.is_given
     elsewhere = is_trained_elsewhere(request, source)
     data = request.data.model_copy(update={"trained_elsewhere": elsewhere})
     if not is_own_data(data.reference):
@@ -51,7 +46,7 @@ def data_for(request: Request, source: BackboneSource | None) -> DataRequest:
         return data
     if source is None or given:
         return data.model_copy(update={"logits": "given" if given else "refused"})
-    if isinstance(source.backbone, BuiltIn) and not request.checkpoint:
+    if source.is_built_in and not request.checkpoint:
         return data
     data = data.model_copy(update={"as_is": _has_weights(request, source)})
     own, asked = source.preprocessing, Recipe().changed(**request.recipe)
@@ -74,7 +69,7 @@ def is_trained_elsewhere(request: Request, source: BackboneSource | None) -> boo
     General-purpose weights from a library are the exception, when we give them a new head. They
     come with no head, or with one for ImageNet's classes.
     """
-    if request.checkpoint or (source and (source.name == GIVEN or source.is_trained)):
+    if request.checkpoint or (source and (source.is_given or source.is_trained)):
         return True
     if not (request.pretrained and source):
         return False
@@ -89,30 +84,21 @@ def choose(
     source = source or sources.find(default.network)
     _check_request(request, source, data)
     usual = presets.with_network(default, source.name)
-    if isinstance(source.backbone, BuiltIn) and not _has_weights(request, source):
-        unused = [n for n in (*_OF_IMAGES, "head", "layers", "entry") if n in request.recipe]
-        recipe = usual.changed(**request.recipe)
-        remarks = tuple(
-            f"backbone.{name} has no effect on a built-in network that is trained from scratch."
-            for name in unused
-            if getattr(recipe, name) != getattr(usual, name)
-        )
-        return Chosen(usual, recipe, remarks=remarks)
 
     config, start_file = _config_and_file(request, source, data)
     usual = _in_its_use(usual, request, source, data)
     usual = usual.changed(version=source.backbone.version, code=source.digest(config))
     usual = usual.changed(**_preprocessing(request, source, data))
-    task = Task(len(data.known.classes), data.known.shape, request.preset, usual)
+    task = Task.of(data.known, request.preset, usual)
     weights, head_is_trained = _weights(request, source, task, start_file)
     order = request.class_order or _published_order(request, source, data, usual)
     usual = usual.changed(weights=weights, class_order=class_order.named(order, data.known.classes))
     recipe = usual.changed(**request.recipe)
     _check_trained(recipe, source, head_is_trained)
-    if not recipe.version:  # a record of release 0.1.0 is being repeated
-        return Chosen(usual, recipe, start_file)
     _check_settings(usual, recipe, source, data)
     design, remarks = designs.of(source, config, recipe, data, start_file)
+    if design.anatomy is None:
+        return Chosen(usual, recipe, start_file, design)
     is_given = not {"mean", "std"}.isdisjoint(request.recipe)
     if warning := backbone_trials.of(
         recipe, design, start_file, data, normalisation_is_given=is_given
@@ -139,7 +125,7 @@ def _has_weights(request: Request, source: BackboneSource) -> bool:
 
 
 def _check_request(request: Request, source: BackboneSource, data: OpenedDataset) -> None:
-    given, shape = source.name == GIVEN, data.known.shape
+    given, shape, is_image = source.is_given, data.known.shape, data.known.kind.is_image
     if request.pretrained and request.checkpoint:
         raise UsageError("Give --pretrained or --checkpoint, not both.")
     if given and _has_weights(request, source):
@@ -169,16 +155,14 @@ def _check_request(request: Request, source: BackboneSource, data: OpenedDataset
         ):
             raise UsageError(f"backbone.{name} has no effect on this network. Leave it out.")
     of_images = family in ("timm", "torchvision", "hf", *presets.WIDTHS) and family != "mlp"
-    if (of_images and len(shape) == 1) or (family == "mlp" and len(shape) == 3):
+    if (of_images and not is_image) or (family == "mlp" and is_image):
         raise UsageError(f"The backbone {source.name} does not take samples of shape {shape}.")
 
 
 def _config_and_file(
     request: Request, source: BackboneSource, data: OpenedDataset
 ) -> tuple[dict[str, Any], Path | None]:
-    if source.name == GIVEN:
-        from osr_bench.data.user.readers.outputs import widths
-
+    if source.is_given:
         head = data.own.head_file if data.own else None
         return {**widths(data.known.features), "head": head is not None}, head
     if request.pretrained:
@@ -190,12 +174,12 @@ def _in_its_use(
     recipe: Recipe, request: Request, source: BackboneSource, data: OpenedDataset
 ) -> Recipe:
     """Published weights are fine-tuned, and any others are used as they are, unless asked."""
-    if source.name != GIVEN and not _has_weights(request, source):
+    if not source.is_given and not _has_weights(request, source):
         return recipe
     recipe = recipe.changed(pretrained=request.pretrained, mirror_average=False)
     if request.frozen:
         return recipe.changed(epochs=0, frozen=True)
-    tuned = presets.fine_tuning(recipe, request.preset, data.known.shape)
+    tuned = presets.fine_tuning(recipe, request.preset, data.known)
     epochs = tuned.epochs if request.pretrained else 0
     if recipe.changed(epochs=request.recipe.get("epochs", epochs)).epochs:
         return tuned.changed(epochs=epochs)
@@ -203,11 +187,14 @@ def _in_its_use(
 
 
 def _preprocessing(request: Request, source: BackboneSource, data: OpenedDataset) -> dict[str, Any]:
-    if len(data.known.shape) != 3:
+    if not data.known.kind.is_image:
         return {}
+    if source.is_built_in and not _has_weights(request, source):
+        # It takes images as they are stored. With a size of its own, smaller ones would be enlarged.
+        return {"scales": (1.0,)} if request.recipe.get("input_size") else {}
     own, known, size = source.preprocessing, data.known, None
     if known.fit and known.fit.size > SMALL and not (own.fixed and own.size != known.fit.size):
-        how = known.fit.model_dump(include={"crop", "stretch", "interpolation"})
+        how = known.fit.model_dump(include=fields_of(Scaling))
         if not request.recipe.get("input_size"):  # the benchmark has cut them for the network
             own, size = replace(own, **how), known.fit.size
     elif data.own and data.own.fitted and not request.recipe.get("input_size"):
@@ -231,7 +218,7 @@ def _weights(
         return start_digest(start_file), fits
     if request.pretrained or source.is_trained:
         return designs.own_weights(source, task)
-    return None, source.name == GIVEN
+    return None, source.is_given
 
 
 def _published_order(
@@ -253,17 +240,23 @@ def _check_settings(
     usual: Recipe, recipe: Recipe, source: BackboneSource, data: OpenedDataset
 ) -> None:
     """A setting is honoured or refused, never ignored."""
-    shape = data.known.shape
-    if recipe.epochs and (recipe.frozen or source.name == GIVEN):
+    if recipe.epochs and (recipe.frozen or source.is_given):
         raise UsageError("A frozen or given backbone is not trained, so backbone.epochs must be 0.")
-    unused = {
-        "as nothing is trained": _OF_TRAINING if not recipe.epochs else (),
-        "as the samples are vectors": (*_OF_IMAGES, "layers") if len(shape) == 1 else (),
-        "without backbone.input_size": _OF_IMAGES[3:] if not recipe.input_size else (),
-        "on this network": ("widths",) if not isinstance(source.backbone, BuiltIn) else (),
-    }
+    unused = {}
+    if not recipe.epochs:
+        unused["as nothing is trained"] = fields_of(Steps)
+    if not data.known.kind.is_image:
+        unused["as the samples are vectors"] = fields_of(ImageInput) | {"layers"}
+    if not recipe.input_size:
+        unused["without backbone.input_size"] = fields_of(Scaling)
+    if not source.is_built_in:
+        unused["on this network"] = fields_of(Architecture)
+    if not recipe.weights:
+        unused["without --checkpoint"] = {"entry"}
     for reason, names in unused.items():
-        if name := next((n for n in names if getattr(recipe, n) != getattr(usual, n)), None):
+        if name := next(
+            (n for n in sorted(names) if getattr(recipe, n) != getattr(usual, n)), None
+        ):
             raise UsageError(f"backbone.{name} has no effect {reason}. Leave it out.")
     if recipe.class_order and recipe.probed:
         raise UsageError("--class-order has no effect, as a new head is fitted. Leave it out.")

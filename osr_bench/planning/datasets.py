@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from osr_bench.backbones.design import GIVEN
 from osr_bench.core import progress, registry
+from osr_bench.core.options.declarations import DataOptions, Experiment
 from osr_bench.data import overlap
 from osr_bench.data.auxiliary import Auxiliary
 from osr_bench.data.opened import OpenedDataset, is_own_data
@@ -12,8 +12,8 @@ from osr_bench.data.spec import FOLDS, HOLDOUT, DataRequest
 from osr_bench.dataset import Lazy, Part
 from osr_bench.errors import Unavailable, UsageError, some
 from osr_bench.planning import unknowns
-from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.job import UnknownSets
+from osr_bench.recipe import GIVEN
 
 USUAL_FOLDS, MAX_FOLDS = 5, 100
 VALIDATION_SOURCES = {
@@ -44,22 +44,26 @@ def requests(
             raise UsageError(
                 f"NAME{suffix} has its own unknowns: leave out --unknown and --select."
             )
-    return [
-        (
-            DataRequest(
-                reference=offer.request.reference,
-                unknown_classes=(*offer.asked_sets * offer.own, *offer.asked_classes),
-                unknown_paths=paths,
-                image_size=experiment.image_size if offer in resizable else None,
-                skip_unreadable=experiment.skip_unreadable and (offer.own or bool(paths)),
-                holdout=bool(suffix_of(name)),
-                folds=suffix_of(name) == FOLDS,
-                closed=closed and offer.own,
-            ),
-            () if offer.own else tuple(dict.fromkeys(offer.asked_sets)),
+    requested = []
+    for name, offer in zip(experiment.datasets, offers, strict=True):
+        options = experiment.model_dump(include=set(DataOptions.model_fields))
+        if offer not in resizable:
+            options["image_size"] = None
+        if not (offer.own or paths):
+            options["skip_unreadable"] = False
+        # The sets of a user's description are chosen as the data is read, like held-out classes.
+        sets = tuple(offer.asked_sets)
+        request = DataRequest(
+            reference=offer.request.reference,
+            unknown_classes=(*(sets if offer.own else ()), *offer.asked_classes),
+            unknown_paths=paths,
+            holdout=bool(suffix_of(name)),
+            folds=suffix_of(name) == FOLDS,
+            closed=closed and offer.own,
+            **options,
         )
-        for name, offer in zip(experiment.datasets, offers, strict=True)
-    ]
+        requested.append((request, () if offer.own else tuple(dict.fromkeys(sets))))
+    return requested
 
 
 def suffix_of(name: str) -> str:
@@ -127,8 +131,7 @@ def _account(data: OpenedDataset, unknown: dict[str, Part]) -> Iterator[str]:
     yield f"  {train} training, {validation} validation and {test} test samples"
     yield f"  {VALIDATION_SOURCES[data.validation_source]}"
     shape, steps = "×".join(map(str, known.shape)), known.train.preprocessing
-    kind = "images" if len(known.shape) == 3 else "vectors"
-    yield f"  {kind} of {shape}" + f" ({steps})" * (steps != "none")
+    yield f"  {known.kind.name} of {shape}" + f" ({steps})" * (steps != "none")
     if unknown:
         yield f"  unknown: {', '.join(f'{_count(part)} in {n}' for n, part in unknown.items())}"
     if own and own.shrunk_from:

@@ -11,19 +11,19 @@ from pydantic import BaseModel
 from osr_bench.core.registry import Plugin
 from osr_bench.errors import UsageError, choose
 from osr_bench.method import Method, NetworkMethod
-from osr_bench.recipe import Recipe
+from osr_bench.recipe import NamedParts, Recipe, Scaling, fields_of
 
 _OWN_OPTION = {"network": "--backbone", "pretrained": "--pretrained", "weights": "--checkpoint"}
 _OWN_OPTION |= {"version": "--backbone", "code": "--backbone"}
 _OWN_OPTION |= {"frozen": "--frozen", "class_order": "--class-order"}
-_BACKBONE_ONLY = "crop", "stretch", "interpolation", "probe_first", "entry", "head", "layers"
+_BACKBONE_ONLY = fields_of(Scaling, NamedParts) | {"probe_first"}
 
 
 @dataclass
 class Grid:
     params: dict[str, list[Any]] = field(default_factory=dict)
     recipe: dict[str, list[Any]] = field(default_factory=dict)
-    backbone_recipe: dict[str, list[Any]] = field(default_factory=dict)  # under its own network
+    backbone_changes: dict[str, list[Any]] = field(default_factory=dict)  # under its own network
 
     def size(self) -> int:
         return math.prod(len(values) for axes in vars(self).values() for values in axes.values())
@@ -55,7 +55,7 @@ def grids(assigned: Mapping[str, Any], methods: Sequence[Plugin[Method]]) -> dic
         if owner == "backbone":
             for method in users:
                 grid = result[method]
-                axes = grid.recipe if method in post_hoc else grid.backbone_recipe
+                axes = grid.recipe if method in post_hoc else grid.backbone_changes
                 _add(axes, Recipe, name, value, "backbone setting")
         elif name.lower().startswith("recipe."):
             if owner in post_hoc:

@@ -41,7 +41,7 @@ class Job(Frozen):
     request: Request
     spec: Spec
     backbone_recipe: Recipe  # what the method is told of the shared backbone
-    design: Design | None = None  # of a backbone that runs behind the adapter
+    design: Design | None = None  # of the shared backbone, if the method uses it
     start_file: Path | None  # the weights that the backbone starts from
     unknown: UnknownSets
     earlier: tuple[Path, ...] = ()  # the records of this run that the plan found
@@ -59,7 +59,7 @@ class Job(Frozen):
 
     def of_backbone(self) -> "Job":
         """As if for a post-hoc method, to train the backbone that its own network starts from."""
-        plain = {"own_network": False, "recipe": self.backbone_recipe, "backbone": None}
+        plain = {"own_network": False, "recipe": self.backbone_recipe, "backbone_recipe": None}
         spec = self.spec.model_copy(update=plain | {"auxiliary": None})
         return self.model_copy(
             update={"spec": spec, "network_key": self.first_key, "backbone_key": None}

@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from osr_bench.core import registry
+from osr_bench.core.options.declarations import Execution, Experiment
+from osr_bench.core.options.flags import flags_of
+from osr_bench.core.options.slurm import Slurm
+from osr_bench.core.options.values import listed
 from osr_bench.core.schema import parse, read_toml, spell_keys
 from osr_bench.errors import UsageError
-from osr_bench.planning.execution import Execution, Slurm
-from osr_bench.planning.experiment import Experiment
-from osr_bench.planning.fields import listed
 
-_ALIASES = {"method": "methods", "dataset": "datasets", "seed": "seeds", "devices": "device"}
+_FLAGS = flags_of(Experiment, Execution)
+# A setting may also be named as its flag is, such as "method" for "methods".
+_ALIASES = {name[2:]: option for option, flag in _FLAGS.items() for name in flag.names}
+_ALIASES["devices"] = "device"
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def assignments(texts: list[str]) -> dict[str, Any]:
 def _spell(values: Mapping[str, Any]) -> dict[str, Any]:
     named = [(_ALIASES.get(k.lower(), k), v) for k, v in values.items() if v is not None]
     if len(dict(named)) < len(named):
-        raise UsageError("A setting is given under both its singular and its plural name.")
+        raise UsageError("A setting is given twice, as under its singular and its plural name.")
     spelt = spell_keys([*Experiment.model_fields, *Execution.model_fields], dict(named), "setting")
     for name in ("set", "slurm"):
         if not isinstance(spelt.get(name, {}), Mapping):
@@ -91,8 +95,8 @@ def _read(path: Path) -> dict[str, Any]:
         is_file = ".py" in reference or Path(placed(reference)).exists()
         return placed(reference) if is_file and not plugins.has(reference) else reference
 
-    for name in ("results", "checkpoint", "tensorboard"):
-        if isinstance(values.get(name), str):
+    for name, flag in _FLAGS.items():
+        if flag.is_path and isinstance(values.get(name), str):
             values[name] = placed(values[name])
     if isinstance(outliers := values.get("auxiliary"), str) and re.search(r"[./\\]", outliers):
         is_file = os.path.exists(placed(outliers))  # noqa: PTH110  # never raises

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from osr_bench.core import registry
+from osr_bench.core.options.declarations import Execution, Experiment
 from osr_bench.core.user_code import trust
 from osr_bench.data.published.store import DataStore
 from osr_bench.errors import Unavailable, exits_refused
 from osr_bench.planning import layer_sharing, planner
-from osr_bench.planning.execution import Execution
-from osr_bench.planning.experiment import Experiment
 from osr_bench.planning.job import Job
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.results.runs import Results

@@ -1,14 +1,14 @@
 """From experiments to their jobs. Names and parameters are checked before any data is fetched."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from osr_bench.backbones import sources
-from osr_bench.backbones.design import GIVEN, SCORES
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.core import progress, registry
+from osr_bench.core.options.declarations import Experiment, RunOptions
+from osr_bench.core.options.values import MAX_RUNS
 from osr_bench.data.folds import TooFewFolds
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.published.store import DataStore
@@ -16,12 +16,18 @@ from osr_bench.data.spec import DataRequest
 from osr_bench.errors import UsageError
 from osr_bench.method import NetworkMethod
 from osr_bench.planning import backbones, datasets
-from osr_bench.planning.experiment import Experiment
-from osr_bench.planning.fields import MAX_RUNS
 from osr_bench.planning.grids import Grid, grids, uses_backbone
 from osr_bench.planning.job import Job, UnknownSets
 from osr_bench.planning.resolve import LoadedMethod, Resolved, parse_params, resolve
-from osr_bench.recipe import Recipe
+from osr_bench.recipe import (
+    SCORES,
+    Architecture,
+    Budget,
+    Computation,
+    Recipe,
+    Steps,
+    fields_of,
+)
 from osr_bench.results import record as records
 from osr_bench.results.spec import Request
 
@@ -57,7 +63,7 @@ def jobs_of(experiment: Experiment, store: DataStore, *, closed: bool = False) -
                 part = whole.model_copy(update={experiment.select: True})
                 held_out = list(_points(experiment, tuned, source, part, (), store))
                 jobs += [_job(*point, seed) for seed in seeds for point in held_out]
-            for remark in (r for point, _ in points for r in point.backbone.remarks):
+            for remark in (r for point, _ in points for r in point.chosen_backbone.remarks):
                 if remark not in said:
                     said.add(remark)
                     progress.say(remark)
@@ -91,32 +97,28 @@ def job_of_record(path: Path, given: Experiment, store: DataStore) -> Job:
     data = OpenedDataset.open(wanted, store)
     in_full: dict[str, Any] = {
         "params": spec.params,
-        "recipe": spec.recipe.model_dump(),
-        "backbone_recipe": spec.backbone.model_dump() if spec.backbone else {},
+        "recipe": _training_of(spec.recipe) | request.recipe,
+        "backbone_changes": _training_of(spec.backbone_recipe) | request.backbone_changes,
         "seed": spec.seed,
         "auxiliary": given.auxiliary or request.auxiliary,
     }
     if given.checkpoint:
-        in_full["checkpoint"] = _absolute(given.checkpoint)
+        in_full["checkpoint"] = given.checkpoint
     resolved = resolve(method, request.model_copy(update=in_full), data, source)
-    if (
-        resolved.spec.recipe == spec.recipe
-        and resolved.backbone.usual.version != spec.first_recipe.version
-    ):
-        as_then = resolved.request.model_copy(update={"recipe": request.recipe})
-        resolved = replace(resolved, request=as_then)  # the defaults have changed since
     if differing := [name for name, value in spec if getattr(resolved.spec, name) != value]:
         progress.warn(f"This will not be the record's run: {', '.join(differing)} changed.")
     unknown = datasets.unknown_sets(data, stored.columns, resolved.outliers)
     return _job(resolved, unknown, spec.seed)
 
 
+def _training_of(recipe: Recipe | None) -> dict[str, Any]:
+    """Return how a network was built and trained. Today's backbone supplies its preprocessing."""
+    fields = fields_of(Architecture, Budget, Steps, Computation)
+    return recipe.model_dump(include=fields) if recipe else {}
+
+
 def _source(reference: str | None, store: DataStore) -> BackboneSource | None:
     return sources.find(reference, offline=store.offline) if reference else None
-
-
-def _absolute(path: Path) -> str:
-    return str(path.expanduser().absolute())
 
 
 def _methods(experiment: Experiment) -> Methods:
@@ -129,7 +131,7 @@ def _methods(experiment: Experiment) -> Methods:
         grid = by_name[plugin.name]
         grid.recipe.setdefault("float32", [True])
         if issubclass(plugin.cls, NetworkMethod) and plugin.cls.starts_from_backbone:
-            grid.backbone_recipe.setdefault("float32", [True])
+            grid.backbone_changes.setdefault("float32", [True])
     return [(LoadedMethod.of(plugin), by_name[plugin.name]) for plugin in plugins]
 
 
@@ -150,7 +152,7 @@ def _check(experiment: Experiment, methods: Methods) -> None:
         for point in grid.points():
             parse_params(method.plugin, point["params"])
             Recipe().changed(**point["recipe"])
-            Recipe().changed(**point["backbone_recipe"])
+            Recipe().changed(**point["backbone_changes"])
 
 
 def _points(
@@ -162,21 +164,15 @@ def _points(
     store: DataStore,
 ) -> Iterator[tuple[Resolved, UnknownSets]]:
     """Backbones can want a user's images at different sizes, so each point opens its own data."""
-    shared = experiment.model_dump(
-        include={"preset", "pretrained", "frozen", "class_order", "auxiliary"}
-    )
-    shared |= {
-        "data": data,
-        "checkpoint": experiment.checkpoint and _absolute(experiment.checkpoint),
-    }
+    shared = experiment.model_dump(include=set(RunOptions.model_fields))
     opened: dict[DataRequest, OpenedDataset] = {}
     points = []
     for method, grid in methods:
         cls = method.plugin.cls
-        reads = uses_backbone(cls) or (source and source.name in (GIVEN, "mlp"))
+        reads = uses_backbone(cls) or (source and (source.is_given or source.name == "mlp"))
         tunes = issubclass(cls, NetworkMethod) and cls.starts_from_backbone
         for point in grid.points():
-            request = Request(method=method.plugin.origin, **point, **shared)
+            request = Request(method=method.plugin.origin, data=data, **point, **shared)
             first = request.of_backbone() if tunes else request
             if not uses_backbone(cls):
                 first = first.model_copy(update={"checkpoint": None, "pretrained": False})
@@ -196,12 +192,12 @@ def _job(resolved: Resolved, unknown: UnknownSets, seed: int) -> Job:
     return Job(
         key=spec.key(),
         network_key=resolved.network_key(seed),
-        backbone_key=resolved.backbone_key(seed) if spec.backbone else None,
+        backbone_key=resolved.backbone_key(seed) if spec.backbone_recipe else None,
         request=resolved.request.model_copy(update={"seed": seed}),
         spec=spec,
-        backbone_recipe=resolved.backbone.recipe,
-        design=resolved.backbone.design,
-        start_file=resolved.backbone.start_file,
+        backbone_recipe=resolved.chosen_backbone.recipe,
+        design=resolved.chosen_backbone.design,
+        start_file=resolved.chosen_backbone.start_file,
         needs=resolved.needs,
         unknown=unknown if spec.auxiliary else unknown.model_copy(update={"exposed": ()}),
     )

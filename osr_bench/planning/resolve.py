@@ -5,7 +5,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from osr_bench.backbones.design import GIVEN
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.core import registry, source_code
 from osr_bench.core.files import digest_of
@@ -28,7 +27,7 @@ class LoadedMethod:
     """A method with the hash of its code, which is taken once for a whole grid."""
 
     plugin: registry.Plugin[Method]
-    source_hash: str
+    code: str
 
     @classmethod
     def of(cls, plugin: registry.Plugin[Method]) -> "LoadedMethod":
@@ -40,7 +39,7 @@ class Resolved:
     method: LoadedMethod
     request: Request  # with only those settings that differ from the defaults
     spec: Spec
-    backbone: backbones.Chosen
+    chosen_backbone: backbones.Chosen
     # What each network that it uses depends on, apart from the seed.
     shared: dict[str, Any] | None
     own: dict[str, Any] | None
@@ -51,8 +50,8 @@ class Resolved:
         return digest_of([self.own, seed]) if self.own else self.backbone_key(seed)
 
     def backbone_key(self, seed: int) -> str:
-        recipe = self.backbone.recipe
-        return digest_of([self.shared, None if recipe.version and recipe.is_fixed else seed])
+        recipe = self.chosen_backbone.recipe
+        return digest_of([self.shared, None if recipe.is_fixed else seed])
 
 
 def parse_params(plugin: registry.Plugin[Method], values: dict[str, Any]) -> BaseModel:
@@ -65,23 +64,19 @@ def resolve(
     """`source` is the backbone that the user chose, if any."""
     name, cls, known = method.plugin.name, method.plugin.cls, data.known
     own_network = issubclass(cls, NetworkMethod)
-    if source and source.name == GIVEN and (own_network or cls.images_only):
+    if not known.kind.has_samples and (own_network or cls.images_only):
         raise UsageError(f"{name} needs the samples, and given outputs have none. Leave it out.")
-    if cls.images_only and len(known.shape) != 3:
-        raise UsageError(f"{name} works on images only, and {data.name} holds vectors.")
+    if cls.images_only and not known.kind.is_image:
+        raise UsageError(f"{name} works on images only, and {data.name} holds {known.kind.name}.")
     params = parse_params(method.plugin, request.params)
     changed = changed_fields(params)
-    values = {
-        key: value
-        for key, value in params.model_dump(mode="json").items()
-        if key in changed or key not in cls.later_params
-    }
+    values = params.model_dump(mode="json")
     default = presets.default_recipe(request.preset, known)
 
     def told(backbone: Recipe) -> Any:
-        return cls(params, Task(len(known.classes), known.shape, request.preset, backbone))
+        return cls(params, Task.of(known, request.preset, backbone))
 
-    needs = (told(default) if request.auxiliary else cls).needs
+    needs = told(default).needs
     outliers = _outliers(name, request, data) if "auxiliary" in needs else None
     update: dict[str, Any] = {"method": method.plugin.origin, "data": data.request}
     update["params"] = {key: value for key, value in values.items() if key in changed}
@@ -96,10 +91,10 @@ def resolve(
             designs.check_serves(name, told(chosen.recipe), chosen.recipe, chosen.design)
             shared |= {"order": chosen.design.order} if chosen.design.order else {}
         update["backbone"] = source.origin if source and source.name != default.network else None
-        field = "backbone_recipe" if own_network else "recipe"
+        field = "backbone_changes" if own_network else "recipe"
         update[field] = _changes(chosen.recipe, chosen.usual)
     else:
-        chosen = own_networks.told_of_backbone(name, told(default), method.source_hash)
+        chosen = own_networks.told_of_backbone(name, told(default), method.code)
         update |= {"backbone": None, "pretrained": False, "checkpoint": None}
         update |= {"frozen": False, "class_order": ()}
 
@@ -115,14 +110,14 @@ def resolve(
         trained = {key: value for key, value in values.items() if key not in cls.detector_params}
         own = _training(known, recipe)
         # With its code: an edited loss must never meet the network that the old one trained.
-        own["method"] = [name, cls.version, method.source_hash, request.preset, trained]
+        own["method"] = [name, cls.version, method.code, request.preset, trained]
         own |= {"backbone": shared} if shared else {}
         own |= {"auxiliary": outliers.part.digest} if outliers else {}
 
     spec = Spec(
         method=name,
         version=cls.version,
-        code=method.source_hash,
+        code=method.code,
         params=values,
         dataset=data.spec,
         preset=request.preset,
@@ -130,7 +125,7 @@ def resolve(
         recipe=recipe,
         training_version=presets.TRAINING_VERSION,
         seed=request.seed,
-        backbone=chosen.recipe if own and shared else None,
+        backbone_recipe=chosen.recipe if own and shared else None,
         auxiliary=outliers and outliers.spec,
     )
     request = request.model_copy(update=update)
@@ -140,7 +135,7 @@ def resolve(
 def _training(known: Known, recipe: Recipe) -> dict[str, Any]:
     about: dict[str, Any] = {"train": known.train.digest, "classes": len(known.classes)}
     about |= {"validation": known.validation.digest} if known.validation else {}
-    return about | {"recipe": recipe.key_content(), "version": presets.TRAINING_VERSION}
+    return about | {"recipe": recipe.model_dump(mode="json"), "version": presets.TRAINING_VERSION}
 
 
 def _changes(recipe: Recipe, usual: Recipe) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from osr_bench.errors import UsageError
 from osr_bench.results import consistency
 from osr_bench.results import record as records
 from osr_bench.results.record import Failure, NewerFormat, Record
-from osr_bench.results.runs import File, Results
+from osr_bench.results.runs import File, Results, Run
 from osr_bench.results.spec import Spec
 
 _RECORD_NAME = re.compile(r"-([0-9a-f]{12})(\.failed)?\.json$")
@@ -114,11 +114,14 @@ class ResultsFolder:
                 raise UsageError(f"{path} is a failed run: {stored.error}")
             return [File(path, stored)]
 
-        def matches(key: str, spec: Spec) -> bool:
+        def matches(run: Run) -> bool:
+            spec = run.record.spec
+            in_names = (_RECORD_NAME.search(file.path.name) for file in run.files)
+            keys = [run.record.key, *(match[1] for match in in_names if match)]
             named = f"{spec.dataset.name}/{spec.method}/{spec.seed}/".startswith(f"{name}/")
-            return named or (len(name) >= 4 and key.startswith(name))
+            return named or (len(name) >= 4 and any(key.startswith(name) for key in keys))
 
-        found = [run for key, run in self.load().runs.items() if matches(key, run.record.spec)]
+        found = [run for run in self.load().runs.values() if matches(run)]
         if len({_apart_from_code(run.record.spec) for run in found}) == 1:
             found = [max(found, key=lambda run: run.record.created)]
         if len(found) != 1:

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from osr_bench.backbones.design import GIVEN, SCORES
 from osr_bench.core.convention import Convention
-from osr_bench.errors import UsageError, choose
+from osr_bench.errors import choose
+from osr_bench.recipe import GIVEN, SCORES
 from osr_bench.results import row_tags
 from osr_bench.results.labels import changes
 from osr_bench.results.pooling import Column, Row
@@ -83,16 +82,8 @@ class RunGroup:
         return self.rows[0].request.data.reference == self.spec.dataset.name.partition("~")[0]
 
     def _defaults(self) -> tuple[str, ...]:
-        """Earlier records do not list them, so the installed data set is asked."""
-        stored = (record.defaults for row in self.rows for record in row.records)
-        if (found := next(filter(None, stored), ())) or not self.is_of_installed_data:
-            return found
-        from osr_bench.core import registry
-
-        with suppress(UsageError):
-            if registry.datasets.has(name := self.spec.dataset.name):
-                return registry.datasets.load(name).cls().unknown_sets
-        return ()
+        listed = (record.defaults for row in self.rows for record in row.records)
+        return next(filter(None, listed), ())
 
 
 def start_of(spec: Spec) -> str:
@@ -168,7 +159,7 @@ def _sheet(stored: list[Run | Failure]) -> RunGroup:
     rows: dict[str, Row] = {}
     for one in sorted(stored, key=lambda one: (_first(one).spec.seed, _first(one).key)):
         first = _first(one)
-        setting = first.setting()
+        setting = first.spec.setting()
         row = rows.get(setting) or rows.setdefault(setting, Row(first.label, first.spec))
         if isinstance(one, Run):
             row.runs.append(one)

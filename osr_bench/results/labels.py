@@ -5,8 +5,10 @@ import re
 import shlex
 from typing import Any
 
-from osr_bench.backbones.design import SCORES
+from osr_bench.core.options.declarations import DataOptions, RunOptions
+from osr_bench.core.options.flags import as_arguments
 from osr_bench.core.user_code import held_objects
+from osr_bench.recipe import SCORES
 from osr_bench.results.spec import Request, Spec
 
 
@@ -21,10 +23,12 @@ def changes(spec: Spec, request: Request) -> dict[str, str]:
     owner = "recipe" if spec.own_network else "backbone"
     shown: dict[str, Any] = {"backbone": spec.first_recipe.network} if request.backbone else {}
     shown |= _flags(spec, request)
-    shown |= {f"backbone.{k}": v for k, v in spec.backbone or () if k in request.backbone_recipe}
+    shown |= {
+        f"backbone.{k}": v for k, v in spec.backbone_recipe or () if k in request.backbone_changes
+    }
     shown |= {name: value for name, value in spec.params.items() if name in request.params}
     shown |= {f"{owner}.{name}": value for name, value in spec.recipe if name in request.recipe}
-    return {name: show_value(value) for name, value in shown.items()}
+    return {name: show_value(value) for name, value in (shown | spec.retired).items()}
 
 
 def _flags(spec: Spec, request: Request) -> dict[str, Any]:
@@ -59,26 +63,15 @@ def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
         return shlex.join(["osr-bench", "evaluate", "FILE", *names, *direction])
     data = request.data.reference + request.data.suffix
     words = ["osr-bench", "run", "--method", request.method, "--dataset", data]
-    changed = changes(spec, request)
-    for flag in ["backbone"] * bool(request.backbone) + list(_flags(spec, request)):
-        del changed[flag]
-    options = {
-        "--preset": spec.preset,
-        "--seeds": spec.seed,
-        "--unknown": _unknown(request, () if request.data.holdout else unknown) or None,
-        "--image-size": request.data.image_size,
-        "--backbone": request.backbone,
-        "--checkpoint": request.checkpoint,
-        "--auxiliary": request.auxiliary,
-        "--class-order": ",".join(request.class_order) or None,
-    }
-    for flag, value in options.items():
-        words += [] if value is None else [flag, str(value)]
-    words += ["--pretrained"] * request.pretrained + ["--frozen"] * request.frozen
-    words += ["--skip-unreadable"] * request.data.skip_unreadable
-    for name, value in changed.items():
-        owner = "" if name.startswith("backbone.") else f"{spec.method}."
-        words += ["--set", f"{owner}{name}={value}"]
+    words += ["--seeds", str(spec.seed)]
+    if sets := _unknown(request, () if request.data.holdout else unknown):
+        words += ["--unknown", sets]
+    words += as_arguments(request.data, DataOptions) + as_arguments(request, RunOptions)
+    not_settable = {"backbone", *_flags(spec, request), *spec.retired}
+    for name, value in changes(spec, request).items():
+        if name not in not_settable:
+            owner = "" if name.startswith("backbone.") else f"{spec.method}."
+            words += ["--set", f"{owner}{name}={value}"]
     return shlex.join(words)
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from osr_bench.backbones.design import GIVEN
 from osr_bench.core import progress
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.definitions import METRICS, WEIGHTED
@@ -23,8 +22,6 @@ NO_PREDICTIONS = (
     "no predictions: a record lacks this figure, and its per-sample predictions are missing or "
     "damaged. `run --force` makes them again"
 )
-# Records without `fitted_on_validation`: the methods that did, and their last such version.
-_FITTED_ON_VALIDATION = {"aosr-deep": 2, "gram": 1, "cssr": 1}
 
 
 def value(found: Measurement, metric: str, asked: OperatingPoint) -> float | str:
@@ -57,13 +54,8 @@ def doubts(record: Record, asked: OperatingPoint, count: int | None) -> Iterator
         return
     if point.decision == "calibrated" and count and count < point.fewest:
         yield point.too_few(count)
-    fitted, recipe = record.fitted_on_validation, spec.first_recipe
-    if fitted or (fitted is None and spec.version <= _FITTED_ON_VALIDATION.get(spec.method, 0)):
-        yield "the method was fitted on the validation samples"
-    brought = recipe.network == GIVEN or (recipe.weights and not recipe.pretrained)
-    if brought and not (spec.dataset.validation or record.request.data.trained_elsewhere):
-        yield "the validation samples are training samples, which the checkpoint may have seen"
-    elif recipe.frozen and point.decision == "conformal":
+    yield from record.threshold_doubts
+    if spec.first_recipe.frozen and point.decision == "conformal":
         yield "the probe's penalty was chosen on the validation samples"
 
 

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -18,7 +20,7 @@ from osr_bench.results.labels import method_label, without_folders
 from osr_bench.results.spec import Request, Spec
 from osr_bench.training.curve import Epoch
 
-FORMAT = 2  # it adds fields to format 1, each with a default
+FORMAT = 3
 MAX_BYTES = 256_000_000
 
 
@@ -58,32 +60,20 @@ class Cell(Frozen):
 
 class _Stored(Frozen):
     format: int = FORMAT
-    checksum: str | None = None  # set as the file is written; format 1 has none
+    checksum: str | None = None  # set as the file is written
     key: str
     spec: Spec
     request: Request
     created: str
     columns: tuple[str, ...]  # the unknown sets asked for
-    offered: tuple[str, ...] = ()  # all that the data set had, in its order; format 1 has none
-    defaults: tuple[str, ...] = ()  # the usual ones of an installed data set; likewise
+    offered: tuple[str, ...] = ()  # all that the data set had, in its order
+    defaults: tuple[str, ...] = ()  # the usual ones of an installed data set
     convention: Convention | None = None
+    edits: tuple[str, ...] = Field((), exclude=True)  # signs that the file was changed by hand
 
     @property
     def label(self) -> str:
         return method_label(self.spec, self.request)
-
-    @property
-    def code(self) -> str | None:
-        """The hash of the method's code, if the file has one."""
-        return self.spec.code
-
-    def setting(self) -> str:
-        """Return what is equal for the runs that may be pooled."""
-        return migrate.with_whole_code(self.spec, self.code).setting()
-
-    def true_checksum(self) -> str:
-        """Of the fields that the file has, so that a field added later leaves it alone."""
-        return _checksum(self.model_dump(mode="json", exclude_unset=True))
 
     def to_json(self) -> str:
         content = self.model_dump(mode="json")
@@ -107,12 +97,11 @@ def _checksum(content: dict[str, Any]) -> str:
 
 class Record(_Stored):
     status: Literal["done"] = "done"
-    source_hash: str
     fingerprint: str  # of the validation predictions: tells one fitted model from another
     threshold: float | None  # None if `evaluate` was given no validation samples
     threshold_rule: str
     validation_count: int | None = None
-    fitted_on_validation: bool | None = None  # whether the method's `fit` read those samples
+    threshold_doubts: tuple[str, ...] = ()  # why the threshold may accept too few known samples
     own_rule: bool  # if false, the native decision is the calibrated one
     cells: dict[str, Cell]
     missing: dict[str, str]  # why the other columns have no cell
@@ -121,16 +110,13 @@ class Record(_Stored):
     seconds: dict[str, float]
     hardware: dict[str, Any]
     trained_on: dict[str, Any]
-    backbone: dict[str, Any] = {}  # noqa: RUF012  # its head and layers, and any probe
+    backbone_facts: dict[str, Any] = {}  # noqa: RUF012  # its head and layers, and any probe
     curve: tuple[Epoch, ...] = ()  # of the network's training
     exposed: tuple[str, ...] = ()  # the unknown sets that resemble the auxiliary outliers
     versions: dict[str, str]
     warnings: tuple[str, ...] = ()
+    defects: tuple[str, ...] = ()  # what the release that made the record got wrong
     caveat: str | None = None  # of the data set's splits
-
-    @property
-    def code(self) -> str | None:
-        return self.source_hash or self.spec.code
 
 
 class Failure(_Stored):
@@ -170,9 +156,33 @@ class NewerFormat(UsageError):
 
 
 def read(path: Path) -> Record | Failure:
-    """As it is. `folder` refuses one that was edited."""
+    """Read a record or a failure in today's form. Its `edits` say whether the file is sound."""
     content = read_json(path, "record", FORMAT)
+    with damage_reported(f"The record {path}"):
+        edits = tuple(_edits(content))  # of the file as it is, before anything is filled in
+        if content["format"] <= migrate.LAST_OLDER_FORMAT:
+            content = migrate.record(content)
+        stored = (Failure if content.get("status") == "failed" else Record).model_validate(content)
+    return stored.model_copy(update={"format": FORMAT, "key": stored.spec.key(), "edits": edits})
+
+
+def _edits(content: dict[str, Any]) -> Iterator[str]:
+    if content["format"] <= migrate.LAST_OLDER_FORMAT:
+        yield from migrate.edits(content)
+    elif content["key"] != digest_of(content["spec"]):
+        yield "the specification was edited: it does not hash to the key"
+    if migrate.has_checksum(content) and content.get("checksum") != _checksum(content):
+        yield "its content does not match its checksum"
+
+
+@contextmanager
+def damage_reported(title: str) -> Iterator[None]:
+    """Turn the errors that a malformed JSON file causes into a message."""
     try:
-        return (Failure if content.get("status") == "failed" else Record).model_validate(content)
+        yield
     except ValidationError as error:
-        raise UsageError(f"The record {path} is damaged: {describe(error)}") from None
+        raise UsageError(f"{title} is damaged: {describe(error)}") from None
+    except KeyError as error:
+        raise UsageError(f"{title} is damaged: it has no field {error}") from None
+    except (TypeError, ValueError, AttributeError) as error:
+        raise UsageError(f"{title} is damaged: {error}") from None

@@ -51,7 +51,7 @@ def _version(row: Row) -> str:
 
 def _code(row: Row) -> str:
     """The code of a user's backbone counts too."""
-    method, backbone = row.stored[0].code or "", row.spec.first_recipe.code
+    method, backbone = row.spec.code or "", row.spec.first_recipe.code
     return f"code {(digest_of([method, backbone]) if backbone or not method else method)[:6]}"
 
 

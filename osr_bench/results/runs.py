@@ -92,7 +92,7 @@ class Results:
 
 
 def in_order(stored: Sequence[Record | Failure]) -> list[str]:
-    """The records' unknown sets, in their data set's own order. Format 1 does not know that."""
+    """The records' unknown sets, in their data set's own order."""
     newest = sorted(stored, key=_age, reverse=True)
     widest = sorted(stored, key=lambda one: -len(one.columns))
     present = dict.fromkeys(name for one in widest for name in one.columns)

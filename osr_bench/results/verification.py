@@ -5,7 +5,7 @@ from pathlib import Path
 
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.metrics import THRESHOLD_RULE
-from osr_bench.results import consistency, defaults, predictions
+from osr_bench.results import consistency, predictions
 from osr_bench.results import record as records
 from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
@@ -23,15 +23,13 @@ def faults(path: Path) -> list[str]:
         return ["it is the note of a failed run"]
     return [
         *_against_predictions(record, path),
-        *defaults.hidden_changes(record),
         *consistency.faults(record),
     ]
 
 
 def faults_where_checkable(record: Record, path: Path) -> list[str]:
     """For a consistent record that may have come without its predictions."""
-    found = _against_predictions(record, path) if predictions.lie_beside(record, path) else ()
-    return [*found, *defaults.hidden_changes(record)]
+    return list(_against_predictions(record, path)) if predictions.lie_beside(record, path) else []
 
 
 def _against_predictions(record: Record, path: Path) -> Iterator[str]:

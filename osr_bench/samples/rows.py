@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from osr_bench.core import settings
 from osr_bench.core.files import writing
 from osr_bench.core.parallel import in_parallel
+from osr_bench.samples import BY_SHAPE, settled_kind
+from osr_bench.samples.kind import SampleKind
 
 Array = NDArray[Any]
 
@@ -33,6 +35,7 @@ class Rows:
         dtype: That of its values.
         name: For files, returns 16 bytes for each position that stand for its content.
         array: These very rows, if they are one array already.
+        kind: The kind of the samples. By default it follows from their shape.
     """
 
     read: Callable[[Array], Array] = field(repr=False)
@@ -41,6 +44,10 @@ class Rows:
     dtype: np.dtype[Any]
     name: Callable[[Array], Array] | None = field(default=None, repr=False)
     array: Array | None = field(default=None, repr=False)
+    kind: SampleKind = BY_SHAPE
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", settled_kind(self.sample_shape, self.kind))
 
     @classmethod
     def of(cls, x: Array | Rows) -> Rows:

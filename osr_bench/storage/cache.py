@@ -1,28 +1,21 @@
-"""The cache folder. Every entry is checked when it is read, and deleting any loses only time.
+"""The layout of the cache folder. Deleting any part of it loses only time.
 
-An entry is a folder named by a key. Its JSON file vouches for its main content by a digest, and
-any other file carries a checksum of its own: see `write_checked`.
+Each folder is named by a key, and holds one or several entries: see `CacheEntry`.
 """
 
-import hashlib
 import json
 import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
-from osr_bench.core import progress
-from osr_bench.core.files import LARGE_BYTES, publishing, vouched, writing
+from osr_bench.core.files import writing
 
 KINDS = ("networks", "models", "datasets")
-
-_MARK, BLANK = b'"sha256":"', "0" * 64
-_MARK_WITHIN = 64  # bytes; safetensors puts the metadata first
 
 
 @dataclass(frozen=True)
@@ -46,68 +39,22 @@ def dataset_folder(root: Path, key: str) -> Path:
     return root / "datasets" / key
 
 
-def network_file(root: Path, key: str) -> Path:
-    return network_folder(root, key) / "weights.safetensors"
+def weights_manifest(root: Path, key: str) -> Path:
+    return network_folder(root, key) / "weights.json"
+
+
+def model_manifest(root: Path, key: str) -> Path:
+    return model_folder(root, key) / "method.json"
+
+
+def data_manifest(root: Path, key: str) -> Path:
+    return dataset_folder(root, key) / "manifest.json"
 
 
 def note_use(folder: Path) -> None:
     """Every reader of an entry calls this, so that `cache clean --older-than` spares it."""
     with suppress(OSError):
         os.utime(folder)
-
-
-def write_checked(path: Path, save: Callable[[dict[str, str]], bytes]) -> None:
-    """Write a safetensors file whose metadata holds a checksum of its name and all the rest.
-
-    `save` takes the metadata and returns the file. One rename publishes content and checksum
-    together, so a process that is killed never leaves them at odds.
-    """
-    content = save({"sha256": BLANK})
-    before, _, after = _around_checksum(content, content.index(_MARK, 0, _MARK_WITHIN))
-    with publishing(path) as partial, partial.open("wb") as file:
-        file.writelines([before, _checksum(path, before, after), after])
-
-
-def read_checked(path: Path) -> bytes | None:
-    """What `write_checked` wrote, or None if it must be made again."""
-    try:
-        content = path.read_bytes()
-    except FileNotFoundError:
-        return None
-    if (at := content.find(_MARK, 0, _MARK_WITHIN)) >= 0:
-        before, claimed, after = _around_checksum(content, at)
-        if claimed == _checksum(path, before, after):
-            return content
-    elif _is_safetensors(content):
-        return None  # release 0.1.0 wrote no checksum
-    _report(path)
-    return None
-
-
-def seal(file: BinaryIO, name: str) -> None:
-    """Fill in the checksum of such a file that was written piece by piece, with `BLANK` for it."""
-    at, _, checksum = _streamed(file, name)
-    file.seek(at)
-    file.write(checksum)
-
-
-def is_sound(path: Path) -> bool:
-    """Like `read_checked`, for a file that may be too large to hold."""
-
-    def check() -> bool:
-        with path.open("rb") as file:
-            _, claimed, checksum = _streamed(file, path.name)
-        return claimed == checksum
-
-    try:
-        if path.stat().st_size < LARGE_BYTES:
-            return read_checked(path) is not None
-        if vouched(path, "checksum", check):
-            return True
-    except FileNotFoundError:
-        return False
-    _report(path)
-    return False
 
 
 def entries(root: Path) -> Iterator[CacheFolder]:
@@ -129,46 +76,8 @@ def remove(entry: CacheFolder) -> None:
         shutil.rmtree(entry.path)
 
 
-def _around_checksum(content: bytes, mark: int) -> tuple[memoryview, memoryview, memoryview]:
-    view, start = memoryview(content), mark + len(_MARK)
-    return view[:start], view[start : start + len(BLANK)], view[start + len(BLANK) :]
-
-
-def _checksum(path: Path, before: memoryview, after: memoryview) -> bytes:
-    checksum = hashlib.sha256(path.name.encode())
-    checksum.update(before)
-    checksum.update(after)
-    return checksum.hexdigest().encode()
-
-
-def _streamed(file: BinaryIO, name: str) -> tuple[int, bytes, bytes]:
-    """Where its checksum stands, the one that stands there, and the right one."""
-    file.seek(0)
-    at = file.read(_MARK_WITHIN).find(_MARK) + len(_MARK)
-    file.seek(0)
-    checksum, claimed = hashlib.sha256(name.encode() + file.read(at)), file.read(len(BLANK))
-    while piece := file.read(1 << 20):
-        checksum.update(piece)
-    return at, claimed, checksum.hexdigest().encode()
-
-
-def _report(path: Path) -> None:
-    progress.warn(f"The cached file {path} is damaged, and is made again.")
-
-
-def _is_safetensors(content: bytes) -> bool:
-    import safetensors
-
-    try:
-        safetensors.deserialize(content)
-    except safetensors.SafetensorError:
-        return False
-    return True
-
-
 def _label(folder: Path) -> str:
     for path in folder.glob("*.json"):
         with suppress(ValueError, KeyError, TypeError, AttributeError):
-            about = json.loads(path.read_bytes())
-            return str(about.get("notes", about)["label"])
+            return str(json.loads(path.read_bytes())["notes"]["label"])
     return "unfinished"

@@ -1,77 +1,79 @@
-"""An entry of the cache that holds arrays and notes, and may rest on other entries."""
+"""An entry of the cache. A damaged one counts as absent, so it is made again."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from osr_bench.core import progress
 from osr_bench.core.files import digest_of, locked
-from osr_bench.dataset import Array
 from osr_bench.storage import cache
-from osr_bench.storage.entry import ArrayFolder, Damaged, Manifest
+from osr_bench.storage.entry import Damaged, Entry, remove
+from osr_bench.storage.writer import EntryWriter
 
-VERSION = 6  # raise it when the same files would give other arrays or notes
+DATA_VERSION = 7  # raise it when the same files of a user would give other arrays or notes
+_REMEDY = "It is made again."
 
-Fill = Callable[[ArrayFolder], dict[str, Any]]  # adds the arrays, and returns the notes
+Fill = Callable[[EntryWriter], dict[str, Any]]  # adds the files, and returns the notes
 
 
-class CacheEntry:
-    """Its notes have a "label", and under "needs" the keys of the entries that it rests on."""
+class CacheEntry(Entry):
+    """The note "label" names the entry in `cache list`.
 
-    def __init__(self, root: Path, arrays: ArrayFolder, manifest: Manifest) -> None:
-        self.key, self.notes = arrays.folder.name, manifest.notes
-        self.rows = {name: arrays.rows(part.x) for name, part in manifest.parts.items()}
-        self.paths = {name: arrays.folder / part.x.name for name, part in manifest.parts.items()}
-        self.needs: dict[str, CacheEntry] = {}
-        for key in self.notes.get("needs", ()):
-            if (other := CacheEntry.find(root, key)) is None:
-                raise Damaged(f"The cache lost its entry {key}. Run again.")
-            self.needs[key] = other
-        cache.note_use(arrays.folder)
+    Attributes:
+        needs: The data entries that this one rests on, by their keys. The note "needs" lists them.
+    """
+
+    needs: dict[str, CacheEntry]
+
+    @property
+    def key(self) -> str:
+        return self.path.parent.name
 
     @classmethod
-    def find(cls, root: Path, key: str) -> CacheEntry | None:
-        """None unless all of it is there, undamaged."""
-        arrays = folder_of(root, key)
+    def find(cls, path: Path) -> CacheEntry | None:
+        """Return the entry whose manifest is `path`, if all of it is there and undamaged."""
         try:
-            manifest = arrays.manifest()
-            return cls(root, arrays, manifest) if manifest and manifest.checksum else None
-        except Damaged:
+            if (entry := cls.open(path, _REMEDY)) is None:
+                return None
+            entry.check()
+        except Damaged as damage:
+            if path.exists():  # or else another process has just removed the entry
+                progress.warn(f"The cached file {damage}")
+                remove(path)
             return None
+        entry.needs = {}
+        for key in entry.notes.get("needs", ()):
+            if (needed := cls.find(cache.data_manifest(path.parents[2], key))) is None:
+                return None
+            entry.needs[key] = needed
+        cache.note_use(path.parent)
+        return entry
 
     @classmethod
-    def get(cls, root: Path, about: object, fill: Fill) -> CacheEntry:
-        """`about` is plain data that determines the content."""
-        arrays = folder_of(root, key := digest_of([VERSION, about]))
-        with locked(arrays.folder):
-            return cls.find(root, key) or cls(root, arrays, arrays.finish("", **fill(arrays)))
+    def find_or_make(cls, path: Path, fill: Fill, *, durable: bool = True) -> CacheEntry:
+        with locked(path):
+            if entry := cls.find(path):
+                return entry
+            writer = EntryWriter(path, durable=durable)
+            writer.finish(fill(writer))
+            if entry := cls.find(path):
+                return entry
+        raise Damaged(f"The cache lost {path.parent} while it was being written. Run again.")
 
-    def __getitem__(self, name: str) -> Array:
-        return self.rows[name].whole()
+    @classmethod
+    def of_data(cls, root: Path, identity: object, fill: Fill) -> CacheEntry:
+        """Find or make an entry about a data set. `identity` determines its content."""
+        key = digest_of([DATA_VERSION, identity])
+        return cls.find_or_make(cache.data_manifest(root, key), fill)
 
-    def texts(self, name: str) -> list[str]:
-        """Return what `packed_texts` stored under a name."""
-        texts: list[str] = json.loads(self[name].tobytes())
-        return texts
-
-
-def folder_of(root: Path, key: str) -> ArrayFolder:
-    return ArrayFolder(cache.dataset_folder(root, key), "Run again to rebuild it.")
-
-
-def packed_texts(texts: Iterable[str]) -> Array:
-    """Return any texts as one array of bytes, in which a long text does not widen the others."""
-    return np.frombuffer(json.dumps(list(texts)).encode(), np.uint8)
-
-
-def as_bytes(texts: Iterable[str]) -> Array:
-    """Return paths as an array that can be indexed, and is far smaller than a list of strings."""
-    return np.array([text.encode(errors="surrogatepass") for text in texts], "S")
-
-
-def as_text(stored: bytes) -> str:
-    return stored.decode(errors="surrogatepass")
+    @classmethod
+    def notes_on_network(
+        cls, root: Path, identity: object, examine: Callable[[], dict[str, Any]]
+    ) -> dict[str, Any]:
+        """Remember what `examine` finds out about the network that `identity` describes."""
+        path = cache.network_folder(root, digest_of(identity)) / "notes.json"
+        if entry := cls.find(path):
+            return entry.notes
+        return EntryWriter(path).finish(examine()).notes

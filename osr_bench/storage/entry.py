@@ -1,146 +1,151 @@
-"""Decoded samples on disk: arrays that are memory-mapped, and a manifest that vouches for them."""
+"""Read a checked entry: a manifest, and the files beside it that the manifest vouches for.
 
+Everything in the cache and in the data folder is such an entry. Arrays are NumPy's .npy files, and
+networks and fitted methods are safetensors files. A folder may hold several entries.
+"""
+
+import hashlib
+import json
 import mmap
-from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from osr_bench.core.files import LARGE_BYTES, file_digest, publish, publishing, vouched
-from osr_bench.core.schema import Checksummed
-from osr_bench.dataset import Array, Lazy, Part, Samples
+from osr_bench.core.files import file_digest, signature
+from osr_bench.dataset import Array, Lazy, Part
 from osr_bench.errors import OsrBenchError
 from osr_bench.samples.rows import Rows
+from osr_bench.storage.manifest import FORMAT, Manifest, StoredFile, StoredPart
 
-FORMAT = 1
+LARGE_BYTES = 64 * 10**6  # a larger file is hashed once, and then trusted until it changes
 
 
 class Damaged(OsrBenchError):
     """A stored file is missing, cut short or altered."""
 
 
-class _File(BaseModel):
-    name: str
-    size: int
-    sha256: str
+class Entry:
+    """An entry that was opened. Each file is checked against its digest before its first use."""
 
+    def __init__(self, path: Path, manifest: Manifest, remedy: str = "") -> None:
+        self.path, self.manifest, self.notes = path, manifest, manifest.notes
+        self._remedy, self._checked = remedy, set[str]()
 
-class _Part(BaseModel):
-    digest: str
-    count: int
-    x: _File
-    y: _File | None
+    @classmethod
+    def open(cls, path: Path, remedy: str = "") -> Self | None:
+        """Open the entry whose manifest is `path`, or return None if there is none.
 
-
-class Manifest(Checksummed):
-    format: int = FORMAT
-    preprocessing: str
-    parts: dict[str, _Part]
-    notes: dict[str, Any]
-
-    def files(self) -> list[_File]:
-        return [file for part in self.parts.values() for file in (part.x, part.y) if file]
-
-
-class ArrayFolder:
-    """One folder. The manifest is written last, so the folder is either complete or absent."""
-
-    def __init__(self, folder: Path, remedy: str) -> None:
-        self.folder, self.remedy = folder, remedy
-        self.path = folder / "manifest.json"
-        self._added: dict[str, _Part] = {}
-
-    def write(self, parts: Mapping[str, Samples], preprocessing: str, **notes: Any) -> None:
-        for name, samples in parts.items():
-            digest = samples.digest()
-            x, _ = self._save([samples.x], f"{digest}.x.npy")
-            y = None
-            if samples.y is not None:
-                y, _ = self._save([samples.y.astype("<i8")], f"{digest}.y.npy")
-            self._added[name] = _Part(digest=digest, count=len(samples.x), x=x, y=y)
-        self.finish(preprocessing, **notes)
-
-    def add(self, name: str, batches: Iterable[Array]) -> None:
-        """One array, of which no more than a batch is ever in memory."""
-        file, count = self._save(batches, f"{len(self._added)}.npy")
-        self._added[name] = _Part(digest=file.sha256[:24], count=count, x=file, y=None)
-
-    def finish(self, preprocessing: str, /, **notes: Any) -> Manifest:
-        manifest = Manifest(preprocessing=preprocessing, parts=self._added, notes=notes)
-        publish(self.path, text := manifest.to_json())
-        self._added = {}
-        return Manifest.model_validate_json(text)
-
-    def manifest(self, *, thorough: bool = False) -> Manifest | None:
-        """None if nothing is stored. Checks the files' sizes and, if `thorough`, their content."""
-        if not self.path.exists():
-            return None
+        Raises:
+            Damaged: The manifest is altered, or a file is missing or has another size. The message
+                ends in `remedy`.
+        """
         try:
-            manifest = Manifest.model_validate_json(self.path.read_bytes())
+            manifest = Manifest.model_validate_json(path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
         except ValidationError:
-            raise self._damaged(self.path) from None
+            raise Damaged(f"{path} is damaged. {remedy}") from None
         if manifest.format > FORMAT:
-            raise OsrBenchError(
-                f"{self.path} has data format {manifest.format}. Upgrade osr-bench."
-            )
+            raise OsrBenchError(f"{path} has data format {manifest.format}. Upgrade osr-bench.")
+        entry = cls(path, manifest, remedy)
         for file in manifest.files():
-            path = self._sized(file)
-            if thorough and file_digest(path) != file.sha256:
-                raise self._damaged(path)
-        return manifest
+            entry._of_right_size(file)
+        return entry
 
-    def parts(self, manifest: Manifest) -> dict[str, Part]:
-        def lazy(part: _Part) -> Lazy:
-            labels = cache(lambda: self.rows(part.y).whole() if part.y else None)
-            return Lazy(cache(lambda: self.rows(part.x)), labels)
+    def check(self, *, thorough: bool = False) -> None:
+        """Check every file now. If `thorough`, a large file is not trusted from an earlier check."""
+        for file in self.manifest.files():
+            self._verified(file, thorough=thorough)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.manifest.parts
+
+    def __getitem__(self, name: str) -> Array:
+        """Return an array, mapped into memory."""
+        return np.asarray(np.load(self.file(name), mmap_mode="r"))
+
+    def get(self, name: str) -> Array | None:
+        return self[name] if name in self.manifest.parts else None
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: self[name] for name in self.manifest.parts}
+
+    def file(self, name: str) -> Path:
+        return self._verified(self.manifest.parts[name].x)
+
+    def sha256(self, name: str) -> str:
+        return self.manifest.parts[name].x.sha256
+
+    def texts(self, name: str) -> list[str]:
+        texts: list[str] = json.loads(self.file(name).read_bytes())
+        return texts
+
+    def rows(self, name: str) -> Rows:
+        """Return an array that is read a batch at a time."""
+        return self._rows(self.manifest.parts[name].x)
+
+    def parts(self) -> dict[str, Part]:
+        """Return the parts of a data set. No file is read until its part is used."""
+
+        def lazy(part: StoredPart) -> Lazy:
+            labels = cache(lambda: self._rows(part.y).whole() if part.y else None)
+            return Lazy(cache(lambda: self._rows(part.x)), labels)
 
         return {
-            name: Part(part.digest, part.count, lazy(part), manifest.preprocessing)
-            for name, part in manifest.parts.items()
+            name: Part(part.digest, part.count, lazy(part), self.manifest.preprocessing)
+            for name, part in self.manifest.parts.items()
         }
 
-    def rows(self, file: _File) -> Rows:
-        """Reading a large array a batch at a time leaves none of it in the process's memory."""
-        path = self._sized(file)
-        if not vouched(path, file.sha256, lambda: file_digest(path) == file.sha256):
-            raise self._damaged(path)
-        mapped = np.load(path, mmap_mode="r")
+    def _rows(self, file: StoredFile) -> Rows:
+        mapped = np.load(self._verified(file), mmap_mode="r")
         rows = Rows.of(np.asarray(mapped))
         if file.size < LARGE_BYTES or not hasattr(mmap, "MADV_DONTNEED"):
             return rows
 
         def read(positions: Array) -> Array:
             batch = rows.read(positions)
-            mapped.base.madvise(mmap.MADV_DONTNEED)
+            mapped.base.madvise(mmap.MADV_DONTNEED)  # so that the array never fills the memory
             return batch
 
         return replace(rows, read=read)
 
-    def _save(self, batches: Iterable[Array], name: str) -> tuple[_File, int]:
-        """NumPy pads a header so that the number of rows can be filled in afterwards."""
-        with publishing(self.folder / name) as path:
-            header, count = dict[str, Any](), 0
-            with path.open("wb") as file:
-                for batch in map(np.ascontiguousarray, batches):
-                    if not header:
-                        header = np.lib.format.header_data_from_array_1_0(batch)
-                        np.lib.format.write_array_header_1_0(file, header)
-                    file.write(batch.reshape(-1).view(np.uint8).data)
-                    count += len(batch)
-                file.seek(0)
-                shape = count, *header["shape"][1:]
-                np.lib.format.write_array_header_1_0(file, header | {"shape": shape})
-            return _File(name=name, size=path.stat().st_size, sha256=file_digest(path)), count
-
-    def _sized(self, file: _File) -> Path:
-        path = self.folder / file.name
+    def _of_right_size(self, file: StoredFile) -> Path:
+        path = self.path.parent / file.name
         if not path.is_file() or path.stat().st_size != file.size:
-            raise self._damaged(path)
+            raise Damaged(f"{path} is damaged. {self._remedy}")
         return path
 
-    def _damaged(self, path: Path) -> Damaged:
-        return Damaged(f"{path} is damaged. {self.remedy}")
+    def _verified(self, file: StoredFile, *, thorough: bool = False) -> Path:
+        path = self._of_right_size(file)
+        if thorough or file.name not in self._checked:
+            if not _has_digest(path, file, trusting=not thorough):
+                raise Damaged(f"{path} is damaged. {self._remedy}")
+            self._checked.add(file.name)
+        return path
+
+
+def remove(path: Path) -> None:
+    """Delete the entry whose manifest is `path`, with any files that a stopped writer has left."""
+    for file in (path, *path.parent.glob(f"{path.stem}.*"), *path.parent.glob(f".{path.stem}.*")):
+        if file.suffix != ".lock":
+            with suppress(OSError):
+                file.unlink()
+
+
+def _has_digest(path: Path, file: StoredFile, *, trusting: bool) -> bool:
+    if file.size < LARGE_BYTES:
+        return file_digest(path) == file.sha256
+    note = path.with_name(f".{path.name}.checked")
+    proof = hashlib.sha256(file.sha256.encode() + signature(path)).digest()
+    with suppress(OSError):
+        if trusting and note.read_bytes() == proof:
+            return True
+    if is_sound := file_digest(path) == file.sha256:
+        with suppress(OSError):  # the data folder may be read-only
+            note.write_bytes(proof)
+    return is_sound

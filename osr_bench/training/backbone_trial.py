@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from osr_bench.backbones import independence, misuse
-from osr_bench.backbones.design import GIVEN, Design
+from osr_bench.backbones.design import Design
 from osr_bench.backbones.misuse import BetterUse, Normalisation
 from osr_bench.core import progress
 from osr_bench.dataset import Array, Known
@@ -18,7 +18,7 @@ from osr_bench.errors import UsageError
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
 from osr_bench.training import building
-from osr_bench.training.batches import as_tensor, to_input
+from osr_bench.training.batches import network_input
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
 from osr_bench.training.trainer import random_state_kept
@@ -43,7 +43,7 @@ def check(
     A normalisation that the user gave may be meant, as on data from another source. A better one is
     then only returned as a warning. Otherwise the result is empty.
     """
-    classes, is_image = known.classes, len(known.shape) == 3
+    classes, is_image = known.classes, known.kind.is_image
     is_published = recipe.pretrained and bool(recipe.mean or recipe.std)
     may_be_misused = recipe.has_own_head or (
         is_image and recipe.weights and not (normalisation_is_given or is_published)
@@ -53,7 +53,7 @@ def check(
 
     def built(normalisation: Normalisation | None) -> nn.Module:
         changed = recipe.changed(**vars(normalisation)) if normalisation else recipe
-        alone = building.BackboneAlone(Task(len(classes), known.shape, "fast", changed))
+        alone = building.BackboneAlone(Task.of(known, "fast", changed))
         return building.started(alone, changed, x, design, start_file)
 
     @cache
@@ -69,8 +69,8 @@ def check(
 
     with random_state_kept(), progress.only_on_a_terminal():
         present = built(None)
-        if recipe.network != GIVEN:
-            batch = to_input(as_tensor(x[: independence.SAMPLES]))
+        if known.kind.has_samples:
+            batch = network_input(x[: independence.SAMPLES])
             independence.check(present, batch, f"The backbone {recipe.network}")
         if not may_be_misused:
             return ""

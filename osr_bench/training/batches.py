@@ -2,22 +2,19 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from osr_bench.dataset import Array
 from osr_bench.recipe import Recipe
 from osr_bench.samples import rows
 from osr_bench.samples.rows import Rows
-from osr_bench.training import hardware
 
 RESIDENT_SHARE = 0.4  # of a GPU's free memory; larger data is read a batch at a time
-GREY = 120  # about the mean of photographs
-MIN_SIDE = 16  # progressive resizing goes no lower
 
 
 def as_tensor(array: Array) -> Tensor:
@@ -26,12 +23,10 @@ def as_tensor(array: Array) -> Tensor:
         return torch.from_numpy(array)
 
 
-def to_input(x: Tensor) -> Tensor:
-    """Stored samples as networks take them: images become floats in [0, 1], channels first."""
-    if x.ndim != 4:
-        return x
-    layout = hardware.memory_format(x.device)
-    return x.permute(0, 3, 1, 2).to(torch.float32, memory_format=layout).div_(255)
+def network_input(x: Array | Rows, device: torch.device | str = "cpu") -> Tensor:
+    """Return a few stored samples as the batch that a network takes."""
+    samples = Rows.of(x)
+    return samples.kind.network_input(as_tensor(samples.whole()).to(device))
 
 
 def fits_on(device: torch.device, size: int) -> bool:
@@ -40,32 +35,45 @@ def fits_on(device: torch.device, size: int) -> bool:
     return size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
 
 
-def shift_and_flip(x: Tensor, shifts: Tensor, flips: Tensor) -> Tensor:
-    """One gather for both. `x` is (n, height, width, channels); borders are reflected."""
-
-    def lines(size: int, shift: Tensor) -> Tensor:
-        moved = (torch.arange(size, device=x.device) + shift[:, None]).abs()
-        return (size - 1 - (size - 1 - moved).abs()).clamp_(min=0)
-
-    count, height, width, channels = x.shape
-    down, columns = lines(height, shifts[:, 0]), lines(width, shifts[:, 1])
-    columns = torch.where(flips[:, None], width - 1 - columns, columns)
-    pixels = (down[:, :, None] * width + columns[:, None, :]).view(count, -1, 1)
-    return x.flatten(1, 2).gather(1, pixels.expand(-1, -1, channels)).view(x.shape)
-
-
-def cut_out(x: Tensor, centres: Tensor, share: float) -> Tensor:
-    """Paint a patch of each image grey. `centres` (n, 2) are shares of the height and the width."""
-    down, across = (
-        ((torch.arange(side, device=x.device) + 0.5) / side - centres[:, axis, None]).abs()
-        < share / 2
-        for axis, side in enumerate(x.shape[1:3])
-    )
-    return x.masked_fill((down[:, :, None] & across[:, None, :])[..., None], GREY)
-
-
 def _resident(x: Rows, device: torch.device) -> Tensor | None:
     return as_tensor(x.whole()).to(device) if fits_on(device, x.nbytes) else None
+
+
+@dataclass(frozen=True)
+class _PlannedDraws:
+    """One batch's part of the random numbers that were drawn for the whole epoch."""
+
+    all_shifts: Tensor
+    all_flips: Tensor
+    all_centres: Tensor
+    start: int
+    count: int
+
+    def shifts_and_flips(self) -> tuple[Tensor, Tensor]:
+        return self._of_batch(self.all_shifts), self._of_batch(self.all_flips)
+
+    def centres(self) -> Tensor:
+        return self._of_batch(self.all_centres)
+
+    def _of_batch(self, values: Tensor) -> Tensor:
+        return values.narrow(0, self.start, self.count)
+
+
+@dataclass(frozen=True)
+class _FreshDraws:
+    """Random numbers that torch's generator draws when they are needed."""
+
+    recipe: Recipe
+    count: int
+    device: torch.device
+
+    def shifts_and_flips(self) -> tuple[Tensor, Tensor]:
+        draw, most = partial(torch.randint, device=self.device), self.recipe.shift
+        shifts = draw(-most, most + 1, (self.count, 2))
+        return shifts, draw(2 if self.recipe.flip else 1, (self.count,)).bool()
+
+    def centres(self) -> Tensor:
+        return torch.rand(self.count, 2, device=self.device)
 
 
 class Batches:
@@ -101,29 +109,22 @@ class Batches:
         labels = self.y.index_select(0, indices)
         starts = range(0, self.per_epoch * self.size, self.size)
         for start, x in zip(starts, self._fetched(order, indices, starts), strict=True):
-            window = 0, start, self.size
-            if x.ndim == 4 and (recipe.shift or recipe.flip):
-                x = shift_and_flip(x, shifts.narrow(*window), flips.narrow(*window))
-            if x.ndim == 4 and recipe.cutout:
-                x = cut_out(x, centres.narrow(*window), recipe.cutout)
-            yield self._scaled(to_input(x), epoch), labels.narrow(*window)
+            draws = _PlannedDraws(shifts, flips, centres, start, self.size)
+            x = self.rows.kind.training_input(x, recipe, epoch, draws)
+            yield x, labels.narrow(0, start, self.size)
 
     def drawn_outliers(self, count: int, epoch: int) -> Tensor:
-        """By torch's generator, which each epoch seeds anew."""
+        """Draw and augment outliers with torch's generator, which each epoch seeds anew."""
         if self.auxiliary is None:
             raise RuntimeError('To draw outliers, list "auxiliary" in the method\'s `needs`.')
-        draw, recipe = partial(torch.randint, device=self.device), self.recipe
         if self.outliers is None:
-            chosen = torch.randint(len(self.auxiliary), (count,)).numpy()
-            x = as_tensor(self.auxiliary[chosen]).to(self.device)
+            chosen = torch.randint(len(self.auxiliary), (count,))
+            x = as_tensor(self.auxiliary[chosen.numpy()]).to(self.device)
         else:
-            x = self.outliers.index_select(0, draw(len(self.outliers), (count,)))
-        if x.ndim == 4 and (recipe.shift or recipe.flip):
-            shifts = draw(-recipe.shift, recipe.shift + 1, (count, 2))
-            x = shift_and_flip(x, shifts, draw(1 + recipe.flip, (count,)).bool())
-        if x.ndim == 4 and recipe.cutout:
-            x = cut_out(x, torch.rand(count, 2, device=self.device), recipe.cutout)
-        return self._scaled(to_input(x), epoch)
+            chosen = torch.randint(len(self.outliers), (count,), device=self.device)
+            x = self.outliers.index_select(0, chosen)
+        draws = _FreshDraws(self.recipe, count, self.device)
+        return self.rows.kind.training_input(x, self.recipe, epoch, draws)
 
     def _fetched(self, order: Array, indices: Tensor, starts: range) -> Iterator[Tensor]:
         """`indices` is `order` on the device."""
@@ -133,11 +134,3 @@ class Batches:
         for x in map(as_tensor, self.rows.batches([order[at : at + self.size] for at in starts])):
             pinned = x.pin_memory() if self.device.type == "cuda" else x
             yield pinned.to(self.device, non_blocking=True)
-
-    def _scaled(self, x: Tensor, epoch: int) -> Tensor:
-        scales = self.recipe.scales  # counted from the end, so the last epoch has the last scale
-        scale = scales[-1 - (self.recipe.epochs - 1 - epoch) * len(scales) // self.recipe.epochs]
-        if x.ndim != 4 or scale == 1:
-            return x
-        size = [max(round(side * scale), min(side, MIN_SIDE)) for side in x.shape[2:]]
-        return F.interpolate(x, size, mode="bilinear")

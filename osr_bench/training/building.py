@@ -1,10 +1,12 @@
 """Put a method's network together and train it. Runs and `methods check` both come through here."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from torch import nn
+from torch import Tensor, nn
 
 from osr_bench.backbones import classifiers
+from osr_bench.backbones.adapter import Adapter
 from osr_bench.backbones.design import Design
 from osr_bench.dataset import Array
 from osr_bench.method import Inputs, Method, NetworkMethod, Params, Prediction, Task
@@ -60,10 +62,11 @@ def started(
     """The network as it is before the first step. `start_file` holds its starting weights."""
     reseed(0 if design and recipe.is_fixed else method.task.seed)
     network = untrained(method, recipe, design, start_file)
-    if not design or recipe.widths or not recipe.weights:  # never over trained weights
+    if not design or recipe.is_built_in or not recipe.weights:  # never over trained weights
         loop.prepare(network, x)
-    if start_file and classifiers.is_checkpoint(method.task, start_file):
-        classifiers.load_checkpoint(network, method.task, design, start_file)
+    if design and start_file and classifiers.is_checkpoint(method.task, start_file):
+        assert isinstance(network, Adapter)
+        classifiers.load_checkpoint(network, design, start_file)
     return network
 
 
@@ -88,10 +91,21 @@ def trained(
 
 
 def frozen(
-    method: Method, recipe: Recipe, content: bytes, hardware: Hardware, design: Design | None = None
+    method: Method,
+    recipe: Recipe,
+    content: bytes,
+    hardware: Hardware,
+    design: Design | None = None,
+    rename: Callable[[dict[str, Tensor], nn.Module], dict[str, Tensor]] | None = None,
 ) -> FrozenNetwork:
-    """A new copy of a trained network, ready for inference."""
+    """Return a new copy of a trained network, ready for inference.
+
+    `rename` gives the stored tensors the names that the network has for them.
+    """
     lend_backbone(method, design)
     network = untrained(method, recipe, design)
-    network.load_state_dict(tensor_files.decode(content))
-    return FrozenNetwork(network, hardware, mirror_average=recipe.mirror_average)
+    state = tensor_files.decode(content)
+    network.load_state_dict(rename(state, network) if rename else state)
+    return FrozenNetwork(
+        network, hardware, mirror_average=recipe.averages_mirrors(method.task.kind)
+    )

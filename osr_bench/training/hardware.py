@@ -46,7 +46,7 @@ class Hardware:
             return False
         if not self.bfloat16 or recipe.float32:
             return True
-        return bool(recipe.widths) and "amx_bf16" not in _cpuinfo()
+        return recipe.is_built_in and "amx_bf16" not in _cpuinfo()
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
@@ -92,14 +92,6 @@ def detect(
     if compile and not possible:
         progress.warn("--compile needs a C++ compiler, and Triton on a GPU. Going on without it.")
     return Hardware(device, _has_bfloat16(device), possible, deterministic, bool(compile))
-
-
-def memory_format(device: torch.device) -> torch.memory_format:
-    """Channels-last is faster, but BatchNorm's gradients have been wrong with it on Apple GPUs.
-
-    See pytorch/pytorch#175189.
-    """
-    return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
 def guard_narrow_shortcuts(network: torch.nn.Module) -> None:

@@ -17,9 +17,10 @@ from osr_bench.core import progress
 from osr_bench.dataset import Array
 from osr_bench.layers import ConvUnit
 from osr_bench.networks import inner_layers, last_layer
+from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
 from osr_bench.training import shortcuts
-from osr_bench.training.batches import as_tensor, to_input
+from osr_bench.training.batches import as_tensor
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.kernels import library
 from osr_bench.training.trainer import checked_outputs, to_device
@@ -47,7 +48,7 @@ class FrozenNetwork(nn.Module):
         padded: Whether short batches are filled up. Kernels round differently at other batch
             sizes, and a sample's recorded numbers must not depend on its place in its set.
         evidence: Gives real outputs, against which the head is checked.
-        kept: Holds the inner layers' moments that the runs on this network share.
+        moment_store: Holds the inner layers' moments that the runs on this network share.
     """
 
     def __init__(self, module: nn.Module, hardware: Hardware, *, mirror_average: bool) -> None:
@@ -61,12 +62,12 @@ class FrozenNetwork(nn.Module):
         self._takes_one_sample: bool | None = None
         self._shortcuts: dict[torch.Size, shortcuts.Shortcuts | None] = {}
         self.evidence: Callable[[], dict[str, Array]] | None = None
-        self.kept: MomentStore | None = None
+        self.moment_store: MomentStore | None = None
         self.eval()
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
         outputs = self._once(x)
-        if self.mirror_average and x.ndim == 4:
+        if self.mirror_average:
             mirrored = self._once(x.flip(3))
             outputs = {name: (value + mirrored[name]) / 2 for name, value in outputs.items()}
         return outputs
@@ -97,7 +98,7 @@ class FrozenNetwork(nn.Module):
         return dict.fromkeys(inner_layers(self.module), Tensor.float)
 
     def layer_statistics(self, x: Array | Rows, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
-        if not (self.kept and self.kept.wanted):
+        if not (self.moment_store and self.moment_store.wanted):
             return np.asarray(self.map_batches(x, lambda one: reduce(self.with_layers(one)[1])))
 
         def with_moments(batch: Tensor) -> dict[str, Tensor]:
@@ -105,7 +106,7 @@ class FrozenNetwork(nn.Module):
             return _moments(layers) | {"reduced": reduce(layers)}
 
         *moments, reduced = cast(Outputs, self.map_batches(x, with_moments)).values()
-        self.kept.keep(Rows.of(x), moments)
+        self.moment_store.keep(Rows.of(x), moments)
         return reduced
 
     def layer_moments(self, x: Array | Rows) -> list[Array]:
@@ -113,7 +114,7 @@ class FrozenNetwork(nn.Module):
             found = self.map_batches(rows, lambda batch: _moments(self.with_layers(batch)[1]))
             return list(cast(Outputs, found).values())
 
-        return self.kept.of(Rows.of(x), passed) if self.kept else passed(Rows.of(x))
+        return self.moment_store.of(Rows.of(x), passed) if self.moment_store else passed(Rows.of(x))
 
     def map_batches(
         self, x: Array | Rows, compute: Callable[[Tensor], Any], *, gradients: bool = False
@@ -155,7 +156,9 @@ class FrozenNetwork(nn.Module):
         if not library.is_eager(x):
             return None
         if x.shape[1:] not in self._shortcuts:
-            fold = isinstance(self.module, Adapter) or not self.hardware.bfloat16
+            recipe = self.module.recipe if isinstance(self.module, Adapter) else None
+            is_users = recipe is not None and bool(recipe.weights or not recipe.is_built_in)
+            fold = is_users or not self.hardware.bfloat16
             with torch.autocast(self.hardware.device.type, enabled=False):
                 found = shortcuts.find(self.module, self._plain, x, fold=fold)
             self._shortcuts[x.shape[1:]] = found
@@ -196,13 +199,13 @@ def by_batch(
     network: FrozenNetwork, x: Array | Rows, call: Call | None = None, *, gradients: bool = False
 ) -> Iterator[Outputs]:
     """The outputs of `call`, or of the network. Out of GPU memory, the batch is halved."""
-    size = batch_size(network, x)
+    samples, size = Rows.of(x), batch_size(network, x)
     step = max(size, MIN_PIECE)
-    for piece in Rows.of(x).batches([slice(at, at + step) for at in range(0, len(x), step)]):
+    for piece in samples.batches([slice(at, at + step) for at in range(0, len(x), step)]):
         while len(piece):
             try:
                 with torch.inference_mode(not gradients):
-                    outputs = _passed(network, call or network, piece[:size], size)
+                    outputs = _passed(network, call or network, samples.kind, piece[:size], size)
             except torch.OutOfMemoryError:
                 if size == 1:
                     raise
@@ -212,10 +215,10 @@ def by_batch(
             yield outputs
 
 
-def _passed(network: FrozenNetwork, call: Call, x: Array, size: int) -> Outputs:
+def _passed(network: FrozenNetwork, call: Call, kind: SampleKind, x: Array, size: int) -> Outputs:
     batch = np.zeros((size if network.padded else len(x), *x.shape[1:]), x.dtype)
     batch[: len(x)] = x
-    given = to_input(as_tensor(batch).to(network.hardware.device))
+    given = kind.network_input(as_tensor(batch).to(network.hardware.device))
     if len(given) == 1 and not network.takes_one_sample(given):
         given = torch.cat([given, given])
     outputs = call(given.requires_grad_(torch.is_grad_enabled()))

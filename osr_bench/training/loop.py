@@ -4,21 +4,22 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 
+from osr_bench.backbones.adapter import Adapter
 from osr_bench.core import progress
 from osr_bench.dataset import Array
 from osr_bench.method import NetworkMethod
 from osr_bench.recipe import Recipe
 from osr_bench.samples.rows import Rows
-from osr_bench.storage.cache import read_checked, write_checked
+from osr_bench.storage.cache_entry import CacheEntry
+from osr_bench.storage.writer import EntryWriter
 from osr_bench.training import tensor_files
-from osr_bench.training.batches import Batches, as_tensor, to_input
+from osr_bench.training.batches import Batches, network_input
 from osr_bench.training.curve import Epoch
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.trainer import Loss, Trainer
@@ -33,7 +34,7 @@ class Watch:
     """How a training is followed. None of it changes the weights.
 
     Attributes:
-        resume_file: It is saved every epoch.
+        resume_file: The manifest of the checkpoint, which is saved after every epoch.
         validation: The samples on which each epoch's accuracy is measured.
         report: Gets the curve so far, after each epoch.
     """
@@ -58,7 +59,11 @@ def prepare(network: nn.Module, x: Array | Rows) -> None:
     new = (module for module in network.modules() if not hasattr(module, PREPARED))
     if hooks := [hook for module in new if callable(hook := getattr(module, "prepare", None))]:
         count = max(PREPARE_VALUES // math.prod(x.shape[1:]), 64)
-        sample = to_input(as_tensor(x[np.random.RandomState(0).permutation(len(x))[:count]]))
+        sample = network_input(
+            Rows.of(x).take(np.random.RandomState(0).permutation(len(x))[:count])
+        )
+        if isinstance(network, Adapter):
+            sample = network.prepared(sample)
         with torch.no_grad():
             for hook in hooks:
                 hook(sample)
@@ -100,21 +105,17 @@ def train(
 
 
 def _save(trainer: Trainer, path: Path, epochs: int, seconds: float, curve: list[Epoch]) -> None:
-    state = {"epochs": torch.tensor(epochs), "seconds": torch.tensor(seconds)}
-    state["curve"] = torch.tensor(
-        [(e.epoch, e.loss, e.accuracy) for e in curve], dtype=torch.double
-    )
-    state |= {f"network/{k}": v for k, v in trainer.network.state_dict().items()}
-    state |= {f"optimiser/{k}": v for k, v in trainer.optimiser.state().items()}
-    write_checked(path, partial(tensor_files.encode, state))
+    writer = EntryWriter(path)
+    writer.add_bytes("network", tensor_files.encode(trainer.network.state_dict()), ".safetensors")
+    writer.add_bytes("optimiser", tensor_files.encode(trainer.optimiser.state()), ".safetensors")
+    writer.replace({"epochs": epochs, "seconds": seconds, "curve": curve})
 
 
 def _resume(trainer: Trainer, path: Path | None) -> tuple[int, float, list[Epoch]]:
-    """The number of finished epochs, their seconds and their curve."""
-    if not (content := path and read_checked(path)):
+    """Load any checkpoint, and return its number of epochs, their seconds and their curve."""
+    if not (saved := path and CacheEntry.find(path)):
         return 0, 0.0, []
-    saved = tensor_files.decode(content)
-    trainer.network.load_state_dict(tensor_files.within(saved, "network/"))
-    trainer.optimiser.restore(tensor_files.within(saved, "optimiser/"))
-    curve = [Epoch.of(*row.tolist()) for row in saved.get("curve", ())]
-    return int(saved["epochs"]), float(saved["seconds"]), curve
+    trainer.network.load_state_dict(tensor_files.decode(saved.file("network").read_bytes()))
+    trainer.optimiser.restore(tensor_files.decode(saved.file("optimiser").read_bytes()))
+    curve = [Epoch.model_validate(epoch) for epoch in saved.notes["curve"]]
+    return saved.notes["epochs"], saved.notes["seconds"], curve

@@ -43,7 +43,7 @@ _AIRNET = Recipe(
 )
 # At three quarters of the size, the kernels' tiles would be partly empty. `epochs` is the least.
 _STRONG = _AIRNET.changed(
-    widths=(64, 160, 256), epochs=4, scales=(0.5, 1.0), cutout=0.25, average=True, fused=True
+    widths=(64, 160, 256), epochs=4, scales=(0.5, 1.0), cutout=0.25, average=True
 )
 _RECIPES: dict[str, dict[str, Recipe]] = {
     "smoke": {
@@ -72,8 +72,7 @@ _RECIPES: dict[str, dict[str, Recipe]] = {
 
 
 def default_recipe(preset: Preset, known: Known) -> Recipe:
-    kind = "vectors" if len(known.shape) == 1 else "grey" if known.shape[2] == 1 else "colour"
-    recipe = _RECIPES[preset][kind]
+    recipe = _RECIPES[preset][known.kind.preset_family(known.shape)]
     limit = SMOKE_SAMPLES if preset == "smoke" else None
     count = min(known.train.count, limit or known.train.count)
     batch_size = min(recipe.batch_size, max(count // 8, 8))
@@ -94,9 +93,7 @@ def with_network(recipe: Recipe, network: str) -> Recipe:
     """`recipe` for another network, with an optimiser that suits it."""
     if network == recipe.network:
         return recipe
-    recipe = recipe.changed(
-        network=network, widths=WIDTHS.get(network, ()), average=False, fused=False
-    )
+    recipe = recipe.changed(network=network, widths=WIDTHS.get(network, ()), average=False)
     return _trained_as(recipe, _AIRNET) if network == "airnet" else for_any_network(recipe)
 
 
@@ -110,7 +107,7 @@ def _trained_as(recipe: Recipe, model: Recipe) -> Recipe:
     return recipe.changed(**model.model_dump(include=names))
 
 
-def fine_tuning(recipe: Recipe, preset: Preset, shape: tuple[int, ...]) -> Recipe:
+def fine_tuning(recipe: Recipe, preset: Preset, known: Known) -> Recipe:
     """Small steps from a linear probe. On little data, a new head ends far below that probe."""
     return recipe.changed(
         probe_first=True,
@@ -122,7 +119,7 @@ def fine_tuning(recipe: Recipe, preset: Preset, shape: tuple[int, ...]) -> Recip
         weight_decay=0.01,
         schedule="cosine",
         warmup=0.1,
-        shift=min(shape[:2]) // 16 if len(shape) == 3 else 0,
+        shift=min(known.shape[:2]) // 16 if known.kind.is_image else 0,
         cutout=0.0,
         scales=(1.0,),
     )

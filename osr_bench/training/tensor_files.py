@@ -6,15 +6,11 @@ import safetensors.torch
 from torch import Tensor
 
 
-def encode(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+def encode(tensors: Mapping[str, Tensor]) -> bytes:
     # Cloned, since safetensors refuses channels-last and shared tensors.
     plain = {name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}
-    return safetensors.torch.save(plain, metadata)
+    return safetensors.torch.save(plain)
 
 
 def decode(content: bytes) -> dict[str, Tensor]:
     return safetensors.torch.load(content)
-
-
-def within(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}

@@ -19,9 +19,10 @@ from osr_bench.core import progress
 from osr_bench.dataset import Array
 from osr_bench.errors import OsrBenchError
 from osr_bench.method import NetworkMethod
+from osr_bench.samples.image_batches import memory_format
 from osr_bench.samples.rows import Rows
 from osr_bench.training import hardware
-from osr_bench.training.batches import Batches, as_tensor, to_input
+from osr_bench.training.batches import Batches, as_tensor
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.kernels import forwards
 from osr_bench.training.optimisers import Optimiser, rate
@@ -63,7 +64,7 @@ def is_contiguous(network: nn.Module) -> bool:
 def to_device(network: nn.Module, device: torch.device) -> nn.Module:
     if is_contiguous(network):
         return network.to(device)
-    return network.to(device, memory_format=hardware.memory_format(device))  # type: ignore[call-overload,no-any-return]
+    return network.to(device, memory_format=memory_format(device))  # type: ignore[call-overload,no-any-return]
 
 
 def _call(loss: Loss, network: nn.Module, x: Any, y: Tensor, done: Tensor) -> Tensor:
@@ -167,14 +168,13 @@ class Trainer:
     @torch.no_grad()
     def accuracy(self, x: Array | Rows, y: Array) -> float:
         """Of the network as it stands, which is left in the mode that it was in."""
-        size, labels = self.recipe.batch_size, []
+        samples, size, labels = Rows.of(x), self.recipe.batch_size, []
         ends = [*range(size, len(x) - 1, size), len(x)]  # some networks fail on a batch of one
         with evaluating(self.network):
-            for batch in Rows.of(x).batches([slice(*pair) for pair in pairwise([0, *ends])]):
+            for batch in samples.batches([slice(*pair) for pair in pairwise([0, *ends])]):
+                on_device = as_tensor(np.array(batch)).to(self.hardware.device)
                 with self.hardware.autocast(), forwards.lent(self.forwards):
-                    outputs = self.network(
-                        to_input(as_tensor(np.array(batch)).to(self.hardware.device))
-                    )
+                    outputs = self.network(samples.kind.network_input(on_device))
                 labels.append(checked_outputs(outputs)["logits"].argmax(1))
         return float((torch.cat(labels).cpu().numpy() == y).mean())
 

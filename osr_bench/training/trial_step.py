@@ -21,7 +21,7 @@ def try_step(method: NetworkMethod, recipe: Recipe) -> None:
     """One step at each image size, and one prediction. It raises whatever they raise."""
     task, cpu = method.task, Hardware(torch.device("cpu"))
     x = np.random.RandomState(0).randint(0, 256, (SAMPLES, *task.shape), np.uint8)
-    x = x if len(task.shape) == 3 else x.astype(np.float32)
+    x = x.astype(task.kind.dtype)
     scales = tuple(dict.fromkeys(recipe.scales))
     # The rate is tiny, so that noise cannot make it diverge.
     brief = recipe.changed(scales=scales, epochs=len(scales), batch_size=SAMPLES, lr=1e-12)
@@ -30,7 +30,7 @@ def try_step(method: NetworkMethod, recipe: Recipe) -> None:
     data = x, np.arange(SAMPLES) % task.n_classes
     with progress.unseen(), warnings.catch_warnings(action="ignore"):
         loop.train(network, method, data, brief, 0, cpu, auxiliary=Rows.of(x))
-        frozen = FrozenNetwork(network, cpu, mirror_average=recipe.mirror_average)
+        frozen = FrozenNetwork(network, cpu, mirror_average=recipe.averages_mirrors(task.kind))
         frozen.padded = False
         extract(frozen, x)
 

@@ -60,12 +60,12 @@ def test_only_samples_that_are_not_kept_pass_the_network(fault, passed, monkeypa
 
     if fault == "too large":
         monkeypatch.setattr(moments, "MAX_BYTES", 50)
-    moments.KeptMoments(Path(), "a", wanted=True).of(Rows.of(IMAGES[[3, 1, 0, 1, 2]]), compute)
+    moments.CachedMoments(Path(), "a", wanted=True).of(Rows.of(IMAGES[[3, 1, 0, 1, 2]]), compute)
     if fault == "damaged":
         (path,) = Path().glob("moments-*")
         path.write_bytes(path.read_bytes()[:-1] + b"?")
     asked = Rows.of(IMAGES[[5, 1, 2, 4, 3, 1, 0]])
-    found = moments.KeptMoments(Path(), "a", wanted=False).of(asked, compute)
+    found = moments.CachedMoments(Path(), "a", wanted=False).of(asked, compute)
     assert counts == [5, passed]
     for ours, expected in zip(found, compute(asked), strict=True):
         np.testing.assert_array_equal(ours, expected)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from osr_bench.planning import matrix
-from osr_bench.planning.experiment import of_the_paper
+from osr_bench.planning.paper import of_the_paper
 from tests.helpers import INLINE, cells, networks, records, run
 
 MOONS = ("run", "--method", "softmax", "--dataset", "moons", *INLINE)

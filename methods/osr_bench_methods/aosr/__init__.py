@@ -1,9 +1,8 @@
 """Auxiliary Open-Set Risk. `AOSRClassifier` is the same method as a scikit-learn estimator."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
-import numpy as np
 from pydantic import Field
 
 from osr_bench.method import Array, Inputs, Method, Prediction
@@ -38,18 +37,17 @@ class Aosr(Method):
 
     version = 4
     compatible_versions = (1, 2, 3)
-    former_defaults: ClassVar[Mapping[str, Any]] = {"beta": 0.05}
 
     class Params(PenalisedParams):
         beta: float = Field(0.01, gt=0, description="β: mass where the known density vanishes")
         features: Literal["logits", "embeddings"] = Field("logits", description="of the backbone")
         centre: bool = Field(True, description="subtract from the logits their mean")
 
-    later_params = ("centre", "penalty")
+    @property
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("embeddings",) if self.params.features == "embeddings" else ()
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.needs = ("embeddings",) if self.params.features == "embeddings" else ()
+    _decide = staticmethod(predict_beside_backbone)
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
         from osr_bench_methods.aosr.fitting import fit_head
@@ -66,12 +64,11 @@ class Aosr(Method):
             penalty=self.params.penalty if on_logits else 0.0,
         )
         self.state = {str(index): layer for index, layer in enumerate(fitted.layers)}
-        self.state["version"] = np.array(self.version)
 
     def predict(self, inputs: Inputs) -> Prediction:
         layers = [self.state[name] for name in sorted(self.state) if name.isdigit()]
         logits = head_logits(layers, inputs.outputs[self.params.features])
-        return predict_beside_backbone(self.state, logits, inputs.logits)
+        return self._decide(logits, inputs.logits)
 
     def save(self) -> dict[str, Array]:
         return self.state

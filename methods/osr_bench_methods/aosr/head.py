@@ -1,11 +1,10 @@
 """A fitted head: affine layers, each a matrix whose last row is the bias, with ReLUs between."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from osr_bench.method import Array, Prediction
-from osr_bench_methods.aosr import migrate
 
 
 def head_logits(layers: Sequence[Array], features: Array) -> Array:
@@ -22,11 +21,7 @@ def decide(logits: Array) -> Prediction:
     return Prediction(known.argmax(axis=1), score, score > 0)
 
 
-def predict_beside_backbone(
-    state: Mapping[str, Array], logits: Array, backbone_logits: Array
-) -> Prediction:
+def predict_beside_backbone(logits: Array, backbone_logits: Array) -> Prediction:
     """Take the score and rejection from the head's logits, and the label from the backbone's."""
-    if earlier := migrate.earlier_prediction(state, logits):
-        return earlier
     verdict = decide(logits)
     return Prediction(backbone_logits.argmax(axis=1), verdict.score, verdict.reject)

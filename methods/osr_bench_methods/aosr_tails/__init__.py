@@ -42,14 +42,12 @@ class AosrTails(Method):
         k: int = Field(5, ge=1, description="which neighbour")
         pooling: Literal["max", "mean"] = Field("max", description="of the layers")
 
-    needs: tuple[str, ...] = ("embeddings", "moments")  # at most; the plan shares passes by it
-
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._used = self.params.scores.replace("all", "logit+neighbour+layers").split("+")
         reads = {"neighbour": "embeddings", "layers": "moments"}
         self.needs = tuple(reads[score] for score in self._used if score in reads)
-        if "layers" in self._used and len(self.task.shape) != 3:
+        if "layers" in self._used and not self.task.kind.is_image:
             raise UsageError(
                 "The layer statistic of aosr-tails needs images. Leave `scores` unset."
             )

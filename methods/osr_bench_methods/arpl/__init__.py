@@ -41,7 +41,7 @@ class Arpl(method.NetworkMethod):
 
     def recipe(self) -> Recipe:
         base = self.task.backbone
-        if self.task.preset != "paper" or len(self.task.shape) == 1:
+        if self.task.preset != "paper" or not self.task.kind.is_image:
             return base
         return Recipe(
             network="nine-convolutions",

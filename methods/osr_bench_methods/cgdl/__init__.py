@@ -54,7 +54,6 @@ class Cgdl(method.NetworkMethod):
         )
 
     images_only = True
-    later_params = ("error", "lowest", "kl", "encoder")
     detector_params = ("tests", "region", "box_mass", "accept")
 
     def recipe(self) -> Recipe:

@@ -38,10 +38,10 @@ def state_of(source: Source | Folder, store: DataStore, *, thorough: bool = Fals
         if isinstance(source, Folder):
             found = linked_folders.find(store.root / source.name)
             return SourceState(source, "ready" if found else "missing", detail=str(found or ""))
-        manifest = store.arrays(source).manifest(thorough=thorough)
+        entry = store.entry(source, thorough=thorough)
     except Damaged as error:
         return SourceState(source, "damaged", detail=str(error))
-    if manifest is None:
+    if entry is None:
         return SourceState(source, "missing")
-    size = sum(file.size for file in manifest.files())
-    return SourceState(source, "ready", size, manifest.notes["origin"])
+    size = sum(file.size for file in entry.manifest.files())
+    return SourceState(source, "ready", size, entry.notes["origin"])

@@ -9,11 +9,11 @@ from pydantic import ValidationError
 
 from osr_bench.core import progress
 from osr_bench.core.files import publish, writing
-from osr_bench.core.schema import Checksummed
 from osr_bench.data import archives
 from osr_bench.dataset import Folder
 from osr_bench.errors import OsrBenchError, UsageError
 from osr_bench.storage.entry import Damaged
+from osr_bench.storage.manifest import Checksummed
 
 FORMAT = 1
 MAX_BYTES = 300 * 10**9  # of an archive, and of what it unpacks to

@@ -11,11 +11,10 @@ import numpy as np
 
 from osr_bench.core.files import digest_of
 from osr_bench.data import survey
-from osr_bench.data.image_files import Decoding, ImageFiles, streamed
+from osr_bench.data.image_files import Decoding, ImageFiles, as_bytes, streamed
 from osr_bench.dataset import Array, Lazy, Part
 from osr_bench.errors import Unavailable
 from osr_bench.samples.crops import Fit
-from osr_bench.storage.cache_entry import as_bytes
 
 
 def part_of(

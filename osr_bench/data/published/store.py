@@ -10,7 +10,10 @@ from osr_bench.data.published import decoding, linked_folders
 from osr_bench.dataset import Array, Download, Folder, Part, Samples, Source
 from osr_bench.errors import Unavailable, UsageError
 from osr_bench.samples.crops import Fit
-from osr_bench.storage.entry import ArrayFolder, Damaged
+from osr_bench.storage.entry import Damaged, Entry
+from osr_bench.storage.writer import EntryWriter
+
+MANIFEST = "manifest.json"
 
 
 class DataStore:
@@ -21,12 +24,19 @@ class DataStore:
         self.offline = offline or settings.offline()
         self._opened: dict[str, Mapping[str, Part]] = {}
 
-    def arrays(self, source: Source) -> ArrayFolder:
+    def entry(self, source: Source, *, thorough: bool = False) -> Entry | None:
+        """Open a source's arrays, if they are stored. If `thorough`, check their content too."""
         remedy = f"Run `osr-bench data fetch {source.name}` or `osr-bench data import PATH`."
-        return ArrayFolder(self.root / source.name, remedy)
+        entry = Entry.open(self.root / source.name / MANIFEST, remedy)
+        if entry and thorough:
+            entry.check(thorough=True)
+        return entry
 
     def put(self, source: Source, parts: Mapping[str, Samples], origin: str) -> None:
-        self.arrays(source).write(parts, source.preprocessing, origin=origin)
+        writer = EntryWriter(self.root / source.name / MANIFEST)
+        for name, samples in parts.items():
+            writer.add_samples(name, samples)
+        writer.finish({"origin": origin}, source.preprocessing)
 
     def get(self, source: Source, *, thorough: bool = False) -> Mapping[str, Part]:
         if thorough or source.name not in self._opened:
@@ -70,12 +80,11 @@ class DataStore:
 
     def _open(self, source: Source, thorough: bool) -> Mapping[str, Part] | str:
         """The parts, or else what is wrong."""
-        arrays = self.arrays(source)
         try:
-            manifest = arrays.manifest(thorough=thorough)
+            entry = self.entry(source, thorough=thorough)
         except Damaged:
             return "damaged"
-        return arrays.parts(manifest) if manifest else "not imported"
+        return entry.parts() if entry else "not imported"
 
     def _build(self, source: Source, state: str) -> None:
         files = self._downloaded(source, state)

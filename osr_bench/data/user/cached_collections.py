@@ -10,37 +10,42 @@ from typing import Any
 import numpy as np
 
 from osr_bench.core.files import digest_of, locked, writing
-from osr_bench.data.image_files import ImageFiles
+from osr_bench.data.image_files import ImageFiles, as_bytes
 from osr_bench.data.user.collection import Collection
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
-from osr_bench.storage.cache_entry import VERSION, CacheEntry, as_bytes, folder_of, packed_texts
-from osr_bench.storage.entry import ArrayFolder
+from osr_bench.storage import cache
+from osr_bench.storage.cache_entry import DATA_VERSION, CacheEntry
+from osr_bench.storage.writer import EntryWriter
 
 
 def of_source(
     root: Path, about: object, label: str, read: Callable[[], AbstractContextManager[Collection]]
 ) -> Collection:
-    def fill(arrays: ArrayFolder) -> dict[str, Any]:
+    def fill(writer: EntryWriter) -> dict[str, Any]:
         with read() as found:
-            return _stored(arrays, found, label)
+            return _stored(writer, found, label)
 
-    return collection(CacheEntry.get(root, ["collection", about], fill))
+    return collection(CacheEntry.of_data(root, ["collection", about], fill))
 
 
 def of_object(root: Path, found: Collection, label: str) -> Path:
-    """Returns a path that `at` opens. Its key is its content, which is known only afterwards."""
-    arrays = folder_of(root, uuid.uuid4().hex[:24])
+    """Store a collection, and return a path that `at` opens.
+
+    The entry's key comes from its content, so the entry is written elsewhere and then moved.
+    """
+    draft = cache.data_manifest(root, uuid.uuid4().hex[:24])
     try:
-        manifest = arrays.finish("", **_stored(arrays, found, label))
-        final = folder_of(root, key := digest_of([VERSION, manifest.checksum]))
-        with locked(final.folder), writing(final.folder):
-            if not CacheEntry.find(root, key):
-                shutil.rmtree(final.folder, ignore_errors=True)
-                arrays.folder.rename(final.folder)
-        return final.path
+        writer = EntryWriter(draft)
+        manifest = writer.finish(_stored(writer, found, label))
+        final = cache.data_manifest(root, digest_of([DATA_VERSION, manifest.checksum]))
+        with locked(final.parent), writing(final.parent):
+            if not CacheEntry.find(final):
+                shutil.rmtree(final.parent, ignore_errors=True)
+                draft.parent.rename(final.parent)
+        return final
     finally:
-        shutil.rmtree(arrays.folder, ignore_errors=True)
+        shutil.rmtree(draft.parent, ignore_errors=True)
 
 
 def is_object(path: Path) -> bool:
@@ -48,54 +53,54 @@ def is_object(path: Path) -> bool:
 
 
 def at(path: Path) -> CacheEntry:
-    shelf = CacheEntry.find(path.parents[2], path.parent.name)
-    if shelf is None or shelf.notes.get("version") != VERSION:
+    entry = CacheEntry.find(path)
+    if entry is None or entry.notes.get("version") != DATA_VERSION:
         raise UsageError(
             f"The cached data {path.parent} is damaged, or another release wrote it. Pass it from "
             "Python again."
         )
-    return shelf
+    return entry
 
 
-def collection(shelf: CacheEntry) -> Collection:
-    notes = shelf.notes
+def collection(entry: CacheEntry) -> Collection:
+    notes = entry.notes
     found = Collection(
-        shelf.texts("names"),
-        shelf.texts("labels"),
-        shelf.texts("splits"),
+        entry.texts("names"),
+        entry.texts("labels"),
+        entry.texts("splits"),
         declared=notes["declared"],
-        ids={column: shelf.texts(f"ids/{column}") for column in notes["ids"]},
+        ids={column: entry.texts(f"ids/{column}") for column in notes["ids"]},
         group_column=notes["group_column"],
         unread=list(notes["unread"]),
-        vectors=shelf.rows.get("x"),
+        vectors=entry.rows("x") if "x" in entry else None,
         features=tuple(notes["features"]),
-        head=shelf["head"] if "head" in shelf.rows else None,
+        head=entry.get("head"),
         layout=notes["layout"],
         doubts=list(notes["doubts"]),
-        shelf=shelf.key,
+        cache_key=entry.key,
     )
-    if "pack" in shelf.rows:
-        found.packed = ImageFiles(as_bytes(found.names), shelf.paths["pack"], shelf["bounds"])
+    if "pack" in entry:
+        found.packed = ImageFiles(as_bytes(found.names), entry.file("pack"), entry["bounds"])
     return found
 
 
-def _stored(arrays: ArrayFolder, found: Collection, label: str) -> dict[str, Any]:
+def _stored(writer: EntryWriter, found: Collection, label: str) -> dict[str, Any]:
     """The samples come first, as reading them may fill in the names and labels."""
     if found.vectors is not None:
-        arrays.add("x", found.vectors.batches())
+        writer.add("x", found.vectors.batches())
     if found.contents is not None:
         ends = [0]
-        arrays.add("pack", _counted(found.contents, ends))
-        arrays.add("bounds", [np.column_stack([ends[:-1], ends[1:]]) - ends[-1]])
+        writer.add("pack", _counted(found.contents, ends))
+        writer.add("bounds", [np.column_stack([ends[:-1], ends[1:]]) - ends[-1]])
     for name in ("names", "labels", "splits"):
-        arrays.add(name, [packed_texts(getattr(found, name))])
+        writer.add_texts(name, getattr(found, name))
     for column, ids in found.ids.items():
-        arrays.add(f"ids/{column}", [packed_texts(ids)])
+        writer.add_texts(f"ids/{column}", ids)
     if found.head is not None:
-        arrays.add("head", [found.head])
+        writer.add("head", [found.head])
     noted = "declared", "group_column", "unread", "features", "layout", "doubts"
     notes = {name: getattr(found, name) for name in noted}
-    return {"label": label, "version": VERSION, "ids": list(found.ids), **notes}
+    return {"label": label, "version": DATA_VERSION, "ids": list(found.ids), **notes}
 
 
 def _counted(contents: Iterable[bytes], ends: list[int]) -> Iterator[Array]:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import compress
 
-from osr_bench.data.image_files import ImageFiles
+from osr_bench.data.image_files import ImageFiles, as_bytes
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
+from osr_bench.samples import IMAGES
+from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
-from osr_bench.storage.cache_entry import as_bytes
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -40,7 +41,9 @@ class Collection:
     layout: str = ""  # how it was read, in words
     doubts: list[str] = field(default_factory=list)
     source: str = ""  # its path
-    shelf: str | None = None  # the key of the cache entry that holds its vectors or packed images
+    cache_key: str | None = (
+        None  # the key of the cache entry that holds its vectors or packed images
+    )
 
     def add(self, name: str, label: str, split: str = "") -> None:
         if len(label) > MAX_LABEL:
@@ -69,8 +72,13 @@ class Collection:
         return self.packed or ImageFiles(as_bytes(self.names))
 
     @property
-    def kind(self) -> str:
-        return "images" if self.vectors is None else kind_of(self.vectors.sample_shape)
+    def kind(self) -> SampleKind:
+        return IMAGES if self.vectors is None else self.vectors.kind
+
+    @property
+    def form(self) -> str:
+        """The form of the samples in words. Only collections of one form can be joined."""
+        return "images" if self.vectors is None else form_of(self.vectors)
 
 
 def quoted(cell: str) -> str:
@@ -86,8 +94,10 @@ def too_long(cell: str) -> str:
     )
 
 
-def kind_of(shape: tuple[int, ...]) -> str:
-    return f"{'vectors' if len(shape) == 1 else 'arrays'} of {'×'.join(map(str, shape))}"
+def form_of(samples: Rows) -> str:
+    """Describe the samples of an array for a message, as in "vectors of 16"."""
+    noun = "arrays" if samples.kind.is_image else "vectors"
+    return f"{noun} of {'×'.join(map(str, samples.sample_shape))}"
 
 
 @lru_cache(1 << 16)

@@ -11,8 +11,9 @@ from osr_bench.data.user.collection import Collection, natural
 from osr_bench.data.user.description import describe
 from osr_bench.data.user.readers import sources, splits
 from osr_bench.dataset import Dataset, Known, Lazy, Part, Store
+from osr_bench.samples import KINDS
 from osr_bench.storage.cache_entry import CacheEntry
-from osr_bench.storage.entry import ArrayFolder
+from osr_bench.storage.writer import EntryWriter
 
 
 class OwnFiles:
@@ -30,13 +31,13 @@ class OwnFiles:
     def classes(self) -> list[str]:
         """Those that are to be held out too."""
 
-        def fill(arrays: ArrayFolder) -> dict[str, Any]:
+        def fill(writer: EntryWriter) -> dict[str, Any]:
             names = natural({label for found in self._known() for label in found.labels})
             return {"label": f"the classes of {self.description.name}", "classes": names}
 
         stamps = list(map(self.stamp, self.description.known_paths().values()))
         about = "classes", stamps, self.hints.model_dump(mode="json")
-        return list(CacheEntry.get(self.root, about, fill).notes["classes"])
+        return list(CacheEntry.of_data(self.root, about, fill).notes["classes"])
 
     def assembled(self) -> CacheEntry:
         """Made again whenever one of the files changes."""
@@ -44,16 +45,16 @@ class OwnFiles:
         if not (description.unknown or self.request.holdout or self.request.closed):
             raise checks.no_unknown_set(description.name, self.classes())
 
-        def fill(arrays: ArrayFolder) -> dict[str, Any]:
+        def fill(writer: EntryWriter) -> dict[str, Any]:
             known = self._known()
             like = known[0].features
             extra = {name: self.reader.read(p, self.stamp(p), like) for name, p in paths.items()}
-            return part_rows.assemble(arrays, self.root, description, self.request, known, extra)
+            return part_rows.assemble(writer, self.root, description, self.request, known, extra)
 
         stamps = list(map(self.stamp, (*description.known_paths().values(), *paths.values())))
         asked = self.request.model_dump(mode="json", include={"fit", "as_is"}), self.hints.given
         about = description.model_dump(mode="json"), asked, stamps
-        return CacheEntry.get(self.root, about, fill)
+        return CacheEntry.of_data(self.root, about, fill)
 
     def _known(self) -> list[Collection]:
         known = []
@@ -81,10 +82,10 @@ class OwnData(Dataset):
     def __init__(self, request: DataRequest, root: Path, *, offline: bool = False) -> None:
         files = OwnFiles(request, root, offline=offline)
         self.description, self.unknown_sets = files.description, files.asked
-        self.name, self._shelf = files.description.name, files.assembled()
-        self.notes = self._shelf.notes
+        self.name, self._entry = files.description.name, files.assembled()
+        self.notes = self._entry.notes
         self.fitted, self.shrunk_from = bool(self.notes["fitted"]), int(self.notes["shrunk_from"])
-        self.head_file = self._shelf.paths.get("head")
+        self.head_file = self._entry.file("head") if "head" in self._entry else None
 
     @cached_property
     def parts(self) -> dict[str, Part]:
@@ -94,17 +95,18 @@ class OwnData(Dataset):
         classes, shape, features = (tuple(self.notes[k]) for k in ("classes", "shape", "features"))
         train, test = self.parts["train"], self.parts["test"]
         validation = self.parts.get("validation")
-        return Known(classes, shape, train, test, self.description.mirror, features, validation)
+        mirror, kind = self.description.mirror, KINDS[self.notes["kind"]]
+        return Known(classes, shape, train, test, mirror, features, validation, kind=kind)
 
     def unknown(self, name: str, store: Store) -> Part:
         return self.parts[f"unknown/{name}"]
 
     def _part(self, name: str, group: int, digest: str, family: str | None) -> Part:
-        shelf, rows = self._shelf, self._shelf[f"rows/{name}"]
-        stocks = [shelf.needs[key] for key in self.notes["stocks"][group]]
-        labels = shelf[f"labels/{name}"] if f"labels/{name}" in shelf.rows else None
+        entry, rows = self._entry, self._entry[f"rows/{name}"]
+        stocks = [entry.needs[key] for key in self.notes["stocks"][group]]
+        labels = entry.get(f"labels/{name}")
         load = Lazy(lambda: part_rows.view(stocks, rows, self.notes["rescaled"]), lambda: labels)
         part = Part(digest, len(rows), load, self.notes["preprocessing"], family)
         if labels is not None:
-            part = replace(part, groups=lambda: shelf[f"groups/{name}"])
-        return part_rows.with_classes(part, shelf, name)
+            part = replace(part, groups=lambda: entry[f"groups/{name}"])
+        return part_rows.with_classes(part, entry, name)

@@ -11,13 +11,13 @@ from osr_bench.data.image_files import Decoding
 from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import DataRequest
 from osr_bench.data.user import checks, part_rows, pixels
-from osr_bench.data.user.collection import Collection, kind_of
+from osr_bench.data.user.collection import Collection, form_of
 from osr_bench.data.user.description import Hints
 from osr_bench.data.user.readers import sources
 from osr_bench.dataset import Known, Lazy, Part
 from osr_bench.errors import UsageError
 from osr_bench.storage.cache_entry import CacheEntry
-from osr_bench.storage.entry import ArrayFolder
+from osr_bench.storage.writer import EntryWriter
 
 
 def unknown_set(
@@ -29,7 +29,7 @@ def unknown_set(
     # Files are compared by their bytes. A benchmark's training images need not be here.
     compared = [known.test, known.validation or known.train]
 
-    def fill(arrays: ArrayFolder) -> dict[str, Any]:
+    def fill(writer: EntryWriter) -> dict[str, Any]:
         found = sources.SourceReader(root, Hints(), offline=store.offline).read(
             path, stamp, known.features
         )
@@ -40,10 +40,10 @@ def unknown_set(
         theirs = np.concatenate([part.rows().names() for part in compared])
         if len(leaked := np.flatnonzero(np.isin(names, theirs))):
             example = f"such as {found.names[leaked[0]]}"
-            remedy = len(known.shape) == 3 and not allowed and "Remove them."
+            remedy = known.kind.is_image and not allowed and "Remove them."
             found.doubts.append(checks.also_known(name, len(leaked), len(rows), example, remedy))
-        arrays.add("rows", [order := np.argsort(names, kind="stable")])
-        part_rows.add_classes(arrays, "set", [found.labels[row] for row in order])
+        writer.add("rows", [order := np.argsort(names, kind="stable")])
+        part_rows.add_classes(writer, "set", [found.labels[row] for row in order])
         return {
             "label": f"the unknown set {name}",
             "needs": [stock.key],
@@ -53,13 +53,13 @@ def unknown_set(
             "doubts": part_rows.without_places(found.doubts, [found]),
         }
 
-    shelf = CacheEntry.get(
+    entry = CacheEntry.of_data(
         root, [name, stamp, skip, allowed, [part.digest for part in compared]], fill
     )
-    notes, rows = shelf.notes, shelf["rows"]
-    load = Lazy(lambda: part_rows.view(list(shelf.needs.values()), rows, ()))
+    notes, rows = entry.notes, entry["rows"]
+    load = Lazy(lambda: part_rows.view(list(entry.needs.values()), rows, ()))
     part = Part(notes["digest"], len(rows), load, notes["preprocessing"], notes["family"])
-    return part_rows.with_classes(part, shelf, "set"), notes["doubts"]
+    return part_rows.with_classes(part, entry, "set"), notes["doubts"]
 
 
 def _stocked(
@@ -67,12 +67,11 @@ def _stocked(
 ) -> tuple[CacheEntry, str, str | None]:
     """With what was done to the samples, and for a benchmark a digest that no size changes."""
     if found.vectors is not None and found.vectors.sample_shape == known.shape:
-        return part_rows.in_cache(root, str(found.shelf)), "none", None
-    if found.vectors is not None or len(known.shape) != 3:
-        wanted = "images" if len(known.shape) == 3 else "vectors"
+        return part_rows.in_cache(root, str(found.cache_key)), "none", None
+    if found.vectors is not None or not known.kind.is_image:
         raise UsageError(
-            f"{found.source} holds {found.kind}, but the known samples are {wanted} "
-            f"({kind_of(known.shape)})."
+            f"{found.source} holds {found.form}, but the known samples are {known.kind.name} "
+            f"({form_of(known.test.rows())})."
         )
     (source,) = pixels.readable(root, [found], skip=skip)
     pixels.check_depth(source, None)

@@ -14,16 +14,18 @@ from osr_bench.data.user.description import Description
 from osr_bench.data.user.preparation import Numbers, Pictures
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import UsageError, some
+from osr_bench.samples import OUTPUTS
 from osr_bench.samples.rows import Rows
-from osr_bench.storage.cache_entry import CacheEntry, packed_texts
-from osr_bench.storage.entry import ArrayFolder
+from osr_bench.storage import cache
+from osr_bench.storage.cache_entry import CacheEntry
+from osr_bench.storage.writer import EntryWriter
 
 _IF_UNKNOWN = "If it is unknown, add it to --unknown."
 _TOO_FEW_GROUPS = "Copies and groups stay in one part, so a class needs samples from several."
 
 
 def assemble(
-    out: ArrayFolder,
+    out: EntryWriter,
     root: Path,
     description: Description,
     request: DataRequest,
@@ -36,6 +38,7 @@ def assemble(
     held, classes = checks.classes_of(known, description)
     for name, unknown in extra.items():
         checks.check_apart(classes, name, unknown)
+    kind = OUTPUTS if request.logits == "given" else known[0].kind
     files = known[0].vectors is None
     surveys = pixels.readable(root, everything, skip=description.skip_unreadable) if files else []
 
@@ -53,8 +56,7 @@ def assemble(
         by_group = [surveys[: len(known)], *([one] for one in surveys[len(known) :])]
         material = Pictures(root, by_group, deciding, description, request.fit)
     else:
-        use = "given" if request.logits == "given" else "as is" * request.as_is
-        material = Numbers(groups, deciding, description.size, use)
+        material = Numbers(groups, deciding, description.size, kind, keep_scale=request.as_is)
     division, together, doubts = parts.divide(
         parts.KnownSamples(known, codes, y >= 0, material.content, material.marks),
         given,
@@ -86,7 +88,7 @@ def assemble(
     placed = {name: starts[group] + rows for name, (group, rows) in rows_of.items()}
     names = [name for found in everything for name in found.names]
     every_label = [label for found in everything for label in found.labels]
-    strict = not (known[0].kind.startswith("vectors") or description.allow_duplicates)
+    strict = known[0].kind.is_image and not description.allow_duplicates
     doubts += checks.leaks(placed, material.marks, names, strict=strict)
 
     settled, about = material.settle(masks["train"]), {}
@@ -114,6 +116,7 @@ def assemble(
         "parts": about,
         "split_at_random": given is None,
         "classes": classes,
+        "kind": kind.name,
         "shape": samples.sample_shape,
         "features": known[0].features,
         "layout": _layout(known, extra),
@@ -121,7 +124,7 @@ def assemble(
     }
 
 
-def _add_groups(out: ArrayFolder, part: str, groups: Array, about: dict[str, Any]) -> None:
+def _add_groups(out: EntryWriter, part: str, groups: Array, about: dict[str, Any]) -> None:
     """Store a part's groups. They decide its later splits, so they enter its digests in `about`."""
     out.add(f"groups/{part}", [numbers := parts.in_order_of_appearance(groups)])
     if numbers.max() + 1 < len(numbers):
@@ -138,17 +141,17 @@ def _layout(known: Sequence[Collection], extra: Mapping[str, Collection]) -> str
     return "; ".join(dict.fromkeys(layouts))
 
 
-def add_classes(out: ArrayFolder, part: str, labels: Sequence[str]) -> None:
+def add_classes(out: EntryWriter, part: str, labels: Sequence[str]) -> None:
     """Those of an unknown set's samples, if each has one."""
     if labels and all(labels):
-        out.add(f"classes/{part}", [packed_texts(names := sorted(set(labels)))])
+        out.add_texts(f"classes/{part}", names := sorted(set(labels)))
         out.add(f"indices/{part}", [_indices(labels, names)])
 
 
-def with_classes(part: Part, shelf: CacheEntry, name: str) -> Part:
-    if f"classes/{name}" not in shelf.rows:
+def with_classes(part: Part, entry: CacheEntry, name: str) -> Part:
+    if f"classes/{name}" not in entry:
         return part
-    return part.named(shelf.texts(f"classes/{name}"), shelf[f"indices/{name}"])
+    return part.named(entry.texts(f"classes/{name}"), entry[f"indices/{name}"])
 
 
 def view(stocks: Sequence[CacheEntry], rows: Array, rescaled: Rescaled) -> Rows:
@@ -164,9 +167,9 @@ def without_places(doubts: Iterable[str], collections: Sequence[Collection]) -> 
 
 
 def in_cache(root: Path, key: str) -> CacheEntry:
-    if (shelf := CacheEntry.find(root, key)) is None:
+    if (entry := CacheEntry.find(cache.data_manifest(root, key))) is None:
         raise UsageError("The cache was cleaned while the data was being read. Run again.")
-    return shelf
+    return entry
 
 
 def _indices(names: Iterable[str], among: Sequence[str]) -> Array:
@@ -187,7 +190,7 @@ def _check_alike(
                 "samples in a table, with their labels and their groups."
             )
     for other in everything:
-        if other.kind != known[0].kind:
+        if other.form != known[0].form:
             raise UsageError(
-                f"The known data holds {known[0].kind}, but {other.names[0]} is among {other.kind}."
+                f"The known data holds {known[0].form}, but {other.names[0]} is among {other.form}."
             )

@@ -22,7 +22,7 @@ from osr_bench.samples import rows
 from osr_bench.samples.crops import Fit
 from osr_bench.samples.rows import Rows
 from osr_bench.storage.cache_entry import CacheEntry
-from osr_bench.storage.entry import ArrayFolder
+from osr_bench.storage.writer import EntryWriter
 
 MAX_DEFAULT_SIDE = 64
 NARROW = 65536 // 4  # a range of 16-bit values that would leave fewer than 64 of 8 bits' levels
@@ -106,14 +106,14 @@ def stock(root: Path, source: Surveyed, decoding: Decoding, *, stream: bool) -> 
     label = f"the images of {Path(source.of.source).name}, as {decoding}"
     how = decoding.model_dump(mode="json", exclude={"fit": {"flexible"}})
 
-    def listed(arrays: ArrayFolder) -> dict[str, Any]:
-        arrays.add("names", [images.names])
-        arrays.add("hashes", [hashes])
+    def listed(writer: EntryWriter) -> dict[str, Any]:
+        writer.add("names", [images.names])
+        writer.add("hashes", [hashes])
         if images.bounds is not None:
-            arrays.add("bounds", [images.bounds])
-        return {"label": label, "decoding": how, "needs": [source.of.shelf] * bool(images.pack)}
+            writer.add("bounds", [images.bounds])
+        return {"label": label, "decoding": how, "needs": [source.of.cache_key] * bool(images.pack)}
 
-    def decoded(arrays: ArrayFolder) -> dict[str, Any]:
+    def decoded(writer: EntryWriter) -> dict[str, Any]:
         content: list[Array] = []
 
         def batches() -> Iterator[Array]:
@@ -123,25 +123,25 @@ def stock(root: Path, source: Surveyed, decoding: Decoding, *, stream: bool) -> 
                     advance(len(batch))
                     yield batch
 
-        arrays.add("x", batches())
-        arrays.add("content", content)
+        writer.add("x", batches())
+        writer.add("content", content)
         return {"label": label}
 
     about: list[object] = [hashlib.sha256(hashes.data).hexdigest(), how]
     if stream:
-        about += [hashlib.sha256(images.names.tobytes()).hexdigest(), source.of.shelf]
-    return CacheEntry.get(root, about, listed if stream else decoded)
+        about += [hashlib.sha256(images.names.tobytes()).hexdigest(), source.of.cache_key]
+    return CacheEntry.of_data(root, about, listed if stream else decoded)
 
 
-def rows_of(shelf: CacheEntry) -> Rows:
+def rows_of(entry: CacheEntry) -> Rows:
     """Of a `stock`, or of a collection of vectors."""
-    if "x" in shelf.rows:
-        return shelf.rows["x"]
-    images = ImageFiles(shelf["names"])
-    for packed in shelf.needs.values():
-        images = ImageFiles(shelf["names"], packed.paths["pack"], shelf["bounds"])
-    decoding = Decoding.model_validate(shelf.notes["decoding"])
-    return streamed(images, decoding, lambda: shelf["hashes"])
+    if "x" in entry:
+        return entry.rows("x")
+    images = ImageFiles(entry["names"])
+    for packed in entry.needs.values():
+        images = ImageFiles(entry["names"], packed.file("pack"), entry["bounds"])
+    decoding = Decoding.model_validate(entry.notes["decoding"])
+    return streamed(images, decoding, lambda: entry["hashes"])
 
 
 def content_of(samples: Rows) -> Array:

@@ -16,7 +16,9 @@ from osr_bench.data.user.collection import Collection
 from osr_bench.data.user.description import Description
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, some
+from osr_bench.samples import VECTORS
 from osr_bench.samples.crops import Fit
+from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
 
 Groups = Sequence[Sequence[Collection]]
@@ -85,16 +87,23 @@ def _by_file(content: Array, files: Array) -> Array:
 class Numbers:
     """Vectors, or images that came as arrays. It has the attributes of `Pictures`."""
 
-    def __init__(self, groups: Groups, deciding: Array, size: int | None, use: str) -> None:
-        """`use` is "given" for outputs, "as is" for a trained network, and else ""."""
+    def __init__(
+        self,
+        groups: Groups,
+        deciding: Array,
+        size: int | None,
+        kind: SampleKind,
+        *,
+        keep_scale: bool,
+    ) -> None:
+        """With `keep_scale` no feature is rescaled, since the network is trained already."""
         self.groups = groups
         self.rows = [Rows.joined([c.vectors for c in g if c.vectors is not None]) for g in groups]
-        vectors = len(self.rows[0].sample_shape) == 1
-        if size and not vectors:
+        if size and kind.is_image:
             raise UsageError("Arrays of images keep their size. Set backbone.input_size instead.")
-        lost = scaling.needed(self.rows[0].take(deciding)) if vectors and use != "given" else ()
-        self.lost = bool(lost) and not use
-        if lost and use:
+        lost = scaling.needed(self.rows[0].take(deciding)) if kind is VECTORS else ()
+        self.lost = bool(lost) and not keep_scale
+        if lost and keep_scale:
             groups[0][0].doubts.append(
                 f"Single precision keeps little of the features {self._named(lost)}, which a "
                 "trained network must get as they are."
@@ -105,7 +114,7 @@ class Numbers:
         self.marks = [self.content]
 
     def settle(self, train: Array) -> Settled:
-        stocks = [[str(found.shelf) for found in group] for group in self.groups]
+        stocks = [[str(found.cache_key) for found in group] for group in self.groups]
         order = np.flatnonzero(train)[np.argsort(self.content[: len(train)][train])]
         if not (rescaled := scaling.needed(self.rows[0].take(order)) if self.lost else ()):
             return Settled(stocks)

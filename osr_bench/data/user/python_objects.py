@@ -18,6 +18,7 @@ from osr_bench.data.user.readers.numpy_files import plain
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.storage import cache
+from osr_bench.storage.writer import EntryWriter
 
 
 def is_dataset(thing: Any) -> bool:
@@ -75,7 +76,7 @@ def stored(given: Mapping[str, Any], root: Path) -> Path:
         for file, arrays in files.items():
             with publishing(folder / file) as partial, partial.open("wb") as out:
                 np.savez(out, **arrays)  # type: ignore[arg-type]
-        publish(folder / "about.json", json.dumps({"label": f"{name}, as passed from Python"}))
+        EntryWriter(folder / "notes.json").finish({"label": f"{name}, as passed from Python"})
         publish(description, "\n".join(lines))
     cache.note_use(folder)
     return description

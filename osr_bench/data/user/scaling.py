@@ -33,6 +33,6 @@ def applied(x: Array, rescaled: Rescaled) -> Array:
 
 def view(x: Rows, rescaled: Rescaled) -> Rows:
     """Images pass as they are."""
-    if len(x.sample_shape) != 1 or (x.dtype == np.float32 and not rescaled):
+    if x.kind.is_image or (x.dtype == np.float32 and not rescaled):
         return x
     return x.converted(lambda batch: applied(batch, rescaled))

@@ -8,12 +8,12 @@ from pathlib import Path
 import osr_bench
 from osr_bench.core.files import is_partial, publish, signature, writing
 from osr_bench.core.progress import Advance
-from osr_bench.core.schema import Checksummed
 from osr_bench.errors import UsageError
 from osr_bench.report.site import manual
 from osr_bench.results.record import Record, predictions_path
 from osr_bench.results.runs import File
 from osr_bench.results.verification import faults_where_checkable
+from osr_bench.storage.manifest import Checksummed
 
 MARKER = ".osr-bench-site"  # lists the files that we wrote, so that no others are ever removed
 STATE = ".osr-bench-state"

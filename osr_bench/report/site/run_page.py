@@ -67,7 +67,7 @@ def build(page: Page, gallery: Gallery | None) -> tuple[dict[str, Any], dict[str
         "params": {name: show_value(value) for name, value in spec.params.items()},
         "recipe": {k: show_value(v) for k, v in spec.recipe.model_dump(mode="json").items() if v},
         "backbone": {
-            k: ", ".join(v) if isinstance(v, list) else v for k, v in record.backbone.items()
+            k: ", ".join(v) if isinstance(v, list) else v for k, v in record.backbone_facts.items()
         },
         "checked": stored.lie_beside(record, page.file.path),
         "figures": list(_figures(page.file)),
@@ -85,7 +85,7 @@ def build(page: Page, gallery: Gallery | None) -> tuple[dict[str, Any], dict[str
         if record.own_rule or record.threshold is not None:
             fates = classes.fates(record, saved, NATIVE)[:-1]
             context["fates"] = [(f, f.as_table("", LISTED)) for f in fates if len(f.classes) > 1]
-            if gallery and len(spec.dataset.shape) == 3:
+            if gallery and spec.dataset.sample_kind.is_image:
                 try:
                     context["mistakes"], assets = gallery.of(page.name, record, saved)
                 except OsrBenchError as error:

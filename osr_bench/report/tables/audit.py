@@ -47,7 +47,7 @@ def findings(
 ) -> list[Finding]:
     """Vectors have no detectors, and are checked for copies alone."""
     train, test, sets = Rows.of(train), Rows.of(test), {n: Rows.of(x) for n, x in unknown.items()}
-    found, images = [], len(test.shape) == 4
+    found, images = [], test.kind.is_image
     knowns, *others = (_statistics(x) if images else np.empty(0) for x in (test, *sets.values()))
     for at, (check, (_, *words)) in enumerate(DETECTORS.items()) if images else ():
         for name, other in zip(sets, others, strict=True):

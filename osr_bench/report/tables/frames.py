@@ -50,7 +50,7 @@ def _about(stored: Record | Failure) -> dict[str, Any]:
         "seed": spec.seed,
         "split": spec.dataset.split,
         "params": spec.params,
-        "setting": stored.setting(),
+        "setting": stored.spec.setting(),
         "key": stored.key,
         "auxiliary": spec.auxiliary and spec.auxiliary.name,
     }

@@ -58,10 +58,18 @@ def facts(sheet: RunGroup, options: Options) -> Iterator[str]:
         yield from of_thresholds(sheet.rows, options)
     for metric in (METRICS[name] for name in metrics if not METRICS[name].higher_is_better):
         yield f"Lower is better for {metric.title}: the {metric.meaning}."
-    for row in sheet.rows:  # release 0.1.0 allowed such a run
-        if row.spec.recipe.pretrained and not (row.spec.recipe.epochs or row.spec.recipe.version):
-            yield f"{options.name_of(row)} has an untrained head, so its figures mean nothing."
+    yield from of_defects(sheet.rows, options)
     yield from of_advantages(sheet)
+
+
+def of_defects(rows: Sequence[Row], options: Options) -> Iterator[str]:
+    """Warn of the rows that a release is known to have got wrong."""
+    names_by_defect = defaultdict(list)
+    for row in rows:
+        for defect in dict.fromkeys(defect for record in row.records for defect in record.defects):
+            names_by_defect[defect].append(options.name_of(row))
+    for defect, names in names_by_defect.items():
+        yield f"Do not report {', '.join(names)} without a new run: {defect}."
 
 
 def of_thresholds(rows: Sequence[Row], options: Options) -> Iterator[str]:

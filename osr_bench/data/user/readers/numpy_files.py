@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from osr_bench.core import settings
-from osr_bench.core.files import LARGE_BYTES
 from osr_bench.data import archives
 from osr_bench.data.user.collection import MAX_LABEL, SPLITS, Collection, too_long
 from osr_bench.data.user.readers import side_columns, splits, tables
@@ -20,6 +19,7 @@ from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.images import image_batch
 from osr_bench.samples.rows import Rows
+from osr_bench.storage.entry import LARGE_BYTES
 
 SUFFIXES = (".npz", ".npy")
 MAX_SWELLING = 20  # times its own size, for a file that unpacks to more than an archive may

@@ -11,6 +11,7 @@ from osr_bench.data.user.collection import SPLITS, Collection
 from osr_bench.data.user.readers import numpy_files, tables, vectors
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
+from osr_bench.samples.outputs import widths
 from osr_bench.samples.rows import Rows
 
 _NAMES = {"logits": ("logits",), "embeddings": ("embeddings", "embedding", "features", "feats")}
@@ -19,11 +20,6 @@ _HEADS = {
     **{"weight": "bias", "w": "b"},
 }
 _COLUMN = re.compile(r"(logit|embedding|feature)s?[_.]?(\d+)")
-
-
-def widths(features: Sequence[str]) -> dict[str, int]:
-    """The number of logits and the embedding's width, from the `features` of such data."""
-    return {name: int(count) for count, name in map(str.split, features)}
 
 
 def refuse_logits(path: Path) -> None:

@@ -41,8 +41,8 @@ def stamp(source: str, hints: Hints) -> str:
     elif source.startswith(HUB):
         files = []
     elif cached_collections.is_object(path):
-        shelf = cached_collections.at(path)
-        files = [] if shelf.rows.keys() & {"x", "pack"} else shelf.texts("names")
+        entry = cached_collections.at(path)
+        files = [] if "x" in entry or "pack" in entry else entry.texts("names")
     elif not hints.given and (listing := manifests.find(path, hints)):
         files = chain(files, (file for file, _ in listing.entries(False)))
     content = hashlib.sha256(ascii(source).encode())

@@ -7,8 +7,6 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from osr_bench.core import registry
-
 MAX_RUNS = 100_000
 MAX_SEED = 2**31 - 1
 
@@ -18,9 +16,17 @@ def listed(value: Any) -> Any:
     items = [value] if isinstance(value, str | Path | int | type) else value
     if not isinstance(items, list | tuple):
         return value
+    from osr_bench.core import registry  # it imports NumPy, which reading a record must not
+
     items = [registry.reference_to(item) if isinstance(item, type) else item for item in items]
     split = [[i] if "," in i and os.path.exists(i) else i.split(",") for i in map(str, items)]  # noqa: PTH110
     return list(dict.fromkeys(name.strip() for names in split for name in names if name.strip()))
+
+
+def as_texts(value: Any) -> Any:
+    """Return the items as texts. They are not split at commas, which a class's name may hold."""
+    items = [value] if isinstance(value, str | Path | int) else value
+    return list(map(str, items)) if isinstance(items, list | tuple | range) else value
 
 
 def _seeds(value: Any) -> Any:

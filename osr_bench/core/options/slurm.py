@@ -1,14 +1,11 @@
-"""Where and how an experiment is executed. None of it is part of a key."""
+"""The `[slurm]` table of a matrix file."""
 
 import re
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from osr_bench.core import settings
 from osr_bench.core.schema import Frozen
-from osr_bench.planning.fields import Lowered, Names
 
 Word = Annotated[str, Field(pattern=r"^[\w@%+=:,./&|*\[\]-]+$")]  # safe on an #SBATCH line
 
@@ -85,26 +82,3 @@ class Slurm(Frozen):
         if self.gpus and self.gres and "gpu" not in self.gres:
             raise ValueError(f'gres replaces gpus: write gres = "gpu:1,{self.gres}"')
         return self
-
-
-class Execution(Frozen):
-    results: Path = settings.DEFAULT_RESULTS
-    executor: Annotated[Literal["local", "inline", "slurm"], Lowered] = "local"
-    device: Names = Field(("auto",), min_length=1)
-    jobs: int | None = Field(None, ge=1, le=1024)
-    threads: PositiveInt | None = None
-    compile: bool | None = None
-    deterministic: bool = False
-    fused: bool = True
-    offline: bool = False
-    force: bool = False
-    detach: bool = False
-    tensorboard: Path | None = None
-    slurm: Slurm = Slurm()
-
-    @field_validator("device")
-    @classmethod
-    def _devices(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if not all(re.fullmatch(r"auto|cpu|mps|cuda(:\d{1,2})?", name.lower()) for name in names):
-            raise ValueError("a device is auto, cpu, mps, cuda or cuda:N")
-        return tuple(name.lower() for name in names)

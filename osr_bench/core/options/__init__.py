@@ -1,0 +1,1 @@
+"""The options of `run`, `select` and `reproduce`."""

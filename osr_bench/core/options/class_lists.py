@@ -1,0 +1,45 @@
+"""Read the value of `--class-order`, in any of the forms in which users have it."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+MAX_BYTES = 10_000_000
+
+
+def listed(value: Any) -> Any:
+    """Names in order: from a list, text with commas, a `class_to_idx` or a file of one of those."""
+    if isinstance(value, Path) or (isinstance(value, str) and os.path.isfile(value)):  # noqa: PTH113
+        value = _read(Path(value).expanduser())
+    if isinstance(value, Mapping):
+        value = _by_index(value)
+    items = value.split(",") if isinstance(value, str) else value
+    if not isinstance(items, Iterable):
+        raise ValueError("give the names of the classes")
+    return [name for item in items if (name := str(item).strip())]
+
+
+def _read(path: Path) -> Any:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES // 10**6} MB")
+        text = path.read_text(encoding="utf-8-sig")
+        if not text.strip():
+            raise ValueError("it is empty")
+        if path.suffix.lower() == ".json":
+            return json.loads(text)
+    except (OSError, ValueError, RecursionError) as error:
+        raise ValueError(f"cannot read the classes in {path}: {error}") from None
+    lines = text.strip().splitlines()
+    return lines if len(lines) > 1 else text
+
+
+def _by_index(pairs: Mapping[Any, Any]) -> list[Any]:
+    """Whole numbers among the values are indices, as in `class_to_idx`. Else the keys are."""
+    if not all(isinstance(value, int) for value in pairs.values()):
+        pairs = {name: int(index) for index, name in pairs.items()}
+    if sorted(pairs.values()) != list(range(len(pairs))):
+        raise ValueError(f"the indices must run from 0 to {len(pairs) - 1}")
+    return sorted(pairs, key=pairs.__getitem__)

@@ -1,0 +1,52 @@
+"""The part of an option's declaration that describes it for the command line."""
+
+from dataclasses import dataclass, replace
+
+from pydantic import BaseModel
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How an option is written on the command line. It stands in the option's annotation.
+
+    Attributes:
+        group: The heading under which `--help` lists the option.
+        help: The option's description.
+        metavar: What `--help` calls the option's value. An option without one is a switch.
+        names: The flag's spellings. By default, the flag is named after the option.
+        repeatable: Whether the flag may be given several times.
+        is_path: Whether the value is a path, which in a matrix file counts from that file's folder.
+    """
+
+    group: str
+    help: str
+    metavar: str = ""
+    names: tuple[str, ...] = ()
+    repeatable: bool = False
+    is_path: bool = False
+
+
+def flags_of(*models: type[BaseModel]) -> dict[str, Flag]:
+    """Return the flag of each option that the models declare, with its `names` filled in."""
+    flags = {}
+    for model in models:
+        for option, field in model.model_fields.items():
+            for flag in (item for item in field.metadata if isinstance(item, Flag)):
+                names = flag.names or (f"--{option.replace('_', '-')}",)
+                flags[option] = replace(flag, names=names)
+    return flags
+
+
+def as_arguments(values: BaseModel, declared_in: type[BaseModel]) -> list[str]:
+    """Return the command-line arguments for those options that differ from their defaults."""
+    arguments = []
+    for option, flag in flags_of(declared_in).items():
+        value = getattr(values, option)
+        if value == declared_in.model_fields[option].default:
+            continue
+        if isinstance(value, bool):
+            arguments.append(flag.names[0] if value else f"--no-{flag.names[0][2:]}")
+        else:
+            text = ",".join(value) if isinstance(value, tuple) else str(value)
+            arguments += [flag.names[0], text]
+    return arguments

@@ -1,0 +1,58 @@
+"""Convert and augment batches of images, on the device that holds them."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from osr_bench.recipe import Recipe
+
+GREY = 120  # about the mean of photographs
+MIN_SIDE = 16  # progressive resizing goes no lower
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Return the layout of images and filters on a device.
+
+    Channels-last is faster, but BatchNorm's gradients have been wrong with it on Apple GPUs. See
+    pytorch/pytorch#175189.
+    """
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
+def as_floats(x: Tensor) -> Tensor:
+    """Convert uint8 images (n, height, width, channels) to floats in [0, 1], channels first."""
+    return x.permute(0, 3, 1, 2).to(torch.float32, memory_format=memory_format(x.device)).div_(255)
+
+
+def shift_and_flip(x: Tensor, shifts: Tensor, flips: Tensor) -> Tensor:
+    """Shift and mirror images (n, height, width, channels) in one gather, reflecting borders."""
+
+    def lines(size: int, shift: Tensor) -> Tensor:
+        moved = (torch.arange(size, device=x.device) + shift[:, None]).abs()
+        return (size - 1 - (size - 1 - moved).abs()).clamp_(min=0)
+
+    count, height, width, channels = x.shape
+    down, columns = lines(height, shifts[:, 0]), lines(width, shifts[:, 1])
+    columns = torch.where(flips[:, None], width - 1 - columns, columns)
+    pixels = (down[:, :, None] * width + columns[:, None, :]).view(count, -1, 1)
+    return x.flatten(1, 2).gather(1, pixels.expand(-1, -1, channels)).view(x.shape)
+
+
+def cut_out(x: Tensor, centres: Tensor, share: float) -> Tensor:
+    """Paint a patch of each image grey. `centres` (n, 2) are shares of the height and the width."""
+    down, across = (
+        ((torch.arange(side, device=x.device) + 0.5) / side - centres[:, axis, None]).abs()
+        < share / 2
+        for axis, side in enumerate(x.shape[1:3])
+    )
+    return x.masked_fill((down[:, :, None] & across[:, None, :])[..., None], GREY)
+
+
+def scaled_for_epoch(x: Tensor, recipe: Recipe, epoch: int) -> Tensor:
+    """Shrink float images to the size that the recipe's `scales` give this epoch."""
+    scales = recipe.scales  # counted from the end, so the last epoch has the last scale
+    scale = scales[-1 - (recipe.epochs - 1 - epoch) * len(scales) // recipe.epochs]
+    if scale == 1:
+        return x
+    size = [max(round(side * scale), min(side, MIN_SIDE)) for side in x.shape[2:]]
+    return F.interpolate(x, size, mode="bilinear")
