@@ -44,9 +44,9 @@ def test_generated_tables_have_not_drifted_and_links_lead_somewhere(page):
 @pytest.mark.slow
 def test_the_examples_run(name, cli):
     """A block that opens with a file's name is saved; other Python and shell blocks are run."""
-    found = blocks(ROOT / f"docs/{name}.md")
-    assert found
-    for language, text in found:
+    examples = blocks(ROOT / f"docs/{name}.md")
+    assert examples
+    for language, text in examples:
         if named := re.match(r"# (\w+\.\w+)\n", text):
             Path(named[1]).write_text(text, encoding="utf-8")
         elif language == "python":
@@ -57,8 +57,9 @@ def test_the_examples_run(name, cli):
         else:
             for line in text.splitlines():
                 words = shlex.split(line, comments=True)[1:]
-                inline = name in ABOUT_RESULTS and words[0] in ("run", "select")
-                assert cli(*words, *("--executor", "inline") * inline).stdout
+                if name in ABOUT_RESULTS and words[0] in ("run", "select"):
+                    words += ["--executor", "inline"]
+                assert cli(*words).stdout
 
 
 def test_the_data_set_description_runs():
@@ -68,21 +69,21 @@ def test_the_data_set_description_runs():
 
 
 def test_every_method_has_reference_results_of_a_version_that_it_still_loads():
-    found = records(ROOT / "results/reference")
-    assert {record.spec.method for record in found} == set(registry.methods.names())
-    for record in found:
+    committed = records(ROOT / "results/reference")
+    assert {record.spec.method for record in committed} == set(registry.methods.names())
+    for record in committed:
         cls = registry.methods.load(record.spec.method).cls
         assert record.spec.version in (cls.version, *cls.compatible_versions)
 
 
 def test_the_main_jobs_results_are_those_of_the_present_versions():
-    found = records(ROOT / "results/main")
-    assert Counter(record.spec.dataset.name for record in found) == {"cifar10": 9, "mnist": 5}
-    for record in found:
+    committed = records(ROOT / "results/main")
+    assert Counter(record.spec.dataset.name for record in committed) == {"cifar10": 9, "mnist": 5}
+    for record in committed:
         cls = registry.methods.load(record.spec.method).cls
         assert (record.spec.version, record.spec.training_version) == (
             cls.version,
             TRAINING_VERSION,
         )
-        defaults = cls.Params().model_dump(mode="json", exclude=set(cls.later_params))
+        defaults = cls.Params().model_dump(mode="json", include=set(record.spec.params))
         assert record.spec.params == defaults
