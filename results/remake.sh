@@ -1,0 +1,113 @@
+#!/usr/bin/env bash
+# Make the committed records again: results/remake.sh FOLDER... [OPTION...]
+#
+# The options, such as --dry-run or --jobs 2, go to every `osr-bench run`. The variables below name
+# the files that osr-bench does not download.
+set -euo pipefail
+
+: "${BIRDS:=birds.toml}"                          # describes the crops of CUB-200-2011
+: "${RESNET20:=tiny_resnet.py:ResNet20}"          # the class of Yerlan Idelbayev's ResNet-20
+: "${RESNET20_WEIGHTS:=resnet20-12fca82f.th}"     # his weights for that network
+: "${STRONG_WEIGHTS:=strong-seed2.safetensors}"   # the cache's weights.safetensors of `strong`, seed 2
+
+results=$(dirname "$0")
+all_folders=(main reference strong openood pretrained ablations tutorial audit)
+
+mnist=(--dataset mnist --unknown omniglot,mnist-noise,noise,fashion-mnist)
+paper_sets=imagenet-crop,imagenet-resize,lsun-crop,lsun-resize
+cifar10=(--dataset cifar10 --unknown "$paper_sets,cifar100,imagenet-crop-frameless")
+openood=(--dataset openood-cifar10 --unknown near)
+
+# These post-hoc methods read no inner layer and take no gradient.
+on_outputs=softmax,openmax,mls,energy,mahalanobis,knn,vim,react,scale,ash,gen,rmds,fdbd,nci
+on_outputs+=,nnguide,mahalanobis++,postmax,ghost,costarr
+post_hoc=$on_outputs,aosr,aosr-tails,aosr-deep,gram
+trained=arpl,arpl-cs,cssr,logitnorm,proser
+
+run() {
+    osr-bench run --results "$results/$folder" "$@" "${options[@]}"
+}
+
+remake_main() {
+    run --dataset cifar10 --method aosr,openmax,mls --seeds 0-2
+    run --dataset mnist --method aosr --seeds 0-4
+}
+
+remake_reference() {
+    run "${mnist[@]}" --method "$post_hoc,odin,crosr,cgdl" --seeds 0-4
+    run "${mnist[@]}" --method "$trained" --seeds 0-2
+    run "${cifar10[@]}" --method "$post_hoc" --seeds 2-4
+    run "${cifar10[@]}" --method "$on_outputs,aosr-deep,gram,odin,crosr,cgdl" --seeds 0-2
+    run "${cifar10[@]}" --method "$trained"
+    run --dataset cifar10 --unknown lsun-resize,cifar100 --method oe --auxiliary tinyimagenet
+    run --dataset cifar10-split,cifar+10,cifar+50 --method openmax,softmax,mls
+    run --dataset mnist-split --method softmax,mls,knn,openmax,aosr,aosr-tails
+}
+
+remake_strong() {
+    run --preset strong "${cifar10[@]}" --method mls --seeds 0-1 --threads 2
+    compare_on_strong "${cifar10[@]}" --seed 2 --threads 1
+    compare_on_strong "${openood[@]}" --threads 2 --backbone airnet --checkpoint "$STRONG_WEIGHTS" \
+        --set backbone.mean=0 --set backbone.std=1 --set backbone.mirror_average=true
+}
+
+compare_on_strong() {
+    run --preset strong "$@" --method "$post_hoc"
+    run --preset strong "$@" --method aosr-tails --set aosr-tails.combine=sum
+    run --preset strong "$@" --method aosr-tails --set aosr-tails.scores=all
+}
+
+remake_openood() {
+    run "${openood[@]}" --method "$post_hoc,odin" \
+        --backbone "$RESNET20" --checkpoint "$RESNET20_WEIGHTS" \
+        --set backbone.mean=0.485,0.456,0.406 --set backbone.std=0.229,0.224,0.225
+}
+
+remake_pretrained() {
+    local birds=(--dataset "$BIRDS" --pretrained) resnet18=timm:resnet18.a1_in1k
+    for backbone in "$resnet18" hf:facebook/dinov2-small; do
+        run "${birds[@]}" --backbone "$backbone" --frozen --method "$on_outputs,aosr,aosr-tails"
+    done
+    run "${birds[@]}" --backbone "$resnet18" --method softmax
+    run "${birds[@]}" --backbone "$resnet18" --method softmax --frozen --image-size 64
+}
+
+remake_ablations() {
+    local cgdl=(--method cgdl --dataset mnist --unknown omniglot,mnist-noise,noise,omniglot-white)
+    run "${cgdl[@]}" --set cgdl.tests=both,latent --set cgdl.region=box,ellipsoid
+    run "${cgdl[@]}" --set cgdl.tests=reconstruction
+}
+
+remake_tutorial() {
+    run --dataset digits --method aosr,softmax --threads 1
+}
+
+remake_audit() {
+    if [[ " ${options[*]} " == *" --dry-run "* ]]; then
+        return
+    fi
+    for dataset in mnist cifar10; do
+        findings=$(osr-bench audit --dataset "$dataset" --format json)
+        mkdir -p "$results/audit"
+        echo "$findings" >"$results/audit/$dataset.json"
+    done
+}
+
+usage() {
+    echo "Usage: $0 FOLDER... [OPTION...]" >&2
+    echo "The folders are: ${all_folders[*]}" >&2
+    exit 2
+}
+
+folders=()
+while [[ $# -gt 0 && $1 != -* ]]; do
+    [[ " ${all_folders[*]} " == *" $1 "* ]] || usage
+    folders+=("$1")
+    shift
+done
+[[ ${#folders[@]} -gt 0 ]] || usage
+options=("$@")
+
+for folder in "${folders[@]}"; do
+    "remake_$folder"
+done
