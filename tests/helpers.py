@@ -55,7 +55,9 @@ def cells(results="results/local", **options):
 
 def networks():
     """When each cached network was written."""
-    return {p.parent.name: p.stat().st_mtime_ns for p in Path("cache").glob("networks/*/weights.*")}
+    return {
+        p.parent.name: p.stat().st_mtime_ns for p in Path("cache").glob("networks/*/weights.json")
+    }
 
 
 def method_file(body="", name="Mine", file="mine.py", score="-inputs.logits.max(1)"):

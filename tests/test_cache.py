@@ -1,16 +1,16 @@
 """No damage to the cache changes a number, and what is in use is kept."""
 
 import os
-import shutil
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 import osr_bench
 from osr_bench.storage import cache
+from osr_bench.storage.entry import Damaged, Entry
+from osr_bench.storage.writer import EntryWriter
 from tests.helpers import described, edit, network_file, networks, records, run, steps
 
 DAMAGE = {
@@ -39,13 +39,14 @@ def clean(tmp_path_factory):
 @pytest.mark.parametrize(
     "pattern",
     [
-        "networks/*/weights.*",
-        "networks/*/outputs*",
-        "networks/*/about.json",
+        "networks/*/weights.json",
+        "networks/*/weights.*.safetensors",
+        "networks/*/outputs*.json",
+        "networks/*/outputs*.npy",
         "datasets/*/*.npy",
         "datasets/*/*.json",
         "models/*/*.json",
-        "models/*/method.*",
+        "models/*/*.safetensors",
     ],
 )
 def test_a_damaged_file_is_made_again(pattern, damage, cli, clean):
@@ -60,23 +61,51 @@ def test_a_damaged_file_is_made_again(pattern, damage, cli, clean):
     assert {records(name)[0].predictions for name in ("results/local", "new")} == {clean}
 
 
-def test_every_changed_byte_and_another_name_are_noticed(capsys):
-    path, arrays = Path("outputs"), {"logits": np.arange(6.0)}
-    cache.write_checked(path, lambda metadata: safetensors.numpy.save(arrays, metadata))
+def test_every_changed_byte_of_a_file_is_noticed():
+    writer = EntryWriter(manifest := Path("outputs.json"))
+    writer.add("logits", [np.arange(4.0), np.arange(4.0, 6)])
+    writer.finish({})
+    path = Entry.open(manifest).file("logits")
+    assert np.load(path).tolist() == list(range(6))
     content = path.read_bytes()
-    assert safetensors.numpy.load(cache.read_checked(path))["logits"].tolist() == list(range(6))
-    assert cache.read_checked(Path(shutil.copy(path, "other"))) is None
-    assert "other is damaged" in capsys.readouterr().err
     for at in range(len(content)):
         path.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
-        assert cache.read_checked(path) is None
+        with pytest.raises(Damaged):
+            Entry.open(manifest)["logits"]
+
+
+def test_rows_may_be_written_in_any_order():
+    values, writer = np.arange(12, dtype="f4").reshape(6, 2), EntryWriter(Path("outputs.json"))
+    with writer.adding_rows(6) as out:
+        for rows in (np.array([4, 5, 0]), np.array([2, 1, 3])):
+            out.put(rows, {"logits": values[rows], "first": values[rows, 0]})
+    arrays = Entry(writer.path, writer.finish({})).arrays()
+    assert list(arrays) == ["logits", "first"]
+    np.testing.assert_array_equal(arrays["logits"], values)
+    np.testing.assert_array_equal(arrays["first"], values[:, 0])
+
+
+def test_an_entry_stays_whole_until_its_replacement_is_finished():
+    path = Path("entry/checkpoint.json")
+    first, second = EntryWriter(path), EntryWriter(path)
+    first.add_bytes("state", b"first", ".bin"), first.replace({})
+    second.add_bytes("state", b"second", ".bin")
+    assert Entry.open(path).file("state").read_bytes() == b"first"
+    second.replace({})
+    assert [file.read_bytes() for file in path.parent.glob("*.bin")] == [b"second"]
 
 
 def test_values_that_changed_in_valid_json_are_noticed(cli):
     run(dataset=described(near=2))
-    edit(next(Path("cache").glob("models/*/model.json")), lambda card: card.update(threshold=9))
+    edit(
+        next(Path("cache").glob("models/*/*.json")),
+        lambda m: m["notes"]["card"].update(threshold=9),
+    )
     assert "damaged" in cli("predict", "own/softmax", "2.npy", code=1).stderr
-    edit(next(Path("cache").glob("networks/*/about.json")), lambda a: a.update(seconds=999))
+    edit(
+        next(Path("cache").glob("networks/*/weights.json")),
+        lambda m: m["notes"].update(seconds=999),
+    )
     for path in Path("cache").glob("datasets/*/*.json"):
         edit(path, lambda manifest: manifest["notes"].get("classes", []).reverse())
     run(dataset="own.toml", force=True)
@@ -89,11 +118,11 @@ def test_a_damaged_checkpoint_restarts_the_training(damage, monkeypatch, capsys)
     Path("stop").write_text("0.8")
     with pytest.raises(KeyboardInterrupt):
         run(network_file())
-    (path,) = Path("cache").glob("networks/*/checkpoint.*")
+    path = min(Path("cache").glob("networks/*/checkpoint.*.safetensors"))
     path.write_bytes(DAMAGE[damage](path.read_bytes()))
     Path("stop").unlink()
     run("mine.py")
-    assert "checkpoint.safetensors is damaged" in capsys.readouterr().err
+    assert f"{path.name} is damaged" in capsys.readouterr().err
     assert steps().count("0.0") == 2
     monkeypatch.setenv("OSR_BENCH_CACHE", "other")
     run("mine.py", results="clean")

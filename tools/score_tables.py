@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import osr_bench
-from osr_bench.planning.experiment import PAPER_METHODS
+from osr_bench.planning.paper import PAPER_METHODS
 from tools import markdown
 from tools.committed_results import PAPER_CIFAR10_SETS, PAPER_MNIST_SETS, RESULTS
 

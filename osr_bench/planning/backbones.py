@@ -190,7 +190,7 @@ def _preprocessing(request: Request, source: BackboneSource, data: OpenedDataset
     if not data.known.kind.is_image:
         return {}
     if source.is_built_in and not _has_weights(request, source):
-        # It takes images as they are stored. With a size of its own, smaller ones would be enlarged.
+        # It takes images as they are stored. Under `input_size`, shrinking them would save nothing.
         return {"scales": (1.0,)} if request.recipe.get("input_size") else {}
     own, known, size = source.preprocessing, data.known, None
     if known.fit and known.fit.size > SMALL and not (own.fixed and own.size != known.fit.size):

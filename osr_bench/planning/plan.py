@@ -47,7 +47,7 @@ def make(
             else:
                 jobs = [job for given in experiments for job in planner.jobs_of(given, store)]
     except Unavailable as error:
-        if dry:
+        if dry and "offline" in error.reason:  # missing weights have a remedy of their own
             raise Unavailable(
                 f"Runs are identified by their data, which a dry run does not download. Start with "
                 f"`osr-bench data fetch NAME`.\n{error}"

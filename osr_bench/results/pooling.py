@@ -97,6 +97,11 @@ class Row:
         values = [value for value in found if not isinstance(value, str)]
         return Summary.of(values) if values else None
 
+    @property
+    def defects(self) -> list[str]:
+        """What the releases that made the row's records are known to have got wrong."""
+        return list(dict.fromkeys(defect for record in self.records for defect in record.defects))
+
     def doubts(self, point: OperatingPoint) -> list[str]:
         """About its thresholds."""
         files = [run.files[0] for run in self.runs]

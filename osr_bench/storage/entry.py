@@ -58,7 +58,7 @@ class Entry:
         return entry
 
     def check(self, *, thorough: bool = False) -> None:
-        """Check every file now. If `thorough`, a large file is not trusted from an earlier check."""
+        """Check every file now. If `thorough`, no earlier check of a large file counts."""
         for file in self.manifest.files():
             self._verified(file, thorough=thorough)
 

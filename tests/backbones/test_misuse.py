@@ -165,7 +165,7 @@ def test_fine_tuning_that_ends_below_its_probe_is_undone(data):
     tuned = run("mls", **data, backbone=network, set=ruinous, results="tuned")
     frozen = run("mls", **data, backbone=network, frozen=True)
     (record,) = records("tuned")
-    assert record.backbone["fine_tuned_validation_accuracy"] < 0.9
+    assert record.backbone_facts["fine_tuned_validation_accuracy"] < 0.9
     assert "kept as it was before fine-tuning" in record.warnings[0]
     assert tuned.accuracy.min() == 1
     assert tuned.auroc.tolist() == pytest.approx(frozen.auroc.tolist(), abs=0.02)

@@ -25,7 +25,10 @@ def test_a_users_class_is_trained_from_scratch(on_pets):
     assert (frame.accuracy == 1).all()
     record = records()[0]
     assert record.spec.recipe.network == "nets.py:Small"
-    assert (record.backbone["head"], record.backbone["layers"]) == (["fc"], ["first", "second"])
+    assert (record.backbone_facts["head"], record.backbone_facts["layers"]) == (
+        ["fc"],
+        ["first", "second"],
+    )
     assert str(Path(nets.__file__).parent) not in json.dumps(record.spec.model_dump(mode="json"))
 
 
@@ -69,7 +72,7 @@ def test_what_cannot_work_is_refused_before_any_training(name, method, settings,
 def test_a_function_after_the_head_leaves_the_embedding_and_log_probabilities_warn(on_pets):
     for name in ("Cooled", "LogProbabilities"):
         on_pets("knn", backbone=named(name), checkpoint=saved(trained()), results=name)
-        assert records(name)[0].backbone["embedding"] == 24
+        assert records(name)[0].backbone_facts["embedding"] == 24
     assert "log-probabilities" in records("LogProbabilities")[0].warnings[0]
 
 
@@ -90,7 +93,7 @@ def test_a_plugin_declares_its_preprocessing_and_its_layers(on_pets):
     on_pets("gram", backbone="mine.py:Mine")
     (record,) = records()
     assert (record.spec.recipe.input_size, record.spec.recipe.std) == (8, (2,))
-    assert record.backbone["layers"] == ["second.0"]
+    assert record.backbone_facts["layers"] == ["second.0"]
 
 
 def project():
@@ -186,7 +189,7 @@ def test_a_frozen_network_passes_no_sample_twice_under_other_known_classes():
 def test_a_function_that_brings_its_weights_is_pretrained_and_a_random_one_is_not(on_pets):
     frame = on_pets("react", backbone=named("encoder"), pretrained=True, frozen=True)
     assert (frame.accuracy == 1).all()
-    assert records()[0].backbone["embedding"] == 8
+    assert records()[0].backbone_facts["embedding"] == 8
     with pytest.raises(UsageError, match="random weights"):
         on_pets(backbone=named("Small"), pretrained=True, frozen=True)
     with pytest.raises(UsageError, match="--frozen needs a trained network"):

@@ -134,7 +134,7 @@ def test_list_and_verify_show_state_licence_and_damage(cli):
     )
     assert all(word in line for word in ("ready", "kB", "root", "CC BY-SA"))
     assert "missing" in cli("data", "list").stdout
-    path = next(Path("store/mnist").glob("*.x.npy"))
+    path = next(Path("store/mnist").glob("*.npy"))
     path.write_bytes(path.read_bytes()[:-1] + b"?")
     assert f"{path.name} is damaged" in cli("data", "verify", code=1).stderr
 

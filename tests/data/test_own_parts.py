@@ -251,6 +251,6 @@ def test_an_object_that_another_release_cached_is_not_read(monkeypatch):
     path = python_objects.stored(
         {"known": ImageFolder(class_folders("pets"))}, Path("cache").absolute()
     )
-    monkeypatch.setattr(cached_collections, "VERSION", cached_collections.VERSION + 1)
+    monkeypatch.setattr(cached_collections, "DATA_VERSION", cached_collections.DATA_VERSION + 1)
     with pytest.raises(UsageError, match="Pass it from Python again"):
         opened(path)

@@ -9,10 +9,11 @@ import pytest
 import torch
 
 from osr_bench import UsageError
-from osr_bench.core import files, parallel
+from osr_bench.core import parallel
 from osr_bench.data import image_files, survey
 from osr_bench.samples import rows
 from osr_bench.samples.rows import Rows
+from osr_bench.storage.entry import Damaged, Entry
 from tests.backbones.helpers import named, passes, saved, trained
 from tests.data.test_own_images import opened
 from tests.helpers import class_folders, method_file, picture, records, run
@@ -109,12 +110,12 @@ def test_a_stopped_extraction_goes_on_where_it_was(large, monkeypatch, fixed):
     monkeypatch.setattr("osr_bench.training.backbone_trial.check", lambda *_, **__: "")
     real, sizes = inference._passed, []
 
-    def stopping(network, call, x, size):
+    def stopping(network, call, kind, x, size):
         if len(sizes) == 4 and not Path("stopped").exists():
             Path("stopped").touch()
             raise KeyboardInterrupt
         sizes.append(len(x))
-        return real(network, call, x, size)
+        return real(network, call, kind, x, size)
 
     monkeypatch.setattr(inference, "_passed", stopping)
     with pytest.raises(KeyboardInterrupt):
@@ -129,7 +130,7 @@ def test_a_stopped_extraction_goes_on_where_it_was(large, monkeypatch, fixed):
 
 
 def test_large_files_are_mapped_hashed_once_and_made_again_if_damaged(monkeypatch):
-    for module in ("files", "cache", "data.array_folder", "data.own.numpy_files"):
+    for module in ("storage.entry", "data.user.readers.numpy_files"):
         monkeypatch.setattr(f"osr_bench.{module}.LARGE_BYTES", 500)
     y = np.arange(300) % 3
     logits = np.random.RandomState(0).normal(size=(300, 2)) + 4 * np.eye(3)[y, :2]
@@ -138,8 +139,12 @@ def test_large_files_are_mapped_hashed_once_and_made_again_if_damaged(monkeypatc
     run("mls,openmax", "given.npz", **settings)
     (path, *_) = Path("cache").absolute().glob("networks/*/.outputs*.checked")
     outputs = path.with_name(path.name[1:].removesuffix(".checked"))
-    assert files.vouched(outputs, "checksum", lambda: False)
+    manifest = outputs.with_name(outputs.name.partition(".")[0] + ".json")
+    with monkeypatch.context() as patch:
+        patch.setattr("osr_bench.storage.entry.file_digest", None)
+        Entry.open(manifest).check()
     outputs.write_bytes(outputs.read_bytes()[:-4] + bytes(4))
-    assert not files.vouched(outputs, "checksum", lambda: False)
+    with pytest.raises(Damaged):
+        Entry.open(manifest).check()
     run("mls,openmax", "given.npz", results="again", **settings)
     assert [r.predictions for r in records()] == [r.predictions for r in records("again")]

@@ -32,16 +32,12 @@ def logits(h):
 CORRECT = logits(TRAIN).argmax(1) == Y
 
 
-def scores(name, train=TRAIN, test=TEST, stored=None, **params):
-    """`stored` names the entries of the fitted state that a restored copy is given."""
+def scores(name, train=TRAIN, test=TEST, **params):
     head = torch.nn.Linear(20, 3)
     head.load_state_dict({"weight": torch.tensor(W), "bias": torch.tensor(B)})
     cls = registry.methods.load(name).cls
     method = cls(cls.Params(**params), Task(3, (20,), "smoke", Recipe()), lambda: head)
     method.fit(inputs(Y[: len(train)], embeddings=train, logits=np.float32(logits(train))), None)
-    if stored is not None:
-        state, method = method.save(), cls(method.params, method.task, lambda: head)
-        method.load({key: state[key] for key in stored})
     prediction = method.predict(inputs(embeddings=test, logits=np.float32(logits(test))))
     assert (prediction.label == logits(test).argmax(1)).all()
     return prediction.score
@@ -92,25 +88,6 @@ def test_signed_embeddings_are_shaped_as_their_positive_and_negative_parts_would
         expected.append(-logsumexp(np.hstack([W, -W]) @ shaped + B))
     np.testing.assert_allclose(scores(name, test=signed, **params), expected, 1e-4, 1e-4)
     assert np.isfinite(scores(name, test=0 * TEST, **params)).all()
-
-
-def test_models_of_version_1_still_shape_signed_embeddings_by_value():
-    signed = TEST - 1
-    top, total = np.argsort(signed)[:, -2:], signed.sum(axis=1, keepdims=True)
-    binary = np.zeros_like(signed)
-    np.put_along_axis(binary, top, total / 2, axis=1)
-    scaled = signed * np.exp(total / np.sort(signed)[:, -3:].sum(axis=1, keepdims=True))
-    for name, shaped in (("ash", binary), ("scale", scaled)):
-        found = scores(name, test=signed, stored=())
-        np.testing.assert_allclose(found, -logsumexp(logits(shaped), axis=1), 1e-4, 1e-4)
-
-
-@pytest.mark.parametrize(
-    ("name", "stored"),
-    [("ghost", ("means", "scales")), ("nnguide", ("bank",)), ("postmax", ("pareto",))],
-)
-def test_models_of_version_1_have_no_origin_and_count_logits_from_zero(name, stored):
-    np.testing.assert_array_equal(scores(name, stored=stored), scores(name))
 
 
 @pytest.mark.parametrize(("gamma", "classes"), [(0.1, 100), (2, 2)])

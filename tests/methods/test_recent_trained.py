@@ -54,11 +54,13 @@ def test_oe_adds_the_cross_entropy_of_twice_as_many_outliers_with_the_uniform_di
 
 def test_proser_mixes_one_half_after_the_second_stage_and_masks_the_other():
     method, network = built("proser", dummies=2, mixup=0.3)
-    encoder = network.backbone.encoder
+    encoder = network.backbone.model.encoder
 
     def joined(hidden):
         h = encoder.neck(encoder.stages[2](hidden))
-        return torch.cat([network.backbone.head(h), network.dummies(h).amax(1, keepdim=True)], 1)
+        return torch.cat(
+            [network.backbone.model.head(h), network.dummies(h).amax(1, keepdim=True)], 1
+        )
 
     torch.manual_seed(1)
     partners, weight = torch.rand(4).argsort(), torch.rand(())

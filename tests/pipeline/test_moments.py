@@ -62,7 +62,7 @@ def test_only_samples_that_are_not_kept_pass_the_network(fault, passed, monkeypa
         monkeypatch.setattr(moments, "MAX_BYTES", 50)
     moments.CachedMoments(Path(), "a", wanted=True).of(Rows.of(IMAGES[[3, 1, 0, 1, 2]]), compute)
     if fault == "damaged":
-        (path,) = Path().glob("moments-*")
+        path = min(Path().glob("moments-*.npy"))
         path.write_bytes(path.read_bytes()[:-1] + b"?")
     asked = Rows.of(IMAGES[[5, 1, 2, 4, 3, 1, 0]])
     found = moments.CachedMoments(Path(), "a", wanted=False).of(asked, compute)

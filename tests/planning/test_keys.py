@@ -5,11 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from osr_bench.data.spec import DataSpec
+from osr_bench.errors import UsageError
 from osr_bench.planning import matrix, plan
-from osr_bench.recipe import Recipe
-from osr_bench.results.spec import Spec
-from osr_bench_methods.softmax import Softmax
 from tests.helpers import (
     class_folders,
     method_file,
@@ -81,8 +78,8 @@ def test_replacing_the_test_data_changes_nothing_that_is_fitted(monkeypatch):
 
     def fitted(name):
         files = [
-            *Path(f"cache-{name}").glob("*/*/method.*"),
-            *Path(f"cache-{name}").glob("*/*/weights.*"),
+            *Path(f"cache-{name}").glob("*/*/method.*.safetensors"),
+            *Path(f"cache-{name}").glob("*/*/weights.*.safetensors"),
         ]
         return sorted(file.read_bytes() for file in files), sorted(
             r.threshold for r in records(f"results-{name}")
@@ -115,38 +112,15 @@ def test_a_record_alone_repeats_its_run(cli, monkeypatch):
     )
 
 
-def test_a_field_added_later_enters_the_key_only_when_it_is_set():
-    class LaterRecipe(Recipe):
-        cutout: int = 0
-
-    class LaterData(DataSpec):
-        groups: tuple[str, ...] = ()
-
-    class LaterSpec(Spec):
-        recipe: LaterRecipe
-        dataset: LaterData
-        auxiliary: str | None = None
-
-    run()
-    old = records()[0]
-    content = old.spec.model_dump()
-    later = LaterSpec.model_validate(content)
-    assert (later.key(), later.setting()) == (old.key, old.spec.setting())
-    changes = (
-        {"auxiliary": "tin"},
-        {"recipe": content["recipe"] | {"cutout": 8}},
-        {"dataset": content["dataset"] | {"groups": ["near"]}},
-    )
-    assert len({old.key, *(LaterSpec.model_validate(content | c).key() for c in changes)}) == 4
-
-
-def test_a_parameter_added_later_enters_the_key_only_when_it_is_set(monkeypatch):
-    class Params(Softmax.Params):
-        temperature: float = 1.0
-
+def test_the_planner_asks_the_methods_instance_what_it_needs():
+    body = """
+    class Params(Params):
+        outliers: bool = False
+    @property
+    def needs(self):
+        return ("auxiliary",) if self.params.outliers else ()
+    """
     class_folders("pets")
-    before = keys()
-    monkeypatch.setattr(Softmax, "Params", Params)
-    monkeypatch.setattr(Softmax, "later_params", ("temperature",))
-    assert keys() == keys(set={"softmax.temperature": 1}) == before
-    assert keys(set={"softmax.temperature": 2})[0] != before[0]
+    assert keys(method=method_file(body))
+    with pytest.raises(UsageError, match="Mine learns from outliers"):
+        keys(method="mine.py", set={"Mine.outliers": True})

@@ -95,7 +95,9 @@ def test_the_check_rehearses_the_recipe_that_a_run_would_get():
 
 
 def weights(key):
-    return safetensors.torch.load_file(next(Path("cache/networks").glob(f"{key}/weights.*")))
+    return safetensors.torch.load_file(
+        next(Path("cache/networks").glob(f"{key}/weights.*.safetensors"))
+    )
 
 
 def test_a_method_starts_from_the_very_backbone_that_the_others_share(cli):
@@ -107,9 +109,9 @@ def test_a_method_starts_from_the_very_backbone_that_the_others_share(cli):
     (tuned,) = networks().keys() - before
     assert networks()[backbone] == before[backbone]
     torch.testing.assert_close(
-        weights(tuned)["backbone.head.weight"], weights(backbone)["head.weight"]
+        weights(tuned)["backbone.model.head.weight"], weights(backbone)["model.head.weight"]
     )
-    record = next(record for record in records() if record.spec.backbone)
+    record = next(record for record in records() if record.spec.backbone_recipe)
     assert record.label == "proser (backbone.epochs=3, recipe.lr=1e-12)"
     repeated = cli(*command(record.spec, record.request).split()[1:], "--dry-run")
     assert "Done: 1. To do: 0." in repeated.stdout

@@ -1,11 +1,7 @@
 """Runs that different code made stand in different rows, and the table says so."""
 
-import json
-from pathlib import Path
-
 import osr_bench
 from tests.helpers import cells, method_file, records, run
-from tests.results.edited import rewrite
 
 
 def test_rows_that_differ_in_code_alone_are_tagged_and_put_in_order():
@@ -17,12 +13,3 @@ def test_rows_that_differ_in_code_alone_are_tagged_and_put_in_order():
     note = osr_bench.table(format="markdown").partition("were made by different code: ")[2]
     assert note.startswith(f"first code {first}")
     assert f"then code {second}" in note
-
-
-def test_older_records_of_a_file_are_told_apart_by_the_hash_that_covered_its_helpers():
-    frame = run(method_file(), seeds="0-2")
-    for path, source_hash in zip(map(Path, frame.path.unique()), "aab", strict=True):
-        rewrite(path, json.loads(path.read_text()) | {"source_hash": source_hash * 16})
-    rows = {cell["method"]: cell["n"] for cell in cells()}
-    assert rows == {"Mine [code aaaaaa]": 2, "Mine [code bbbbbb]": 1}
-    assert osr_bench.load_results("results/local").setting.nunique() == 2

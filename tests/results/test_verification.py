@@ -1,4 +1,4 @@
-"""No edited label or number gets past `verify` or on to the leaderboard, in either format."""
+"""No edited label or number gets past `verify` or on to the leaderboard."""
 
 import shutil
 from pathlib import Path
@@ -18,24 +18,24 @@ def without_noise(record):
     record["columns"].remove("noise")
 
 
-# Each edit, what `verify` says of it, and whether format 1 shows it without its predictions.
+# Each edit, with what `verify` says of it.
 EDITS = {
-    "f1": (lambda r: native(r)["metrics"].update(macro_f1=0.987), "macro_f1 is 0.987", True),
-    "auroc": (lambda r: r["cells"]["noise"]["metrics"].update(auroc=0.1), "auroc is 0.1", False),
-    "threshold": (lambda r: r.update(threshold=0.1), "the threshold is 0.1", False),
-    "spec": (lambda r: r["spec"].update(preset="paper"), "specification was edited", True),
-    "value": (lambda r: r["request"]["params"].update(threshold=0.5), "parameters", True),
-    "hidden parameter": (lambda r: r["request"].update(params={}), "", False),
-    "hidden recipe": (lambda r: r["request"].update(recipe={}), "", False),
-    "hidden backbone": (lambda r: r["request"].update(backbone=None), "", False),
-    "backbone": (lambda r: r["request"].update(backbone="timm:vit"), "its backbone", True),
-    "seed": (lambda r: r["request"].update(seed=4), "its seed", True),
-    "own rule": (lambda r: r.update(own_rule=False), "own_rule is false", True),
-    "cell": (lambda r: r["cells"].pop("noise"), "column was deleted", True),
-    "column": (without_noise, "column was deleted", False),
-    "metric": (lambda r: r["cells"]["noise"]["metrics"].pop("oscr"), "oscr was deleted", True),
-    "recall": (lambda r: native(r)["metrics"].pop("known_recall"), "recall was deleted", True),
-    "confusion": (lambda r: native(r)["confusion"].pop(), "confusion matrix differs", True),
+    "f1": (lambda r: native(r)["metrics"].update(macro_f1=0.987), "macro_f1 is 0.987"),
+    "auroc": (lambda r: r["cells"]["noise"]["metrics"].update(auroc=0.1), "auroc is 0.1"),
+    "threshold": (lambda r: r.update(threshold=0.1), "the threshold is 0.1"),
+    "spec": (lambda r: r["spec"].update(preset="paper"), "specification was edited"),
+    "value": (lambda r: r["request"]["params"].update(threshold=0.5), "parameters"),
+    "hidden parameter": (lambda r: r["request"].update(params={}), "checksum"),
+    "hidden recipe": (lambda r: r["request"].update(recipe={}), "checksum"),
+    "hidden backbone": (lambda r: r["request"].update(backbone=None), "checksum"),
+    "backbone": (lambda r: r["request"].update(backbone="timm:vit"), "its backbone"),
+    "seed": (lambda r: r["request"].update(seed=4), "its seed"),
+    "own rule": (lambda r: r.update(own_rule=False), "own_rule is false"),
+    "cell": (lambda r: r["cells"].pop("noise"), "column was deleted"),
+    "column": (without_noise, "column was deleted"),
+    "metric": (lambda r: r["cells"]["noise"]["metrics"].pop("oscr"), "oscr was deleted"),
+    "recall": (lambda r: native(r)["metrics"].pop("known_recall"), "recall was deleted"),
+    "confusion": (lambda r: native(r)["confusion"].pop(), "confusion matrix differs"),
 }
 
 
@@ -50,20 +50,17 @@ def made(tmp_path_factory):
     return folder / "results"
 
 
-@pytest.fixture(params=[1, 2], ids="format-{}".format)
-def path(made, request, monkeypatch):
+@pytest.fixture
+def path(made):
     shutil.copytree(made, "results/local")
     (path,) = Path("results/local/digits").glob("softmax*.json")
-    if request.param == 1:
-        edit(path, lambda r: (r.update(format=1), r.pop("checksum"), r.pop("offered")))
     assert not any(osr_bench.verify().values())
     return path
 
 
 @pytest.mark.parametrize("name", EDITS)
 def test_an_edited_record_is_refused(path, name, cli):
-    change, words, shows_alone = EDITS[name]
-    has_checksum = '"checksum"' in path.read_text()
+    change, words = EDITS[name]
     edit(path, change)
     done = cli("verify", code=1)
     assert words in done.stdout
@@ -72,10 +69,9 @@ def test_an_edited_record_is_refused(path, name, cli):
     for page in ("leaderboard.md", "index.html"):
         assert "softmax" not in Path("site", page).read_text()
         assert "left out as edited or damaged: 1" in Path("site", page).read_text()
-    if has_checksum or shows_alone:
-        done = cli("table")
-        assert "softmax" not in done.stdout
-        assert f"{path.name} was edited" in done.stderr
+    done = cli("table")
+    assert "softmax" not in done.stdout
+    assert f"{path.name} was edited" in done.stderr
 
 
 def test_missing_or_other_predictions_are_refused(path):
@@ -100,28 +96,11 @@ def test_paths_may_be_shortened_and_the_file_reformatted(path):
 
 
 # Named one by one, since a user's own runs go into this folder too.
-COMMITTED = (
-    *("ablations", "cgdl", "main", "openood", "pretrained", "reference", "selection", "splits"),
-    *("strong", "trials", "tutorial", "variants"),
-)
+COMMITTED = "ablations", "main", "openood", "pretrained", "reference", "strong", "tutorial"
 
 
 def test_every_committed_record_is_sound():
-    from osr_bench.results.defaults import hidden_changes
-
     paths = [path for name in COMMITTED for path in ROOT.glob(f"results/{name}/*/**/*.json")]
     paths = [path for path in paths if ".status" not in path.parts]  # a run's progress files
     found = [record for name in COMMITTED for record in records(ROOT / "results" / name)]
     assert len(found) == len(paths) > 100
-    assert not [fault for record in found for fault in hidden_changes(record)]
-
-
-@pytest.mark.parametrize(("beta", "faults"), [(0.05, 0), (0.02, 1)])
-def test_an_earlier_versions_label_is_held_to_the_defaults_that_it_had(beta, faults):
-    from osr_bench.results.defaults import hidden_changes
-
-    released = records(ROOT / "tests/fixtures/release-0.1.0/results")
-    (old,) = (record for record in released if record.spec.method == "aosr")
-    spec = old.spec.model_copy(update={"params": old.spec.params | {"beta": beta}})
-    request = old.request.model_copy(update={"params": {"trees": 10}})
-    assert len(hidden_changes(old.model_copy(update={"spec": spec, "request": request}))) == faults

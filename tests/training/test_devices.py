@@ -21,6 +21,7 @@ from osr_bench.core import registry
 from osr_bench.dataset import Known, Part
 from osr_bench.method import NetworkMethod, Task
 from osr_bench.recipe import Recipe
+from osr_bench.samples.image_batches import memory_format
 from osr_bench.samples.rows import Rows
 from osr_bench.training import building, hardware, loop, presets
 from osr_bench.training.batches import Batches
@@ -92,7 +93,9 @@ def test_a_users_network_behind_the_adapter_stays_on_the_device(probe_first):
     x, y = np.zeros((8, 12, 10, 1), np.uint8), np.arange(8) % 2
     recipe = Recipe(input_size=8, crop=0.8, interpolation="bicubic", probe_first=probe_first)
     anatomy = Anatomy(outputs=2, width=24, heads=("fc",), linear=True)
-    network = Adapter(Small(), recipe, anatomy, 2, order=() if probe_first else (1, 0))
+    network = Adapter(
+        Small(), Task(2, x.shape[1:], "smoke", recipe), anatomy, order=() if probe_first else (1, 0)
+    )
     batches, where = Batches(x, y, recipe, 0, META), hardware.Hardware(META)
     trainer = Trainer(network, classifiers.loss, batches, where)
     with SameDevice():
@@ -156,8 +159,9 @@ def test_which_builds_run_on_which_gpus(capability, built_for, works, monkeypatc
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_on_an_apple_gpu_batchnorm_sees_contiguous_tensors_only(channels, monkeypatch):
-    layout = hardware.memory_format(torch.device("mps"))
-    monkeypatch.setattr(hardware, "memory_format", lambda device: layout)
+    layout = memory_format(torch.device("mps"))
+    for module in ("samples.image_batches", "training.trainer"):
+        monkeypatch.setattr(f"osr_bench.{module}.memory_format", lambda device: layout)
     x, y = (
         np.random.RandomState(0).randint(0, 256, (8, 32, 32, channels), np.uint8),
         np.arange(8) % 2,

@@ -10,8 +10,9 @@ from osr_bench.backbones import classifiers
 from osr_bench.core import progress
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
+from osr_bench.samples.image_batches import shift_and_flip
 from osr_bench.training import hardware, inference, loop
-from osr_bench.training.batches import Batches, shift_and_flip
+from osr_bench.training.batches import Batches
 from osr_bench.training.optimisers import orthogonalise, rate
 from osr_bench.training.trainer import Trainer, reseed
 from tests.helpers import picture

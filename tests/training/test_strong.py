@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 
+from osr_bench.dataset import Known
 from osr_bench.errors import UsageError
 from osr_bench.recipe import Recipe
+from osr_bench.samples.image_batches import GREY, cut_out
 from osr_bench.training import hardware, presets
-from osr_bench.training.batches import GREY, cut_out
 from osr_bench.training.kernels import library
 from osr_bench.training.optimisers import CUBIC, LINEAR, QUINTIC, orthogonalise_by_gram
 from tests.helpers import INLINE, records, run
@@ -20,7 +21,8 @@ from tests.helpers import INLINE, records, run
     [(50_000, (32, 32, 3), 27, 4), (50_000, (64, 64, 3), 7, 8), (600_000, (16, 16, 1), 9, 2)],
 )
 def test_the_epochs_share_one_budget_and_shifts_grow_with_the_images(count, shape, epochs, shift):
-    known = SimpleNamespace(shape=shape, train=SimpleNamespace(count=count), mirror=True)
+    part = SimpleNamespace(count=count)
+    known = Known(("a", "b"), shape, part, part, mirror=True)
     recipe = presets.default_recipe("strong", known)
     assert (recipe.epochs, recipe.shift) == (epochs, shift)
 

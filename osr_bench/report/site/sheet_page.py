@@ -106,6 +106,7 @@ class SheetPage:
         """Those that hold for every view."""
         sheet = self.sheet
         yield f"{ranking.mean_of(sheet)} {ranking.TIES}"
+        yield from notes.of_defects(sheet.rows, self.options)
         yield from sheet.caveats
         if any(self.marks.values()):
             yield ranking.UNCHECKED

@@ -43,7 +43,7 @@ def _blank(sheet: RunGroup, metric: str, options: Options) -> Entry:
         "accept": None,
         "accepted": None,
         "unknown_share": options.point.unknown_share,
-        **dict.fromkeys(("threshold_caveat", "behind_best", "name", "url")),
+        **dict.fromkeys(("threshold_caveat", "behind_best", "name", "url", "warnings")),
     }
 
 
@@ -82,6 +82,7 @@ def _about(row: Row, metric: str, options: Options) -> Entry:
         "accuracy": accuracy and accuracy.mean,
         "failed": len(row.failures),
         "name": options.name_of(row),
+        "warnings": "; ".join(row.defects) or None,
     }
     if not (METRICS[metric].needs_decision and row.runs):
         return about

@@ -17,6 +17,7 @@ _COLUMNS = (
     *("dataset", "method", "label", "preset", "weights", "seed", "split", "unknown", "decision"),
     *METRICS,
     *("threshold", "reason", "params", "setting", "key", "path", "auxiliary"),
+    "warnings",
 )
 
 
@@ -71,6 +72,10 @@ def _finished(run: Run, points: Sequence[OperatingPoint]) -> Iterator[dict[str, 
                     if point.accept == USUAL_RATE
                     else None,
                     "path": str(found.file.path),
+                    "warnings": "; ".join(
+                        (*found.file.content.defects, *found.file.content.warnings)
+                    )
+                    or None,
                 }
 
 

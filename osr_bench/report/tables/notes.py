@@ -66,7 +66,7 @@ def of_defects(rows: Sequence[Row], options: Options) -> Iterator[str]:
     """Warn of the rows that a release is known to have got wrong."""
     names_by_defect = defaultdict(list)
     for row in rows:
-        for defect in dict.fromkeys(defect for record in row.records for defect in record.defects):
+        for defect in row.defects:
             names_by_defect[defect].append(options.name_of(row))
     for defect, names in names_by_defect.items():
         yield f"Do not report {', '.join(names)} without a new run: {defect}."
