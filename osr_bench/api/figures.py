@@ -18,7 +18,7 @@ from osr_bench.report.tables import classes
 from osr_bench.report.tables.openness import OpennessSweep, sweeps
 from osr_bench.results import measuring, predictions
 from osr_bench.results.folder import ResultsFolder
-from osr_bench.results.grouping import RunGroup, run_groups
+from osr_bench.results.grouping import RunGroup, group_runs
 from osr_bench.results.labels import run_label
 from osr_bench.results.record import Record
 from osr_bench.results.runs import File, Results
@@ -75,7 +75,7 @@ def plot(
         stored = Results.of(((f.path, f.content) for f in files), []) if runs else folder.require()
         wanted = listed(dataset) or [file.content.spec.dataset.name for file in files]
         drawn = _overlaid(
-            *picked(run_groups(stored, wanted, listed(unknown)), options, method, name), format
+            *picked(group_runs(stored, wanted, listed(unknown)), options, method, name), format
         )
     if not drawn:
         raise UsageError("There is nothing to draw: curves need per-sample predictions.")
@@ -112,11 +112,11 @@ def _overlaid(found: Sequence[RunGroup], options: Options, format: str) -> dict[
 
     _check_legible(found)
     drawn: dict[str, bytes] = {}
-    for sheet in found:
-        for column, kind, chart in overlays.of_sheet(sheet, options):
-            stem = f"{slug(sheet.title.replace(' preset', ''))}-{slug(column.title)}-{kind}"
+    for run_group in found:
+        for column, kind, chart in overlays.of_run_group(run_group, options):
+            stem = f"{slug(run_group.title.replace(' preset', ''))}-{slug(column.title)}-{kind}"
             drawn[stem + f"-{len(drawn)}" * (stem in drawn)] = drawing.draw([chart], format)
-        for note in notes.of_doubts(sheet.rows, options):
+        for note in notes.of_doubts(run_group.rows, options):
             progress.warn(note)
     return drawn
 
@@ -124,7 +124,9 @@ def _overlaid(found: Sequence[RunGroup], options: Options, format: str) -> dict[
 def _check_legible(found: Sequence[RunGroup]) -> None:
     from osr_bench.report.figures.drawing import MAX_TRACES
 
-    if crowded := next((sheet for sheet in found if len(sheet.rows) > MAX_TRACES), None):
+    if crowded := next(
+        (run_group for run_group in found if len(run_group.rows) > MAX_TRACES), None
+    ):
         raise UsageError(
             f"{crowded.title} has {len(crowded.rows)} rows, and a figure can tell {MAX_TRACES} "
             "apart. Choose some with --method."
@@ -176,7 +178,7 @@ def swept(found: Sequence[RunGroup], options: Options, out: Path | None) -> list
 
         if (format := out.suffix.lower()[1:]) not in drawing.FORMATS:
             raise UsageError(f"The figure's name must end in .pdf, .png or .svg, unlike {out}.")
-        _check_legible([sweep.sheet for sweep in made])
+        _check_legible([sweep.run_group for sweep in made])
         publish(out, drawing.draw([sweep.as_chart(options) for sweep in made], format))
     return made
 

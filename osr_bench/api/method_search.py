@@ -24,7 +24,7 @@ from osr_bench.report.options import Options
 from osr_bench.report.tables import fold_ranking
 from osr_bench.report.tables.fold_ranking import Candidate, Entrant
 from osr_bench.report.tables.table import Table
-from osr_bench.results.grouping import run_groups
+from osr_bench.results.grouping import group_runs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -145,8 +145,8 @@ def _on_folds(given: Experiment, folds: int, store: DataStore) -> tuple[Experime
 
 def _entrants(planned: plan.Plan, jobs: Sequence[Job], sets: int, folds: int) -> list[Entrant]:
     """In the order of the grid's points. A point is known by its place, as its recipe can vary."""
-    found = run_groups(planned.results(), sorted({job.spec.dataset.name for job in jobs}))
-    rows = {row.spec.setting(): (sheet, row) for sheet in found for row in sheet.rows}
+    found = group_runs(planned.results(), sorted({job.spec.dataset.name for job in jobs}))
+    rows = {row.spec.setting(): (run_group, row) for run_group in found for row in run_group.rows}
     points = len(jobs) // (sets * folds)
     of_points = (
         [rows[job.spec.setting()] for job in jobs[at :: points * folds]] for at in range(points)

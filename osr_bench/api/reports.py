@@ -16,7 +16,7 @@ from osr_bench.report.tables import formats
 from osr_bench.report.tables.comparison import differences
 from osr_bench.results import row_filter
 from osr_bench.results.folder import ResultsFolder
-from osr_bench.results.grouping import RunGroup, run_groups
+from osr_bench.results.grouping import RunGroup, group_runs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +28,7 @@ Renaming = Mapping[str, str] | Names
 
 def run_groups_in(results: str | Path, dataset: Names, unknown: Names) -> list[RunGroup]:
     stored = ResultsFolder(Path(results)).require()
-    if not (found := run_groups(stored, listed(dataset), listed(unknown))):
+    if not (found := group_runs(stored, listed(dataset), listed(unknown))):
         hidden = {r.spec.dataset.name for r in stored.records if r.spec.dataset.holdout_of}
         hint = f" For those on held-out classes, add --dataset {min(hidden)}." if hidden else ""
         progress.warn(f"No run here has such an unknown set.{hint}")

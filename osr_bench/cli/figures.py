@@ -57,9 +57,9 @@ def openness(
 
     format = choose("format", format, formats.FORMATS)
     asked = Options(point=OperatingPoint.of(decision, accept, unknown_share))
-    sheets = run_groups_in(results, dataset or (), unknown or ())
-    sheets, shown = picked(sheets, asked, method or (), name or ())
-    found = swept(sheets, shown, out)
+    run_groups = run_groups_in(results, dataset or (), unknown or ())
+    run_groups, shown = picked(run_groups, asked, method or (), name or ())
+    found = swept(run_groups, shown, out)
     entries = (entry for one in found for entry in one.entries(shown))
     output.show_result(format, entries, (one.as_table(shown) for one in found))
     progress.say(f"The figure is {out}.")

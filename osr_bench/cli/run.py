@@ -74,7 +74,7 @@ def _carry_out(
     from osr_bench.planning.plan import make
     from osr_bench.report.options import Options
     from osr_bench.report.tables import formats
-    from osr_bench.results.grouping import only_columns, run_groups
+    from osr_bench.results.grouping import group_runs, only_columns
 
     format = choose("format", format, formats.FORMATS)
     dispatch.check(execution)
@@ -87,7 +87,7 @@ def _carry_out(
         output.show(f"Follow them with `osr-bench status --results {execution.results}`.")
         return
     asked = {name for job in plan.jobs for name in job.unknown.asked}
-    found = only_columns(run_groups(plan.results()), asked)
+    found = only_columns(group_runs(plan.results()), asked)
     shown = Options(published=published, select=experiments[0].select)
     output.show(formats.render(found, shown, format, output.terminal()), end="")
     dispatch.raise_if_any(failed)

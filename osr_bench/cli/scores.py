@@ -31,7 +31,7 @@ def evaluate(
     from osr_bench.report.options import Options
     from osr_bench.report.tables import formats
     from osr_bench.results.folder import ResultsFolder
-    from osr_bench.results.grouping import run_groups
+    from osr_bench.results.grouping import group_runs
 
     format = choose("format", format, formats.FORMATS)
     rows = scores.evaluate(
@@ -43,6 +43,6 @@ def evaluate(
         results=results,
         force=force,
     )
-    found = run_groups(ResultsFolder(results.expanduser()).load_keys(set(rows.key)))
+    found = group_runs(ResultsFolder(results.expanduser()).load_keys(set(rows.key)))
     shown = Options(("macro_f1" if rows.macro_f1.notna().any() else "auroc",))
     output.show(formats.render(found, shown, format, output.terminal()), end="")

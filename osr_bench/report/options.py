@@ -20,7 +20,7 @@ class Options:
     published: bool = False
     select: str | None = None
     details: bool = False  # add each row's floor and recalls
-    side_by_side: bool = False  # one table for all sheets
+    side_by_side: bool = False  # one table for all run_groups
     mean: bool = False
     second: bool = False
     significance: bool = False
@@ -35,15 +35,19 @@ class Options:
         select = self.select and choose("selection rule", self.select, grid_winners.RULES)
         return replace(self, metrics=tuple(dict.fromkeys(metrics)), select=select)
 
-    def metrics_of(self, sheet: RunGroup) -> list[str]:
-        return [name for name in self.metrics or sheet.convention.metrics if name in METRICS]
+    def metrics_of(self, run_group: RunGroup) -> list[str]:
+        return [name for name in self.metrics or run_group.convention.metrics if name in METRICS]
 
-    def columns_of(self, sheet: RunGroup) -> list[Column]:
-        return [*sheet.shown, sheet.mean] if self.mean and len(sheet.measured) > 1 else sheet.shown
+    def columns_of(self, run_group: RunGroup) -> list[Column]:
+        return (
+            [*run_group.shown, run_group.mean]
+            if self.mean and len(run_group.measured) > 1
+            else run_group.shown
+        )
 
-    def for_sheets(self, sheets: Sequence[RunGroup]) -> "Options":
+    def for_run_groups(self, run_groups: Sequence[RunGroup]) -> "Options":
         """With the form of its figures settled."""
-        usual = all(sheet.convention.percent for sheet in sheets)
+        usual = all(run_group.convention.percent for run_group in run_groups)
         in_percent = usual if self.percent is None else self.percent
         digits = 3 if not in_percent else 2 if usual else 1
         return replace(
@@ -67,9 +71,9 @@ class Options:
     def name_of_metric(self, metric: str) -> str:
         return self.names.get(metric, METRICS[metric].title)
 
-    def name_of_sheet(self, sheet: RunGroup) -> str:
-        name = sheet.spec.dataset.name
-        return self.names.get(name, name) + sheet.full_title.removeprefix(name)
+    def name_of_run_group(self, run_group: RunGroup) -> str:
+        name = run_group.spec.dataset.name
+        return self.names.get(name, name) + run_group.full_title.removeprefix(name)
 
     def subject(self, metrics: Iterable[str]) -> str:
         """The metrics, and what of the operating point bears on them."""

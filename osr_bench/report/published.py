@@ -20,16 +20,16 @@ class Quote:
     ours: str  # our name for the method
     accuracy: float | None = None
 
-    def counterpart(self, sheet: RunGroup) -> Row | None:
+    def counterpart(self, run_group: RunGroup) -> Row | None:
         """Our run of the method, with its default parameters."""
-        usual = (row for row in sheet.rows if not row.request.params)
+        usual = (row for row in run_group.rows if not row.request.params)
         return next((row for row in usual if row.short_label == self.ours), None)
 
     def difference(
-        self, sheet: RunGroup, column: Column, metric: str, point: OperatingPoint
+        self, run_group: RunGroup, column: Column, metric: str, point: OperatingPoint
     ) -> float | None:
         """Ours minus theirs."""
-        row, quoted = self.counterpart(sheet), self.values.get(column.name)
+        row, quoted = self.counterpart(run_group), self.values.get(column.name)
         summary = row.value(column, metric, point).summary if row else None
         return summary.mean - quoted if summary and quoted is not None else None
 
@@ -63,7 +63,7 @@ def _all() -> dict[tuple[str, str], dict[str, Quote]]:
     return quotes
 
 
-def quotes(sheet: RunGroup, metric: str, point: OperatingPoint) -> list[Quote]:
+def quotes(run_group: RunGroup, metric: str, point: OperatingPoint) -> list[Quote]:
     """None for a user's own data of the same name, with classes held out, or with auxiliary data.
 
     Nor for networks that were not trained here, except on OpenOOD, where checkpoints are the rule.
@@ -71,14 +71,19 @@ def quotes(sheet: RunGroup, metric: str, point: OperatingPoint) -> list[Quote]:
     """
     if point.unknown_share is not None and metric in WEIGHTED:
         return []
-    name, data = sheet.spec.dataset.name, sheet.rows[0].request.data
-    trained_here = start_of(sheet.spec) == "scratch" or name.startswith("openood-")
-    if not trained_here or data.reference != name or data.unknown_classes or sheet.spec.auxiliary:
+    name, data = run_group.spec.dataset.name, run_group.rows[0].request.data
+    trained_here = start_of(run_group.spec) == "scratch" or name.startswith("openood-")
+    if (
+        not trained_here
+        or data.reference != name
+        or data.unknown_classes
+        or run_group.spec.auxiliary
+    ):
         return []
     return list(_all().get((name, metric), {}).values())
 
 
-def beside(sheet: RunGroup, metric: str, point: OperatingPoint) -> list[Quote]:
-    """Those of the sheet's methods, or all if it has none of them."""
-    found = sorted(quotes(sheet, metric, point), key=lambda quote: quote.method.lower())
-    return [quote for quote in found if quote.counterpart(sheet)] or found
+def beside(run_group: RunGroup, metric: str, point: OperatingPoint) -> list[Quote]:
+    """Those of the run_group's methods, or all if it has none of them."""
+    found = sorted(quotes(run_group, metric, point), key=lambda quote: quote.method.lower())
+    return [quote for quote in found if quote.counterpart(run_group)] or found

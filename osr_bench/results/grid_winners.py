@@ -26,27 +26,29 @@ class Choice:
         return f"{self.rule}: {self.row.label}"
 
 
-def grids(sheet: RunGroup) -> dict[str, list[Row]]:
+def grids(run_group: RunGroup) -> dict[str, list[Row]]:
     """The rows of each method that has more than one."""
     rows = defaultdict(list)
-    for row in sheet.rows:
+    for row in run_group.rows:
         rows[row.spec.method].append(row)
     return {method: points for method, points in rows.items() if len(points) > 1}
 
 
-def choices(sheet: RunGroup, rule: str | None, point: OperatingPoint) -> list[Choice]:
+def choices(run_group: RunGroup, rule: str | None, point: OperatingPoint) -> list[Choice]:
     if rule is None:
         return []
-    judge = sheet if rule == "oracle" else sheet.judges.get(rule)
-    if not grids(sheet):
+    judge = run_group if rule == "oracle" else run_group.judges.get(rule)
+    if not grids(run_group):
         return []
     if judge is None:
         what = "held-out classes" if rule == "holdout" else "validation outliers"
-        raise UsageError(f"{sheet.title} has no runs on {what}. Add `--select {rule}` to `run`.")
+        raise UsageError(
+            f"{run_group.title} has no runs on {what}. Add `--select {rule}` to `run`."
+        )
     scores, metric = {}, "auroc" if rule == "outliers" else "macro_f1"
     mean = judge.mean_of_all
     for row in judge.rows:
         if summary := row.value(mean, metric, point).summary:
             scores[row.label] = summary.mean
-    judged = ([row for row in rows if row.label in scores] for rows in grids(sheet).values())
+    judged = ([row for row in rows if row.label in scores] for rows in grids(run_group).values())
     return [Choice(rule, max(rows, key=lambda row: scores[row.label])) for rows in judged if rows]

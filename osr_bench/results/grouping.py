@@ -1,4 +1,4 @@
-"""Sort records into sheets, within which like is ranked with like."""
+"""Sort records into run_groups, within which like is ranked with like."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -103,34 +103,34 @@ def _advantages(spec: Spec) -> str:
     return f", {start}" * (start != "scratch") + auxiliary
 
 
-def run_groups(
+def group_runs(
     results: Results, datasets: Sequence[str] = (), unknown: Sequence[str] = ()
 ) -> list[RunGroup]:
     """Runs on held-out classes are shown only when asked for by name. `unknown` picks columns."""
-    found = _run_groups(results, datasets)
-    offered = {column.name for sheet in found for column in sheet.columns}
-    groups = {group for sheet in found for group in sheet.convention.groups}
+    found = _group_runs(results, datasets)
+    offered = {column.name for run_group in found for column in run_group.columns}
+    groups = {group for run_group in found for group in run_group.convention.groups}
     chosen = [choose("unknown set", name, offered | groups) for name in unknown]
-    for sheet in found if chosen else ():
-        names = dict.fromkeys(n for c in chosen for n in sheet.convention.groups.get(c, [c]))
-        sheet.picked = True
-        sheet.columns = [
-            column for name in names for column in sheet.columns if column.name == name
+    for run_group in found if chosen else ():
+        names = dict.fromkeys(n for c in chosen for n in run_group.convention.groups.get(c, [c]))
+        run_group.picked = True
+        run_group.columns = [
+            column for name in names for column in run_group.columns if column.name == name
         ]
-    return [sheet for sheet in found if sheet.columns]
+    return [run_group for run_group in found if run_group.columns]
 
 
 def only_columns(found: Sequence[RunGroup], names: Collection[str]) -> list[RunGroup]:
-    """Unlike `unknown` in `sheets`, it leaves the columns in their usual order."""
+    """Unlike `unknown` in `run_groups`, it leaves the columns in their usual order."""
     narrowed = (replace(s, columns=[c for c in s.columns if c.name in names]) for s in found)
-    return [sheet for sheet in narrowed if sheet.columns]
+    return [run_group for run_group in narrowed if run_group.columns]
 
 
 def _first(one: Run | Failure) -> Record | Failure:
     return one.record if isinstance(one, Run) else one
 
 
-def _run_groups(results: Results, datasets: Sequence[str]) -> list[RunGroup]:
+def _group_runs(results: Results, datasets: Sequence[str]) -> list[RunGroup]:
     groups: dict[tuple[str, ...], list[Run | Failure]] = defaultdict(list)
     failures = (file.content for file in results.failures.values())
     everything: list[Run | Failure] = [*results.runs.values(), *failures]
@@ -139,23 +139,26 @@ def _run_groups(results: Results, datasets: Sequence[str]) -> list[RunGroup]:
         data = spec.dataset
         footing = start_of(spec) + _advantages(spec)
         groups[data.name, spec.preset, footing, data.identity()].append(stored)
-    found = {key: _sheet(groups[key]) for key in sorted(groups)}
-    for (name, preset, start, identity), sheet in found.items():
+    found = {key: _run_group(groups[key]) for key in sorted(groups)}
+    for (name, preset, start, identity), run_group in found.items():
         alike = [other for key, other in found.items() if key[:3] == (name, preset, start)]
         if len(alike) > 1:
-            sheet.title += f", data {identity[:8]}"
+            run_group.title += f", data {identity[:8]}"
         for key, other in found.items():
             if (*key[1:3], other.spec.dataset.holdout_of) == (preset, start, identity):
-                sheet.judges[key[0].rpartition("~")[2]] = other
+                run_group.judges[key[0].rpartition("~")[2]] = other
     if not datasets:
-        return [sheet for sheet in found.values() if not sheet.spec.dataset.holdout_of]
+        return [run_group for run_group in found.values() if not run_group.spec.dataset.holdout_of]
     names = [choose("data set", name, {key[0] for key in found}) for name in datasets]
     return [
-        sheet for name in dict.fromkeys(names) for key, sheet in found.items() if key[0] == name
+        run_group
+        for name in dict.fromkeys(names)
+        for key, run_group in found.items()
+        if key[0] == name
     ]
 
 
-def _sheet(stored: list[Run | Failure]) -> RunGroup:
+def _run_group(stored: list[Run | Failure]) -> RunGroup:
     rows: dict[str, Row] = {}
     for one in sorted(stored, key=lambda one: (_first(one).spec.seed, _first(one).key)):
         first = _first(one)

@@ -40,7 +40,7 @@ class Row:
     spec: Spec
     runs: list[Run] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
-    short_label: str = ""  # without the settings that its sheet's title states
+    short_label: str = ""  # without the settings that its run_group's title states
     code_tag: str = ""  # set if its code tells it from another row of the same settings
     place: int = 0  # in the user's order
     _figures: dict[Any, dict[int, float | str]] = field(default_factory=dict, repr=False)

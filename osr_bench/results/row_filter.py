@@ -9,31 +9,31 @@ from osr_bench.results.grouping import RunGroup
 from osr_bench.results.pooling import Row
 
 
-def rows(sheets: Sequence[RunGroup], methods: Iterable[str]) -> list[RunGroup]:
+def rows(run_groups: Sequence[RunGroup], methods: Iterable[str]) -> list[RunGroup]:
     """In that order. A method's name means all of its rows, and a row's label that one alone."""
-    known = {name for sheet in sheets for row in sheet.rows for name in _names(row)}
+    known = {name for run_group in run_groups for row in run_group.rows for name in _names(row)}
     items = (n for text in methods for n in ([text] if text in known else _split(text, ",")))
     wanted = [choose("method", name, known) for name in filter(None, map(str.strip, items))]
     if not wanted:
-        return list(sheets)
+        return list(run_groups)
     picked = []
-    for sheet in sheets:
+    for run_group in run_groups:
         places = (
-            (row, [wanted.index(n) for n in _names(row) if n in wanted]) for row in sheet.rows
+            (row, [wanted.index(n) for n in _names(row) if n in wanted]) for row in run_group.rows
         )
         kept = [replace(row, place=min(found)) for row, found in places if found]
-        picked += [sheet.with_rows(sorted(kept, key=lambda row: row.place))] if kept else []
+        picked += [run_group.with_rows(sorted(kept, key=lambda row: row.place))] if kept else []
     return picked
 
 
 def display_names(
-    sheets: Sequence[RunGroup], given: Mapping[str, str] | Sequence[str] | str
+    run_groups: Sequence[RunGroup], given: Mapping[str, str] | Sequence[str] | str
 ) -> dict[str, str]:
     """For methods, rows, unknown sets, data sets and metrics. Text has the form OLD=NEW."""
     known = {*METRICS, "mean"}
-    for sheet in sheets:
-        known |= {sheet.spec.dataset.name, *(column.title for column in sheet.shown)}
-        known |= {name for row in sheet.rows for name in _names(row)}
+    for run_group in run_groups:
+        known |= {run_group.spec.dataset.name, *(column.title for column in run_group.shown)}
+        known |= {name for row in run_group.rows for name in _names(row)}
     texts = [given] if isinstance(given, str) else given
     names: dict[str, str] = {}
     for old, new in given.items() if isinstance(given, Mapping) else map(_pair, texts):

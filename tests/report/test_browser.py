@@ -137,11 +137,11 @@ def test_the_mean_is_of_the_default_sets_and_marks_say_what_the_seeds_support(pa
     assert weights[:2] == ["700", "400"]
     seeds, means, ranks = (column(page, title) for title in ("Seeds", "Mean", "Rank"))
     assert all((seeds[name][0] == "1") == (means[name][1] == "one seed") for name in seeds)
-    sheets = run_groups_in(REFERENCE / "cifar10", (), DEFAULTS)
+    run_groups = run_groups_in(REFERENCE / "cifar10", (), DEFAULTS)
     first, *others = (name for name in seeds if seeds[name][0] != "1")
     for name in (first, others[3]):
         rest = (other for other in (first, *others) if other != name)
-        found = (differences(sheets, name, other, Options(("macro_f1",)))[-1] for other in rest)
+        found = (differences(run_groups, name, other, Options(("macro_f1",)))[-1] for other in rest)
         tied = any("cannot tell" in mean.verdict for mean in found)
         assert ranks[name][-1].startswith("≈") == tied
     page.select_option("#metric", "fpr95_known_positive")

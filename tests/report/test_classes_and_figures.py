@@ -103,8 +103,8 @@ def test_openness_is_one_command_and_one_figure(digits, cli):
 
 
 def test_overlays_are_means_over_seeds_with_the_tables_point(digits):
-    (sheet,) = run_groups_in(digits, (), "other-digits")
-    drawn = {kind: chart for _, kind, chart in overlays.of_sheet(sheet, Options())}
+    (run_group,) = run_groups_in(digits, (), "other-digits")
+    drawn = {kind: chart for _, kind, chart in overlays.of_run_group(run_group, Options())}
     assert [len(chart.traces) for chart in drawn.values()] == [5, 5, 5]
     areas = []
     for seed in (0, 1):

@@ -21,16 +21,16 @@ _TITLES = {"roc": "ROC", "oscr": "OSCR", "f1": "F1"}
 Curves = dict[tuple[Column, str], list[Array]]  # by column and kind, each seed's x and y
 
 
-def of_sheet(sheet: RunGroup, options: Options) -> Iterator[tuple[Column, str, Chart]]:
+def of_run_group(run_group: RunGroup, options: Options) -> Iterator[tuple[Column, str, Chart]]:
     """For each unknown set, a chart of each kind."""
-    curves = [(row, _curves(row, sheet, options.point)) for row in sheet.rows if row.runs]
+    curves = [(row, _curves(row, run_group, options.point)) for row in run_group.rows if row.runs]
     if bare := [row.short_label for row, own in curves if not own]:
         progress.warn(
-            f"{sheet.title}: without their per-sample predictions, {', '.join(bare)} have no ROC "
+            f"{run_group.title}: without their per-sample predictions, {', '.join(bare)} have no ROC "
             "or OSCR, and F1 only at the rates that their records hold."
         )
-    name = options.names.get(sheet.spec.dataset.name, sheet.spec.dataset.name)
-    for column in sheet.measured:
+    name = options.names.get(run_group.spec.dataset.name, run_group.spec.dataset.name)
+    for column in run_group.measured:
         for kind, title in _TITLES.items():
             traces = (_trace(row, own, column, kind, options) for row, own in curves)
             chart = Chart(
@@ -46,7 +46,7 @@ def of_sheet(sheet: RunGroup, options: Options) -> Iterator[tuple[Column, str, C
                 yield column, kind, chart
 
 
-def _curves(row: Row, sheet: RunGroup, point: OperatingPoint) -> Curves:
+def _curves(row: Row, run_group: RunGroup, point: OperatingPoint) -> Curves:
     """None unless all of its runs have their predictions, so that they agree with its table."""
     files = [file for run in row.runs for file in run.files]
     curves: Curves = defaultdict(list)
@@ -55,7 +55,7 @@ def _curves(row: Row, sheet: RunGroup, point: OperatingPoint) -> Curves:
     for run in row.runs[: row.count]:
         loaded = {file.path: predictions.load(file.content, file.path) for file in run.files}
         classes = len(run.record.spec.dataset.classes)
-        for column in sheet.measured:
+        for column in run_group.measured:
             if found := column.of(run):
                 saved = loaded[found.file.path]
                 accepted, correct, unknown = charts.sweep(saved, found.name).rates()

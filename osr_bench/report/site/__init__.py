@@ -14,14 +14,14 @@ from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import CALIBRATED, NATIVE, percent
 from osr_bench.report import published
 from osr_bench.report.options import Options
-from osr_bench.report.site import guide, manual, ranking, run_page, sheet_page
+from osr_bench.report.site import guide, manual, ranking, run_page, table_page
 from osr_bench.report.site.folder import SiteFolder
 from osr_bench.report.site.gallery import Gallery
-from osr_bench.report.site.sheet_page import SheetPage
+from osr_bench.report.site.table_page import TablePage
 from osr_bench.report.tables import formats
 from osr_bench.report.tables.entries import entries
 from osr_bench.results.folder import ResultsFolder
-from osr_bench.results.grouping import RunGroup, run_groups
+from osr_bench.results.grouping import RunGroup, group_runs
 
 
 def write(
@@ -38,17 +38,17 @@ def write(
         return out / "index.html"
     with progress.track("checking the records", len(results.record_files())) as advance:
         sound = results.require(lambda record, path: site.faults(record, path, advance))
-    found, refused = run_groups(sound, datasets, unknown), len(sound.refused)
+    found, refused = group_runs(sound, datasets, unknown), len(sound.refused)
     site.begin()
 
     def put(name: str, template: str, **context: object) -> None:
         root = "../" * name.count("/")
         site.put(name, _templates().get_template(template).render(context, root=root))
 
-    pages = sheet_page.pages(found)
+    pages = table_page.pages(found)
     whole = _write_runs(site, pages, images=images)
     for page in pages:
-        put(f"tables/{page.name}.html", "sheet.html", page=page)
+        put(f"tables/{page.name}.html", "table.html", page=page)
     described, limits = guide.context(found), manual.limits()
     put("index.html", "index.html", pages=pages, refused=refused, limits=limits, **described)
     put("guide.html", "guide.html", **described)
@@ -74,9 +74,9 @@ def _templates() -> Environment:
     return templates
 
 
-def _write_runs(site: SiteFolder, sheet_pages: Sequence[SheetPage], *, images: bool) -> bool:
+def _write_runs(site: SiteFolder, run_group_pages: Sequence[TablePage], *, images: bool) -> bool:
     """Whether every page has all that was asked for."""
-    pages, whole = [page for one in sheet_pages for page in one.run_pages], True
+    pages, whole = [page for one in run_group_pages for page in one.run_pages], True
     gallery = Gallery() if images else None
     with progress.track("drawing the runs", len(pages)) as advance:
         for page in pages:
@@ -106,9 +106,9 @@ def markdown(found: Sequence[RunGroup], refused: int = 0) -> str:
     parts = ["# Open-set leaderboard\n"]
     if refused:
         parts.append(f"Records that were left out as edited or damaged: {refused}.\n")
-    for sheet in found:
+    for run_group in found:
         for point in (NATIVE, CALIBRATED):
-            quoted = point == NATIVE and bool(published.quotes(sheet, "macro_f1", point))
+            quoted = point == NATIVE and bool(published.quotes(run_group, "macro_f1", point))
             options = Options(("macro_f1",), point, published=quoted)
-            parts.append(formats.markdown(ranking.as_table(sheet, options)))
+            parts.append(formats.markdown(ranking.as_table(run_group, options)))
     return "\n".join(parts)

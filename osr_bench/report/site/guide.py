@@ -37,13 +37,13 @@ def anchor(*names: str) -> str:
     return plain + f"-{digest_of(names)[:4]}" * (plain != "-".join(names))
 
 
-def context(sheets: Sequence[RunGroup]) -> dict[str, Any]:
-    rows = {row.spec.method: row for sheet in sheets for row in sheet.rows if row.runs}
+def context(run_groups: Sequence[RunGroup]) -> dict[str, Any]:
+    rows = {row.spec.method: row for run_group in run_groups for row in run_group.rows if row.runs}
     datasets: dict[str, tuple[Described, dict[str, str]]] = {}
-    for sheet in sheets:
-        _, sets = datasets.setdefault(sheet.spec.dataset.name, (of_dataset(sheet), {}))
-        sets |= {column.name: about_set(sheet, column.name) for column in sheet.columns}
-    used = {sheet.spec.preset for sheet in sheets}
+    for run_group in run_groups:
+        _, sets = datasets.setdefault(run_group.spec.dataset.name, (of_dataset(run_group), {}))
+        sets |= {column.name: about_set(run_group, column.name) for column in run_group.columns}
+    used = {run_group.spec.preset for run_group in run_groups}
     return {
         "methods": [of_method(rows[name]) for name in sorted(rows, key=str.casefold)],
         "datasets": list(datasets.values()),
@@ -59,25 +59,25 @@ def of_method(row: Row) -> Described:
     return Described(spec.method, summary, more, spec.own_network, own_rule)
 
 
-def of_dataset(sheet: RunGroup) -> Described:
-    data = sheet.spec.dataset
-    return Described(data.name, _paragraphs(_dataset_class(sheet))[0])
+def of_dataset(run_group: RunGroup) -> Described:
+    data = run_group.spec.dataset
+    return Described(data.name, _paragraphs(_dataset_class(run_group))[0])
 
 
-def about_set(sheet: RunGroup, name: str) -> str:
-    text = getattr(_dataset_class(sheet), "about", {}).get(name, "")
-    cells = (record.cells.get(name) for row in sheet.rows for record in row.records)
+def about_set(run_group: RunGroup, name: str) -> str:
+    text = getattr(_dataset_class(run_group), "about", {}).get(name, "")
+    cells = (record.cells.get(name) for row in run_group.rows for record in row.records)
     cell = next(filter(None, cells), None)
     return (
         f"{text} {f'The set has {cell.count:,} samples.' if cell else 'No run has had it.'}".strip()
     )
 
 
-def _dataset_class(sheet: RunGroup) -> type | None:
-    if sheet.rows[0].request.data.holdout:
+def _dataset_class(run_group: RunGroup) -> type | None:
+    if run_group.rows[0].request.data.holdout:
         return HeldOutClasses
-    data = sheet.spec.dataset
-    installed = sheet.is_of_installed_data and data.shape  # given scores have no shape
+    data = run_group.spec.dataset
+    installed = run_group.is_of_installed_data and data.shape  # given scores have no shape
     return _installed(registry.datasets, data.name) if installed else None
 
 

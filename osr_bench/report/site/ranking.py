@@ -1,4 +1,4 @@
-"""Rank a sheet's methods by their mean over its data set's default unknown sets."""
+"""Rank a run_group's methods by their mean over its data set's default unknown sets."""
 
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -43,9 +43,9 @@ class Standing:
         return f"≈ {', '.join(pieces)}" if pieces else ""
 
 
-def ranked(sheet: RunGroup, metric: str, point: OperatingPoint) -> list[Standing]:
-    column, sign = sheet.mean, -column_ranks.sign_of(metric)
-    found = [(row.value(column, metric, point).summary, row) for row in sheet.rows]
+def ranked(run_group: RunGroup, metric: str, point: OperatingPoint) -> list[Standing]:
+    column, sign = run_group.mean, -column_ranks.sign_of(metric)
+    found = [(row.value(column, metric, point).summary, row) for row in run_group.rows]
     scored = sorted(((s, row) for s, row in found if s), key=lambda pair: sign * pair[0].mean)
     firsts: dict[float, int] = {}
     ranks = [firsts.setdefault(summary.mean, at) for at, (summary, _) in enumerate(scored, 1)]
@@ -63,16 +63,16 @@ def unchecked(row: Row) -> str:
     return "" if not count else "unchecked" if count == len(row.runs) else f"{count} unchecked"
 
 
-def mean_of(sheet: RunGroup) -> str:
-    names = ", ".join(column.title for column in sheet.mean.members)
+def mean_of(run_group: RunGroup) -> str:
+    names = ", ".join(column.title for column in run_group.mean.members)
     return f"Methods are ranked by their mean over {names}." if names else ""
 
 
-def as_table(sheet: RunGroup, asked: Options) -> Table:
+def as_table(run_group: RunGroup, asked: Options) -> Table:
     """The ordinary table in rank order, with each method's mean and training time."""
-    options = asked.for_sheets([sheet])
-    standings = ranked(sheet, options.metrics[0], options.point)
-    table = layout([replace(sheet, rows=[one.row for one in standings])], options)
+    options = asked.for_run_groups([run_group])
+    standings = ranked(run_group, options.metrics[0], options.point)
+    table = layout([replace(run_group, rows=[one.row for one in standings])], options)
     table.header = [table.header[0], "rank", *table.header[1:], "mean (95% interval)", "training"]
     marks = [unchecked(one.row) for one in standings]
     for line, one, mark in zip(table.sections[0].lines, standings, marks, strict=True):
@@ -84,6 +84,6 @@ def as_table(sheet: RunGroup, asked: Options) -> Table:
         line += [Text(mean), Text(progress.duration(one.row.seconds("training", "fit")))]
     for section in table.sections[1:]:
         section.lines = [[line[0], Text(), *line[1:], Text(), Text()] for line in section.lines]
-    table.notes += [mean_of(sheet)] * (len(sheet.mean.members) < len(sheet.measured))
+    table.notes += [mean_of(run_group)] * (len(run_group.mean.members) < len(run_group.measured))
     table.notes += [TIES] * any(one.ties for one in standings) + [UNCHECKED] * any(marks)
     return table

@@ -35,23 +35,23 @@ class Page:
     name: str  # of its file
     file: File[Record]
     seeds: Sequence[tuple[str, str]]  # the name and the link's text of its neighbours and itself
-    sheet: tuple[str, str]  # the name and the title
+    run_group: tuple[str, str]  # the name and the title
 
     def surroundings(self) -> object:
         """All that it shows beside its record."""
-        return self.name, self.seeds, self.sheet
+        return self.name, self.seeds, self.run_group
 
 
-def pages(row: Row, sheet_name: str, sheet_title: str) -> list[Page]:
+def pages(row: Row, run_group_name: str, run_group_title: str) -> list[Page]:
     """One for each record. A run has several only if folders were merged."""
     named = [
         (run.record.key + (part := f".{at}" * (at > 1)), f"{run.record.spec.seed}{part}", file)
         for run in row.runs
         for at, file in enumerate(run.files, 1)
     ]
-    links, sheet = [(name, text) for name, text, _ in named], (sheet_name, sheet_title)
+    links, run_group = [(name, text) for name, text, _ in named], (run_group_name, run_group_title)
     return [
-        Page(name, file, links[max(at - NEIGHBOURS, 0) : at + NEIGHBOURS + 1], sheet)
+        Page(name, file, links[max(at - NEIGHBOURS, 0) : at + NEIGHBOURS + 1], run_group)
         for at, (name, _, file) in enumerate(named)
     ]
 

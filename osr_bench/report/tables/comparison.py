@@ -31,23 +31,25 @@ class Difference:
     accepted_b: float | None
 
 
-def differences(sheets: Sequence[RunGroup], a: str, b: str, options: Options) -> list[Difference]:
-    a, b = (_label(sheets, name) for name in (a, b))
+def differences(
+    run_groups: Sequence[RunGroup], a: str, b: str, options: Options
+) -> list[Difference]:
+    a, b = (_label(run_groups, name) for name in (a, b))
     if a == b:
         raise UsageError("Name two different methods.")
     found: list[Difference] = []
-    for sheet in sheets:
-        rows = {row.label: row for row in sheet.rows}
+    for run_group in run_groups:
+        rows = {row.label: row for row in run_group.rows}
         for metric in options.metrics if a in rows and b in rows else ():
-            found += _on_sheet(sheet, rows[a], rows[b], metric, options)
+            found += _on_run_group(run_group, rows[a], rows[b], metric, options)
     if not found:
         raise UsageError(f"{a} and {b} have no results on the same data under the same preset.")
     return found
 
 
-def _label(sheets: Sequence[RunGroup], name: str) -> str:
+def _label(run_groups: Sequence[RunGroup], name: str) -> str:
     """A method's name will do where it has one setting only."""
-    rows = [row for sheet in sheets for row in sheet.rows]
+    rows = [row for run_group in run_groups for row in run_group.rows]
     own = {row.label for row in rows if row.spec.method == name}
     return own.pop() if len(own) == 1 else choose("method", name, {row.label for row in rows})
 
@@ -85,15 +87,15 @@ def _paired(
     return summary, a if (low > 0) == METRICS[metric].higher_is_better else b
 
 
-def _on_sheet(
-    sheet: RunGroup, a: Row, b: Row, metric: str, options: Options
+def _on_run_group(
+    run_group: RunGroup, a: Row, b: Row, metric: str, options: Options
 ) -> Iterator[Difference]:
-    columns, point = {column.title: column for column in sheet.measured}, options.point
+    columns, point = {column.title: column for column in run_group.measured}, options.point
     if len(columns) > 1:
-        columns["mean of these"] = sheet.mean_of_all
-    groups = (c for c in sheet.shown if c.members and all(m.identity for m in c.members))
+        columns["mean of these"] = run_group.mean_of_all
+    groups = (c for c in run_group.shown if c.members and all(m.identity for m in c.members))
     columns |= {column.title: column for column in groups}
-    caveats, accepted = list(sheet.caveats), list[float | None]([None, None])
+    caveats, accepted = list(run_group.caveats), list[float | None]([None, None])
     if METRICS[metric].needs_decision:
         accepted = [
             one.mean if one else None for one in (r.of_known("known_recall", point) for r in (a, b))
@@ -111,4 +113,4 @@ def _on_sheet(
             verdict = f"{summary.n} seeds cannot tell" if summary.n > 1 else "one seed cannot tell"
         figures = summary.n if summary else 0, summary.mean if summary else None, low, high
         caveat = " ".join(caveats) or None
-        yield Difference(sheet.title, title, *figures, verdict, caveat, metric, *accepted)
+        yield Difference(run_group.title, title, *figures, verdict, caveat, metric, *accepted)

@@ -13,33 +13,33 @@ from osr_bench.results.pooling import Column, Row
 Entry = dict[str, Any]
 
 
-def entries(sheets: Sequence[RunGroup], options: Options) -> Iterator[Entry]:
-    for sheet in sheets:
-        columns = options.columns_of(sheet)
-        for metric in options.metrics_of(sheet):
-            blank = _blank(sheet, metric, options)
-            yield from (blank | one for one in _measured(sheet, columns, metric, options))
+def entries(run_groups: Sequence[RunGroup], options: Options) -> Iterator[Entry]:
+    for run_group in run_groups:
+        columns = options.columns_of(run_group)
+        for metric in options.metrics_of(run_group):
+            blank = _blank(run_group, metric, options)
+            yield from (blank | one for one in _measured(run_group, columns, metric, options))
             if options.published:
-                yield from (blank | one for one in _quoted(sheet, columns, metric, options))
+                yield from (blank | one for one in _quoted(run_group, columns, metric, options))
 
 
-def _blank(sheet: RunGroup, metric: str, options: Options) -> Entry:
+def _blank(run_group: RunGroup, metric: str, options: Options) -> Entry:
     return {
-        "dataset": sheet.spec.dataset.name,
+        "dataset": run_group.spec.dataset.name,
         "unknown": None,
         "method": None,
         "metric": metric,
         "decision": options.point.decision,
         **dict.fromkeys(("mean", "sd", "n", "reason", "floor", "accuracy", "failed")),
-        "preset": sheet.spec.preset,
-        "weights": start_of(sheet.spec),
-        "data": sheet.spec.dataset.identity()[:8],
+        "preset": run_group.spec.preset,
+        "weights": start_of(run_group.spec),
+        "data": run_group.spec.dataset.identity()[:8],
         "selection": None,
         "quoted": False,
         "source": None,
         "difference": None,
-        "caveat": " ".join(sheet.caveats) or None,
-        "auxiliary": sheet.spec.auxiliary and sheet.spec.auxiliary.name,
+        "caveat": " ".join(run_group.caveats) or None,
+        "auxiliary": run_group.spec.auxiliary and run_group.spec.auxiliary.name,
         "accept": None,
         "accepted": None,
         "unknown_share": options.point.unknown_share,
@@ -48,17 +48,19 @@ def _blank(sheet: RunGroup, metric: str, options: Options) -> Entry:
 
 
 def _measured(
-    sheet: RunGroup, columns: Sequence[Column], metric: str, options: Options
+    run_group: RunGroup, columns: Sequence[Column], metric: str, options: Options
 ) -> Iterator[Entry]:
-    point, chosen = options.point, grid_winners.choices(sheet, options.select, options.point)
+    point, chosen = options.point, grid_winners.choices(run_group, options.select, options.point)
     behind = {
         (row.label, column): mark
         for column in (columns if options.significance else ())
         for row, mark in zip(
-            sheet.rows, column_ranks.behind_the_best(sheet.rows, column, metric, point), strict=True
+            run_group.rows,
+            column_ranks.behind_the_best(run_group.rows, column, metric, point),
+            strict=True,
         )
     }
-    for rule, row in [*((None, row) for row in sheet.rows), *((c.rule, c.row) for c in chosen)]:
+    for rule, row in [*((None, row) for row in run_group.rows), *((c.rule, c.row) for c in chosen)]:
         about = _about(row, metric, options)
         for column in columns:
             value, floor = (row.value(column, name, point) for name in (metric, "floor"))
@@ -96,9 +98,9 @@ def _about(row: Row, metric: str, options: Options) -> Entry:
 
 
 def _quoted(
-    sheet: RunGroup, columns: Sequence[Column], metric: str, options: Options
+    run_group: RunGroup, columns: Sequence[Column], metric: str, options: Options
 ) -> Iterator[Entry]:
-    for quote in published.quotes(sheet, metric, options.point):
+    for quote in published.quotes(run_group, metric, options.point):
         for column in (column for column in columns if column.name in quote.values):
             yield {
                 "unknown": column.title,
@@ -108,7 +110,7 @@ def _quoted(
                 "preset": None,
                 "quoted": True,
                 "source": quote.source,
-                "difference": quote.difference(sheet, column, metric, options.point),
+                "difference": quote.difference(run_group, column, metric, options.point),
                 "name": quote.method,
                 "url": quote.url,
             }

@@ -70,16 +70,16 @@ def _candidate(
 
 
 def _by_fold(entrant: Entrant, metric: str, options: Options) -> dict[int, float]:
-    sets = [row.by_seed(sheet.mean, metric, options.point) for sheet, row in entrant.rows]
+    sets = [row.by_seed(run_group.mean, metric, options.point) for run_group, row in entrant.rows]
     common = (fold for fold in sets[0] if all(fold in one for one in sets))
     return {fold: sum(one[fold] for one in sets) / len(sets) for fold in common}
 
 
 def _reason(entrant: Entrant, metric: str, options: Options) -> str:
-    for sheet, row in entrant.rows:
+    for run_group, row in entrant.rows:
         if row.failures:
             return f"failed: {row.failures[0].error.splitlines()[0]}"
-        if reason := row.value(sheet.columns[0], metric, options.point).reason:
+        if reason := row.value(run_group.columns[0], metric, options.point).reason:
             return reason
     return "incomplete"
 
@@ -99,10 +99,12 @@ def as_table(found: Sequence[tuple[Entrant, Candidate]], options: Options) -> Ta
         ]
         for _, one in found
     ]
-    sheets = list({sheet.title: sheet for one, _ in found for sheet, _ in one.rows}.values())
+    run_groups = list(
+        {run_group.title: run_group for one, _ in found for run_group, _ in one.rows}.values()
+    )
     rows = [row for entrant, _ in found for _, row in entrant.rows[:1]]
     return Table(
-        f"{'; '.join(sheet.full_title for sheet in sheets)}: {options.subject(options.metrics)}",
+        f"{'; '.join(run_group.full_title for run_group in run_groups)}: {options.subject(options.metrics)}",
         ["method", "mean", "accepted", "minus the best", "verdict"],
         [Section("", lines)],
         [
@@ -110,7 +112,9 @@ def as_table(found: Sequence[tuple[Entrant, Candidate]], options: Options) -> Ta
             "are 95% intervals over the folds. They are approximate, since folds share samples, "
             "and are not corrected for several comparisons.",
             *notes.of_thresholds(rows, options),
-            *dict.fromkeys(note for sheet in sheets for note in notes.of_advantages(sheet)),
+            *dict.fromkeys(
+                note for run_group in run_groups for note in notes.of_advantages(run_group)
+            ),
         ],
         [f"{one.method}: {one.verdict}" for _, one in found if ":" in one.verdict],
     )

@@ -21,13 +21,13 @@ FORMATS = ("rich", "markdown", "latex", *FLAT)
 
 
 def render(
-    sheets: Sequence[RunGroup], options: Options, format: str, terminal: Console | None = None
+    run_groups: Sequence[RunGroup], options: Options, format: str, terminal: Console | None = None
 ) -> str:
     """`terminal` gives the rich format its width and colours."""
     format = choose("format", format, FORMATS)
     if format in FLAT:
-        return flat(list(entries(sheets, options)), format)
-    return as_text(layout.tables(sheets, options), format, terminal)
+        return flat(list(entries(run_groups, options)), format)
+    return as_text(layout.tables(run_groups, options), format, terminal)
 
 
 def as_text(tables: Sequence[Table], format: str, terminal: Console | None = None) -> str:

@@ -29,22 +29,22 @@ STEPS = 8
 
 @dataclass(frozen=True)
 class OpennessSweep:
-    sheet: RunGroup
+    run_group: RunGroup
     column: Column
     counts: list[int]
     rows: list[tuple[Row, list[Summary]]]  # each has a summary over seeds for each count
 
     def openness(self, count: int) -> float:
         """As Scheirer et al. (2013) define it."""
-        known = len(self.sheet.spec.dataset.classes)
+        known = len(self.run_group.spec.dataset.classes)
         return 1 - math.sqrt(2 * known / (2 * known + count))
 
     def entries(self, options: Options) -> Iterator[dict[str, object]]:
-        about = {"dataset": self.sheet.spec.dataset.name, "unknown": self.column.title}
+        about = {"dataset": self.run_group.spec.dataset.name, "unknown": self.column.title}
         for row, summaries in self.rows:
             for count, summary in zip(self.counts, summaries, strict=True):
                 step = {"classes": count, "openness": self.openness(count)}
-                shown = {"table": self.sheet.title, "decision": options.point.decision}
+                shown = {"table": self.run_group.title, "decision": options.point.decision}
                 yield {**about, "method": row.label, **step, **vars(summary), **shown}
 
     def as_table(self, options: Options) -> Table:
@@ -60,9 +60,7 @@ class OpennessSweep:
             last = f"{accepted.mean:.3f}" if accepted else "", str(summaries[0].n)
             cells = map(Text, map(str, summaries), tops)
             lines.append([Text(options.name_of(row)), *cells, *map(Text, last)])
-        title = (
-            f"{options.name_of_sheet(self.sheet)}, against {options.name_of_column(self.column)}"
-        )
+        title = f"{options.name_of_run_group(self.run_group)}, against {options.name_of_column(self.column)}"
         return Table(
             f"{title}: {options.subject(['macro_f1'])}",
             ["method", *header, "accepted", "n"],
@@ -70,13 +68,13 @@ class OpennessSweep:
             [
                 "Each column has that many unknown classes, with the openness in brackets. It is "
                 f"the mean over up to {DRAWS} choices of them, which all methods share.",
-                *self.sheet.caveats,
+                *self.run_group.caveats,
                 *notes.of_thresholds([row for row, _ in self.rows], options),
             ],
         )
 
     def as_chart(self, options: Options) -> Chart:
-        name, x = self.sheet.spec.dataset.name, np.array(self.counts)
+        name, x = self.run_group.spec.dataset.name, np.array(self.counts)
         return Chart(
             f"{options.names.get(name, name)} against {options.name_of_column(self.column)}\n"
             f"{options.subject(['macro_f1'])}",
@@ -90,9 +88,9 @@ class OpennessSweep:
         )
 
 
-def sweeps(sheets: Sequence[RunGroup], point: OperatingPoint) -> list[OpennessSweep]:
+def sweeps(run_groups: Sequence[RunGroup], point: OperatingPoint) -> list[OpennessSweep]:
     """One for each unknown set of several named classes."""
-    found = [sweep for sheet in sheets for sweep in _of_sheet(sheet, point)]
+    found = [sweep for run_group in run_groups for sweep in _of_run_group(run_group, point)]
     if not found:
         raise UsageError(
             "An openness sweep needs per-sample predictions on an unknown set of several classes, "
@@ -102,16 +100,18 @@ def sweeps(sheets: Sequence[RunGroup], point: OperatingPoint) -> list[OpennessSw
     return found
 
 
-def _of_sheet(sheet: RunGroup, point: OperatingPoint) -> Iterator[OpennessSweep]:
-    fates = [_fates(row, sheet, point) for row in sheet.rows]
-    for column in sheet.measured:
+def _of_run_group(run_group: RunGroup, point: OperatingPoint) -> Iterator[OpennessSweep]:
+    fates = [_fates(row, run_group, point) for row in run_group.rows]
+    for column in run_group.measured:
         having = [
-            (row, own[column]) for row, own in zip(sheet.rows, fates, strict=True) if column in own
+            (row, own[column])
+            for row, own in zip(run_group.rows, fates, strict=True)
+            if column in own
         ]
         if not having:
             continue
         if others := [
-            r.short_label for r, own in zip(sheet.rows, fates, strict=True) if column not in own
+            r.short_label for r, own in zip(run_group.rows, fates, strict=True) if column not in own
         ]:
             progress.warn(f"No predictions by class of {column.title} for {', '.join(others)}.")
         most = min(len(unknown.classes) for _, seeds in having for _, unknown in seeds)
@@ -120,11 +120,11 @@ def _of_sheet(sheet: RunGroup, point: OperatingPoint) -> Iterator[OpennessSweep]
             (row, [Summary.of([_f1(*seed, count, point) for seed in seeds]) for count in counts])
             for row, seeds in having
         ]
-        yield OpennessSweep(sheet, column, counts, rows)
+        yield OpennessSweep(run_group, column, counts, rows)
 
 
 def _fates(
-    row: Row, sheet: RunGroup, point: OperatingPoint
+    row: Row, run_group: RunGroup, point: OperatingPoint
 ) -> dict[Column, list[tuple[Tally, Fate]]]:
     """For each seed, the tally of the known samples and the fate of the unknown ones."""
     found = defaultdict(list)
@@ -136,7 +136,7 @@ def _fates(
             *unknown, known = classes.fates(file.content, saved, point)
             tally = Tally.of_confusion(np.pad(known.counts, ((0, 1), (0, 0))))
             several = {fate.name: fate for fate in unknown if len(fate.classes) > 1}
-            for column in sheet.measured:
+            for column in run_group.measured:
                 if (one := column.of(run)) and one.file is file and one.name in several:
                     found[column].append((tally, several[one.name]))
     return dict(found)

@@ -1,4 +1,4 @@
-"""The page of one sheet. It holds every view of the ranking, and shows one at a time."""
+"""The page of one run_group. It holds every view of the ranking, and shows one at a time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -65,24 +65,35 @@ class View:
         return f"metric={self.metric}" + f"&decision={self.point.decision}{rate}" * decided
 
 
-class SheetPage:
-    def __init__(self, sheet: RunGroup, name: str) -> None:
-        self.sheet, self.name, self.options = sheet, name, Options().for_sheets([sheet])
-        self.described, self.preset = guide.of_dataset(sheet), guide.PRESETS[sheet.spec.preset]
-        self.sets = {column.name: guide.about_set(sheet, column.name) for column in sheet.columns}
-        self.summaries = {row.label: guide.of_method(row).summary for row in sheet.rows}
-        self.marks = {row.label: ranking.unchecked(row) for row in sheet.rows}
-        of_rows = {row.label: run_page.pages(row, name, sheet.full_title) for row in sheet.rows}
+class TablePage:
+    def __init__(self, run_group: RunGroup, name: str) -> None:
+        self.run_group, self.name, self.options = (
+            run_group,
+            name,
+            Options().for_run_groups([run_group]),
+        )
+        self.described, self.preset = (
+            guide.of_dataset(run_group),
+            guide.PRESETS[run_group.spec.preset],
+        )
+        self.sets = {
+            column.name: guide.about_set(run_group, column.name) for column in run_group.columns
+        }
+        self.summaries = {row.label: guide.of_method(row).summary for row in run_group.rows}
+        self.marks = {row.label: ranking.unchecked(row) for row in run_group.rows}
+        of_rows = {
+            row.label: run_page.pages(row, name, run_group.full_title) for row in run_group.rows
+        }
         self.links = {label: pages[0].name for label, pages in of_rows.items() if pages}
         self.run_pages = [page for pages in of_rows.values() for page in pages]
 
     @cached_property
     def views(self) -> list[View]:
         """The data set's usual one first. A rate that no record can show is not offered."""
-        usual = [name for name in self.sheet.convention.metrics if name in METRICS][:1]
+        usual = [name for name in self.run_group.convention.metrics if name in METRICS][:1]
         points = NATIVE, *(OperatingPoint("calibrated", rate) for rate in RATES)
         views = (
-            View(metric, point, ranking.ranked(self.sheet, metric, point))
+            View(metric, point, ranking.ranked(self.run_group, metric, point))
             for metric in dict.fromkeys([*usual, *METRICS])
             for point in points[: None if METRICS[metric].needs_decision else 1]
         )
@@ -99,46 +110,50 @@ class SheetPage:
 
     @property
     def warnings(self) -> list[str]:
-        return list(notes.of_advantages(self.sheet))
+        return list(notes.of_advantages(self.run_group))
 
     @property
     def notes(self) -> Iterator[str]:
         """Those that hold for every view."""
-        sheet = self.sheet
-        yield f"{ranking.mean_of(sheet)} {ranking.TIES}"
-        yield from notes.of_defects(sheet.rows, self.options)
-        yield from sheet.caveats
+        run_group = self.run_group
+        yield f"{ranking.mean_of(run_group)} {ranking.TIES}"
+        yield from notes.of_defects(run_group.rows, self.options)
+        yield from run_group.caveats
         if any(self.marks.values()):
             yield ranking.UNCHECKED
-        if grid_winners.grids(sheet):
+        if grid_winners.grids(run_group):
             yield notes.ORACLE
         for one in (
-            grid_winners.choices(sheet, "holdout", NATIVE) if "holdout" in sheet.judges else ()
+            grid_winners.choices(run_group, "holdout", NATIVE)
+            if "holdout" in run_group.judges
+            else ()
         ):
             yield f"Chosen on held-out known classes instead: {one.row.label}."
 
     def _filled(self, view: View) -> View:
-        sheet, metric, point = self.sheet, view.metric, view.point
-        mean, rows = sheet.mean, [one.row for one in view.standings]
-        apart = [column for column in sheet.measured if column not in mean.members]
-        usual = [column for column in sheet.shown if column.identity or column.members]
+        run_group, metric, point = self.run_group, view.metric, view.point
+        mean, rows = run_group.mean, [one.row for one in view.standings]
+        apart = [column for column in run_group.measured if column not in mean.members]
+        usual = [column for column in run_group.shown if column.identity or column.members]
         view.headings = [self._of_column(view, mean, "mean")] * (len(mean.members) != 1)
         view.headings += [self._of_column(view, c, "") for c in usual if c not in apart]
         view.headings += self._beside(rows, metric, point)
         view.headings += [self._of_column(view, column, "apart") for column in apart]
         view.headings += self._about(rows)
-        for quote in published.quotes(sheet, metric, point) if point == NATIVE else ():
+        for quote in published.quotes(run_group, metric, point) if point == NATIVE else ():
             cells = [self._quoted(quote, heading, view) for heading in view.headings]
             view.quotes += [(quote, cells)] * any(cell.text for cell in cells)
         filled = (at for _, cells in view.quotes for at, cell in enumerate(cells, 1) if cell.text)
         width = max(filled, default=0)  # the source takes the columns after these
         view.quotes = [(quote, cells[:width]) for quote, cells in view.quotes]
-        view.quotes.sort(key=lambda pair: (not pair[0].counterpart(sheet), pair[0].method.lower()))
+        view.quotes.sort(
+            key=lambda pair: (not pair[0].counterpart(run_group), pair[0].method.lower())
+        )
         options = Options((metric,), point)
         if METRICS[metric].needs_decision:
-            view.notes += notes.of_thresholds(sheet.rows, options)
-        view.notes += filter(None, [sheet.convention.notes.get(metric)])
-        view.notes += dict.fromkeys(notes.reasons(sheet, options))
+            view.notes += notes.of_thresholds(run_group.rows, options)
+        view.notes += filter(None, [run_group.convention.notes.get(metric)])
+        view.notes += dict.fromkeys(notes.reasons(run_group, options))
         return view
 
     def _of_column(self, view: View, column: Column, kind: str) -> Heading:
@@ -172,7 +187,7 @@ class SheetPage:
             hint = "The share of the known test samples that the method accepts."
             yield Heading("accepted", "Known accepted", hint, accepted)
         if metric == "macro_f1":
-            mean = self.sheet.mean
+            mean = self.run_group.mean
             floors = [self._plain(row.value(mean, "floor", point).summary) for row in rows]
             hint = "The mean macro-F1 of the same classifier if it rejects nothing."
             yield Heading("floor", "F1 floor", hint, floors)
@@ -194,7 +209,7 @@ class SheetPage:
             return Shown(figure(quote.accuracy))
         if not column or column.name not in quote.values:
             return Shown()
-        ahead = quote.difference(self.sheet, column, view.metric, view.point)
+        ahead = quote.difference(self.run_group, column, view.metric, view.point)
         below = "" if ahead is None else f"ours {figure(ahead, '+')}"
         return Shown(figure(quote.values[column.name]), below)
 
@@ -207,13 +222,15 @@ def _training(row: Row) -> Shown:
     return Shown(progress.duration(seconds), below, seconds, hint=str(where.get("name", "")))
 
 
-def pages(sheets: Sequence[RunGroup]) -> list[SheetPage]:
-    """The fullest first. A name depends on its own sheet alone, so shared links last."""
-    fullest = sorted(sheets, key=lambda sheet: -sum(len(row.runs) for row in sheet.rows))
-    return [SheetPage(sheet, _name(sheet)) for sheet in fullest]
+def pages(run_groups: Sequence[RunGroup]) -> list[TablePage]:
+    """The fullest first. A name depends on its own run_group alone, so shared links last."""
+    fullest = sorted(
+        run_groups, key=lambda run_group: -sum(len(row.runs) for row in run_group.rows)
+    )
+    return [TablePage(run_group, _name(run_group)) for run_group in fullest]
 
 
-def _name(sheet: RunGroup) -> str:
-    data = sheet.spec.dataset
-    footing = sheet.title.removesuffix(f", data {data.identity()[:8]}"), data.identity()
-    return f"{slug(data.name)}-{sheet.spec.preset}-{digest_of(footing)[:6]}"
+def _name(run_group: RunGroup) -> str:
+    data = run_group.spec.dataset
+    footing = run_group.title.removesuffix(f", data {data.identity()[:8]}"), data.identity()
+    return f"{slug(data.name)}-{run_group.spec.preset}-{digest_of(footing)[:6]}"
