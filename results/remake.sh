@@ -8,7 +8,7 @@ set -euo pipefail
 : "${BIRDS:=birds.toml}"                          # describes the crops of CUB-200-2011
 : "${RESNET20:=tiny_resnet.py:ResNet20}"          # the class of Yerlan Idelbayev's ResNet-20
 : "${RESNET20_WEIGHTS:=resnet20-12fca82f.th}"     # his weights for that network
-: "${STRONG_WEIGHTS:=strong-seed2.safetensors}"   # the cache's weights.safetensors of `strong`, seed 2
+: "${STRONG_WEIGHTS:=strong-seed2.safetensors}"   # network.safetensors of an export of `strong`, seed 2
 
 results=$(dirname "$0")
 all_folders=(main reference strong openood pretrained ablations tutorial audit)
