@@ -22,18 +22,24 @@ _EXPORTS = {
     "osr_bench.backbone": ("Backbone", "Preprocessing", "Published"),
     "osr_bench.errors": ("OsrBenchError", "RunFailed", "UsageError"),
     "osr_bench.method": (
-        *("Inputs", "Method", "NetworkMethod", "Params", "Prediction", "Step", "Task"),
+        "Inputs",
+        "Method",
+        "NetworkMethod",
+        "Params",
+        "Prediction",
+        "Step",
+        "Task",
     ),
     "osr_bench.recipe": ("Recipe",),
 }
-_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = list(_HOMES)
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'osr_bench' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> list[str]:

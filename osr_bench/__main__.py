@@ -1,3 +1,5 @@
+"""Run the command line as `python -m osr_bench`."""
+
 from osr_bench.cli import main
 
 main()

@@ -1,4 +1,8 @@
-"""The backbone contract. Import torch inside your methods, and planning a run stays instant."""
+"""The contract that a backbone plugin implements.
+
+Subclass `Backbone`. Import torch inside your class's functions, so that planning a run stays
+instant.
+"""
 
 from __future__ import annotations
 
@@ -18,16 +22,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """What a network expects of its images. The harness does it, and the record names it.
+    """The preparation that a network expects of its images.
+
+    The harness prepares the images in this way, and the record of a run says so.
 
     Attributes:
-        size: The side of its square input, if it has one.
-        fixed: Whether a built network takes no other size.
-        crop: An image is scaled to `size / crop`, and its centre is cut out.
-        stretch: Scale both sides to that length, and not the shorter one alone.
-        interpolation: How an image is scaled.
-        mean: Subtracted from each channel, whose values lie in [0, 1].
-        std: Divides each channel.
+        size: The side of the network's square input, if the network expects a certain size.
+        fixed: Whether the network, once it is built, takes no other size.
+        crop: The share of the side that is kept. An image is scaled to `size / crop`, and its
+            centre is cut out.
+        stretch: Whether both sides are scaled to `size / crop`, and not only the shorter side.
+        interpolation: The filter with which an image is scaled.
+        mean: The value that is subtracted from each channel, whose pixels lie in [0, 1].
+        std: The value that each channel is divided by afterwards.
     """
 
     size: int | None = None
@@ -41,12 +48,14 @@ class Preprocessing:
 
 @dataclass(frozen=True)
 class Published:
-    """The weights that `--pretrained` starts from.
+    """The published weights that `--pretrained` starts from.
 
     Attributes:
-        path: Their file, or a folder of safetensors files. None if `build` itself loads them.
-        n_classes: The number of classes that their head was trained on, or 0 if they have none.
-        classes: The names of those classes, in the order of the logits, if they are known.
+        path: The file of the weights, or a folder of safetensors files. Leave it None if `build`
+            loads the weights itself.
+        n_classes: The number of classes that the weights' head was trained on, or 0 if there is no
+            head.
+        classes: The names of those classes, in the order of the logits, if the names are known.
     """
 
     path: Path | None = None
@@ -55,12 +64,14 @@ class Published:
 
 
 class Backbone(ABC):
-    """A closed-set classifier, or a family of them. It turns samples into logits and embeddings.
+    """The base class of closed-set classifiers, which turn samples into logits and embeddings.
+
+    A subclass describes one network or a whole family of networks. It must define `build`.
 
     Attributes:
-        version: Raise it when a library or a data file changes the numbers.
-        channels_last: Whether its modules can run in the faster channels-last layout.
-        name: What follows the colon in `--backbone FAMILY:NAME`, or "".
+        version: The backbone's version. Raise it when a library or a data file changes the numbers.
+        channels_last: Whether the network can run in the faster channels-last memory layout.
+        name: The text after the colon in `--backbone FAMILY:NAME`, or "" if there is none.
         offline: Whether downloads are forbidden.
     """
 
@@ -68,58 +79,66 @@ class Backbone(ABC):
     channels_last: ClassVar[bool] = False
 
     def __init__(self, name: str = "", *, offline: bool = False) -> None:
-        self.name, self.offline = name, offline
+        self.name = name
+        self.offline = offline
 
     def preprocessing(self) -> Preprocessing:
-        """By default, images keep their size and have values in [0, 1]."""
+        """Return how images must be prepared. By default they keep their size and lie in [0, 1]."""
         return Preprocessing()
 
     def published(self) -> Published:
-        """Find the pretrained weights, and download them if need be."""
+        """Return the pretrained weights, and download them first if need be."""
         raise UsageError("This backbone has no pretrained weights. Give yours with --checkpoint.")
 
     def config(self) -> dict[str, Any]:
-        """Plain data that `build` needs beside the name. An exported model keeps it."""
+        """Return the plain data that `build` needs beside `name`. An exported model stores it."""
         return {}
 
     @abstractmethod
     def build(self, task: Task, config: Mapping[str, Any], weights: Path | None) -> nn.Module:
         """Return a module that maps a preprocessed batch to its logits.
 
-        It may instead return a dict of "logits" and "embeddings".
+        The module may instead return a dict of "logits" and "embeddings".
 
         Args:
-            task: The number of classes and the samples' shape. `task.backbone` is the recipe.
-            config: The result of `config`.
-            weights: The path that `published` gave, if they are to be loaded. A head for other
-                classes is made anew.
+            task: The run's task, with the number of classes and the shape of a sample.
+                `task.backbone` is the recipe.
+            config: The result of `self.config()`.
+            weights: The path that `published` gave, if those weights are to be loaded. If their
+                head was trained on other classes, make a new head.
         """
 
     def head(self, module: nn.Module) -> Sequence[str]:
-        """Name the submodule that makes the logits, or those whose outputs are averaged.
+        """Return the name of the submodule that makes the logits.
 
-        Its input is the embedding. By default the harness finds it by following one batch.
+        The input of that submodule is the embedding. Return several names if the logits are the
+        mean of several submodules' outputs. By default, the harness finds the head by following one
+        batch through the network.
 
         Args:
-            module: What `build` returned.
+            module: The result of `build`.
         """
         return ()
 
     def layers(self, module: nn.Module) -> Mapping[str, int | None]:
-        """Name the inner layers, first to last, each with its output's channel axis: 1 or -1.
+        """Return the names of the inner layers, first to last, each with its channel axis.
 
-        By default they are the module's stages. An axis of None is read from what the layer does.
+        The channel axis of a layer's output is 1 or -1. With None, the harness infers the axis from
+        what the layer does. By default, the inner layers are the module's stages.
 
         Args:
-            module: What `build` returned.
+            module: The result of `build`.
         """
         return {}
 
     def translate(self, state: dict[str, Tensor], module: nn.Module) -> dict[str, Tensor]:
-        """Rename a checkpoint's tensors, if other code names this network's parts differently.
+        """Return a checkpoint's tensors under the names that `module` uses.
+
+        Override this function if other code, whose checkpoints should load, names the network's
+        parts differently.
 
         Args:
-            state: The tensors, without any prefix that they share.
-            module: What `build` returned.
+            state: The checkpoint's tensors by name, without any prefix that all the names share.
+            module: The result of `build`.
         """
         return state

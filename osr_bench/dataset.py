@@ -1,4 +1,9 @@
-"""The data set contract."""
+"""The contract that a data set plugin implements.
+
+Subclass `Dataset`, which returns its samples as `Part`s. `Part.of` makes a part from arrays. If the
+samples are published files, describe the files with a `Source` or a `Folder`, and ask the `Store`
+for them.
+"""
 
 from __future__ import annotations
 
@@ -25,12 +30,13 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True)
 class Samples:
-    """Samples in memory, or mapped into it.
+    """An array of samples with their labels, held in memory or mapped into it.
 
     Attributes:
-        x: uint8 images (n, height, width, channels) or float32 vectors (n, features).
-        y: Class indices. Unknown sets need none.
-        identity: A digest that stands for the content where decoders differ, as JPEG's do.
+        x: The samples: uint8 images (n, height, width, channels) or float32 vectors (n, features).
+        y: The class index of each sample. An unknown set needs no labels.
+        identity: A digest to use in place of the arrays' own. Set it if decoders give slightly
+            different pixels for the same files, as JPEG decoders do.
     """
 
     x: Array
@@ -38,16 +44,19 @@ class Samples:
     identity: str | None = None
 
     def digest(self) -> str:
+        """Return `identity` if it is set, and otherwise a hash of the samples and their labels."""
         return self.identity or Rows.of(self.x).digest(self.y)
 
 
 @dataclass(frozen=True)
 class Lazy:
-    """A `Part.load` whose labels can be had without its samples, and its samples a few at a time.
+    """A loader for `Part.load` that does not have to read all the samples at once.
+
+    It gives the labels without reading any sample, and reads the samples a few at a time.
 
     Attributes:
-        rows: Returns the samples.
-        labels: Returns their class indices, or None.
+        rows: A function that returns the samples as `Rows`.
+        labels: A function that returns the samples' class indices, or None if they have no labels.
     """
 
     rows: Callable[[], Rows]
@@ -59,17 +68,20 @@ class Lazy:
 
 @dataclass(frozen=True)
 class Part:
-    """Samples that can be identified without being read.
+    """A set of samples, such as a training set, that can be identified without being read.
 
     Attributes:
-        digest: Identifies the content. It is part of a run's key.
+        digest: A hash that identifies the content. It enters the key of a run.
         count: The number of samples.
-        load: Reads them.
-        preprocessing: What was done to them, in words, for the record.
-        family: A digest that this part shares across the splits of one protocol.
-        class_names: Gives the name of each unknown sample's class. `named` sets it.
-        groups: Gives an integer for each sample. Samples with the same integer, such as the
-            photographs of one patient, stay on one side of every split. By default, copies do.
+        load: A function that reads the samples.
+        preprocessing: What was done to the samples, in words, for the record.
+        family: A digest that this part shares with its counterparts in the other splits of a
+            protocol.
+        class_names: A function that returns the name of each unknown sample's class. Set it with
+            `named`.
+        groups: A function that returns an integer for each sample. Samples with the same integer,
+            such as the photographs of one patient, stay on one side of every split. By default,
+            only exact copies are kept together.
     """
 
     digest: str
@@ -82,37 +94,41 @@ class Part:
 
     @classmethod
     def of(cls, x: Array, y: Array | None = None, preprocessing: str = "none") -> Part:
-        """Make a part of arrays.
+        """Make a part from arrays.
 
         Args:
             x: The samples.
-            y: Their class indices, if they are known samples.
-            preprocessing: What was done to them, in words.
+            y: The class index of each sample, if the samples are of known classes.
+            preprocessing: What was done to the samples, in words.
         """
         load = Lazy(lambda: Rows.of(x), lambda: y)
         return cls(Samples(x, y).digest(), len(x), load, preprocessing)
 
     def rows(self) -> Rows:
+        """Return the samples as `Rows`. If `load` is `Lazy`, no sample is read yet."""
         return self.load.rows() if isinstance(self.load, Lazy) else Rows.of(self.load().x)
 
     def labels(self) -> Array:
+        """Return the class index of each sample, or raise `UsageError` if the part has none."""
         y = self.load.labels() if isinstance(self.load, Lazy) else self.load().y
         if y is None:
             raise UsageError("The known classes of a data set need labels.")
         return y
 
     def group_numbers(self) -> Array:
-        """Return the result of `groups`, or else numbers that are equal for exact copies."""
+        """Return the result of `groups`, or by default numbers that are equal for exact copies."""
         if self.groups:
             return self.groups()
         return np.unique(self.rows().names(), return_inverse=True)[1]
 
     def named(self, classes: Sequence[str], y: Array | None = None) -> Part:
-        """Name the classes of an unknown set, for `per-class` and `openness`. No key changes.
+        """Return this unknown set with names for its classes, for `per-class` and `openness`.
+
+        The names change no key.
 
         Args:
-            classes: Their names, in the order of their indices.
-            y: Each sample's index, if the part has no labels.
+            classes: The names of the classes, in the order of their indices.
+            y: The class index of each sample. Give it if the part has no labels.
         """
         names = np.array(list(classes), str)
         return replace(self, class_names=lambda: names[self.labels() if y is None else y])
@@ -124,29 +140,45 @@ class Part:
         count: int,
         relabel: Callable[[Array], Array] = lambda y: y,
     ) -> Part:
-        """Make a view of some labelled samples. Unlike `derive`, it never copies them.
+        """Return a view of the samples that are chosen by their labels.
+
+        Unlike `derive`, this function never copies the samples.
 
         Args:
-            name: Identifies the choice.
-            chosen: Makes a mask of the wanted samples from the labels of all.
-            count: About how many there are.
-            relabel: Makes their new labels from their old ones.
+            name: The name of the selection, which enters the new part's digest.
+            chosen: A function that takes all the labels, and returns a mask of the wanted samples.
+            count: The approximate number of samples that are chosen.
+            relabel: A function that maps the chosen samples' old labels to their new labels.
         """
         mask = cache(lambda: chosen(self.labels()))
-        view = Lazy(lambda: self.rows().take(mask()), cache(lambda: relabel(self.labels()[mask()])))
-        load = view if isinstance(self.load, Lazy) else cache(view)
-        groups = (lambda: self.group_numbers()[mask()]) if self.groups else None
-        return replace(self.derive(name, lambda samples: samples, count), load=load, groups=groups)
+
+        def chosen_rows() -> Rows:
+            return self.rows().take(mask())
+
+        @cache
+        def chosen_labels() -> Array:
+            return relabel(self.labels()[mask()])
+
+        def chosen_groups() -> Array:
+            return self.group_numbers()[mask()]
+
+        view = Lazy(chosen_rows, chosen_labels)
+        return replace(
+            self.derive(name, lambda samples: samples, count),
+            load=view if isinstance(self.load, Lazy) else cache(view),
+            groups=chosen_groups if self.groups else None,
+        )
 
     def derive(
         self, name: str, change: Callable[[Samples], Samples], count: int | None = None
     ) -> Part:
-        """Make the part that results from a repeatable step, without taking the step yet.
+        """Return the part that results from a repeatable step, which runs when the part is read.
 
         Args:
-            name: Identifies the step, so a changed step needs a new name.
-            change: The step.
-            count: The number of samples afterwards, if it changes.
+            name: The name of the step. It enters the new part's digest, so a changed step needs a
+                new name.
+            change: The step, as a function from the old samples to the new samples.
+            count: The number of samples after the step, if the step changes that number.
         """
         steps = name if self.preprocessing == "none" else f"{self.preprocessing}, {name}"
         load = cache(lambda: change(self.load()))
@@ -156,22 +188,23 @@ class Part:
 
 @dataclass(frozen=True)
 class Known:
-    """The known classes.
+    """The known classes of a data set, with their labelled samples.
 
     Without a `validation` part, the harness holds samples out of `train`, or out of `test` if the
     network was trained elsewhere.
 
     Attributes:
-        classes: Their names, in the order of their indices.
-        shape: That of one sample.
+        classes: The names of the classes, in the order of their indices.
+        shape: The shape of one sample: (height, width, channels) or (features,).
         train: The labelled training samples.
         test: The labelled test samples.
-        mirror: Whether a mirror image keeps its class.
-        features: The names of a vector's entries, if they have any.
+        mirror: Whether an image keeps its class when it is mirrored.
+        features: The names of a vector's entries, if the entries have names.
         validation: Labelled samples that no network has been trained on.
-        fit: How a benchmark cuts its photographs. Further images are cut likewise.
-        mean: What a benchmark's checkpoints expect to have subtracted from each channel.
-        std: What they expect it to be divided by.
+        fit: How a benchmark scales and cuts its photographs. Images that a user adds are cut in the
+            same way.
+        mean: The values that a benchmark's checkpoints expect to be subtracted from the channels.
+        std: The values that those checkpoints expect the channels to be divided by afterwards.
         kind: The kind of the samples. By default, three axes mean images and one means vectors.
     """
 
@@ -193,13 +226,14 @@ class Known:
 
 @dataclass(frozen=True)
 class Download:
-    """A published file.
+    """A published file that the harness can download and check.
 
     Attributes:
-        name: Its file name.
-        urls: Its addresses, which are tried in order.
-        checksum: "sha256:HEX" or "md5:HEX". A `Folder`'s archive may have "", if none is published.
-        size: In bytes, if that is known.
+        name: The file's name.
+        urls: The file's addresses, which are tried in order.
+        checksum: The file's checksum, as "sha256:HEX" or "md5:HEX". The archive of a `Folder` may
+            have "", if no checksum is published.
+        size: The file's size in bytes, if that is known.
     """
 
     name: str
@@ -211,11 +245,11 @@ class Download:
     def each(
         cls, mirrors: tuple[str, ...], files: Mapping[str, tuple[int, str]]
     ) -> tuple[Download, ...]:
-        """Describe files that lie side by side on every mirror.
+        """Return a `Download` for each of several files that lie side by side on every mirror.
 
         Args:
-            mirrors: Base addresses, each ending in a slash.
-            files: The size and the SHA-256 of each file, by its name.
+            mirrors: The base addresses, each ending in a slash.
+            files: The size and the SHA-256 of each file, by the file's name.
         """
         return tuple(
             cls(name, tuple(base + name for base in mirrors), f"sha256:{checksum}", size)
@@ -225,20 +259,23 @@ class Download:
 
 @dataclass(frozen=True)
 class Source:
-    """Published files, and how they are decoded, once, into arrays.
+    """A set of published files that the harness decodes once and stores as arrays.
 
     Attributes:
-        name: Its name in the `data` commands.
-        credit: Its authors.
-        licence: Its terms of use.
-        downloads: The files.
-        members: A regular expression for the end of the wanted paths, archived or not.
-        decode: Makes named parts from the content of those paths.
-        counts: The number of samples in each part.
-        digests: That of each part, where it is known.
-        exact: The digests are proven, so other content is refused and not just warned of.
+        name: The source's name in the `data` commands.
+        credit: The authors of the data.
+        licence: The terms of use.
+        downloads: The files to download.
+        members: A regular expression that matches the end of each wanted path, in an archive or in
+            a folder.
+        decode: A function that takes the content of the wanted files, by the matched ends of their
+            paths, and returns the samples of each part, by the part's name.
+        counts: The number of samples that each part must have.
+        digests: The expected digest of each part, where it is known.
+        exact: Whether the digests are proven. If so, a copy with other content is refused. If not,
+            such a copy gets a warning.
         preprocessing: What `decode` does to the pixels, in words.
-        aliases: The names of other archives that hold the members.
+        aliases: The names of other archives that hold the wanted files.
     """
 
     name: str
@@ -256,16 +293,16 @@ class Source:
 
 @dataclass(frozen=True)
 class Folder:
-    """Published files that are read where they lie, as they are too many to decode in advance.
+    """A published folder that is read in place, as its files are too many to decode in advance.
 
     Attributes:
-        name: Its name in the `data` commands.
-        credit: Its authors.
-        licence: Its terms of use.
-        downloads: Its archives, if it can be downloaded.
-        endings: `data import` takes a folder whose path ends in one of these.
-        holds: A pattern of `Path.glob` that must match inside it.
-        into: Where its archives are unpacked, if they do not bring that ending themselves.
+        name: The folder's name in the `data` commands.
+        credit: The authors of the data.
+        licence: The terms of use.
+        downloads: The archives that hold the folder, if it can be downloaded.
+        endings: The possible ends of the folder's path, by which `data import` recognises it.
+        holds: A pattern of `Path.glob` that must match something inside the folder.
+        into: The subfolder to unpack the archives into, if their own paths lack one of `endings`.
     """
 
     name: str
@@ -278,26 +315,26 @@ class Folder:
 
 
 class Store(Protocol):
-    """The data folder, as a data set sees it."""
+    """The data folder, from which a data set gets its published files."""
 
     def get(self, source: Source) -> Mapping[str, Part]:
-        """Return the parts of a source, downloaded first if need be.
+        """Return the parts of a source by name, and download the source first if need be.
 
         Args:
             source: One of the data set's `sources`.
 
         Raises:
-            Unavailable: It is not on this machine, and cannot be downloaded.
+            Unavailable: The source is not on this machine, and cannot be downloaded.
         """
 
     def folder(self, source: Folder) -> Path:
-        """Return where a folder is, downloaded first if need be.
+        """Return the path of a published folder, and download the folder first if need be.
 
         Args:
             source: One of the data set's `sources`.
 
         Raises:
-            Unavailable: It is not on this machine, and cannot be downloaded.
+            Unavailable: The folder is not on this machine, and cannot be downloaded.
         """
 
     def images(
@@ -309,38 +346,42 @@ class Store(Protocol):
         *,
         hashed: bool = True,
     ) -> Part:
-        """Make a part that streams from image files, read as plain RGB.
+        """Return a part that decodes image files on demand, as plain RGB.
 
         Args:
-            root: A folder.
-            files: Their paths within it.
-            labels: Their class indices, if they are known samples.
-            fit: How they are cut.
-            hashed: If false, the files may be absent. Their list then identifies them, and none
-                can be read.
+            root: The folder that holds the files.
+            files: The paths of the files, relative to `root`.
+            labels: The class index of each image, if the images are of known classes.
+            fit: How the images are scaled and cut.
+            hashed: If false, files may be absent. While any file is absent, the list of paths
+                identifies the part, and no sample can be read.
 
         Raises:
-            Unavailable: Some of them are missing.
+            Unavailable: Some of the files are missing.
         """
 
 
 class Dataset(ABC):
-    """Known classes, and named sets of unknowns to test against.
+    """The base class of data sets, which have known classes and named sets of unknown samples.
+
+    A subclass must define `known` and `unknown`, and list its unknown sets in `unknown_sets`.
 
     Attributes:
-        sources: The published files that it reads.
-        unknown_sets: The default columns of its tables.
-        extra_unknown_sets: Further ones, which `--unknown` can ask for.
-        splits: The number of class splits. Seed s runs split s modulo this.
+        sources: The published files that the data set reads.
+        unknown_sets: The names of the unknown sets that a run is tested on by default.
+        extra_unknown_sets: The names of more unknown sets, which `--unknown` can ask for.
+        splits: The number of class splits. Seed s runs split s modulo this number.
         split: The present split. The harness sets it before it calls `known` or `unknown`.
-        caveat: A sentence that is shown wherever a spread over the splits is.
-        resizable: Whether it obeys `image_size`.
+        caveat: A sentence that is shown beside every spread over the splits.
+        resizable: Whether the data set obeys `image_size`.
         image_size: The side that `--image-size` asks for. The harness sets it, like `split`.
-        convention: How its tables are laid out.
-        outlier_validation: The name, for `unknown`, of outliers that `--select outliers` tunes on.
-        drawn_from: The source that an unknown set was taken from, where its name does not say so.
-            Auxiliary outliers from that source have its classes, and are warned of.
-        about: What each unknown set is, in a sentence or two, for the leaderboard.
+        convention: The layout of the data set's tables.
+        outlier_validation: The name under which `unknown` returns the outliers that `--select
+            outliers` tunes on.
+        drawn_from: The source that each unknown set was taken from, where the set's name does not
+            say so. Auxiliary outliers from the same source share the set's classes, and get a
+            warning.
+        about: A sentence or two that describes each unknown set, for the leaderboard.
     """
 
     sources: ClassVar[tuple[Source | Folder, ...]] = ()
@@ -361,14 +402,14 @@ class Dataset(ABC):
         """Return the known classes with their samples.
 
         Args:
-            store: Gives the parts of `sources`.
+            store: The data folder, which gives the content of `sources`.
         """
 
     @abstractmethod
     def unknown(self, name: str, store: Store) -> Part:
-        """Return one unknown set.
+        """Return the samples of one unknown set.
 
         Args:
             name: One of `unknown_sets` or `extra_unknown_sets`.
-            store: Gives the parts of `sources`.
+            store: The data folder, which gives the content of `sources`.
         """

@@ -1,4 +1,4 @@
-"""Errors that are shown to the user as a message, without a traceback."""
+"""The errors that are shown to the user as a message, without a traceback."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 
 class OsrBenchError(Exception):
-    """Something went wrong, and the message says what to do about it."""
+    """The base class of the harness's errors, whose messages say what to do about the fault."""
 
     exit_code = 1
 
@@ -22,7 +22,8 @@ class Unserved(UsageError):
 
     def __init__(self, method: str, reason: str) -> None:
         super().__init__(f"{reason} Leave the method out.")
-        self.method, self.reason = method, reason
+        self.method = method
+        self.reason = reason
 
 
 class Unavailable(OsrBenchError):
@@ -39,7 +40,7 @@ class RunFailed(OsrBenchError):
 
 @contextmanager
 def exits_refused() -> Iterator[None]:
-    """Around a plugin's code, whose `sys.exit(0)` would otherwise pass for our success."""
+    """Turn a plugin's `sys.exit` into an error, since status 0 would pass for a success."""
     try:
         yield
     except SystemExit as stop:
@@ -49,21 +50,28 @@ def exits_refused() -> Iterator[None]:
 
 
 def some(names: Sequence[str], most: int = 12) -> str:
-    """The first of many names, for a message."""
-    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
+    """Join at most `most` names for a message, and end in "..." if there are more."""
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += ", ..."
+    return text
 
 
 def unknown_name(kind: str, name: str, choices: Iterable[str]) -> UsageError:
-    """The error for a misspelt name, with the nearest right one."""
+    """Return the error for a misspelt name. Its message suggests the nearest choice."""
     options = sorted(choices)
-    by_case = {option.casefold(): option for option in options}
-    close = get_close_matches(name.casefold(), by_case, n=1)
-    hint = f" Did you mean {by_case[close[0]]!r}?" if close else ""
+    by_folded_name = {option.casefold(): option for option in options}
+    nearest = get_close_matches(name.casefold(), by_folded_name, n=1)
+    hint = f" Did you mean {by_folded_name[nearest[0]]!r}?" if nearest else ""
     return UsageError(f"Unknown {kind} {name!r}.{hint} Choices: {some(options, 30) or 'none'}.")
 
 
 def choose(kind: str, name: str, choices: Iterable[str]) -> str:
-    """The choice that `name` spells. Letter case counts only where it tells choices apart."""
+    """Return the choice that `name` spells, or raise `UsageError`.
+
+    Letter case counts only where it tells two choices apart. `kind` says in the message what is
+    being chosen, as in "data set".
+    """
     options = list(choices)
     if name in options:
         return name

@@ -1,6 +1,7 @@
-"""Building blocks of the built-in networks. Public: methods with their own network use them.
+"""The building blocks of the built-in networks.
 
-Before training, the loop calls `prepare(x)` with some training inputs on each module that has it.
+This module is public, for methods with their own network. Before training starts, the loop calls
+`prepare(x)` with some training inputs on each module that defines `prepare`.
 """
 
 from collections.abc import Callable
@@ -13,23 +14,23 @@ from osr_bench.samples import settled_kind
 
 
 def per_image(transform: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """Apply a transform to each image apart, on the CPU.
+    """Apply a transform to each image of a batch separately, on the CPU.
 
     Given a whole batch, torchvision's random transforms would treat all of its images alike.
 
     Args:
-        transform: Takes and returns one image (channels, height, width), as those of
-            `torchvision.transforms.v2` do.
+        transform: A function that takes and returns one image (channels, height, width), as the
+            transforms of `torchvision.transforms.v2` do.
         x: A batch of images.
     """
     return torch.stack([transform(image) for image in x.cpu()]).to(x.device)
 
 
 class Standardise(nn.Module):
-    """Zero mean and unit variance for each channel or feature, as measured on training data.
+    """A layer that gives each channel or feature mean 0 and variance 1 on the training data.
 
     Args:
-        shape: That of one sample: (height, width, channels) or (features,).
+        shape: The shape of one sample: (height, width, channels) or (features,).
     """
 
     mean: Tensor
@@ -42,6 +43,7 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.ones(size))
 
     def prepare(self, x: Tensor) -> None:
+        """Measure the mean and the standard deviation on the training inputs `x`."""
         std, mean = torch.std_mean(x, dim=(0, *range(2, x.ndim)))
         self.mean.copy_(mean.view_as(self.mean))
         self.scale.copy_(torch.where(std > 1e-12, 1 / std, 1.0).view_as(self.scale))
@@ -51,10 +53,12 @@ class Standardise(nn.Module):
 
 
 class Whiten(nn.Module):
-    """A frozen convolution that whitens 2×2 patches: each principal filter and its negative.
+    """A frozen convolution that whitens 2×2 patches.
+
+    Its filters are the principal components of the training patches, and their negatives.
 
     Args:
-        channels: Those of the images. The output has eight times as many.
+        channels: The number of channels of the images. The output has eight times as many.
     """
 
     weight: Tensor
@@ -67,6 +71,7 @@ class Whiten(nn.Module):
         self.register_buffer("bias", torch.zeros(self.width))
 
     def prepare(self, x: Tensor) -> None:
+        """Compute the filters from the patches of the first 1,000 training inputs in `x`."""
         patches = F.unfold(x[:1000], 2).transpose(1, 2).flatten(0, 1).double()
         variances, axes = torch.linalg.eigh(patches.T.cov())
         filters = (axes / (variances + 3e-5).sqrt()).T
@@ -79,18 +84,19 @@ class Whiten(nn.Module):
 
 
 class ConvUnit(nn.Module):
-    """3×3 convolution, optional max-pool, BatchNorm, activation, optional skip connection.
+    """A 3×3 convolution with BatchNorm, an activation, and optional pooling and skip connection.
 
-    Pooling comes first so that the rest touches a quarter of the memory.
+    The max-pool directly follows the convolution, so that the later steps touch a quarter of the
+    memory.
 
     Args:
-        before: Channels of the input.
-        after: Channels of the output.
-        pool: Halve the height and the width.
-        skip: Add the input to the output, which must have the same shape.
-        airbench: Follow Keller Jordan's airbench networks. The convolution starts near the
-            identity, the activation is SiLU in place of ReLU, and BatchNorm learns no scale. That
-            scale is 2, where SiLU bends about as GELU does at 1 but costs a CPU less.
+        before: The number of input channels.
+        after: The number of output channels.
+        pool: Whether to halve the height and the width.
+        skip: Whether to add the input to the output, which must then have the same shape.
+        airbench: Whether to follow Keller Jordan's airbench networks. The convolution then starts
+            near the identity, the activation is SiLU in place of ReLU, and BatchNorm's scale is
+            fixed at 2. At that scale, SiLU bends about as GELU does at 1, but costs a CPU less.
     """
 
     def __init__(
@@ -103,7 +109,9 @@ class ConvUnit(nn.Module):
         airbench: bool = False,
     ) -> None:
         super().__init__()
-        self.pool, self.skip, self.airbench = pool, skip, airbench
+        self.pool = pool
+        self.skip = skip
+        self.airbench = airbench
         self.conv = nn.Conv2d(before, after, 3, padding=1, bias=False)
         momentum = 0.2 if self.airbench else 0.1
         self.norm: nn.BatchNorm2d | None = nn.BatchNorm2d(after, momentum=momentum)
@@ -113,7 +121,9 @@ class ConvUnit(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         out: Tensor = self.conv(x)
-        return self.after_pooling(F.max_pool2d(out, 2, ceil_mode=True) if self.pool else out, x)
+        if self.pool:
+            out = F.max_pool2d(out, 2, ceil_mode=True)
+        return self.after_pooling(out, x)
 
     def after_pooling(self, out: Tensor, x: Tensor) -> Tensor:
         """Apply BatchNorm, the activation and the skip connection.
@@ -129,16 +139,19 @@ class ConvUnit(nn.Module):
 
     def fold(self) -> None:
         """Merge BatchNorm into the convolution, for inference."""
-        if self.norm is None or (self.pool and bool((self.norm.weight <= 0).any())):
+        if self.norm is None:
+            return
+        if self.pool and bool((self.norm.weight <= 0).any()):
             return  # a negative scale would turn the max-pool into a min-pool
-        self.conv, self.norm = nn.utils.fuse_conv_bn_eval(self.conv, self.norm), None
+        self.conv = nn.utils.fuse_conv_bn_eval(self.conv, self.norm)
+        self.norm = None
 
 
 class GlobalMax(nn.Module):
-    """The largest value of each channel.
+    """A pooling layer that returns the largest value of each channel.
 
     Args:
-        scale: A factor on the result.
+        scale: The factor that the result is multiplied by.
     """
 
     def __init__(self, scale: float = 1.0) -> None:
@@ -150,10 +163,10 @@ class GlobalMax(nn.Module):
 
 
 class GlobalMean(nn.Module):
-    """The mean of each channel."""
+    """A pooling layer that returns the mean of each channel."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.permute(0, 2, 3, 1).mean((1, 2))  # so that the gradient has its channels last
+        return x.permute(0, 2, 3, 1).mean((1, 2))  # permuting gives a channels-last gradient
 
 
 class Head(nn.Linear):

@@ -1,4 +1,8 @@
-"""The method contract. Import torch inside your methods, and planning a run stays instant."""
+"""The contract that an open-set method implements.
+
+Subclass `Method` to score the outputs of the shared backbone, or `NetworkMethod` to train a network
+of your own. Import torch inside your class's functions, so that planning a run stays instant.
+"""
 
 from __future__ import annotations
 
@@ -27,19 +31,19 @@ Preset = Literal["smoke", "fast", "strong", "paper"]
 
 
 class Params(Frozen):
-    """A method's parameters: subclass it with typed fields that have defaults."""
+    """The base class of a method's parameters. Subclass it with typed fields that have defaults."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """What a method may know about its run.
+    """The facts that a method may know about its run.
 
     Attributes:
         n_classes: The number of known classes.
-        shape: That of one sample: (height, width, channels) or (features,).
-        preset: The training budget.
+        shape: The shape of one sample: (height, width, channels) or (features,).
+        preset: The name of the training budget.
         backbone: The shared backbone's recipe. A method's own recipe can start from it.
-        seed: Seed your own random generators with it.
+        seed: The run's seed. Use it for your own random generators.
         device: The torch device of the run.
         kind: The kind of the samples. Its `name` is "images", "vectors" or "outputs".
     """
@@ -63,14 +67,14 @@ class Task:
 
 @dataclass(frozen=True)
 class Inputs:
-    """Samples, and what the method's network made of them. The arrays are read-only.
+    """A set of samples, with the network's outputs for them. The arrays are read-only.
 
     Attributes:
         outputs: The network's outputs by name, each with a row per sample.
-        load: Reads the samples themselves. Use `x`.
-        y: The class of each sample in `fit`, and empty in `predict`.
-        stream: Gives the samples unread. Use `rows`.
-        outliers: Passes the auxiliary outliers through the network. Use `auxiliary`.
+        load: The function behind `x`, which reads the samples.
+        y: The class index of each sample. The array is empty in `predict`.
+        stream: The function behind `rows`, which returns the samples without reading them.
+        outliers: The function behind `auxiliary`, which passes the outliers through the network.
     """
 
     outputs: Mapping[str, Array]
@@ -81,28 +85,32 @@ class Inputs:
 
     @property
     def x(self) -> Array:
-        """uint8 images (n, height, width, channels) or float32 vectors (n, features)."""
+        """Return all the samples as one array.
+
+        Images are uint8 (n, height, width, channels), and vectors are float32 (n, features).
+        """
         return self.load()
 
     @property
     def rows(self) -> Rows:
-        """The same samples, of which only those that you index are read."""
+        """Return the samples as `Rows`, which reads only the samples that you index."""
         return self.stream() if self.stream else Rows.of(self.x)
 
     @property
     def auxiliary(self) -> Inputs:
-        """The outliers of `--auxiliary`, which come with the training samples."""
+        """Return the outliers of `--auxiliary`. Only the `train` argument of `fit` has them."""
         if self.outliers is None:
             raise RuntimeError('Only `train` has outliers, and only if `needs` holds "auxiliary".')
         return self.outliers()
 
     @property
     def logits(self) -> Array:
+        """Return the network's logits, with a row per sample and a column per known class."""
         return self.outputs["logits"]
 
     @property
     def embeddings(self) -> Array:
-        """The input of the network's last layer."""
+        """Return the input of the network's last layer, with a row per sample."""
         if "embeddings" not in self.outputs:
             raise KeyError("The method reads embeddings, and this network gives none.")
         return self.outputs["embeddings"]
@@ -110,12 +118,15 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Prediction:
-    """One entry per sample, none of which may depend on the other samples.
+    """A method's answer for a set of samples.
+
+    Each array has one entry per sample, and a sample's entry must not depend on the other samples.
 
     Attributes:
-        label: The best known class, from 0 to `n_classes` − 1.
-        score: Higher is more unknown.
-        reject: True for the unknowns, by the rule of the method's own paper if it has one.
+        label: The index of the most likely known class, from 0 to `n_classes` − 1.
+        score: How unknown the sample is. A higher score means more unknown.
+        reject: True for the samples that the rule of the method's own paper calls unknown. Leave it
+            out if the paper has no such rule.
     """
 
     label: Array
@@ -124,19 +135,23 @@ class Prediction:
 
 
 class Method(ABC):
-    """A post-hoc method: it works on the outputs of the shared backbone.
+    """The base class of post-hoc methods, which work on the outputs of the shared backbone.
+
+    A subclass must define `predict`. It may also define `fit`, which the harness calls first.
 
     Attributes:
-        version: Raise it when earlier exports must no longer load, or when a library or a data file
-            changes the numbers. An edit of the code makes new runs by itself.
-        compatible_versions: Earlier versions whose fitted models it still loads and evaluates as
-            they did.
-        Params: The class of its parameters. `params` holds this run's values.
+        version: The method's version. Raise it when earlier exports must no longer load, or when a
+            library or a data file changes the numbers. An edit of the code makes new runs by
+            itself.
+        compatible_versions: The earlier versions whose fitted models this version still loads, and
+            evaluates with the same results.
+        Params: The class that declares the method's parameters.
         images_only: If true, a run on vectors is refused before any training.
-        needs: What it reads beside the logits: any of "embeddings", "head", "layers", "moments",
-            "samples" and "auxiliary". A run that lacks one is refused before any training. It may
-            be a property that depends on `params`.
-        task: What it may know about its run.
+        needs: What the method reads beside the logits: any of "embeddings", "head", "layers",
+            "moments", "samples" and "auxiliary". A run that cannot meet a need is refused before
+            any training. `needs` may be a property that depends on `params`.
+        params: This run's parameters, as an instance of `Params`.
+        task: The facts that the method may know about its run.
     """
 
     version: ClassVar[int] = 1
@@ -147,42 +162,47 @@ class Method(ABC):
     params: Any
 
     def __init__(self, params: Any, task: Task, network: Callable[[], nn.Module] | None = None):
-        self.params, self.task, self._network = params, task, network
+        self.params = params
+        self.task = task
+        self._network = network
 
     @property
     def network(self) -> nn.Module:
-        """The trained network, frozen, on `task.device`. It maps a batch to a dict of outputs.
+        """Return the trained network, frozen and on `task.device`.
 
-        Its `with_layers(batch)` returns those outputs and a list of the inner layers'.
+        The network maps a batch to a dict of outputs. Its `with_layers(batch)` returns that dict
+        and a list of the inner layers' outputs.
         """
         if self._network is None:
             raise RuntimeError("The network exists in `fit` and `predict` only.")
         return self._network()
 
     def layer_statistics(self, x: Array | Rows, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
-        """Summarise what happens inside the network, a batch at a time.
+        """Summarise the outputs of the network's inner layers, a batch at a time.
 
         Args:
-            x: Samples, as `Inputs.x` or `Inputs.rows` gives them.
-            reduce: Makes a row per sample from the outputs of the inner layers, first to last.
+            x: The samples, as `Inputs.x` or `Inputs.rows` gives them.
+            reduce: A function that takes a batch's outputs of the inner layers, first to last, and
+                returns a row per sample.
 
         Returns:
-            Those rows, for all of `x`.
+            The rows that `reduce` returned, joined for all of `x`.
         """
         network: Any = self.network
         return np.asarray(network.layer_statistics(x, reduce))
 
     def layer_moments(self, x: Array | Rows) -> list[Array]:
-        """The mean and the standard deviation of each channel of the inner layers.
+        """Return the mean and the standard deviation of each channel of the inner layers.
 
-        With "moments" in `needs`, they are taken from another method of the command that has
-        called this or `layer_statistics` on the same samples.
+        If `needs` holds "moments", the result is reused where another method of the same command
+        has called `layer_moments` or `layer_statistics` on the same samples.
 
         Args:
-            x: Samples, as `Inputs.x` or `Inputs.rows` gives them.
+            x: The samples, as `Inputs.x` or `Inputs.rows` gives them.
 
         Returns:
-            An array for each layer, first to last. A row holds the means, then the deviations.
+            An array for each layer, first to last. A sample's row holds the means, and then the
+                standard deviations.
         """
         network: Any = self.network
         return list(network.layer_moments(x))
@@ -190,51 +210,55 @@ class Method(ABC):
     def map_batches(
         self, x: Array | Rows, compute: Callable[[Tensor], Any], *, gradients: bool = False
     ) -> Any:
-        """Run your own code on the samples, a batch at a time, on `task.device`.
+        """Run your own function on the samples, a batch at a time, on `task.device`.
 
         Args:
-            x: Samples, as `Inputs.x` or `Inputs.rows` gives them.
-            compute: Gets a batch as `network` takes it, which may end in blank samples. It returns
-                a tensor with a row per sample, or a dict of such tensors.
-            gradients: The batch requires a gradient, and the network computes in float32.
+            x: The samples, as `Inputs.x` or `Inputs.rows` gives them.
+            compute: A function that takes a batch in the form that `network` takes. The batch may
+                be padded at its end with blank samples. The function returns a tensor with a row
+                per sample, or a dict of such tensors.
+            gradients: If true, the batch requires a gradient, and the network computes in float32.
 
         Returns:
-            Those rows for all of `x`: an array, or a dict of arrays.
+            The rows that `compute` returned, joined for all of `x`: an array, or a dict of arrays.
         """
         network: Any = self.network
         return network.map_batches(x, compute, gradients=gradients)
 
     def fit(self, train: Inputs, validation: Inputs) -> None:  # noqa: B027
-        """Learn from known classes, and keep the result in attributes.
+        """Learn from the known classes, and keep the result in attributes of `self`.
 
         Args:
             train: The labelled samples that the network was trained on.
-            validation: Labelled samples that it was not trained on: half of the validation part.
-                If you read them, the harness sets its threshold on the other half.
+            validation: Labelled samples that the network was not trained on: half of the validation
+                part. If you read them, the harness sets its threshold on the other half.
         """
 
     @abstractmethod
     def predict(self, inputs: Inputs) -> Prediction:
-        """Label and score samples.
+        """Return a label and a score for each sample.
 
         Args:
             inputs: Known or unknown samples, without labels.
         """
 
     def save(self) -> dict[str, Any]:
-        """The fitted state: by default every public attribute.
+        """Return the fitted state, which by default is every public attribute that you have set.
 
-        A value is an array, a number, text, a torch module or a scikit-learn estimator, or a list,
-        tuple or dict of those.
+        Each value must be an array, a number, text, a torch module or a scikit-learn estimator, or
+        a list, tuple or dict of such values.
         """
-        own = {"params", "task", "needs"}
-        return {k: v for k, v in vars(self).items() if k not in own and not k.startswith("_")}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("params", "task", "needs") and not name.startswith("_")
+        }
 
     def load(self, state: Mapping[str, Any]) -> None:
-        """Undo `save`, on a new instance.
+        """Restore the fitted state. The harness calls this on a new instance, in place of `fit`.
 
         Args:
-            state: What `save` returned, with each number or tensor in it as an array.
+            state: The result of `save`, in which each number and each tensor has become an array.
         """
         for name, value in state.items():
             is_number = isinstance(value, np.ndarray) and value.ndim == 0
@@ -242,41 +266,44 @@ class Method(ABC):
 
 
 class Step(Protocol):
-    """What `NetworkMethod.training_step` works with.
+    """The training loop's side of one step, which `NetworkMethod.training_step` receives.
 
     Attributes:
         progress: A scalar that rises from 0 to 1 over the training.
-        epoch: The present one, counted from 0.
+        epoch: The present epoch, counted from 0.
     """
 
     progress: Tensor
     epoch: int
 
     def update(self, loss: Tensor, *optimisers: str) -> None:
-        """Take the gradient of a loss, and step.
+        """Compute the gradient of a loss, and let the optimisers take a step.
 
         Args:
-            loss: A scalar.
-            *optimisers: Those that step: "recipe", or names from `training_optimisers`. By default
-                all do.
+            loss: The loss, as a scalar.
+            *optimisers: The names of the optimisers that take the step: "recipe", or keys of
+                `training_optimisers`. By default, all optimisers do.
         """
 
     def auxiliary(self, count: int) -> Tensor:
-        """Draw outliers of `--auxiliary`, shifted, flipped and scaled as the batch is.
+        """Draw outliers of `--auxiliary`, shifted, flipped and scaled like the training batch.
 
         Args:
-            count: How many.
+            count: The number of outliers to draw.
         """
 
 
 class NetworkMethod(Method):
-    """A method with its own network, which the harness trains before it calls `fit`.
+    """The base class of methods with their own network, which the harness trains before `fit`.
 
-    The network takes float images (n, channels, height, width) in [0, 1], or vectors. In
-    evaluation mode it returns a dict of per-sample tensors, "logits" among them.
+    A subclass must define `build`, `predict`, and either `loss` or `training_step`.
+
+    The network takes float images (n, channels, height, width) in [0, 1], or vectors. In evaluation
+    mode it must return a dict of tensors with a row per sample, one of which is "logits".
 
     Attributes:
-        detector_params: Parameters that play no part in training. A grid over them trains once.
+        detector_params: The names of the parameters that play no part in training. A grid over
+            these parameters trains the network only once.
         starts_from_backbone: If true, `build` may call `shared_backbone`.
     """
 
@@ -285,19 +312,22 @@ class NetworkMethod(Method):
     _lent_backbone: Callable[[], nn.Module]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        """A method with a step of its own needs no `loss`."""
+        """Stop requiring `loss` of a subclass that overrides `training_step`."""
         super().__init_subclass__(**kwargs)
         if cls.training_step is not NetworkMethod.training_step and cls.loss is NetworkMethod.loss:
             cls.loss = None  # type: ignore[assignment]
 
     def shared_backbone(self) -> nn.Module:
-        """In `build`, a copy of the trained backbone. It returns "logits" and "embeddings"."""
+        """Return a copy of the trained backbone, for `build` to start from.
+
+        The copy maps a batch to a dict of "logits" and "embeddings".
+        """
         if not self.starts_from_backbone:
             raise RuntimeError("To use the shared backbone, set `starts_from_backbone = True`.")
         return self._lent_backbone()
 
     def recipe(self) -> Recipe:
-        """How the network is trained: by default, as the shared backbone is."""
+        """Return the recipe that trains the network. The default is the shared backbone's."""
         return self.task.backbone
 
     @abstractmethod
@@ -305,7 +335,7 @@ class NetworkMethod(Method):
         """Return the untrained network.
 
         Args:
-            recipe: The result of `recipe`, with the user's changes.
+            recipe: The result of `self.recipe()`, with the user's changes applied.
         """
 
     @abstractmethod
@@ -313,38 +343,43 @@ class NetworkMethod(Method):
         """Return the mean loss of a batch.
 
         Args:
-            network: What `build` returned, in training mode.
-            x: What `training_views` made of the samples.
-            y: Their classes.
+            network: The result of `build`, in training mode.
+            x: The batch, as `training_views` returned it.
+            y: The class index of each sample.
             progress: A scalar that rises from 0 to 1 over the training.
         """
 
     def training_views(self, x: Tensor) -> Any:
-        """Augment a batch further. Return one tensor, or a tuple with several views.
+        """Apply the method's own augmentation. Return one tensor, or a tuple of several views.
 
         Args:
-            x: The samples, after the recipe's own augmentation.
+            x: The batch, after the recipe's augmentation.
         """
         return x
 
     def training_optimisers(self, network: Any) -> Mapping[str, Optimizer]:
-        """Give parts of the network their own optimisers, whose rates the recipe leaves alone.
+        """Return optimisers, by name, for the parts of the network that need their own.
 
-        The recipe's optimiser trains all other parameters.
+        The recipe does not change their learning rates. The recipe's optimiser trains all other
+        parameters.
 
         Args:
-            network: What `build` returned, on its device.
+            network: The result of `build`, on its device.
         """
         return {}
 
     def training_step(self, network: Any, x: Any, y: Tensor, step: Step) -> Tensor:
-        """Train on one batch, and return the loss to report. An override is never compiled.
+        """Train on one batch, and return the loss to report.
+
+        Override this function if one loss and one update do not suffice. An override is never
+        compiled.
 
         Args:
-            network: What `build` returned, in training mode.
-            x: What `training_views` made of the samples.
-            y: Their classes.
-            step: Updates the weights, and draws auxiliary outliers.
+            network: The result of `build`, in training mode.
+            x: The batch, as `training_views` returned it.
+            y: The class index of each sample.
+            step: The object that updates the weights and draws auxiliary outliers.
         """
-        step.update(loss := self.loss(network, x, y, step.progress))
+        loss = self.loss(network, x, y, step.progress)
+        step.update(loss)
         return loss

@@ -1,4 +1,4 @@
-"""Everything that decides which network is built and how it is trained, apart from data and seed.
+"""The recipe, which decides what network is built and how it is trained, given data and a seed.
 
 Each class below holds the fields of one concern. `Recipe` joins them, because users set them all
 under one name, as in `--set backbone.epochs=20`.
@@ -17,12 +17,12 @@ Share = Annotated[float, Field(gt=0, le=1)]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 ModuleName = Annotated[str, BeforeValidator(str)]  # a layer may be called 3
 
-GIVEN = "given"  # the backbone whose outputs the data files hold
-SCORES = "scores"  # stands for the network in a record that `evaluate` made
+GIVEN = "given"  # the name of the backbone whose outputs the data files hold
+SCORES = "scores"  # the name of the network in a record that `evaluate` made
 
 
 class Identity(Frozen):
-    """Which network this is, and which weights it starts from. Options fill these fields in."""
+    """The fields that name the network and its starting weights. Options fill them in."""
 
     network: str = Field("", description="what --backbone takes, without any folder")
     version: int = Field(1, ge=0, description="the version of the backbone's plugin")
@@ -34,7 +34,7 @@ class Identity(Frozen):
 
 
 class Architecture(Frozen):
-    """The size and the ending of a built-in network."""
+    """The fields that set the size and the last layers of a built-in network."""
 
     widths: tuple[PositiveInt, ...] = Field((), description="channels or units of each stage")
     average: bool = Field(False, description="airnet and convnet end in a mean, not a maximum")
@@ -42,7 +42,7 @@ class Architecture(Frozen):
 
 
 class NamedParts(Frozen):
-    """The parts of a network or a checkpoint that the user names, where we cannot find them."""
+    """The fields that name parts of a network or a checkpoint, if the harness cannot find them."""
 
     entry: str = Field("", description="which of a checkpoint's networks to load, such as its EMA")
     head: tuple[ModuleName, ...] = Field((), description="the submodule that makes the logits")
@@ -52,7 +52,7 @@ class NamedParts(Frozen):
 
 
 class Scaling(Frozen):
-    """How an image is brought to the network's input size."""
+    """The fields that say how an image is brought to the network's input size."""
 
     crop: Share = Field(1.0, description="images are scaled to input_size / crop, then cut")
     stretch: bool = Field(False, description="both sides are scaled to that, not just the shorter")
@@ -60,7 +60,7 @@ class Scaling(Frozen):
 
 
 class ImageInput(Scaling):
-    """How images are prepared for the network."""
+    """The fields that say how images are scaled and normalised for the network."""
 
     input_size: PositiveInt | None = Field(None, description="the side at which it sees images")
     mean: tuple[float, ...] = Field((), description="subtracted from the channels in [0, 1]")
@@ -68,14 +68,14 @@ class ImageInput(Scaling):
 
 
 class Budget(Frozen):
-    """How much the network is trained."""
+    """The fields that say how much the network is trained."""
 
     epochs: int = Field(10, ge=0, le=100_000, description="passes over the training set")
     max_samples: int | None = Field(None, ge=2, description="train on a subset of this size")
 
 
 class Steps(Frozen):
-    """What each training step does: its batch, its optimiser and its augmentation."""
+    """The fields that set the batch, the optimiser and the augmentation of each training step."""
 
     batch_size: int = Field(128, ge=2, description="samples in each training step")
     optimizer: Literal["adamw", "sgd", "muon"] = "adamw"
@@ -98,14 +98,14 @@ class Steps(Frozen):
 
 
 class Computation(Frozen):
-    """How the network's outputs are computed."""
+    """The fields that say how the network's outputs are computed."""
 
     mirror_average: bool = Field(False, description="predict from an image and its mirror image")
     float32: bool = Field(False, description="never compute in bfloat16")
 
 
 def fields_of(*groups: type[BaseModel]) -> set[str]:
-    """Return the names of the fields in some of the classes above."""
+    """Return the names of the fields that the given classes declare."""
     return {name for group in groups for name in group.model_fields}
 
 
@@ -119,22 +119,22 @@ class Recipe(NamedParts, Computation, Steps, Budget, ImageInput, Architecture, I
 
     @property
     def is_built_in(self) -> bool:
-        """Whether the network is one of ours. No other network has `widths`."""
+        """Return whether the network is a built-in one. No other network has `widths`."""
         return bool(self.widths)
 
     @property
     def is_fixed(self) -> bool:
-        """Whether the network is trained already, so that every seed gets the same one."""
+        """Return whether the network is trained already, so that all seeds share its weights."""
         return not self.epochs and (self.weights is not None or self.network == GIVEN)
 
     @property
     def probed(self) -> bool:
-        """Whether a linear probe takes the place of the network's head."""
+        """Return whether a linear probe takes the place of the network's head."""
         return self.frozen or self.probe_first
 
     @property
     def has_own_head(self) -> bool:
-        """Whether the network is used with the head that it came with."""
+        """Return whether the network is used with the head that it came with."""
         return self.is_fixed and not self.probed
 
     def averages_mirrors(self, kind: "SampleKind") -> bool:
@@ -142,12 +142,12 @@ class Recipe(NamedParts, Computation, Steps, Budget, ImageInput, Architecture, I
         return self.mirror_average and kind.is_image
 
     def changed(self, **changes: Any) -> Self:
-        """Return a validated copy with other values.
+        """Return a validated copy of the recipe in which some fields have new values.
 
         Args:
-            **changes: New values, by field name.
+            **changes: The new values, by field name.
 
         Raises:
-            UsageError: A name is no field, or a value is out of its range.
+            UsageError: A name is not a field, or a value is out of its range.
         """
         return parse(type(self), {**self.model_dump(), **changes}, "recipe setting")
