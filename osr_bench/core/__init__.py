@@ -1,1 +1,1 @@
-"""Files, schemas, settings, progress, the plugin registry and hashes of code."""
+"""The base of the harness: options, files, schemas, progress, plugins and hashes of code."""

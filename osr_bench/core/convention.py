@@ -1,14 +1,14 @@
-"""How a benchmark's tables are laid out."""
+"""The layout that a benchmark prescribes for its tables."""
 
 from osr_bench.core.schema import Frozen
 
 
 class Convention(Frozen):
-    """A data set may have one. Its records keep it, so tables need no plugin.
+    """The layout of a data set's tables. Records store it, so that a table needs no plugin.
 
     Attributes:
-        metrics: Those that are shown unless others are asked for.
-        groups: Unknown sets whose mean gets a column, by its name.
+        metrics: The metrics that are shown unless the user asks for others.
+        groups: The unknown sets whose mean gets a column, by the name of that column.
         percent: Whether figures are printed as percentages.
         notes: A sentence for the table of a metric, by the metric's name.
     """

@@ -1,4 +1,4 @@
-"""Hashes, and writing files so that no reader ever sees half of one."""
+"""Hash files and data, and write files so that no reader ever sees half of a file."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ _PARTIAL = re.compile(r"\.[0-9a-f]{12}\.partial")
 
 
 def digest_of(value: object) -> str:
-    """A hash of plain data that ignores the order of dictionary keys."""
+    """Return a hash of plain data. The order of dictionary keys does not change the hash."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 
@@ -28,13 +28,13 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
 
 
 def signature(path: str | Path) -> bytes:
-    """It changes with any write to the file, and costs no read."""
-    info = stat(path)  # noqa: PTH116  # called for millions of files
+    """Return bytes that change with any write to a file, without reading the file."""
+    info = stat(path)  # noqa: PTH116  # millions of files may pass here
     return ascii((str(path), info.st_size, info.st_mtime_ns, info.st_ctime_ns)).encode()
 
 
 def slug(text: str) -> str:
-    """A user's text as a harmless part of a file name. Not unique: add a key."""
+    """Return a user's text as a harmless part of a file name. It is not unique, so add a key."""
     return re.sub(r"[^A-Za-z0-9_+]+", "-", text).strip("-")[:48] or "x"
 
 
@@ -65,7 +65,10 @@ def temporary_beside(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def publishing(path: Path, *, durable: bool = True) -> Iterator[Path]:
-    """Yield a temporary name that becomes `path` if the block succeeds."""
+    """Yield a temporary name that becomes `path` if the block succeeds.
+
+    If `durable` is true, the content reaches the disk before the file is renamed.
+    """
     with temporary_beside(path) as partial, writing(path):
         yield partial
         if durable:
@@ -75,18 +78,22 @@ def publishing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
 
 def is_partial(path: Path) -> bool:
-    """Return whether `publishing` has named a file. A killed process leaves such files behind."""
+    """Return whether a file has a temporary name. A killed process leaves such files behind."""
     return bool(_PARTIAL.fullmatch(path.name))
 
 
 def publish(path: Path, content: str | bytes, *, durable: bool = True) -> None:
+    """Write a whole file under a temporary name, and then rename it to `path`."""
     with publishing(path, durable=durable) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Wait for others who are making `path`. It saves duplicate work; safety comes from renames."""
+    """Hold the lock of `path`, after waiting for any other process that holds it.
+
+    The lock only saves duplicate work. Safety comes from renaming finished files.
+    """
     lock = FileLock(path.with_name(f".{path.name}.lock"))
     with suppress(OSError, NotImplementedError):  # some network file systems have no locks
         try:

@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar on a terminal, a plain line now and then elsewhere."""
+"""Show progress on standard error: as a bar on a terminal, and as an occasional line elsewhere."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,20 +10,30 @@ from typing import Protocol
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-PLAIN_INTERVAL = 30.0
+PLAIN_INTERVAL = 30.0  # the seconds between two lines, where there is no terminal
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 @dataclass
 class Stage:
-    """A piece of work under way. `total` is 0 when its size is not known."""
+    """A piece of work that is under way.
+
+    Attributes:
+        label: What the work is called.
+        total: The amount of work, or 0 if the amount is not known.
+        done: The amount that is finished.
+        resumed_at: The amount that was finished before this process began, which the rate leaves
+            out.
+        note: A remark that is shown beside the progress, such as the last epoch's loss.
+        started: The time at which this process began the work.
+    """
 
     label: str
     total: int = 0
     done: int = 0
     resumed_at: int = 0
-    note: str = ""  # such as the last epoch's loss
+    note: str = ""
     started: float = field(default_factory=time.monotonic)
 
     def seconds_left(self) -> float | None:
@@ -37,10 +47,14 @@ class Stage:
         if left is None:
             return self.label
         text = f"{self.label} {self.done / self.total:.0%}, {duration(left)} left"
-        return text + f"; {self.note}" * bool(self.note)
+        if self.note:
+            text += f"; {self.note}"
+        return text
 
 
 class Advance(Protocol):
+    """The function that `track` yields, which reports an amount of finished work."""
+
     def __call__(self, amount: int, note: str = "") -> None: ...
 
 
@@ -49,12 +63,18 @@ listener: ContextVar[Callable[[Stage], None] | None] = ContextVar("listener", de
 
 
 def duration(seconds: float) -> str:
+    """Return a time as short text, such as "3.5 s" or "12 min"."""
+    if seconds < 10:
+        return f"{seconds:.1f} s"
     if seconds < 100:
-        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+        return f"{seconds:.0f} s"
+    if seconds < 6000:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 def size(count: float) -> str:
+    """Return a number of bytes as short text, such as "12 MB"."""
     for unit in ("B", "kB", "MB"):
         if count < 999.5:
             return f"{count:.0f} {unit}"
@@ -87,6 +107,7 @@ def track(label: str, total: int = 0, done: int = 0) -> Iterator[Advance]:
 
 @contextmanager
 def unseen() -> Iterator[None]:
+    """Hide the stages that start within the block."""
     token = listener.set(lambda stage: None)
     try:
         yield
@@ -95,12 +116,13 @@ def unseen() -> Iterator[None]:
 
 
 def only_on_a_terminal() -> AbstractContextManager[None]:
-    """Within it, stages leave no lines in a log. A terminal's bar disappears by itself."""
+    """Return a context whose stages leave no lines in a log. A terminal's bar clears itself."""
     return nullcontext() if console.is_terminal else unseen()
 
 
 @contextmanager
 def _display(stage: Stage) -> Iterator[Callable[[], None]]:
+    """Yield a function that shows the stage's state to the listener, the terminal or the log."""
     if (listen := listener.get()) is not None:
         yield lambda: listen(stage)
     elif console.is_terminal:

@@ -1,4 +1,4 @@
-"""Find plugins: by entry point, as `file.py:Class` or as objects. Nothing loads until asked."""
+"""Find plugins by entry point, as `file.py:Class` or as objects, and load each on demand."""
 
 import inspect
 import re
@@ -25,20 +25,30 @@ _loading: ContextVar[Path | None] = ContextVar("loading", default=None)
 
 @dataclass(frozen=True)
 class Plugin(Generic[Contract]):
+    """A loaded plugin.
+
+    Attributes:
+        name: The plugin's name in records and tables.
+        cls: The class that implements the contract.
+        origin: The reference by which another process finds the plugin again.
+    """
+
     name: str
     cls: type[Contract]
-    origin: str  # what finds it again in another process
+    origin: str
 
     @property
     def file(self) -> Path | None:
-        """The user's file that it was loaded from, if there is one."""
+        """Return the user's file that the plugin was loaded from, if there is such a file."""
         return next(iter(files_named([self.origin])), None)
 
 
 def split_file_reference(reference: str) -> tuple[Path, str] | None:
-    """The file and class name in `file.py:Class`, or None if the reference has another form."""
+    """Return the file and the class name in `file.py:Class`, or None for any other reference."""
     match = re.fullmatch(r"(.+\.py)(?::(\w*))?", reference)
-    return (Path(match[1]).expanduser().resolve(), match[2] or "") if match else None
+    if not match:
+        return None
+    return Path(match[1]).expanduser().resolve(), match[2] or ""
 
 
 def files_named(references: Iterable[str | None]) -> list[Path]:
@@ -48,10 +58,21 @@ def files_named(references: Iterable[str | None]) -> list[Path]:
 
 
 class Registry(Generic[Contract]):
-    """The entry points of `families` are functions, which make a class for `FAMILY:NAME`."""
+    """The plugins of one contract.
+
+    Args:
+        kind: What messages call such a plugin, as in "data set".
+        group: The group of entry points whose values are plugin classes.
+        base: The contract's base class.
+        families: The group of entry points whose values are functions. Such a function takes the
+            NAME of `FAMILY:NAME`, and returns a plugin class.
+    """
 
     def __init__(self, kind: str, group: str, base: type, families: str = "") -> None:
-        self.kind, self.group, self.base, self._families = kind, group, base, families
+        self.kind = kind
+        self.group = group
+        self.base = base
+        self._families = families
 
     def families(self) -> list[str]:
         return sorted(_entry_points(self._families)) if self._families else []
@@ -63,6 +84,7 @@ class Registry(Generic[Contract]):
         return name.casefold() in map(str.casefold, self.names())
 
     def load(self, reference: str) -> Plugin[Contract]:
+        """Load a plugin by its name, as `file.py:Class`, as `FAMILY:NAME` or as a held object."""
         if in_file := split_file_reference(reference):
             return self._load_file(*in_file)
         if name := held_objects.name_in(reference):
@@ -70,35 +92,37 @@ class Registry(Generic[Contract]):
         family, _, member = (part.strip() for part in reference.partition(":"))
         if family.casefold() in map(str.casefold, self.families()):
             family = choose(self.kind, family, self.families())
-            cls = self._checked(reference, self._loaded(self._families, family)(member))
-            return Plugin(f"{family}:{cls.__name__}", cls, f"{family}:{cls.__name__}")
+            make_class = self._load_entry_point(self._families, family)
+            cls = self._checked(reference, make_class(member))
+            name = f"{family}:{cls.__name__}"
+            return Plugin(name, cls, name)
         name = choose(self.kind, reference, self.names())
-        return Plugin(name, self._checked(name, self._loaded(self.group, name)), name)
+        return Plugin(name, self._checked(name, self._load_entry_point(self.group, name)), name)
 
-    def _loaded(self, group: str, name: str) -> Any:
-        point, *others = _entry_points(group)[name]
-        if others:
+    def _load_entry_point(self, group: str, name: str) -> Any:
+        points = _entry_points(group)[name]
+        if len(points) > 1:
             owners = sorted(
-                f"{p.dist.name if p.dist else '?'} ({p.value})" for p in [point, *others]
+                f"{point.dist.name if point.dist else '?'} ({point.value})" for point in points
             )
             raise UsageError(
                 f"The {self.kind} name {name!r} is claimed by {' and '.join(owners)}. "
                 "Uninstall or rename one."
             )
         try:
-            return point.load()
+            return points[0].load()
         except (Exception, SystemExit) as error:
             raise _unavailable(self.kind, name, error) from error
 
     def survey(self) -> dict[str, Plugin[Contract] | UsageError]:
-        """Every installed plugin, or the reason why it cannot be used."""
-        found: dict[str, Plugin[Contract] | UsageError] = {}
+        """Return, by name, every installed plugin or the error that makes it unusable."""
+        plugins: dict[str, Plugin[Contract] | UsageError] = {}
         for name in self.names():
             try:
-                found[name] = self.load(name)
+                plugins[name] = self.load(name)
             except UsageError as error:
-                found[name] = error
-        return found
+                plugins[name] = error
+        return plugins
 
     def _load_file(self, path: Path, name: str) -> Plugin[Contract]:
         module = _module_of(self.kind, path)
@@ -116,6 +140,7 @@ class Registry(Generic[Contract]):
         return Plugin(name, self._checked(name, classes[name]), f"{path}:{name}")
 
     def _checked(self, name: str, cls: type[Contract]) -> type[Contract]:
+        """Return `cls` if it implements the whole contract, and raise `UsageError` otherwise."""
         if not (inspect.isclass(cls) and issubclass(cls, self.base)):
             raise UsageError(f"The {self.kind} {name!r} is no subclass of {self.base.__name__}.")
         if missing := sorted(getattr(cls, "__abstractmethods__", ())):
@@ -124,19 +149,29 @@ class Registry(Generic[Contract]):
 
 
 def named_in_file(kind: str, path: Path, name: str) -> tuple[str, Any]:
-    """Anything that can be called, with its name. A file that defines one thing needs no name."""
+    """Return the name and the value of a callable in a user's file.
+
+    `name` may be empty if the file itself defines only one callable.
+    """
     module = _module_of(kind, path)
-    found = {key: value for key, value in vars(module).items() if callable(value)}
-    own = [key for key in found if getattr(found[key], "__module__", "") == module.__name__]
-    if not name and len(own) == 1:
-        (name,) = own
-    if name not in found:
-        raise unknown_name(f"{kind} in {path.name}:", name, own)
-    return name, found[name]
+    callables = {key: value for key, value in vars(module).items() if callable(value)}
+    defined_here = [
+        key
+        for key, value in callables.items()
+        if getattr(value, "__module__", "") == module.__name__
+    ]
+    if not name and len(defined_here) == 1:
+        (name,) = defined_here
+    if name not in callables:
+        raise unknown_name(f"{kind} in {path.name}:", name, defined_here)
+    return name, callables[name]
 
 
 def refuse_while_loading() -> None:
-    """A script that starts runs as it is imported would start them again, without end."""
+    """Raise `UsageError` if a user's file is being imported.
+
+    A script that starts runs as it is imported would start them again without end.
+    """
     if path := _loading.get():
         raise UsageError(
             f"{path.name} starts runs when it is imported. Put them under "
@@ -171,7 +206,11 @@ def _entry_points(group: str) -> dict[str, list[EntryPoint]]:
 
 
 def reference_to(cls: type) -> str:
-    """What finds a class again: its registered name, its file, or else this process alone."""
+    """Return the reference that finds a class again.
+
+    The reference is the class's registered name, or else its `file.py:Class`. A class that has
+    neither is held as an object, which only this process can find.
+    """
     for plugins in (methods, datasets):
         for name, (point, *_) in _entry_points(plugins.group).items():
             if point.value == f"{cls.__module__}:{cls.__qualname__}":

@@ -1,4 +1,4 @@
-"""The base of every typed setting, and validation errors in the user's terms."""
+"""Validate typed settings, and word the errors in the user's terms."""
 
 import tomllib
 from collections.abc import Collection, Mapping
@@ -13,7 +13,7 @@ MAX_TOML_BYTES = 1_000_000
 
 
 class Frozen(BaseModel):
-    """Immutable, finite, and with no keys but the declared ones."""
+    """A model that is immutable, and refuses undeclared keys and numbers that are not finite."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -22,13 +22,17 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def changed_fields(model: BaseModel) -> list[str]:
-    """Those that differ from their default."""
+    """Return the names of the fields that differ from their defaults."""
     fields = type(model).model_fields
-    return [k for k, value in model if value != fields[k].get_default(call_default_factory=True)]
+    return [
+        name
+        for name, value in model
+        if value != fields[name].get_default(call_default_factory=True)
+    ]
 
 
 def spell_keys(names: Collection[str], values: Mapping[str, Any], kind: str) -> dict[str, Any]:
-    """`values` under the right `names`, whatever the letter case or hyphens."""
+    """Return `values` with each key spelt as in `names`, whatever its letter case or hyphens."""
     spelt: dict[str, Any] = {}
     for key, value in values.items():
         name = choose(kind, key.replace("-", "_"), names)
@@ -39,14 +43,16 @@ def spell_keys(names: Collection[str], values: Mapping[str, Any], kind: str) -> 
 
 
 def describe(error: ValidationError) -> str:
-    def one(detail: Mapping[str, Any]) -> str:
-        place = ".".join(map(str, detail["loc"]))
-        message = str(detail["msg"]).removeprefix("Value error, ")
-        if not place or detail["type"] == "missing":
-            return f"{place}: {message}".lstrip(": ")
-        return f"{place} = {repr(detail['input'])[:60]}: {message}"
+    """Return the first three faults of a failed validation as one line."""
+    return "; ".join(_describe_fault(fault) for fault in error.errors()[:3])
 
-    return "; ".join(one(detail) for detail in error.errors()[:3])
+
+def _describe_fault(fault: Mapping[str, Any]) -> str:
+    place = ".".join(map(str, fault["loc"]))
+    message = str(fault["msg"]).removeprefix("Value error, ")
+    if not place or fault["type"] == "missing":
+        return f"{place}: {message}".lstrip(": ")
+    return f"{place} = {repr(fault['input'])[:60]}: {message}"
 
 
 def parse(model: type[Model], values: Mapping[str, Any], kind: str) -> Model:

@@ -1,4 +1,4 @@
-"""Folders and switches that come from the environment."""
+"""Read the folders and the switches that environment variables set."""
 
 import os
 from pathlib import Path
@@ -25,5 +25,5 @@ def offline() -> bool:
 
 
 def mirrors() -> list[str]:
-    """The user's own base addresses, tried before the publishers'."""
+    """Return the base addresses of the user's mirrors, which are tried before the publishers'."""
     return os.environ.get("OSR_BENCH_MIRRORS", "").replace(",", " ").split()

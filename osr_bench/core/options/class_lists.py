@@ -10,7 +10,11 @@ MAX_BYTES = 10_000_000
 
 
 def listed(value: Any) -> Any:
-    """Names in order: from a list, text with commas, a `class_to_idx` or a file of one of those."""
+    """Return the names of the classes in order.
+
+    `value` is a list, text with commas, a mapping such as `class_to_idx`, or a file that holds any
+    of these.
+    """
     if isinstance(value, Path) or (isinstance(value, str) and os.path.isfile(value)):  # noqa: PTH113
         value = _read(Path(value).expanduser())
     if isinstance(value, Mapping):
@@ -22,6 +26,7 @@ def listed(value: Any) -> Any:
 
 
 def _read(path: Path) -> Any:
+    """Return the content of a file of classes: its JSON, its lines, or its only line as text."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES // 10**6} MB")
@@ -37,7 +42,11 @@ def _read(path: Path) -> Any:
 
 
 def _by_index(pairs: Mapping[Any, Any]) -> list[Any]:
-    """Whole numbers among the values are indices, as in `class_to_idx`. Else the keys are."""
+    """Return the names in a mapping, in the order of their indices.
+
+    If all the values are whole numbers, they are the indices, as in `class_to_idx`. Otherwise the
+    keys are the indices.
+    """
     if not all(isinstance(value, int) for value in pairs.values()):
         pairs = {name: int(index) for index, name in pairs.items()}
     if sorted(pairs.values()) != list(range(len(pairs))):

@@ -1,4 +1,4 @@
-"""Every option of `run`, `select` and `reproduce`, declared once.
+"""Declare each option of `run`, `select` and `reproduce` once.
 
 A field's name is its key in a matrix file and its argument in Python. Its `Flag` makes the option
 of the command line. The class that holds the field says where its value goes:
@@ -30,6 +30,8 @@ GROUPS = WHAT, DATA, BACKBONE, WHERE, HOW, OUTPUT
 
 
 class DataOptions(Frozen):
+    """The options that say how a user's data is read."""
+
     image_size: Annotated[
         int | None,
         Field(ge=4, le=1024),
@@ -39,6 +41,8 @@ class DataOptions(Frozen):
 
 
 class RunOptions(Frozen):
+    """The options that have one value for all the runs of an experiment, and that records store."""
+
     preset: Annotated[
         Literal["smoke", "fast", "strong", "paper"],
         Lowered,
@@ -103,7 +107,7 @@ class _Axes(Frozen):
 
 
 class Experiment(DataOptions, RunOptions, _Axes):
-    """What is to be run: every option that can change a key, a number or a table."""
+    """The options that say what is run. Each can change a key, a number or a table."""
 
     select: Annotated[
         Literal["oracle", "holdout", "outliers"] | None,
@@ -136,6 +140,8 @@ class Experiment(DataOptions, RunOptions, _Axes):
 
 
 class WorkerOptions(Frozen):
+    """The options that reach the process in which a run is carried out."""
+
     threads: Annotated[PositiveInt | None, Flag(WHERE, "CPU threads of each worker.", "N")] = None
     compile: Annotated[bool | None, Flag(HOW, "Use torch.compile. [default: on CUDA]")] = None
     deterministic: Annotated[bool, Flag(HOW, "Make runs on CUDA repeatable too.")] = False
@@ -152,7 +158,7 @@ class WorkerOptions(Frozen):
 
 
 class Execution(WorkerOptions):
-    """Where and how an experiment is carried out. None of these options is part of a key."""
+    """The options that say where and how an experiment runs. No key depends on them."""
 
     results: Annotated[
         Path, Flag(OUTPUT, "The folder of records. [default: results/local]", "DIR", is_path=True)
@@ -174,7 +180,7 @@ class Execution(WorkerOptions):
     ] = "local"
     detach: Annotated[bool, Flag(WHERE, "Submit the jobs to Slurm, and return.")] = False
     offline: Annotated[bool, Flag(DATA, "Download nothing.")] = False
-    slurm: Slurm = Slurm()  # a table of the matrix file, with no flag
+    slurm: Slurm = Slurm()  # this option is a table of the matrix file, and has no flag
 
     @field_validator("device")
     @classmethod

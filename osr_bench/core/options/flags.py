@@ -1,4 +1,4 @@
-"""The part of an option's declaration that describes it for the command line."""
+"""Describe how options are written on the command line."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 @dataclass(frozen=True)
 class Flag:
-    """How an option is written on the command line. It stands in the option's annotation.
+    """The command-line form of an option. It stands in the annotation of the option's field.
 
     Attributes:
         group: The heading under which `--help` lists the option.
@@ -31,9 +31,10 @@ def flags_of(*models: type[BaseModel]) -> dict[str, Flag]:
     flags = {}
     for model in models:
         for option, field in model.model_fields.items():
-            for flag in (item for item in field.metadata if isinstance(item, Flag)):
-                names = flag.names or (f"--{option.replace('_', '-')}",)
-                flags[option] = replace(flag, names=names)
+            for annotation in field.metadata:
+                if isinstance(annotation, Flag):
+                    names = annotation.names or (f"--{option.replace('_', '-')}",)
+                    flags[option] = replace(annotation, names=names)
     return flags
 
 

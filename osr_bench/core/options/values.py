@@ -1,4 +1,4 @@
-"""Types of settings that accept them as people write them."""
+"""The types of options, which accept values in the forms in which people write them."""
 
 import os
 import re
@@ -12,15 +12,27 @@ MAX_SEED = 2**31 - 1
 
 
 def listed(value: Any) -> Any:
-    """A list, or text with commas between its items. A path that exists stays whole."""
+    """Return the distinct names in a list, or in text with commas between its items.
+
+    A class stands for its reference. A value of any other type is returned for pydantic to judge.
+    """
     items = [value] if isinstance(value, str | Path | int | type) else value
     if not isinstance(items, list | tuple):
         return value
-    from osr_bench.core import registry  # it imports NumPy, which reading a record must not
+    from osr_bench.core import registry  # this imports NumPy, which reading a record must not do
 
-    items = [registry.reference_to(item) if isinstance(item, type) else item for item in items]
-    split = [[i] if "," in i and os.path.exists(i) else i.split(",") for i in map(str, items)]  # noqa: PTH110
-    return list(dict.fromkeys(name.strip() for names in split for name in names if name.strip()))
+    names: list[str] = []
+    for item in items:
+        text = registry.reference_to(item) if isinstance(item, type) else str(item)
+        names += [name.strip() for name in _split_at_commas(text)]
+    return list(dict.fromkeys(name for name in names if name))
+
+
+def _split_at_commas(text: str) -> list[str]:
+    """Split text at its commas, unless the text is a path that exists."""
+    if "," in text and os.path.exists(text):  # noqa: PTH110
+        return [text]
+    return text.split(",")
 
 
 def as_texts(value: Any) -> Any:
@@ -30,6 +42,7 @@ def as_texts(value: Any) -> Any:
 
 
 def _seeds(value: Any) -> Any:
+    """Return the distinct seeds in a value such as 3, "0-4" or "0,2,5"."""
     seeds: list[int] = []
     for item in listed(list(value) if isinstance(value, range) else value):
         match = re.fullmatch(r"(\d{1,10})(?:\s*(?:-|–|\.\.)\s*(\d{1,10}))?", str(item))

@@ -1,4 +1,4 @@
-"""Hash a plugin's source code, so that nothing made by other code passes for its work.
+"""Hash a plugin's source code, so that the results of other code never pass for the plugin's.
 
 The code is the plugin's module, those of its base classes, and every module that these import
 from outside the libraries. No path enters the hash.
@@ -20,8 +20,8 @@ def hash_of(plugin: object, file: Path | None = None) -> str:
     """Return the hash of the code of a method or a backbone.
 
     Args:
-        plugin: Its class, or the function that makes it.
-        file: The user's file from which it was loaded, if there is one.
+        plugin: The plugin's class, or the function that makes the backbone.
+        file: The user's file from which the plugin was loaded, if there is such a file.
 
     Raises:
         OsrBenchError: This process runs an earlier state of that code.
@@ -35,15 +35,18 @@ def hash_of(plugin: object, file: Path | None = None) -> str:
                 f"{path} has changed since this process imported it. Restart Python, or reload "
                 f"{name} and the modules that import it."
             )
-    return digest_of({name: syntax.meaning(p.read_bytes()) for name, p in project.files.items()})
+    meanings = {name: syntax.meaning(path.read_bytes()) for name, path in project.files.items()}
+    return digest_of(meanings)
 
 
 def helpers_of(file: Path) -> dict[str, Path]:
-    """Return the modules that a user's file imports from its project.
+    """Return the files of the modules that a user's file imports from its project.
 
-    Each stands under the relative path at which a copy of the file in any folder would find it.
+    The key of each file is the relative path at which a copy of the user's file, in any folder,
+    would find that module.
     """
-    project, helpers = _project(None, file), {}
+    project = _project(None, file)
+    helpers = {}
     for name in sorted(project.private - {MAIN}):
         path = project.files[name]
         ending = "/__init__.py" if path.name == "__init__.py" else ".py"
@@ -52,6 +55,7 @@ def helpers_of(file: Path) -> dict[str, Path]:
 
 
 def _project(plugin: object, file: Path | None) -> Project:
+    """Return all the modules that a plugin and the user's file reach through their imports."""
     modules = [cls.__module__ for cls in getattr(plugin, "__mro__", ()) if _is_plugin(cls)]
     # The modules of a user's file and of its namespace are found through the file's imports.
     modules = [name for name in modules if not namespaces.is_private(name) and name in sys.modules]

@@ -9,7 +9,7 @@ from osr_bench.core.source_code import syntax
 from osr_bench.core.user_code import libraries
 from osr_bench.core.user_code.namespaces import Namespace
 
-MAIN = ""  # the name of the file that the user has named
+MAIN = ""  # the module name that stands for the file that the user has named
 
 
 @dataclass
@@ -33,7 +33,10 @@ class Project:
         self._add(MAIN, path, "", private=True)
 
     def add_module(self, name: str, *, private: bool = False) -> None:
-        """Add a module and the packages above it. `private` is true if the importer is."""
+        """Add a module and the packages above it, unless they belong to a library.
+
+        `private` says whether the importing module is loaded in the namespace.
+        """
         top, *below = name.split(".")
         spec = self.namespace.find(top) if self.namespace and private else None
         private = spec is not None
@@ -42,17 +45,19 @@ class Project:
             spec = libraries.find(top) if is_counted else None
         if spec is None:
             return
-        reached, (file, folders) = top, _places(spec)
-        self._add_found(reached, file, private)
+        reached = top
+        file, folders = _places(spec)
+        self._add_if_source(reached, file, private)
         for part in below:
             if part == syntax.EVERY_MODULE:
                 for neighbour in _modules_in(folders):
                     self.add_module(f"{reached}.{neighbour}", private=private)
                 return
-            reached, (file, folders) = f"{reached}.{part}", _look_up(part, folders)
-            self._add_found(reached, file, private)
+            reached = f"{reached}.{part}"
+            file, folders = _look_up(part, folders)
+            self._add_if_source(reached, file, private)
 
-    def _add_found(self, name: str, file: Path | None, private: bool) -> None:
+    def _add_if_source(self, name: str, file: Path | None, private: bool) -> None:
         if file and file.suffix == ".py" and file.is_file():
             package = name if file.name == "__init__.py" else name.rpartition(".")[0]
             self._add(name, file, package, private=private)
@@ -68,6 +73,7 @@ class Project:
 
 
 def _absolute_imports(file: Path, package: str) -> Iterator[str]:
+    """Yield the absolute name of everything that a file of `package` may import."""
     parents = package.split(".") if package else []
     for level, name in syntax.imports(file.read_bytes()):
         start = parents[: len(parents) - level + 1] if level else []
@@ -84,7 +90,7 @@ def _places(spec: ModuleSpec) -> tuple[Path | None, list[Path]]:
 
 
 def _look_up(name: str, folders: Sequence[Path]) -> tuple[Path | None, list[Path]]:
-    """Return the same for a submodule, in the order in which Python looks."""
+    """Return a submodule's file and folders, as `_places` does, searching in Python's order."""
     for folder in folders:
         if (file := folder / name / "__init__.py").is_file():
             return file, [folder / name]

@@ -22,13 +22,13 @@ def meaning(source: bytes) -> str:
 
 @cache
 def imports(source: bytes) -> list[tuple[int, str]]:
-    """Return the level and the name of all that may be an imported module, in functions too.
+    """Return the level and the name of each module that the source may import, in functions too.
 
     A name that ends in `EVERY_MODULE` stands for all the modules of a package.
     """
     tree = _parsed(source)
     nodes = ast.walk(tree) if tree else ()
-    return sorted({found for node in nodes for found in _imported_by(node)})
+    return sorted({imported for node in nodes for imported in _imported_by(node)})
 
 
 def _parsed(source: bytes) -> ast.Module | None:
@@ -40,7 +40,10 @@ def _parsed(source: bytes) -> ast.Module | None:
 
 
 def _plain(node: object) -> object:
-    """Unlike `ast.dump`, leave out the empty fields, which each version of Python adds to."""
+    """Return a syntax tree as plain data.
+
+    Unlike `ast.dump`, this leaves out empty fields, of which each version of Python adds more.
+    """
     if isinstance(node, list):
         return [_plain(item) for item in node if not _does_nothing(item)]
     if isinstance(node, ast.JoinedStr):
@@ -62,7 +65,7 @@ def _does_nothing(statement: object) -> bool:
 
 
 def _joined(node: ast.expr) -> list[object]:
-    """Return an f-string by letters and fields, as versions of Python cut its text differently."""
+    """Return an f-string's single letters and fields, as Python versions split it differently."""
     if isinstance(node, ast.JoinedStr):
         return [piece for value in node.values for piece in _joined(value)]
     if isinstance(node, ast.FormattedValue):
@@ -84,7 +87,11 @@ def _imported_by(node: ast.AST) -> Iterator[tuple[int, str]]:
 
 
 def _named_by(argument: ast.expr) -> tuple[int, str]:
-    """A computed name may be any module of the package that it starts with, or any neighbour."""
+    """Return the level and the name of the module that an argument of `import_module` names.
+
+    A computed name may be any module of the package that the name starts with. If it starts with no
+    package, it may be any neighbour of the importing file.
+    """
     start = argument
     while isinstance(start, ast.BinOp | ast.JoinedStr):
         if isinstance(start, ast.BinOp):
@@ -97,4 +104,6 @@ def _named_by(argument: ast.expr) -> tuple[int, str]:
     if start is argument and name:
         return level, name
     package = name.rpartition(".")[0]
-    return (level, f"{package}.{EVERY_MODULE}") if package else (level or 1, EVERY_MODULE)
+    if package:
+        return level, f"{package}.{EVERY_MODULE}"
+    return level or 1, EVERY_MODULE

@@ -1,1 +1,1 @@
-"""The user's code in this process: objects that a notebook passes, and Python files."""
+"""Hold, run and hash a user's code: the objects that a notebook passes, and Python files."""

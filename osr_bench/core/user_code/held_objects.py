@@ -1,7 +1,7 @@
-"""The user's code in this process: the objects that a notebook passes, and the files that run.
+"""Hold the objects that a notebook passes, under references that a job can carry.
 
 Nothing is pickled, so the runs of an object stay in this process. A reference holds a hash of the
-object's code, which makes an edited cell a new run.
+object's code, so an edited cell makes a new run.
 """
 
 import ast
@@ -16,23 +16,23 @@ from osr_bench.errors import UsageError
 
 _REFERENCE = re.compile(r"python:([^@]+)@[0-9a-f]{16}")
 
-_held: dict[str, Any] = {}
-_codes: dict[int, str] = {}  # by the id of an object that is held
+_held: dict[str, Any] = {}  # the objects, by their references
+_codes: dict[int, str] = {}  # the hash of each held object, by the object's id
 
 
-def hold(thing: Any) -> str:
-    """Returns the reference that finds it again."""
-    name = getattr(thing, "__name__", type(thing).__name__).strip("<>")
-    _codes[id(thing)] = code = digest(thing)[:16]
+def hold(value: Any) -> str:
+    """Hold an object, and return the reference under which `find` returns it."""
+    name = getattr(value, "__name__", type(value).__name__).strip("<>")
+    _codes[id(value)] = code = digest(value)[:16]
     reference = f"python:{name}@{code}"
-    if (former := _held.get(reference, thing)) is not thing:
+    if (former := _held.get(reference, value)) is not value:
         _codes.pop(id(former), None)
-    _held[reference] = thing
+    _held[reference] = value
     return reference
 
 
 def name_in(reference: str) -> str | None:
-    """None if the reference has another form."""
+    """Return the object's name in a reference that `hold` made, or None for any other reference."""
     match = _REFERENCE.fullmatch(reference)
     return match[1] if match else None
 
@@ -47,13 +47,13 @@ def find(reference: str) -> Any:
     return _held[reference]
 
 
-def code_of(thing: Any) -> str | None:
-    """The hash that it had when it was last passed to us; None if it is not held."""
-    return _codes.get(id(thing)) if any(thing is held for held in _held.values()) else None
+def code_of(value: Any) -> str | None:
+    """Return the hash that an object had when it was last held, or None if it is not held."""
+    return _codes.get(id(value)) if any(value is held for held in _held.values()) else None
 
 
 def can_be_imported(cls: type) -> bool:
-    """By another process, and without running the script that is calling us again."""
+    """Return whether another process can import a class without rerunning the calling script."""
     module = sys.modules.get(cls.__module__)
     file = getattr(module, "__file__", None) or ""
     if not file.endswith(".py") or getattr(module, cls.__qualname__, None) is not cls:
@@ -62,8 +62,9 @@ def can_be_imported(cls: type) -> bool:
 
 
 def _is_guarded(file: str) -> bool:
-    """Whether the script's present statement stands under `if __name__ == "__main__"`."""
-    frame, line = inspect.currentframe(), 0
+    """Return whether the script's running statement is under `if __name__ == "__main__"`."""
+    frame = inspect.currentframe()
+    line = 0
     while frame:
         if frame.f_code.co_name == "<module>" and frame.f_code.co_filename == file:
             line = frame.f_lineno

@@ -24,14 +24,21 @@ _by_package: dict[str, "Namespace"] = {}
 
 
 class Namespace:
-    """The modules that have been loaded from the folders of one project."""
+    """The modules that have been loaded from the folders of one project.
+
+    Attributes:
+        package: The name of the private package below which the modules are imported.
+        folders: The folders in which the project's modules are looked up.
+    """
 
     def __init__(self, package: str, folders: Sequence[str]) -> None:
-        self.package, self.folders = package, list(folders)
-        self._sources: dict[Path, bytes] = {}
-        self._files: dict[Path, ModuleType] = {}
-        self._is_own: dict[str, bool] = {}
-        self._path_before_run: list[str] | None = None
+        self.package = package
+        self.folders = list(folders)
+        self._sources: dict[Path, bytes] = {}  # the content of each file when it was run
+        self._files: dict[Path, ModuleType] = {}  # the files that the user has named
+        self._is_own: dict[str, bool] = {}  # whether the project has a top-level name
+        self._path_before_run: list[str] | None = None  # `sys.path`, while a named file runs
+        # The project's code gets its own `__import__` and `importlib`, which look here first.
         self._builtins = vars(builtins) | {"__import__": self._import}
         self._importlib = ModuleType("importlib")
         vars(self._importlib).update(
@@ -42,13 +49,19 @@ class Namespace:
         sys.modules[self.package] = importlib.util.module_from_spec(spec)
 
     def find(self, name: str) -> ModuleSpec | None:
-        """Return the project's own module of a top-level name. A library of that name wins."""
+        """Return the project's module of a top-level name, or None if there is none.
+
+        A library of the same name wins. A folder without `__init__.py` also loses to any real
+        module that an ordinary import would find.
+        """
         spec = PathFinder.find_spec(f"{self.package}.{name}", self.folders)
         if spec is None or libraries.is_library(name):
             return None
         elsewhere = libraries.find(name)
         is_bare_folder = spec.origin is None
-        return None if is_bare_folder and elsewhere and elsewhere.origin else spec
+        if is_bare_folder and elsewhere and elsewhere.origin:
+            return None
+        return spec
 
     def is_edited(self) -> bool:
         """Return whether any file differs from what was loaded."""
@@ -58,7 +71,7 @@ class Namespace:
         )
 
     def module_of(self, path: Path) -> ModuleType:
-        """Run a file that the user has named, unless it has run in this namespace."""
+        """Return the module of a file that the user has named. The file runs only once."""
         name = _FILE_PREFIX + digest_of(str(path))  # fitted states refer to this name
         if path not in self._files:
             module = sys.modules[name] = ModuleType(name)
@@ -74,13 +87,13 @@ class Namespace:
         return self._files[path]
 
     def execute(self, module: ModuleType, path: Path) -> None:
-        """Run the source itself, because Python's bytecode cache can miss a quick edit."""
+        """Run a module from its source, because Python's bytecode cache can miss a quick edit."""
         source = self._sources[path] = path.read_bytes()
         vars(module)["__builtins__"] = self._builtins
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
 
     def _adopt_added_folders(self) -> None:
-        """A folder that the running file puts on `sys.path` is a part of its project."""
+        """Add to the project each folder that the running file has put on `sys.path`."""
         if self._path_before_run is None:
             return
         for entry in sys.path:
@@ -105,6 +118,7 @@ class Namespace:
         fromlist: Sequence[str] | None = (),
         level: int = 0,
     ) -> ModuleType:
+        """Stand in for `__import__` in the project's code."""
         # C code such as pickle's passes an empty list, and then looks in `sys.modules` itself.
         if level or fromlist == [] or not self._owns(name):
             module = builtins.__import__(name, globals, locals, fromlist, level)
@@ -113,6 +127,7 @@ class Namespace:
         return builtins.__import__(name, {"__package__": self.package}, locals, fromlist, 1)
 
     def _import_module(self, name: str, package: str | None = None) -> ModuleType:
+        """Stand in for `importlib.import_module` in the project's code."""
         absolute = importlib.util.resolve_name(name, package)
         if self._owns(absolute):
             absolute = f"{self.package}.{absolute}"
@@ -120,12 +135,14 @@ class Namespace:
 
 
 class _Loader(SourceFileLoader):
+    """The loader that runs each module of a project in that project's namespace."""
+
     def exec_module(self, module: ModuleType) -> None:
         _by_package[self.name.partition(".")[0]].execute(module, Path(self.path))
 
 
 class _Finder:
-    """It gives the modules below the private packages to `_Loader`."""
+    """The import hook that gives the modules below the private packages to `_Loader`."""
 
     @staticmethod
     def find_spec(
@@ -140,7 +157,7 @@ class _Finder:
 
 
 def run_file(path: Path) -> ModuleType:
-    """Return a user's file as a module. It runs again after any edit of its project's modules."""
+    """Return a user's file as a module. The file runs again after any edit of its project."""
     trust.check(path)
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
@@ -150,7 +167,7 @@ def run_file(path: Path) -> ModuleType:
 
 
 def around(path: Path) -> Namespace:
-    """Return the present namespace of a file's project."""
+    """Return the namespace of a file's project. An edit of the project makes a new namespace."""
     folders = _folders_of(path)
     package = _PREFIX + digest_of(list(map(str, folders)))
     namespace = _by_package.get(package)
@@ -174,15 +191,26 @@ def plain_name(module_name: str) -> str:
 
 
 def loaded_module(name: str, user: ModuleType | None) -> ModuleType | None:
-    """Return the loaded module of a plain name, as the module `user` sees it if it has one."""
-    own_builtins = getattr(user, "__builtins__", None)
-    own = [space for space in _by_package.values() if space._builtins is own_builtins]
+    """Return the loaded module that has a plain name, or None if no such module is loaded.
+
+    The project of the module `user` is searched first, then the ordinary modules, and then all
+    projects, from the newest to the oldest.
+    """
+    users_builtins = getattr(user, "__builtins__", None)
+    users_packages = [
+        namespace.package
+        for namespace in _by_package.values()
+        if namespace._builtins is users_builtins
+    ]
     candidates = [
-        *(f"{space.package}.{name}" for space in own),
+        *(f"{package}.{name}" for package in users_packages),
         name,
         *(f"{package}.{name}" for package in reversed(_by_package)),
     ]
-    return next((sys.modules[one] for one in candidates if one in sys.modules), None)
+    for candidate in candidates:
+        if candidate in sys.modules:
+            return sys.modules[candidate]
+    return None
 
 
 def package_root(path: Path) -> Path:
@@ -191,15 +219,15 @@ def package_root(path: Path) -> Path:
 
 
 def _folders_of(path: Path) -> tuple[Path, ...]:
-    """Return where the file's absolute imports are looked up, in that order."""
+    """Return the folders in which a file's absolute imports are looked up, in order."""
     folders = [package_root(path), path.parent]
     if path.name == "__init__.py":
-        folders.reverse()  # its relative imports start in its own folder
+        folders.reverse()  # the relative imports of a package start in its own folder
     return tuple(dict.fromkeys(folders))
 
 
 def _with_folders_above(folders: Sequence[Path]) -> list[str]:
-    """Add the folders above them that are on `sys.path`, and the working folder.
+    """Return `folders`, those of their parents that are on `sys.path`, and the working folder.
 
     A package needs no `__init__.py`, and a worker can always import from the working folder.
     """

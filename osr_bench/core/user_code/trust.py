@@ -34,13 +34,13 @@ _limit: ContextVar[_Limit | None] = ContextVar("limit", default=None)
 def only(
     files: Iterable[Path], asker: str, remedy: str = ADD_THE_FLAG, *, trust_code: bool = False
 ) -> Iterator[None]:
-    """Refuse to run any Python file but these, unless the user has passed `trust_code`.
+    """Refuse to run any Python file except `files`, unless the user has passed `trust_code`.
 
     Args:
         files: The resolved paths of the files that the user has named.
         asker: The subject of the refusal, such as "This model".
         remedy: The sentence that ends the refusal.
-        trust_code: Lift the limit.
+        trust_code: Whether to lift the limit.
     """
     token = _limit.set(None if trust_code else _Limit(frozenset(files), asker, remedy))
     try:
