@@ -1,4 +1,4 @@
-"""The kinds of sample. Data sets, tasks and rows carry their kind, and all other code asks it."""
+"""The kinds of sample. Data sets, tasks and rows carry a kind, which all other code consults."""
 
 from osr_bench.samples.images import Images
 from osr_bench.samples.kind import SampleKind, Shape

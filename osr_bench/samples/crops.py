@@ -1,4 +1,4 @@
-"""How photographs are scaled and cut to one size."""
+"""Scale and cut photographs to one size."""
 
 from __future__ import annotations
 
@@ -13,14 +13,15 @@ if TYPE_CHECKING:
 
 
 class Fit(Frozen):
-    """A square cut that equals torchvision's `Resize` and `CenterCrop`.
+    """A way to cut an image to a square, which equals torchvision's `Resize` and `CenterCrop`.
 
     Attributes:
         size: The side of the result.
-        crop: An image is scaled to `size / crop`, and its centre is cut out.
-        stretch: Scale both sides to that length, and not the shorter one alone.
-        interpolation: How it is scaled.
-        flexible: An image size that the user gives replaces `size`.
+        crop: The share of the side that is kept. An image is scaled to `size / crop`, and its
+            centre is cut out.
+        stretch: Whether both sides are scaled to `size / crop`, and not only the shorter side.
+        interpolation: The filter with which an image is scaled.
+        flexible: Whether an image size that the user gives replaces `size`.
     """
 
     size: int
@@ -31,19 +32,22 @@ class Fit(Frozen):
 
     @property
     def scaled(self) -> int:
+        """Return the side to which an image is scaled before its centre is cut out."""
         return math.floor(self.size / self.crop + 1e-6)
 
     def at(self, side: int) -> Fit | None:
-        """None if images of that side must be resized again for the network."""
-        usable = self.flexible or side == self.size
-        return self.model_copy(update={"size": side}) if usable else None
+        """Return this fit for images of another side, or None if the network needs `size`."""
+        if self.flexible or side == self.size:
+            return self.model_copy(update={"size": side})
+        return None
 
     def applied(self, image: Image) -> Image:
+        """Return the image, scaled and cut."""
         from PIL.Image import Resampling
 
         # A very long strip is cut first, so that enlarging it cannot fill the memory.
-        most = max(image.size) if self.stretch else 16 * min(image.size)
-        image = _centre(image, min(image.width, most), min(image.height, most))
+        longest_side = max(image.size) if self.stretch else 16 * min(image.size)
+        image = _centre(image, min(image.width, longest_side), min(image.height, longest_side))
         width, height = (self.scaled * side // min(image.size) for side in image.size)
         size = (self.scaled, self.scaled) if self.stretch else (width, height)
         resized = image.resize(size, Resampling[self.interpolation.upper()])

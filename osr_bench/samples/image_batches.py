@@ -27,31 +27,36 @@ def as_floats(x: Tensor) -> Tensor:
 def shift_and_flip(x: Tensor, shifts: Tensor, flips: Tensor) -> Tensor:
     """Shift and mirror images (n, height, width, channels) in one gather, reflecting borders."""
 
-    def lines(size: int, shift: Tensor) -> Tensor:
+    def source_indices(size: int, shift: Tensor) -> Tensor:
+        """Return the index along one axis from which each shifted pixel is read."""
         moved = (torch.arange(size, device=x.device) + shift[:, None]).abs()
         return (size - 1 - (size - 1 - moved).abs()).clamp_(min=0)
 
     count, height, width, channels = x.shape
-    down, columns = lines(height, shifts[:, 0]), lines(width, shifts[:, 1])
+    rows = source_indices(height, shifts[:, 0])
+    columns = source_indices(width, shifts[:, 1])
     columns = torch.where(flips[:, None], width - 1 - columns, columns)
-    pixels = (down[:, :, None] * width + columns[:, None, :]).view(count, -1, 1)
+    pixels = (rows[:, :, None] * width + columns[:, None, :]).view(count, -1, 1)
     return x.flatten(1, 2).gather(1, pixels.expand(-1, -1, channels)).view(x.shape)
 
 
 def cut_out(x: Tensor, centres: Tensor, share: float) -> Tensor:
     """Paint a patch of each image grey. `centres` (n, 2) are shares of the height and the width."""
-    down, across = (
-        ((torch.arange(side, device=x.device) + 0.5) / side - centres[:, axis, None]).abs()
-        < share / 2
-        for axis, side in enumerate(x.shape[1:3])
-    )
-    return x.masked_fill((down[:, :, None] & across[:, None, :])[..., None], GREY)
+
+    def in_patch(axis: int) -> Tensor:
+        side = x.shape[1 + axis]
+        positions = (torch.arange(side, device=x.device) + 0.5) / side
+        return (positions - centres[:, axis, None]).abs() < share / 2
+
+    rows, columns = in_patch(0), in_patch(1)
+    return x.masked_fill((rows[:, :, None] & columns[:, None, :])[..., None], GREY)
 
 
 def scaled_for_epoch(x: Tensor, recipe: Recipe, epoch: int) -> Tensor:
     """Shrink float images to the size that the recipe's `scales` give this epoch."""
-    scales = recipe.scales  # counted from the end, so the last epoch has the last scale
-    scale = scales[-1 - (recipe.epochs - 1 - epoch) * len(scales) // recipe.epochs]
+    # The scales are counted from the end, so that the last epoch has the last scale.
+    epochs_left = recipe.epochs - 1 - epoch
+    scale = recipe.scales[-1 - epochs_left * len(recipe.scales) // recipe.epochs]
     if scale == 1:
         return x
     size = [max(round(side * scale), min(side, MIN_SIDE)) for side in x.shape[2:]]

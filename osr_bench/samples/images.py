@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Images(SampleKind):
-    """Networks take images as floats from 0 to 1, with the channels first.
+    """The kind of images, which networks take as floats from 0 to 1, with the channels first.
 
     The arithmetic is in other modules, so that reading a record imports neither NumPy nor torch.
     """

@@ -1,4 +1,4 @@
-"""What the harness needs to know about a kind of sample."""
+"""The interface through which the harness handles any kind of sample."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Samples that stay where they are until some of them are asked for."""
+"""Read samples on demand, so that a data set need not fit into memory."""
 
 from __future__ import annotations
 
@@ -20,21 +20,24 @@ from osr_bench.samples.kind import SampleKind
 
 Array = NDArray[Any]
 
-RESIDENT_BYTES = 2 * 10**9  # more than this is not held in memory at once
-PIECE_BYTES = 1 << 22
+RESIDENT_BYTES = 2 * 10**9  # larger arrays are not held in memory at once
+PIECE_BYTES = 1 << 22  # the default size of a batch
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Indexing it reads samples into an array. `take` makes a view, and reads nothing.
+    """A sequence of samples that are read only when they are indexed.
+
+    Indexing reads samples into an array. `take` makes a view, and reads nothing.
 
     Attributes:
-        read: Returns the samples at some positions of their source.
-        index: The position of each of these rows.
-        sample_shape: That of one sample.
-        dtype: That of its values.
-        name: For files, returns 16 bytes for each position that stand for its content.
-        array: These very rows, if they are one array already.
+        read: A function that returns the samples at some positions of the source.
+        index: The position in the source of each row.
+        sample_shape: The shape of one sample.
+        dtype: The type of the samples' values.
+        name: For samples that are files, a function that returns 16 bytes for each position, which
+            stand for the file's content.
+        array: The array that holds exactly these rows, if there is such an array.
         kind: The kind of the samples. By default it follows from their shape.
     """
 
@@ -51,33 +54,40 @@ class Rows:
 
     @classmethod
     def of(cls, x: Array | Rows) -> Rows:
+        """Return an array as `Rows`, without copying it. `Rows` are returned as they are."""
         if isinstance(x, Rows):
             return x
         return cls(x.__getitem__, np.arange(len(x)), x.shape[1:], x.dtype, array=x)
 
     @classmethod
     def joined(cls, blocks: Sequence[Rows]) -> Rows:
-        """One after another. They have names if all of them do."""
+        """Return the blocks' rows one after another. The result has `name` if every block has."""
         if len(blocks) == 1:
             return blocks[0]
         starts = np.cumsum([0, *map(len, blocks)])
+        dtype = np.result_type(*(block.dtype for block in blocks))
 
-        def gathered(of: Callable[[Rows], Array]) -> Callable[[Array], Array]:
-            def gather(positions: Array) -> Array:
-                owners = np.searchsorted(starts, positions, side="right") - 1
-                order = np.argsort(owners, kind="stable")
-                found = [
-                    of(blocks[at].take(positions[owners == at] - starts[at]))
-                    for at in np.unique(owners).tolist()
-                ]
-                return found[0] if len(found) == 1 else np.concatenate(found)[np.argsort(order)]
+        def gather(positions: Array, read_block: Callable[[Rows], Array]) -> Array:
+            """Read the wanted rows of each block at once, and restore the order of `positions`."""
+            owners = np.searchsorted(starts, positions, side="right") - 1
+            pieces = [
+                read_block(blocks[owner].take(positions[owners == owner] - starts[owner]))
+                for owner in np.unique(owners).tolist()
+            ]
+            if len(pieces) == 1:
+                return pieces[0]
+            order = np.argsort(owners, kind="stable")
+            return np.concatenate(pieces)[np.argsort(order)]
 
-            return gather
+        def read(positions: Array) -> Array:
+            return gather(positions, lambda block: block[:].astype(dtype, copy=False))
 
-        shape, dtype = blocks[0].sample_shape, np.result_type(*(block.dtype for block in blocks))
-        name = gathered(Rows.names) if all(block.name for block in blocks) else None
-        read = gathered(lambda block: block[:].astype(dtype, copy=False))
-        return cls(read, np.arange(starts[-1]), shape, dtype, name)
+        def name(positions: Array) -> Array:
+            return gather(positions, Rows.names)
+
+        all_named = all(block.name for block in blocks)
+        index = np.arange(starts[-1])
+        return cls(read, index, blocks[0].sample_shape, dtype, name if all_named else None)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -98,31 +108,43 @@ class Rows:
         return self.read(self.index[rows])
 
     def take(self, rows: Array | slice) -> Rows:
+        """Return a view of some rows, without reading them."""
         return replace(self, index=self.index[rows], array=None)
 
     def converted(self, change: Callable[[Array], Array]) -> Rows:
-        """With each batch passed through `change` as it is read."""
+        """Return a view that passes each batch through `change` as the batch is read."""
+
+        def read(positions: Array) -> Array:
+            return change(self.read(positions))
+
         first = change(self[:1])
-        return Rows(lambda at: change(self.read(at)), self.index, first.shape[1:], first.dtype)
+        return Rows(read, self.index, first.shape[1:], first.dtype)
 
     def batches(self, plan: Sequence[Array | slice] | None = None) -> Iterator[Array]:
-        """The rows of each entry of `plan`, or else all in order. Files are decoded in parallel."""
+        """Yield a batch for each entry of `plan`, or by default all the rows in order.
+
+        Samples that are files are decoded in parallel.
+        """
         if plan is None:
             size = max(PIECE_BYTES // self.sample_bytes, 1)
-            size = min(size, 256) if self.name else size
+            if self.name:
+                size = min(size, 256)
             plan = [slice(start, start + size) for start in range(0, len(self), size)]
-        return in_parallel(self.__getitem__, plan, len(self) if self.name else 0)
+        return in_parallel(self.__getitem__, plan, files=len(self) if self.name else 0)
 
     def whole(self) -> Array:
-        """As one array. A large one is mapped from a temporary file in the cache folder."""
+        """Return all the rows as one array. A large array is mapped from a file in the cache."""
         if self.array is not None:
             return self.array
         if self.nbytes <= RESIDENT_BYTES:
-            x, start = np.empty(self.shape, self.dtype), 0
+            x = np.empty(self.shape, self.dtype)
+            start = 0
             for batch in self.batches():
-                x[start : (start := start + len(batch))] = batch
+                x[start : start + len(batch)] = batch
+                start += len(batch)
             return x
-        with writing(folder := settings.cache_dir()):
+        folder = settings.cache_dir()
+        with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryFile(dir=folder) as file:
                 for batch in self.batches():
@@ -131,21 +153,30 @@ class Rows:
                 return np.asarray(np.memmap(file, self.dtype, "r", shape=self.shape))
 
     def names(self) -> Array:
-        """16 bytes for each sample, equal for equal ones. Files are not decoded for it."""
+        """Return 16 bytes for each sample, which are equal for equal samples.
+
+        Files are named without being decoded.
+        """
         if self.name:
             return self.name(self.index)
         shape = repr(self.sample_shape).encode()
         return self.hashes(lambda sample: hashlib.sha256(shape + sample).digest()[:16])
 
-    def hashes(self, of: Callable[[bytes], bytes]) -> Array:
-        found = (np.array([of(x.tobytes()) for x in batch], "S16") for batch in self.batches())
-        return np.concatenate([np.empty(0, "S16"), *found])
+    def hashes(self, hash_sample: Callable[[bytes], bytes]) -> Array:
+        """Return the 16 bytes that `hash_sample` makes of each sample's values."""
+        hashes = [np.empty(0, "S16")]
+        for batch in self.batches():
+            hashes.append(np.array([hash_sample(sample.tobytes()) for sample in batch], "S16"))
+        return np.concatenate(hashes)
 
     def digest(self, y: Array | None = None) -> str:
-        """Of the samples and their labels. For files it is that of their names."""
-        content = hashlib.sha256(repr((self.shape, self.dtype.name)).encode())
-        for batch in [self.names()] if self.name else self.batches():
-            content.update(np.ascontiguousarray(batch).data)
+        """Return a hash of the samples and the labels `y`. Files count by their `names`."""
+        hasher = hashlib.sha256(repr((self.shape, self.dtype.name)).encode())
+        if self.name:
+            hasher.update(np.ascontiguousarray(self.names()).data)
+        else:
+            for batch in self.batches():
+                hasher.update(np.ascontiguousarray(batch).data)
         if y is not None:
-            content.update(np.ascontiguousarray(y, "<i8").data)
-        return content.hexdigest()[:24]
+            hasher.update(np.ascontiguousarray(y, "<i8").data)
+        return hasher.hexdigest()[:24]

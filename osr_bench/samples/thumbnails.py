@@ -1,4 +1,4 @@
-"""Small grey versions of images, by which resized or recompressed copies are found."""
+"""Make small grey versions of images, by which resized or recompressed copies are found."""
 
 from typing import Any
 

@@ -20,6 +20,8 @@ KINDS = ("networks", "models", "datasets")
 
 @dataclass(frozen=True)
 class CacheFolder:
+    """One folder of the cache, as `cache list` shows it. `size` is in bytes."""
+
     kind: str
     path: Path
     label: str
@@ -52,13 +54,16 @@ def data_manifest(root: Path, key: str) -> Path:
 
 
 def note_use(folder: Path) -> None:
-    """Every reader of an entry calls this, so that `cache clean --older-than` spares it."""
+    """Mark a folder as used now, so that `cache clean --older-than` spares it.
+
+    Every reader of an entry must call this.
+    """
     with suppress(OSError):
         os.utime(folder)
 
 
 def entries(root: Path) -> Iterator[CacheFolder]:
-    """Only folders that we made: named by a key, and holding no other folder."""
+    """Yield the folders that the harness has made, which are named by a key and hold no folder."""
     for kind in KINDS:
         for path in sorted((root / kind).glob("*")):
             if not re.fullmatch(r"[0-9a-f]{24}", path.name) or path.is_symlink():
@@ -67,13 +72,13 @@ def entries(root: Path) -> Iterator[CacheFolder]:
                 files = list(path.iterdir())
                 if not any(file.is_dir() for file in files):
                     size = sum(file.stat().st_size for file in files)
-                    idle = (time.time() - path.stat().st_mtime) / 86400
-                    yield CacheFolder(kind, path, _label(path), size, idle)
+                    idle_days = (time.time() - path.stat().st_mtime) / 86400
+                    yield CacheFolder(kind, path, _label(path), size, idle_days)
 
 
-def remove(entry: CacheFolder) -> None:
-    with writing(entry.path):
-        shutil.rmtree(entry.path)
+def remove(folder: CacheFolder) -> None:
+    with writing(folder.path):
+        shutil.rmtree(folder.path)
 
 
 def _label(folder: Path) -> str:

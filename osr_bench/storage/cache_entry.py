@@ -1,4 +1,4 @@
-"""An entry of the cache. A damaged one counts as absent, so it is made again."""
+"""Find and make the entries of the cache. A damaged entry counts as absent, and is made again."""
 
 from __future__ import annotations
 
@@ -12,17 +12,19 @@ from osr_bench.storage import cache
 from osr_bench.storage.entry import Damaged, Entry, remove
 from osr_bench.storage.writer import EntryWriter
 
-DATA_VERSION = 7  # raise it when the same files of a user would give other arrays or notes
+# Raise this number when the same files of a user would give other arrays or notes.
+DATA_VERSION = 7
 _REMEDY = "It is made again."
 
-Fill = Callable[[EntryWriter], dict[str, Any]]  # adds the files, and returns the notes
+# Such a function adds an entry's files to the writer, and returns the entry's notes.
+Fill = Callable[[EntryWriter], dict[str, Any]]
 
 
 class CacheEntry(Entry):
-    """The note "label" names the entry in `cache list`.
+    """An entry of the cache. Its note "label" is the name that `cache list` shows.
 
     Attributes:
-        needs: The data entries that this one rests on, by their keys. The note "needs" lists them.
+        needs: The data entries that this entry depends on, by the keys in its note "needs".
     """
 
     needs: dict[str, CacheEntry]
@@ -33,7 +35,10 @@ class CacheEntry(Entry):
 
     @classmethod
     def find(cls, path: Path) -> CacheEntry | None:
-        """Return the entry whose manifest is `path`, if all of it is there and undamaged."""
+        """Return the entry whose manifest is `path`, or None unless it is whole and undamaged.
+
+        A damaged entry is deleted, with a warning.
+        """
         try:
             if (entry := cls.open(path, _REMEDY)) is None:
                 return None
@@ -53,6 +58,7 @@ class CacheEntry(Entry):
 
     @classmethod
     def find_or_make(cls, path: Path, fill: Fill, *, durable: bool = True) -> CacheEntry:
+        """Return the entry whose manifest is `path`. If it is absent, make it with `fill`."""
         with locked(path):
             if entry := cls.find(path):
                 return entry
@@ -72,7 +78,7 @@ class CacheEntry(Entry):
     def notes_on_network(
         cls, root: Path, identity: object, examine: Callable[[], dict[str, Any]]
     ) -> dict[str, Any]:
-        """Remember what `examine` finds out about the network that `identity` describes."""
+        """Return what `examine` finds out about a network, cached under its `identity`."""
         path = cache.network_folder(root, digest_of(identity)) / "notes.json"
         if entry := cls.find(path):
             return entry.notes

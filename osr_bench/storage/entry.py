@@ -33,8 +33,11 @@ class Entry:
     """An entry that was opened. Each file is checked against its digest before its first use."""
 
     def __init__(self, path: Path, manifest: Manifest, remedy: str = "") -> None:
-        self.path, self.manifest, self.notes = path, manifest, manifest.notes
-        self._remedy, self._checked = remedy, set[str]()
+        self.path = path
+        self.manifest = manifest
+        self.notes = manifest.notes
+        self._remedy = remedy
+        self._checked: set[str] = set()
 
     @classmethod
     def open(cls, path: Path, remedy: str = "") -> Self | None:
@@ -54,7 +57,7 @@ class Entry:
             raise OsrBenchError(f"{path} has data format {manifest.format}. Upgrade osr-bench.")
         entry = cls(path, manifest, remedy)
         for file in manifest.files():
-            entry._of_right_size(file)
+            entry._check_size(file)
         return entry
 
     def check(self, *, thorough: bool = False) -> None:
@@ -76,6 +79,7 @@ class Entry:
         return {name: self[name] for name in self.manifest.parts}
 
     def file(self, name: str) -> Path:
+        """Return the path of an item's file, after checking the file's content."""
         return self._verified(self.manifest.parts[name].x)
 
     def sha256(self, name: str) -> str:
@@ -114,14 +118,16 @@ class Entry:
 
         return replace(rows, read=read)
 
-    def _of_right_size(self, file: StoredFile) -> Path:
+    def _check_size(self, file: StoredFile) -> Path:
+        """Return the file's path if the file has its listed size, or else raise `Damaged`."""
         path = self.path.parent / file.name
         if not path.is_file() or path.stat().st_size != file.size:
             raise Damaged(f"{path} is damaged. {self._remedy}")
         return path
 
     def _verified(self, file: StoredFile, *, thorough: bool = False) -> Path:
-        path = self._of_right_size(file)
+        """Return the file's path if the file has its listed digest, or else raise `Damaged`."""
+        path = self._check_size(file)
         if thorough or file.name not in self._checked:
             if not _has_digest(path, file, trusting=not thorough):
                 raise Damaged(f"{path} is damaged. {self._remedy}")
@@ -138,6 +144,11 @@ def remove(path: Path) -> None:
 
 
 def _has_digest(path: Path, file: StoredFile, *, trusting: bool) -> bool:
+    """Return whether a file's content has the listed digest.
+
+    A large file that passes gets a note beside it, with a proof that any write to the file voids.
+    If `trusting`, a valid note spares the hashing.
+    """
     if file.size < LARGE_BYTES:
         return file_digest(path) == file.sha256
     note = path.with_name(f".{path.name}.checked")

@@ -39,12 +39,14 @@ class StoredPart(BaseModel):
     """One named item of an entry. Only the labelled samples of a data set have a second file."""
 
     digest: str
-    count: int  # the rows of an array
+    count: int  # the number of rows, if the item is an array
     x: StoredFile
     y: StoredFile | None = None
 
 
 class Manifest(Checksummed):
+    """The list of an entry's items, with the notes that the entry's writer has left."""
+
     format: int = FORMAT
     preprocessing: str = ""  # what was done to a data set's samples
     parts: dict[str, StoredPart]

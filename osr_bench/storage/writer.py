@@ -20,15 +20,17 @@ from osr_bench.storage.manifest import Manifest, StoredFile, StoredPart
 
 
 class EntryWriter:
-    """Collects the files of the entry whose manifest will be `path`.
+    """The writer of one entry. Add the entry's files, and then call `finish` or `replace`.
 
     Args:
-        path: The manifest's file.
-        durable: Whether to wait for the disk. An entry that is quickly made again need not.
+        path: The path that the manifest will have.
+        durable: Whether to wait until the files are on the disk. An entry that is quickly made
+            again does not need that.
     """
 
     def __init__(self, path: Path, *, durable: bool = True) -> None:
-        self.path, self.durable = path, durable
+        self.path = path
+        self.durable = durable
         self._parts: dict[str, StoredPart] = {}
 
     def add_bytes(self, name: str, content: bytes, suffix: str) -> None:
@@ -41,15 +43,17 @@ class EntryWriter:
     def add(self, name: str, batches: Iterable[Array]) -> None:
         """Add one array, of which no more than a batch is ever in memory."""
         with self._new_file(name, ".npy") as file:
-            first, count = None, 0
+            template = None  # an array without rows that has the type and the shape of a batch
+            count = 0
             for batch in map(np.ascontiguousarray, batches):
-                if first is None:
-                    _write_header(file, first := batch[:0].copy(), 0)
+                if template is None:
+                    template = batch[:0].copy()
+                    _write_header(file, template, 0)
                 file.write(batch.reshape(-1).view(np.uint8).data)
                 count += len(batch)
-            assert first is not None
+            assert template is not None
             file.seek(0)
-            _write_header(file, first, count)  # NumPy pads a header to leave room for any count
+            _write_header(file, template, count)  # NumPy pads a header to leave room for any count
         self._parts[name].count = count
 
     def add_samples(self, name: str, samples: Samples) -> None:
@@ -59,7 +63,8 @@ class EntryWriter:
             self.add(name, [samples.y.astype("<i8")])
             labels = self._parts[name].x
         self.add(name, [samples.x])
-        self._parts[name].digest, self._parts[name].y = samples.digest(), labels
+        self._parts[name].digest = samples.digest()
+        self._parts[name].y = labels
 
     @contextmanager
     def adding_rows(self, count: int) -> Iterator["RowWriter"]:
@@ -67,13 +72,17 @@ class EntryWriter:
         with ExitStack() as open_files:
             rows = RowWriter(self, count, open_files)
             yield rows
-        self._parts |= {name: self._parts.pop(name) for name in rows.files}  # in their own order
+        # The files were closed last to first. List the arrays in the order in which they began.
         for name in rows.files:
-            self._parts[name].count = count
+            part = self._parts.pop(name)
+            part.count = count
+            self._parts[name] = part
 
     def finish(self, notes: Mapping[str, Any], preprocessing: str = "") -> Manifest:
+        """Publish the manifest, which makes the entry visible, and return it as stored."""
         manifest = Manifest(preprocessing=preprocessing, parts=self._parts, notes=dict(notes))
-        publish(self.path, text := manifest.to_json(), durable=self.durable)
+        text = manifest.to_json()
+        publish(self.path, text, durable=self.durable)
         return Manifest.model_validate_json(text)
 
     def replace(self, notes: Mapping[str, Any]) -> None:
@@ -86,6 +95,7 @@ class EntryWriter:
 
     @contextmanager
     def _new_file(self, name: str, suffix: str) -> Iterator[BinaryIO]:
+        """Yield an open file, which is named after its content and listed once it is written."""
         with temporary_beside(self.path) as partial, writing(self.path.parent):
             with partial.open("wb") as file:
                 yield file
@@ -99,14 +109,20 @@ class EntryWriter:
 
 
 class RowWriter:
-    """Fills arrays by writing and not by mapping, so that a full disk is an ordinary error."""
+    """The writer of arrays whose rows arrive in any order.
+
+    It writes to the files and does not map them, so that a full disk is an ordinary error.
+    """
 
     def __init__(self, entry: EntryWriter, count: int, open_files: ExitStack) -> None:
-        self._entry, self._count, self._open_files = entry, count, open_files
-        self.files: dict[str, tuple[BinaryIO, int]] = {}  # with the offset of the first row
+        self._entry = entry
+        self._count = count
+        self._open_files = open_files
+        self.files: dict[str, tuple[BinaryIO, int]] = {}  # each file and its first row's offset
 
     def put(self, rows: Array, arrays: Mapping[str, Array]) -> None:
         """Write each array's values to the given rows."""
+        # Each stretch of consecutive rows, between two breaks, takes one write.
         breaks = [0, *(np.flatnonzero(np.diff(rows) != 1) + 1).tolist(), len(rows)]
         for name, values in arrays.items():
             if name not in self.files:
