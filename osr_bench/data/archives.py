@@ -17,7 +17,8 @@ MAX_MEMBERS = 2_000_000
 MAX_DEPTH = 32
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
-# A path with forward slashes, and a function that reads it until the next member is taken.
+# A member is a file's path, with forward slashes, and a function that reads the file. The function
+# works only until the next member is taken.
 Member = tuple[str, Callable[[], bytes]]
 
 
@@ -26,12 +27,12 @@ def is_archive(path: Path) -> bool:
 
 
 def stem(name: str) -> str:
-    """An archive's name without its endings or a browser's "(1)"."""
+    """Return an archive's name without its suffixes, and without a browser's "(1)"."""
     return re.sub(r"( ?\(\d+\)|\.(zip|tar|tgz|gz|bz2|xz))+$", "", name, flags=re.IGNORECASE)
 
 
 def is_litter(name: str) -> bool:
-    """Whether an operating system or a tool, not the user, made this file or folder."""
+    """Return whether an operating system or a tool, and not the user, made a file or folder."""
     return name.startswith(".") or name.lower() in ("__macosx", "thumbs.db", "desktop.ini")
 
 
@@ -46,53 +47,74 @@ def file_names(
     enter: Callable[[Path], bool] = lambda folder: True,
     above: tuple[Path, ...] = (),
 ) -> Iterator[str]:
-    """The files under a folder, sorted. Links are followed, except round a loop."""
+    """Yield the paths of the files under a folder, in sorted order and without litter.
+
+    Links are followed, unless they form a loop.
+
+    Args:
+        root: The folder.
+        folders: Whether to yield the paths of folders too.
+        enter: A function that says whether a folder is to be searched.
+        above: The resolved folders that the recursion has passed on its way to `root`.
+    """
     if (real := root.resolve()) in above or not enter(root):
         return
     if len(above) > MAX_DEPTH:
         raise UsageError(f"{root} lies more than {MAX_DEPTH} folders deep.")
-    names, inner = [], set()
+    names = []
+    subfolders = set()
     with os.scandir(root) as listing:
         for entry in listing:
             if entry.is_dir():
-                inner.add(entry.name)
-            elif not entry.is_file() and Path(entry).exists():  # a broken link must be noticed
-                continue
+                subfolders.add(entry.name)
+            elif not entry.is_file() and Path(entry).exists():
+                continue  # skip pipes and devices, but keep a broken link, which must be noticed
             names.append(entry.name)
-    prefix = os.path.join(root, "")  # noqa: PTH118  # strings, as there may be millions
+    prefix = os.path.join(root, "")  # noqa: PTH118  # millions of `Path`s would be slow
     for name in sorted(name for name in names if not is_litter(name)):
-        if folders or name not in inner:
+        if folders or name not in subfolders:
             yield prefix + name
-        if name in inner:
+        if name in subfolders:
             yield from file_names(root / name, folders=folders, enter=enter, above=(*above, real))
 
 
-def unpack(archive: Path, folder: Path, most: int | None = None) -> None:
-    for name, content in members(archive, most):
+def unpack(archive: Path, folder: Path, max_bytes: int | None = None) -> None:
+    for name, content in members(archive, max_bytes):
         with writing(folder / name):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content())
 
 
-def members(archive: Path, most: int | None = None) -> Iterator[Member]:
-    """The regular files of an archive. Links are never followed. `most` limits their bytes."""
+def members(archive: Path, max_bytes: int | None = None) -> Iterator[Member]:
+    """Yield the regular files of an archive, which may unpack to at most `max_bytes`.
+
+    Links are never followed.
+    """
+    limits = _Limits(archive, max_bytes or MAX_UNPACKED_BYTES)
     try:
         if archive.suffix.lower() == ".zip":
-            with zipfile.ZipFile(archive) as zipped:
-                check = _Limits(archive, most or MAX_UNPACKED_BYTES)
-                named = [(check(info.filename, info.file_size), info) for info in zipped.infolist()]
-                for name, info in named:
-                    if name and not info.is_dir():
-                        yield name, partial(_read, archive, partial(zipped.read, info))
+            yield from _zip_members(archive, limits)
         else:
-            with tarfile.open(archive) as tarred:
-                check = _Limits(archive, most or MAX_UNPACKED_BYTES)
-                for entry in tarred:
-                    name = check(entry.name, entry.size)
-                    if name and entry.isfile() and (file := tarred.extractfile(entry)):
-                        yield name, partial(_read, archive, file.read)
+            yield from _tar_members(archive, limits)
     except _DAMAGE as error:
         raise _damaged(archive, error) from None
+
+
+def _zip_members(archive: Path, limits: "_Limits") -> Iterator[Member]:
+    with zipfile.ZipFile(archive) as zipped:
+        # A zip file lists its members, so all of them are checked before any is read.
+        names = [limits.admit(info.filename, info.file_size) for info in zipped.infolist()]
+        for name, info in zip(names, zipped.infolist(), strict=True):
+            if name and not info.is_dir():
+                yield name, partial(_read, archive, partial(zipped.read, info))
+
+
+def _tar_members(archive: Path, limits: "_Limits") -> Iterator[Member]:
+    with tarfile.open(archive) as tarred:
+        for entry in tarred:
+            name = limits.admit(entry.name, entry.size)
+            if name and entry.isfile() and (file := tarred.extractfile(entry)):
+                yield name, partial(_read, archive, file.read)
 
 
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError)
@@ -110,19 +132,24 @@ def _read(archive: Path, read: Callable[[], bytes]) -> bytes:
 
 
 class _Limits:
-    """Counts members, and gives each one's clean path ("" for litter)."""
+    """The running totals of one archive's members, which must stay within the limits."""
 
-    def __init__(self, archive: Path, most: int) -> None:
-        self.archive, self.most, self.count, self.size = archive, most, 0, 0
+    def __init__(self, archive: Path, max_bytes: int) -> None:
+        self.archive = archive
+        self.max_bytes = max_bytes
+        self.count = 0
+        self.size = 0
 
-    def __call__(self, name: str, size: int) -> str:
-        self.count, self.size = self.count + 1, self.size + size
+    def admit(self, name: str, size: int) -> str:
+        """Count a member, and return its clean path, or "" if the member is litter."""
+        self.count += 1
+        self.size += size
         parts = [part for part in re.split(r"[\\/]", name) if part not in ("", ".")]
         if ".." in parts or re.match(r"[\\/]|[A-Za-z]:", name):
             raise UsageError(f"{self.archive} is refused: {name!r} leads outside its folder.")
-        if self.size > self.most or self.count > MAX_MEMBERS or len(parts) > MAX_DEPTH:
+        if self.size > self.max_bytes or self.count > MAX_MEMBERS or len(parts) > MAX_DEPTH:
             raise UsageError(
-                f"{self.archive} is refused: it unpacks to more than {self.most / 1e9:g} "
+                f"{self.archive} is refused: it unpacks to more than {self.max_bytes / 1e9:g} "
                 f"GB, {MAX_MEMBERS:,} files or {MAX_DEPTH} levels. Unpack it and name the folder."
             )
         return "" if any(map(is_litter, parts)) else "/".join(parts)

@@ -1,4 +1,4 @@
-"""The outliers of `--auxiliary`: an installed set's training samples, or a user's files."""
+"""Open the outliers of `--auxiliary`: an installed set's training samples, or a user's files."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,19 +16,33 @@ from osr_bench.errors import UsageError, choose
 
 @dataclass(frozen=True)
 class Auxiliary:
-    reference: str  # in a form that holds in any working folder
+    """The auxiliary outliers of a run.
+
+    Attributes:
+        reference: The value of `--auxiliary`, in a form that holds in any working folder.
+        spec: The name and the digest by which a record identifies the outliers.
+        part: The outliers, in the shape of the known samples.
+        doubts: The warnings that came of reading the user's files.
+    """
+
+    reference: str
     spec: AuxiliarySpec
-    part: Part  # shaped as the known samples are
+    part: Part
     doubts: tuple[str, ...] = ()
 
 
 def opened(reference: str, data: OpenedDataset) -> Auxiliary:
-    """An installed name wins over a folder of that name, which is then `./name`."""
-    sources = {s.name: s for s in catalogue.all_sources() if isinstance(s, Source)}
+    """Return the outliers that `reference` names, in the shape of the known samples of `data`.
+
+    An installed name wins over a folder of that name, which must then be written as `./name`.
+    """
+    sources = {
+        source.name: source for source in catalogue.all_sources() if isinstance(source, Source)
+    }
     names = {*sources, *registry.datasets.names()}
     if reference.casefold() not in map(str.casefold, names):
         if reference.startswith(HUB) or Path(reference).expanduser().exists():
-            return _of_files(reference, data)
+            return _from_files(reference, data)
         if "/" in reference:
             raise UsageError(f"--auxiliary: there is no file or folder {reference}.")
     name = choose("auxiliary data", reference, names)
@@ -37,28 +51,31 @@ def opened(reference: str, data: OpenedDataset) -> Auxiliary:
         part = parts.get("train") or next(iter(parts.values()))
     else:
         part = OpenedDataset.open(DataRequest(reference=name), data.store).known.train
-    part = _shaped(name, part, data.known)
+    part = _resized_like(name, part, data.known)
     return Auxiliary(name, AuxiliarySpec(name=name, digest=part.digest), part)
 
 
-def _of_files(reference: str, data: OpenedDataset) -> Auxiliary:
-    """They are read as one more unknown set would be."""
+def _from_files(reference: str, data: OpenedDataset) -> Auxiliary:
+    """Read a user's files as outliers, in the way that one more unknown set would be read."""
     from osr_bench.data.user.description import absolute, plain_name
 
     path = absolute(reference)
-    plain: dict[str, object] = {"unknown_paths": (path,), "holdout": False, "outliers": False}
-    plain |= {"folds": False, "split": None} if data.request.folds else {}
+    changes: dict[str, object] = {"unknown_paths": (path,), "holdout": False, "outliers": False}
+    if data.request.folds:
+        changes |= {"folds": False, "split": None}
     try:
-        beside = OpenedDataset.open(data.request.model_copy(update=plain), data.store)
-        part = beside.unknown(beside.offered[-1])
+        with_files = OpenedDataset.open(data.request.model_copy(update=changes), data.store)
+        part = with_files.unknown(with_files.offered[-1])
     except UsageError as error:
         raise UsageError(f"--auxiliary is read as an unknown set is. {error}") from None
-    doubts = tuple(doubt for doubt in beside.doubts if doubt not in data.doubts)
+    doubts = tuple(doubt for doubt in with_files.doubts if doubt not in data.doubts)
     return Auxiliary(path, AuxiliarySpec(name=plain_name(path), digest=part.digest), part, doubts)
 
 
-def _shaped(name: str, part: Part, known: Known) -> Part:
-    shape, kind = part.rows().sample_shape, part.rows().kind
+def _resized_like(name: str, part: Part, known: Known) -> Part:
+    """Return a part in the shape of the known samples. Only images can be resized."""
+    rows = part.rows()
+    shape, kind = rows.sample_shape, rows.kind
     if shape == known.shape:
         return part
     if not (kind.is_image and known.kind.is_image):
@@ -73,7 +90,9 @@ def _shaped(name: str, part: Part, known: Known) -> Part:
     decoding = Decoding(shape=known.shape, fit=known.fit, plain=True)
 
     def resized(x: Array) -> Array:
-        images = (Image.fromarray(one.squeeze(2) if shape[2] == 1 else one) for one in x)
+        if shape[2] == 1:
+            x = x.squeeze(3)  # Pillow takes grey images without an axis of channels
+        images = map(Image.fromarray, x)
         return np.stack([decoding.fitted(image.convert("RGB")) for image in images])
 
     load = Lazy(lambda: part.rows().converted(resized))

@@ -1,4 +1,4 @@
-"""Keep in the cache which samples of a large part are copies, since finding out reads them all."""
+"""Cache which samples of a large part are exact copies, since finding out reads every sample."""
 
 from dataclasses import replace
 from functools import cache
@@ -9,11 +9,14 @@ from osr_bench.dataset import Array, Part
 from osr_bench.storage.cache_entry import CacheEntry
 from osr_bench.storage.writer import EntryWriter
 
-LARGE = 10_000  # samples
+LARGE = 10_000  # the least number of samples for which the copies are cached
 
 
 def remembered(part: Part, cache_root: Path) -> Part:
-    """Return `part` with `groups` that are equal for copies, unless it has groups or is small."""
+    """Return `part` with cached `groups`, which are equal for copies.
+
+    A part that is small, or that has its own groups, is returned as it is.
+    """
     if part.groups or part.count < LARGE:
         return part
 

@@ -1,6 +1,5 @@
-"""Open-set tasks in which some of a data set's known classes play the unknowns."""
+"""Make open-set tasks in which some of a data set's known classes play the unknowns."""
 
-import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,7 +17,7 @@ HELD_OUT = "held-out"
 
 
 class TooFewFolds(UsageError):
-    """The known classes can be held out in only `folds` ways, and a further fold was asked for."""
+    """The known classes can be held out in only `folds` ways, and more folds were asked for."""
 
     def __init__(self, classes: int, folds: int) -> None:
         self.folds = folds
@@ -27,15 +26,24 @@ class TooFewFolds(UsageError):
 
 
 def held_out_classes(count: int, fold: int) -> Array:
-    """Return 30% of the classes. The folds take turns through a shuffled list, and none repeats."""
-    size, seen = max(round(0.3 * count), 1), list[tuple[int, ...]]()
-    if fold >= math.comb(count, size):
-        raise TooFewFolds(count, math.comb(count, size))
-    orders = (np.random.RandomState(seed).permutation(count) for seed in itertools.count())
-    while len(seen) <= fold:
-        turns = next(orders)[: count - count % size].reshape(-1, size)
-        seen = list(dict.fromkeys([*seen, *(tuple(sorted(turn)) for turn in turns.tolist())]))
-    return np.array(seen[fold])
+    """Return the indices of the classes that a fold holds out, which are 30% of all `count`.
+
+    The folds take turns through a shuffled list of the classes, which is shuffled again when it
+    runs out. No two folds hold out the same set of classes.
+    """
+    size = max(round(0.3 * count), 1)
+    possible_folds = math.comb(count, size)
+    if fold >= possible_folds:
+        raise TooFewFolds(count, possible_folds)
+    folds: list[tuple[int, ...]] = []
+    seed = 0
+    while len(folds) <= fold:
+        order = np.random.RandomState(seed).permutation(count)
+        turns = order[: count - count % size].reshape(-1, size)
+        folds += [tuple(sorted(turn)) for turn in turns.tolist()]
+        folds = list(dict.fromkeys(folds))
+        seed += 1
+    return np.array(folds[fold])
 
 
 class HeldOutClasses(Dataset):
@@ -53,24 +61,28 @@ class HeldOutClasses(Dataset):
         count = len(parent.classes)
         if count < 3:
             raise UsageError("Holding out classes takes at least three known classes.")
-        self.kept = np.setdiff1d(np.arange(count), held_out_classes(count, fold or 0))
-        self.parent, self.fold = parent, fold
-        self.of_fold = f" of fold {fold}" if fold else ""  # the first shares ~holdout's networks
+        self.parent = parent
+        self.fold = fold
+        self.known_classes = np.setdiff1d(np.arange(count), held_out_classes(count, fold or 0))
+        # Fold 0 has no suffix, so that it shares its networks with the runs of ~holdout.
+        self.suffix = f" of fold {fold}" if fold else ""
         self.train, self.validation = train_and_validation(parent)
 
     def known(self, store: Store) -> Known:
-        train, test = (
-            of_classes(part, f"kept classes{self.of_fold}", self.kept, len(self.parent.classes))
-            for part in (self.train, self.validation)
-        )
-        classes = tuple(self.parent.classes[index] for index in self.kept)
+        step = f"kept classes{self.suffix}"
+        count = len(self.parent.classes)
+        train = of_classes(self.train, step, self.known_classes, count)
+        test = of_classes(self.validation, step, self.known_classes, count)
+        classes = tuple(self.parent.classes[index] for index in self.known_classes)
         return replace(self.parent, classes=classes, train=train, test=test, validation=None)
 
     def unknown(self, name: str, store: Store) -> Part:
-        whole = self.validation
-        part = whole.select(
-            f"held-out classes{self.of_fold}", lambda y: ~np.isin(y, self.kept), whole.count
+        validation = self.validation
+        part = validation.select(
+            f"held-out classes{self.suffix}",
+            lambda y: ~np.isin(y, self.known_classes),
+            validation.count,
         )
         if self.fold is not None:
-            part = replace(part, family=digest_of([whole.family or whole.digest, FOLDS]))
+            part = replace(part, family=digest_of([validation.family or validation.digest, FOLDS]))
         return part.named(self.parent.classes)

@@ -1,4 +1,4 @@
-"""Image files as samples that are decoded when they are read."""
+"""Present image files as samples that are decoded only when they are read."""
 
 from __future__ import annotations
 
@@ -30,11 +30,12 @@ def as_bytes(paths: Iterable[str]) -> Array:
 
 @dataclass(frozen=True)
 class ImageFiles:
-    """Files on disk, or their bytes packed into one file.
+    """A list of image files, which lie on the disk or are packed into one file.
 
     Attributes:
-        names: As bytes: their paths, or if they are packed, what to call them.
-        bounds: For packed ones, where each starts and ends, counted from the pack's end.
+        names: The path of each file, as bytes. For a packed file, the name that messages use.
+        pack: The file that holds the bytes of all the files, if they are packed.
+        bounds: Where each packed file starts and ends, counted from the end of the pack.
     """
 
     names: Array
@@ -44,48 +45,53 @@ class ImageFiles:
     def __len__(self) -> int:
         return len(self.names)
 
-    def name(self, at: int) -> str:
-        path: bytes = self.names[at]
+    def name(self, index: int) -> str:
+        path: bytes = self.names[index]
         return path.decode(errors="surrogatepass")
 
     def take(self, rows: Array) -> ImageFiles:
         bounds = None if self.bounds is None else self.bounds[rows]
         return replace(self, names=self.names[rows], bounds=bounds)
 
-    def content(self, at: int) -> bytes:
+    def content(self, index: int) -> bytes:
         try:
-            with open(self.pack or self.name(at), "rb") as file:  # noqa: PTH123
+            with open(self.pack or self.name(index), "rb") as file:  # noqa: PTH123
                 if self.bounds is None:
                     return file.read()
-                start, end = self.bounds[at].tolist()
+                start, end = self.bounds[index].tolist()
                 file.seek(start, os.SEEK_END)
                 return file.read(end - start)
         except OSError as error:
-            raise UsageError(f"Cannot read the image {self.name(at)}: {error.strerror}.") from None
+            name = self.name(index)
+            raise UsageError(f"Cannot read the image {name}: {error.strerror}.") from None
 
     def signatures(self) -> Array:
-        """Each changes when its file does."""
+        """Return 16 bytes for each file, which change whenever the file changes."""
+        pack_signature = files.signature(self.pack) if self.pack else b""
 
-        packed = files.signature(self.pack) if self.pack else b""
-
-        def of(at: int) -> bytes:
+        def signature(index: int) -> bytes:
             if self.pack:
-                return b"%d %b" % (at, packed)
+                return b"%d %b" % (index, pack_signature)
             try:
-                return files.signature(self.name(at))
+                return files.signature(self.name(index))
             except OSError:
                 return b""
 
-        hashes = (hashlib.blake2b(of(at), digest_size=16).digest() for at in range(len(self)))
+        hashes = (
+            hashlib.blake2b(signature(index), digest_size=16).digest() for index in range(len(self))
+        )
         return np.fromiter(hashes, "S16", len(self))
 
 
 class Decoding(Frozen):
-    """From a file's bytes to a sample.
+    """The steps that turn an image file's bytes into a sample.
 
     Attributes:
-        window: The 16-bit values that become black and white. None is their whole range.
-        plain: Read it as benchmarks do, and not upright and on white.
+        shape: The height, width and channels of the sample.
+        fit: How the image is scaled and cut before it is brought to `shape`, if at all.
+        window: The 16-bit values that become black and white. None stands for the whole range.
+        plain: Whether the image is read as benchmarks read it, and not turned upright and put on
+            white.
     """
 
     shape: tuple[int, ...]
@@ -94,32 +100,44 @@ class Decoding(Frozen):
     plain: bool = False
 
     def __call__(self, content: bytes | Path, name: str) -> Array:
-        return self.fitted(
-            read_plainly(content, name) if self.plain else read_image(content, name, self.window)
-        )
+        if self.plain:
+            return self.fitted(read_plainly(content, name))
+        return self.fitted(read_image(content, name, self.window))
 
     def fitted(self, image: Image) -> Array:
+        """Return a decoded image as a sample of the right shape."""
         return fit_image(self.fit.applied(image) if self.fit else image, self.shape)
 
     def __str__(self) -> str:
         steps = ["RGB" if self.plain else "upright, on white"]
-        steps += ["values from {} to {}".format(*self.window)] if self.window else []
-        usual = f"bicubic centre fit to {'×'.join(map(str, self.shape))}"
-        return ", ".join([*steps, str(self.fit or usual)])
+        if self.window:
+            low, high = self.window
+            steps.append(f"values from {low} to {high}")
+        if self.fit:
+            steps.append(str(self.fit))
+        else:
+            steps.append(f"bicubic centre fit to {'×'.join(map(str, self.shape))}")
+        return ", ".join(steps)
 
 
 def streamed(images: ImageFiles, decoding: Decoding, hashes: Callable[[], Array]) -> Rows:
-    """`hashes` gives those of the files' bytes, which name a sample whatever the decoder."""
-    how = decoding.model_dump_json(exclude={"fit": {"flexible"}}).encode()
+    """Return image files as `Rows` that decode each file when it is read.
+
+    `hashes` returns the hash of each file's bytes. The samples are named by these hashes, and not
+    by their pixels, which can differ between decoders.
+    """
+    settings = decoding.model_dump_json(exclude={"fit": {"flexible"}}).encode()
 
     def read(positions: Array) -> Array:
         x = np.empty((len(positions), *decoding.shape), np.uint8)
-        for row, at in enumerate(positions.tolist()):
-            x[row] = decoding(images.content(at), images.name(at))
+        for row, position in enumerate(positions.tolist()):
+            x[row] = decoding(images.content(position), images.name(position))
         return x
 
     def name(positions: Array) -> Array:
-        named = (hashlib.sha256(how + one).digest()[:16] for one in hashes()[positions])
-        return np.fromiter(named, "S16", len(positions))
+        names = (
+            hashlib.sha256(settings + file_hash).digest()[:16] for file_hash in hashes()[positions]
+        )
+        return np.fromiter(names, "S16", len(positions))
 
     return Rows(read, np.arange(len(images)), decoding.shape, np.dtype(np.uint8), name)

@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 
 def is_own_data(reference: str) -> bool:
-    """A registered name wins over a folder of that name, which is then `./name`."""
+    """Return whether `reference` names a user's data, and not a data set plugin.
+
+    A registered name wins over a folder of that name, which must then be written as `./name`.
+    """
     if registry.datasets.has(reference) or registry.split_file_reference(reference):
         return False
     if held_objects.name_in(reference):
@@ -39,57 +42,92 @@ def is_own_data(reference: str) -> bool:
 
 @dataclass
 class OpenedDataset:
-    """A data set plugin or a user's own data, behind the checks that every run needs."""
+    """A data set plugin or a user's own data, behind the checks that every run needs.
+
+    Attributes:
+        name: The data set's name in records and tables.
+        request: The request, in a form that holds in any working folder.
+        dataset: The object that gives the samples.
+        store: The data folder.
+        holdout_of: In a task for choosing settings, the identity of the data set that the task was
+            made from.
+        own: The user's files, if the data set is made of such files.
+        added: The unknown sets that the user has added with `--unknown`, by name.
+        doubts: The warnings that came of reading the user's files.
+        validation_source: The part that the validation samples come from. It is set when `known` is
+            first read.
+    """
 
     name: str
-    request: DataRequest  # in a form that holds in any working folder
+    request: DataRequest
     dataset: Dataset
     store: DataStore
     holdout_of: str | None = None
-    own: OwnData | None = None  # the user's files, if that is what it is made of
-    added: dict[str, Part] = field(default_factory=dict)  # unknown sets that the user has made
+    own: OwnData | None = None
+    added: dict[str, Part] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
-    validation_source: Literal["training", "validation", "test"] = "training"  # `known` sets it
+    validation_source: Literal["training", "validation", "test"] = "training"
 
     @classmethod
     def open(cls, request: DataRequest, store: DataStore) -> OpenedDataset:
-        """Built-in data as it stands is not touched until `known` or `unknown` is asked for."""
-        if is_own_data(request.reference):
-            from osr_bench.data.user.dataset import OwnData
-            from osr_bench.data.user.description import absolute
+        """Open the data set that a request names, or the task for choosing settings on it.
 
-            request = request.model_copy(update={"reference": absolute(request.reference)})
-            own = OwnData(request, store.cache, offline=store.offline)
-            opened = cls(own.name, request, own, store, own=own, doubts=own.notes["doubts"])
+        A plugin's data that the request leaves unchanged is not touched until `known` or `unknown`
+        is asked for.
+        """
+        if is_own_data(request.reference):
+            opened = cls._open_own_data(request, store)
         else:
-            plugin = registry.datasets.load(request.reference)
-            dataset = plugin.cls()
-            dataset.split = 0 if request.folds else request.split or 0
-            if request.image_size:
-                dataset.image_size = request.image_size
-            request = request.model_copy(update={"reference": plugin.origin})
-            opened = cls(plugin.name, request, dataset, store)
-            if request.unknown_classes or request.unknown_paths:
-                opened._add_sets()
-        judge: Dataset
+            opened = cls._open_plugin(request, store)
+        if request.holdout or request.outliers:
+            return opened._tuning_task()
+        return opened
+
+    @classmethod
+    def _open_own_data(cls, request: DataRequest, store: DataStore) -> OpenedDataset:
+        from osr_bench.data.user.dataset import OwnData
+        from osr_bench.data.user.description import absolute
+
+        request = request.model_copy(update={"reference": absolute(request.reference)})
+        data = OwnData(request, store.cache, offline=store.offline)
+        return cls(data.name, request, data, store, own=data, doubts=data.notes["doubts"])
+
+    @classmethod
+    def _open_plugin(cls, request: DataRequest, store: DataStore) -> OpenedDataset:
+        plugin = registry.datasets.load(request.reference)
+        dataset = plugin.cls()
+        dataset.split = 0
+        if request.split and not request.folds:  # with `folds`, `split` is the number of a fold
+            dataset.split = request.split
+        if request.image_size:
+            dataset.image_size = request.image_size
+        request = request.model_copy(update={"reference": plugin.origin})
+        opened = cls(plugin.name, request, dataset, store)
+        if request.unknown_classes or request.unknown_paths:
+            opened._add_sets()
+        return opened
+
+    def _tuning_task(self) -> OpenedDataset:
+        """Return the task on which settings are chosen without this data set's test samples."""
+        request = self.request
+        task: Dataset
         if request.holdout:
-            fold = request.split if request.folds else None
-            name, judge = opened.name + request.suffix, folds.HeldOutClasses(opened.known, fold)
-        elif request.outliers:
-            name = f"{opened.name}~outliers"
-            judge = variants.OutlierValidation(opened.name, opened.dataset, opened.known)
+            name = self.name + request.suffix
+            task = folds.HeldOutClasses(self.known, request.split if request.folds else None)
         else:
-            return opened
-        return cls(name, request, judge, store, opened.spec.identity(), opened.own)
+            name = f"{self.name}~outliers"
+            task = variants.OutlierValidation(self.name, self.dataset, self.known)
+        return type(self)(name, request, task, self.store, self.spec.identity(), self.own)
 
     def _add_sets(self) -> None:
+        """Add the unknown sets that the user has made from known classes or from files."""
         from osr_bench.data.user import description, extra_unknowns
 
-        request, known = self.request, self.dataset.known(self.store)
+        request = self.request
+        known = self.dataset.known(self.store)
         if classes := sorted(set(request.unknown_classes)):
-            known, self.added[description.column_of(classes)] = variants.without_classes(
-                known, classes
-            )
+            known, held_out = variants.without_classes(known, classes)
+            self.added[description.column_of(classes)] = held_out
         self.known = self._prepared(known)
         for name, path in description.columns_of(request.unknown_paths, self.offered).items():
             self.added[name], doubts = extra_unknowns.unknown_set(
@@ -141,11 +179,12 @@ class OpenedDataset:
         )
 
     def _family(self) -> str | None:
+        """Return the digest that the splits, folds or fits of this data share, if it has any."""
         if self.request.folds and self.holdout_of:
             return digest_of([self.holdout_of, FOLDS])
-        if (self.request.split is None or self.request.folds) and not (
-            self.known.fit or (self.own and self.own.fitted)
-        ):
+        is_class_split = self.request.split is not None and not self.request.folds
+        is_fitted = self.known.fit or (self.own and self.own.fitted)
+        if not (is_class_split or is_fitted):
             return None
         parts = [self.known.train, self.known.test]
         if self.own and self.known.validation:
@@ -154,13 +193,13 @@ class OpenedDataset:
 
     @property
     def offered(self) -> tuple[str, ...]:
-        """Every unknown set that can be asked for, in the order in which tables show them."""
+        """Return the names of all the unknown sets, in the order in which tables show them."""
         if self.own and not self.holdout_of:
             return tuple(self.own.description.unknown)
         return (*self.dataset.unknown_sets, *self.dataset.extra_unknown_sets, *self.added)
 
     def asked(self, names: Sequence[str]) -> tuple[str, ...]:
-        """Those `names` and the sets that the user has made; or else the default ones."""
+        """Return the unknown sets to test on: `names` and the added sets, or else the defaults."""
         return (*names, *self.added) or self.dataset.unknown_sets
 
     def unknown(self, name: str) -> Part:
@@ -172,7 +211,7 @@ class OpenedDataset:
         return part
 
     def splits(self, limit: int | None) -> tuple[Part, Part]:
-        """Training samples, about `limit` at most, and validation samples."""
+        """Return about `limit` training samples at most, and the validation samples."""
         train, validation = split.train_and_validation(self.known)
         if limit is not None and limit < train.count:
             name = f"subset of {limit}"
@@ -180,8 +219,9 @@ class OpenedDataset:
         return train, validation
 
     def rows(self, part: Part) -> Rows:
-        """A plugin's samples, refused if they break the contract."""
-        rows, shape, dtype = part.rows(), self.known.shape, self.known.kind.dtype
+        """Return a part's samples, and refuse them if their shape or type breaks the contract."""
+        rows = part.rows()
+        shape, dtype = self.known.shape, self.known.kind.dtype
         if rows.sample_shape != shape or rows.dtype != dtype:
             raise UsageError(
                 f"{self.name} gave {rows.dtype} samples of shape {rows.sample_shape}, "
@@ -190,7 +230,8 @@ class OpenedDataset:
         return replace(rows, kind=self.known.kind)
 
     def labels(self, part: Part) -> Array:
-        """Likewise."""
-        if not np.isin(y := part.labels(), range(len(self.known.classes))).all():
+        """Return a part's labels, and refuse them unless all are indices of known classes."""
+        y = part.labels()
+        if not np.isin(y, range(len(self.known.classes))).all():
             raise UsageError(f"{self.name} has labels outside 0 to {len(self.known.classes) - 1}.")
         return y

@@ -1,4 +1,4 @@
-"""A data set as the user asked for it (`DataRequest`), and resolved to content (`DataSpec`)."""
+"""Describe a data set as the user asked for it, and as its content identifies it."""
 
 from typing import Annotated, Literal
 
@@ -12,29 +12,50 @@ from osr_bench.samples import KINDS
 from osr_bench.samples.crops import Fit
 from osr_bench.samples.kind import SampleKind
 
-HUB = "hf:"  # before the name of one of Hugging Face's data sets
-Rescaled = tuple[tuple[int, float, float], ...]  # a feature, its offset and its unit
+HUB = "hf:"  # the prefix of the name of a data set on Hugging Face
+Rescaled = tuple[tuple[int, float, float], ...]  # each rescaled feature's index, offset and unit
 
-HOLDOUT, FOLDS = "~holdout", "~folds"  # after the name of a data set
+HOLDOUT, FOLDS = "~holdout", "~folds"  # the suffixes of a data set's name in a tuning task
 
 
 class DataRequest(DataOptions):
-    reference: str  # a registered name, `file.py:Class` or a path
-    unknown_classes: tuple[str, ...] = ()  # to hold out; or the sets of a description
-    holdout: bool = False  # known classes play the unknowns, for choosing settings
-    split: int | None = None  # of a class-split protocol
-    fit: Fit | None = None  # the backbone's, for the user's own photographs
-    logits: Literal["given", "refused"] | None = None  # in the user's files; None: plain features
-    as_is: bool = False  # the backbone is trained already, so features must keep their scale
-    unknown_paths: tuple[str, ...] = ()  # the user's files, as further unknown sets
-    allow_duplicates: bool = False  # for the audit, which counts them
-    outliers: bool = False  # validation samples against validation outliers, for choosing settings
-    folds: bool = False  # with `holdout`: `split` says which classes are held out
-    trained_elsewhere: bool = False  # the network may have learnt every training sample
-    closed: bool = False  # a user's data needs no unknown set, as only the model is wanted
+    """A data set as the user asked for it.
+
+    Attributes:
+        reference: A registered name, `file.py:Class` or a path.
+        unknown_classes: The classes to hold out, or the names of unknown sets in a description.
+        holdout: Whether some known classes play the unknowns, for choosing settings.
+        split: The split of a class-split protocol, or with `folds` the number of the fold.
+        fit: How the backbone wants the user's own photographs to be scaled and cut.
+        logits: Whether the logits in the user's files are taken as given, or refused. With None,
+            they are plain features.
+        as_is: Whether features keep their scale, because the backbone is trained already.
+        unknown_paths: The user's files that are added as unknown sets.
+        allow_duplicates: Whether duplicate samples are let through, for the audit to count.
+        outliers: Whether the validation samples are tested against the validation outliers, for
+            choosing settings.
+        folds: With `holdout`, whether `split` says which classes are held out.
+        trained_elsewhere: Whether the network may have learnt every training sample.
+        closed: Whether a user's data may lack unknown sets, because only the model is wanted.
+    """
+
+    reference: str
+    unknown_classes: tuple[str, ...] = ()
+    holdout: bool = False
+    split: int | None = None
+    fit: Fit | None = None
+    logits: Literal["given", "refused"] | None = None
+    as_is: bool = False
+    unknown_paths: tuple[str, ...] = ()
+    allow_duplicates: bool = False
+    outliers: bool = False
+    folds: bool = False
+    trained_elsewhere: bool = False
+    closed: bool = False
 
     @property
     def suffix(self) -> str:
+        """Return the text that follows the data set's name if known classes are held out."""
         if self.folds:
             return FOLDS
         return HOLDOUT if self.holdout else ""
@@ -50,7 +71,18 @@ def _known_kind(name: str) -> str:
 
 
 class DataSpec(Frozen):
-    """The known classes of a run, identified by their content."""
+    """The known classes of a run, identified by their content.
+
+    Attributes:
+        train: The digest of the training part.
+        test: The digest of the test part.
+        holdout_of: The identity of the data set whose classes are held out.
+        family: A digest that is shared by a protocol's splits, and by the fits of one set of files.
+        validation: The digest of the validation part, unless it is taken from the training part.
+        fit: How a benchmark scales and cuts its photographs.
+        window: The 16-bit values that are black and white.
+        rescaled: The features that were rescaled.
+    """
 
     name: str
     classes: tuple[str, ...]
@@ -60,12 +92,12 @@ class DataSpec(Frozen):
     test: str
     preprocessing: str
     features: tuple[str, ...] = ()
-    holdout_of: str | None = None  # the identity of the data set whose classes are held out
+    holdout_of: str | None = None
     split: int | None = None
-    family: str | None = None  # shared by a protocol's splits, and by the fits of one set of files
-    validation: str | None = None  # if it is not taken from the training part
-    fit: Fit | None = None  # a benchmark's
-    window: tuple[int, int] | None = None  # the 16-bit values that are black and white
+    family: str | None = None
+    validation: str | None = None
+    fit: Fit | None = None
+    window: tuple[int, int] | None = None
     rescaled: Rescaled = ()
 
     @property
@@ -73,6 +105,10 @@ class DataSpec(Frozen):
         return KINDS[self.kind]
 
     def identity(self) -> str:
-        """Equal for the data of runs that may stand in one table."""
+        """Return a digest that is equal for the data of runs that may stand in one table."""
+        if self.family:
+            return self.family
         content = [self.train, self.test, self.classes, self.preprocessing]
-        return self.family or digest_of([*content, self.validation] if self.validation else content)
+        if self.validation:
+            content.append(self.validation)
+        return digest_of(content)

@@ -1,4 +1,4 @@
-"""Fixed splits of labelled samples. None depends on a run's seed."""
+"""Split labelled samples in fixed ways, which do not depend on a run's seed."""
 
 from collections import Counter
 from dataclasses import replace
@@ -29,19 +29,26 @@ def hold_out(y: Array, share: float, groups: Array | None = None) -> Array:
 
 
 def _hold_out_groups(classes: list[Array], wanted: list[int], groups: Array) -> Array:
-    """Take whole groups for each class, smallest class first, until it has the `wanted` count."""
+    """Hold out whole groups until each class has its `wanted` count, smallest class first.
+
+    `classes` holds the indices of each class's samples, in the order in which they are drawn.
+    """
     class_of = np.empty(len(groups), int)
     for index, members in enumerate(classes):
         class_of[members] = index
+    # The samples of group g have the classes by_group[starts[g] : starts[g + 1]].
     by_group = class_of[np.argsort(groups, kind="stable")].tolist()
     starts = [0, *np.cumsum(np.bincount(groups)).tolist()]
-    is_held, held = np.zeros(len(starts) - 1, bool), Counter[int]()
+    is_held = np.zeros(len(starts) - 1, bool)
+    held = Counter[int]()  # the number of samples that are held out of each class
     for index in sorted(range(len(classes)), key=lambda index: len(classes[index])):
         for group in dict.fromkeys(groups[classes[index]].tolist()):
             if held[index] >= wanted[index]:
                 break
             counts = Counter(by_group[starts[group] : starts[group + 1]])
-            empties_a_class = any(held[c] + n >= len(classes[c]) for c, n in counts.items())
+            empties_a_class = any(
+                held[label] + count >= len(classes[label]) for label, count in counts.items()
+            )
             if not is_held[group] and not empties_a_class:
                 is_held[group] = True
                 held.update(counts)
@@ -101,7 +108,16 @@ def _in_two(part: Part, share: float, rest_name: str, held_name: str) -> tuple[P
     )
 
 
-def of_classes(part: Part, name: str, kept: Array, among: int) -> Part:
-    """The samples of the `kept` classes, which are in rising order and numbered anew."""
-    count = round(len(kept) / among * part.count)
-    return part.select(name, lambda y: np.isin(y, kept), count, lambda y: kept.searchsorted(y))
+def of_classes(part: Part, name: str, classes: Array, class_count: int) -> Part:
+    """Return the samples of some classes, which are numbered anew from 0.
+
+    Args:
+        part: The labelled samples.
+        name: The name of the selection, which enters the new part's digest.
+        classes: The indices of the wanted classes, in rising order.
+        class_count: The number of classes in `part`.
+    """
+    count = round(len(classes) / class_count * part.count)
+    return part.select(
+        name, lambda y: np.isin(y, classes), count, lambda y: classes.searchsorted(y)
+    )

@@ -1,4 +1,4 @@
-"""Each image file's hash, size and colours. A file is read once, and again only if it changes."""
+"""Find each image file's hash, size and colours. A file is read again only if it changes."""
 
 import hashlib
 import time
@@ -23,68 +23,99 @@ from osr_bench.storage.writer import EntryWriter
 _ROW = np.dtype(
     [("signature", "S16"), ("hash", "S32")] + [(name, "<i4") for name in Looks.__dataclass_fields__]
 )
-_PIECE = 128  # files
-_SAVE_EVERY = 60.0  # seconds
-_HASHED_ALONE = 100_000  # files; for fewer, importing torch's loader takes longer than it saves
+_FILES_PER_PIECE = 128
+_SECONDS_BETWEEN_SAVES = 60.0
+# Up to this many files are hashed in this process, as importing torch's loader would take longer.
+_HASHED_ALONE = 100_000
 
 
 def of(
     root: Path, source: str, images: ImageFiles, *, decode: bool
 ) -> tuple[Array, dict[int, str]]:
-    """A row for each file, and why some cannot be read. Without `decode`, only hashes are taken."""
+    """Survey image files, and keep the findings in the cache.
+
+    Args:
+        root: The cache folder.
+        source: The name under which the findings are cached.
+        images: The files.
+        decode: Whether to decode the files and find their `Looks`, or only to hash them.
+
+    Returns:
+        A structured array with a row for each file, and for each unreadable file the reason, by
+        the file's index.
+    """
     folder = cache.dataset_folder(root, digest_of(["survey", source, decode, _ROW.descr]))
-    path, faults = folder / "survey.json", dict[int, str]()
+    path = folder / "survey.json"
+    faults: dict[int, str] = {}
     rows = np.zeros(len(images), _ROW)
     rows["signature"] = images.signatures()
-
-    def save() -> None:
-        writer = EntryWriter(path)
-        writer.add("rows", [np.sort(rows[rows["hash"] != b""], order="signature")])
-        writer.replace({"label": f"the files of {Path(source).name}"})
-
     with locked(folder):
         if earlier := CacheEntry.find(path):
             _fill_in(rows, earlier["rows"])
-        if len(new := np.flatnonzero(rows["hash"] == b"")):
-            pieces = [new[start : start + _PIECE] for start in range(0, len(new), _PIECE)]
-            load = len(new) if decode or len(new) > _HASHED_ALONE else 0
-            results = in_parallel(partial(_read, images, decode), pieces, load)
-            saved = time.monotonic()
-            with progress.track(f"checking the images of {Path(source).name}", len(new)) as advance:
-                for piece, found in zip(pieces, results, strict=True):
-                    for at, one in zip(piece.tolist(), found, strict=True):
-                        if isinstance(one, str):
-                            faults[at] = one
-                        else:
-                            rows[at] = (rows["signature"][at], *one)
-                    advance(len(piece))
-                    if time.monotonic() > saved + _SAVE_EVERY:
-                        save()
-                        saved = time.monotonic()
-            save()
+        if (rows["hash"] == b"").any():
+            faults = _read_missing(rows, images, path, Path(source).name, decode=decode)
     cache.note_use(folder)
     return rows, faults
 
 
+def _read_missing(
+    rows: Array, images: ImageFiles, path: Path, name: str, *, decode: bool
+) -> dict[int, str]:
+    """Fill in the rows that have no hash, save them now and then, and return the faults."""
+    missing = np.flatnonzero(rows["hash"] == b"")
+    starts = range(0, len(missing), _FILES_PER_PIECE)
+    pieces = [missing[start : start + _FILES_PER_PIECE] for start in starts]
+    worth_workers = decode or len(missing) > _HASHED_ALONE
+    results = in_parallel(
+        partial(_read, images, decode), pieces, files=len(missing) if worth_workers else 0
+    )
+    faults = {}
+    last_save = time.monotonic()
+    with progress.track(f"checking the images of {name}", len(missing)) as advance:
+        for piece, findings in zip(pieces, results, strict=True):
+            for index, finding in zip(piece.tolist(), findings, strict=True):
+                if isinstance(finding, str):
+                    faults[index] = finding
+                else:
+                    rows[index] = (rows["signature"][index], *finding)
+            advance(len(piece))
+            if time.monotonic() > last_save + _SECONDS_BETWEEN_SAVES:
+                _save(rows, path, name)
+                last_save = time.monotonic()
+    _save(rows, path, name)
+    return faults
+
+
+def _save(rows: Array, path: Path, name: str) -> None:
+    """Store the rows that have a hash, sorted by signature so that `_fill_in` can search them."""
+    writer = EntryWriter(path)
+    writer.add("rows", [np.sort(rows[rows["hash"] != b""], order="signature")])
+    writer.replace({"label": f"the files of {name}"})
+
+
 def unreadable(messages: list[str], remedy: str) -> UsageError:
+    """Return the error that lists unreadable images, with one message for each image."""
     count = "1 image" if len(messages) == 1 else f"{len(messages):,} images"
     return UsageError("\n  ".join([f"{count} cannot be read. {remedy}", *messages]))
 
 
 def _fill_in(rows: Array, earlier: Array) -> None:
-    if len(earlier):
-        at = np.searchsorted(earlier["signature"], rows["signature"]).clip(max=len(earlier) - 1)
-        same = earlier["signature"][at] == rows["signature"]
-        rows[same] = earlier[at[same]]
+    """Copy an earlier survey's findings into the rows of the files that have not changed."""
+    if not len(earlier):
+        return
+    nearest = np.searchsorted(earlier["signature"], rows["signature"]).clip(max=len(earlier) - 1)
+    unchanged = earlier["signature"][nearest] == rows["signature"]
+    rows[unchanged] = earlier[nearest[unchanged]]
 
 
 def _read(images: ImageFiles, decode: bool, piece: Array) -> list[tuple[Any, ...] | str]:
-    found: list[tuple[Any, ...] | str] = []
-    for at in piece.tolist():
+    """Return the hash and the looks of each file in a piece, or the reason why it is unreadable."""
+    findings: list[tuple[Any, ...] | str] = []
+    for index in piece.tolist():
         try:
-            content = images.content(at)
-            looks = looks_of(content, images.name(at)) if decode else Looks()
-            found.append((hashlib.sha256(content).digest(), *astuple(looks)))
+            content = images.content(index)
+            looks = looks_of(content, images.name(index)) if decode else Looks()
+            findings.append((hashlib.sha256(content).digest(), *astuple(looks)))
         except UsageError as error:
-            found.append(str(error))
-    return found
+            findings.append(str(error))
+    return findings

@@ -1,4 +1,4 @@
-"""An installed data set with some of its classes held out, or judged on its validation sets."""
+"""Derive tasks from an installed data set, by holding out classes or using its validation sets."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,27 +11,35 @@ from osr_bench.errors import UsageError, choose
 
 
 def without_classes(known: Known, names: Sequence[str]) -> tuple[Known, Part]:
-    """The others, and the test samples of these."""
-    held = [known.classes.index(choose("class", name, known.classes)) for name in names]
-    kept, count = np.setdiff1d(np.arange(len(known.classes)), held), len(known.classes)
-    step = f"without the classes {', '.join(known.classes[at] for at in sorted(set(held)))}"
-    train, test = (of_classes(part, step, kept, count) for part in (known.train, known.test))
-    validation = known.validation and of_classes(known.validation, step, kept, count)
-    classes = tuple(known.classes[at] for at in kept)
-    others = of_classes(known.test, step.replace("without", "only", 1), np.unique(held), count)
-    return (
-        replace(known, classes=classes, train=train, test=test, validation=validation),
-        others.named([known.classes[at] for at in np.unique(held)]),
+    """Hold out the named classes.
+
+    Returns:
+        The remaining known classes, and the test samples of the held-out classes.
+    """
+    count = len(known.classes)
+    held = np.unique([known.classes.index(choose("class", name, known.classes)) for name in names])
+    held_names = [known.classes[index] for index in held]
+    remaining = np.setdiff1d(np.arange(count), held)
+    step = f"without the classes {', '.join(held_names)}"
+    reduced = replace(
+        known,
+        classes=tuple(known.classes[index] for index in remaining),
+        train=of_classes(known.train, step, remaining, count),
+        test=of_classes(known.test, step, remaining, count),
+        validation=known.validation and of_classes(known.validation, step, remaining, count),
     )
+    unknown = of_classes(known.test, f"only the classes {', '.join(held_names)}", held, count)
+    return reduced, unknown.named(held_names)
 
 
 class OutlierValidation(Dataset):
-    """A benchmark's validation samples against the outliers that it sets aside for tuning."""
+    """A task that tests a benchmark's validation samples against its outliers for tuning."""
 
     def __init__(self, name: str, parent: Dataset, known: Known) -> None:
         if not parent.outlier_validation:
             raise UsageError(f"{name} has no outlier validation set. Use `--select holdout`.")
-        self.parent, self.unknown_sets = parent, (parent.outlier_validation,)
+        self.parent = parent
+        self.unknown_sets = (parent.outlier_validation,)
         self._known = replace(known, test=train_and_validation(known)[1])
 
     def known(self, store: Store) -> Known:

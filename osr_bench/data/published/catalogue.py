@@ -1,4 +1,4 @@
-"""The sources of all installed data sets, and their state on this machine."""
+"""List the sources of all installed data sets, and their state on this machine."""
 
 from dataclasses import dataclass
 
@@ -15,20 +15,26 @@ class SourceState:
     source: Source | Folder
     state: str  # "ready", "missing" or "damaged"
     size: int = 0
-    detail: str = ""  # where it came from, or what is wrong
+    detail: str = ""  # where the data came from, or what is wrong with it
 
 
 def by_dataset() -> dict[str, tuple[Source | Folder, ...]]:
-    entries = registry.datasets.survey().values()
-    return {e.name: e.cls.sources for e in entries if isinstance(e, registry.Plugin)}
+    """Return the sources of each usable data set, by the data set's name."""
+    return {
+        plugin.name: plugin.cls.sources
+        for plugin in registry.datasets.survey().values()
+        if isinstance(plugin, registry.Plugin)
+    }
 
 
 def all_sources() -> list[Source | Folder]:
-    return list({s.name: s for sources in by_dataset().values() for s in sources}.values())
+    """Return the sources of all data sets. A source that several data sets share is listed once."""
+    by_name = {source.name: source for sources in by_dataset().values() for source in sources}
+    return list(by_name.values())
 
 
 def named(name: str) -> tuple[Source | Folder, ...]:
-    """All sources of a data set, or else the one source of that name."""
+    """Return all the sources of the data set `name`, or else the one source of that name."""
     choices = {source.name: (source,) for source in all_sources()} | by_dataset()
     return choices[choose("data set or source", name, choices)]
 
@@ -36,8 +42,10 @@ def named(name: str) -> tuple[Source | Folder, ...]:
 def state_of(source: Source | Folder, store: DataStore, *, thorough: bool = False) -> SourceState:
     try:
         if isinstance(source, Folder):
-            found = linked_folders.find(store.root / source.name)
-            return SourceState(source, "ready" if found else "missing", detail=str(found or ""))
+            folder = linked_folders.find(store.root / source.name)
+            if folder is None:
+                return SourceState(source, "missing")
+            return SourceState(source, "ready", detail=str(folder))
         entry = store.entry(source, thorough=thorough)
     except Damaged as error:
         return SourceState(source, "damaged", detail=str(error))

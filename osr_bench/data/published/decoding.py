@@ -11,7 +11,7 @@ from osr_bench.errors import UsageError
 
 
 def collect(source: Source, members: Iterable[Member]) -> dict[str, dict[str, bytes]]:
-    """The wanted members' content, grouped by the folder that holds each copy of the source."""
+    """Read the members that a source wants, grouped by the folder of each copy of the source."""
     wanted = re.compile(f"(?:^|/)({source.members})$", re.IGNORECASE)
     copies: dict[str, dict[str, bytes]] = defaultdict(dict)
     for path, read in members:
@@ -21,7 +21,10 @@ def collect(source: Source, members: Iterable[Member]) -> dict[str, dict[str, by
 
 
 def decode(source: Source, files: Mapping[str, bytes], *, authentic: bool) -> dict[str, Samples]:
-    """`authentic` files have their publisher's checksum, which outranks our content digests."""
+    """Decode a source's files into parts, and check the parts' counts and digests.
+
+    `authentic` says that the files have their publisher's checksum, which outranks our digests.
+    """
     try:
         with progress.track(f"decoding {source.name}"):
             parts = source.decode(files)
@@ -32,9 +35,11 @@ def decode(source: Source, files: Mapping[str, bytes], *, authentic: bool) -> di
     except Exception as error:
         raise UsageError(f"it cannot be decoded ({type(error).__name__}: {error})") from error
     for name, count in source.counts.items():
-        if (found := len(parts[name].x)) != count:
-            raise UsageError(f"its {name} part has {found:,} samples instead of {count:,}")
-    if not authentic and any(parts[name].digest() != d for name, d in source.digests.items()):
+        if (actual := len(parts[name].x)) != count:
+            raise UsageError(f"its {name} part has {actual:,} samples instead of {count:,}")
+    if authentic:
+        return parts
+    if any(parts[name].digest() != digest for name, digest in source.digests.items()):
         if source.exact:
             raise UsageError(f"it is laid out like {source.name} but holds other data")
         progress.warn(

@@ -1,4 +1,4 @@
-"""`data import`: recognise every supported source under a path."""
+"""Carry out `data import`, which recognises every supported source under a path."""
 
 import os
 import re
@@ -16,53 +16,89 @@ from osr_bench.errors import UsageError
 
 @dataclass
 class Imported:
-    found: dict[str, str] = field(default_factory=dict)  # the place of each imported source
-    refused: dict[str, list[str]] = field(default_factory=dict)  # why others were not taken
+    """The outcome of an import.
+
+    Attributes:
+        found: The place that each imported source was taken from, by the source's name.
+        refused: The reasons why copies of a source were not taken, by the source's name.
+    """
+
+    found: dict[str, str] = field(default_factory=dict)
+    refused: dict[str, list[str]] = field(default_factory=dict)
 
 
 def import_path(path: Path, sources: Sequence[Source | Folder], store: DataStore) -> Imported:
+    """Put each of `sources` that lies under `path` into the data folder."""
     if not path.exists():
         raise UsageError(f"There is no file or folder {path}.")
-    path = Path(os.path.abspath(path))  # noqa: PTH100  # its ending counts, so no link is resolved
-    result, refused = Imported(), {}
-    in_place = [source for source in sources if isinstance(source, Folder)]
-
-    def enter(folder: Path) -> bool:
-        """Such a folder may hold a million files, and none that another source wants."""
-        copies = [source for source in in_place if linked_folders.is_copy(source, folder)]
-        for source in (source for source in copies if source.name not in result.found):
-            linked_folders.link(store.root / source.name, folder)
-            result.found[source.name] = str(folder)
-        return not copies
-
-    files = list(map(Path, archives.file_names(path, enter=enter))) if path.is_dir() else [path]
-    for folder in (source for source in in_place if source.name not in result.found):
-        _unpack(folder, files, store, result)
-    for source in (source for source in sources if isinstance(source, Source)):
-        reasons: list[tuple[str, str]] = []
-        for place, members, authentic in _candidates(source, path, files):
-            try:
-                for content in decoding.collect(source, members).values():
-                    parts = decoding.decode(source, content, authentic=authentic)
-                    store.put(source, parts, place.name)
-                    result.found[source.name] = str(place)
-                    break
-            except UsageError as error:
-                reasons.append((str(place), str(error)))
-            if source.name in result.found:
-                break
-        else:
-            refused[source.name] = reasons
-    for name, reasons in refused.items():  # a look-alike that another source took is no fault
-        if faults := [f"{at}: {why}" for at, why in reasons if at not in result.found.values()]:
+    # A folder is recognised by the end of its path, so no link is resolved.
+    path = Path(os.path.abspath(path))  # noqa: PTH100
+    result = Imported()
+    folders = [source for source in sources if isinstance(source, Folder)]
+    files = _link_folders(path, folders, store, result) if path.is_dir() else [path]
+    for folder in folders:
+        if folder.name not in result.found:
+            _unpack(folder, files, store, result)
+    refusals = {}
+    for source in sources:
+        if isinstance(source, Source):
+            refusals[source.name] = _decode_first_copy(source, path, files, store, result)
+    taken = result.found.values()
+    for name, reasons in refusals.items():
+        # A look-alike that another source has taken is no fault.
+        if faults := [f"{place}: {reason}" for place, reason in reasons if place not in taken]:
             result.refused[name] = faults
     return result
 
 
+def _link_folders(
+    path: Path, sources: Sequence[Folder], store: DataStore, result: Imported
+) -> list[Path]:
+    """Link the published folders that lie under `path`, and return all the other files."""
+
+    def enter(folder: Path) -> bool:
+        # A published folder may hold a million files, and none that another source wants.
+        matching = [source for source in sources if linked_folders.is_copy(source, folder)]
+        for source in matching:
+            if source.name not in result.found:
+                linked_folders.link(store.root / source.name, folder)
+                result.found[source.name] = str(folder)
+        return not matching
+
+    return list(map(Path, archives.file_names(path, enter=enter)))
+
+
+def _decode_first_copy(
+    source: Source, path: Path, files: Sequence[Path], store: DataStore, result: Imported
+) -> list[tuple[str, str]]:
+    """Store the first usable copy of a source.
+
+    Returns:
+        If no copy is usable, the place of each copy and the reason why it was refused.
+    """
+    reasons = []
+    for place, members, authentic in _candidates(source, path, files):
+        try:
+            copies = list(decoding.collect(source, members).values())
+            if copies:
+                parts = decoding.decode(source, copies[0], authentic=authentic)
+                store.put(source, parts, place.name)
+                result.found[source.name] = str(place)
+                return []
+        except UsageError as error:
+            reasons.append((str(place), str(error)))
+    return reasons
+
+
 def _unpack(source: Folder, files: Sequence[Path], store: DataStore, result: Imported) -> None:
-    """Only an archive that brings its folder's name: any data may be called mnist.zip."""
+    """Unpack the archive of a published folder, if the archive is among `files`.
+
+    Only an archive that holds the folder's name counts, because any data may be called mnist.zip.
+    """
+    if source.into:
+        return
     names = {archives.stem(download.name).lower() for download in source.downloads}
-    for file in () if source.into else filter(archives.is_archive, files):
+    for file in filter(archives.is_archive, files):
         if archives.stem(file.name).lower() in names:
             try:
                 linked_folders.unpack(source, [file], store.root / source.name)
@@ -76,17 +112,21 @@ def _unpack(source: Folder, files: Sequence[Path], store: DataStore, result: Imp
 def _candidates(
     source: Source, path: Path, files: Sequence[Path]
 ) -> Iterator[tuple[Path, Iterator[archives.Member], bool]]:
-    """Archives first, then unpacked copies. Unrelated archives, which may be huge, stay shut."""
-    names = {
-        archives.stem(n).lower() for n in (*source.aliases, *(d.name for d in source.downloads))
-    }
+    """Yield each place that may hold a source, its members, and whether its checksum is right.
+
+    Archives come first, and then unpacked copies. Unrelated archives, which may be huge, are not
+    opened.
+    """
+    archive_names = [*source.aliases, *(download.name for download in source.downloads)]
+    stems = {archives.stem(name).lower() for name in archive_names}
     for file in filter(archives.is_archive, files):
-        if file == path or archives.stem(file.name).lower() in names:
-            yield file, archives.members(file), any(matches(file, d) for d in source.downloads)
+        if file == path or archives.stem(file.name).lower() in stems:
+            authentic = any(matches(file, download) for download in source.downloads)
+            yield file, archives.members(file), authentic
     wanted = re.compile(f"/(?:{source.members})$", re.IGNORECASE)
     copies: dict[str, list[Path]] = {}
     for file in files:
         if match := wanted.search(file.as_posix()):
             copies.setdefault(match.string[: match.start()], []).append(file)
-    for folder, found in copies.items():
-        yield Path(folder), ((file.as_posix(), file.read_bytes) for file in found), False
+    for folder, copy in copies.items():
+        yield Path(folder), ((file.as_posix(), file.read_bytes) for file in copy), False

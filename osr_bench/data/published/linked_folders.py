@@ -1,4 +1,4 @@
-"""Published folders that are read in place. The data folder holds a link to each."""
+"""Keep a link in the data folder to each published folder that is read in place."""
 
 import shutil
 import tempfile
@@ -16,22 +16,26 @@ from osr_bench.storage.entry import Damaged
 from osr_bench.storage.manifest import Checksummed
 
 FORMAT = 1
-MAX_BYTES = 300 * 10**9  # of an archive, and of what it unpacks to
+MAX_BYTES = 300 * 10**9  # the limit for an archive, and for what the archive unpacks to
 
 
 class Link(Checksummed):
     format: int = FORMAT
-    path: str  # if relative, from the link's own folder
+    path: str  # a relative path counts from the link's own folder
 
 
 def is_copy(source: Folder, folder: Path) -> bool:
+    """Return whether a folder has the name and the content of a published folder."""
     path = folder.as_posix().lower()
     named = any(path.endswith(f"/{ending.lower()}") for ending in source.endings)
     return named and any(folder.glob(source.holds))
 
 
 def find(home: Path) -> Path | None:
-    """`home` is the source's place in the data folder. None if it has no link."""
+    """Return the folder that a source's link leads to, or None if the source has no link.
+
+    `home` is the source's place in the data folder.
+    """
     if not (file := home / "link.json").exists():
         return None
     try:
@@ -51,17 +55,19 @@ def link(home: Path, folder: Path) -> None:
 
 
 def unpack(source: Folder, files: Sequence[Path], home: Path) -> None:
+    """Unpack a source's archives into its `home`, in place of any earlier copy, and link them."""
     with writing(home):
         home.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=home) as scratch:
-        new = Path(scratch, "files")
+        unpacked = Path(scratch, "files")
         with progress.track(f"unpacking {source.name}"):
             for file in files:
-                archives.unpack(file, new / source.into, MAX_BYTES)
-        candidates = (new / ending for ending in source.endings)
-        if (found := next((one for one in candidates if is_copy(source, one)), None)) is None:
+                archives.unpack(file, unpacked / source.into, MAX_BYTES)
+        candidates = (unpacked / ending for ending in source.endings)
+        folder = next((candidate for candidate in candidates if is_copy(source, candidate)), None)
+        if folder is None:
             raise UsageError(f"{files[0]} holds no folder {source.endings[0]}.")
         with writing(home):
             shutil.rmtree(home / "files", ignore_errors=True)
-            new.rename(home / "files")
-    link(home, home / found.relative_to(scratch))
+            unpacked.rename(home / "files")
+    link(home, home / folder.relative_to(scratch))

@@ -1,4 +1,4 @@
-"""A benchmark's list of image files, as a part that streams from them."""
+"""Make a part from a benchmark's list of image files, which are decoded on demand."""
 
 import hashlib
 import os
@@ -20,13 +20,13 @@ from osr_bench.samples.crops import Fit
 def part_of(
     root: Path, files: Sequence[str], y: Array | None, fit: Fit, cache_root: Path, *, hashed: bool
 ) -> Part:
-    """See `Store.images`."""
+    """Return the part of some listed images. `Store.images` describes the arguments."""
     images = ImageFiles(as_bytes(f"{root}/{file}" for file in files))
-    listed = hashlib.sha256(as_bytes(files).tobytes()).hexdigest()
+    list_digest = hashlib.sha256(as_bytes(files).tobytes()).hexdigest()
 
     @cache
     def hashes() -> Array:
-        facts, faults = survey.of(cache_root, f"{listed}/{root}", images, decode=False)
+        facts, faults = survey.of(cache_root, f"{list_digest}/{root}", images, decode=False)
         if faults:
             raise Unavailable(
                 f"{len(faults):,} of {len(files):,} listed images are missing from {root}. "
@@ -43,12 +43,13 @@ def part_of(
         decode = rows.read
 
         def read(positions: Array) -> Array:
-            hashes()  # it refuses, and says how many images are missing
+            hashes()  # this raises the error that says how many images are missing
             return decode(positions)
 
         rows = replace(rows, read=read)
-    family = hashlib.sha256(hashes().data if is_whole else f"absent {listed}".encode())
-    family.update(b"" if y is None else y.astype("<i8").tobytes())
+    family = hashlib.sha256(hashes().data if is_whole else f"absent {list_digest}".encode())
+    if y is not None:
+        family.update(y.astype("<i8").tobytes())
     digest = digest_of([family.hexdigest(), str(decoding)])
     load = Lazy(lambda: rows, lambda: y)
     return Part(digest, len(files), load, str(decoding), family.hexdigest()[:24])

@@ -1,4 +1,4 @@
-"""The data folder: every source's arrays or link, downloaded on first use."""
+"""Manage the data folder, which holds each source's arrays or link, downloaded on first use."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,10 +17,13 @@ MANIFEST = "manifest.json"
 
 
 class DataStore:
+    """The data folder. This class implements the `Store` that data set plugins are given."""
+
     def __init__(
         self, root: Path | None = None, *, offline: bool = False, cache: Path | None = None
     ) -> None:
-        self.root, self.cache = root or settings.data_dir(), cache or settings.cache_dir()
+        self.root = root or settings.data_dir()
+        self.cache = cache or settings.cache_dir()
         self.offline = offline or settings.offline()
         self._opened: dict[str, Mapping[str, Part]] = {}
 
@@ -33,37 +36,37 @@ class DataStore:
         return entry
 
     def put(self, source: Source, parts: Mapping[str, Samples], origin: str) -> None:
+        """Store a source's decoded parts. `origin` says where the files came from."""
         writer = EntryWriter(self.root / source.name / MANIFEST)
         for name, samples in parts.items():
             writer.add_samples(name, samples)
         writer.finish({"origin": origin}, source.preprocessing)
 
     def get(self, source: Source, *, thorough: bool = False) -> Mapping[str, Part]:
-        if thorough or source.name not in self._opened:
-            parts = self._open(source, thorough)
-            if isinstance(parts, str):
-                with locked(self.root / source.name):
-                    parts = self._open(source, thorough)
-                    if isinstance(parts, str):
-                        self._build(source, parts)
-                        return self.get(source)
-            self._opened[source.name] = parts
-        return self._opened[source.name]
+        """Return a source's parts. A missing or damaged source is downloaded and decoded first."""
+        if source.name in self._opened and not thorough:
+            return self._opened[source.name]
+        parts_or_fault = self._open(source, thorough)
+        if isinstance(parts_or_fault, str):
+            with locked(self.root / source.name):
+                parts_or_fault = self._open(source, thorough)  # another process may have built it
+                if isinstance(parts_or_fault, str):
+                    self._build(source, parts_or_fault)
+                    return self.get(source)
+        self._opened[source.name] = parts_or_fault
+        return parts_or_fault
 
     def folder(self, source: Folder) -> Path:
+        """Return a published folder. A missing folder is downloaded and unpacked first."""
         home = self.root / source.name
-        if isinstance(found := _linked(home), str):
+        folder_or_fault = _linked(home)
+        if isinstance(folder_or_fault, str):
             with locked(home):
-                if isinstance(found := _linked(home), str):
-                    files = self._downloaded(source, found)
-                    try:
-                        linked_folders.unpack(source, files, home)
-                    except UsageError as error:
-                        raise Unavailable(
-                            f"{error}\nDelete that download, and fetch it again.", "bad download"
-                        ) from None
+                folder_or_fault = _linked(home)  # another process may have unpacked it
+                if isinstance(folder_or_fault, str):
+                    self._unpack(source, folder_or_fault)
                     return self.folder(source)
-        return found
+        return folder_or_fault
 
     def images(
         self,
@@ -79,7 +82,7 @@ class DataStore:
         return part_of(root, files, labels, fit, self.cache, hashed=hashed)
 
     def _open(self, source: Source, thorough: bool) -> Mapping[str, Part] | str:
-        """The parts, or else what is wrong."""
+        """Return a source's parts, or else a few words that say what is wrong."""
         try:
             entry = self.entry(source, thorough=thorough)
         except Damaged:
@@ -87,6 +90,7 @@ class DataStore:
         return entry.parts() if entry else "not imported"
 
     def _build(self, source: Source, state: str) -> None:
+        """Download, decode and store a source. `state` says why that is needed."""
         files = self._downloaded(source, state)
         if state == "damaged":
             progress.warn(f"The stored {source.name} was damaged. Decoding it again.")
@@ -98,7 +102,18 @@ class DataStore:
             raise Unavailable(f"Cannot use the {source.name} in {folder}: {error}") from error
         self.put(source, parts, "download")
 
+    def _unpack(self, source: Folder, state: str) -> None:
+        """Download and unpack a published folder. `state` says why that is needed."""
+        files = self._downloaded(source, state)
+        try:
+            linked_folders.unpack(source, files, self.root / source.name)
+        except UsageError as error:
+            raise Unavailable(
+                f"{error}\nDelete that download, and fetch it again.", "bad download"
+            ) from None
+
     def _downloaded(self, source: Source | Folder, state: str) -> list[Path]:
+        """Return the paths of a source's downloads, and fetch those that are missing."""
         folder = self.root / "downloads" / source.name
         try:
             if not source.downloads and isinstance(source, Folder):
@@ -111,23 +126,27 @@ class DataStore:
             ) from None
 
     def _fetched(self, source: Source | Folder, file: Download, folder: Path, state: str) -> Path:
-        """Two sources may come from one archive, which its checksum then proves."""
+        """Return the path of one download, and fetch the file if it is missing.
+
+        Two sources may come from one archive, so another source's file with the right checksum is
+        used too.
+        """
         from osr_bench.data.published import download
 
-        others = sorted(folder.parent.glob("*/")) if file.checksum else []
-        for path in (place / file.name for place in (folder, *others)):
+        other_folders = sorted(folder.parent.glob("*/")) if file.checksum else []
+        for path in (place / file.name for place in (folder, *other_folders)):
             if download.matches(path, file):
                 return path
         if self.offline:
             raise Unavailable("Downloads are off (offline mode).", f"{state}, and offline")
-        own = [f"{base.rstrip('/')}/{source.name}/{file.name}" for base in settings.mirrors()]
-        most = linked_folders.MAX_BYTES if isinstance(source, Folder) else None
-        download.fetch(file, [*own, *file.urls], folder / file.name, most)
+        mirrors = [f"{base.rstrip('/')}/{source.name}/{file.name}" for base in settings.mirrors()]
+        max_bytes = linked_folders.MAX_BYTES if isinstance(source, Folder) else None
+        download.fetch(file, [*mirrors, *file.urls], folder / file.name, max_bytes)
         return folder / file.name
 
 
 def _linked(home: Path) -> Path | str:
-    """The folder, or else what is wrong."""
+    """Return the folder that a link leads to, or else a few words that say what is wrong."""
     try:
         return linked_folders.find(home) or "not imported"
     except Damaged:
@@ -135,6 +154,7 @@ def _linked(home: Path) -> Path | str:
 
 
 def _contents(files: Sequence[Path]) -> Iterator[archives.Member]:
+    """Yield the members of the files that are archives, and the other files themselves."""
     for path in files:
         if archives.is_archive(path):
             yield from archives.members(path)
@@ -143,8 +163,11 @@ def _contents(files: Sequence[Path]) -> Iterator[archives.Member]:
 
 
 def _by_hand(source: Source | Folder, folder: Path) -> str:
+    """Return the instructions for getting a source without the harness's download."""
     if isinstance(source, Folder) and not source.downloads:
         return f"Run `osr-bench data import PATH` on its folder {' or '.join(source.endings)}."
     lines = [f"Get it by hand, then run `osr-bench data import PATH` or copy it into {folder}:"]
-    lines += [f"  {next(iter(f.urls), f.name)} ({f.checksum or f.name})" for f in source.downloads]
+    for file in source.downloads:
+        address = file.urls[0] if file.urls else file.name
+        lines.append(f"  {address} ({file.checksum or file.name})")
     return "\n".join(lines)
