@@ -12,7 +12,7 @@ from osr_bench_datasets.cifar_files import read_batch
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 _FRAMED = "in a black frame that gives them away."
-MEAN, STD = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2616)  # of the training images' channels
+MEAN, STD = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2616)  # for each training channel
 _FRAMELESS = "imagenet-crop-frameless", "lsun-crop-frameless"
 _UNSTANDARDISED = tuple(
     f"{name}-unstandardised" for name in ("imagenet-crop", "imagenet-resize", "lsun-resize")
@@ -28,17 +28,22 @@ _MIRRORS = (
 
 
 def decode(files: Mapping[str, bytes]) -> dict[str, Samples]:
-    names = {name.lower().removesuffix(".bin"): name for name in files}
+    """Decode CIFAR-10's six batch files, which may be binary or pickled."""
+    file_names = {name.lower().removesuffix(".bin"): name for name in files}
 
     def join(*batches: str) -> Samples:
-        x, y = zip(*(read_batch(names[b].lower(), files[names[b]]) for b in batches), strict=True)
+        names = [file_names[batch] for batch in batches]
+        x, y = zip(*(read_batch(name.lower(), files[name]) for name in names), strict=True)
         return Samples(np.concatenate(x), np.concatenate(y))
 
     return {"train": join(*(f"data_batch_{i}" for i in range(1, 6))), "test": join("test_batch")}
 
 
 def unstandardised(samples: Samples) -> Samples:
-    """Images that standardising maps to these in [0, 1], as if they had skipped that step."""
+    """Return images that reach a network as if `samples` had skipped the standardisation.
+
+    Standardising the result gives the original pixels, in the range [0, 1].
+    """
     levels = np.rint(255 * np.array(MEAN) + np.outer(np.arange(256), STD)).astype(np.uint8)
     return Samples(levels[samples.x, np.arange(3)])
 
@@ -93,8 +98,8 @@ class Cifar10(Dataset):
         if name == "cifar100":
             return store.get(CIFAR100)["test"].named(cifar100.CLASSES)
         if name in _UNSTANDARDISED:
-            usual = self.unknown(name.removesuffix("-unstandardised"), store)
-            return usual.derive("left unstandardised", unstandardised)
+            original = self.unknown(name.removesuffix("-unstandardised"), store)
+            return original.derive("left unstandardised", unstandardised)
         images = store.get(odin.SOURCES[name.removesuffix("-frameless")])["images"]
         if name.endswith("-frameless"):
             return images.derive("centre crop to 32", odin.cut_frame)

@@ -1,4 +1,4 @@
-"""CIFAR-100's two sets. Its test set alone supplies the unknowns of the CIFAR-10 protocols."""
+"""CIFAR-100's two sources. Its test set alone supplies the unknowns of the CIFAR-10 protocols."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -31,7 +31,10 @@ _MIRRORS = (
 
 
 def decode(files: Mapping[str, bytes], part: str = "test") -> dict[str, Samples]:
-    """A batch file, or a folder per class. Sorted, so that every form gives the same arrays."""
+    """Decode one part of CIFAR-100 from a batch file, or from a folder for each class.
+
+    The samples are sorted, so that every form of the files gives the same arrays.
+    """
     from osr_bench.images import read_image
 
     names = list(files)

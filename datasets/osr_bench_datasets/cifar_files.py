@@ -8,11 +8,11 @@ import numpy as np
 
 from osr_bench.dataset import Array
 
-ROW = 3 * 32 * 32
+IMAGE_BYTES = 3 * 32 * 32
 
 
 class _Inert:
-    """Stands in for whatever a pickle asks for, and only remembers its state."""
+    """A stand-in for any class that a pickle asks for, which only remembers its state."""
 
     state: Any = None
 
@@ -31,14 +31,17 @@ class _BatchUnpickler(pickle.Unpickler):
 
 
 def read_batch(name: str, content: bytes, *, fine: bool = False) -> tuple[Array, Array]:
-    """Images (n, 32, 32, 3) and labels. CIFAR-100 has a coarse label, then the `fine` one."""
+    """Return a batch file's images (n, 32, 32, 3) and labels.
+
+    Set `fine` for CIFAR-100, whose files have a coarse label before the fine label that we use.
+    """
     if name.endswith(".bin"):
-        rows = np.frombuffer(content, np.uint8).reshape(-1, 1 + fine + ROW)
-        labels, planes = rows[:, -ROW - 1], rows[:, -ROW:]
+        label_bytes = 2 if fine else 1
+        rows = np.frombuffer(content, np.uint8).reshape(-1, label_bytes + IMAGE_BYTES)
+        labels = rows[:, label_bytes - 1]
+        planes = rows[:, label_bytes:]
     else:
         batch = _BatchUnpickler(io.BytesIO(content), encoding="bytes").load()
-        labels, planes = (
-            np.array(batch[b"fine_labels" if fine else b"labels"]),
-            np.frombuffer(batch[b"data"].state[-1], np.uint8),
-        )
+        labels = np.array(batch[b"fine_labels" if fine else b"labels"])
+        planes = np.frombuffer(batch[b"data"].state[-1], np.uint8)
     return planes.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels

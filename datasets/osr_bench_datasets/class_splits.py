@@ -21,11 +21,15 @@ REPEATED = "Splits 0 and 1 have the same classes, so the spread covers four dist
 
 @cache
 def _lists() -> dict[str, dict[str, list[list[int]]]]:
+    """Return each protocol's lists of classes, one list for each split, from class_splits.json."""
     return dict(json.loads(files(__package__).joinpath("class_splits.json").read_bytes()))
 
 
 class ClassSplit(Dataset):
-    """Some classes of one source are known. Unless a subclass says otherwise, the rest are not."""
+    """The base class of protocols in which some classes of the first source are known.
+
+    Unless a subclass says otherwise, the source's other classes are the unknowns.
+    """
 
     splits = 5
     unknown_sets = ("other-classes",)
@@ -34,49 +38,58 @@ class ClassSplit(Dataset):
         "cifar100-classes": "The test images of the CIFAR-100 classes that a split names.",
     }
     sources: ClassVar[tuple[Source, ...]]
-    protocol: ClassVar[str]  # its name in class_splits.json
+    protocol: ClassVar[str]  # the protocol's name in class_splits.json
     classes: ClassVar[tuple[str, ...]]
     shape: ClassVar[tuple[int, ...]]
     mirror: ClassVar[bool] = False
 
     def known(self, store: Store) -> Known:
-        parts, lists = store.get(self.sources[0]), _lists()[self.protocol]["known"]
-        train, test = (
-            self.select(parts[name], lists, len(self.classes)) for name in ("train", "test")
-        )
+        parts = store.get(self.sources[0])
+        lists = _lists()[self.protocol]["known"]
+        train = self.select(parts["train"], lists, len(self.classes))
+        test = self.select(parts["test"], lists, len(self.classes))
         names = tuple(self.classes[label] for label in sorted(lists[self.split]))
         return Known(names, self.shape, train, test, self.mirror)
 
     def unknown(self, name: str, store: Store) -> Part:
-        every = set(range(len(self.classes)))
-        others = [sorted(every - set(known)) for known in _lists()[self.protocol]["known"]]
-        part = self.select(store.get(self.sources[0])["test"], others, len(every))
-        return part.named([self.classes[at] for at in others[self.split]])
+        all_labels = set(range(len(self.classes)))
+        others = [sorted(all_labels - set(known)) for known in _lists()[self.protocol]["known"]]
+        part = self.select(store.get(self.sources[0])["test"], others, len(all_labels))
+        return part.named([self.classes[label] for label in others[self.split]])
 
-    def select(self, part: Part, lists: Sequence[Sequence[int]], among: int) -> Part:
-        """This split's classes, numbered from 0 in rising order."""
+    def select(self, part: Part, lists: Sequence[Sequence[int]], class_count: int) -> Part:
+        """Return the samples of this split's classes, numbered from 0 in rising order.
+
+        `lists` holds the classes of each split, and `part` has `class_count` classes in all.
+        """
         chosen = sorted(lists[self.split])
-        taken = part.select(
+        selected = part.select(
             f"classes {chosen}",
             lambda y: np.isin(y, chosen),
-            max(part.count * len(chosen) // among, 1),
+            max(part.count * len(chosen) // class_count, 1),
             lambda y: np.searchsorted(chosen, y),
         )
         return replace(
-            taken, preprocessing=part.preprocessing, family=digest_of([part.digest, lists])
+            selected, preprocessing=part.preprocessing, family=digest_of([part.digest, lists])
         )
 
 
 class MnistSplit(ClassSplit):
     """Six digits against the other four."""
 
-    sources, protocol, classes, shape = (mnist.MNIST,), "mnist", DIGITS, (28, 28, 1)
+    sources = (mnist.MNIST,)
+    protocol = "mnist"
+    classes = DIGITS
+    shape = (28, 28, 1)
 
 
 class SvhnSplit(ClassSplit):
     """Six house-number digits against the other four."""
 
-    sources, protocol, classes, shape = (SVHN,), "svhn", DIGITS, (32, 32, 3)
+    sources = (SVHN,)
+    protocol = "svhn"
+    classes = DIGITS
+    shape = (32, 32, 3)
     caveat = REPEATED
 
 
@@ -84,14 +97,18 @@ class Cifar10Split(ClassSplit):
     """Six CIFAR-10 classes against the other four."""
 
     sources: ClassVar[tuple[Source, ...]] = (cifar10.CIFAR10,)
-    protocol, classes, shape, mirror = "cifar10", cifar10.CLASSES, (32, 32, 3), True
+    protocol = "cifar10"
+    classes = cifar10.CLASSES
+    shape = (32, 32, 3)
+    mirror = True
     caveat = REPEATED
 
 
 class CifarPlus10(Cifar10Split):
     """Four CIFAR-10 classes against ten of CIFAR-100."""
 
-    sources, protocol = (cifar10.CIFAR10, CIFAR100), "cifar+10"
+    sources = (cifar10.CIFAR10, CIFAR100)
+    protocol = "cifar+10"
     unknown_sets = ("cifar100-classes",)
     drawn_from: ClassVar[Mapping[str, str]] = {"cifar100-classes": "cifar100"}
     caveat = "Splits 1 and 2 have the same known classes, so the spread covers four distinct sets."
@@ -99,7 +116,7 @@ class CifarPlus10(Cifar10Split):
     def unknown(self, name: str, store: Store) -> Part:
         lists = _lists()[self.protocol]["unknown"]
         part = self.select(store.get(CIFAR100)["test"], lists, 100)
-        return part.named([cifar100.CLASSES[at] for at in sorted(lists[self.split])])
+        return part.named([cifar100.CLASSES[label] for label in sorted(lists[self.split])])
 
 
 class CifarPlus50(CifarPlus10):
@@ -111,9 +128,8 @@ class CifarPlus50(CifarPlus10):
 class TinyImageNetSplit(ClassSplit):
     """Twenty Tiny ImageNet classes against the other 180."""
 
-    sources, protocol = (tiny_imagenet.TINY_IMAGENET,), "tinyimagenet"
-    classes, shape, mirror = (
-        tuple(f"class {label}" for label in range(200)),
-        tiny_imagenet.SHAPE,
-        True,
-    )
+    sources = (tiny_imagenet.TINY_IMAGENET,)
+    protocol = "tinyimagenet"
+    classes = tuple(f"class {label}" for label in range(200))
+    shape = tiny_imagenet.SHAPE
+    mirror = True

@@ -1,4 +1,4 @@
-"""scikit-learn's 8×8 digits: 0 to 5 against 6 to 9 and noise. Nothing to download."""
+"""scikit-learn's 8×8 digits, with 0 to 5 against 6 to 9 and noise. They need no download."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -13,7 +13,7 @@ SCALED = "scaled from 0-16 to 0-255"
 
 @cache
 def _digits() -> tuple[Array, Array, Array]:
-    """Images, labels, and the mask of test samples."""
+    """Return the images, their labels and the mask of the test samples."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()
@@ -31,14 +31,17 @@ class Digits(Dataset):
     }
 
     def known(self, store: Store) -> Known:
-        x, y, held = _digits()
-        train, test = (Part.of(x[m], y[m], SCALED) for m in ((y < 6) & ~held, (y < 6) & held))
+        x, y, is_test = _digits()
+        in_train = (y < 6) & ~is_test
+        in_test = (y < 6) & is_test
+        train = Part.of(x[in_train], y[in_train], SCALED)
+        test = Part.of(x[in_test], y[in_test], SCALED)
         return Known(tuple("012345"), (8, 8, 1), train, test)
 
     def unknown(self, name: str, store: Store) -> Part:
-        x, y, held = _digits()
+        x, y, is_test = _digits()
         if name == "other-digits":
-            others = (y >= 6) & held
+            others = (y >= 6) & is_test
             return Part.of(x[others], preprocessing=SCALED).named("0123456789", y[others])
-        shape = (int(((y < 6) & held).sum()), 8, 8, 1)
+        shape = (int(((y < 6) & is_test).sum()), 8, 8, 1)
         return Part.of(np.random.RandomState(1).randint(0, 256, shape, np.uint8), None, "uniform")

@@ -1,4 +1,4 @@
-"""CUB-200-2011, FGVC-Aircraft and Stanford Cars: each image's file, class and official split."""
+"""Read each image's file, class and official split for CUB, FGVC-Aircraft and Stanford Cars."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -50,12 +50,21 @@ CARS = Folder(
 
 @dataclass(frozen=True)
 class Release:
+    """The content of a published folder.
+
+    Attributes:
+        classes: The names of the classes, in the order of their indices.
+        train: The path within the folder, and the class index, of each training image.
+        test: The path and the class index of each test image.
+    """
+
     classes: Sequence[str]
-    train: Sequence[tuple[str, int]]  # paths within its folder, with their classes from 0
+    train: Sequence[tuple[str, int]]
     test: Sequence[tuple[str, int]]
 
 
 def _pairs(path: Path) -> dict[str, str]:
+    """Read a text file in which each line holds an id and a value."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
         return dict(line.strip().split(maxsplit=1) for line in lines if line.strip())
@@ -64,22 +73,31 @@ def _pairs(path: Path) -> dict[str, str]:
 
 
 def read_cub(root: Path) -> Release:
-    files, labels, splits, names = (
-        _pairs(root / f"{name}.txt")
-        for name in ("images", "image_class_labels", "train_test_split", "classes")
-    )
+    """Read the lists of CUB-200-2011, which number the classes from 1."""
+    files = _pairs(root / "images.txt")
+    labels = _pairs(root / "image_class_labels.txt")
+    splits = _pairs(root / "train_test_split.txt")
+    names = _pairs(root / "classes.txt")
+
+    def images_marked(mark: str) -> list[tuple[str, int]]:
+        return [
+            (f"images/{file}", int(labels[image]) - 1)
+            for image, file in files.items()
+            if splits[image] == mark
+        ]
+
     try:
-        train, test = (
-            [(f"images/{f}", int(labels[i]) - 1) for i, f in files.items() if splits[i] == mark]
-            for mark in "10"
-        )
-        return Release([names[str(at + 1)] for at in range(len(names))], train, test)
+        train, test = images_marked("1"), images_marked("0")
+        return Release([names[str(index + 1)] for index in range(len(names))], train, test)
     except (KeyError, ValueError) as error:
         raise UsageError(f"The lists in {root} do not agree with each other: {error}") from None
 
 
 def read_aircraft(root: Path) -> Release:
-    """Classes are numbered by their sorted names, and not in the order of `variants.txt`."""
+    """Read the lists of FGVC-Aircraft.
+
+    The classes are numbered by their sorted names, and not in the order of `variants.txt`.
+    """
     parts = [_pairs(root / f"images_variant_{split}.txt") for split in ("trainval", "test")]
     classes = sorted({name for part in parts for name in part.values()})
     train, test = (
@@ -90,7 +108,10 @@ def read_aircraft(root: Path) -> Release:
 
 
 def read_cars(root: Path, classes: Sequence[str]) -> Release:
-    """torchvision's layout, or Kaggle's class folders, whose sorted order is not the classes'."""
+    """Read Stanford Cars in torchvision's layout, or in Kaggle's folders of classes.
+
+    `classes` gives the official order of the classes, which is not the sorted order of the folders.
+    """
     if (root / "devkit").is_dir():
         train = _annotated(root, "devkit/cars_train_annos.mat", "cars_train")
         test = _annotated(root, "cars_test_annos_withlabels.mat", "cars_test")
@@ -100,6 +121,7 @@ def read_cars(root: Path, classes: Sequence[str]) -> Release:
 
 
 def _annotated(root: Path, name: str, folder: str) -> list[tuple[str, int]]:
+    """Return the path and the class index of each image that a MATLAB file annotates."""
     from scipy.io import loadmat
 
     try:
@@ -110,10 +132,12 @@ def _annotated(root: Path, name: str, folder: str) -> list[tuple[str, int]]:
 
 
 def _in_folders(root: Path, split: str, classes: Sequence[str]) -> Iterator[tuple[str, int]]:
+    """Yield the path and the class index of each image in a split's folders of classes."""
+
     def letters(name: str) -> str:
         return re.sub(r"[^a-z0-9]", "", name.lower())  # a folder cannot be called "Ram C/V"
 
-    index = {letters(name): at for at, name in enumerate(classes)}
+    index = {letters(name): position for position, name in enumerate(classes)}
     for file in (root / split).glob("[!.]*/[!.]*"):
         if is_image(file.name):
             if (label := index.get(letters(file.parent.name))) is None:

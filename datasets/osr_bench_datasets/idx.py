@@ -1,4 +1,4 @@
-"""The four IDX files in which MNIST and its look-alikes are published."""
+"""Read the four IDX files in which MNIST and its look-alikes are published."""
 
 import gzip
 import io
@@ -14,7 +14,7 @@ _MAX_IDX_BYTES = 50_000_000
 
 
 def decode(files: Mapping[str, bytes]) -> dict[str, Samples]:
-    """The four IDX files, gzipped or not."""
+    """Decode the four IDX files, which may be gzipped."""
     names = {name.lower().removesuffix(".gz").replace(".", "-"): name for name in files}
 
     def read(name: str, header: int) -> Array:

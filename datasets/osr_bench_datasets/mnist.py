@@ -35,6 +35,7 @@ _FILES = {
 
 
 def decode_omniglot(files: Mapping[str, bytes]) -> dict[str, Samples]:
+    """Decode Omniglot's letters to look like MNIST's digits: 28×28, and white on black."""
     from PIL import Image
 
     from osr_bench.images import read_image
@@ -82,6 +83,7 @@ OMNIGLOT = Source(
 
 
 def _draw(samples: Samples) -> Samples:
+    """Return a fixed draw of 10,000 samples, in their original order."""
     chosen = np.random.RandomState(0).permutation(len(samples.x))[:10_000]
     return Samples(samples.x[np.sort(chosen)])
 
@@ -116,12 +118,12 @@ class Mnist(Dataset):
             drawn = store.get(OMNIGLOT)["images"].derive("10,000 drawn", _draw, 10_000)
             if name == "omniglot":
                 return drawn
-            # Black on white, as in CGDL's released code.
-            return drawn.derive("inverted back", lambda s: Samples(255 - s.x))
+            # These images are black on white, as in CGDL's released code.
+            return drawn.derive("inverted back", lambda samples: Samples(255 - samples.x))
         test = store.get(MNIST)["test"]
         if name == "noise":
-            return test.derive("uniform noise", lambda s: Samples(_noise(s, 1)))
+            return test.derive("uniform noise", lambda samples: Samples(_noise(samples, 1)))
         return test.derive(
             "zero pixels replaced by uniform noise",
-            lambda s: Samples(np.where(s.x == 0, _noise(s, 2), s.x)),
+            lambda samples: Samples(np.where(samples.x == 0, _noise(samples, 2), samples.x)),
         )

@@ -11,6 +11,7 @@ NOISE = 0.08
 
 
 def _arcs(angle: Array, y: Array) -> Array:
+    """Return the point at each angle on the upper moon (class 0) or the lower moon (class 1)."""
     upper = np.column_stack([np.cos(angle), np.sin(angle)])
     return np.where(y[:, None] == 0, upper, np.array([1, 0.5]) - upper)
 
@@ -19,7 +20,8 @@ def _moons(count: int, seed: int) -> Part:
     random = np.random.RandomState(seed)
     y = np.arange(count) % 2
     x = _arcs(random.uniform(0, np.pi, count), y) + random.normal(0, NOISE, (count, 2))
-    return Part.of(x.round(4).astype(np.float32), y)  # rounded: sines differ between platforms
+    # The points are rounded, because the last digits of sines differ between platforms.
+    return Part.of(x.round(4).astype(np.float32), y)
 
 
 class Moons(Dataset):

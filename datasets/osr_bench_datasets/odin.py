@@ -20,7 +20,7 @@ def decode(files: Mapping[str, bytes]) -> dict[str, Samples]:
 
 
 def resize(samples: Samples) -> Samples:
-    """To 32×32, as AOSR's authors do. The crop sets' black frame stays, blurred."""
+    """Resize images to 32×32, as AOSR's authors do. The crop sets keep a blurred black frame."""
     from PIL import Image
 
     from osr_bench.images import fit_image
@@ -29,15 +29,17 @@ def resize(samples: Samples) -> Samples:
 
 
 def cut_frame(samples: Samples) -> Samples:
-    """The 32×32 centre, which is the picture without its frame."""
+    """Return the 32×32 centre of each image, which is the picture without its frame."""
     top, left = ((side - 32) // 2 for side in samples.x.shape[1:3])
     return Samples(np.ascontiguousarray(samples.x[:, top : top + 32, left : left + 32]))
 
 
-def _source(name: str, archive: str, share: str, md5: str, folder: str, digest: str = "") -> Source:
+def _source(
+    name: str, archive: str, dropbox_id: str, md5: str, folder: str, digest: str = ""
+) -> Source:
     urls = (
-        f"https://www.dropbox.com/s/raw/{share}/{archive}.tar.gz",
-        f"https://www.dropbox.com/s/{share}/{archive}.tar.gz?dl=1",
+        f"https://www.dropbox.com/s/raw/{dropbox_id}/{archive}.tar.gz",
+        f"https://www.dropbox.com/s/{dropbox_id}/{archive}.tar.gz?dl=1",
     )
     return Source(
         name=name,

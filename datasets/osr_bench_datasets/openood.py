@@ -18,7 +18,8 @@ _DRIVE = "https://drive.usercontent.google.com/download?export=download&confirm=
 _LINE = re.compile(r"([^/\s]+)/(.+?)\s+(-?\d{1,6})")
 
 
-def _images(place: str, drive_id: str, credit: str) -> Folder:
+def _image_folder(place: str, drive_id: str, credit: str) -> Folder:
+    """Return the source of one folder of images, whose archive is on Google Drive."""
     name = place.partition("/")[2]
     archive = Download(f"{name}.zip", (_DRIVE + drive_id,), "")
     return Folder(f"openood.{name}", credit, "its authors' terms", (archive,), (place,), into=place)
@@ -33,8 +34,8 @@ LISTS = Folder(
     holds="*/*.txt",
 )
 IMAGES = {
-    place.partition("/")[2]: _images(place, *about)
-    for place, about in {
+    place.partition("/")[2]: _image_folder(place, drive_id, credit)
+    for place, (drive_id, credit) in {
         "images_classic/cifar10": ("1Co32RiiWe16lTaiOU6JMMnyUYS41IlO1", "Krizhevsky"),
         "images_classic/cifar100": ("1PGKheHUsf29leJPPGuXqzLBMwl8qMF8_", "Krizhevsky"),
         "images_classic/tin": ("1PZ-ixyx52U989IKsMA2OT-24fToTrelC", "Stanford's CS231n"),
@@ -65,20 +66,23 @@ def _convention(near: tuple[str, ...], far: tuple[str, ...]) -> Convention:
 
 
 @dataclass(frozen=True)
-class _List:
+class _ImageList:
+    """One of OpenOOD's lists. The paths in `files` count from the folder of `source`."""
+
     source: Folder
-    files: list[str]  # within that folder
+    files: list[str]
     labels: Array
 
 
-def _read(path: Path) -> _List:
+def _read_list(path: Path) -> _ImageList:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except FileNotFoundError:
         raise Unavailable(f"OpenOOD's list {path} is missing.", "no list") from None
     except (OSError, UnicodeDecodeError) as error:
         raise UsageError(f"Cannot read {path}: {error}") from None
-    folders, files, labels = set(), [], []
+    folders = set()
+    files, labels = [], []
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
@@ -90,11 +94,15 @@ def _read(path: Path) -> _List:
         labels.append(int(match[3]))
     if len(folders) != 1 or not folders <= IMAGES.keys():
         raise UsageError(f"{path} must list images from one of the folders {', '.join(IMAGES)}.")
-    return _List(IMAGES[folders.pop()], files, np.array(labels))
+    return _ImageList(IMAGES[folders.pop()], files, np.array(labels))
 
 
 class OpenOod(Dataset):
-    """Its validation list calibrates the thresholds, so all of its training list is trained on."""
+    """The base class of OpenOOD's benchmarks.
+
+    A benchmark's validation list calibrates the thresholds, so the whole training list is trained
+    on.
+    """
 
     benchmark: ClassVar[str]
     fit: ClassVar[Fit]
@@ -116,9 +124,8 @@ class OpenOod(Dataset):
     }
 
     def known(self, store: Store) -> Known:
-        validation, test = (
-            self._list(f"{role}_{self.benchmark}", store) for role in ("val", "test")
-        )
+        validation = self._list(f"val_{self.benchmark}", store)
+        test = self._list(f"test_{self.benchmark}", store)
         if shared := set(validation.files) & set(test.files):
             raise UsageError(
                 f"{len(shared):,} images are in both the validation and the test list of "
@@ -137,17 +144,22 @@ class OpenOod(Dataset):
         )
 
     def unknown(self, name: str, store: Store) -> Part:
-        tuning = name == self.outlier_validation
-        return self._part(self._list(name if tuning else f"test_{name}", store), store, None)
+        list_name = name if name == self.outlier_validation else f"test_{name}"
+        return self._part(self._list(list_name, store), store, None)
 
-    def _list(self, name: str, store: Store) -> _List:
-        return _read(store.folder(LISTS) / self.benchmark / f"{name}.txt")
+    def _list(self, name: str, store: Store) -> _ImageList:
+        return _read_list(store.folder(LISTS) / self.benchmark / f"{name}.txt")
 
-    def _part(self, listed: _List, store: Store, y: Array | None, *, hashed: bool = True) -> Part:
+    def _part(
+        self, listed: _ImageList, store: Store, y: Array | None, *, hashed: bool = True
+    ) -> Part:
         return store.images(store.folder(listed.source), listed.files, y, self.fit, hashed=hashed)
 
     def _train(self, store: Store) -> Part:
-        """Many methods need none of it on a trained network, so it may be absent."""
+        """Return the training part, which may be absent.
+
+        Many methods need no training images if the network is trained already.
+        """
         try:
             listed = self._list(f"train_{self.benchmark}", store)
             part = self._part(listed, store, listed.labels, hashed=False)
@@ -156,17 +168,20 @@ class OpenOod(Dataset):
         return replace(part, family=f"openood-{self.benchmark}")
 
 
-def _classes(test: _List) -> tuple[str, ...]:
-    """The names of their folders if each has its own, and else their numbers."""
-    pairs = sorted(
-        {(int(y), Path(f).parent.name) for y, f in zip(test.labels, test.files, strict=True)}
-    )
+def _classes(test: _ImageList) -> tuple[str, ...]:
+    """Return the classes' names: their folders if each has its own, and otherwise their numbers."""
+    folders = [Path(file).parent.name for file in test.files]
+    pairs = sorted(set(zip(test.labels.tolist(), folders, strict=True)))
     names = tuple(name for _, name in pairs)
     count = int(test.labels.max()) + 1
-    return names if len(set(names)) == len(names) == count else tuple(map(str, range(count)))
+    if len(set(names)) == len(names) == count:
+        return names
+    return tuple(map(str, range(count)))
 
 
 def _absent(fit: Fit, message: str) -> Part:
+    """Return a stand-in for missing training images, which raises `message` when it is read."""
+
     def refuse(*arguments: object) -> NoReturn:
         raise Unavailable(message, "no training images")
 
@@ -180,7 +195,8 @@ _FAR_OF_CIFAR = "mnist", "svhn", "texture", "places365"
 class OpenOodCifar10(OpenOod):
     """CIFAR-10 against two near and four far sets."""
 
-    benchmark, outlier_validation = "cifar10", "val_tin"
+    benchmark = "cifar10"
+    outlier_validation = "val_tin"
     sources = (LISTS, *(IMAGES[name] for name in ("cifar10", "cifar100", "tin", *_FAR_OF_CIFAR)))
     unknown_sets = ("cifar100", "tin", *_FAR_OF_CIFAR)
     convention = _convention(unknown_sets[:2], unknown_sets[2:])
@@ -200,7 +216,8 @@ class OpenOodCifar100(OpenOodCifar10):
 class OpenOodImageNet(OpenOod):
     """ImageNet-1K against two near and three far sets."""
 
-    benchmark, outlier_validation = "imagenet", "val_openimage_o"
+    benchmark = "imagenet"
+    outlier_validation = "val_openimage_o"
     sources = (
         LISTS,
         *(IMAGES[name] for name in ("imagenet_1k", "ssb_hard", "ninco", "inaturalist")),

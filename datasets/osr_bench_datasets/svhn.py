@@ -26,8 +26,10 @@ _FILES = {
 def decode(files: Mapping[str, bytes]) -> dict[str, Samples]:
     from scipy.io import loadmat
 
+    by_lower_name = {name.lower(): content for name, content in files.items()}
+
     def read(name: str) -> Samples:
-        content = loadmat(io.BytesIO({k.lower(): v for k, v in files.items()}[name]))
+        content = loadmat(io.BytesIO(by_lower_name[name]))
         digits = content["y"].ravel().astype(np.int64) % 10  # the files call the digit 0 "10"
         return Samples(np.ascontiguousarray(content["X"].transpose(3, 0, 1, 2)), digits)
 

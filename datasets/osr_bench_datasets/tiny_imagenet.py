@@ -16,19 +16,17 @@ def decode(files: Mapping[str, bytes]) -> dict[str, Samples]:
 
     train = {name: name.split("/")[2] for name in files if name.split("/")[1] == "train"}
     # The validation folder is flat: only this file knows its classes.
-    rows = (
-        line.split() for line in files[f"{_ROOT}/val/val_annotations.txt"].decode().splitlines()
-    )
+    annotations = files[f"{_ROOT}/val/val_annotations.txt"].decode()
+    rows = (line.split() for line in annotations.splitlines())
     test = {f"{_ROOT}/val/images/{row[0]}": row[1] for row in rows if row}
     index = {wnid: label for label, wnid in enumerate(sorted(set(train.values())))}
 
     def read(classes: dict[str, str]) -> Samples:
         names = sorted(classes)
-        x, y = (
-            np.empty((len(names), *SHAPE), np.uint8),
-            np.array([index[classes[n]] for n in names], "<i8"),
-        )
-        identity = hashlib.sha256(y.tobytes())  # of the bytes: JPEG decoders differ by a grey level
+        x = np.empty((len(names), *SHAPE), np.uint8)
+        y = np.array([index[classes[name]] for name in names], "<i8")
+        # The files' bytes are hashed, because JPEG decoders differ by a grey level.
+        identity = hashlib.sha256(y.tobytes())
         for row, name in enumerate(names):
             x[row] = np.asarray(read_image(files[name], name))
             identity.update(files[name])
