@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import osr_bench
+from osr_bench.core.files import file_digest
 from osr_bench.storage import cache
+from osr_bench.storage.cache_entry import CacheEntry
 from osr_bench.storage.entry import Damaged, Entry
 from osr_bench.storage.writer import EntryWriter
 from tests.helpers import described, edit, network_file, networks, records, run, steps
@@ -93,6 +95,30 @@ def test_an_entry_stays_whole_until_its_replacement_is_finished():
     assert Entry.open(path).file("state").read_bytes() == b"first"
     second.replace({})
     assert [file.read_bytes() for file in path.parent.glob("*.bin")] == [b"second"]
+
+
+@pytest.mark.parametrize("moment", ["before the hash", "after the hash"])
+def test_a_reader_keeps_an_entry_that_is_replaced_under_it(moment, monkeypatch, capsys):
+    path = Path("entry/method.json")
+
+    def write(version):
+        writer = EntryWriter(path)
+        for name in ("state", "weights"):
+            writer.add_bytes(name, name.encode() + version, ".bin")
+        writer.replace({})
+
+    pending = [b" 2"]
+
+    def digest_while_replacing(file):
+        digest = file_digest(file) if moment == "after the hash" else None
+        if pending:
+            write(pending.pop())
+        return digest or file_digest(file)
+
+    write(b" 1")
+    monkeypatch.setattr("osr_bench.storage.entry.file_digest", digest_while_replacing)
+    assert CacheEntry.find(path).file("state").read_bytes() == b"state 2"
+    assert "damaged" not in capsys.readouterr().err
 
 
 def test_values_that_changed_in_valid_json_are_noticed(cli):

@@ -39,14 +39,16 @@ class CacheEntry(Entry):
 
         A damaged entry is deleted, with a warning.
         """
+        manifest_before = _content(path)
         try:
             if (entry := cls.open(path, _REMEDY)) is None:
                 return None
             entry.check()
         except Damaged as damage:
-            if path.exists():  # or else another process has just removed the entry
-                progress.warn(f"The cached file {damage}")
-                remove(path)
+            if _content(path) != manifest_before:
+                return cls.find(path)  # another process has just replaced or removed the entry
+            progress.warn(f"The cached file {damage}")
+            remove(path)
             return None
         entry.needs = {}
         for key in entry.notes.get("needs", ()):
@@ -83,3 +85,10 @@ class CacheEntry(Entry):
         if entry := cls.find(path):
             return entry.notes
         return EntryWriter(path).finish(examine()).notes
+
+
+def _content(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None

@@ -121,15 +121,20 @@ class Entry:
     def _check_size(self, file: StoredFile) -> Path:
         """Return the file's path if the file has its listed size, or else raise `Damaged`."""
         path = self.path.parent / file.name
-        if not path.is_file() or path.stat().st_size != file.size:
-            raise Damaged(f"{path} is damaged. {self._remedy}")
-        return path
+        with suppress(FileNotFoundError):  # another process may delete the file at any moment
+            if path.is_file() and path.stat().st_size == file.size:
+                return path
+        raise Damaged(f"{path} is damaged. {self._remedy}")
 
     def _verified(self, file: StoredFile, *, thorough: bool = False) -> Path:
         """Return the file's path if the file has its listed digest, or else raise `Damaged`."""
         path = self._check_size(file)
         if thorough or file.name not in self._checked:
-            if not _has_digest(path, file, trusting=not thorough):
+            try:
+                is_sound = _has_digest(path, file, trusting=not thorough)
+            except FileNotFoundError:  # another process has just deleted the file
+                is_sound = False
+            if not is_sound:
                 raise Damaged(f"{path} is damaged. {self._remedy}")
             self._checked.add(file.name)
         return path
