@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ def listed(value: Any) -> Any:
     `value` is a list, text with commas, a mapping such as `class_to_idx`, or a file that holds any
     of these.
     """
-    if isinstance(value, Path) or (isinstance(value, str) and os.path.isfile(value)):  # noqa: PTH113
+    if _names_a_file(value):
         value = _read(Path(value).expanduser())
     if isinstance(value, Mapping):
         value = _by_index(value)
@@ -23,6 +23,12 @@ def listed(value: Any) -> Any:
     if not isinstance(items, Iterable):
         raise ValueError("give the names of the classes")
     return [name for item in items if (name := str(item).strip())]
+
+
+def _names_a_file(value: Any) -> bool:
+    if isinstance(value, str):  # unlike `Path`, `os.path` accepts text that is too long for a path
+        return os.path.isfile(os.path.expanduser(value))  # noqa: PTH111, PTH113
+    return isinstance(value, Path)
 
 
 def _read(path: Path) -> Any:
@@ -47,6 +53,8 @@ def _by_index(pairs: Mapping[Any, Any]) -> list[Any]:
     If all the values are whole numbers, they are the indices, as in `class_to_idx`. Otherwise the
     keys are the indices.
     """
+    if not all(isinstance(value, Hashable) for value in pairs.values()):
+        raise ValueError("give one name for each index")
     if not all(isinstance(value, int) for value in pairs.values()):
         pairs = {name: int(index) for index, name in pairs.items()}
     if sorted(pairs.values()) != list(range(len(pairs))):

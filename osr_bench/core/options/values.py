@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,8 +44,11 @@ def as_texts(value: Any) -> Any:
 
 def _seeds(value: Any) -> Any:
     """Return the distinct seeds in a value such as 3, "0-4" or "0,2,5"."""
+    items = listed(list(value) if isinstance(value, range) else value)
+    if not isinstance(items, Iterable):
+        items = [items]  # a value such as 1.5 is refused below
     seeds: list[int] = []
-    for item in listed(list(value) if isinstance(value, range) else value):
+    for item in items:
         match = re.fullmatch(r"(\d{1,10})(?:\s*(?:-|–|\.\.)\s*(\d{1,10}))?", str(item))
         if not match or int(match[2] or match[1]) < int(match[1]):
             raise ValueError("write seeds as 3, as 0-4 or as 0,2,5")
