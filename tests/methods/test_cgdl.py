@@ -111,7 +111,7 @@ def test_the_papers_statistic_is_the_mass_of_a_box():
 
 def test_distances_are_mahalanobis_distances():
     z = np.random.default_rng(0).normal(size=(200, 4)) @ np.triu(np.ones((4, 4)))
-    mean, _, whitener = detector.gaussian(z)
+    mean, _, whitener = detector.fit_gaussian(z)
     expected = [mahalanobis(row, z.mean(0), np.linalg.inv(np.cov(z.T))) ** 2 for row in z]
     np.testing.assert_allclose(detector.distance(z, mean, whitener), expected)
 

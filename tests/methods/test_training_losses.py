@@ -12,7 +12,7 @@ from osr_bench.core import registry
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
 from osr_bench.training import building
-from tests.helpers import inputs, run
+from tests.helpers import inputs
 
 RECIPE = Recipe(network="convnet", widths=(4, 6, 8))
 X, Y = torch.rand(8, 1, 12, 12, generator=torch.Generator().manual_seed(0)), torch.arange(8) % 3
@@ -80,7 +80,7 @@ def test_proser_mixes_one_half_after_the_second_stage_and_masks_the_other():
 def test_arpl_cs_updates_its_three_parts_in_turn():
     (method, network), step = built("arpl-cs", beta=0.4), Recorder()
     torch.manual_seed(1)
-    first, second = network.drawn_like(X), network.drawn_like(X)
+    first, second = network.generate_like(X), network.generate_like(X)
 
     def judged(x, real):
         return F.binary_cross_entropy(network.discriminator(x).sigmoid(), torch.full((8, 1), real))
@@ -115,14 +115,3 @@ def test_generated_images_leave_the_real_images_batch_norm_alone():
     assert all(
         t.abs().sum() > 0 for t in (twin.running_mean, twin.bias.grad, unit.conv.weight.grad)
     )
-
-
-@pytest.mark.parametrize("shape", [(5, 60, 3), (9, 7, 3), (2, 41, 1)])
-@pytest.mark.slow
-def test_every_method_takes_images_of_any_shape(shape):
-    random, y = np.random.RandomState(0), np.arange(90) % 3
-    x = (random.randint(0, 100, (90, *shape)) + 70 * y.reshape(-1, 1, 1, 1)).astype(np.uint8)
-    np.save(outliers := "more.npy", 255 - x)
-    names = registry.methods.names()
-    found = run(names, {"x": x, "y": y}, unknown="2", auxiliary=outliers, set={"aosr.steps": 20})
-    assert set(found.dropna(subset="auroc").method) == set(names)

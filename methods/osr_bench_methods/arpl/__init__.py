@@ -1,4 +1,4 @@
-"""Adversarial reciprocal point learning."""
+"""Train and score by adversarial reciprocal point learning (ARPL)."""
 
 from __future__ import annotations
 
@@ -19,22 +19,22 @@ if TYPE_CHECKING:
 class Arpl(method.NetworkMethod):
     """ARPL (Chen et al., 2021): each class is learnt as what lies far from its reciprocal point.
 
-    Formula: for the embedding f of width d and learnt points P_k, e_k = ‖f − P_k‖²/d and
+    Formula: for the embedding f of width d and the learnt points P_k, e_k = ‖f − P_k‖²/d and
     logit_k = e_k − f·P_k. The loss is cross-entropy + `margin` × max(0, e_y − R + 1), with a learnt
-    radius R. score = −max(logits). It has no rule of its own.
+    radius R. The score is −max(logits). The method has no rejection rule of its own.
 
     Under every preset, R is trained by the authors' SGD with a rate of 0.1. R starts at 0 and has
     to keep up with the embeddings, which Adam's small steps cannot do. A radius that lags behind
-    shrinks the embeddings of known samples, until noise has larger logits than they have.
+    shrinks the embeddings of known samples, until noise has larger logits than known samples have.
 
-    Departures: `fast` has the backbone's encoder, and its optimiser for all weights but R. `paper`
-    has the authors' nine convolutions, but a cosine schedule in place of three drops, and SGD also
-    on Tiny ImageNet, where they use Adam. The rate of R is constant. `arpl-cs` adds the authors'
-    confusing samples.
+    Departures: the preset `fast` uses the backbone's encoder, and the backbone's optimiser for all
+    weights but R. The preset `paper` uses the authors' nine convolutions, but with a cosine
+    schedule in place of three drops. That preset also uses SGD on Tiny ImageNet, where the authors
+    use Adam. The learning rate of R is constant. `arpl-cs` adds the authors' confusing samples.
     """
 
     version = 2
-    compatible_versions = (1,)  # Version 1 differs in training alone.
+    compatible_versions = (1,)
 
     class Params(method.Params):
         margin: float = Field(0.1, ge=0, description="weight of the term that bounds open space")

@@ -1,4 +1,4 @@
-"""An encoder with a reciprocal point for each class."""
+"""Define ARPL's network and its loss."""
 
 from itertools import pairwise
 
@@ -12,26 +12,36 @@ from osr_bench.recipe import Recipe
 
 
 def _nine_convolutions(shape: tuple[int, ...]) -> Encoder:
+    """Return the authors' encoder, which has three groups of three convolutions.
+
+    Each group starts with dropout and ends with a stride of 2.
+    """
+    widths = [shape[2], 64, 64] + [128] * 7
     layers: list[nn.Module] = []
-    for index, (before, after) in enumerate(pairwise((shape[2], 64, 64, *[128] * 7))):
+    for index, (n_in, n_out) in enumerate(pairwise(widths)):
         dropout = nn.Dropout2d(0.2) if index % 3 == 0 else nn.Identity()
-        conv = nn.Conv2d(before, after, 3, 2 if index % 3 == 2 else 1, 1, bias=False)
-        layers.append(nn.Sequential(dropout, conv, nn.BatchNorm2d(after), nn.LeakyReLU(0.2)))
+        stride = 2 if index % 3 == 2 else 1
+        conv = nn.Conv2d(n_in, n_out, 3, stride, padding=1, bias=False)
+        layers.append(nn.Sequential(dropout, conv, nn.BatchNorm2d(n_out), nn.LeakyReLU(0.2)))
     network = Encoder(shape, Standardise(shape), layers)
     network.neck = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
     return network
 
 
 class ReciprocalPoints(nn.Module):
+    """An encoder with a reciprocal point for each class, and a radius that all classes share."""
+
     def __init__(self, recipe: Recipe, shape: tuple[int, ...], n_classes: int) -> None:
         super().__init__()
-        own = recipe.network == "nine-convolutions"
-        self.encoder = _nine_convolutions(shape) if own else encoder(recipe, shape)
+        if recipe.network == "nine-convolutions":
+            self.encoder = _nine_convolutions(shape)
+        else:
+            self.encoder = encoder(recipe, shape)
         self.points = nn.Parameter(0.1 * torch.randn(n_classes, self.encoder.width))
         self.radius = nn.Parameter(torch.zeros(1))
 
     def measure(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits, and the mean squared difference from each point."""
+        """Return the logits, and each embedding's mean squared difference from each point."""
         f = embeddings.float()
         with torch.autocast(f.device.type, enabled=False):
             products = f @ self.points.T
@@ -39,11 +49,14 @@ class ReciprocalPoints(nn.Module):
         return squares / f.shape[1] - products, squares / f.shape[1]
 
     def loss(self, x: Tensor, y: Tensor, margin: float) -> Tensor:
-        logits, apart = self.measure(self.encoder(x)[1])
+        _, embeddings = self.encoder(x)
+        logits, distances = self.measure(embeddings)
         return (
             F.cross_entropy(logits, y)
-            + margin * F.relu(apart.gather(1, y[:, None]) - self.radius + 1).mean()
+            + margin * F.relu(distances.gather(1, y[:, None]) - self.radius + 1).mean()
         )
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
-        return {"logits": self.measure(self.encoder(x)[1])[0]}
+        _, embeddings = self.encoder(x)
+        logits, _ = self.measure(embeddings)
+        return {"logits": logits}

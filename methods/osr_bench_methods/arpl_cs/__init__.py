@@ -1,4 +1,4 @@
-"""Adversarial reciprocal point learning with confusing samples."""
+"""Train by adversarial reciprocal point learning with confusing samples (ARPL+CS)."""
 
 from __future__ import annotations
 
@@ -19,14 +19,16 @@ if TYPE_CHECKING:
 class ArplCs(Arpl):
     """ARPL+CS (Chen et al., 2021): `arpl`, with a GAN that draws confusing samples.
 
-    Formula: for generated images, q is the softmax of their distances e_k to the reciprocal points,
-    and F = exp(mean Σ q log q). Each step updates the discriminator, then the generator on the GAN
-    loss + βF, then the classifier on ARPL's loss + βF of new images. Generated images pass
-    BatchNorm layers of their own. The score is ARPL's.
+    Formula: for a generated image, q is the softmax of its distances e_k to the reciprocal points.
+    F = exp(mean Σ q log q) measures how certain the classifier is about such images. Each step
+    first updates the discriminator. It then updates the generator on the GAN loss + βF, and last
+    the classifier on ARPL's loss + βF of newly generated images. Generated images pass BatchNorm
+    layers of their own. The score is ARPL's.
 
-    Departures: as `arpl`. Every step is such a step, where the authors' code adds a plain pass in
-    each epoch. The GAN is a small one of ours that fits any image size, with 16 channels under
-    `fast` and 64 under `paper`.
+    Departures: the departures of `arpl` apply. Every training step uses the GAN, whereas the
+    authors' code adds a pass without the GAN in each epoch. The GAN is a small network of ours that
+    fits any image size. It has 64 channels under the preset `paper`, and 16 under the other
+    presets.
     """
 
     class Params(Arpl.Params):
@@ -44,23 +46,29 @@ class ArplCs(Arpl):
     def training_optimisers(self, network: Any) -> Mapping[str, Optimizer]:
         from torch.optim import Adam
 
-        of_the_gan = {
+        gan_optimisers = {
             name: Adam(getattr(network, name).parameters(), self.params.gan_lr, (0.5, 0.999))
             for name in ("discriminator", "generator")
         }
-        return {**super().training_optimisers(network), **of_the_gan}
+        return {**super().training_optimisers(network), **gan_optimisers}
 
     def training_step(self, network: Any, x: Tensor, y: Tensor, step: Step) -> Tensor:
         from torch import no_grad
         from torch.nn.functional import softplus
 
-        judge, beta = network.discriminator, self.params.beta
-        fakes = network.drawn_like(x)
-        mistakes = softplus(-judge(x)).mean() + softplus(judge(fakes.detach())).mean()
-        step.update(mistakes, "discriminator")
-        step.update(softplus(-judge(fakes)).mean() + beta * network.certainty(fakes), "generator")
+        discriminator = network.discriminator
+        beta = self.params.beta
+
+        fakes = network.generate_like(x)
+        loss_on_real = softplus(-discriminator(x)).mean()
+        loss_on_fakes = softplus(discriminator(fakes.detach())).mean()
+        step.update(loss_on_real + loss_on_fakes, "discriminator")
+
+        gan_loss = softplus(-discriminator(fakes)).mean()
+        step.update(gan_loss + beta * network.certainty(fakes), "generator")
+
         with no_grad():
-            fakes = network.drawn_like(x)
+            fakes = network.generate_like(x)
         loss: Tensor = self.loss(network, x, y, step.progress) + beta * network.certainty(fakes)
         step.update(loss, "recipe", "radius")
         return loss

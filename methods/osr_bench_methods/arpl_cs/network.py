@@ -1,4 +1,4 @@
-"""ARPL's network with a GAN beside it, and a second set of BatchNorm layers for its images."""
+"""Define the network of ARPL+CS, with its generator and its discriminator."""
 
 import copy
 import math
@@ -12,51 +12,64 @@ from osr_bench.layers import Head
 from osr_bench.recipe import Recipe
 from osr_bench_methods.arpl.network import ReciprocalPoints
 
-NOISE = 100
-START = 4  # the side of the generator's first map
-MAX_DOUBLINGS = 4  # larger images are enlarged from its output
+NOISE_WIDTH = 100  # The generator starts from this many random numbers.
+FIRST_SIDE = 4  # The generator's first map has this height and width.
+MAX_DOUBLINGS = 4  # Larger images are made by enlarging the generator's output.
 
 
 def _generator(shape: tuple[int, ...], width: int) -> nn.Module:
-    doublings = min(max(math.ceil(math.log2(max(shape[:2]) / START)), 1), MAX_DOUBLINGS)
-    widths = [width << level for level in reversed(range(doublings))]
+    doublings_needed = math.ceil(math.log2(max(shape[:2]) / FIRST_SIDE))
+    doublings = min(max(doublings_needed, 1), MAX_DOUBLINGS)
+    widths = [width * 2**level for level in reversed(range(doublings))]
     layers: list[nn.Module] = [
-        nn.Linear(NOISE, widths[0] * START**2, bias=False),
-        nn.Unflatten(1, (widths[0], START, START)),
+        nn.Linear(NOISE_WIDTH, widths[0] * FIRST_SIDE**2, bias=False),
+        nn.Unflatten(1, (widths[0], FIRST_SIDE, FIRST_SIDE)),
     ]
-    for before, after in pairwise([*widths, shape[2]]):
-        layers += [nn.BatchNorm2d(before), nn.ReLU(), nn.ConvTranspose2d(before, after, 4, 2, 1)]
+    for n_in, n_out in pairwise([*widths, shape[2]]):
+        layers += [nn.BatchNorm2d(n_in), nn.ReLU(), nn.ConvTranspose2d(n_in, n_out, 4, 2, 1)]
     return nn.Sequential(*layers, nn.Sigmoid())
 
 
 def _discriminator(channels: int, width: int) -> nn.Module:
     layers: list[nn.Module] = [nn.Conv2d(channels, width, 3, 2, 1), nn.LeakyReLU(0.2)]
-    for before in (width, 2 * width):
-        conv = nn.Conv2d(before, 2 * before, 3, 2, 1, bias=False)
-        layers += [conv, nn.BatchNorm2d(2 * before), nn.LeakyReLU(0.2)]
+    for n_in in (width, 2 * width):
+        conv = nn.Conv2d(n_in, 2 * n_in, 3, 2, 1, bias=False)
+        layers += [conv, nn.BatchNorm2d(2 * n_in), nn.LeakyReLU(0.2)]
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), Head(4 * width, 1))
 
 
 class WithGan(ReciprocalPoints):
+    """ARPL's network with a GAN beside it.
+
+    Each BatchNorm layer of the encoder has a twin, which generated images pass in its place.
+    """
+
     def __init__(self, recipe: Recipe, shape: tuple[int, ...], n_classes: int, width: int) -> None:
         super().__init__(recipe, shape, n_classes)
         self.generator = _generator(shape, width)
         self.discriminator = _discriminator(shape[2], width)
-        norms = {k: m for k, m in self.encoder.named_modules() if isinstance(m, nn.BatchNorm2d)}
-        self.places, self.twins = list(norms), nn.ModuleList(map(copy.deepcopy, norms.values()))
+        norms = {
+            path: module
+            for path, module in self.encoder.named_modules()
+            if isinstance(module, nn.BatchNorm2d)
+        }
+        self.norm_paths = list(norms)
+        self.twins = nn.ModuleList(map(copy.deepcopy, norms.values()))
 
-    def drawn_like(self, x: Tensor) -> Tensor:
-        fakes: Tensor = self.generator(torch.randn(len(x), NOISE, device=x.device)).float()
-        same = fakes.shape == x.shape
-        return fakes if same else F.interpolate(fakes, x.shape[2:], mode="bilinear")
+    def generate_like(self, x: Tensor) -> Tensor:
+        """Generate a batch of images with the shape of `x`."""
+        fakes: Tensor = self.generator(torch.randn(len(x), NOISE_WIDTH, device=x.device)).float()
+        if fakes.shape == x.shape:
+            return fakes
+        return F.interpolate(fakes, x.shape[2:], mode="bilinear")
 
     def certainty(self, fakes: Tensor) -> Tensor:
-        """F. The twins' tensors stand in for those of the encoder's BatchNorm layers."""
-        tensors = {
-            f"{place}.{name}": tensor
-            for place, twin in zip(self.places, self.twins, strict=True)
-            for name, tensor in (*twin.named_parameters(), *twin.named_buffers())
-        }
-        _, embeddings = torch.func.functional_call(self.encoder, tensors, (fakes,))
-        log_q = self.measure(embeddings)[1].log_softmax(1)
+        """Return the formula's F, with the twins in place of the encoder's BatchNorm layers."""
+        twin_tensors: dict[str, Tensor] = {}
+        for path, twin in zip(self.norm_paths, self.twins, strict=True):
+            twin_tensors.update(twin.named_parameters(prefix=path))
+            twin_tensors.update(twin.named_buffers(prefix=path))
+        _, embeddings = torch.func.functional_call(self.encoder, twin_tensors, (fakes,))
+        _, distances = self.measure(embeddings)
+        log_q = distances.log_softmax(1)
         return (log_q.exp() * log_q).sum(1).mean().exp()

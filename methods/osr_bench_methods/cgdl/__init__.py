@@ -1,4 +1,4 @@
-"""Conditional Gaussian distribution learning."""
+"""Train and score by conditional Gaussian distribution learning (CGDL)."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Inputs, Prediction
+from osr_bench.method import Array, Inputs, Prediction
 from osr_bench.recipe import Recipe
 from osr_bench_methods.cgdl import detector
 from osr_bench_methods.correct import correct_rows
@@ -20,37 +20,41 @@ if TYPE_CHECKING:
 class Cgdl(method.NetworkMethod):
     """CGDL (Sun et al., 2020): a ladder VAE whose top latent has one Gaussian per class.
 
-    Formula: each level's bottom-up Gaussian is merged, weighted by precision, with a top-down
-    one. The loss is L1 reconstruction + β × the levels' mean KL + `classification` ×
-    cross-entropy, with β rising from 0 to 1 and the top prior N(e_y, I). Unknown if the top mean
-    lies outside every class's region (the latent test) or if the reconstruction error exceeds
-    what 95% of the training samples stay below (the reconstruction test). The score is the larger
-    of the two statistics, each divided by its threshold.
+    Formula: each level's bottom-up Gaussian is merged with a top-down Gaussian, weighted by their
+    precisions. The loss is L1 reconstruction + β × the levels' mean
+    KL + `classification` × cross-entropy. β rises from 0 to 1, and the top level's prior is N(e_y,
+    I). A sample is unknown if it fails either of two tests. It fails the latent test if its top
+    mean lies outside every class's region. It fails the reconstruction test if its error exceeds
+    the value that 95% of the training samples stay below. The score is the larger of the two tests'
+    statistics, each divided by its threshold.
 
-    Departures: the loss and the reconstruction threshold are the paper's, where its code differs;
-    the latent region is the code's. Knowns and unknowns get the same preprocessing, images are
-    rebuilt in [0, 1], the last checkpoint is used, and statistics come from evaluation mode with
-    no sampling. `fast` has three levels on the backbone's encoder.
+    Departures: where the paper and the authors' code differ, the loss and the reconstruction
+    threshold follow the paper, and the latent region follows the code. Known and unknown samples
+    get the same preprocessing, and images are rebuilt in [0, 1]. The last checkpoint is used, and
+    the statistics come from evaluation mode, with no sampling. The preset `fast` has three levels
+    on the backbone's encoder.
     """
 
     class Params(method.Params):
         latent: int = Field(32, ge=2, description="dimensions of the top latent")
         classification: float = Field(100.0, gt=0, description="weight of the cross-entropy")
-        tests: Literal["both", "latent", "reconstruction"] = Field("both", description="to apply")
+        tests: Literal["both", "latent", "reconstruction"] = Field(
+            "both", description="the tests to apply"
+        )
         region: Literal["box", "paper", "ellipsoid"] = Field(
             "box", description="the code's latent region, the paper's, or one that holds `accept`"
         )
         box_mass: float = Field(0.5, gt=0, lt=1, description="Gaussian mass inside the box")
         accept: float = Field(0.95, gt=0, le=1, description="share of training samples that pass")
         error: Literal["absolute", "squared"] = Field(
-            "absolute", description="of the reconstruction, in the loss and in the test"
+            "absolute", description="the reconstruction's error, in the loss and in the test"
         )
         lowest: int | None = Field(
             None, ge=2, description="dimensions of the latent that is decoded; none: the ladder's"
         )
         kl: float = Field(1.0, gt=0, description="the weight to which β rises")
         encoder: Literal["preset", "vgg"] = Field(
-            "preset", description="the preset's, or the VGG-style one that the paper names"
+            "preset", description="the preset's encoder, or the VGG-style one that the paper names"
         )
 
     images_only = True
@@ -59,7 +63,6 @@ class Cgdl(method.NetworkMethod):
     def recipe(self) -> Recipe:
         base = self.task.backbone
         if self.params.encoder == "vgg":
-            adam = {"optimizer": "adamw", "lr": 1e-3, "momentum": 0.9, "weight_decay": 0.01}
             return base.changed(
                 network="plain",
                 widths=(64, 128, 256),
@@ -67,7 +70,10 @@ class Cgdl(method.NetworkMethod):
                 schedule="cosine",
                 warmup=0.1,
                 scales=(1.0,),
-                **adam,
+                optimizer="adamw",
+                lr=1e-3,
+                momentum=0.9,
+                weight_decay=0.01,
             )
         if self.task.preset == "paper":
             return Recipe(
@@ -85,8 +91,14 @@ class Cgdl(method.NetworkMethod):
     def build(self, recipe: Recipe) -> nn.Module:
         from osr_bench_methods.cgdl.network import LadderVAE
 
-        sizes = self.task.shape, self.task.n_classes, self.params.latent, self.params.lowest
-        return LadderVAE(recipe, *sizes, squared=self.params.error == "squared")
+        return LadderVAE(
+            recipe,
+            self.task.shape,
+            self.task.n_classes,
+            self.params.latent,
+            self.params.lowest,
+            squared=self.params.error == "squared",
+        )
 
     def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
         loss: Tensor = network.loss(x, y, self.params.kl * progress, self.params.classification)
@@ -97,28 +109,35 @@ class Cgdl(method.NetworkMethod):
         means, whiteners, limits = [], [], []
         for rows in correct_rows(train, self.task.n_classes, at_least=2):
             z = train.embeddings[rows]
-            mean, covariance, whitener = detector.gaussian(z)
+            mean, covariance, whitener = detector.fit_gaussian(z)
             if self.params.region == "box":
                 limit = detector.box_limit(covariance, whitener, self.params.box_mass, random)
             elif self.params.region == "paper":
-                whitener, limit = detector.axis_whitener(covariance), self.params.box_mass
+                whitener = detector.axis_whitener(covariance)
+                limit = self.params.box_mass
             else:
                 limit = np.quantile(detector.distance(z, mean, whitener), self.params.accept)
             means.append(mean)
             whiteners.append(whitener)
             limits.append(max(limit, 1e-12))
-        self.means, self.whiteners, self.limits = map(np.array, (means, whiteners, limits))
-        self.error_limit = max(
-            float(np.quantile(train.outputs["error"], self.params.accept)), 1e-12
-        )
+        self.means = np.array(means)
+        self.whiteners = np.array(whiteners)
+        self.limits = np.array(limits)
+        error_limit = float(np.quantile(train.outputs["error"], self.params.accept))
+        self.error_limit = max(error_limit, 1e-12)
 
     def predict(self, inputs: Inputs) -> Prediction:
         score = np.zeros(len(inputs.logits))
-        if self.params.tests != "reconstruction":
-            score += np.inf
-            statistic = detector.mass_within if self.params.region == "paper" else detector.distance
-            for mean, whitener, limit in zip(self.means, self.whiteners, self.limits, strict=True):
-                score = np.minimum(score, statistic(inputs.embeddings, mean, whitener) / limit)
-        if self.params.tests != "latent":
+        if self.params.tests in ("both", "latent"):
+            score = self._latent_score(inputs.embeddings)
+        if self.params.tests in ("both", "reconstruction"):
             score = np.maximum(score, inputs.outputs["error"].astype(np.float64) / self.error_limit)
         return Prediction(inputs.logits.argmax(axis=1), score, score > 1)
+
+    def _latent_score(self, z: Array) -> Array:
+        """Return the latent test's statistic over its limit, for the class where that is least."""
+        statistic = detector.mass_within if self.params.region == "paper" else detector.distance
+        score = np.full(len(z), np.inf)
+        for mean, whitener, limit in zip(self.means, self.whiteners, self.limits, strict=True):
+            score = np.minimum(score, statistic(z, mean, whitener) / limit)
+        return score

@@ -1,34 +1,42 @@
-"""The latent test, in distances: the densities that the authors compare underflow."""
+"""Compute the statistics and limits of CGDL's latent test.
+
+The test compares distances, because the densities that the authors compare underflow.
+"""
 
 import numpy as np
 
 from osr_bench.method import Array
 
-DRAWS = 200_000
+DRAWS = 200_000  # The size of a box is estimated from this many random points.
 
 
-def gaussian(z: Array) -> tuple[Array, Array, Array]:
-    """Mean, covariance Σ, and a matrix W with W Wᵀ the pseudo-inverse of Σ."""
+def fit_gaussian(z: Array) -> tuple[Array, Array, Array]:
+    """Return the mean, the covariance Σ, and a whitener W for which W Wᵀ is Σ's pseudo-inverse."""
     mean = z.mean(axis=0, dtype=np.float64)
     covariance = (z - mean).T @ (z - mean) / max(len(z) - 1, 1)
     variances, axes = np.linalg.eigh(covariance)
     usable = variances > 1e-10 * variances[-1]
-    return mean, covariance, axes * usable / np.sqrt(np.where(usable, variances, 1))
+    # An axis without variance becomes a column of zeros.
+    whitener = axes * usable / np.sqrt(np.where(usable, variances, 1))
+    return mean, covariance, whitener
 
 
 def distance(z: Array, mean: Array, whitener: Array) -> Array:
-    """Squared Mahalanobis distance."""
+    """Return the squared Mahalanobis distance of each row of `z` to the mean."""
     return np.asarray((((z - mean) @ whitener) ** 2).sum(axis=1))
 
 
 def axis_whitener(covariance: Array) -> Array:
-    """The whitener of the Gaussian that has the same variances and no correlations."""
+    """Return the whitener of the Gaussian that has the same variances and no correlations."""
     spread = np.sqrt(covariance.diagonal())
     return np.diag(1 / np.maximum(spread, 1e-5 * spread.max() + 1e-30))
 
 
 def mass_within(z: Array, mean: Array, whitener: Array) -> Array:
-    """The paper's statistic: that Gaussian's mass in the box around its mean with the corner z."""
+    """Return the paper's statistic: a Gaussian's mass in the box around its mean with the corner z.
+
+    The Gaussian has no correlations, so `whitener` must come from `axis_whitener`.
+    """
     from scipy.special import erf
 
     return np.asarray(erf(np.abs((z - mean) @ whitener) / np.sqrt(2)).prod(axis=1))
@@ -37,7 +45,7 @@ def mass_within(z: Array, mean: Array, whitener: Array) -> Array:
 def box_limit(
     covariance: Array, whitener: Array, mass: float, random: np.random.Generator
 ) -> float:
-    """The authors' limit: the distance of the corner b·sqrt(diag Σ).
+    """Return the authors' limit, which is the squared distance of the corner b·sqrt(diag Σ).
 
     b is the half-width of the cube that holds `mass` of N(0, Σ).
     """

@@ -1,4 +1,4 @@
-"""Diagonal Gaussians, as the ladder passes them up and down."""
+"""Compute with the diagonal Gaussians that CGDL's ladder passes up and down."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 
 class Gaussian(NamedTuple):
+    """A batch of Gaussians with diagonal covariances."""
+
     mean: Tensor
     variance: Tensor
 
@@ -16,25 +18,31 @@ class Gaussian(NamedTuple):
 
 
 def merge(a: Gaussian, b: Gaussian) -> Gaussian:
-    """The normalised product: precisions add, and means are weighted by them."""
+    """Return the normalised product of two Gaussians.
+
+    The precisions add up, and each mean is weighted by its precision.
+    """
     share = b.variance / (a.variance + b.variance)
     return Gaussian(share * a.mean + (1 - share) * b.mean, share * a.variance)
 
 
 def kl(q: Gaussian, p: Gaussian) -> Tensor:
-    """KL(q ‖ p) of each sample."""
+    """Return KL(q ‖ p) for each sample."""
     ratio = q.variance / p.variance
     return (ratio - ratio.log() - 1 + (q.mean - p.mean) ** 2 / p.variance).sum(1) / 2
 
 
 class GaussianHead(nn.Module):
-    """Two linear maps of a flattened feature map, to a mean and a variance, in float32."""
+    """A linear layer that turns a feature map or a vector into a Gaussian, in float32."""
 
     def __init__(self, features: int, latent: int, gain: float = 1.0) -> None:
         super().__init__()
-        self.linear, self.gain = nn.Linear(features, 2 * latent), gain
+        self.linear = nn.Linear(features, 2 * latent)
+        self.gain = gain
 
     def forward(self, x: Tensor) -> Gaussian:
-        flat = x.permute(0, 2, 3, 1).flatten(1) if x.ndim == 4 else x  # free for channels-last
-        mean, spread = (self.linear(flat).float() * self.gain).chunk(2, 1)
-        return Gaussian(mean, F.softplus(spread) + 1e-8)
+        if x.ndim == 4:
+            # In this order, flattening a channels-last map copies nothing.
+            x = x.permute(0, 2, 3, 1).flatten(1)
+        mean, raw_variance = (self.linear(x).float() * self.gain).chunk(2, 1)
+        return Gaussian(mean, F.softplus(raw_variance) + 1e-8)

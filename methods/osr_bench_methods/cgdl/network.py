@@ -1,4 +1,4 @@
-"""The ladder variational auto-encoder."""
+"""Define CGDL's network, which is a ladder variational auto-encoder, and its loss."""
 
 import math
 from itertools import pairwise
@@ -13,22 +13,42 @@ from osr_bench.recipe import Recipe
 from osr_bench_methods.cgdl.gaussians import Gaussian, GaussianHead, kl, merge
 
 Shape = tuple[int, ...]
-COMPACT_CHANNELS = 16  # of the compact decoder's maps
-COMPACT_SIDE = 8  # larger maps are averaged down to this before the compact heads read them
+COMPACT_CHANNELS = 16  # The maps of a compact ladder's decoder have this many channels.
+COMPACT_SIDE = 8  # A compact ladder averages larger maps down to this side before it reads them.
 
 
 def _paper_encoder(shape: Shape, widths: Shape) -> Encoder:
-    """A 1×1 convolution that pads small images to 32×32, then 3×3 ones of stride 2 and 1."""
+    """Return the paper's encoder.
+
+    A 1×1 convolution pads small images to 32×32. Then come 3×3 convolutions, whose strides are 2
+    and 1 in turn.
+    """
     padding = max(32 - shape[0], 0) // 2, max(32 - shape[1], 0) // 2
     convs = [nn.Conv2d(shape[2], widths[0], 1, padding=padding, bias=False)]
-    convs += [
-        nn.Conv2d(a, b, 3, 2 - index % 2, 1, bias=False)
-        for index, (a, b) in enumerate(pairwise(widths))
-    ]
+    for index, (n_in, n_out) in enumerate(pairwise(widths)):
+        stride = 2 if index % 2 == 0 else 1
+        convs.append(nn.Conv2d(n_in, n_out, 3, stride, padding=1, bias=False))
     blocks = [
-        nn.Sequential(c, nn.BatchNorm2d(c.out_channels, affine=False), nn.PReLU()) for c in convs
+        nn.Sequential(conv, nn.BatchNorm2d(conv.out_channels, affine=False), nn.PReLU())
+        for conv in convs
     ]
     return Encoder(shape, nn.Identity(), blocks)
+
+
+def _compact_side(side: int) -> int:
+    """Halve a map's side until it is at most `COMPACT_SIDE`."""
+    while side > COMPACT_SIDE:
+        side = math.ceil(side / 2)
+    return side
+
+
+def _gaussian_head(shape: Shape, latent: int, recipe: Recipe) -> GaussianHead:
+    """Return the head that turns features of this shape into a Gaussian."""
+    features = math.prod(shape)
+    if recipe.optimizer == "sgd":
+        return GaussianHead(features, latent)
+    # Adam moves every weight alike, so wide heads are damped to keep their outputs steady.
+    return GaussianHead(features, latent, gain=min(16 / features**0.5, 1))
 
 
 def _resized(x: Tensor, size: Shape) -> Tensor:
@@ -41,25 +61,44 @@ def _resized(x: Tensor, size: Shape) -> Tensor:
 
 
 class Unfold(nn.Module):
-    """A latent vector to a feature map, and on by a transposed convolution to shape `below`."""
+    """A decoder step, which turns a latent vector into a feature map of the shape `below`.
+
+    A linear layer makes a map of the shape `above`. A transposed convolution enlarges that map,
+    and the result is cropped around its centre. Both shapes are (channels, height, width).
+    """
 
     def __init__(self, latent: int, above: Shape, below: Shape) -> None:
         super().__init__()
-        self.above, self.below = above, below
-        self.linear, self.activation = nn.Linear(latent, math.prod(above)), nn.PReLU()
-        step = max(math.ceil(b / a) for a, b in zip(above[1:], below[1:], strict=True))
-        self.conv = nn.ConvTranspose2d(above[0], below[0], step, step)
+        self.above = above
+        self.below = below
+        self.linear = nn.Linear(latent, math.prod(above))
+        self.activation = nn.PReLU()
+        stride = max(math.ceil(below[axis] / above[axis]) for axis in (1, 2))
+        self.conv = nn.ConvTranspose2d(above[0], below[0], stride, stride)
 
     def forward(self, z: Tensor) -> Tensor:
-        x = self.activation(self.linear(z)).view(-1, *self.above[1:], self.above[0])
-        out: Tensor = self.conv(x.permute(0, 3, 1, 2))
+        channels, height, width = self.above
+        x = self.activation(self.linear(z)).view(-1, height, width, channels)
+        enlarged: Tensor = self.conv(x.permute(0, 3, 1, 2))
         for axis in (2, 3):
-            size = self.below[axis - 1]
-            out = out.narrow(axis, (out.shape[axis] - size) // 2, size)
-        return out
+            side = self.below[axis - 1]
+            enlarged = enlarged.narrow(axis, (enlarged.shape[axis] - side) // 2, side)
+        return enlarged
 
 
 class LadderVAE(nn.Module):
+    """A variational auto-encoder with a latent at each level of its encoder. Level 0 is the lowest.
+
+    The recipe "ladder" gives the paper's network. Any other recipe gives a compact ladder on that
+    recipe's encoder, which reads smaller maps and decodes through fewer channels.
+
+    Attributes:
+        up: For each level, the head that gives its bottom-up Gaussian.
+        down: For each level below the top, the layers that give its prior from the latent above.
+        output: The layers that rebuild the image from the lowest latent.
+        class_means: The mean of each class's prior at the top level.
+    """
+
     def __init__(
         self,
         recipe: Recipe,
@@ -72,64 +111,69 @@ class LadderVAE(nn.Module):
     ) -> None:
         super().__init__()
         self.pixel_error = torch.square if squared else torch.abs
+        # The bottom-up heads read maps of `up_shapes`, and the decoder makes maps of `down_shapes`.
         if recipe.network == "ladder":
             self.encoder = _paper_encoder(shape, recipe.widths)
-            read = written = self.encoder.shapes
-            latents = [latent << (len(read) - 1 - level) // 2 for level in range(len(read))]
-            canvas = written[0]
+            up_shapes = down_shapes = self.encoder.shapes
+            n_levels = len(up_shapes)
+            # The latent's width doubles at every second level below the top.
+            latents = [latent * 2 ** (depth // 2) for depth in reversed(range(n_levels))]
+            last_map_shape = down_shapes[0]
         else:
             self.encoder = encoder(recipe, shape)
-            read = [(c, *map(_compact_side, sides)) for c, *sides in self.encoder.shapes]
-            written = [(COMPACT_CHANNELS, *sides) for _, *sides in read]
-            latents = [latent * (len(read) + 1 - level) // 2 for level in range(len(read))]
-            canvas = (2 * COMPACT_CHANNELS, *self.encoder.shapes[0][1:])
-        if lowest and len(latents) == 1:
-            raise ValueError("A ladder of one level has no latent below the top: set `latent`.")
-        latents[0] = lowest or latents[0]
-        self.sizes = [sides[1:] for sides in read[:-1]]
+            up_shapes = [
+                (channels, _compact_side(height), _compact_side(width))
+                for channels, height, width in self.encoder.shapes
+            ]
+            down_shapes = [(COMPACT_CHANNELS, height, width) for _, height, width in up_shapes]
+            n_levels = len(up_shapes)
+            # The latent grows by half of the top latent's width at every level below the top.
+            latents = [latent * (depth + 2) // 2 for depth in reversed(range(n_levels))]
+            last_map_shape = (2 * COMPACT_CHANNELS, *self.encoder.shapes[0][1:])
+        if lowest:
+            if n_levels == 1:
+                raise ValueError("A ladder of one level has no latent below the top: set `latent`.")
+            latents[0] = lowest
+        self.map_sizes = [up_shape[1:] for up_shape in up_shapes[:-1]]
 
-        def head(size: Shape, latent: int) -> GaussianHead:
-            # Adam moves every weight alike, so wide heads are damped to keep their outputs steady.
-            wide = recipe.optimizer != "sgd"
-            return GaussianHead(
-                math.prod(size), latent, min(16 / math.prod(size) ** 0.5, 1) if wide else 1
-            )
-
-        self.up = nn.ModuleList(map(head, [*read[:-1], (self.encoder.width,)], latents))
+        head_shapes = [*up_shapes[:-1], (self.encoder.width,)]  # The top reads the embedding.
+        self.up = nn.ModuleList(
+            _gaussian_head(head_shapes[level], latents[level], recipe) for level in range(n_levels)
+        )
         self.down = nn.ModuleList(
             nn.Sequential(
-                Unfold(latents[level + 1], written[level + 1], written[level]),
-                nn.BatchNorm2d(written[level][0], affine=False),
-                head(written[level], latents[level]),
+                Unfold(latents[level + 1], down_shapes[level + 1], down_shapes[level]),
+                nn.BatchNorm2d(down_shapes[level][0], affine=False),
+                _gaussian_head(down_shapes[level], latents[level], recipe),
             )
-            for level in range(len(read) - 1)
+            for level in range(n_levels - 1)
         )
-        self.output = Unfold(latents[0], canvas, (shape[2], *shape[:2]))
+        self.output = Unfold(latents[0], last_map_shape, (shape[2], *shape[:2]))
         self.classifier = Head(latent, n_classes)
         self.class_means = nn.Linear(n_classes, latent)
 
     def rise(self, x: Tensor) -> list[Gaussian]:
-        """Each level's bottom-up Gaussian, the top one last."""
-        maps, top = self.encoder(x)
-        views = [*map(_resized, maps, self.sizes), top]
-        return [head(view) for head, view in zip(self.up, views, strict=True)]
+        """Return each level's bottom-up Gaussian, with the top level's last."""
+        maps, embedding = self.encoder(x)
+        head_inputs = [*map(_resized, maps, self.map_sizes), embedding]
+        return [head(features) for head, features in zip(self.up, head_inputs, strict=True)]
 
-    def descend(self, z: Tensor, risen: list[Gaussian]) -> tuple[Tensor, list[Tensor]]:
-        """The rebuilt image, and the KL term of each level below the top."""
+    def descend(self, z: Tensor, bottom_up: list[Gaussian]) -> tuple[Tensor, list[Tensor]]:
+        """Return the image rebuilt from the top latent `z`, and each lower level's KL term."""
         divergences = []
         for level in reversed(range(len(self.down))):
             prior = self.down[level](z)
-            posterior = merge(risen[level], prior)
+            posterior = merge(bottom_up[level], prior)
             divergences.append(kl(posterior, prior))
             z = posterior.sample() if self.training else posterior.mean
         return self.output(z).float().sigmoid(), divergences
 
     def loss(self, x: Tensor, y: Tensor, beta: Tensor, classification: float) -> Tensor:
-        risen = self.rise(x)
-        z = risen[-1].sample()
-        rebuilt, divergences = self.descend(z, risen)
+        bottom_up = self.rise(x)
+        z = bottom_up[-1].sample()
+        rebuilt, divergences = self.descend(z, bottom_up)
         centre = self.class_means.weight.T.index_select(0, y) + self.class_means.bias
-        divergences.append(kl(risen[-1], Gaussian(centre, torch.ones_like(centre))))
+        divergences.append(kl(bottom_up[-1], Gaussian(centre, torch.ones_like(centre))))
         if rebuilt.shape != x.shape:
             x = F.interpolate(x, rebuilt.shape[2:], mode="bilinear")
         return (
@@ -139,11 +183,8 @@ class LadderVAE(nn.Module):
         )
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
-        risen = self.rise(x)
-        top = risen[-1].mean
-        error = self.pixel_error(self.descend(top, risen)[0] - x).sum((1, 2, 3))
+        bottom_up = self.rise(x)
+        top = bottom_up[-1].mean
+        rebuilt, _ = self.descend(top, bottom_up)
+        error = self.pixel_error(rebuilt - x).sum((1, 2, 3))
         return {"logits": self.classifier(top), "embeddings": top, "error": error}
-
-
-def _compact_side(side: int) -> int:
-    return side if side <= COMPACT_SIDE else _compact_side(math.ceil(side / 2))

@@ -1,4 +1,4 @@
-"""Classification-reconstruction learning for open-set recognition."""
+"""Train and score by classification-reconstruction learning for open-set recognition (CROSR)."""
 
 from __future__ import annotations
 
@@ -19,15 +19,16 @@ class Crosr(OpenMax, NetworkMethod):
     """CROSR (Yoshihashi et al., 2019): OpenMax on logits joined to reconstruction latents.
 
     Formula: each pooled stage x_l of the classifier feeds a bottleneck z_l = ReLU(conv(x_l)). A
-    decoder rebuilds the image from the top down, u_l = T_l(conv(z_l) + u_{l+1}), and the loss is
-    cross-entropy + `reconstruction` × mean squared error. OpenMax then revises the logits, by
-    distances measured on the logits joined to each z_l's global maximum.
+    decoder rebuilds the image from the top down, as u_l = T_l(conv(z_l) + u_{l+1}), where T_l is a
+    transposed convolution. The loss is cross-entropy + `reconstruction` × mean squared error.
+    OpenMax then revises the logits. It measures its distances on the logits joined to each z_l's
+    global maximum.
 
-    Departures: the authors' code was not available, so `paper` follows a public port's network
-    and CIFAR schedule, with shifts in place of its affine and colour jitter, and without its
-    dropout; the MNIST schedule is ours. The image is rebuilt in [0, 1] through a sigmoid. `fast`
-    has the backbone's encoder and 1×1 bottlenecks. Many classes, small classes and shifted logits
-    are treated as in `openmax`.
+    Departures: the authors' code was not available, so the preset `paper` follows the network and
+    the CIFAR schedule of a public port. That preset has shifts in place of the port's affine and
+    colour jitter, and has no dropout. The MNIST schedule is ours. The image is rebuilt in [0, 1]
+    through a sigmoid. The preset `fast` has the backbone's encoder and 1×1 bottlenecks. Many
+    classes, small classes and shifted logits are treated as in `openmax`.
     """
 
     class Params(DetectorParams):
@@ -42,7 +43,8 @@ class Crosr(OpenMax, NetworkMethod):
         base = self.task.backbone
         if self.task.preset != "paper":
             return base
-        if self.task.shape[2] == 1:
+        is_grey = self.task.shape[2] == 1
+        if is_grey:
             return base.changed(epochs=max(base.epochs, 20))
         return base.changed(
             network="plain", widths=(64, 128, 256), epochs=500, lr=0.05, schedule="halving"
@@ -59,5 +61,6 @@ class Crosr(OpenMax, NetworkMethod):
         return loss
 
     def features(self, inputs: Inputs) -> Array:
-        latents = [inputs.outputs["latents"]] if self.params.use_latents else []
-        return np.hstack([self.logits(inputs), *latents])
+        if not self.params.use_latents:
+            return self.logits(inputs)
+        return np.hstack([self.logits(inputs), inputs.outputs["latents"]])

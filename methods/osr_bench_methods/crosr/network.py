@@ -1,4 +1,4 @@
-"""The deep hierarchical reconstruction network."""
+"""Define CROSR's network and its loss."""
 
 from itertools import pairwise
 
@@ -12,34 +12,48 @@ from osr_bench.recipe import Recipe
 
 
 class DHRNet(nn.Module):
+    """The deep hierarchical reconstruction network: a classifier that also rebuilds its input.
+
+    Attributes:
+        squeeze: For each level, the convolution from the encoder's map to the latent map.
+        expand: For each level, the convolution from the latent map back to the encoder's width.
+        up: For each level, the transposed convolution to the level below, or to the image.
+    """
+
     def __init__(
         self, recipe: Recipe, shape: tuple[int, ...], n_classes: int, latent: int, kernel: int
     ) -> None:
         super().__init__()
         self.encoder = encoder(recipe, shape)
         self.head = Head(self.encoder.width, n_classes, bias=recipe.network != "airnet")
-        levels = 2 if shape[2] == 1 else 3  # as the paper has for MNIST and for CIFAR-10
+        levels = 2 if shape[2] == 1 else 3  # The paper has 2 for MNIST and 3 for CIFAR-10.
         widths = [stage[0] for stage in self.encoder.shapes[:levels]]
-        self.squeeze = nn.ModuleList(nn.Conv2d(w, latent, kernel, padding="same") for w in widths)
-        self.expand = nn.ModuleList(nn.Conv2d(latent, w, kernel, padding="same") for w in widths)
+        self.squeeze = nn.ModuleList(
+            nn.Conv2d(width, latent, kernel, padding="same") for width in widths
+        )
+        self.expand = nn.ModuleList(
+            nn.Conv2d(latent, width, kernel, padding="same") for width in widths
+        )
         self.up = nn.ModuleList(
             nn.ConvTranspose2d(above, below, 2, 2) for below, above in pairwise([shape[2], *widths])
         )
 
     def encode(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The embedding and each level's latent map."""
+        """Return the embedding and each level's latent map."""
         maps, embedding = self.encoder(x)
-        return embedding, [F.relu(conv(m)) for conv, m in zip(self.squeeze, maps, strict=False)]
+        latents = [F.relu(squeeze(maps[level])) for level, squeeze in enumerate(self.squeeze)]
+        return embedding, latents
 
     def decode(self, latents: list[Tensor], size: torch.Size) -> Tensor:
+        """Rebuild a batch of images of this size from the latent maps, from the top level down."""
         above = None
         for level in reversed(range(len(latents))):
             joined = self.expand[level](latents[level])
             if above is not None:
-                joined = joined + _fitted(F.relu(above), joined.shape)
+                joined = joined + _match_size(F.relu(above), joined.shape)
             above = self.up[level](joined)
         assert above is not None
-        return _fitted(above, size).float().sigmoid()
+        return _match_size(above, size).float().sigmoid()
 
     def loss(self, x: Tensor, y: Tensor, weight: float) -> Tensor:
         embedding, latents = self.encode(x)
@@ -52,8 +66,12 @@ class DHRNet(nn.Module):
         return {"logits": self.head(embedding), "latents": pooled}
 
 
-def _fitted(x: Tensor, size: torch.Size) -> Tensor:
-    """Doubling can miss an odd side: pooling rounds it up, and whitening takes a pixel off."""
+def _match_size(x: Tensor, size: torch.Size) -> Tensor:
+    """Pad or crop a map to the height and the width of `size`.
+
+    Doubling a map can miss an odd side, because pooling rounds that side up and the whitening layer
+    takes a pixel off.
+    """
     if x.shape[2] < size[2] or x.shape[3] < size[3]:
         x = F.pad(x, (0, 1, 0, 1), mode="replicate")
     return x.narrow(2, 0, size[2]).narrow(3, 0, size[3])

@@ -1,4 +1,4 @@
-"""Placeholders for open-set recognition."""
+"""Tune the backbone with placeholders for open-set recognition (PROSER)."""
 
 from __future__ import annotations
 
@@ -15,27 +15,30 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 EPOCHS = {"smoke": 1, "fast": 2, "strong": 4, "paper": 10}
-SHARE_OF_EPOCHS = 6  # small data sets get more: at least the backbone's epochs over this
+# The presets `fast` and `strong` tune for at least the backbone's epochs divided by this number,
+# which gives small data sets more epochs.
+EPOCH_DIVISOR = 6
 
 
 class Proser(method.NetworkMethod):
     """PROSER (Zhou, Ye and Zhan, 2021): the shared backbone is tuned with a dummy class.
 
     Formula: the dummy logit is the largest of `dummies` new outputs. Half of a batch is mixed in
-    random pairs at an inner layer, with a weight from U(0, 1), and trained towards the dummy class
-    with the weight `mixup`. The other half has the usual cross-entropy, plus that towards the dummy
-    class once the true one is masked. With p = softmax(logits / T), score = p_dummy − max p_known.
-    Its rule is the calibrated one, as the paper also accepts 95% of the validation samples.
+    random pairs at an inner layer, with a weight from U(0, 1). That half is trained towards the
+    dummy class, with the weight `mixup`. The other half has the usual cross-entropy, plus a
+    cross-entropy towards the dummy class in which the true class is masked. With
+    p = softmax(logits / T), the score is p_dummy − max p_known. The rejection rule is the
+    calibrated threshold, as the paper also accepts 95% of the validation samples.
 
-    Departures: any backbone serves, where the paper has a WRN-28-10, and the mixing comes after two
-    thirds of its inner layers. `paper` tunes for 10 epochs, `strong` for 4 and `fast` for 2. On
-    little data the last two tune for more.
+    Departures: any backbone serves, where the paper has a WRN-28-10. The mixing comes after two
+    thirds of the backbone's inner layers. The preset `paper` tunes for 10 epochs, `strong` for 4
+    and `fast` for 2. On little data, `strong` and `fast` tune for more epochs.
     """
 
     class Params(method.Params):
-        dummies: int = Field(1, ge=1, description="new outputs")
+        dummies: int = Field(1, ge=1, description="number of dummy outputs")
         mixup: float = Field(0.01, ge=0, description="weight of the mixed half's loss")
-        temperature: float = Field(1024.0, gt=0, description="T")
+        temperature: float = Field(1024.0, gt=0, description="T: divides the logits")
 
     starts_from_backbone = True
     detector_params = ("temperature",)
@@ -43,9 +46,11 @@ class Proser(method.NetworkMethod):
 
     def recipe(self) -> Recipe:
         base = self.task.backbone
-        more = base.epochs // SHARE_OF_EPOCHS if self.task.preset in ("fast", "strong") else 0
+        epochs = EPOCHS[self.task.preset]
+        if self.task.preset in ("fast", "strong"):
+            epochs = max(epochs, base.epochs // EPOCH_DIVISOR)
         return base.changed(
-            epochs=max(EPOCHS[self.task.preset], more),
+            epochs=epochs,
             batch_size=min(base.batch_size, 128),
             optimizer="sgd",
             lr=1e-3,
@@ -59,7 +64,8 @@ class Proser(method.NetworkMethod):
     def build(self, recipe: Recipe) -> nn.Module:
         from osr_bench_methods.proser.network import WithDummies
 
-        return WithDummies(self.shared_backbone(), self.task.shape, self.params.dummies)
+        input_shape = self.task.kind.network_shape(self.task.shape)
+        return WithDummies(self.shared_backbone(), input_shape, self.params.dummies)
 
     def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
         loss: Tensor = network.loss(x, y, self.params.mixup)
