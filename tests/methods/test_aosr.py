@@ -72,7 +72,7 @@ def test_minibatch_steps_equal_those_of_torchs_adam():
     risk.minimise(sample, ours, 20, full_batch=False, mu=1.5, beta=0.05)
     optimiser = torch.optim.Adam(theirs)
     for step in range(20):
-        optimiser.param_groups[0]["lr"] = risk.RATE * (1 - step / 20)
+        optimiser.param_groups[0]["lr"] = risk.LEARNING_RATE * (1 - step / 20)
         optimiser.zero_grad()
         sum(sample.risk_terms(theirs, torch.tensor(1.5))).backward()
         optimiser.step()

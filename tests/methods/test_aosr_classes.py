@@ -91,5 +91,5 @@ def test_the_penalty_is_the_distance_to_the_nearest_multiple_of_the_logits():
         gap[3:, -1] = 0  # the unknown class's bias and its weight on the fourth feature are free
         return 3.0 * (gap**2).sum()
 
-    found = penalty.of(torch.tensor(layer, dtype=torch.float32))
+    found = penalty.cost(torch.tensor(layer, dtype=torch.float32))
     assert found.item() == pytest.approx(minimize_scalar(distance).fun, rel=1e-4)

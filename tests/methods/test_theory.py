@@ -10,10 +10,10 @@ from osr_bench_methods.aosr_theory import bound
 
 def test_the_risk_matches_quadrature_and_closed_forms():
     half = integrate.quad(lambda x: special.expit(-4 * x) * 2 * np.sqrt(1 - x**2) / np.pi, 0, 1)[0]
-    assert bound.risk(bound.best) == pytest.approx((1 - bound.ALPHA) * 2 * half, abs=2e-4)
+    assert bound.risk(bound.best_labels) == pytest.approx((1 - bound.ALPHA) * 2 * half, abs=2e-4)
     assert bound.risk(lambda x: np.full(len(x), -1)) == pytest.approx(1 - bound.ALPHA)
     x, y = bound.draw(200_000, 0)
-    assert (bound.best(x) != y).mean() == pytest.approx(2 * half, abs=0.003)
+    assert (bound.best_labels(x) != y).mean() == pytest.approx(2 * half, abs=0.003)
 
 
 @pytest.mark.slow

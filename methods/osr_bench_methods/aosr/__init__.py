@@ -1,4 +1,4 @@
-"""Auxiliary Open-Set Risk. `AOSRClassifier` is the same method as a scikit-learn estimator."""
+"""Offer Auxiliary Open-Set Risk as a method, and as the estimator `AOSRClassifier`."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -13,26 +13,28 @@ from osr_bench_methods.aosr.params import PenalisedParams
 class Aosr(Method):
     """Auxiliary Open-Set Risk (Fang et al., 2021): invent the unknown class, then learn it.
 
-    Formula: draw points T uniformly from a box around the training features S, estimate the
-    weight ŵ with which they resemble S, and train a (C + 1)-way head h to minimise
-    mean_S ℓ(h(x), y) + μ · mean_T L⁻(ŵ(x)) ℓ(h(x), C + 1), with μ = βn/n′ and n′ the training
-    samples that h rejects. The score is the logit of class C + 1 minus the largest known
-    logit of h, and a sample is unknown if its score is above 0.
+    Formula: draw points T uniformly from a box around the training features S, and estimate the
+    weight ŵ with which each point resembles S. Then train a (C + 1)-way head h to minimise mean_S
+    ℓ(h(x), y) + μ · mean_T L⁻(ŵ(x)) ℓ(h(x), C + 1). Here ℓ is the cross-entropy, and μ = βn/n′,
+    where h rejects n′ of the n training samples. L⁻(ŵ) is ŵ + β up to τ, the t-quantile of ŵ, and
+    then falls to 0 at 2τ. The score is the logit of class C + 1 minus the largest known logit of h.
+    A sample is unknown if its score is above 0.
 
-    Departures: logits are centred, and T lies in the subspace that S spans; otherwise the head
-    tells T from S by a direction in which no real sample varies. L⁻ is the paper's, not the
-    notebooks'. Minibatches replace full passes. An accepted sample gets the backbone's label, so
-    the closed-set accuracy is the backbone's. A linear head on logits pays λ/2n times its squared
-    distance from the nearest multiple of those logits; otherwise it overfits when classes are
-    many, small or unequal.
+    Departures: the logits are centred, and T lies in the subspace that S spans. Otherwise the head
+    tells T from S by a direction in which no real sample varies. L⁻ follows the paper, not the
+    authors' notebooks. Minibatches replace full passes. An accepted sample gets the backbone's
+    label, so the closed-set accuracy is the backbone's. A linear head on logits pays λ/2n times its
+    squared distance from the nearest multiple of those logits. Without that penalty, the head
+    overfits when classes are many, small or unequal.
 
-    `head=mlp` is of use on a few features whose classes no hyperplanes enclose, as in `moons`. On
-    ten logits the data fills almost none of the box, so an MLP parts T from S without touching S,
-    whatever μ is, and accepts the unknowns that lie between the classes. A run warns of that. The
-    linear head cannot part them, and so gives up the region of low confidence.
+    `head=mlp` helps when there are few features and no hyperplanes enclose the classes, as in
+    `moons`. On ten logits, the data fills almost none of the box. An MLP then separates T from S
+    without coming near S, whatever μ is, and accepts the unknowns that lie between the classes. A
+    run warns when this happens. A linear head cannot separate T from S, and so it rejects the
+    region of low confidence.
 
     β and λ were chosen on held-out known classes of MNIST, CIFAR-10 and bird photographs, with no
-    test data. The centring and t were first set with the paper's test columns in view.
+    test data. The centring and t were chosen with the paper's test columns in view.
     """
 
     version = 4
@@ -40,8 +42,10 @@ class Aosr(Method):
 
     class Params(PenalisedParams):
         beta: float = Field(0.01, gt=0, description="β: mass where the known density vanishes")
-        features: Literal["logits", "embeddings"] = Field("logits", description="of the backbone")
-        centre: bool = Field(True, description="subtract from the logits their mean")
+        features: Literal["logits", "embeddings"] = Field(
+            "logits", description="the backbone's output that the head reads"
+        )
+        centre: bool = Field(True, description="subtract from each sample's logits their mean")
 
     @property
     def needs(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -78,6 +82,7 @@ class Aosr(Method):
 
 
 def __getattr__(name: str) -> Any:
+    """Import `AOSRClassifier` on first use, because importing it loads torch and scikit-learn."""
     if name != "AOSRClassifier":
         raise AttributeError(name)
     from osr_bench_methods.aosr.estimator import AOSRClassifier

@@ -1,4 +1,4 @@
-"""The auxiliary domain: uniform on a box around the features, within the subspace they span."""
+"""Draw auxiliary points from a box around the features, within the subspace that they span."""
 
 from dataclasses import dataclass
 
@@ -6,16 +6,25 @@ import numpy as np
 
 from osr_bench.method import Array
 
-FLAT = 0.02  # a direction is flat below this share of the largest standard deviation
-MAX_VALUES = 2_000_000_000  # auxiliary points × features
+FLAT = 0.02  # A direction is flat below this share of the largest standard deviation.
+MAX_VALUES = 2_000_000_000  # This limits auxiliary points × features.
 _CHUNK = 1 << 15
 
 
 @dataclass(frozen=True)
 class Domain:
-    """`x @ matrix + offset` centres (if asked), standardises and drops flat directions.
+    """A box around the training features, and the affine map that normalises features.
 
-    `mean` and `spread` are those that the standardisation removes. `low` and `high` bound the box.
+    The map is `x @ matrix + offset`. It optionally centres each sample on its own mean, then
+    standardises the features, and then drops the flat directions.
+
+    Attributes:
+        matrix: The linear part of the map.
+        offset: The constant part of the map.
+        low: The box's lower corner, in raw features.
+        high: The box's upper corner, in raw features.
+        mean: The mean of each feature, which the standardisation removes.
+        spread: The standard deviation of each feature, which the standardisation divides by.
     """
 
     matrix: Array
@@ -27,24 +36,29 @@ class Domain:
 
     @classmethod
     def around(cls, x: Array, widen: float, *, centre: bool) -> "Domain":
+        """Return the domain whose box is `widen` times as wide as the bounding box of `x`."""
         size = x.shape[1]
-        centring = np.eye(size) - centre / size
+        centring = np.eye(size)
+        if centre:
+            centring -= 1 / size
         mean = x.mean(axis=0, dtype=np.float64)
         covariance = np.zeros((size, size))
         low, high = np.full(size, np.inf), np.full(size, -np.inf)
         for start in range(0, len(x), _CHUNK):
-            moved = (x[start : start + _CHUNK] - mean) @ centring
-            covariance += moved.T @ moved / len(x)
-            low, high = np.minimum(low, moved.min(axis=0)), np.maximum(high, moved.max(axis=0))
+            centred = (x[start : start + _CHUNK] - mean) @ centring
+            covariance += centred.T @ centred / len(x)
+            low = np.minimum(low, centred.min(axis=0))
+            high = np.maximum(high, centred.max(axis=0))
         spread = np.sqrt(covariance.diagonal())
         scale = np.divide(1, spread, np.zeros(size), where=spread > 1e-9 * np.abs(mean) + 1e-30)
         if not scale.any():
             raise ValueError("AOSR needs features that vary, but all samples are the same.")
         variances, axes = np.linalg.eigh(covariance * scale * scale[:, None])
-        kept = axes[:, variances > FLAT**2 * variances[-1]]
-        matrix = centring * scale @ kept @ kept.T
-        middle, half = mean + (low + high) / 2, widen * (high - low) / 2
-        return cls(matrix, -mean @ matrix, middle - half, middle + half, mean, spread)
+        varying_axes = axes[:, variances > FLAT**2 * variances[-1]]
+        matrix = centring * scale @ varying_axes @ varying_axes.T
+        middle = mean + (low + high) / 2
+        half_width = widen * (high - low) / 2
+        return cls(matrix, -mean @ matrix, middle - half_width, middle + half_width, mean, spread)
 
     def transform(self, x: Array) -> Array:
         result = np.empty(x.shape, np.float32)
@@ -53,7 +67,7 @@ class Domain:
         return result
 
     def sample(self, count: int, random: np.random.Generator) -> Array:
-        """Auxiliary points, already transformed."""
+        """Draw auxiliary points uniformly from the box, and return them transformed."""
         if count * len(self.low) > MAX_VALUES:
             raise ValueError(
                 f"The auxiliary sample would exceed {MAX_VALUES:,} values: lower `ratio`."
@@ -65,5 +79,5 @@ class Domain:
         return result
 
     def absorb(self, layer: Array) -> Array:
-        """The affine layer that does to raw features what `layer` does to transformed ones."""
+        """Return the layer that does to raw features what `layer` does to transformed features."""
         return np.vstack([self.matrix @ layer[:-1], self.offset @ layer[:-1] + layer[-1]])

@@ -1,4 +1,4 @@
-"""AOSR on feature vectors, as a scikit-learn classifier."""
+"""Offer AOSR on feature vectors as a scikit-learn classifier."""
 
 from typing import Any, Self
 
@@ -18,15 +18,19 @@ _DEFAULT = RiskParams()
 
 
 class AOSRClassifier(ClassifierMixin, BaseEstimator):
-    """Predicts one of the classes seen in `fit`, or `unknown_label`.
+    """A classifier that predicts one of the classes seen in `fit`, or `unknown_label`.
 
-    `osr-bench methods show aosr` describes most parameters. The others:
+    `osr-bench methods show aosr` describes the parameters that are not listed here.
 
-    centre: subtract each vector's mean from it, which is right for logits.
-    unknown_label: by default −1 for numeric classes and "unknown" for others.
+    Args:
+        centre: Whether to subtract from each vector its own mean, which is right for logits.
+        unknown_label: The label of a rejected sample. By default it is −1 for numeric classes,
+            and "unknown" for other classes.
 
-    After `fit`, `tau_` and `mu_` hold τ and μ, and `rejected_` the share of training samples that
-    the head rejects.
+    Attributes:
+        tau_: The fitted τ.
+        mu_: The fitted μ.
+        rejected_: The share of the training samples that the head rejects.
     """
 
     def __init__(
@@ -50,42 +54,57 @@ class AOSRClassifier(ClassifierMixin, BaseEstimator):
         device: str = "cpu",
         random_state: Any = 0,
     ) -> None:
-        self.beta, self.alpha, self.quantile, self.weighting = beta, alpha, quantile, weighting
-        self.ratio, self.widen, self.centre = ratio, widen, centre
-        self.estimator, self.trees, self.rank = estimator, trees, rank
-        self.head, self.hidden, self.solver, self.steps = head, hidden, solver, steps
-        self.unknown_label, self.device, self.random_state = unknown_label, device, random_state
+        self.beta = beta
+        self.alpha = alpha
+        self.quantile = quantile
+        self.ratio = ratio
+        self.widen = widen
+        self.estimator = estimator
+        self.trees = trees
+        self.rank = rank
+        self.weighting = weighting
+        self.head = head
+        self.hidden = hidden
+        self.solver = solver
+        self.steps = steps
+        self.centre = centre
+        self.unknown_label = unknown_label
+        self.device = device
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, ensure_min_samples=2)
         check_classification_targets(y)
         params = RiskParams(**{name: getattr(self, name) for name in RiskParams.model_fields})
         self.classes_, labels = np.unique(y, return_inverse=True)
-        usual = -1 if self.classes_.dtype.kind in "biuf" else "unknown"
-        self.unknown_label_ = usual if self.unknown_label is None else self.unknown_label
+        default_label = -1 if self.classes_.dtype.kind in "biuf" else "unknown"
+        self.unknown_label_ = default_label if self.unknown_label is None else self.unknown_label
         if self.unknown_label_ in self.classes_.tolist():
             raise ValueError(f"{self.unknown_label_!r} is a known class: set unknown_label.")
         seed = check_random_state(self.random_state).randint(2**31)
         fitted = fit_head(
             X, labels, len(self.classes_), params, centre=self.centre, seed=seed, device=self.device
         )
-        self.layers_, self.tau_, self.mu_ = fitted.layers, fitted.tau, fitted.mu
+        self.layers_ = fitted.layers
+        self.tau_ = fitted.tau
+        self.mu_ = fitted.mu
         self.rejected_ = fitted.rejected
         return self
 
     def predict(self, X: Any) -> Array:
         winners = self._logits(X).argmax(axis=1)
         labels = [*self.classes_.tolist(), self.unknown_label_]
-        mixed = isinstance(labels[0], str) != isinstance(labels[-1], str)
-        predicted: Array = np.array(labels, object if mixed else None).take(winners)
+        mixes_text_and_numbers = isinstance(labels[0], str) != isinstance(labels[-1], str)
+        dtype = object if mixes_text_and_numbers else None
+        predicted: Array = np.array(labels, dtype).take(winners)
         return predicted
 
     def predict_proba(self, X: Any) -> Array:
-        """A column for each of `classes_`, then one for the unknown class."""
+        """Return a column of probabilities for each of `classes_`, and a last one for unknown."""
         return np.asarray(softmax(self._logits(X), axis=1))
 
     def unknown_score(self, X: Any) -> Array:
-        """Higher is more unknown."""
+        """Return each sample's score. A higher score means that the sample is more unknown."""
         return decide(self._logits(X)).score
 
     def _logits(self, X: Any) -> Array:

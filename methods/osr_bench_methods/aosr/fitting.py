@@ -1,4 +1,4 @@
-"""AOSR from features to a fitted head."""
+"""Fit AOSR's head to features."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -14,17 +14,31 @@ from osr_bench_methods.aosr.penalty import Penalty
 
 
 @dataclass(frozen=True)
-class Fitted:
-    layers: list[Array]  # for raw features
+class FittedHead:
+    """The result of fitting AOSR.
+
+    Attributes:
+        layers: The head's layers, which take raw features.
+        tau: τ, the weight ŵ above which L⁻ falls.
+        mu: μ, the weight of the auxiliary points' loss at the end of the fit.
+        rejected: The share of the training samples that the head rejects.
+    """
+
+    layers: list[Array]
     tau: float
     mu: float
-    rejected: float  # share of the training samples
+    rejected: float
 
 
 def weighted_sample(
     x: Array, y: Array, domain: Domain, params: RiskParams, seed: int, device: str
 ) -> tuple[risk.Sample, float, float | None]:
-    """The terms of the proxy risk, τ, and μ if α fixes it."""
+    """Draw and weight the auxiliary points.
+
+    Returns:
+        The sample on which the proxy risk is computed, τ, and the μ that α fixes. Without α, μ is
+        None.
+    """
     random = np.random.default_rng(seed)
     order = random.permutation(len(x))
     known = domain.transform(x)[order]
@@ -57,11 +71,11 @@ def fit_head(
     seed: int,
     device: str,
     penalty: float = 0.0,
-) -> Fitted:
+) -> FittedHead:
     """Fit the (C + 1)-way head.
 
     A `penalty` holds a linear head near the backbone, whose logits must be the first columns of
-    `x`. It is divided by the number of samples, so plentiful data outweighs it.
+    `x`. The penalty is divided by the number of samples, so plentiful data outweighs it.
     """
     domain = Domain.around(x, params.widen, centre=centre)
     sample, tau, fixed_mu = weighted_sample(x, y, domain, params, seed, device)
@@ -81,12 +95,16 @@ def fit_head(
     rejected = float(sample.rejected_share(layers))
     _warn_if_degenerate(rejected, sample, layers)
     first, *rest = (layer.detach().cpu().double().numpy() for layer in layers)
-    return Fitted([domain.absorb(first), *rest], tau, float(mu), rejected)
+    return FittedHead([domain.absorb(first), *rest], tau, float(mu), rejected)
 
 
 def _warn_if_degenerate(rejected: float, sample: risk.Sample, layers: list[torch.Tensor]) -> None:
-    swapped = risk.Sample(sample.auxiliary, sample.y, sample.auxiliary, sample.weight)
-    accepted = 1 - float(swapped.rejected_share(layers))
+    """Warn if the head rejects almost everything or almost nothing.
+
+    `rejected` is a share of the training samples, and `accepted` a share of the auxiliary points.
+    """
+    auxiliary_as_known = replace(sample, x=sample.auxiliary)
+    accepted = 1 - float(auxiliary_as_known.rejected_share(layers))
     if rejected > 0.5:
         advice = f"almost everything: {rejected:.0%} of its training samples. Lower beta or alpha."
     elif accepted > 0.9 and rejected < 0.001:

@@ -1,4 +1,4 @@
-"""A fitted head: affine layers, each a matrix whose last row is the bias, with ReLUs between."""
+"""Predict with AOSR's fitted head."""
 
 from collections.abc import Sequence
 
@@ -8,9 +8,15 @@ from osr_bench.method import Array, Prediction
 
 
 def head_logits(layers: Sequence[Array], features: Array) -> Array:
+    """Return the logits of a head, with the unknown class in the last column.
+
+    Each layer is a matrix whose last row is the bias. A ReLU stands between two layers.
+    """
     x = np.asarray(features, np.float64)
     for index, layer in enumerate(layers):
-        x = (np.maximum(x, 0) if index else x) @ layer[:-1] + layer[-1]
+        if index > 0:
+            x = np.maximum(x, 0)
+        x = x @ layer[:-1] + layer[-1]
     return x
 
 

@@ -1,4 +1,4 @@
-"""The penalty that keeps a linear head close to the backbone's own classifier."""
+"""Compute the penalty that keeps a linear head close to the backbone's own classifier."""
 
 from dataclasses import dataclass
 
@@ -27,8 +27,8 @@ class Penalty:
     ) -> "Penalty":
         """Return the penalty for features whose first `n_classes` columns are the logits.
 
-        The unknown class pays nothing for its bias or for its weights on any further features,
-        because the backbone says nothing about them.
+        The unknown class pays nothing for its bias or for its weights on any other features,
+        because the backbone says nothing about those entries.
         """
         logits = np.vstack([np.diag(domain.spread), domain.mean])[:, :n_classes]
         backbone = np.zeros((len(logits), n_classes + 1))
@@ -41,6 +41,7 @@ class Penalty:
             torch.tensor(weight, dtype=torch.float32, device=device),
         )
 
-    def of(self, layer: Tensor) -> Tensor:
+    def cost(self, layer: Tensor) -> Tensor:
+        """Return what a linear head with this layer pays."""
         nearest = (layer * self.backbone).sum() * self.backbone
         return (self.weight * (layer - nearest).square()).sum()

@@ -1,4 +1,4 @@
-"""The proxy risk and its minimisation, on any torch device."""
+"""Compute and minimise AOSR's proxy risk, on any torch device."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,13 +11,16 @@ from torch.optim.adam import adam
 
 from osr_bench_methods.aosr.penalty import Penalty
 
-KNOWN_BATCH, AUXILIARY_BATCH = 512, 2048
-RATE = 0.02
-MU_EVERY = 50  # steps
-MAX_MU_STEP = 16.0  # the target of μ is held within this factor of its present value
-COUNTED = 65_536  # training samples that n′ is counted on
-# Among many classes most probabilities are subnormal, and a product of those is 30 times slower.
-FEW_CLASSES, NEGLIGIBLE = 32, 1e-20
+KNOWN_BATCH = 512
+AUXILIARY_BATCH = 2048
+LEARNING_RATE = 0.02
+MU_EVERY = 50  # μ is updated after this many steps.
+MAX_MU_STEP = 16.0  # The target of μ is held within this factor of μ's present value.
+MAX_COUNTED = 65_536  # n′ is counted on at most this many training samples.
+# Among many classes most probabilities are subnormal, and a product of subnormal numbers is 30
+# times slower. So with more than FEW_CLASSES, gradients below NEGLIGIBLE are set to 0.
+FEW_CLASSES = 32
+NEGLIGIBLE = 1e-20
 _CHUNK = 1 << 16
 _ADAM: dict[str, Any] = {
     "beta1": 0.9,
@@ -31,13 +34,16 @@ _ADAM: dict[str, Any] = {
 
 
 def forward(layers: Sequence[Tensor], x: Tensor) -> Tensor:
-    """Logits (classes, n): a softmax over few classes vectorises along the samples."""
+    """Return the head's logits in the shape (classes, samples).
+
+    In that layout, a softmax over few classes vectorises along the samples.
+    """
     x = x.T
     for index, layer in enumerate(layers):
         weight, bias = layer.split(len(x))
-        x = torch.addmm(bias.T, weight.T, x.relu() if index else x)
+        x = torch.addmm(bias.T, weight.T, x.relu() if index > 0 else x)
     if x.requires_grad and len(x) > FEW_CLASSES:
-        x.register_hook(lambda slope: slope.hardshrink(NEGLIGIBLE))
+        x.register_hook(lambda gradient: gradient.hardshrink(NEGLIGIBLE))
     return x
 
 
@@ -51,9 +57,14 @@ def _unknown_loss(layers: Sequence[Tensor], x: Tensor, weight: Tensor) -> Tensor
 
 @dataclass(frozen=True)
 class Sample:
-    """Known samples with their labels, and auxiliary points with their weights.
+    """The data on which the proxy risk is computed.
 
-    `penalty` is added to the risk of a linear head.
+    Attributes:
+        x: The known samples, in random order.
+        y: The labels of the known samples.
+        auxiliary: The auxiliary points.
+        weight: The weight of each auxiliary point.
+        penalty: The penalty that is added to the risk of a linear head.
     """
 
     x: Tensor
@@ -63,16 +74,16 @@ class Sample:
     penalty: Penalty | None = None
 
     def risk_terms(self, layers: Sequence[Tensor], mu: Tensor) -> Iterator[Tensor]:
-        """Pieces of bounded size that add up to the proxy risk."""
+        """Yield terms that add up to the proxy risk. Each term takes a bounded amount of memory."""
         for x, y in zip(self.x.split(_CHUNK), self.y.split(_CHUNK), strict=True):
             yield _known_loss(layers, x, y) / len(self.x)
         for x, weight in zip(self.auxiliary.split(_CHUNK), self.weight.split(_CHUNK), strict=True):
             yield _unknown_loss(layers, x, weight) * (mu / len(self.auxiliary))
         if self.penalty is not None:
-            yield self.penalty.of(layers[0])
+            yield self.penalty.cost(layers[0])
 
     def batch(self, step: int) -> "Sample":
-        """Consecutive rows, which are in random order already."""
+        """Return a step's minibatch. Its rows are consecutive, as their order is already random."""
 
         def window(size: int, *columns: Tensor) -> list[Tensor]:
             size = min(size, len(columns[0]))
@@ -85,23 +96,29 @@ class Sample:
 
     @torch.no_grad()
     def rejected_share(self, layers: Sequence[Tensor]) -> Tensor:
-        logits = forward(layers, self.x.narrow(0, 0, min(COUNTED, len(self.x))))
+        """Return the share of `x` that the head rejects, which is n′/n."""
+        logits = forward(layers, self.x.narrow(0, 0, min(MAX_COUNTED, len(self.x))))
         known, unknown = logits.split(len(logits) - 1)
         return torch.gt(unknown, known.amax(0)).float().mean()
 
 
 def next_mu(mu: Tensor, sample: Sample, layers: Sequence[Tensor], beta: float) -> Tensor:
-    """Half-way, on a log scale, to βn/n′. Undamped, μ and n′ chase each other."""
-    target = beta / sample.rejected_share(layers).clamp(min=1 / min(COUNTED, len(sample.x)))
+    """Return μ moved half-way towards βn/n′, on a log scale.
+
+    With full steps, μ and n′ would chase each other.
+    """
+    target = beta / sample.rejected_share(layers).clamp(min=1 / min(MAX_COUNTED, len(sample.x)))
     return (mu * target.clamp(mu / MAX_MU_STEP, mu * MAX_MU_STEP)).sqrt()
 
 
 def new_layers(sizes: Sequence[int], seed: int, device: torch.device) -> list[Tensor]:
-    """A linear head starts at zero, as its risk is convex."""
+    """Return a head's initial layers. A linear head starts at zero, as its risk is convex."""
     generator = torch.Generator().manual_seed(seed)
-    gain = 0.0 if len(sizes) == 2 else 2.0
+    is_linear = len(sizes) == 2
+    gain = 0.0 if is_linear else 2.0
     layers = [
-        torch.randn(a + 1, b, generator=generator) * (gain / a) ** 0.5 for a, b in pairwise(sizes)
+        torch.randn(n_in + 1, n_out, generator=generator) * (gain / n_in) ** 0.5
+        for n_in, n_out in pairwise(sizes)
     ]
     return [layer.to(device).requires_grad_() for layer in layers]
 
@@ -115,29 +132,37 @@ def minimise(
     mu: float | None,
     beta: float,
 ) -> Tensor:
-    """Fit `layers` in place and return the last μ, which adapts unless it is given."""
-    current = torch.full((), mu or 1.0, device=sample.x.device)
+    """Fit `layers` in place, and return the last μ. If `mu` is None, μ adapts during the fit."""
+    current_mu = torch.full((), mu or 1.0, device=sample.x.device)
     solve = _lbfgs if full_batch else _adam
-    for _ in solve(sample, layers, current, steps):
+    for _ in solve(sample, layers, current_mu, steps):
         if mu is None:
-            current.copy_(next_mu(current, sample, layers, beta))
-    return current
+            current_mu.copy_(next_mu(current_mu, sample, layers, beta))
+    return current_mu
 
 
 def _adam(sample: Sample, layers: list[Tensor], mu: Tensor, steps: int) -> Iterator[None]:
-    """torch's Adam as a function: making its class imports the compiler, which takes 2 seconds."""
-    means, squares = ([torch.zeros_like(layer) for layer in layers] for _ in range(2))
+    """Take Adam's steps on minibatches, and yield whenever μ may be updated.
+
+    This calls torch's functional Adam. Making the optimiser's class would import the compiler,
+    which takes 2 seconds.
+    """
+    means = [torch.zeros_like(layer) for layer in layers]
+    squares = [torch.zeros_like(layer) for layer in layers]
     counts = [torch.zeros((), device=mu.device) for _ in layers]
     for step in range(steps):
-        if step and step % MU_EVERY == 0:
+        if step > 0 and step % MU_EVERY == 0:
             yield
-        slopes = torch.autograd.grad(list(sample.batch(step).risk_terms(layers, mu)), layers)
-        dense = [slope.contiguous() for slope in slopes]  # the fused kernel ignores strides
+        terms = list(sample.batch(step).risk_terms(layers, mu))
+        # The fused kernel ignores strides, so the gradients must be contiguous.
+        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(terms, layers)]
+        rate = LEARNING_RATE * (1 - step / steps)
         with torch.no_grad():
-            adam(layers, dense, means, squares, [], counts, lr=RATE * (1 - step / steps), **_ADAM)
+            adam(layers, gradients, means, squares, [], counts, lr=rate, **_ADAM)
 
 
 def _backward(sample: Sample, layers: list[Tensor], mu: Tensor) -> Tensor:
+    """Set the layers' gradients to those of the whole proxy risk, and return that risk."""
     total = torch.zeros_like(mu)
     for layer in layers:
         layer.grad = None
@@ -148,8 +173,9 @@ def _backward(sample: Sample, layers: list[Tensor], mu: Tensor) -> Tensor:
 
 
 def _lbfgs(sample: Sample, layers: list[Tensor], mu: Tensor, steps: int) -> Iterator[None]:
+    """Take L-BFGS's steps on the whole sample, and yield whenever μ may be updated."""
     for start in range(0, steps, MU_EVERY):
-        if start:
+        if start > 0:
             yield
         rounds = min(MU_EVERY, steps - start)
         optimiser = torch.optim.LBFGS(layers, max_iter=rounds, line_search_fn="strong_wolfe")

@@ -1,4 +1,4 @@
-"""The two figures of the study."""
+"""Draw the two figures of `osr-bench theory`."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,11 +13,11 @@ from osr_bench_methods.aosr.estimator import AOSRClassifier
 from osr_bench_methods.aosr.fitting import weighted_sample
 from osr_bench_methods.aosr.params import RiskParams
 
-NAMES = {"forest": "isolation forest", "kulsif": "KuLSIF"}
+ESTIMATOR_NAMES = {"forest": "isolation forest", "kulsif": "KuLSIF"}
 
 
 def regions(x: Array, y: Array) -> Figure:
-    """Decision regions without and with AOSR, and the weights that it learns from."""
+    """Plot the decision regions without and with AOSR, and the weights that AOSR learns from."""
     figure = Figure(figsize=(9, 6), layout="constrained")
     top, bottom = figure.subplots(2, 2)
     columns, rows = np.meshgrid(np.linspace(-2, 3, 300), np.linspace(-1.3, 1.8, 200))
@@ -32,7 +32,7 @@ def regions(x: Array, y: Array) -> Figure:
         axes.scatter(*x.T, s=1, c=np.array(["#0072b2", "#d55e00"])[y])
         axes.set_title(title)
     domain = Domain.around(x, RiskParams().widen, centre=False)
-    for axes, (estimator, name) in zip(bottom, NAMES.items(), strict=True):
+    for axes, (estimator, name) in zip(bottom, ESTIMATOR_NAMES.items(), strict=True):
         params = RiskParams.model_validate({"estimator": estimator})
         sample = weighted_sample(x, y, domain, params, 0, "cpu")[0]
         points = (sample.auxiliary.numpy() - domain.offset) @ np.linalg.inv(domain.matrix)
@@ -42,11 +42,12 @@ def regions(x: Array, y: Array) -> Figure:
 
 
 def rates(sizes: Sequence[int], excess: Mapping[str, Array]) -> Figure:
+    """Plot each estimator's excess risk against the number of training samples."""
     figure = Figure(figsize=(5.5, 4), layout="constrained")
     axes = figure.subplots()
     for colour, (estimator, values) in zip(("#0072b2", "#d55e00"), excess.items(), strict=False):
         axes.plot(sizes, values, ".", color=colour, alpha=0.35)
-        axes.plot(sizes, values.mean(axis=1), color=colour, label=NAMES[estimator])
+        axes.plot(sizes, values.mean(axis=1), color=colour, label=ESTIMATOR_NAMES[estimator])
     start = min(values[0].mean() for values in excess.values())
     axes.plot(sizes, start * np.sqrt(sizes[0] / np.array(sizes)), "k:", label="slope −1/2")
     axes.set(xscale="log", yscale="log", xlabel="training samples n", ylabel="excess α-risk")
