@@ -1,1 +1,1 @@
-"""The built-in methods. They register and work exactly as any plugin does."""
+"""This package holds the built-in methods, which register and work as any plugin does."""

@@ -1,4 +1,4 @@
-"""AOSR on an encoding that also says how unusual a sample is inside the network."""
+"""Run AOSR on an encoding that also says how unusual a sample is inside the network."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from pydantic import Field
 from osr_bench.method import Array, Inputs, Method, Prediction
 from osr_bench_methods.aosr.head import head_logits, predict_beside_backbone
 from osr_bench_methods.aosr.params import PenalisedParams
-from osr_bench_methods.layer_distances import layer_distances, layer_gaussians, some_rows
-from osr_bench_methods.neighbours import kth_distance, unit
+from osr_bench_methods.layer_distances import layer_distances, layer_gaussians, training_subset
+from osr_bench_methods.neighbours import kth_distance, unit_length
 
 NEIGHBOUR = 20
 
@@ -23,23 +23,25 @@ class AosrDeep(Method):
 
     Formula: each inner layer is summarised by its channels' means and deviations. The logarithm of
     that summary's Mahalanobis distance to the predicted class is standardised, and `pooling` joins
-    the layers into one coordinate. Another is the standardised distance to the 20th nearest
-    training embedding. Both are raised to at least `hinge` and joined to the centred logits. AOSR's
-    head is fitted on this encoding of the validation samples, with the penalty of `aosr`, from
-    which the unknown class's weights on the two added coordinates are exempt. The score, the rule
-    and the label are formed as in `aosr`.
+    the layers' values into one coordinate. A second coordinate is the standardised distance to the
+    20th nearest training embedding. Both coordinates are raised to at least `hinge`, and joined to
+    the centred logits. AOSR's head is fitted on this encoding of the validation samples. The head
+    pays the penalty of `aosr`, except for the unknown class's weights on the two added coordinates.
+    The score, the rejection rule and the label are formed as in `aosr`.
 
-    Departures: this method is ours, and in no paper. The defaults of `pooling`, `hinge` and
-    `neighbours` were chosen on CIFAR-10 with three known classes held out, and β on the folds of
-    MNIST and CIFAR-10. t is `aosr`'s.
+    Departures: this method is ours, and is in no paper. The defaults of `pooling`, `hinge` and
+    `neighbours` were chosen on CIFAR-10 with three known classes held out. β was chosen on the
+    folds of MNIST and CIFAR-10. The quantile t is the same as in `aosr`.
     """
 
     version = 3
     compatible_versions = (1, 2)
 
     class Params(PenalisedParams):
-        pooling: Literal["max", "mean"] = Field("max", description="of the layers")
-        hinge: float = Field(1.0, description="in standard deviations above the mean")
+        pooling: Literal["max", "mean"] = Field("max", description="how the layers are joined")
+        hinge: float = Field(
+            1.0, description="least value of an added coordinate, in standard deviations"
+        )
         neighbours: bool = Field(True, description="add the neighbour distance")
 
     images_only = True
@@ -50,13 +52,13 @@ class AosrDeep(Method):
     def fit(self, train: Inputs, validation: Inputs) -> None:
         from osr_bench_methods.aosr.fitting import fit_head
 
-        rows = some_rows(len(train.y), self.task.seed)
-        self.state = {"bank": unit(train.embeddings[rows])}
-        smallest = np.unique(train.y[rows], return_counts=True)[1].min()
-        if self.params.neighbours and smallest < NEIGHBOUR:
+        rows = training_subset(len(train.y), self.task.seed)
+        self.state = {"bank": unit_length(train.embeddings[rows])}
+        smallest_class = np.unique(train.y[rows], return_counts=True)[1].min()
+        if self.params.neighbours and smallest_class < NEIGHBOUR:
             warnings.warn(
                 f"The {NEIGHBOUR}th neighbour lies in another class, as the smallest has "
-                f"{smallest} training samples. Try aosr-deep.neighbours=false.",
+                f"{smallest_class} training samples. Try aosr-deep.neighbours=false.",
                 stacklevel=2,
             )
         summaries = self.layer_moments(train.rows.take(rows))
@@ -87,16 +89,19 @@ class AosrDeep(Method):
         self.state = dict(state)
 
     def _distances(self, inputs: Inputs) -> Array:
-        """A column for each layer, then one for the neighbour."""
+        """Return a column of distances for each layer, and a last column for the neighbour."""
         summaries = self.layer_moments(inputs.rows)
         layers = layer_distances(summaries, inputs.logits.argmax(axis=1), self.state)
-        apart = kth_distance(inputs.embeddings, self.state["bank"], NEIGHBOUR, self.task.device)
-        return np.column_stack([layers, apart])
+        neighbour = kth_distance(inputs.embeddings, self.state["bank"], NEIGHBOUR, self.task.device)
+        return np.column_stack([layers, neighbour])
 
     def _encoding(self, logits: Array, distances: Array) -> Array:
-        z = (distances - self.state["mean"]) / self.state["spread"]
-        pooled = (np.max if self.params.pooling == "max" else np.mean)(z[:, :-1], axis=1)
+        """Return what the head reads: the centred logits, and then the added coordinates."""
+        standardised = (distances - self.state["mean"]) / self.state["spread"]
+        pool = np.max if self.params.pooling == "max" else np.mean
+        added = [pool(standardised[:, :-1], axis=1)]
+        if self.params.neighbours:
+            added.append(standardised[:, -1])
         centred = logits - logits.mean(axis=1, keepdims=True, dtype=np.float64)
-        extra = np.column_stack([pooled, z[:, -1]] if self.params.neighbours else [pooled])
         # Without the hinge, a linear head may learn that being unusually typical means unknown.
-        return np.hstack([centred, np.maximum(extra, self.params.hinge)])
+        return np.hstack([centred, np.maximum(np.column_stack(added), self.params.hinge)])

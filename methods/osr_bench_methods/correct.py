@@ -1,4 +1,4 @@
-"""The training samples that the backbone classifies correctly, which several methods fit to."""
+"""Select the correctly classified training samples, to which several methods are fitted."""
 
 import numpy as np
 
@@ -6,7 +6,14 @@ from osr_bench.method import Array, Inputs
 
 
 def correct_rows(train: Inputs, n_classes: int, at_least: int = 1) -> list[Array]:
-    """Those of each class. A class with fewer than `at_least` gives all of its rows."""
-    correct = train.logits.argmax(axis=1) == train.y
-    classes = (np.flatnonzero(train.y == label) for label in range(n_classes))
-    return [rows[correct[rows]] if correct[rows].sum() >= at_least else rows for rows in classes]
+    """Return, for each class, the rows of its training samples that are classified correctly.
+
+    A class with fewer than `at_least` correct samples gives all of its rows.
+    """
+    is_correct = train.logits.argmax(axis=1) == train.y
+    rows_by_class = []
+    for label in range(n_classes):
+        rows = np.flatnonzero(train.y == label)
+        correct = rows[is_correct[rows]]
+        rows_by_class.append(correct if len(correct) >= at_least else rows)
+    return rows_by_class

@@ -1,4 +1,4 @@
-"""Similarity to a class's mean, before and after the head's weights attenuate the embedding."""
+"""Score by the similarity to a class's mean, before and after the head weights the embedding."""
 
 import numpy as np
 
@@ -9,13 +9,14 @@ from osr_bench_methods.correct import correct_rows
 class Costarr(Method):
     """COSTARR (Rabinowitz et al., 2025).
 
-    Formula: for class j, v_j joins the embedding h to h ⊙ W_j, and m_j is its mean on that class's
-    correct training samples. λ is the largest logit, scaled to [0, 1] by the least and the largest
-    logit of those samples, and clipped. For the predicted class c,
-    score = −λ (1 + cos(v_c, m_c)) / 2. It has no rule of its own.
+    Formula: for class j with the head's weights W_j, the vector v_j joins the embedding h to
+    h ⊙ W_j. m_j is the mean of v_j over that class's correct training samples. λ is the largest
+    logit, scaled to [0, 1] by the least and the largest logit of all correct training samples, and
+    clipped. For the predicted class c, the score is −λ (1 + cos(v_c, m_c)) / 2. The method has no
+    rejection rule of its own.
 
-    Departures: it follows the paper, as the authors' code was not available. A class with no
-    correct sample uses all of its samples.
+    Departures: the implementation follows the paper, as the authors' code was not available. A
+    class with no correct sample uses all of its samples.
     """
 
     needs = ("embeddings", "head")
@@ -23,18 +24,22 @@ class Costarr(Method):
     def fit(self, train: Inputs, validation: Inputs) -> None:
         from osr_bench.networks import last_layer
 
-        classes = correct_rows(train, self.task.n_classes)
-        means = [train.embeddings[rows].mean(axis=0, dtype=np.float64) for rows in classes]
+        rows_by_class = correct_rows(train, self.task.n_classes)
+        means = [train.embeddings[rows].mean(axis=0, dtype=np.float64) for rows in rows_by_class]
         self.means = np.array(means, np.float32)
-        # A product of two joined vectors counts dimension d with 1 + W_d², so none is ever made.
-        self.weights = (1 + last_layer(self.network)[0] ** 2).astype(np.float32)
-        rows = np.concatenate(classes)
+        # The product of two joined vectors is the product of their embeddings, with dimension d
+        # weighted by 1 + W_d². So the joined vectors are never built.
+        head_weight, _ = last_layer(self.network)
+        self.weights = (1 + head_weight**2).astype(np.float32)
+        rows = np.concatenate(rows_by_class)
         self.low = float(train.logits.min(axis=1)[rows].min())
         self.high = float(train.logits.max(axis=1)[rows].max())
 
     def predict(self, inputs: Inputs) -> Prediction:
-        label, h = inputs.logits.argmax(axis=1), inputs.embeddings
-        mean, weights = self.means[label], self.weights[label]
+        label = inputs.logits.argmax(axis=1)
+        h = inputs.embeddings
+        mean = self.means[label]
+        weights = self.weights[label]
 
         def product(a: Array, b: Array) -> Array:
             return np.asarray(np.einsum("ij,ij,ij->i", a, b, weights, dtype=np.float64))

@@ -1,19 +1,20 @@
-"""The distance to the decision boundaries."""
+"""Score a sample by its distance to the decision boundaries."""
 
 import numpy as np
 
 from osr_bench.method import Inputs, Method, Prediction
-from osr_bench_methods.tensors import on
+from osr_bench_methods.tensors import as_tensor
 
 
 class Fdbd(Method):
     """fDBD (Liu and Qin, 2024): how far the embedding lies from the head's decision boundaries.
 
-    Formula: for the predicted class c, the embedding h and the mean training embedding μ,
-    score = −Σ_j |logit_c − logit_j| / ‖W_c − W_j‖ over the other classes, divided by ‖h − μ‖. It
-    has no rule of its own.
+    Formula: let c be the predicted class, h the embedding, μ the mean training embedding and W the
+    head's weights. The score is −Σ_j |logit_c − logit_j| / ‖W_c − W_j‖, summed over the other
+    classes j and divided by ‖h − μ‖. The method has no rejection rule of its own.
 
-    Departures: none. OpenOOD lets its validation outliers choose ‖h‖ as the divisor instead.
+    Departures: there are none. OpenOOD differs, as it lets its validation outliers choose ‖h‖ as
+    the divisor instead.
     """
 
     needs = ("embeddings", "head")
@@ -23,13 +24,16 @@ class Fdbd(Method):
 
         from osr_bench.networks import last_layer
 
-        apart = squareform(pdist(last_layer(self.network)[0])).astype(np.float32)
-        self.closeness = np.divide(1, apart, np.zeros_like(apart), where=apart > 0)
-        self.mean = on("cpu", train.embeddings).mean(0).numpy()
+        weight, _ = last_layer(self.network)
+        distances = squareform(pdist(weight)).astype(np.float32)
+        # `closeness` holds 1 / ‖W_c − W_j‖ for each pair of classes, and 0 for equal weights.
+        self.closeness = np.divide(1, distances, np.zeros_like(distances), where=distances > 0)
+        self.mean = as_tensor(train.embeddings).mean(0).numpy()
 
     def predict(self, inputs: Inputs) -> Prediction:
-        logits, label = inputs.logits, inputs.logits.argmax(axis=1)
+        logits = inputs.logits
+        label = logits.argmax(axis=1)
         leads = logits[np.arange(len(label)), label][:, None] - logits
-        moved = on("cpu", inputs.embeddings) - on("cpu", self.mean)
-        length = moved.norm(dim=1).clamp_(min=1e-12).numpy()
+        centred = as_tensor(inputs.embeddings) - as_tensor(self.mean)
+        length = centred.norm(dim=1).clamp_(min=1e-12).numpy()
         return Prediction(label, -np.einsum("ij,ij->i", leads, self.closeness[label]) / length)

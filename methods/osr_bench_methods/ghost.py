@@ -1,4 +1,4 @@
-"""A Gaussian for each class and each dimension of the embedding."""
+"""Score a sample with a Gaussian for each class and each dimension of the embedding."""
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from osr_bench_methods.logit_origin import logit_origin
 class Ghost(Method):
     """GHOST (Rabinowitz et al., 2025): the largest logit over the embedding's summed z-scores.
 
-    Formula: m and σ are each class's mean and sample deviation of every dimension, on its correct
-    training samples. For the predicted class c, score = −logit_c / Σ_d |h_d − m_cd| / σ_cd, over
-    the dimensions with σ > 0. It has no rule of its own.
+    Formula: m and σ are each class's mean and sample deviation in every dimension of the embedding
+    h, measured on the class's correct training samples. For the predicted class c, the score is
+    −logit_c / Σ_d |h_d − m_cd| / σ_cd, where the sum is over the dimensions with σ > 0. The method
+    has no rejection rule of its own.
 
     Departures: this is the base score. The authors' code then applies a generalised Pareto
     distribution for each class, which changes the ranking. A class with fewer than two correct
@@ -32,12 +33,13 @@ class Ghost(Method):
             members = train.embeddings[rows].astype(np.float64)
             means.append(members.mean(axis=0))
             spreads.append(members.std(axis=0, ddof=min(len(rows) - 1, 1)))
-        self.means, spread = np.array(means, np.float32), np.array(spreads, np.float32)
+        self.means = np.array(means, np.float32)
+        spread = np.array(spreads, np.float32)
         self.scales = np.divide(1, spread, np.zeros_like(spread), where=spread > 1e-20)
 
     def predict(self, inputs: Inputs) -> Prediction:
         label = inputs.logits.argmax(axis=1)
-        apart = np.abs(inputs.embeddings - self.means[label])
-        total = np.einsum("ij,ij->i", apart, self.scales[label], dtype=np.float64)
+        differences = np.abs(inputs.embeddings - self.means[label])
+        summed_z_scores = np.einsum("ij,ij->i", differences, self.scales[label], dtype=np.float64)
         largest = inputs.logits.max(axis=1) - self.origin
-        return Prediction(label, -largest / np.maximum(total, 1e-12))
+        return Prediction(label, -largest / np.maximum(summed_z_scores, 1e-12))

@@ -1,4 +1,4 @@
-"""Deviations of the inner layers' Gram matrices from their training range."""
+"""Score a sample by how far the inner layers' Gram matrices leave their training range."""
 
 from __future__ import annotations
 
@@ -14,38 +14,42 @@ from osr_bench.method import Array, Inputs, Prediction
 if TYPE_CHECKING:
     from torch import Tensor
 
-CHUNK = 4096  # samples whose statistics are held at once
+CHUNK = 4096  # The statistics of this many samples are held at once.
 
 
 def row_sums(layer: Tensor, orders: int) -> Tensor:
-    """For p = 1 to `orders`, the p-th root of each row sum of Fᵖ Fᵖᵀ, with F channels by pixels.
+    """Return the p-th root of each row sum of Fᵖ Fᵖᵀ, for p from 1 to `orders`.
 
-    Row i sums to Σ over pixels of Fᵖ_i · (Σ_j Fᵖ_j), so the matrix itself is never made.
+    F is a sample's feature map, as a matrix of channels by pixels. The sum of row i equals the sum
+    over the pixels of Fᵖ_i · (Σ_j Fᵖ_j), so the Gram matrix itself is never built.
     """
     import torch
 
     pixels = layer.permute(0, 2, 3, 1).flatten(1, 2) if layer.ndim == 4 else layer
-    scale = pixels.abs().amax((1, 2), keepdim=True).clamp(min=1e-12)  # against overflow
+    # The values are scaled to at most 1, so that their powers cannot overflow.
+    scale = pixels.abs().amax((1, 2), keepdim=True).clamp(min=1e-12)
     base = pixels / scale
-    power, sums = base.clone(), []
+    power = base.clone()
+    roots = []
     for order in range(1, orders + 1):
-        rows = (power.sum(2)[:, None] @ power)[:, 0]
-        sums.append(rows.sign() * rows.abs() ** (1 / order))
+        sums = (power.sum(2)[:, None] @ power)[:, 0]
+        roots.append(sums.sign() * sums.abs() ** (1 / order))
         power *= base
-    return torch.cat(sums, 1) * scale[:, 0] ** 2
+    return torch.cat(roots, 1) * scale[:, 0] ** 2
 
 
 class Gram(method.Method):
     """Gram matrices (Sastry and Oore, 2020).
 
-    Formula: for each inner layer and order p, take the row sums of the Gram matrix of its p-th
-    powers, and their lowest and highest values over the training samples predicted as each class.
-    A layer's deviation adds up how far, relatively, a sample lies outside the ranges of its
-    predicted class. score = Σ over layers of deviation / mean deviation on the validation samples.
-    It has no rule of its own.
+    Formula: for each inner layer and each order p, take the row sums of the Gram matrix of the
+    layer's p-th powers. A class's range for a row sum runs from the lowest to the highest value
+    among the training samples that are predicted as that class. A layer's deviation adds up how
+    far, relatively, a sample lies outside the ranges of its predicted class. The score is the sum
+    over the layers of the deviation divided by its mean on the validation samples. The method has
+    no rejection rule of its own.
 
-    Departures: the normalising samples are validation samples, and never tested ones. Only each
-    block's output is read, not every convolution and activation.
+    Departures: the deviations are normalised on validation samples, and never on test samples. Only
+    each block's output is read, not every convolution and activation.
     """
 
     class Params(method.Params):
@@ -55,9 +59,24 @@ class Gram(method.Method):
     needs = ("layers",)
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
-        predicted, low, high = train.logits.argmax(axis=1), None, None
+        low, high = self._class_ranges(train)
+        # A class that is never predicted takes the range of all classes together.
+        has_range = np.isfinite(low)
+        self.low = np.where(has_range, low, low.min(axis=0))
+        self.high = np.where(has_range, high, high.max(axis=0))
+        mean_deviations = self._deviations(validation).mean(axis=0)
+        self.usual = np.where(mean_deviations > 0, mean_deviations, 1)
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        score = (self._deviations(inputs) / self.usual).sum(axis=1)
+        return Prediction(inputs.logits.argmax(axis=1), score)
+
+    def _class_ranges(self, train: Inputs) -> tuple[Array, Array]:
+        """Return each statistic's lowest and highest value, with a row for each predicted class."""
+        predicted = train.logits.argmax(axis=1)
+        low = high = None
         for rows, values in self._statistics(train):
-            if low is None or high is None:
+            if low is None or high is None:  # The first chunk tells how many statistics there are.
                 low = np.full((self.task.n_classes, values.shape[1]), np.inf, np.float32)
                 high = -low
             for label in np.unique(predicted[rows]):
@@ -65,38 +84,31 @@ class Gram(method.Method):
                 low[label] = np.minimum(low[label], members.min(axis=0))
                 high[label] = np.maximum(high[label], members.max(axis=0))
         assert low is not None and high is not None
-        seen = np.isfinite(low)  # a class that is never predicted takes the range of all
-        self.low, self.high = (
-            np.where(seen, low, low.min(axis=0)),
-            np.where(seen, high, high.max(axis=0)),
-        )
-        usual = self.deviations(validation).mean(axis=0)
-        self.usual = np.where(usual > 0, usual, 1)
+        return low, high
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        return Prediction(
-            inputs.logits.argmax(axis=1), (self.deviations(inputs) / self.usual).sum(axis=1)
-        )
-
-    def deviations(self, inputs: Inputs) -> Array:
-        """Of each sample in each layer."""
-        predicted, result = inputs.logits.argmax(axis=1), []
+    def _deviations(self, inputs: Inputs) -> Array:
+        """Return the deviations, with a row for each sample and a column for each layer."""
+        predicted = inputs.logits.argmax(axis=1)
+        chunks = []
         for rows, values in self._statistics(inputs):
             low, high = self.low[predicted[rows]], self.high[predicted[rows]]
-            below, above = (
-                (low - values) / (np.abs(low) + 1e-6),
-                (values - high) / (np.abs(high) + 1e-6),
-            )
+            below = (low - values) / (np.abs(low) + 1e-6)
+            above = (values - high) / (np.abs(high) + 1e-6)
             outside = np.maximum(np.maximum(below, above), 0)
-            result.append(np.add.reduceat(outside, self.starts, axis=1, dtype=np.float64))
-        return np.concatenate(result)
+            chunks.append(np.add.reduceat(outside, self.starts, axis=1, dtype=np.float64))
+        return np.concatenate(chunks)
 
     def _statistics(self, inputs: Inputs) -> Iterator[tuple[slice, Array]]:
+        """Yield each chunk's rows, and the row sums of all layers side by side.
+
+        This also sets `starts`, the column at which each layer's row sums begin.
+        """
         import torch
 
         def reduce(layers: list[Tensor]) -> Tensor:
             sums = [row_sums(layer, self.params.orders) for layer in layers]
-            self.starts = np.cumsum([0, *(one.shape[1] for one in sums[:-1])])
+            widths = [layer_sums.shape[1] for layer_sums in sums]
+            self.starts = np.cumsum([0, *widths[:-1]])
             return torch.cat(sums, 1)
 
         for start in range(0, len(inputs.logits), CHUNK):

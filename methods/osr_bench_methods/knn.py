@@ -1,4 +1,4 @@
-"""The distance to the k-th nearest training sample."""
+"""Score a sample by its distance to the k-th nearest training sample."""
 
 import warnings
 
@@ -7,39 +7,40 @@ from pydantic import Field
 
 from osr_bench import method
 from osr_bench.method import Inputs, Prediction
-from osr_bench_methods.neighbours import kth_distance, unit
+from osr_bench_methods.neighbours import kth_distance, unit_length
 
-USUAL_K = 50
+DEFAULT_K = 50
 
 
 class Knn(method.Method):
     """Deep nearest neighbours (Sun et al., 2022).
 
-    Formula: score = the Euclidean distance from the normalised embedding to its k-th nearest
-    normalised training embedding. It has no rule of its own.
+    Formula: the score is the Euclidean distance from the normalised embedding to its k-th nearest
+    normalised training embedding. The method has no rejection rule of its own.
 
     Departures: the backbone is trained with cross-entropy, not contrastively. The search is exact.
-    A neighbour beyond a sample's own class says nothing, so the default k falls to half the
-    smallest class where that is less, with a warning.
+    A neighbour beyond a sample's own class says nothing about the sample. So if the smallest class
+    has fewer than twice the default k samples, k falls to half of that class, with a warning.
     """
 
     version = 2
-    compatible_versions = (1,)  # it never lowered k
+    compatible_versions = (1,)
 
     class Params(method.Params):
-        k: int = Field(USUAL_K, ge=1, description="which neighbour")
+        k: int = Field(DEFAULT_K, ge=1, description="rank of the neighbour whose distance counts")
 
     needs = ("embeddings",)
-    lowered = 0  # the k in use, if it is not the parameter
+    lowered = 0  # If `fit` lowers k, this attribute holds the k in use.
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
-        self.bank, k = unit(train.embeddings), self.params.k
-        smallest = int(np.unique(train.y, return_counts=True)[1].min())
-        cause = f"the smallest class has {smallest} training samples"
-        if k == USUAL_K and smallest < 2 * k:
-            self.lowered = max(smallest // 2, 1)
+        self.bank = unit_length(train.embeddings)
+        k = self.params.k
+        smallest_class = int(np.unique(train.y, return_counts=True)[1].min())
+        cause = f"the smallest class has {smallest_class} training samples"
+        if k == DEFAULT_K and smallest_class < 2 * k:
+            self.lowered = max(smallest_class // 2, 1)
             warnings.warn(f"knn uses k={self.lowered}, as {cause}.", stacklevel=2)
-        elif k > smallest:
+        elif k > smallest_class:
             warnings.warn(f"k={k} reaches into other classes, as {cause}. Lower it.", stacklevel=2)
 
     def predict(self, inputs: Inputs) -> Prediction:

@@ -1,4 +1,4 @@
-"""How far the statistics of the backbone's inner layers lie from those of a class."""
+"""Measure how far the statistics of the backbone's inner layers lie from a class's statistics."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,16 +7,16 @@ import numpy as np
 from osr_bench.method import Array
 from osr_bench_methods.mahalanobis import squared_distances, tied_gaussians
 
-SAMPLES = 20_000  # of the training set
+MAX_SAMPLES = 20_000  # At most this many training samples pass through the network again.
 
 
-def some_rows(count: int, seed: int) -> Array:
-    """The training samples that are passed through the network again, in order."""
-    return np.sort(np.random.default_rng(seed).permutation(count)[:SAMPLES])
+def training_subset(count: int, seed: int) -> Array:
+    """Return the sorted rows of a random subset of `count` training samples."""
+    return np.sort(np.random.default_rng(seed).permutation(count)[:MAX_SAMPLES])
 
 
 def layer_gaussians(summaries: Sequence[Array], y: Array, n_classes: int) -> dict[str, Array]:
-    """Each layer's class means and the whitener of its pooled covariance."""
+    """Return the state entries that hold each layer's class means and pooled whitener."""
     state: dict[str, Array] = {}
     for index, summary in enumerate(summaries):
         scale = 1 / np.maximum(summary.std(axis=0), 1e-3 * summary.std() + 1e-12)
@@ -26,7 +26,10 @@ def layer_gaussians(summaries: Sequence[Array], y: Array, n_classes: int) -> dic
 
 
 def layer_distances(summaries: Sequence[Array], label: Array, state: Mapping[str, Array]) -> Array:
-    """A column for each layer: log(1 + the squared Mahalanobis distance to the class `label`)."""
+    """Return log(1 + the squared Mahalanobis distance to the class `label`), for each layer.
+
+    The result has a row for each sample and a column for each layer.
+    """
     columns = []
     for index, summary in enumerate(summaries):
         squares = squared_distances(summary, state[f"means/{index}"], state[f"whitener/{index}"])

@@ -1,6 +1,6 @@
-"""The level from which logits are counted, for the methods whose formulas depend on that level.
+"""Find the level from which logits are counted, for the methods that depend on that level.
 
-Adding a constant to every logit leaves a classifier as it is. But it changes the ranking of a
+Adding a constant to every logit leaves a classifier as it is. But that changes the ranking of a
 method that multiplies by a logit, and negative logits reverse that ranking. The papers assume what
 cross-entropy usually gives: a mean logit at or somewhat below 0. A network that ends in a
 log-softmax, or that was trained with binary cross-entropy, is far from that.
@@ -10,7 +10,7 @@ import numpy as np
 
 from osr_bench.method import Array
 
-# The usual range of the mean logit, in shares of the largest logit's lead over that mean.
+# The mean logit usually lies in this range, in shares of the largest logit's lead over that mean.
 LOWEST_MEAN, HIGHEST_MEAN = -0.5, 0.1
 
 

@@ -1,4 +1,4 @@
-"""Logit normalisation."""
+"""Train a classifier on normalised logits."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ if TYPE_CHECKING:
 class LogitNorm(Retrained):
     """LogitNorm (Wei et al., 2022): training cannot gain confidence by lengthening the logits.
 
-    Formula: the loss is the cross-entropy of z / (τ (‖z‖₂ + 1e-7)), for the logits z.
-    score = 1 − max softmax(z). It has no rule of its own.
+    Formula: for the logits z, the loss is the cross-entropy of z / (τ (‖z‖₂ + 1e-7)). The score is
+    1 − max softmax(z). The method has no rejection rule of its own.
 
-    Departures: τ is not tuned. The network and the schedule are the backbone's, with OpenOOD's 100
-    epochs for colour images under `paper`.
+    Departures: τ is not tuned. The network and the schedule are the backbone's. Under the preset
+    `paper`, colour images get OpenOOD's 100 epochs.
     """
 
     class Params(method.Params):
-        temperature: float = Field(0.04, gt=0, description="τ")
+        temperature: float = Field(0.04, gt=0, description="τ: divides the normalised logits")
 
     def loss(self, network: Any, x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
         from torch.nn.functional import cross_entropy

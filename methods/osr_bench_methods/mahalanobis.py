@@ -1,4 +1,4 @@
-"""Class-conditional Gaussians with one covariance."""
+"""Score a sample with a Gaussian for each class, where all classes share one covariance."""
 
 from collections.abc import Callable
 
@@ -6,16 +6,22 @@ import numpy as np
 
 from osr_bench.method import Array, Inputs, Method, Prediction
 
-RIDGE = 1e-6  # of the mean variance; dead units make the covariance singular
+# Dead units make a covariance singular, so this share of the mean variance is added to it.
+RIDGE = 1e-6
 
 
-def moments(
-    x: Array, y: Array, n_classes: int, change: Callable[[Array], Array] = lambda x: x
+def class_moments(
+    x: Array, y: Array, n_classes: int, transform: Callable[[Array], Array] = lambda x: x
 ) -> tuple[Array, Array]:
-    """The class means and the pooled covariance. `change` gets one class's rows at a time."""
-    means, scatter = np.zeros((n_classes, x.shape[1])), np.zeros((x.shape[1],) * 2)
+    """Return the class means and the pooled covariance.
+
+    `transform` is first applied to the rows, one class at a time.
+    """
+    width = x.shape[1]
+    means = np.zeros((n_classes, width))
+    scatter = np.zeros((width, width))
     for label in np.unique(y):
-        members = change(x[y == label])
+        members = transform(x[y == label])
         means[label] = members.mean(axis=0, dtype=np.float64)
         members -= means[label].astype(members.dtype)
         scatter += members.T @ members
@@ -23,20 +29,21 @@ def moments(
 
 
 def whitener_of(covariance: Array) -> Array:
-    """A matrix W with W Wᵀ the inverse."""
+    """Return a matrix W for which W Wᵀ is the inverse of the covariance, with its ridge."""
     variances, axes = np.linalg.eigh(covariance)
     return np.asarray(axes / np.sqrt(np.maximum(variances, 0) + RIDGE * variances.mean() + 1e-30))
 
 
 def tied_gaussians(x: Array, y: Array, n_classes: int) -> tuple[Array, Array]:
-    """The class means, and the whitener of the pooled covariance."""
-    means, covariance = moments(x, y, n_classes)
+    """Return the class means, and the whitener of the pooled covariance."""
+    means, covariance = class_moments(x, y, n_classes)
     return means, whitener_of(covariance)
 
 
 def squared_distances(x: Array, means: Array, whitener: Array) -> Array:
-    """From each sample to each class."""
-    z, centres = x @ whitener, means @ whitener
+    """Return the squared Mahalanobis distance from each sample to each class mean."""
+    z = x @ whitener
+    centres = means @ whitener
     squares = np.einsum("ij,ij->i", z, z)[:, None] - 2 * z @ centres.T + (centres**2).sum(axis=1)
     return np.asarray(np.maximum(squares, 0))
 
@@ -44,11 +51,12 @@ def squared_distances(x: Array, means: Array, whitener: Array) -> Array:
 class Mahalanobis(Method):
     """Mahalanobis distance (Lee et al., 2018).
 
-    Formula: score = min_k (f − m_k)ᵀ Σ⁻¹ (f − m_k), for the embedding f, the class means m_k and
-    their pooled covariance Σ. It has no rule of its own.
+    Formula: for the embedding f, the class means m_k and the pooled covariance Σ, the score is
+    min_k (f − m_k)ᵀ Σ⁻¹ (f − m_k). The method has no rejection rule of its own.
 
-    Departures: the last layer alone, with no input perturbation, since the paper tunes both its
-    layer weights and that perturbation on outliers. The label is the backbone's.
+    Departures: only the last layer is read, and the input is not perturbed, because the paper tunes
+    both its layer weights and its perturbation on outliers. The covariance gets a ridge of 1e-6
+    times its mean variance. The label is the backbone's.
     """
 
     needs = ("embeddings",)

@@ -1,15 +1,16 @@
-"""The Mahalanobis distance between unit-length embeddings."""
+"""Score a sample by the Mahalanobis distance between unit-length embeddings."""
 
 import numpy as np
 from pydantic import Field
 
 from osr_bench import method
 from osr_bench.method import Array, Inputs, Prediction
-from osr_bench_methods.mahalanobis import moments, squared_distances, whitener_of
-from osr_bench_methods.rmds import one_gaussian
+from osr_bench_methods.mahalanobis import class_moments, squared_distances, whitener_of
+from osr_bench_methods.rmds import background_gaussian
 
 
-def _direction(x: Array) -> Array:
+def _directions(x: Array) -> Array:
+    """Return each row divided by its length, in float64."""
     x = x.astype(np.float64)
     return np.asarray(x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12))
 
@@ -17,8 +18,9 @@ def _direction(x: Array) -> Array:
 class MahalanobisPlus(method.Method):
     """Mahalanobis++ (Müller and Hein, 2025): `mahalanobis` on embeddings of unit length.
 
-    Formula: every embedding is divided by its length. score = the least squared distance to a class
-    mean under the pooled covariance, in float64. It has no rule of its own.
+    Formula: every embedding is divided by its length. The score is the least squared distance to a
+    class mean under the pooled covariance, computed in float64. The method has no rejection rule of
+    its own.
 
     Departures: the covariance gets a ridge of 1e-6 times its mean variance. The label is the
     backbone's.
@@ -30,13 +32,15 @@ class MahalanobisPlus(method.Method):
     needs = ("embeddings",)
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
-        self.means, pooled = moments(train.embeddings, train.y, self.task.n_classes, _direction)
+        self.means, pooled = class_moments(
+            train.embeddings, train.y, self.task.n_classes, _directions
+        )
         self.whitener = whitener_of(pooled)
         if self.params.relative:
-            self.background = one_gaussian(self.means, pooled, train.y)
+            self.background = background_gaussian(self.means, pooled, train.y)
 
     def predict(self, inputs: Inputs) -> Prediction:
-        h = _direction(inputs.embeddings)
+        h = _directions(inputs.embeddings)
         score = squared_distances(h, self.means, self.whitener).min(axis=1)
         if self.params.relative:
             score -= squared_distances(h, *self.background)[:, 0]

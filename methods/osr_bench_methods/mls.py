@@ -1,4 +1,4 @@
-"""The maximum logit."""
+"""Score a sample by its maximum logit."""
 
 import numpy as np
 
@@ -8,9 +8,10 @@ from osr_bench.method import Inputs, Method, Prediction
 class MaxLogit(Method):
     """Maximum logit score (Vaze et al., 2022).
 
-    Formula: score = −max(logits). It has no rule of its own.
+    Formula: the score is −max(logits). The method has no rejection rule of its own.
 
-    Departures: the shared backbone, without the paper's 600 epochs and RandAugment.
+    Departures: the network is the shared backbone, which is trained without the paper's 600 epochs
+    and RandAugment.
     """
 
     def predict(self, inputs: Inputs) -> Prediction:

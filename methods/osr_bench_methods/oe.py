@@ -1,4 +1,4 @@
-"""Outlier exposure."""
+"""Train a classifier with outlier exposure."""
 
 from __future__ import annotations
 
@@ -17,16 +17,17 @@ if TYPE_CHECKING:
 class OutlierExposure(Retrained):
     """Outlier exposure (Hendrycks, Mazeika and Dietterich, 2019). It needs `--auxiliary`.
 
-    Formula: known samples and outliers share one forward pass. The loss is the known samples'
-    cross-entropy + λ × the outliers' mean of log Σ exp(z) − mean(z), for the logits z.
-    score = 1 − max softmax(z). It has no rule of its own.
+    Formula: known samples and outliers share one forward pass. For the logits z, the loss is the
+    known samples' cross-entropy + λ × the outliers' mean of log Σ exp(z) − mean(z). The score is
+    1 − max softmax(z). The method has no rejection rule of its own.
 
-    Departures: it trains from scratch, with the backbone's network and schedule, and with OpenOOD's
-    100 epochs for colour images under `paper`. Outliers are drawn with replacement.
+    Departures: the network is trained from scratch, with the backbone's architecture and schedule.
+    Under the preset `paper`, colour images get OpenOOD's 100 epochs. Outliers are drawn with
+    replacement.
     """
 
     class Params(method.Params):
-        weight: float = Field(0.5, ge=0, description="λ")
+        weight: float = Field(0.5, ge=0, description="λ: weight of the outliers' loss")
         ratio: float = Field(2.0, gt=0, le=16, description="outliers for each known sample")
 
     needs = ("auxiliary",)
@@ -35,8 +36,10 @@ class OutlierExposure(Retrained):
         import torch
 
         outliers = step.auxiliary(max(round(self.params.ratio * len(x)), 1))
-        known, other = network(torch.cat([x, outliers]))["logits"].split([len(x), len(outliers)])
-        unevenness = (other.logsumexp(1) - other.mean(1)).mean()
-        loss: Tensor = torch.nn.functional.cross_entropy(known, y) + self.params.weight * unevenness
+        logits = network(torch.cat([x, outliers]))["logits"]
+        known_logits, outlier_logits = logits.split([len(x), len(outliers)])
+        outlier_loss = (outlier_logits.logsumexp(1) - outlier_logits.mean(1)).mean()
+        known_loss = torch.nn.functional.cross_entropy(known_logits, y)
+        loss: Tensor = known_loss + self.params.weight * outlier_loss
         step.update(loss)
         return loss

@@ -1,4 +1,4 @@
-"""OpenMax, whose extreme-value detector CROSR uses too."""
+"""Score a sample with OpenMax, whose extreme-value detector CROSR uses too."""
 
 import warnings
 from typing import Literal
@@ -14,31 +14,47 @@ from osr_bench_methods.logit_origin import logit_origin
 from osr_bench_methods.weibull import fit_tails, w_score
 
 Distance = Literal["euclidean", "cosine", "eucos"]
-FEW_CLASSES = 10  # as in the published tables that the defaults come from
+FEW_CLASSES = 10  # The published tables that the defaults come from have no more classes.
 
 
 def distances(x: Array, means: Array, kind: Distance) -> Array:
-    """From each row of `x` to each row of `means`."""
+    """Return the distance from each row of `x` to each row of `means`."""
     products = x @ means.T
-    own, other = np.einsum("ij,ij->i", x, x)[:, None], np.einsum("ij,ij->i", means, means)
-    result = np.zeros_like(products)
-    if kind != "cosine":
-        result += np.sqrt(np.maximum(own + other - 2 * products, 0)) / (
-            200 if kind == "eucos" else 1
-        )
-    if kind != "euclidean":
-        result += 1 - products / np.maximum(np.sqrt(own * other), 1e-300)
-    return result
+    x_squares = np.einsum("ij,ij->i", x, x)[:, None]
+    mean_squares = np.einsum("ij,ij->i", means, means)
+
+    def euclidean() -> Array:
+        return np.asarray(np.sqrt(np.maximum(x_squares + mean_squares - 2 * products, 0)))
+
+    def cosine() -> Array:
+        return np.asarray(1 - products / np.maximum(np.sqrt(x_squares * mean_squares), 1e-300))
+
+    if kind == "euclidean":
+        return euclidean()
+    if kind == "cosine":
+        return cosine()
+    return np.asarray(euclidean() / 200 + cosine())
 
 
 def rank_weights(logits: Array, alpha: int) -> Array:
-    """(α + 1 − r)/α for the class of rank r, and no less than 0."""
+    """Return each class's weight max(α + 1 − r, 0)/α, where r = 1 for the largest logit."""
     alpha = min(alpha, logits.shape[1])
     ranks = np.argsort(np.argsort(-logits, axis=1, kind="stable"), axis=1)
     return np.maximum(alpha - ranks, 0) / alpha
 
 
+def _warn_of_missed_classes(labels: list[str]) -> None:
+    """Warn that no training sample of these classes is classified correctly."""
+    if len(labels) == 1:
+        message = f"No training sample of class {labels[0]} is correct."
+    else:
+        message = f"No training sample of {len(labels)} classes is correct: {some(labels, 8)}."
+    warnings.warn(message, stacklevel=3)
+
+
 class DetectorParams(method.Params):
+    """The parameters of OpenMax's detector, which CROSR shares."""
+
     tail: int = Field(20, ge=1, description="η: largest distances per class in the Weibull fit")
     alpha: int | None = Field(
         None, ge=1, description="α: revise the top α classes by rank; none revises all in full"
@@ -52,21 +68,24 @@ class DetectorParams(method.Params):
 class OpenMax(method.Method):
     """OpenMax (Bendale and Boult, 2016): logits revised by their distance to the class means.
 
-    Formula: w_k is a Weibull distribution fitted to the `tail` largest distances of class k's
-    correct training samples to their mean. v'_k = v_k (1 − a_k w_k), the unknown logit is
-    Σ (v_k − v'_k), and p is the softmax of all C + 1. Unknown if the unknown class wins or
-    max p < `epsilon`. The score is log p(unknown).
+    Formula: for each class k, a Weibull distribution is fitted to the `tail` largest distances of
+    the class's correct training samples to their mean. w_k is that distribution function at a
+    sample's distance, and a_k is a weight that `alpha` gives the class by its rank. Each logit v_k
+    is revised to v'_k = v_k (1 − a_k w_k). The unknown logit is Σ (v_k − v'_k), and p is the
+    softmax of all C + 1 logits. A sample is unknown if the unknown class wins, or if max
+    p < `epsilon`. The score is log p(unknown).
 
-    Departures: one crop instead of ten. On up to ten classes, the defaults (Euclidean distance,
-    a_k = 1, ε = 0.5) are those of the published benchmark tables; `alpha=10` with `distance=eucos`
-    is the original code. α is capped at C. A class with no correct sample uses all of its samples.
+    Departures: an image is read in one crop instead of ten. On up to ten classes, the defaults
+    (Euclidean distance, a_k = 1, ε = 0.5) are those of the published benchmark tables. `alpha=10`
+    with `distance=eucos` gives the original code. α is capped at C. A class with no correct sample
+    uses all of its samples.
 
     The unknown logit holds the sum of the revised classes' logits, which says nothing about the
     class and can swamp the rest. So each sample's logits are centred on their mean if more than ten
     classes are revised, or if the mean training logit is far from 0. On more than ten classes the
     default distance is `eucos`, because the short logit vectors of unknowns lie within the
-    Euclidean spread of every class. A class with fewer than `tail` samples measures each of them
-    against the mean of the others, and takes its tail from the distances of all classes.
+    Euclidean spread of every class. A class with fewer than `tail` samples measures each sample
+    against the mean of its other samples, and takes its tail from the distances of all classes.
     """
 
     version = 2
@@ -96,41 +115,50 @@ class OpenMax(method.Method):
     def fit(self, train: Inputs, validation: Inputs) -> None:
         n_revised = min(self.params.alpha or self.task.n_classes, self.task.n_classes)
         self.centres_logits = n_revised > FEW_CLASSES or logit_origin(train.logits) != 0
-        features, correct = self.features(train), train.logits.argmax(axis=1) == train.y
-        tail = self.params.tail
-        means, tails, wrong = [], [], []
+        features = self.features(train)
+        is_correct = train.logits.argmax(axis=1) == train.y
+        tail_size = self.params.tail
+        means, tails, missed_classes = [], [], []
         for label, rows in enumerate(correct_rows(train, self.task.n_classes)):
-            if not correct[rows].any():
-                wrong.append(str(label))
+            if not is_correct[rows].any():
+                missed_classes.append(str(label))
             members = features[rows]
-            means.append(members.mean(axis=0))
-            if 1 < len(members) < tail:
-                others_means = (members.sum(axis=0) - members) / (len(members) - 1)
-                spread = distances(members, others_means, self.distance).diagonal()
-            else:
-                spread = distances(members, means[-1][None], self.distance)[:, 0]
-            tails.append(np.sort(spread)[-tail:])
-        shared_tail = np.sort(np.concatenate(tails))[-tail:]
+            mean = members.mean(axis=0)
+            means.append(mean)
+            tails.append(np.sort(self._distances_within_class(members, mean))[-tail_size:])
+        shared_tail = np.sort(np.concatenate(tails))[-tail_size:]
+        full_tails = [tail if len(tail) == tail_size else shared_tail for tail in tails]
         self.means = np.stack(means)
-        self.weibulls = fit_tails([own if len(own) == tail else shared_tail for own in tails])
-        if wrong:
-            which = f"class {wrong[0]}" if len(wrong) == 1 else f"{len(wrong)} classes"
-            listed = f": {some(wrong, 8)}" if len(wrong) > 1 else ""
-            warnings.warn(f"No training sample of {which} is correct{listed}.", stacklevel=2)
+        self.weibulls = fit_tails(full_tails)
+        if missed_classes:
+            _warn_of_missed_classes(missed_classes)
+
+    def _distances_within_class(self, members: Array, mean: Array) -> Array:
+        """Return each member's distance to its class's mean.
+
+        In a class with fewer than `tail` members, each member is left out of that mean.
+        """
+        if 1 < len(members) < self.params.tail:
+            means_of_others = (members.sum(axis=0) - members) / (len(members) - 1)
+            return distances(members, means_of_others, self.distance).diagonal()
+        return distances(members, mean[None], self.distance)[:, 0]
 
     def predict(self, inputs: Inputs) -> Prediction:
         from scipy.special import logsumexp
 
         logits = self.logits(inputs)
-        spread = distances(self.features(inputs), self.means, self.distance)
-        taken = logits * w_score(spread, self.weibulls)
+        class_distances = distances(self.features(inputs), self.means, self.distance)
+        moved_to_unknown = logits * w_score(class_distances, self.weibulls)
         if self.params.alpha is not None:
-            taken *= rank_weights(logits, self.params.alpha)
-        revised, unknown = logits - taken, taken.sum(axis=1)
-        # Counted from the unknown logit, so that probabilities near 1 do not all round to it.
+            moved_to_unknown *= rank_weights(logits, self.params.alpha)
+        revised = logits - moved_to_unknown
+        unknown = moved_to_unknown.sum(axis=1)
+        # Logits are counted from the unknown logit, so that high probabilities do not round to 1.
         relative = np.column_stack([revised - unknown[:, None], np.zeros(len(logits))])
-        score, best = -logsumexp(relative, axis=1), relative[:, :-1].max(axis=1)
-        reject = (best < 0) | (np.exp(best + score) < self.params.epsilon)
+        score = -logsumexp(relative, axis=1)
+        best_known = relative[:, :-1].max(axis=1)
+        best_probability = np.exp(best_known + score)
+        reject = (best_known < 0) | (best_probability < self.params.epsilon)
         # An outlier's revised logits are all near 0, and no longer say which class is nearest.
         label = np.where(reject, logits.argmax(axis=1), revised.argmax(axis=1))
         return Prediction(label, score, reject)

@@ -1,4 +1,4 @@
-"""Rectified activations."""
+"""Score a sample by the energy of its rectified activations."""
 
 import numpy as np
 from pydantic import Field
@@ -11,15 +11,16 @@ from osr_bench_methods.energy import energy
 class React(method.Method):
     """ReAct (Sun, Guo and Li, 2021): the energy score after large activations are clipped.
 
-    Formula: score = −log Σ exp(W min(f, c) + b), where c is the `quantile` of all entries of the
-    training embeddings f. It has no rule of its own.
+    Formula: for the embedding f and the head's weights W and bias b, the score is −log Σ exp(W
+    min(f, c) + b). The ceiling c is the `quantile` of all entries of the training embeddings. The
+    method has no rejection rule of its own.
 
-    Departures: the label is the unclipped backbone's.
+    Departures: the label comes from the backbone's unclipped logits.
     """
 
     class Params(method.Params):
         quantile: float = Field(
-            0.9, gt=0, le=1, description="of the activations, where they are cut"
+            0.9, gt=0, le=1, description="quantile at which activations are clipped"
         )
 
     needs = ("embeddings", "head")

@@ -1,4 +1,4 @@
-"""The backbone's architecture under another loss, scored by its softmax."""
+"""Define the base of the methods that train the backbone's architecture with another loss."""
 
 from __future__ import annotations
 
@@ -6,21 +6,23 @@ from typing import TYPE_CHECKING
 
 from osr_bench.method import Inputs, NetworkMethod, Prediction
 from osr_bench.recipe import Recipe
-from osr_bench_methods.softmax import doubt
+from osr_bench_methods.softmax import softmax_score
 
 if TYPE_CHECKING:
     from torch import nn
 
-PAPER_EPOCHS = 100  # on colour images, as in OpenOOD
+PAPER_EPOCHS = 100  # The preset `paper` trains this long on colour images, as OpenOOD does.
 
 
 class Retrained(NetworkMethod):
+    """A method that trains a plain classifier with its own loss, and scores by the softmax."""
+
     def recipe(self) -> Recipe:
         base = self.task.backbone
-        in_colour = self.task.kind.is_image and self.task.shape[2] == 3
-        return (
-            base.changed(epochs=PAPER_EPOCHS) if self.task.preset == "paper" and in_colour else base
-        )
+        is_colour = self.task.kind.is_image and self.task.shape[2] == 3
+        if self.task.preset == "paper" and is_colour:
+            return base.changed(epochs=PAPER_EPOCHS)
+        return base
 
     def build(self, recipe: Recipe) -> nn.Module:
         from osr_bench.networks import Classifier
@@ -28,4 +30,4 @@ class Retrained(NetworkMethod):
         return Classifier(recipe, self.task.shape, self.task.n_classes)
 
     def predict(self, inputs: Inputs) -> Prediction:
-        return Prediction(inputs.logits.argmax(axis=1), doubt(inputs.logits))
+        return Prediction(inputs.logits.argmax(axis=1), softmax_score(inputs.logits))

@@ -1,24 +1,29 @@
-"""The Mahalanobis distance to a class, relative to that to all of the data."""
+"""Score a sample by its Mahalanobis distance to a class, relative to its distance to all data."""
 
 import numpy as np
 
 from osr_bench.method import Array, Inputs, Method, Prediction
-from osr_bench_methods.mahalanobis import moments, squared_distances, whitener_of
+from osr_bench_methods.mahalanobis import class_moments, squared_distances, whitener_of
 
 
-def one_gaussian(means: Array, pooled: Array, y: Array) -> tuple[Array, Array]:
-    """The mean of all samples, as a row, and their whitener, by the law of total covariance."""
+def background_gaussian(means: Array, pooled: Array, y: Array) -> tuple[Array, Array]:
+    """Return the mean of all samples, as a row, and the whitener of their covariance.
+
+    That covariance follows from the class means and the pooled covariance, by the law of total
+    covariance.
+    """
     shares = np.bincount(y, minlength=len(means)) / len(y)
-    apart = means - (centre := shares @ means)
-    return centre[None], whitener_of(pooled + apart.T * shares @ apart)
+    centre = shares @ means
+    offsets = means - centre
+    return centre[None], whitener_of(pooled + offsets.T * shares @ offsets)
 
 
 class Rmds(Method):
     """Relative Mahalanobis distance (Ren et al., 2021).
 
     Formula: d_k is the embedding's squared Mahalanobis distance to class k under the pooled
-    covariance, and d_0 that to one Gaussian of all training embeddings. score = min_k d_k − d_0. It
-    has no rule of its own.
+    covariance. d_0 is its squared distance to one Gaussian of all training embeddings. The score is
+    min_k d_k − d_0. The method has no rejection rule of its own.
 
     Departures: each covariance gets a ridge of 1e-6 times its mean variance. The label is the
     backbone's.
@@ -27,9 +32,9 @@ class Rmds(Method):
     needs = ("embeddings",)
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
-        self.means, pooled = moments(train.embeddings, train.y, self.task.n_classes)
+        self.means, pooled = class_moments(train.embeddings, train.y, self.task.n_classes)
         self.whitener = whitener_of(pooled)
-        self.background = one_gaussian(self.means, pooled, train.y)
+        self.background = background_gaussian(self.means, pooled, train.y)
 
     def predict(self, inputs: Inputs) -> Prediction:
         h = inputs.embeddings.astype(np.float64)

@@ -1,4 +1,4 @@
-"""Cached outputs as tensors, for the methods whose arithmetic repays a GPU."""
+"""Turn cached outputs into tensors, for the methods whose arithmetic repays a GPU."""
 
 from __future__ import annotations
 
@@ -11,9 +11,13 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-def on(device: str, array: Array) -> Tensor:
-    """In float32. On the CPU it shares the array's memory, so it must not be written to."""
+def as_tensor(array: Array, device: str = "cpu") -> Tensor:
+    """Return an array as a float32 tensor on a device.
+
+    On the CPU the tensor may share the array's memory, so it must not be written to.
+    """
     import torch
 
+    # Torch warns about arrays that are read-only, as cached outputs are.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return torch.from_numpy(array).to(device, torch.float32)

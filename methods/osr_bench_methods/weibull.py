@@ -1,8 +1,9 @@
-"""The Weibull tail model of libMR, for many classes at once.
+"""Fit and evaluate the Weibull tail model of libMR, for many classes at once.
 
 libMR shifts a tail t to t − min t + 10000 and fits a Weibull distribution by maximum likelihood.
-Its shape then exceeds 10⁷, which general solvers miss. The logarithm of a Weibull variable has a
-Gumbel distribution, so we fit that to g(t) = log1p((t − min t)/10000), which is well conditioned.
+The shape parameter then exceeds 10⁷, which general solvers miss. The logarithm of a Weibull
+variable has a Gumbel distribution. So this module fits a Gumbel distribution to
+g(t) = log1p((t − min t)/10000), which is well conditioned.
 """
 
 from collections.abc import Sequence
@@ -16,17 +17,18 @@ _TINY = 1e-300
 
 
 def fit_tails(tails: Sequence[Array]) -> Array:
-    """A row (minimum, location, scale) per tail.
+    """Fit each tail, and return a row (minimum, location, scale) for each.
 
-    A tail without spread gets the limit of the fit: a step just above its value.
+    A tail without spread gets the limit of the fit, which is a step just above the tail's value.
     """
     sizes = np.array([len(tail) for tail in tails])
+    # The tails are padded to one length, and `present` marks their real entries.
     present = np.arange(sizes.max()) < sizes[:, None]
     lowest = np.array([tail.min() for tail in tails], np.float64)
     g = np.zeros(present.shape)
     g[present] = np.log1p((np.concatenate(tails) - np.repeat(lowest, sizes)) / SHIFT)
     top = g.max(axis=1)
-    u = g / np.maximum(top, _TINY)[:, None]  # in [0, 1]
+    u = g / np.maximum(top, _TINY)[:, None]  # u lies in [0, 1].
     mean = u.sum(axis=1) / sizes
 
     def weights(scale: Array) -> Array:
@@ -48,7 +50,10 @@ def fit_tails(tails: Sequence[Array]) -> Array:
 
 
 def w_score(distances: Array, fits: Array) -> Array:
-    """The probability that each distance (n, classes) is an outlier of its class."""
+    """Return the probability that each distance is an outlier of its class.
+
+    `distances` has a row for each sample and a column for each class.
+    """
     lowest, location, scale = fits.T
     g = np.log1p(np.maximum((distances - lowest) / SHIFT, -1 + 1e-15))
     score: Array = -np.expm1(-np.exp(np.clip((g - location) / scale, -700, 50)))

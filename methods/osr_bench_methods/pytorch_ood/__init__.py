@@ -1,4 +1,4 @@
-"""The detectors of the library pytorch-ood, as methods: `--method pytorch-ood:NAME`."""
+"""Offer the detectors of the library pytorch-ood as methods, named `pytorch-ood:NAME`."""
 
 import inspect
 import re
@@ -16,8 +16,8 @@ REFUSED = {
     "MCM": "it needs a text encoder's embeddings of the class names",
     "WeightedEBO": "it needs weights that its own loss has trained",
 }
-# Settings for which the library has no default, with ours.
-_OURS: dict[str, Any] = {
+# These parameters have no usable default in the library, so they are declared here.
+_ADDED_FIELDS: dict[str, Any] = {
     "DICE": {"p": (float, Field(0.7, description="share of the weights that are dropped"))},
     "ViM": {"d": (int | None, Field(None, description="by default half the embedding's width"))},
     "Gram": {"orders": (int, Field(10, ge=1, description="highest power"))},
@@ -26,6 +26,7 @@ _OURS: dict[str, Any] = {
 
 
 def method_named(name: str) -> type[Method]:
+    """Return the method that runs the detector of this name."""
     detectors = _detectors()
     if not name:
         usable = ", ".join(sorted(detectors.keys() - REFUSED.keys(), key=str.casefold))
@@ -37,6 +38,7 @@ def method_named(name: str) -> type[Method]:
 
 
 def _detectors() -> dict[str, type]:
+    """Return the library's detector classes by their names."""
     try:
         from pytorch_ood import api, detector
     except ImportError as error:
@@ -49,22 +51,37 @@ def _detectors() -> dict[str, type]:
 
 @cache
 def _method(name: str) -> type[Method]:
-    from osr_bench_methods.pytorch_ood.methods import method_members
+    """Make the method class for a detector."""
+    from osr_bench_methods.pytorch_ood.methods import wrapper_for
 
-    detector, release = _detectors()[name], version("pytorch-ood")
-    fields: dict[str, Any] = {
-        key: (type(one.default), one.default)
-        for key, one in inspect.signature(detector).parameters.items()
-        if isinstance(one.default, str | int | float)
-    }
-    major, minor, patch = map(int, [*re.findall(r"\d+", release), "0", "0"][:3])
+    detector: Any = _detectors()[name]
+    release = version("pytorch-ood")
+    wrapper: Any = wrapper_for(detector)
     members = {
         "__module__": __name__,
         "__doc__": f"{name} of pytorch-ood {release}, whose documentation explains its parameters.",
         "detector_class": detector,
-        "Params": create_model("Params", __base__=Params, **fields | _OURS.get(name, {})),
-        # Another release may give other numbers, so it makes other runs.
-        "version": ((ADAPTER_VERSION * 100 + major) * 100 + minor) * 100 + patch,
+        "Params": _params_class(name, detector),
+        "version": _method_version(release),
     }
-    kind, fitting = method_members(detector)
-    return type(name, (kind,), members | fitting)
+    # If a method has no `fit`, the harness does not even read the training set.
+    if detector.requires_fit:
+        members["fit"] = wrapper.fit_detector
+    return type(name, (wrapper,), members)
+
+
+def _params_class(name: str, detector: type) -> type[Params]:
+    """Return parameters for the detector's arguments that default to text or a number."""
+    fields: dict[str, Any] = {}
+    for argument in inspect.signature(detector).parameters.values():
+        if isinstance(argument.default, str | int | float):
+            fields[argument.name] = (type(argument.default), argument.default)
+    fields |= _ADDED_FIELDS.get(name, {})
+    return create_model("Params", __base__=Params, **fields)
+
+
+def _method_version(release: str) -> int:
+    """Return a version that includes the library's release, which may change the numbers."""
+    numbers = [int(digits) for digits in re.findall(r"\d+", release)]
+    major, minor, patch = [*numbers, 0, 0][:3]
+    return ((ADAPTER_VERSION * 100 + major) * 100 + minor) * 100 + patch

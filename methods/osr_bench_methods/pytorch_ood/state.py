@@ -1,4 +1,4 @@
-"""A fitted detector's attributes as containers, which the harness can store."""
+"""Turn a fitted detector into plain containers that the harness can store, and back."""
 
 import sys
 from collections.abc import Callable
@@ -10,40 +10,54 @@ _CLASS = "pytorch-ood class"
 
 
 def flattened(value: Any) -> Any:
-    """Each of the library's own objects becomes a dict."""
-    if _is_theirs(cls := type(value)):
-        kept = {name: flattened(one) for name, one in vars(value).items() if not _is_code(one)}
-        return {_CLASS: (cls.__module__, cls.__name__), **kept}
-    return _each(flattened, value)
+    """Return `value` with each of the library's objects as a dict of its data attributes."""
+    cls = type(value)
+    if not _is_library_class(cls):
+        return _map_items(flattened, value)
+    attributes = {
+        name: flattened(attribute)
+        for name, attribute in vars(value).items()
+        if not _is_code(attribute)
+    }
+    return {_CLASS: (cls.__module__, cls.__name__), **attributes}
 
 
-def restored(value: Any, onto: Any = None) -> Any:
-    """`onto` is the same object unfitted. It has the code that was left out."""
+def restored(value: Any, unfitted: Any = None) -> Any:
+    """Undo `flattened`.
+
+    If `unfitted` is given, the attributes are set on that object. It is the same object before
+    fitting, and so has the code that `flattened` left out.
+    """
     if not isinstance(value, dict) or _CLASS not in value:
-        return _each(restored, value)
-    if onto is None:
+        return _map_items(restored, value)
+    if unfitted is None:
         module, name = value[_CLASS]
         cls: Any = getattr(sys.modules.get(module), name, None)
-        if not _is_theirs(cls):
+        if not _is_library_class(cls):
             raise ValueError(f"pytorch-ood has no class {name}.")
-        onto = object.__new__(cls)
+        unfitted = object.__new__(cls)
     for name in value.keys() - {_CLASS}:
-        vars(onto)[name] = restored(value[name], vars(onto).get(name))
-    return onto
+        vars(unfitted)[name] = restored(value[name], vars(unfitted).get(name))
+    return unfitted
 
 
 def _is_code(value: Any) -> bool:
-    """Functions, and the parts of the backbone that the detector was given."""
+    """Return whether a value is a function, or a part of the backbone."""
     if isinstance(value, list):
         return any(map(_is_code, value))
-    return callable(value) and not (_is_theirs(type(value)) or isinstance(value, ParameterDict))
+    if _is_library_class(type(value)) or isinstance(value, ParameterDict):
+        return False
+    return callable(value)
 
 
-def _is_theirs(cls: object) -> bool:
+def _is_library_class(cls: object) -> bool:
     return isinstance(cls, type) and cls.__module__.startswith("pytorch_ood.")
 
 
-def _each(change: Callable[[Any], Any], value: Any) -> Any:
+def _map_items(convert: Callable[[Any], Any], value: Any) -> Any:
+    """Convert the items of a dict, a list or a tuple. Return any other value as it is."""
     if isinstance(value, dict):
-        return {key: change(one) for key, one in value.items()}
-    return type(value)(map(change, value)) if type(value) in (list, tuple) else value
+        return {key: convert(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(convert, value))
+    return value
