@@ -1,1 +1,1 @@
-"""What a run stores, and how it is read and checked. No torch."""
+"""Define, read and check what a run stores, without importing torch."""

@@ -1,4 +1,7 @@
-"""A results folder. No two different results share a file's name, so folders merge by copying."""
+"""Write, read and search a results folder.
+
+No two different results share a file's name, so folders can be merged by copying.
+"""
 
 import re
 from collections import defaultdict
@@ -17,24 +20,31 @@ from osr_bench.results.spec import Spec
 
 _RECORD_NAME = re.compile(r"-([0-9a-f]{12})(\.failed)?\.json$")
 
-Check = Callable[[Record, Path], list[str]]  # returns a record's faults
+Check = Callable[[Record, Path], list[str]]  # a function that returns a record's faults
 
 
 def record_name(spec: Spec, digests: Mapping[str, str], defaults: Sequence[str] = ()) -> str:
-    """The measured unknown sets' `digests` add a tag, unless those sets are the `defaults`."""
-    usual = bool(defaults) and set(digests) == set(defaults)
-    tag = "" if usual else f"{digest_of(dict(digests))[:8]}-"
+    """Return the file name of a record whose unknown sets have these `digests`.
+
+    The digests add a tag to the name, unless the sets are the data set's `defaults`.
+    """
+    has_default_sets = bool(defaults) and set(digests) == set(defaults)
+    tag = "" if has_default_sets else f"{digest_of(dict(digests))[:8]}-"
     return f"{slug(spec.method)}-seed{spec.seed}-{tag}{spec.key()[:12]}.json"
 
 
 def read_all(
     paths: Iterable[Path], check: Check | None = None, *, strict: bool = False, quiet: bool = False
 ) -> Results:
-    """A damaged or edited record is reported and left out. If `strict`, a newer format raises."""
-    found, refused = [], []
+    """Read the records at `paths`. A damaged or edited record is left out with a warning.
+
+    If `strict` is true, a record of a newer format is an error. If `quiet` is true, no warning is
+    shown. A JSON file that is plainly not a record is skipped.
+    """
+    sound, refused = [], []
     for path in paths:
         try:
-            found.append((path, _sound(path, check)))
+            sound.append((path, _read_checked(path, check)))
         except UsageError as error:
             if strict and isinstance(error, NewerFormat):
                 raise
@@ -42,14 +52,14 @@ def read_all(
                 refused.append(path)
                 if not quiet:
                     progress.warn(f"{error} It is left out.")
-    return Results.of(found, refused)
+    return Results.of(sound, refused)
 
 
 class _Edited(UsageError):
-    pass
+    """A record can be read, but fails a check."""
 
 
-def _sound(path: Path, check: Check | None = None) -> Record | Failure:
+def _read_checked(path: Path, check: Check | None = None) -> Record | Failure:
     stored = records.read(path)
     faults = consistency.faults(stored)
     if check and not faults and isinstance(stored, Record):
@@ -59,11 +69,26 @@ def _sound(path: Path, check: Check | None = None) -> Record | Failure:
     return stored
 
 
-def _apart_from_code(spec: Spec) -> str:
+def _key_without_code(spec: Spec) -> str:
     return spec.model_copy(update={"code": None}).key()
 
 
+def _goes_by(run: Run, name: str) -> bool:
+    """Return whether `name` is the start of the run's DATASET/METHOD/SEED, or of its key."""
+    spec = run.record.spec
+    if f"{spec.dataset.name}/{spec.method}/{spec.seed}/".startswith(f"{name}/"):
+        return True
+    # The key in a file's name differs from the run's key if the record was migrated.
+    keys = [run.record.key]
+    for file in run.files:
+        if match := _RECORD_NAME.search(file.path.name):
+            keys.append(match[1])
+    return len(name) >= 4 and any(key.startswith(name) for key in keys)
+
+
 class ResultsFolder:
+    """A folder of records. Its files are listed once, so reading newer files needs a new object."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
@@ -78,6 +103,7 @@ class ResultsFolder:
         publish(self.failure_path(failure.spec), failure.to_json())
 
     def write(self, record: Record, path: Path) -> None:
+        """Write a record, and remove any earlier failure of its run."""
         publish(path, record.to_json())
         self.failure_path(record.spec).unlink(missing_ok=True)
 
@@ -85,59 +111,54 @@ class ResultsFolder:
         return read_all((path for path in self._files if path.name != "model.json"), check)
 
     def load_keys(self, keys: Iterable[str]) -> Results:
-        """Only these runs, without reading the other files."""
+        """Load the runs with these keys, without reading any other file."""
         paths = (path for key in keys for path in self._by_key.get(key[:12], ()))
         return read_all(paths, strict=True)
 
     def record_files(self) -> list[Path]:
-        """Those of finished runs, damaged or not, and whatever they are called."""
+        """Return the files of all finished runs, damaged or not, and whatever they are called."""
         return [
             path for path in self._files if not path.name.endswith((".failed.json", "model.json"))
         ]
 
     def require(self, check: Check | None = None) -> Results:
+        """Load all runs, and refuse a folder that has none."""
         results = self.load(check)
         if not results.runs and not results.failures:
+            lacking = "sound records" if results.refused else "records"
             raise UsageError(
-                f"There are no {'sound ' * bool(results.refused)}records in {self.root}. Start "
-                "with `osr-bench run`, or name another folder with --results."
+                f"There are no {lacking} in {self.root}. Start with `osr-bench run`, or name "
+                "another folder with --results."
             )
         return results
 
     def find(self, name: str) -> list[File[Record]]:
-        """A finished run's records: by a path, the start of its key, or DATASET/METHOD[/SEED].
+        """Return the records of the one finished run that `name` means.
 
-        Of runs that differ in the method's code alone, the latest is meant.
+        `name` is a path, the start of a key, or DATASET/METHOD[/SEED]. Among runs that differ only
+        in the method's code, `name` means the latest run.
         """
         if (path := Path(name)).is_file():
-            if isinstance(stored := _sound(path), Failure):
+            stored = _read_checked(path)
+            if isinstance(stored, Failure):
                 raise UsageError(f"{path} is a failed run: {stored.error}")
             return [File(path, stored)]
-
-        def matches(run: Run) -> bool:
-            spec = run.record.spec
-            in_names = (_RECORD_NAME.search(file.path.name) for file in run.files)
-            keys = [run.record.key, *(match[1] for match in in_names if match)]
-            named = f"{spec.dataset.name}/{spec.method}/{spec.seed}/".startswith(f"{name}/")
-            return named or (len(name) >= 4 and any(key.startswith(name) for key in keys))
-
-        found = [run for run in self.load().runs.values() if matches(run)]
-        if len({_apart_from_code(run.record.spec) for run in found}) == 1:
-            found = [max(found, key=lambda run: run.record.created)]
-        if len(found) != 1:
-            listed = "".join(f"\n  {path}" for path in sorted(r.files[0].path for r in found)[:10])
-            raise UsageError(
-                f"{len(found) or 'No'} records in {self.root} match {name!r}. Give a record's "
-                f"path, the start of its key, or DATASET/METHOD/SEED.{listed}"
-            )
-        return found[0].files
+        runs = [run for run in self.load().runs.values() if _goes_by(run, name)]
+        if len({_key_without_code(run.record.spec) for run in runs}) == 1:
+            return max(runs, key=lambda run: run.record.created).files
+        paths = sorted(run.files[0].path for run in runs)
+        listed = "".join(f"\n  {path}" for path in paths[:10])
+        raise UsageError(
+            f"{len(runs) or 'No'} records in {self.root} match {name!r}. Give a record's "
+            f"path, the start of its key, or DATASET/METHOD/SEED.{listed}"
+        )
 
     @cached_property
     def _files(self) -> list[Path]:
-        found = self.root.rglob("*.json")
-        return sorted(
-            p for p in found if not any(n[0] == "." for n in p.relative_to(self.root).parts)
-        )
+        return sorted(path for path in self.root.rglob("*.json") if not self._is_hidden(path))
+
+    def _is_hidden(self, path: Path) -> bool:
+        return any(part.startswith(".") for part in path.relative_to(self.root).parts)
 
     @cached_property
     def _by_key(self) -> dict[str, list[Path]]:

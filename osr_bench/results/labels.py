@@ -1,4 +1,7 @@
-"""Runs' names. The request says which settings to show; their values come from the hashed spec."""
+"""Describe a run in text: by its label, and by the command that repeats it.
+
+The request says which settings to show, and their values come from the hashed spec.
+"""
 
 import json
 import re
@@ -13,40 +16,53 @@ from osr_bench.results.spec import Request, Spec
 
 
 def show_value(value: Any) -> str:
+    """Return a setting's value as --set would take it."""
     if value is None:
         return "none"
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def changes(spec: Spec, request: Request) -> dict[str, str]:
-    """How a run departs from its method's and preset's defaults."""
-    owner = "recipe" if spec.own_network else "backbone"
-    shown: dict[str, Any] = {"backbone": spec.first_recipe.network} if request.backbone else {}
-    shown |= _flags(spec, request)
-    shown |= {
-        f"backbone.{k}": v for k, v in spec.backbone_recipe or () if k in request.backbone_changes
-    }
+    """Return the settings in which a run departs from its method's and its preset's defaults."""
+    shown: dict[str, Any] = {}
+    if request.backbone:
+        shown["backbone"] = spec.first_recipe.network
+    shown |= _shown_flags(spec, request)
+    if spec.backbone_recipe:
+        for name, value in spec.backbone_recipe:
+            if name in request.backbone_changes:
+                shown[f"backbone.{name}"] = value
     shown |= {name: value for name, value in spec.params.items() if name in request.params}
+    owner = "recipe" if spec.own_network else "backbone"
     shown |= {f"{owner}.{name}": value for name, value in spec.recipe if name in request.recipe}
-    return {name: show_value(value) for name, value in (shown | spec.retired).items()}
+    shown |= spec.retired
+    return {name: show_value(value) for name, value in shown.items()}
 
 
-def _flags(spec: Spec, request: Request) -> dict[str, Any]:
-    """Images that are cut for a backbone share their table whatever their size, so it is shown."""
-    cut = spec.dataset.family and (request.data.fit or spec.dataset.fit)
-    size = request.data.image_size if cut else None
-    return {k: v for k, v in {"frozen": spec.first_recipe.frozen, "image_size": size}.items() if v}
+def _shown_flags(spec: Spec, request: Request) -> dict[str, Any]:
+    """Return the settings that a label shows although they come from a flag, and not from --set."""
+    flags: dict[str, Any] = {}
+    if spec.first_recipe.frozen:
+        flags["frozen"] = True
+    # Images that are cut for a backbone share their table whatever their size, so labels show it.
+    images_are_cut = request.data.fit or spec.dataset.fit
+    if spec.dataset.family and images_are_cut and request.data.image_size:
+        flags["image_size"] = request.data.image_size
+    return flags
 
 
 def without_folders(backbone: str) -> str:
-    """What `--backbone` was given, as a recipe names it."""
-    family = re.match(r"\w\w+:(?=[/~.]|\w:)", backbone)
-    if family or re.search(r"\.py(:\w*)?$", backbone):
-        return (family[0] if family else "") + re.split(r"[/\\]", backbone)[-1].removeprefix("hf:")
+    """Return the value of --backbone without any folders, which is how a recipe names it."""
+    family_before_path = re.match(r"\w\w+:(?=[/~.]|\w:)", backbone)  # the "hf:" of "hf:./folder"
+    is_python_file = re.search(r"\.py(:\w*)?$", backbone)
+    if family_before_path or is_python_file:
+        prefix = family_before_path[0] if family_before_path else ""
+        return prefix + re.split(r"[/\\]", backbone)[-1].removeprefix("hf:")
     return held_objects.name_in(backbone) or backbone
 
 
 def method_label(spec: Spec, request: Request) -> str:
+    """Return the method's name with its changed settings, such as "aosr (beta=0.1)"."""
     listed = ", ".join(f"{name}={value}" for name, value in changes(spec, request).items())
     return f"{spec.method} ({listed})" if listed else spec.method
 
@@ -56,7 +72,7 @@ def run_label(spec: Spec, request: Request) -> str:
 
 
 def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
-    """The shell command that repeats a run."""
+    """Return the shell command that repeats a run. `unknown` names the run's columns."""
     if spec.recipe.network == SCORES:
         names = "--method", spec.method, "--dataset", spec.dataset.name, "--seed", str(spec.seed)
         direction = ["--higher-is-known"] if spec.params.get("higher_is_known") else []
@@ -64,10 +80,10 @@ def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
     data = request.data.reference + request.data.suffix
     words = ["osr-bench", "run", "--method", request.method, "--dataset", data]
     words += ["--seeds", str(spec.seed)]
-    if sets := _unknown(request, () if request.data.holdout else unknown):
+    if sets := _unknown_argument(request, unknown):
         words += ["--unknown", sets]
     words += as_arguments(request.data, DataOptions) + as_arguments(request, RunOptions)
-    not_settable = {"backbone", *_flags(spec, request), *spec.retired}
+    not_settable = {"backbone", *_shown_flags(spec, request), *spec.retired}
     for name, value in changes(spec, request).items():
         if name not in not_settable:
             owner = "" if name.startswith("backbone.") else f"{spec.method}."
@@ -75,7 +91,15 @@ def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
     return shlex.join(words)
 
 
-def _unknown(request: Request, columns: tuple[str, ...]) -> str:
-    names = (*request.data.unknown_classes, *request.data.unknown_paths) or columns
-    quoted = ('"{}"'.format(n.replace('"', '""')) if re.search('[,"]', n) else n for n in names)
-    return ",".join(quoted)
+def _unknown_argument(request: Request, columns: tuple[str, ...]) -> str:
+    """Return the value of --unknown that gives a run's columns again, or an empty string."""
+    names = (*request.data.unknown_classes, *request.data.unknown_paths)
+    if not names and not request.data.holdout:  # Held-out data makes its own unknown set.
+        names = columns
+    return ",".join(map(_quoted_as_in_csv, names))
+
+
+def _quoted_as_in_csv(name: str) -> str:
+    if "," in name or '"' in name:
+        return '"' + name.replace('"', '""') + '"'
+    return name

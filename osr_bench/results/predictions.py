@@ -1,4 +1,4 @@
-"""Per-sample predictions, kept beside a record, from which every metric can be recomputed."""
+"""Save, load and measure the per-sample predictions that lie beside a record."""
 
 import hashlib
 import re
@@ -20,66 +20,73 @@ from osr_bench.method import Prediction
 from osr_bench.results.record import Decided, Record, predictions_path
 
 MAX_BYTES = 4 * 10**9
-MAX_MATRIX_CLASSES = 128  # with more, a record has only the margins of its confusion matrices
+MAX_MATRIX_CLASSES = 128  # With more classes, a record has only its confusion matrices' margins.
 
 
 @dataclass(frozen=True)
 class Predictions:
-    y: Array  # true labels of the known test samples
+    """A run's prediction for each sample, from which every metric can be recomputed."""
+
+    y: Array  # the true labels of the known test samples
     validation: Prediction
     known: Prediction
     unknown: Mapping[str, Prediction]
-    # For the unknown sets that name their classes: the names, and each sample's index into them.
+    # An unknown set that names its classes has the names here, with each sample's index into them.
     classes: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
 
     def arrays(self) -> dict[str, Array]:
+        """Return all arrays under the names that they have in the file."""
         arrays = {"y": self.y.astype("<i8")}
-        sets = {"validation": self.validation, "known": self.known}
-        for name, prediction in (
-            sets | {f"unknown/{k}": v for k, v in self.unknown.items()}
-        ).items():
-            arrays |= _flatten(name, prediction)
+        arrays |= _flatten("validation", self.validation)
+        arrays |= _flatten("known", self.known)
+        for name, prediction in self.unknown.items():
+            arrays |= _flatten(f"unknown/{name}", prediction)
         for name, (names, y) in self.classes.items():
             arrays |= {f"unknown/{name}/classes": names, f"unknown/{name}/y": y.astype("<i8")}
         return arrays
 
     def calibrated(self) -> tuple[float | None, str]:
-        """The threshold and its rule. Test samples never stand in for validation samples."""
-        found = self.threshold(CALIBRATED)
-        return found, metrics.NO_THRESHOLD_RULE if found is None else metrics.THRESHOLD_RULE
+        """Return the usual threshold, or None, and the description of the rule that set it.
+
+        Test samples never stand in for missing validation samples.
+        """
+        threshold = self.threshold(CALIBRATED)
+        if threshold is None:
+            return None, metrics.NO_THRESHOLD_RULE
+        return threshold, metrics.THRESHOLD_RULE
 
     def threshold(self, point: OperatingPoint) -> float | None:
-        """None if there are too few validation samples."""
+        """Return the threshold at a point, or None if there are too few validation samples."""
         scores = self.validation.score
-        return (
-            metrics.calibrate(scores, point) if 0 < point.rank(len(scores)) <= len(scores) else None
-        )
+        if not 0 < point.rank(len(scores)) <= len(scores):
+            return None
+        return metrics.calibrate(scores, point)
 
     def at(self, point: OperatingPoint, name: str, n_classes: int) -> dict[str, float]:
-        """All the metrics of an unknown set."""
-        found = metrics.undecided(point, self.y, self.known, self.unknown[name], n_classes)
-        return found | self.decided(point, name, n_classes)
+        """Return all metrics of the unknown set `name` at an operating point."""
+        undecided = metrics.undecided(point, self.y, self.known, self.unknown[name], n_classes)
+        return undecided | self.decided(point, name, n_classes)
 
     def decided(self, point: OperatingPoint, name: str, n_classes: int) -> dict[str, float]:
-        """Those that need a decision."""
-        sets = self.y, self.known, self.unknown[name]
-        return metrics.decided_at(point, *sets, n_classes, self.threshold(point))
+        """Return the metrics of the unknown set `name` that need a decision."""
+        threshold = self.threshold(point)
+        return metrics.decided_at(
+            point, self.y, self.known, self.unknown[name], n_classes, threshold
+        )
 
     def measure(
         self, name: str, n_classes: int, threshold: float | None, *, full: bool = False
     ) -> dict[str, Any]:
-        """The measured fields of an unknown set's cell. `full` keeps even a large matrix."""
+        """Return the measured fields of the cell of the unknown set `name`.
+
+        If `full` is true, even a large confusion matrix is kept whole.
+        """
         unknown = self.unknown[name]
-        common, decided = metrics.evaluate(self.y, self.known, unknown, n_classes, threshold)
+        common, by_decision = metrics.evaluate(self.y, self.known, unknown, n_classes, threshold)
+        keep_matrix = full or n_classes <= MAX_MATRIX_CLASSES
         decisions = {
-            k: Decided(metrics=m, confusion=c.tolist())
-            if full or n_classes <= MAX_MATRIX_CLASSES
-            else Decided(
-                metrics=m,
-                confusion=[],
-                margins=np.stack([c.sum(1), c.sum(0), c.diagonal()]).tolist(),
-            )
-            for k, (m, c) in decided.items()
+            decision: _decided(values, confusion, keep_matrix=keep_matrix)
+            for decision, (values, confusion) in by_decision.items()
         }
         curves = metrics.curves(self.y, self.known, unknown, n_classes, self.validation.score)
         count = len(unknown.label)
@@ -89,7 +96,10 @@ class Predictions:
         return _digest(self.arrays())
 
     def save(self, record_path: Path) -> None:
-        """The file is named after its content, so a record can never meet another run's."""
+        """Write the predictions beside a record.
+
+        The file is named after its content, so a record can never meet another run's predictions.
+        """
         arrays: dict[str, Any] = self.arrays()
         with (
             publishing(predictions_path(record_path, self.digest())) as partial,
@@ -99,7 +109,7 @@ class Predictions:
 
 
 def classes_of(parts: Mapping[str, Part]) -> dict[str, tuple[Array, Array]]:
-    """Those of the unknown sets that name theirs."""
+    """Return the value of `Predictions.classes` for the unknown sets that name their classes."""
     named = {name: part.class_names() for name, part in parts.items() if part.class_names}
     for name, names in named.items():
         if len(names) != len(parts[name].rows()):
@@ -108,14 +118,17 @@ def classes_of(parts: Mapping[str, Part]) -> dict[str, tuple[Array, Array]]:
 
 
 def lie_beside(record: Record, record_path: Path) -> bool:
+    """Return whether the file of a record's predictions lies beside the record."""
     return predictions_path(record_path, record.predictions).is_file()
 
 
 def fingerprint(validation: Prediction) -> str:
+    """Return the digest of the validation predictions, which tells fitted models apart."""
     return _digest(_flatten("validation", validation))
 
 
 def load(record: Record, record_path: Path) -> Predictions:
+    """Return a record's predictions, and refuse a file that is missing, damaged or another's."""
     path = predictions_path(record_path, record.predictions)
     if not path.is_file():
         raise UsageError(f"The per-sample predictions {path} are missing.")
@@ -124,20 +137,7 @@ def load(record: Record, record_path: Path) -> Predictions:
             if sum(info.file_size for info in file.zip.infolist()) > MAX_BYTES:
                 raise ValueError(f"it unpacks to more than {MAX_BYTES // 10**9} GB")
             arrays = dict(file)
-
-        def one(name: str) -> Prediction:
-            label, score = arrays[f"{name}/label"], arrays[f"{name}/score"]
-            return Prediction(label, score, arrays.get(f"{name}/reject"))
-
-        scored = (re.fullmatch(r"unknown/(.*)/score", name, re.DOTALL) for name in arrays)
-        names = dict.fromkeys([*record.cells, *(found[1] for found in scored if found)])
-        unknown = {name: one(f"unknown/{name}") for name in names}
-        classes = {
-            name: (arrays[f"unknown/{name}/classes"], arrays[f"unknown/{name}/y"])
-            for name in names
-            if f"unknown/{name}/y" in arrays
-        }
-        predictions = Predictions(arrays["y"], one("validation"), one("known"), unknown, classes)
+        predictions = _from_arrays(arrays, record)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise UsageError(f"The predictions {path} are damaged: {error}") from None
     if _digest(arrays) != record.predictions:
@@ -145,8 +145,39 @@ def load(record: Record, record_path: Path) -> Predictions:
     return predictions
 
 
-def _flatten(name: str, prediction: Prediction) -> dict[str, Array]:
-    return {f"{name}/{k}": value for k, value in vars(prediction).items() if value is not None}
+def _from_arrays(arrays: Mapping[str, Array], record: Record) -> Predictions:
+    """Undo `Predictions.arrays`. The record's unknown sets come first, then any others."""
+    set_names = list(record.cells)
+    for array_name in arrays:
+        match = re.fullmatch(r"unknown/(.*)/score", array_name, re.DOTALL)
+        if match and match[1] not in set_names:
+            set_names.append(match[1])
+    unknown = {name: _unflatten(f"unknown/{name}", arrays) for name in set_names}
+    classes = {
+        name: (arrays[f"unknown/{name}/classes"], arrays[f"unknown/{name}/y"])
+        for name in set_names
+        if f"unknown/{name}/y" in arrays
+    }
+    return Predictions(
+        arrays["y"], _unflatten("validation", arrays), _unflatten("known", arrays), unknown, classes
+    )
+
+
+def _flatten(prefix: str, prediction: Prediction) -> dict[str, Array]:
+    fields = vars(prediction)
+    return {f"{prefix}/{name}": values for name, values in fields.items() if values is not None}
+
+
+def _unflatten(prefix: str, arrays: Mapping[str, Array]) -> Prediction:
+    label, score = arrays[f"{prefix}/label"], arrays[f"{prefix}/score"]
+    return Prediction(label, score, arrays.get(f"{prefix}/reject"))
+
+
+def _decided(values: dict[str, float], confusion: Array, *, keep_matrix: bool) -> Decided:
+    if keep_matrix:
+        return Decided(metrics=values, confusion=confusion.tolist())
+    margins = np.stack([confusion.sum(1), confusion.sum(0), confusion.diagonal()])
+    return Decided(metrics=values, confusion=[], margins=margins.tolist())
 
 
 def _digest(arrays: Mapping[str, Array]) -> str:

@@ -1,4 +1,4 @@
-"""The files that a run leaves: a record if it finished, a failure if it did not."""
+"""Define and read the file that a run leaves: a record if it finished, or else a failure."""
 
 import json
 import re
@@ -25,9 +25,12 @@ MAX_BYTES = 256_000_000
 
 
 class Decided(Frozen):
+    """The results of one decision against one unknown set."""
+
     metrics: dict[str, float]
-    confusion: list[list[int]]  # true classes by predicted ones; the unknown class is last
-    margins: list[list[int]] = []  # noqa: RUF012  # in its place: true, predicted and correct
+    confusion: list[list[int]]  # true classes by predicted classes; the unknown class is last
+    # With many classes, the counts of true, predicted and correct samples replace `confusion`.
+    margins: list[list[int]] = []  # noqa: RUF012
 
 
 class Cell(Frozen):
@@ -39,26 +42,29 @@ class Cell(Frozen):
     preprocessing: str
     metrics: dict[str, float]
     decisions: dict[str, Decided]
-    # By rule: the usual rates under "accept", and each decided metric at those rates.
+    # Each rule has the usual rates under "accept", and each decided metric at those rates.
     curves: dict[str, dict[str, list[float]]] = {}  # noqa: RUF012
 
     @property
     def identity(self) -> str:
-        """Equal for cells that may stand in one column."""
+        """Return a value that is equal for all cells that may stand in one column."""
         return self.family or self.digest
 
     def value(self, metric: str, decision: str) -> float | None:
-        """None for a metric or a decision that was added after the record was made."""
+        """Return a metric, or None if it or the decision was added after the record was made."""
         owner = self.decisions.get(decision) if METRICS[metric].needs_decision else self
         return owner.metrics.get(metric) if owner else None
 
     def on_curve(self, metric: str, decision: str, rate: float) -> float | None:
+        """Return a metric at a rate of acceptance, or None if the cell does not hold that rate."""
         curve = self.curves.get(decision, {})
         pairs = zip(curve.get("accept", ()), curve.get(metric, ()), strict=False)
         return next((value for accept, value in pairs if accept == rate), None)
 
 
 class _Stored(Frozen):
+    """The fields that records and failures have in common."""
+
     format: int = FORMAT
     checksum: str | None = None  # set as the file is written
     key: str
@@ -66,8 +72,8 @@ class _Stored(Frozen):
     request: Request
     created: str
     columns: tuple[str, ...]  # the unknown sets asked for
-    offered: tuple[str, ...] = ()  # all that the data set had, in its order
-    defaults: tuple[str, ...] = ()  # the usual ones of an installed data set
+    offered: tuple[str, ...] = ()  # all unknown sets that the data set had, in its order
+    defaults: tuple[str, ...] = ()  # the default unknown sets of an installed data set
     convention: Convention | None = None
     edits: tuple[str, ...] = Field((), exclude=True)  # signs that the file was changed by hand
 
@@ -76,14 +82,15 @@ class _Stored(Frozen):
         return method_label(self.spec, self.request)
 
     def to_json(self) -> str:
+        """Return the text of the file, with its checksum. Each list of numbers takes one line."""
         content = self.model_dump(mode="json")
         text = json.dumps(content | {"checksum": _checksum(content)}, indent=1, ensure_ascii=False)
-        flat = re.sub(r"\[\n[-\d\s.,e]+\]", lambda found: "".join(found[0].split()), text)
-        return flat + "\n"
+        compact = re.sub(r"\[\n[-\d\s.,e]+\]", lambda numbers: "".join(numbers[0].split()), text)
+        return compact + "\n"
 
 
 def _checksum(content: dict[str, Any]) -> str:
-    """It leaves out the paths, which a user may shorten before sharing a record."""
+    """Return the digest of a record without its paths, which a user may shorten before sharing."""
     request = content["request"] | {"method": None, "checkpoint": None}
     if request.get("auxiliary"):
         request["auxiliary"] = True
@@ -96,30 +103,34 @@ def _checksum(content: dict[str, Any]) -> str:
 
 
 class Record(_Stored):
+    """The results of a finished run."""
+
     status: Literal["done"] = "done"
-    fingerprint: str  # of the validation predictions: tells one fitted model from another
+    fingerprint: str  # the digest of the validation predictions, which tells fitted models apart
     threshold: float | None  # None if `evaluate` was given no validation samples
     threshold_rule: str
     validation_count: int | None = None
     threshold_doubts: tuple[str, ...] = ()  # why the threshold may accept too few known samples
-    own_rule: bool  # if false, the native decision is the calibrated one
+    own_rule: bool  # If this is false, the native decision equals the calibrated decision.
     cells: dict[str, Cell]
     missing: dict[str, str]  # why the other columns have no cell
-    # The digest in the name of the file of per-sample predictions.
+    # This digest is part of the name of the file of per-sample predictions.
     predictions: str = Field(pattern="^[0-9a-f]+$")
     seconds: dict[str, float]
     hardware: dict[str, Any]
     trained_on: dict[str, Any]
-    backbone_facts: dict[str, Any] = {}  # noqa: RUF012  # its head and layers, and any probe
-    curve: tuple[Epoch, ...] = ()  # of the network's training
+    backbone_facts: dict[str, Any] = {}  # noqa: RUF012  # the head, the layers and any probe
+    curve: tuple[Epoch, ...] = ()  # the network's training curve
     exposed: tuple[str, ...] = ()  # the unknown sets that resemble the auxiliary outliers
     versions: dict[str, str]
     warnings: tuple[str, ...] = ()
     defects: tuple[str, ...] = ()  # what the release that made the record got wrong
-    caveat: str | None = None  # of the data set's splits
+    caveat: str | None = None  # the data set's note on its splits
 
 
 class Failure(_Stored):
+    """The note that a failed run leaves in place of a record."""
+
     status: Literal["failed"] = "failed"
     error: str
     traceback: str
@@ -134,7 +145,10 @@ def now() -> str:
 
 
 def read_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
-    """A file with a format version, which must not be newer than this release."""
+    """Return the content of a JSON file whose "format" must not be above `newest`.
+
+    `kind` says in messages what the file should be, such as "record".
+    """
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES // 10**6} MB")
@@ -152,21 +166,23 @@ def read_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
 
 
 class NewerFormat(UsageError):
-    """Written by a later release: never overwrite it."""
+    """A file was written by a later release, and must never be overwritten."""
 
 
 def read(path: Path) -> Record | Failure:
     """Read a record or a failure in today's form. Its `edits` say whether the file is sound."""
     content = read_json(path, "record", FORMAT)
     with damage_reported(f"The record {path}"):
-        edits = tuple(_edits(content))  # of the file as it is, before anything is filled in
+        edits = tuple(_edits(content))  # The file is checked before anything is filled in.
         if content["format"] <= migrate.LAST_OLDER_FORMAT:
             content = migrate.record(content)
-        stored = (Failure if content.get("status") == "failed" else Record).model_validate(content)
+        cls = Failure if content.get("status") == "failed" else Record
+        stored = cls.model_validate(content)
     return stored.model_copy(update={"format": FORMAT, "key": stored.spec.key(), "edits": edits})
 
 
 def _edits(content: dict[str, Any]) -> Iterator[str]:
+    """Yield each sign, in the key or the checksum, that a file was changed by hand."""
     if content["format"] <= migrate.LAST_OLDER_FORMAT:
         yield from migrate.edits(content)
     elif content["key"] != digest_of(content["spec"]):

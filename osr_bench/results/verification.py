@@ -8,13 +8,13 @@ from osr_bench.evaluation.metrics import THRESHOLD_RULE
 from osr_bench.results import consistency, predictions
 from osr_bench.results import record as records
 from osr_bench.results.predictions import Predictions
-from osr_bench.results.record import Record
+from osr_bench.results.record import Cell, Record
 
-_CURVE_TOLERANCE = 1.5e-9  # a curve has nine decimals, and the last may round either way
+_CURVE_TOLERANCE = 1.5e-9  # A curve has nine decimals, and the last may round either way.
 
 
 def faults(path: Path) -> list[str]:
-    """Each way in which a record disagrees with itself or its predictions. None: it holds."""
+    """Return each way in which a record disagrees with itself or with its predictions."""
     try:
         record = records.read(path)
     except UsageError as error:
@@ -28,7 +28,7 @@ def faults(path: Path) -> list[str]:
 
 
 def faults_where_checkable(record: Record, path: Path) -> list[str]:
-    """For a consistent record that may have come without its predictions."""
+    """Return how a consistent record disagrees with its predictions, if it came with them."""
     return list(_against_predictions(record, path)) if predictions.lie_beside(record, path) else []
 
 
@@ -42,7 +42,8 @@ def _against_predictions(record: Record, path: Path) -> Iterator[str]:
         yield "the fingerprint is not that of the validation predictions"
     if record.own_rule != (saved.validation.reject is not None):
         yield f"own_rule is {str(record.own_rule).lower()}, but the predictions say otherwise"
-    if record.validation_count not in (None, count := len(saved.validation.score)):
+    count = len(saved.validation.score)
+    if record.validation_count not in (None, count):
         yield f"validation_count is {record.validation_count}, but there are {count} predictions"
     threshold, rule = saved.calibrated()
     if (threshold, rule) != (record.threshold, record.threshold_rule):
@@ -61,36 +62,51 @@ def _cell_faults(
     if max(saved.y.max(), saved.known.label.max(), saved.unknown[name].label.max()) >= n_classes:
         yield f"{name}: the predictions have more classes than the specification"
         return
-    full = any(decided.confusion for decided in cell.decisions.values())
-    true = cell.model_copy(update=saved.measure(name, n_classes, threshold, full=full))
-    if cell.count != true.count:
-        yield f"{name}: the count is {cell.count}, but there are {true.count} predictions"
-    yield from _differences(name, cell.metrics, true.metrics)
+    has_matrix = any(decided.confusion for decided in cell.decisions.values())
+    recomputed = cell.model_copy(update=saved.measure(name, n_classes, threshold, full=has_matrix))
+    if cell.count != recomputed.count:
+        yield f"{name}: the count is {cell.count}, but there are {recomputed.count} predictions"
+    yield from _differences(name, cell.metrics, recomputed.metrics)
+    yield from _curve_faults(name, cell, recomputed)
+    yield from _decision_faults(name, cell, recomputed)
+
+
+def _curve_faults(name: str, cell: Cell, recomputed: Cell) -> Iterator[str]:
     for rule, curve in cell.curves.items():
-        for metric in (metric for metric in curve if metric != "accept"):
-            stated, found = (
-                {f"{metric} at {r}": one.on_curve(metric, rule, r) for r in curve.get("accept", ())}
-                for one in (cell, true)
-            )
-            yield from _differences(f"{name}, {rule}", stated, found, _CURVE_TOLERANCE)
+        rates = curve.get("accept", ())
+        for metric in curve:
+            if metric == "accept":
+                continue
+            claimed, actual = {}, {}
+            for rate in rates:
+                claimed[f"{metric} at {rate}"] = cell.on_curve(metric, rule, rate)
+                actual[f"{metric} at {rate}"] = recomputed.on_curve(metric, rule, rate)
+            yield from _differences(f"{name}, {rule}", claimed, actual, _CURVE_TOLERANCE)
+
+
+def _decision_faults(name: str, cell: Cell, recomputed: Cell) -> Iterator[str]:
     for decision, claimed in cell.decisions.items():
-        if (decided := true.decisions.get(decision)) is None:
+        actual = recomputed.decisions.get(decision)
+        if actual is None:
             yield f"{name}: this release has no decision {decision!r}"
             continue
-        yield from _differences(f"{name}, {decision}", claimed.metrics, decided.metrics)
-        if (claimed.confusion, claimed.margins) != (decided.confusion, decided.margins):
+        yield from _differences(f"{name}, {decision}", claimed.metrics, actual.metrics)
+        if (claimed.confusion, claimed.margins) != (actual.confusion, actual.margins):
             yield f"{name}, {decision}: the confusion matrix differs"
 
 
 def _differences(
-    where: str,
+    title: str,
     claimed: Mapping[str, float | None],
-    true: Mapping[str, float | None],
+    actual: Mapping[str, float | None],
     tolerance: float = consistency.TOLERANCE,
-) -> list[str]:
-    """Only what is claimed: a record lacks the metrics that were added after it was made."""
-    return [
-        f"{where}: {name} is {value}, but the predictions give {true.get(name)}"
-        for name, value in claimed.items()
-        if value is None or (right := true.get(name)) is None or abs(value - right) > tolerance
-    ]
+) -> Iterator[str]:
+    """Yield a fault for each claimed figure that differs from the actual figure.
+
+    A figure that is not claimed is no fault, because a record lacks the metrics that were added
+    after it was made.
+    """
+    for name, value in claimed.items():
+        actual_value = actual.get(name)
+        if value is None or actual_value is None or abs(value - actual_value) > tolerance:
+            yield f"{title}: {name} is {value}, but the predictions give {actual_value}"
