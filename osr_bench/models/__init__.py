@@ -1,1 +1,1 @@
-"""A fitted model: in the cache or exported, and labelling new samples."""
+"""Store a fitted model in the cache or in an export, and label new samples with it."""

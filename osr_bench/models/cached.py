@@ -1,4 +1,4 @@
-"""The fitted model behind a record, in the cache."""
+"""Save and find the fitted model behind a record in the cache."""
 
 import hashlib
 from pathlib import Path
@@ -12,7 +12,8 @@ from osr_bench.storage import cache
 from osr_bench.storage.cache_entry import CacheEntry
 from osr_bench.storage.writer import EntryWriter
 
-WEIGHTS, _STATE = "weights", "state"  # the files of a network's entry, and of a model's
+WEIGHTS = "weights"  # the file in a network's entry
+_STATE = "state"  # the file in a model's entry
 
 
 def save(
@@ -24,6 +25,7 @@ def save(
     network_key: str,
     network_sha256: str,
 ) -> None:
+    """Store a method's fitted state, with a card that points to the network's own entry."""
     assert record.threshold is not None
     card = Card(
         label=run_label(record.spec, record.request),
@@ -47,8 +49,9 @@ def find(root: Path, record: Record) -> ModelFiles | None:
     if not (model := CacheEntry.find(cache.model_manifest(root, record.key))):
         return None
     card = Card.model_validate(model.notes["card"])
-    if any(getattr(card, k) != getattr(record, k) for k in ("spec", "fingerprint", "threshold")):
-        return None
+    for name in ("spec", "fingerprint", "threshold"):
+        if getattr(card, name) != getattr(record, name):
+            return None
     if not card.spec.own_network and card.backbone_recipe != card.spec.recipe:
         return None
     network = CacheEntry.find(cache.weights_manifest(root, card.network_key))

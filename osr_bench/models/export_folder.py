@@ -1,4 +1,4 @@
-"""The folder of an export, which an export that was cut short must not block."""
+"""Prepare the folder of an export, so that an interrupted export does not block the next."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from pathlib import Path
 from osr_bench.core.files import is_partial, publish, writing
 from osr_bench.errors import UsageError
 
-UNFINISHED = ".unfinished-export"  # lists the files that an export in progress writes
+UNFINISHED = ".unfinished-export"  # This file lists the files that an export in progress writes.
 
 
 def check_empty(out: Path) -> None:
@@ -37,5 +37,6 @@ def _holds_only_remains(out: Path) -> bool:
     marker = out / UNFINISHED
     names = marker.read_text("utf-8", "replace").splitlines() if marker.is_file() else []
     listed = {out / name for name in names}
-    ours = {marker, *listed, *(folder for path in listed for folder in path.parents)}
-    return all(path in ours or is_partial(path) for path in out.rglob("*"))
+    their_folders = {folder for path in listed for folder in path.parents}
+    remains = {marker, *listed, *their_folders}
+    return all(path in remains or is_partial(path) for path in out.rglob("*"))

@@ -1,4 +1,4 @@
-"""A fitted model in a folder of its own, which needs neither the cache nor the data."""
+"""Write and read exports. An export is a fitted model that needs neither the cache nor the data."""
 
 import shutil
 from contextlib import suppress
@@ -20,19 +20,21 @@ from osr_bench.results.labels import without_folders
 from osr_bench.results.record import Record
 from osr_bench.results.runs import File
 
-NETWORK, CODE, BACKBONE = "network.safetensors", "method.py", "backbone"
+NETWORK_FILE = "network.safetensors"
+METHOD_FILE = "method.py"  # a copy of the user's method
+BACKBONE_FOLDER = "backbone"  # copies of the files of the user's backbone
 
 
 def locate(run: str | Path, results: Path, *, trust_code: bool = False) -> ModelFiles:
-    """The model in an exported folder, or else the cached one of a run."""
+    """Return the model in the export folder `run`, or else the cached model of that run."""
     if (folder := Path(run)).is_dir() and (folder / CARD).exists():
         return _read(folder, trust_code)
     files = ResultsFolder(results).find(str(run))
     if files[0].content.spec.recipe.network == SCORES:
         raise UsageError(f"{files[0].path} was made by `evaluate` from scores, and has no model.")
     for file in files:
-        if found := cached.find(settings.cache_dir(), file.content):
-            return replace(found, card=_with_validation(found.card, file))
+        if model := cached.find(settings.cache_dir(), file.content):
+            return replace(model, card=_with_validation(model.card, file))
     raise OsrBenchError(
         f"The fitted model of {files[0].path} is not in the cache, or is damaged. Make it again "
         f"with `osr-bench run --from {files[0].path} --results {results} --force`."
@@ -40,10 +42,12 @@ def locate(run: str | Path, results: Path, *, trust_code: bool = False) -> Model
 
 
 def _with_validation(card: Card, file: File[Record]) -> Card:
-    record, scores = file.content, []
-    with suppress(UsageError):  # the usual threshold needs none
+    """Return the card with the run's validation scores, and with the doubts on its thresholds."""
+    record = file.content
+    scores = []
+    with suppress(UsageError):  # The usual threshold works without the predictions.
         scores = sorted(predictions.load(record, file.path).validation.score.tolist())
-    doubts = {r: tuple(measuring.doubts(record, OperatingPoint(r), None)) for r in RULES}
+    doubts = {rule: tuple(measuring.doubts(record, OperatingPoint(rule), None)) for rule in RULES}
     return card.model_copy(update={"validation_scores": tuple(scores), "doubts": doubts})
 
 
@@ -52,7 +56,7 @@ def write(files: ModelFiles, out: Path) -> None:
     check_empty(out)
     with files.guarded():
         card, code = _with_code(files)
-    copies = {STATE: files.state, NETWORK: files.network} | code
+    copies = {STATE: files.state, NETWORK_FILE: files.network} | code
     with export_folder.filling(out, [*copies, CARD]):
         for name, source in copies.items():
             with publishing(out / name) as partial:
@@ -62,33 +66,39 @@ def write(files: ModelFiles, out: Path) -> None:
 
 def _with_code(files: ModelFiles) -> tuple[Card, dict[str, Path]]:
     """Return the export's card, and the user's Python files by their paths in the export."""
-    card, code = files.card, dict[str, Path]()
+    card = files.card
+    code: dict[str, Path] = {}
     if not held_objects.name_in(files.method):
-        files.method_class()  # refuses code that was edited after the fit
-    if in_file := registry.split_file_reference(files.method):
-        code |= source_code.helpers_of(in_file[0]) | {CODE: in_file[0]}
-        card = card.model_copy(update={"method": f"{CODE}:{card.spec.method}"})
-    if (design := card.design) and not held_objects.name_in(design.origin):
-        if in_file := registry.split_file_reference(design.origin):
-            files.checked_design()  # likewise
-            sources = source_code.helpers_of(in_file[0]) | {in_file[0].name: in_file[0]}
-            code |= {f"{BACKBONE}/{name}": path for name, path in sources.items()}
-        moved = design.model_copy(update={"origin": without_folders(design.origin)})
-        card = card.model_copy(update={"design": moved})
-    digests = {name: file_digest(path) for name, path in code.items()}
+        files.method_class()  # This refuses a method that was edited after the fit.
+    if file_reference := registry.split_file_reference(files.method):
+        path = file_reference[0]
+        code |= source_code.helpers_of(path) | {METHOD_FILE: path}
+        card = card.model_copy(update={"method": f"{METHOD_FILE}:{card.spec.method}"})
+    design = card.design
+    if design and not held_objects.name_in(design.origin):
+        if file_reference := registry.split_file_reference(design.origin):
+            files.checked_design()  # This refuses a backbone that was edited after the fit.
+            path = file_reference[0]
+            sources = source_code.helpers_of(path) | {path.name: path}
+            code |= {f"{BACKBONE_FOLDER}/{name}": source for name, source in sources.items()}
+        portable_design = design.model_copy(update={"origin": without_folders(design.origin)})
+        card = card.model_copy(update={"design": portable_design})
+    digests = {name: file_digest(source) for name, source in code.items()}
     return card.model_copy(update={"code_sha256": digests}), code
 
 
 def _read(folder: Path, trust_code: bool) -> ModelFiles:
+    """Return an export's checked files. Its method and its backbone point to its own copies."""
     card = Card.read(folder)
     method = card.method
     if registry.split_file_reference(method):
-        method = f"{folder / CODE}:{card.spec.method}"
+        method = f"{folder / METHOD_FILE}:{card.spec.method}"
     files = ModelFiles(
-        card, folder / STATE, folder / NETWORK, method, is_export=True, trust_code=trust_code
+        card, folder / STATE, folder / NETWORK_FILE, method, is_export=True, trust_code=trust_code
     )
     if card.design and registry.split_file_reference(card.design.origin):
-        files = files.with_backbone(str(folder / BACKBONE / without_folders(card.design.origin)))
+        origin = folder / BACKBONE_FOLDER / without_folders(card.design.origin)
+        files = files.with_backbone(str(origin))
     if damaged := files.damaged():
         raise UsageError(f"{damaged} is missing or damaged. Export the model again.")
     return files

@@ -1,4 +1,4 @@
-"""A fitted method as the content of a safetensors file, and what would be lost on the way."""
+"""Convert a fitted method to and from a safetensors file, and find what would be lost that way."""
 
 import json
 from typing import Any
@@ -15,17 +15,22 @@ from osr_bench.models.guards import ContractError
 from osr_bench.results import migrate
 from osr_bench.training.trainer import reseed
 
-_OBJECTS = "__objects__"  # the JSON of all that is no array; their arrays are named after it
-_FORMAT = "__format__"  # marks a state that needs no migration
-_HARNESS = {"params", "task", "needs", "_network", "_lent_backbone"}
+# This array holds the JSON of all values that are not arrays. The arrays inside those values are
+# stored under the same name with a number after it.
+_OBJECTS = "__objects__"
+_FORMAT = "__format__"  # This array marks a state that needs no migration.
+_HARNESS_ATTRIBUTES = {"params", "task", "needs", "_network", "_lent_backbone"}
 
 
 def encode(method: Method) -> bytes:
-    arrays, trees, packer = dict[str, Array](), {}, objects.Packer(type(method))
+    """Return what the method's `save` gives, as the content of a safetensors file."""
+    arrays: dict[str, Array] = {}
+    trees = {}
+    packer = objects.Packer(type(method))
     for name, value in method.save().items():
         try:
             if isinstance(value, np.ndarray | np.generic | int | float) or hasattr(value, "detach"):
-                arrays[name] = objects.numeric(guards.as_array(value))
+                arrays[name] = objects.require_numeric(guards.as_array(value))
             else:
                 trees[name] = packer.pack(value)
         except objects.Unstorable as error:
@@ -38,18 +43,24 @@ def encode(method: Method) -> bytes:
     if trees:
         arrays[_OBJECTS] = np.frombuffer(json.dumps(trees).encode(), np.uint8)
         arrays |= {f"{_OBJECTS}{index}": array for index, array in enumerate(packer.arrays)}
-    return safetensors.numpy.save({k: np.asarray(a, order="C") for k, a in arrays.items()})
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    return safetensors.numpy.save(contiguous)
 
 
 def load(method: Method, content: bytes) -> None:
-    """Its arrays may be written to, whatever the version of safetensors."""
-    arrays = {
-        k: np.require(a, requirements="W") for k, a in safetensors.numpy.load(content).items()
-    }
+    """Restore a method from what `encode` returned.
+
+    The method may write to its arrays, whatever the version of safetensors.
+    """
+    stored = safetensors.numpy.load(content)
+    arrays = {name: np.require(array, requirements="W") for name, array in stored.items()}
     is_current = arrays.pop(_FORMAT, None) is not None
-    state: dict[str, Any] = {k: a for k, a in arrays.items() if not k.startswith(_OBJECTS)}
+    state: dict[str, Any] = {
+        name: array for name, array in arrays.items() if not name.startswith(_OBJECTS)
+    }
     if _OBJECTS in arrays:
-        packed = [arrays[f"{_OBJECTS}{index}"] for index in range(len(arrays) - len(state) - 1)]
+        n_packed = len(arrays) - len(state) - 1  # The JSON itself is not one of them.
+        packed = [arrays[f"{_OBJECTS}{index}"] for index in range(n_packed)]
         unpacker = objects.Unpacker(type(method), packed, method.task.device)
         try:
             trees = json.loads(arrays[_OBJECTS].tobytes())
@@ -62,16 +73,21 @@ def load(method: Method, content: bytes) -> None:
 
 
 def may_lose(method: Method) -> list[str]:
-    """The attributes that the usual `save` leaves out."""
+    """Return the names of the method's attributes that the default `save` leaves out."""
     if type(method).save is not Method.save:
         return []
-    return [name for name in vars(method) if name.startswith("_") and name not in _HARNESS]
+    private = [name for name in vars(method) if name.startswith("_")]
+    return [name for name in private if name not in _HARNESS_ATTRIBUTES]
 
 
 def loss_in(fitted: Method, restored: Method, inputs: Inputs) -> str | None:
-    """Why the restored copy scores otherwise, if it does. If it cannot score, that is raised."""
+    """Return a warning if the restored copy gives other scores than the fitted method.
+
+    Raises:
+        ContractError: The fitted method can predict, but the restored copy cannot.
+    """
     names = ", ".join(f"`self.{name}`" for name in may_lose(fitted))
-    why = (
+    explanation = (
         f"Predictions come from a copy that was saved and loaded, and that loses {names}, as names "
         "that start with _ are not stored. Drop the underscore, or override `save` and `load`."
     )
@@ -79,11 +95,12 @@ def loss_in(fitted: Method, restored: Method, inputs: Inputs) -> str | None:
         reseed(0)
         expected = guards.checked_prediction(fitted, inputs).score
     except Exception:
-        return None  # not for a loss of state; only the restored copy has to predict
+        return None  # Lost state is not the cause, and only the restored copy has to predict.
     try:
         reseed(0)
-        found = guards.checked_prediction(restored, inputs).score
+        actual = guards.checked_prediction(restored, inputs).score
     except Exception as error:
-        raise ContractError(f"{why} ({type(error).__name__}: {error})") from error
-    same = np.allclose(found, expected, 1e-5, 1e-5 * np.ptp(expected))
-    return None if same else f"The scores changed after `save` and `load`. {why}"
+        raise ContractError(f"{explanation} ({type(error).__name__}: {error})") from error
+    if np.allclose(actual, expected, rtol=1e-5, atol=1e-5 * np.ptp(expected)):
+        return None
+    return f"The scores changed after `save` and `load`. {explanation}"

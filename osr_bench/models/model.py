@@ -21,11 +21,11 @@ UNKNOWN = "unknown"
 
 
 class Model:
-    """A fitted model. Get one from `osr_bench.load_model`.
+    """A fitted model, as `osr_bench.load_model` returns it.
 
     Attributes:
         classes: The names of the known classes.
-        shape: That of one sample: (height, width, channels) or (features,).
+        shape: The shape of one sample: (height, width, channels) or (features,).
         threshold: The score above which the calibrated decision rejects, at the model's own rate.
     """
 
@@ -42,20 +42,24 @@ class Model:
                 ) from error
 
     def _load(self, files: ModelFiles, device: str) -> None:
-        card, cls, recipe = files.card, files.method_class(), files.card.spec.recipe
-        self.classes, self.shape = card.spec.dataset.classes, card.spec.dataset.shape
-        self.features = card.spec.dataset.features
-        self.threshold, self._reader = card.threshold, reader_for(card.spec)
-        self._card, self._used = card, set[OperatingPoint]()
-        where = hardware.detect(device, compile=False).for_recipe(recipe)
-        task = task_of(card.spec, card.backbone_recipe, str(where.device))
-        self.method = cls(cls.Params.model_validate(card.spec.params), task, lambda: self.network)
-        with torch.random.fork_rng([]):  # the caller's random numbers go on undisturbed
+        card, spec = files.card, files.card.spec
+        cls = files.method_class()
+        self.classes = spec.dataset.classes
+        self.shape = spec.dataset.shape
+        self.features = spec.dataset.features
+        self.threshold = card.threshold
+        self._card = card
+        self._reader = reader_for(spec)
+        self._warned_points: set[OperatingPoint] = set()
+        machine = hardware.detect(device, compile=False).for_recipe(spec.recipe)
+        task = task_of(spec, card.backbone_recipe, str(machine.device))
+        self.method = cls(cls.Params.model_validate(spec.params), task, lambda: self.network)
+        with torch.random.fork_rng([]):  # The caller's random numbers go on undisturbed.
             self.network = building.frozen(
                 self.method,
-                recipe,
+                spec.recipe,
                 files.network.read_bytes(),
-                where,
+                machine,
                 files.checked_design(),
                 migrate.network_state,
             )
@@ -73,27 +77,27 @@ class Model:
                 integers from 0 to 255 or floats from 0 to 1, with no normalisation. A model of
                 given outputs takes a dict of "logits" and "embeddings".
             decision: "native" for the method's own rule, or "calibrated" or "conformal" for a
-                threshold. The default is native, or the one that the model was exported with.
-            accept: The share of known samples that a threshold is to accept. Alone, it asks for
-                a threshold.
+                threshold. The default is native, or the decision that the model was exported with.
+            accept: The share of known samples that a threshold is to accept. Without a
+                `decision`, it asks for a threshold.
 
         Returns:
             A row for each sample: its `label` (a class or "unknown"), its `score` (higher is more
             unknown) and the `nearest` known class.
         """
-        threshold = self._card.threshold_at(point := self._card.point(decision, accept))
+        point = self._card.point(decision, accept)
+        threshold = self._card.threshold_at(point)
         if threshold == self._card.threshold:
-            threshold = self.threshold  # which a user may have set
-        if point not in self._used:
-            self._used.add(point)
+            threshold = self.threshold  # The user may have changed this attribute.
+        if point not in self._warned_points:
+            self._warned_points.add(point)
             self._card.warn_of(point)
         names, x = self._reader.read(samples)
         with progress.only_on_a_terminal():
             outputs = extract(self.network, x, "predicting")
             guards.check_finite(outputs)
-            inputs = guards.inputs_of(
-                outputs, (lambda: x) if self.method.task.kind.has_samples else None
-            )
+            load_samples = (lambda: x) if self.method.task.kind.has_samples else None
+            inputs = guards.inputs_of(outputs, load_samples)
             prediction = guards.checked_prediction(self.method, inputs)
         nearest = np.array(self.classes)[prediction.label]
         label = np.where(rejected(prediction, point.decision, threshold), UNKNOWN, nearest)

@@ -23,29 +23,35 @@ from osr_bench.samples import IMAGES, OUTPUTS, VECTORS
 from osr_bench.samples.crops import Fit
 from osr_bench.samples.kind import SampleKind
 
-Batch = tuple[list[str] | None, Array]  # the names of samples that came from files
+Batch = tuple[list[str] | None, Array]  # the samples' names, if they came from files, and values
 
 
 class SampleReader(ABC):
-    """Reads files, objects and lists of them. There is a subclass for each kind of sample."""
+    """A reader of files, objects and lists of them. Each kind of sample has its own subclass."""
 
     def __init__(self, spec: Spec) -> None:
         self.shape, self.features = spec.dataset.shape, spec.dataset.features
 
     def read(self, samples: Any) -> Batch:
+        """Return all samples as one array, with their names if every sample has a name."""
         batches = list(self._batches(samples))
         if not batches:
             raise UsageError("There is nothing to label: give at least one file or sample.")
-        names = [name for listed, _ in batches for name in listed or ()]
-        x = np.concatenate([batch for _, batch in batches])
-        return names if len(names) == len(x) else None, x
+        names = []
+        for batch_names, _ in batches:
+            if batch_names:
+                names += batch_names
+        x = np.concatenate([values for _, values in batches])
+        if len(names) != len(x):
+            return None, x
+        return names, x
 
     def _batches(self, samples: Any) -> Iterator[Batch]:
         if isinstance(samples, str | Path):
             if not Path(samples).exists():
                 raise UsageError(f"There is no file {samples}.")
             yield from self._of_path(Path(samples))
-        elif isinstance(samples, list | tuple) and not (samples and np.isscalar(_first(samples))):
+        elif isinstance(samples, list | tuple) and not _holds_numbers(samples):
             for sample in samples:
                 yield from self._batches(sample)
         else:
@@ -59,6 +65,8 @@ class SampleReader(ABC):
 
 
 class ImageReader(SampleReader):
+    """A reader that decodes and scales images in the way that the model's data was read."""
+
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         data, recipe = spec.dataset, spec.first_recipe
@@ -70,29 +78,44 @@ class ImageReader(SampleReader):
         )
 
     def _of_path(self, path: Path) -> Iterator[Batch]:
-        in_folder = (file for file in archives.walk(path) if is_image(file.name))
-        for file in in_folder if path.is_dir() else [path]:
-            yield [str(file)], self.decoding(file, str(file))[None]
+        if not path.is_dir():
+            yield self._of_file(path)
+            return
+        for file in archives.walk(path):
+            if is_image(file.name):
+                yield self._of_file(file)
+
+    def _of_file(self, path: Path) -> Batch:
+        return [str(path)], self.decoding(path, str(path))[None]
 
     def _of_object(self, samples: Any) -> Array:
         if isinstance(samples, Image.Image):
             return self._fitted(self._in_rgb(samples))
-        return self._images(numpy_files.plain(samples, "The array"))
+        return self._of_array(numpy_files.plain(samples, "The array"))
 
-    def _images(self, x: Array) -> Array:
-        """Three axes are one image if the first or the last holds channels; else grey images."""
-        grey_batch = x.ndim == 3 and self.shape[2] == 1 and x.shape[1:] == self.shape[:2]
-        if x.ndim == 2 or (x.ndim == 3 and not grey_batch and {x.shape[0], x.shape[2]} & {1, 3}):
+    def _of_array(self, x: Array) -> Array:
+        if self._is_single_image(x):
             x = x[None]
-        x = (
-            x
-            if x.dtype == np.uint8 and x.shape[1:] == self.shape and len(x)
-            else image_batch(x, "The array")
-        )
+        is_ready = x.dtype == np.uint8 and x.shape[1:] == self.shape and len(x) > 0
+        if not is_ready:
+            x = image_batch(x, "The array")
         if x.shape[1:] == self.shape:
             return x
-        pictures = (Image.fromarray(one[..., 0] if one.shape[2] == 1 else one) for one in x)
-        return np.concatenate([self._fitted(picture.convert("RGB")) for picture in pictures])
+        if x.shape[3] == 1:
+            x = x[..., 0]  # PIL takes a grey image without its axis of channels.
+        return np.concatenate([self._fitted(Image.fromarray(image).convert("RGB")) for image in x])
+
+    def _is_single_image(self, x: Array) -> bool:
+        """Return whether an array is one image, and not a batch.
+
+        An array with three axes is one image if its first or its last axis can hold channels.
+        Otherwise, or if its last two axes have the size of the model's grey images, it is a batch.
+        """
+        if x.ndim != 3:
+            return x.ndim == 2
+        if self.shape[2] == 1 and x.shape[1:] == self.shape[:2]:
+            return False
+        return x.shape[0] in (1, 3) or x.shape[2] in (1, 3)
 
     def _in_rgb(self, image: Image.Image) -> Image.Image:
         try:
@@ -107,13 +130,15 @@ class ImageReader(SampleReader):
 
 
 class VectorReader(SampleReader):
+    """A reader of feature vectors, which rescales them in the way that the model's data was."""
+
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.rescaled = spec.dataset.rescaled
 
     def _of_path(self, path: Path) -> Iterator[Batch]:
         collection = self._collection(path)
-        yield collection.names, self._vectors(_whole(collection), str(path))
+        yield collection.names, self._vectors(_all_vectors(collection), str(path))
 
     def _collection(self, path: Path) -> Collection:
         if path.suffix.lower() in numpy_files.SUFFIXES:
@@ -127,7 +152,7 @@ class VectorReader(SampleReader):
         return self._vectors(np.atleast_2d(numpy_files.plain(samples, "The array")), "The array")
 
     def _columns(self, samples: Any) -> Any:
-        """A data frame's are found by name, as a CSV file's are."""
+        """Return a data frame's features, found by name as in a CSV file, or `samples` as it is."""
         pandas = sys.modules.get("pandas")
         if not (pandas and isinstance(samples, pandas.DataFrame) and self.features):
             return samples
@@ -146,14 +171,19 @@ class VectorReader(SampleReader):
 
 
 class OutputReader(VectorReader):
+    """A reader of the logits and embeddings that a model of given outputs takes."""
+
     def _collection(self, path: Path) -> Collection:
         return outputs.read(path, self.features)
 
     def _of_object(self, samples: Any) -> Array:
         if not isinstance(samples, Mapping):
             return self._of_array(samples)
-        named = {str(k).lower(): numpy_files.plain(v, repr(k)) for k, v in samples.items()}
-        return _whole(outputs.of_arrays(named, "The dict", self.features))
+        arrays = {
+            str(name).lower(): numpy_files.plain(values, repr(name))
+            for name, values in samples.items()
+        }
+        return _all_vectors(outputs.of_arrays(arrays, "The dict", self.features))
 
 
 _READERS: dict[SampleKind, Callable[[Spec], SampleReader]] = {
@@ -167,14 +197,16 @@ def reader_for(spec: Spec) -> SampleReader:
     return _READERS[spec.dataset.sample_kind](spec)
 
 
-def _first(items: Any) -> Any:
-    """The first number of nested lists; or None if they hold files, images or arrays."""
-    first = items[0] if items else None
+def _holds_numbers(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Return whether nested lists hold numbers, and not files, images or arrays."""
+    if not items:
+        return False
+    first = items[0]
     if isinstance(first, list | tuple):
-        return _first(first)
-    return None if isinstance(first, str) else first
+        return _holds_numbers(first)
+    return np.isscalar(first) and not isinstance(first, str)
 
 
-def _whole(found: Collection) -> Array:
-    assert found.vectors is not None
-    return found.vectors.whole()
+def _all_vectors(collection: Collection) -> Array:
+    assert collection.vectors is not None
+    return collection.vectors.whole()
