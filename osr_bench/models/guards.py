@@ -16,8 +16,8 @@ class ContractError(Exception):
     """A method returned something that the contract does not allow."""
 
 
-class Watched(Inputs):
-    """It notes whether a method has looked at it."""
+class WatchedInputs(Inputs):
+    """Inputs that note in `was_read` whether a method has looked at them."""
 
     was_read = False
 
@@ -46,32 +46,40 @@ def check_finite(outputs: Mapping[str, Array]) -> None:
 def inputs_of(
     outputs: Mapping[str, Array], load: Callable[[], Array | Rows] | None, y: Array | None = None
 ) -> Inputs:
-    """Given outputs have no samples to `load`."""
+    """Return read-only inputs for a method. Given outputs lack samples, so their `load` is None."""
 
     def rows() -> Rows:
         if load is None:
             raise UsageError("The method reads the samples, and given outputs have none.")
         return Rows.of(load())
 
-    shown = {name: _read_only(values) for name, values in outputs.items()}
+    @cache
+    def all_samples() -> Array:
+        return _read_only(rows().whole())
+
+    read_only_outputs = {name: _read_only(values) for name, values in outputs.items()}
     labels = np.empty(0, np.int64) if y is None else y.astype(np.int64)
-    return Inputs(shown, cache(lambda: _read_only(rows().whole())), _read_only(labels), rows)
+    return Inputs(read_only_outputs, all_samples, _read_only(labels), rows)
 
 
 def checked_prediction(method: Method, inputs: Inputs) -> Prediction:
-    prediction, count = method.predict(inputs), len(inputs.logits)
+    """Call the method's `predict`, check the result, and return it in the types that are stored."""
+    prediction = method.predict(inputs)
+    count = len(inputs.logits)
     if not isinstance(prediction, Prediction):
         raise ContractError(f"`predict` must return a Prediction, not {type(prediction).__name__}.")
-    fields = {k: as_array(value) for k, value in vars(prediction).items() if value is not None}
-    for name, kinds, words in (
+    fields = {
+        name: as_array(value) for name, value in vars(prediction).items() if value is not None
+    }
+    for name, dtype_kinds, description in (
         ("label", "iu", "integers"),
         ("score", "fiu", "numbers"),
         ("reject", "b", "booleans"),
     ):
-        values = fields.get(name, np.zeros(count, bool))
-        if values.shape != (count,) or values.dtype.kind not in kinds:
+        values = fields.get(name, np.zeros(count, bool))  # Only `reject` passes if it is absent.
+        if values.shape != (count,) or values.dtype.kind not in dtype_kinds:
             raise ContractError(
-                f"`{name}` must hold {count} {words}, one per sample, "
+                f"`{name}` must hold {count} {description}, one per sample, "
                 f"but is {values.dtype} of shape {values.shape}."
             )
     label, score = fields["label"], fields["score"]

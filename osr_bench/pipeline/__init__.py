@@ -1,1 +1,1 @@
-"""One job, from its network to its record."""
+"""Carry out one job, from its network to its record. Read `stages.py` first."""

@@ -1,4 +1,4 @@
-"""What every stage of a job shares: its data, its method, its hardware, its times and warnings."""
+"""Set up what all stages of a job share."""
 
 import time
 import warnings
@@ -27,11 +27,19 @@ from osr_bench.training.hardware import Hardware
 
 
 class JobContext:
+    """A job with its opened data, its method, its hardware, and its times and warnings so far."""
+
     def __init__(
-        self, job: Job, workspace: Workspace, where: Hardware, caught: list[warnings.WarningMessage]
+        self,
+        job: Job,
+        workspace: Workspace,
+        machine: Hardware,
+        caught_warnings: list[warnings.WarningMessage],
     ) -> None:
-        self.job, self.workspace, self._where, self._caught = job, workspace, where, caught
-        self.hardware = where.for_recipe(job.spec.recipe)
+        self.job, self.workspace = job, workspace
+        self._machine = machine
+        self._caught_warnings = caught_warnings
+        self.hardware = machine.for_recipe(job.spec.recipe)
         store = DataStore(workspace.data, offline=True, cache=workspace.cache)
         self.data = OpenedDataset.open(job.request.data, store)
         plugin = registry.methods.load(job.request.method)
@@ -41,34 +49,44 @@ class JobContext:
         self.seconds = {"fit": 0.0, "predict": 0.0, "features": 0.0}
 
     def new_method(self, network: Callable[[], torch.nn.Module] | None = None) -> Method:
+        """Return an unfitted method. `network` returns the trained network when that is needed."""
         spec = self.job.spec
         task = task_of(spec, self.job.backbone_recipe, str(self.hardware.device))
         if issubclass(self._cls, NetworkMethod) and not spec.own_network:
             return BackboneAlone(task)
         return self._cls(self._cls.Params.model_validate(spec.params), task, network)
 
-    def of_backbone(self) -> "JobContext":
-        """That of the shared backbone, which this job's own network starts from."""
-        return JobContext(self.job.of_backbone(), self.workspace, self._where, self._caught)
+    def for_backbone(self) -> "JobContext":
+        """Return the context of the shared backbone, which this job's own network starts from."""
+        job = self.job.for_backbone()
+        return JobContext(job, self.workspace, self._machine, self._caught_warnings)
 
     @cached_property
     def auxiliary(self) -> Part | None:
+        """Return the auxiliary outliers, or None if the method does not learn from outliers."""
         reference, planned = self.job.request.auxiliary, self.job.spec.auxiliary
         if not (reference and planned):
             return None
-        if (found := auxiliary.opened(reference, self.data)).spec != planned:
+        outliers = auxiliary.opened(reference, self.data)
+        if outliers.spec != planned:
             raise OsrBenchError(f"{reference} changed after this run was planned. Run again.")
-        return found.part
+        return outliers.part
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
+        """Add the time that the block takes to the seconds of a stage."""
         started = time.perf_counter()
         yield
         self.seconds[stage] += time.perf_counter() - started
 
     def warnings(self) -> tuple[str, ...]:
-        shown = (w for w in self._caught if issubclass(w.category, UserWarning | RuntimeWarning))
-        return tuple(dict.fromkeys(str(warning.message) for warning in shown))
+        """Return each distinct warning for the user that the job has raised so far."""
+        messages = [
+            str(warning.message)
+            for warning in self._caught_warnings
+            if issubclass(warning.category, UserWarning | RuntimeWarning)
+        ]
+        return tuple(dict.fromkeys(messages))
 
     def _check_unchanged(self, method_code: str) -> None:
         job = self.job
@@ -83,18 +101,22 @@ class JobContext:
 
 @contextmanager
 def opened(job: Job, workspace: Workspace) -> Iterator[JobContext]:
+    """Yield a job's context, with its device selected and its warnings caught.
+
+    Of the user's Python files, only those that the job's request names may run.
+    """
     if workspace.threads:
         torch.set_num_threads(workspace.threads)
-    where = hardware.detect(
+    machine = hardware.detect(
         workspace.device, compile=workspace.compile, deterministic=workspace.deterministic
     )
-    where = replace(where, prefers_fused=workspace.fused)
+    machine = replace(machine, prefers_fused=workspace.fused)
     request = job.request
-    planned = registry.files_named([request.method, request.data.reference, request.backbone])
+    planned_files = registry.files_named([request.method, request.data.reference, request.backbone])
     with (
-        trust.only(planned, "This run's recipe", "Name a network with --backbone."),
-        where.selected(),
-        warnings.catch_warnings(record=True) as caught,
+        trust.only(planned_files, "This run's recipe", "Name a network with --backbone."),
+        machine.selected(),
+        warnings.catch_warnings(record=True) as caught_warnings,
     ):
         warnings.simplefilter("always", UserWarning)
-        yield JobContext(job, workspace, where, caught)
+        yield JobContext(job, workspace, machine, caught_warnings)

@@ -1,4 +1,4 @@
-"""A job's earlier records: find them, and put a new record in their place with nothing lost."""
+"""Find a job's earlier records, and put a new record in their place with nothing lost."""
 
 from contextlib import suppress
 
@@ -13,20 +13,27 @@ from osr_bench.results.runs import Run
 
 
 def find(job: Job, folder: ResultsFolder) -> Run | None:
-    """Those that the plan found, and one that a command like ours has written since."""
+    """Return the job's stored run, if there is any.
+
+    The run has the records that the plan found, and any that an equal command has written since.
+    """
     name = record_name(job.spec, job.unknown.digests, job.unknown.defaults)
-    paths = dict.fromkeys([*job.earlier, folder.folder_of(job.spec) / name])
-    return read_all((p for p in paths if p.exists()), strict=True, quiet=True).runs.get(job.key)
+    candidates = dict.fromkeys([*job.earlier, folder.folder_of(job.spec) / name])
+    paths = [path for path in candidates if path.exists()]
+    return read_all(paths, strict=True, quiet=True).runs.get(job.key)
 
 
 def sets_to_measure(context: JobContext, earlier: Run | None) -> dict[str, Part]:
-    """Those asked for, and the earlier ones too, so that all of a run's columns have one model.
+    """Return the requested unknown sets, and the sets that the earlier run has measured.
 
-    An earlier set that is not on this machine keeps its record.
+    The earlier sets are measured again so that all of a run's columns come from one model. An
+    earlier set that is not on this machine keeps its record.
     """
     job = context.job
     parts = {name: context.data.unknown(name) for name in job.unknown.digests}
-    for old in earlier.measurements if earlier else ():
+    if earlier is None:
+        return parts
+    for old in earlier.measurements:
         if old.name in parts or job.unknown.is_former_name(old.name, old.cell.digest):
             continue
         with suppress(Unavailable):
@@ -35,40 +42,50 @@ def sets_to_measure(context: JobContext, earlier: Run | None) -> dict[str, Part]
 
 
 def replace(
-    job: Job, folder: ResultsFolder, earlier: Run | None, record: Record, saved: Predictions
+    job: Job, folder: ResultsFolder, earlier: Run | None, record: Record, predictions: Predictions
 ) -> None:
-    """Write the record beside the newest earlier one. Those there that it covers are removed."""
-    files = earlier.files if earlier else []
-    home = files[0].path.parent if files else folder.folder_of(job.spec)
-    covered = [f for f in files if f.path.parent == home and _covers(job, record, f.content)]
+    """Write a record beside the newest earlier record, and remove the records it covers there."""
+    home = folder.folder_of(job.spec)
+    covered = []
+    if earlier:
+        home = earlier.files[0].path.parent
+        neighbours = [file for file in earlier.files if file.path.parent == home]
+        covered = [file for file in neighbours if _covers(job, record, file.content)]
+        record = _with_earlier_notes(job, record, earlier)
     digests = {name: cell.digest for name, cell in record.cells.items()}
     path = home / record_name(job.spec, digests, job.unknown.defaults)
-    if earlier:
-        record = _with_reasons(job, record, earlier)
-    saved.save(path)
+    predictions.save(path)
     folder.write(record, path)
     in_use = path, predictions_path(path, record.predictions)
     for file in covered:
-        for old in (file.path, predictions_path(file.path, file.content.predictions)):
-            if old not in in_use:
-                old.unlink(missing_ok=True)
+        for old_path in (file.path, predictions_path(file.path, file.content.predictions)):
+            if old_path not in in_use:
+                old_path.unlink(missing_ok=True)
 
 
 def _covers(job: Job, new: Record, old: Record) -> bool:
+    """Return whether the new record has a result for every unknown set of the old record."""
     return all(
         name in new.cells or job.unknown.is_former_name(name, cell.digest)
         for name, cell in old.cells.items()
     )
 
 
-def _with_reasons(job: Job, record: Record, earlier: Run) -> Record:
-    """An empty column keeps its reason while the data set has that set. An exposed one stays so."""
-    missing = {
-        name: why
-        for name, why in earlier.missing.items()
+def _with_earlier_notes(job: Job, record: Record, earlier: Run) -> Record:
+    """Return the record with what the earlier records noted about their columns.
+
+    An empty column keeps its reason as long as the data set offers that set. A column that was
+    marked as resembling the auxiliary outliers keeps that mark.
+    """
+    still_missing = {
+        name: reason
+        for name, reason in earlier.missing.items()
         if name in job.unknown.offered and name not in record.cells
-    } | record.missing
+    }
+    missing = still_missing | record.missing
     columns = job.unknown.in_order([*record.cells, *missing])
-    doubted = {*record.exposed, *(name for file in earlier.files for name in file.content.exposed)}
-    exposed = tuple(name for name in record.cells if name in doubted)
+    ever_exposed = set(record.exposed)
+    for file in earlier.files:
+        ever_exposed.update(file.content.exposed)
+    exposed = tuple(name for name in record.cells if name in ever_exposed)
     return record.model_copy(update={"missing": missing, "columns": columns, "exposed": exposed})

@@ -16,27 +16,35 @@ from osr_bench.results.runs import File, Run
 
 
 def extend(context: JobContext, earlier: Run) -> tuple[Record, Predictions] | None:
-    """None if no record's model can be had as it was. The run must then be made anew."""
-    extended = (_extended(context, earlier, file) for file in earlier.files)
-    return next(filter(None, extended), None)
+    """Return an earlier record and its predictions, with the job's new unknown sets added.
+
+    Return None if no earlier record's model can be restored exactly. The run must then start anew.
+    """
+    for file in earlier.files:
+        if extended := _extend_record(context, earlier, file):
+            return extended
+    return None
 
 
-def _extended(
+def _extend_record(
     context: JobContext, earlier: Run, file: File[Record]
 ) -> tuple[Record, Predictions] | None:
     job, old = context.job, file.content
     model = cached.find(context.workspace.cache, old)
-    if not model or not (network := cached_network(context, model.card.network_key)):
+    if model is None:
+        return None
+    network = cached_network(context, model.card.network_key)
+    if network is None:
         return None
     try:
         saved = predictions.load(old, file.path)
     except UsageError:
         return None
-    method = stages.restored(network, model.state.read_bytes())
+    method = stages.restore(network, model.state.read_bytes())
     halved = len(saved.validation.score) < len(context.validation.labels())
-    validation = stages.for_threshold(method, network, halved=halved)
+    validation = stages.predict_for_threshold(method, network, halved=halved)
     if predictions.fingerprint(validation) != old.fingerprint:
-        return None  # this machine computes it differently
+        return None  # This machine computes other scores than the record's machine did.
 
     sets: dict[str, Part | Cell] = {
         name: cell
@@ -47,7 +55,8 @@ def _extended(
     classes = {name: saved.classes[name] for name in sets if name in saved.classes}
     for name, digest in job.unknown.digests.items():
         if not earlier.has(name, digest):
-            sets[name] = part = context.data.unknown(name)
+            part = context.data.unknown(name)
+            sets[name] = part
             unknown[name] = stages.predict(method, network, part, name)
             classes.pop(name, None)
             classes |= predictions.classes_of({name: part})
@@ -57,9 +66,10 @@ def _extended(
 
 
 def _with_history(new: Record, old: Record) -> Record:
-    seconds = {
-        stage: value if stage == "training" else round(value + old.seconds.get(stage, 0), 3)
-        for stage, value in new.seconds.items()
-    }
+    """Return the new record with the old record's times and warnings added to its own."""
+    seconds = dict(new.seconds)
+    for stage, value in new.seconds.items():
+        if stage != "training":  # Both records state the time of the same training.
+            seconds[stage] = round(value + old.seconds.get(stage, 0), 3)
     warnings = tuple(dict.fromkeys([*old.warnings, *new.warnings]))
     return new.model_copy(update={"seconds": seconds, "warnings": warnings})

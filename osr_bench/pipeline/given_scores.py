@@ -1,4 +1,4 @@
-"""A record from scores that were made elsewhere. No network and no method runs."""
+"""Make a record from scores that were computed elsewhere. No network and no method runs."""
 
 import platform
 from collections import Counter
@@ -19,46 +19,35 @@ from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, some
 from osr_bench.method import Prediction
 from osr_bench.recipe import SCORES, Recipe
-from osr_bench.results import predictions as stored
 from osr_bench.results.folder import ResultsFolder, record_name
-from osr_bench.results.predictions import Predictions
+from osr_bench.results.predictions import Predictions, fingerprint
 from osr_bench.results.record import Cell, Record, now, predictions_path
 from osr_bench.results.spec import Request, Spec
 from osr_bench.samples import OUTPUTS
 
-MAX_CLASSES = 2000  # measuring makes confusion matrices
+MAX_CLASSES = 2000  # Measuring makes confusion matrices, which grow with the square of this.
 UNNAMED = "own"  # the title of data that the user has not named
-VERSION = 2  # of the way in which scores become a record
+VERSION = 2  # the version of the way in which scores become a record
 
 
 def new_record(
     scored: Scored, method: str, dataset: str | None, seed: int, *, higher_is_known: bool
 ) -> tuple[Record, Predictions]:
-    """Measure the scores. Only records that the user made by one rule on named data are pooled.
+    """Measure the scores, and return their record and their predictions.
 
-    The samples are not here, so named data is told apart by its name and its counts of labels.
-    Nothing shows that unnamed data is the same twice: it shares a table only if its labels stand
-    in the same order, and each seed has its own row.
+    Records are pooled only if the user made them by one rule on named data. Nothing shows that
+    unnamed data is the same twice, so each of its seeds has its own row in a table.
     """
     if higher_is_known:
         scored = replace(scored, score=-scored.score)
     classes, predictions = _predictions(scored)
-    labels = predictions.y.tolist()
-    test = digest_of(sorted(Counter(labels).items()) if dataset else [UNNAMED, labels])
-    data = DataSpec(
-        name=dataset or UNNAMED,
-        classes=classes,
-        kind=OUTPUTS.name,
-        shape=(),
-        train="",
-        test=test,
-        preprocessing="",
-    )
-    own_row = {"seed": seed} if seed and not dataset else {}
+    data = _data_spec(dataset, classes, predictions.y)
+    # Runs with different parameters are never pooled, so a seed among them gives a row of its own.
+    row_params = {"seed": seed} if seed and not dataset else {}
     spec = Spec(
         method=method,
         version=VERSION,
-        params=_rule(scored.reject is not None, higher_is_known) | own_row,
+        params=_rule_params(scored.reject is not None, higher_is_known) | row_params,
         dataset=data,
         preset="fast",
         own_network=False,
@@ -69,11 +58,11 @@ def new_record(
     threshold, rule = predictions.calibrated()
     cells = {
         name: Cell(
-            digest=digest_of([name, len(one.score)]),
+            digest=digest_of([name, len(prediction.score)]),
             preprocessing="",
             **predictions.measure(name, len(classes), threshold),
         )
-        for name, one in predictions.unknown.items()
+        for name, prediction in predictions.unknown.items()
     }
     record = Record(
         key=spec.key(),
@@ -83,10 +72,10 @@ def new_record(
             data=DataRequest(reference=data.name),
             preset="fast",
             seed=seed,
-            params=own_row,
+            params=row_params,
         ),
         created=now(),
-        fingerprint=stored.fingerprint(predictions.validation),
+        fingerprint=fingerprint(predictions.validation),
         threshold=threshold,
         threshold_rule=rule,
         validation_count=len(predictions.validation.score),
@@ -101,21 +90,45 @@ def new_record(
         versions={"osr-bench": osr_bench.__version__, "python": platform.python_version()},
         warnings=tuple(_doubts(scored, classes, cells)),
     )
-    sets = ", ".join(f"{cell.count:,} in {name}" for name, cell in cells.items())
-    progress.say(
-        f"Read {len(classes)} known classes, with {len(predictions.y):,} test and "
-        f"{len(predictions.validation.score):,} validation samples. Unknown samples: {sets}."
-    )
-    progress.say(f"  {scored.layout}")
-    if own_row:
-        progress.say("The data has no name, so its seeds are not pooled. Name it with --dataset.")
-    for warning in record.warnings:
-        progress.warn(warning)
+    _report(record, predictions, scored.layout)
     return record, predictions
 
 
-def _rule(reject: bool, higher_is_known: bool) -> dict[str, int]:
+def _data_spec(name: str | None, classes: tuple[str, ...], y: Array) -> DataSpec:
+    """Identify the data without its samples, which are not here.
+
+    Named data is told apart by its name and its counts of labels. Unnamed data shares a table only
+    if its labels stand in the same order.
+    """
+    labels = y.tolist()
+    identity = sorted(Counter(labels).items()) if name else [UNNAMED, labels]
+    return DataSpec(
+        name=name or UNNAMED,
+        classes=classes,
+        kind=OUTPUTS.name,
+        shape=(),
+        train="",
+        test=digest_of(identity),
+        preprocessing="",
+    )
+
+
+def _rule_params(reject: bool, higher_is_known: bool) -> dict[str, int]:
     return {"reject": reject, "higher_is_known": higher_is_known}
+
+
+def _report(record: Record, predictions: Predictions, layout: str) -> None:
+    """Tell the user what was read, and show the record's warnings."""
+    sets = ", ".join(f"{cell.count:,} in {name}" for name, cell in record.cells.items())
+    progress.say(
+        f"Read {len(record.spec.dataset.classes)} known classes, with {len(predictions.y):,} test "
+        f"and {len(predictions.validation.score):,} validation samples. Unknown samples: {sets}."
+    )
+    progress.say(f"  {layout}")
+    if "seed" in record.request.params:
+        progress.say("The data has no name, so its seeds are not pooled. Name it with --dataset.")
+    for warning in record.warnings:
+        progress.warn(warning)
 
 
 def _doubts(scored: Scored, classes: Sequence[str], cells: Mapping[str, Cell]) -> Iterator[str]:
@@ -132,11 +145,15 @@ def _doubts(scored: Scored, classes: Sequence[str], cells: Mapping[str, Cell]) -
 
 
 def store(record: Record, predictions: Predictions, root: Path, *, force: bool) -> None:
-    folder = ResultsFolder(root)
-    keys = [
-        record.spec.model_copy(update={"params": record.spec.params | _rule(*flags)}).key()
-        for flags in product((False, True), repeat=2)
-    ]
+    """Write the record in place of any record with the same method, data set and seed.
+
+    An earlier record of other scores is replaced only if `force` is true.
+    """
+    folder, spec = ResultsFolder(root), record.spec
+    keys = []  # An earlier record may have been made by any of the four rules.
+    for reject, higher_is_known in product((False, True), repeat=2):
+        params = spec.params | _rule_params(reject, higher_is_known)
+        keys.append(spec.model_copy(update={"params": params}).key())
     earlier = [file for run in folder.load_keys(keys).runs.values() for file in run.files]
     if not force and any(file.content.predictions != record.predictions for file in earlier):
         raise UsageError(
@@ -144,16 +161,18 @@ def store(record: Record, predictions: Predictions, root: Path, *, force: bool) 
             "--dataset or --seed, or replace it with --force."
         )
     digests = {name: cell.digest for name, cell in record.cells.items()}
-    path = folder.folder_of(record.spec) / record_name(record.spec, digests)
+    path = folder.folder_of(spec) / record_name(spec, digests)
     predictions.save(path)
     folder.write(record, path)
+    in_use = path, predictions_path(path, record.predictions)
     for file in earlier:
-        olds = {file.path, predictions_path(file.path, file.content.predictions)}
-        for old in olds - {path, predictions_path(path, record.predictions)}:
-            old.unlink(missing_ok=True)
+        for old_path in (file.path, predictions_path(file.path, file.content.predictions)):
+            if old_path not in in_use:
+                old_path.unlink(missing_ok=True)
 
 
 def _predictions(scored: Scored) -> tuple[tuple[str, ...], Predictions]:
+    """Return the known classes, and the scores divided into validation, test and unknown sets."""
     is_known = scored.label != ""
     tested = is_known & ~scored.validation
     if is_known.all() or not tested.any():
@@ -163,15 +182,15 @@ def _predictions(scored: Scored) -> tuple[tuple[str, ...], Predictions]:
     classes = tuple(natural(set(scored.label[is_known].tolist())))
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise UsageError(f"The labels name {len(classes):,} classes, not 2 to {MAX_CLASSES:,}.")
-    index = {name: at for at, name in enumerate(classes)}
-    if strange := natural(set(scored.prediction.tolist()) - set(classes)):
+    index_of = {name: index for index, name in enumerate(classes)}
+    if unmatched := natural(set(scored.prediction.tolist()) - set(classes)):
         raise UsageError(
-            f"The prediction {quoted(strange[0])} is the label of no known sample. Spell both "
+            f"The prediction {quoted(unmatched[0])} is the label of no known sample. Spell both "
             f"alike: {some(classes)}."
         )
 
     def indices(names: Array) -> Array:
-        return np.array([index[name] for name in names.tolist()], "<i8")
+        return np.array([index_of[name] for name in names.tolist()], "<i8")
 
     def part(rows: Array) -> Prediction:
         reject = None if scored.reject is None else scored.reject[rows]

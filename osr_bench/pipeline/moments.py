@@ -1,7 +1,7 @@
-"""The inner layers' moments, which one run leaves in the cache for later runs on its network.
+"""Cache the inner layers' moments, so that later runs on a network need no pass of their own.
 
-A method such as `gram` makes too much of each sample to keep. So it runs first, and the moments
-are a by-product of its pass.
+A method such as `gram` computes too much from each sample to store. Such a method therefore runs
+first, and the moments are a by-product of its pass.
 """
 
 import hashlib
@@ -18,58 +18,73 @@ from osr_bench.storage.entry import Damaged, remove
 from osr_bench.storage.writer import EntryWriter
 
 NAMES = "samples"  # the array that says which sample each row belongs to
-MAX_BYTES = 2 * 10**9  # for one network; further samples pass it again
+MAX_BYTES = 2 * 10**9  # for one network; samples beyond this limit pass the network again
 
 
 class CachedMoments:
-    """`digest` is the network's. Nothing is added unless `wanted`, or once it is full."""
+    """The stored moments of the network with this `digest`, as one array for each layer.
+
+    New moments are stored only while `wanted` is true, which ends when the store is full.
+    """
 
     def __init__(self, folder: Path, digest: str, *, wanted: bool) -> None:
-        self.folder, self.prefix, self.wanted = folder, f"moments-{digest[:12]}", wanted
+        self.folder, self.wanted = folder, wanted
+        self.prefix = f"moments-{digest[:12]}"
         self._opened: dict[Path, dict[str, Array]] = {}
 
     def of(self, x: Rows, compute: Callable[[Rows], list[Array]]) -> list[Array]:
-        """`compute` gets those samples alone that no file holds."""
-        files = list(self._files())
-        if not files:
-            self.keep(x, found := compute(x))
-            return found
-        names, missing, found = x.names(), np.ones(len(x), bool), []
+        """Return the moments of `x`. Only samples that are not stored are passed to `compute`."""
+        entries = list(self._entries())
+        if not entries:
+            computed = compute(x)
+            self.keep(x, computed)
+            return computed
+        names = x.names()
+        is_missing = np.ones(len(x), bool)
+        moments: list[Array] = []
 
-        def put(rows: Array, layers: list[Array]) -> None:
-            found[:] = found or [np.empty((len(x), m.shape[1]), np.float32) for m in layers]
-            for whole, values in zip(found, layers, strict=True):
-                whole[rows] = values
-            missing[rows] = False
+        def fill(rows: Array, layers: list[Array]) -> None:
+            if not moments:  # The first values show how wide each layer's moments are.
+                moments.extend(np.empty((len(x), layer.shape[1]), np.float32) for layer in layers)
+            for target, values in zip(moments, layers, strict=True):
+                target[rows] = values
+            is_missing[rows] = False
 
-        for file in files:
-            held = file[NAMES]  # sorted
-            places = np.searchsorted(held, names).clip(max=len(held) - 1)
-            if len(rows := np.flatnonzero(missing & (held[places] == names))):
-                put(rows, [file[str(at)][places[rows]] for at in range(len(file) - 1)])
-        if len(rows := np.flatnonzero(missing)):
-            put(rows, new := compute(x.take(rows)))
-            self._write(names[rows], new)
-        return found
+        for entry in entries:
+            stored_names = entry[NAMES]  # `_write` has sorted these names.
+            places = np.searchsorted(stored_names, names).clip(max=len(stored_names) - 1)
+            rows = np.flatnonzero(is_missing & (stored_names[places] == names))
+            if len(rows):
+                n_layers = len(entry) - 1
+                fill(rows, [entry[str(layer)][places[rows]] for layer in range(n_layers)])
+        rows = np.flatnonzero(is_missing)
+        if len(rows):
+            computed = compute(x.take(rows))
+            fill(rows, computed)
+            self._write(names[rows], computed)
+        return moments
 
     def keep(self, x: Rows, layers: list[Array]) -> None:
+        """Store the moments of `x`, if they are wanted."""
         if self.wanted:
             self._write(x.names(), layers)
 
     def _write(self, names: Array, layers: list[Array]) -> None:
-        held = sum(values.nbytes for file in self._files() for values in file.values())
-        self.wanted &= held + sum(values.nbytes for values in layers) <= MAX_BYTES
+        stored_bytes = sum(values.nbytes for entry in self._entries() for values in entry.values())
+        if stored_bytes + sum(values.nbytes for values in layers) > MAX_BYTES:
+            self.wanted = False
         if not (self.wanted and len(names)):
             return
-        names, first = np.unique(names, return_index=True)
+        names, first_rows = np.unique(names, return_index=True)
         tag = hashlib.sha256(names.tobytes()).hexdigest()[:24]
         writer = EntryWriter(self.folder / f"{self.prefix}-{tag}.json", durable=False)
         writer.add(NAMES, [names])
         for index, values in enumerate(layers):
-            writer.add(str(index), [values[first]])
+            writer.add(str(index), [values[first_rows]])
         writer.finish({})
 
     def discard(self) -> None:
+        """Delete all of this network's moments from the cache."""
         self._opened.clear()
         for path in self._manifests():
             remove(path)
@@ -77,9 +92,9 @@ class CachedMoments:
     def _manifests(self) -> list[Path]:
         return sorted(self.folder.glob(f"{self.prefix}-*.json"))
 
-    def _files(self) -> Iterator[dict[str, Array]]:
+    def _entries(self) -> Iterator[dict[str, Array]]:
         for path in self._manifests():
-            with suppress(FileNotFoundError, Damaged):  # another worker has discarded the entry
+            with suppress(FileNotFoundError, Damaged):  # Another worker has discarded the entry.
                 if path not in self._opened and (entry := CacheEntry.find(path)):
                     self._opened[path] = entry.arrays()
             if path in self._opened:

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import torch
@@ -10,29 +10,41 @@ import torch
 from osr_bench.backbones import probe
 from osr_bench.backbones.adapter import Adapter
 from osr_bench.core import progress
+from osr_bench.dataset import Array, Part
 from osr_bench.pipeline import outputs
 from osr_bench.pipeline.context import JobContext
 from osr_bench.training.inference import FrozenNetwork
 
 
 def encoder_key(network: Adapter) -> str:
-    """Of all that comes before the head, which is the same for any set of classes."""
-    heads = tuple(f"{name}." for name in network.anatomy.heads)
-    state = {k: t for k, t in network.model.state_dict().items() if not k.startswith(heads)}
+    """Return the key of the network without its head, which is the same for any set of classes."""
+    head_prefixes = tuple(f"{name}." for name in network.anatomy.heads)
+    state = {
+        name: tensor
+        for name, tensor in network.model.state_dict().items()
+        if not name.startswith(head_prefixes)
+    }
+    # No order of classes is (-1,), so these embeddings never share a key with stored logits.
     return outputs.key_of(network.recipe, state, (-1,))
 
 
 def fit_probe(context: JobContext, network: Adapter, key: str) -> tuple[dict[str, Any], float]:
-    """Returns notes on the probe, for the record, and the seconds that its fit took."""
+    """Fit the network's probe, and return notes for the record and the seconds that the fit took.
+
+    `key` is the network's `encoder_key`.
+    """
     mirror = network.recipe.averages_mirrors(context.data.known.kind)
-    frozen = cache(
-        lambda: FrozenNetwork(copy.deepcopy(network), context.hardware, mirror_average=mirror)
-    )
-    of = partial(outputs.of_fixed, context, key, frozen)
-    parts = {"the training set": context.train, "the validation set": context.validation}
-    train, validation = (
-        (of(part, name)["embeddings"], context.data.labels(part)) for name, part in parts.items()
-    )
+
+    @cache
+    def frozen_copy() -> FrozenNetwork:
+        return FrozenNetwork(copy.deepcopy(network), context.hardware, mirror_average=mirror)
+
+    def embeddings_and_labels(part: Part, title: str) -> tuple[Array, Array]:
+        embeddings = outputs.of_fixed(context, key, frozen_copy, part, title)["embeddings"]
+        return embeddings, context.data.labels(part)
+
+    train = embeddings_and_labels(context.train, "the training set")
+    validation = embeddings_and_labels(context.validation, "the validation set")
     started = time.perf_counter()
     with progress.track("fitting the probe"):
         fitted = probe.fit(train, validation)

@@ -1,4 +1,4 @@
-"""The last stage of a run: its predictions become a record."""
+"""Turn a run's predictions into a record, which is the last stage of the run."""
 
 import platform
 import warnings
@@ -20,7 +20,10 @@ _LIBRARIES = {"timm": ["timm"], "torchvision": ["torchvision"], "hf": ["transfor
 def new_record(
     network: CachedNetwork, predictions: Predictions, unknown: Mapping[str, Part | Cell]
 ) -> Record:
-    """`unknown` says what data each of the predictions' unknown sets was."""
+    """Measure the predictions, and return their record.
+
+    `unknown` identifies the data of each unknown set, by its part or by an earlier record's cell.
+    """
     context, job = network.context, network.context.job
     threshold = calibrate(predictions.validation.score)
     cells = {
@@ -32,14 +35,12 @@ def new_record(
         )
         for name in job.unknown.in_order(unknown)
     }
-    missing = {name: why for name, why in job.unknown.missing.items() if name not in cells}
+    missing = {name: reason for name, reason in job.unknown.missing.items() if name not in cells}
     own_rule = predictions.validation.reject is not None
     if own_rule and cells:
         _warn_of_extremes(predictions)
-    seconds, trained_on = (
-        {"training": network.about.seconds} | context.seconds,
-        network.about.hardware,
-    )
+    seconds = {"training": network.notes.seconds} | context.seconds
+    trained_on = network.notes.hardware
     return Record(
         key=job.key,
         spec=job.spec,
@@ -61,7 +62,7 @@ def new_record(
         hardware=context.hardware.describe() | {"compiled": trained_on.get("compiled", False)},
         trained_on=trained_on,
         backbone_facts=_backbone_facts(network),
-        curve=network.about.curve,
+        curve=network.notes.curve,
         exposed=job.unknown.exposed,
         versions=_versions(job.spec.first_recipe.network),
         caveat=context.data.dataset.caveat,
@@ -72,13 +73,15 @@ def new_record(
 
 def _warn_of_extremes(predictions: Predictions) -> None:
     sets = predictions.known, *predictions.unknown.values()
-    shares = [p.reject.mean() for p in sets if p.reject is not None]
-    if min(shares) > 0.99 or max(shares) < 0.01:
-        amount = "everything" if min(shares) > 0.99 else "nothing"
-        warnings.warn(f"The method's own rule rejects almost {amount}.", stacklevel=1)
+    shares = [prediction.reject.mean() for prediction in sets if prediction.reject is not None]
+    if min(shares) > 0.99:
+        warnings.warn("The method's own rule rejects almost everything.", stacklevel=1)
+    elif max(shares) < 0.01:
+        warnings.warn("The method's own rule rejects almost nothing.", stacklevel=1)
 
 
 def _backbone_facts(network: CachedNetwork) -> dict[str, Any]:
+    """Return the shared backbone's parts, its validation accuracy and the notes on any probe."""
     job, validation = network.context.job, network.context.validation
     if job.spec.own_network:
         return {}
@@ -87,11 +90,12 @@ def _backbone_facts(network: CachedNetwork) -> dict[str, Any]:
         facts = {"embedding": anatomy.width, "head": anatomy.heads, "layers": tuple(anatomy.layers)}
     logits = network.outputs(validation, "the validation set")["logits"]
     accuracy = round(float((logits.argmax(axis=1) == validation.labels()).mean()), 6)
-    return facts | {"validation_accuracy": accuracy} | network.about.probe
+    return facts | {"validation_accuracy": accuracy} | network.notes.probe
 
 
 @cache
 def _versions(network: str) -> dict[str, str]:
+    """Return the versions of the software that a run on this network uses."""
     names = ["torch", "numpy", "scipy", "scikit-learn", "pillow"]
     names += _LIBRARIES.get(network.partition(":")[0], [])
     libraries = {name: version(name) for name in names}

@@ -1,4 +1,4 @@
-"""One run, top to bottom: network, outputs, fit, predict, record."""
+"""Carry out the stages of one run in order: network, outputs, fit, predict and record."""
 
 import math
 import warnings
@@ -16,7 +16,8 @@ from osr_bench.errors import UsageError
 from osr_bench.method import Inputs, Method, Prediction
 from osr_bench.models import cached, fitted_state, guards
 from osr_bench.pipeline.context import JobContext
-from osr_bench.pipeline.network import CachedNetwork, trained_network
+from osr_bench.pipeline.network import CachedNetwork
+from osr_bench.pipeline.network_training import trained_network
 from osr_bench.pipeline.recording import new_record
 from osr_bench.results.predictions import Predictions, classes_of
 from osr_bench.results.record import Record
@@ -24,19 +25,21 @@ from osr_bench.samples import rows
 from osr_bench.samples.rows import Rows
 from osr_bench.training.trainer import reseed
 
-BLOCK_VALUES = 1 << 24  # of the outputs that one call of `predict` gets
-LOSS_CHECK_SAMPLES = 32
+BLOCK_VALUES = 1 << 24  # the most output values that one call of a method's `predict` gets
+LOSS_CHECK_SAMPLES = 32  # the number of samples that show whether saving loses fitted state
+_ALL_ROWS = slice(None)
 
 
 def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predictions]:
+    """Return a job's record and predictions, and leave its fitted model in the cache."""
     job, test = context.job, context.data.known.test
 
     network = trained_network(context)
     state, read_validation = fit(network)
-    method = restored(network, state)
+    method = restore(network, state)
     predictions = Predictions(
         y=context.data.labels(test),
-        validation=for_threshold(method, network, halved=read_validation),
+        validation=predict_for_threshold(method, network, halved=read_validation),
         known=predict(method, network, test, "the test set"),
         unknown={name: predict(method, network, part, name) for name, part in unknown.items()},
         classes=classes_of(unknown),
@@ -45,87 +48,137 @@ def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predi
     if "moments" in job.needs and not job.leaves_moments:
         network.moments.discard()
 
-    root = context.workspace.cache
-    backbone = job.backbone_recipe, job.design
-    cached.save(root, record, state, *backbone, network.key, network.about.digest)
+    cached.save(
+        context.workspace.cache,
+        record,
+        state,
+        backbone_recipe=job.backbone_recipe,
+        design=job.design,
+        network_key=network.key,
+        network_sha256=network.notes.digest,
+    )
     return record, predictions
 
 
 def fit(network: CachedNetwork) -> tuple[bytes, bool]:
     """Return the fitted state as it is stored, and whether the method read validation samples.
 
-    The method gets one half of them, so that the other half can still set its threshold. Test data
-    and unknowns cannot be reached.
+    The method gets one half of the validation samples, so that the other half can still set its
+    threshold. The method cannot reach test data or unknowns.
     """
     context = network.context
     method = context.new_method(lambda: network.frozen)
-    validation = _labelled(network, context.validation, "the validation set")
+    validation = _labelled_inputs(network, context.validation, "the validation set")
     if not context.job.spec.own_network:
         _check_backbone(network, validation)
-    for_fit, _ = split.halves(context.validation)
-    watched = guards.Watched(**vars(_rows_of(network, validation, for_fit)))
-    if type(method).fit is not Method.fit:  # else the training set need not pass the network
-        train = _labelled(network, context.train, "the training set")
-        if part := context.auxiliary:
-            train = replace(train, outliers=cache(partial(_outliers, network, part)))
+    half_for_fit, _ = split.halves(context.validation)
+    watched = guards.WatchedInputs(**vars(_validation_rows(network, validation, half_for_fit)))
+    # If the method does not override `fit`, the training set need not pass the network.
+    if type(method).fit is not Method.fit:
+        train = _labelled_inputs(network, context.train, "the training set")
+        if outliers := context.auxiliary:
+            train = replace(train, outliers=cache(partial(_outlier_inputs, network, outliers)))
         with progress.track("fitting"), context.timing("fit"):
             reseed(context.job.spec.seed)
             method.fit(train, watched)
-        del train  # its outputs leave the memory before the state is copied
+        del train  # The training outputs leave the memory before the state is copied.
     state = fitted_state.encode(method)
     if fitted_state.may_lose(method):
-        few = _rows_of(network, validation, slice(LOSS_CHECK_SAMPLES))
-        inputs = replace(few, y=few.y[:0])
-        if fault := fitted_state.loss_in(method, restored(network, state), inputs):
-            warnings.warn(fault, stacklevel=1)
+        _warn_of_lost_state(method, state, network, validation)
     return state, watched.was_read
 
 
-def for_threshold(method: Method, network: CachedNetwork, *, halved: bool) -> Prediction:
-    """Predict the validation samples, or if `halved` those that `fit` could not read."""
+def restore(network: CachedNetwork, state: bytes) -> Method:
+    """Return a new method with a stored state.
+
+    A run always predicts with a restored copy, so its predictions are those that an export gives.
+    """
+    method = network.context.new_method(lambda: network.frozen)
+    fitted_state.load(method, state)
+    return method
+
+
+def predict(method: Method, network: CachedNetwork, part: Part, title: str) -> Prediction:
+    """Predict a part's samples. `title` names the part in the progress bar.
+
+    A large part is predicted in blocks, as no prediction depends on the other samples.
+    """
+    context = network.context
+    outputs = network.outputs(part, title)
+    count = len(outputs["logits"])
+    size = _block_size(outputs, context.data.known.shape)
+    blocks = []
+    with progress.track(f"predicting {title}"), context.timing("predict"):
+        reseed(context.job.spec.seed)
+        for start in range(0, count, size):
+            block = slice(start, start + size) if size < count else _ALL_ROWS
+            block_outputs = {name: values[block] for name, values in outputs.items()}
+            inputs = guards.inputs_of(block_outputs, _sample_loader(network, part, block))
+            blocks.append(vars(guards.checked_prediction(method, inputs)))
+    fields = [name for name, values in blocks[0].items() if values is not None]
+    joined = {name: np.concatenate([block[name] for block in blocks]) for name in fields}
+    return Prediction(**joined)
+
+
+def predict_for_threshold(method: Method, network: CachedNetwork, *, halved: bool) -> Prediction:
+    """Predict the validation samples. If `halved`, keep only the half that `fit` could not read."""
     part = network.context.validation
     prediction = predict(method, network, part, "validation")
     if not halved:
         return prediction
-    _, unread = split.halves(part)
-    if unread.all():
+    _, is_unread = split.halves(part)
+    if is_unread.all():
         raise UsageError(
             f"{network.context.job.spec.method} is fitted on validation samples, and its threshold "
             "needs others. The validation part has only one distinct sample or group."
         )
-    reject = None if prediction.reject is None else prediction.reject[unread]
-    return Prediction(prediction.label[unread], prediction.score[unread], reject)
+    reject = None if prediction.reject is None else prediction.reject[is_unread]
+    return Prediction(prediction.label[is_unread], prediction.score[is_unread], reject)
 
 
-def _rows_of(network: CachedNetwork, validation: Inputs, rows: Array | slice) -> Inputs:
-    outputs = {name: values[rows] for name, values in validation.outputs.items()}
-    samples = _samples(network, network.context.validation, rows)
-    return guards.inputs_of(outputs, samples, validation.y[rows])
+def _block_size(outputs: Mapping[str, Array], sample_shape: tuple[int, ...]) -> int:
+    """Return how many samples fit in memory at once, with their outputs."""
+    outputs_per_sample = sum(values[0].size for values in outputs.values())
+    limit_of_outputs = BLOCK_VALUES // outputs_per_sample
+    limit_of_samples = rows.RESIDENT_BYTES // math.prod(sample_shape)
+    return max(min(limit_of_outputs, limit_of_samples), 1)
 
 
-def _outliers(network: CachedNetwork, part: Part) -> Inputs:
-    outputs = network.outputs(part, "the auxiliary outliers")
-    return guards.inputs_of(outputs, _samples(network, part, slice(None)))
-
-
-def _labelled(network: CachedNetwork, part: Part, name: str) -> Inputs:
+def _labelled_inputs(network: CachedNetwork, part: Part, title: str) -> Inputs:
     y = network.context.data.labels(part)
-    return guards.inputs_of(network.outputs(part, name), _samples(network, part, slice(None)), y)
+    return guards.inputs_of(network.outputs(part, title), _sample_loader(network, part), y)
 
 
-def _samples(network: CachedNetwork, part: Part, block: Array | slice) -> Callable[[], Rows] | None:
+def _outlier_inputs(network: CachedNetwork, part: Part) -> Inputs:
+    outputs = network.outputs(part, "the auxiliary outliers")
+    return guards.inputs_of(outputs, _sample_loader(network, part))
+
+
+def _validation_rows(network: CachedNetwork, validation: Inputs, rows: Array | slice) -> Inputs:
+    outputs = {name: values[rows] for name, values in validation.outputs.items()}
+    load = _sample_loader(network, network.context.validation, rows)
+    return guards.inputs_of(outputs, load, validation.y[rows])
+
+
+def _sample_loader(
+    network: CachedNetwork, part: Part, block: Array | slice = _ALL_ROWS
+) -> Callable[[], Rows] | None:
+    """Return a function that loads a block of a part's samples, or None for given outputs."""
     if not network.context.data.known.kind.has_samples:
         return None
-    is_whole = isinstance(block, slice) and block == slice(None)
-    return part.rows if is_whole else lambda: part.rows().take(block)
+    if isinstance(block, slice) and block == _ALL_ROWS:
+        return part.rows
+    return lambda: part.rows().take(block)
 
 
 def _check_backbone(network: CachedNetwork, validation: Inputs) -> None:
-    spec, logits = network.context.job.spec, validation.logits
+    """Refuse a backbone that gives probabilities, and warn if its accuracy suggests a mistake."""
+    recipe, logits = network.context.job.spec.recipe, validation.logits
     sanity.refuse_probabilities(logits)
-    as_it_is = spec.recipe.is_fixed and not spec.recipe.frozen
-    doubts = list(sanity.doubts(logits, validation.y, fixed=as_it_is))
-    if (probe := network.about.probe).get("kept") == "probe":
+    used_as_it_is = recipe.is_fixed and not recipe.frozen
+    doubts = list(sanity.doubts(logits, validation.y, fixed=used_as_it_is))
+    probe = network.notes.probe
+    if probe.get("kept") == "probe":
         doubts.append(
             "The network was kept as it was before fine-tuning, with its probe. Fine-tuning "
             f"lowered the validation accuracy from {probe['probe_validation_accuracy']:.3f} to "
@@ -135,26 +188,11 @@ def _check_backbone(network: CachedNetwork, validation: Inputs) -> None:
         warnings.warn(doubt, stacklevel=1)
 
 
-def restored(network: CachedNetwork, state: bytes) -> Method:
-    """Predictions always come from a restored copy, so they are what `predict` will give."""
-    method = network.context.new_method(lambda: network.frozen)
-    fitted_state.load(method, state)
-    return method
-
-
-def predict(method: Method, network: CachedNetwork, part: Part, name: str) -> Prediction:
-    """A large set goes in blocks, as no prediction depends on the other samples."""
-    context, outputs = network.context, network.outputs(part, name)
-    count, width = len(outputs["logits"]), sum(values[0].size for values in outputs.values())
-    sample = math.prod(context.data.known.shape)
-    size = max(min(BLOCK_VALUES // width, rows.RESIDENT_BYTES // sample), 1)
-    found = []
-    with progress.track(f"predicting {name}"), context.timing("predict"):
-        reseed(context.job.spec.seed)
-        for start in range(0, count, size):
-            block = slice(start, start + size) if size < count else slice(None)
-            some = {key: values[block] for key, values in outputs.items()}
-            inputs = guards.inputs_of(some, _samples(network, part, block))
-            found.append(vars(guards.checked_prediction(method, inputs)))
-    given = [key for key, values in found[0].items() if values is not None]
-    return Prediction(**{key: np.concatenate([one[key] for one in found]) for key in given})
+def _warn_of_lost_state(
+    fitted: Method, state: bytes, network: CachedNetwork, validation: Inputs
+) -> None:
+    """Warn if a copy that is restored from `state` gives other scores than the fitted method."""
+    labelled = _validation_rows(network, validation, slice(LOSS_CHECK_SAMPLES))
+    unlabelled = replace(labelled, y=labelled.y[:0])
+    if fault := fitted_state.loss_in(fitted, restore(network, state), unlabelled):
+        warnings.warn(fault, stacklevel=1)

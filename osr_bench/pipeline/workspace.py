@@ -1,4 +1,4 @@
-"""What a process needs, beside a job, to carry it out. Importing it does not import torch."""
+"""Define the workspace, in a module of its own so that executors can import it without torch."""
 
 from pathlib import Path
 
@@ -6,6 +6,8 @@ from osr_bench.core.options.declarations import WorkerOptions
 
 
 class Workspace(WorkerOptions):
+    """The folders, the device and the options that a process needs in order to carry out a job."""
+
     data: Path
     cache: Path
     results: Path

@@ -1,1 +1,1 @@
-"""A matrix of settings becomes jobs. No torch."""
+"""Turn the options of a command into jobs, without importing torch."""

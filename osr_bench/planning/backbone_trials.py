@@ -14,11 +14,12 @@ from osr_bench.errors import Unavailable, UsageError
 from osr_bench.recipe import Architecture, Identity, ImageInput, NamedParts, Recipe, fields_of
 from osr_bench.storage.cache_entry import CacheEntry
 
-ROUND = 4  # samples of one class that follow each other
-_SHAPING = fields_of(Identity, Architecture, ImageInput, NamedParts) - {"layers"}
+ROUND = 4  # the number of samples of one class that follow each other
+# These fields of a recipe can change the outcome of a trial.
+_KEY_FIELDS = fields_of(Identity, Architecture, ImageInput, NamedParts) - {"layers"}
 
 
-def of(
+def try_out(
     recipe: Recipe,
     design: Design,
     start_file: Path | None,
@@ -27,10 +28,10 @@ def of(
     normalisation_is_given: bool,
 ) -> str:
     """Refuse a backbone that is plainly misused, and return a warning or an empty string."""
-    known, has_own_head = data.known, recipe.has_own_head
-    use = recipe.model_dump(mode="json", include=_SHAPING), recipe.probed, has_own_head
+    known = data.known
+    use = recipe.model_dump(mode="json", include=_KEY_FIELDS), recipe.probed, recipe.has_own_head
     # Only a network's own head depends on the classes, so the folds of `select` share one trial.
-    samples = (known.train.digest, known.classes) if has_own_head else data.request.reference
+    samples = (known.train.digest, known.classes) if recipe.has_own_head else data.request.reference
 
     def try_backbone() -> dict[str, str]:
         from osr_bench.training import backbone_trial
@@ -46,7 +47,8 @@ def of(
         return {"label": f"the trial of {recipe.network}", "warning": warning}
 
     identity = ["trial", use, samples, known.shape, normalisation_is_given]
-    return str(CacheEntry.notes_on_network(settings.cache_dir(), identity, try_backbone)["warning"])
+    notes = CacheEntry.notes_on_network(settings.cache_dir(), identity, try_backbone)
+    return str(notes["warning"])
 
 
 def _samples(data: OpenedDataset, count: int) -> tuple[Array, Array]:
@@ -55,7 +57,7 @@ def _samples(data: OpenedDataset, count: int) -> tuple[Array, Array]:
     A benchmark's training images may be absent, and then its validation samples stand in.
     """
 
-    def some_of(part: Part) -> tuple[Array, Array]:
+    def draw_from(part: Part) -> tuple[Array, Array]:
         y = data.labels(part)
         chosen = _in_rounds(y)[:count]
         return np.concatenate(list(data.rows(part).take(chosen).batches())), y[chosen]
@@ -63,8 +65,8 @@ def _samples(data: OpenedDataset, count: int) -> tuple[Array, Array]:
     train, validation = data.splits(None)
     with suppress(Unavailable, UsageError, OSError):
         if len(train.labels()):
-            return some_of(train)
-    return some_of(validation)
+            return draw_from(train)
+    return draw_from(validation)
 
 
 def _in_rounds(y: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Which data an experiment means: its data sets, their class splits and their unknown sets."""
+"""Work out an experiment's data: its data sets, their class splits and their unknown sets."""
 
 from collections.abc import Iterator, Sequence
 
@@ -29,119 +29,163 @@ VALIDATION_SOURCES = {
 def requests(
     experiment: Experiment, store: DataStore, backbone: str | None = None, *, closed: bool = False
 ) -> list[tuple[DataRequest, tuple[str, ...]]]:
-    """Each data set, with those of its own unknown sets that are asked of it."""
-    logits = "given" if backbone == GIVEN else None if backbone else "refused"
-    offers = [
-        unknowns.Offer(DataRequest.model_validate({"reference": name, "logits": logits}), store)
-        for name in map(_parent, experiment.datasets)
-    ]
-    resizable = [offer for offer in offers if offer.own or offer.dataset.resizable]
-    if experiment.image_size and not resizable:
+    """Return a request for each data set, with the unknown sets that --unknown picks from it.
+
+    If `closed` is true, a user's own data needs no unknown set.
+    """
+    offers = [_offer(name, backbone, store) for name in experiment.datasets]
+    if experiment.image_size and not any(offer.is_resizable for offer in offers):
         raise UsageError("--image-size applies to your own images and the ssb data sets only.")
     paths = unknowns.distribute(experiment.unknown, offers)
-    for suffix, offer in zip(map(suffix_of, experiment.datasets), offers, strict=True):
-        if suffix and (experiment.select or (offer.asked_sets and not offer.own)):
+    for name, offer in zip(experiment.datasets, offers, strict=True):
+        suffix = suffix_of(name)
+        if suffix and (experiment.select or (offer.asked_sets and not offer.is_own_data)):
             raise UsageError(
                 f"NAME{suffix} has its own unknowns: leave out --unknown and --select."
             )
-    requested = []
-    for name, offer in zip(experiment.datasets, offers, strict=True):
-        options = experiment.model_dump(include=set(DataOptions.model_fields))
-        if offer not in resizable:
-            options["image_size"] = None
-        if not (offer.own or paths):
-            options["skip_unreadable"] = False
+    return [
+        _request(experiment, offer, suffix_of(name), paths, closed=closed)
+        for name, offer in zip(experiment.datasets, offers, strict=True)
+    ]
+
+
+def _offer(name: str, backbone: str | None, store: DataStore) -> unknowns.Offer:
+    reference = _without_suffix(name)
+    if backbone == GIVEN:
+        request = DataRequest(reference=reference, logits="given")
+    elif backbone:
+        request = DataRequest(reference=reference)
+    else:
+        request = DataRequest(reference=reference, logits="refused")
+    return unknowns.Offer(request, store)
+
+
+def _request(
+    experiment: Experiment,
+    offer: unknowns.Offer,
+    suffix: str,
+    unknown_paths: tuple[str, ...],
+    *,
+    closed: bool,
+) -> tuple[DataRequest, tuple[str, ...]]:
+    options = experiment.model_dump(include=set(DataOptions.model_fields))
+    if not offer.is_resizable:
+        options["image_size"] = None
+    if not (offer.is_own_data or unknown_paths):
+        options["skip_unreadable"] = False
+    if offer.is_own_data:
         # The sets of a user's description are chosen as the data is read, like held-out classes.
-        sets = tuple(offer.asked_sets)
-        request = DataRequest(
-            reference=offer.request.reference,
-            unknown_classes=(*(sets if offer.own else ()), *offer.asked_classes),
-            unknown_paths=paths,
-            holdout=bool(suffix_of(name)),
-            folds=suffix_of(name) == FOLDS,
-            closed=closed and offer.own,
-            **options,
-        )
-        requested.append((request, () if offer.own else tuple(dict.fromkeys(sets))))
-    return requested
+        held_out = (*offer.asked_sets, *offer.asked_classes)
+        set_names: tuple[str, ...] = ()
+    else:
+        held_out = tuple(offer.asked_classes)
+        set_names = tuple(dict.fromkeys(offer.asked_sets))
+    request = DataRequest(
+        reference=offer.request.reference,
+        unknown_classes=held_out,
+        unknown_paths=unknown_paths,
+        holdout=bool(suffix),
+        folds=suffix == FOLDS,
+        closed=closed and offer.is_own_data,
+        **options,
+    )
+    return request, set_names
 
 
 def suffix_of(name: str) -> str:
+    """Return the "~holdout" or "~folds" that ends a data set's name, or an empty string."""
     return next((suffix for suffix in (HOLDOUT, FOLDS) if name.lower().endswith(suffix)), "")
 
 
-def _parent(name: str) -> str:
+def _without_suffix(name: str) -> str:
     return name[: len(name) - len(suffix_of(name))]
 
 
 def seeds_by_split(experiment: Experiment, reference: str) -> dict[int | None, Sequence[int]]:
-    """A class-split protocol runs each of its splits, unless seeds are given. So do folds."""
-    folds, reference = suffix_of(reference) == FOLDS, _parent(reference)
-    splits = 1 if is_own_data(reference) else registry.datasets.load(reference).cls.splits
-    splits, usual = (MAX_FOLDS, USUAL_FOLDS) if folds else (splits, splits)
-    if splits == 1:
+    """Return the seeds to run on each class split or fold. Data without splits has the key None.
+
+    A seed also chooses the split. Unless the user gives seeds, every split of a protocol is run,
+    or the usual number of folds.
+    """
+    name = _without_suffix(reference)
+    n_splits = 1 if is_own_data(name) else registry.datasets.load(name).cls.splits
+    default_seeds = range(n_splits)
+    if suffix_of(reference) == FOLDS:
+        n_splits = MAX_FOLDS
+        default_seeds = range(USUAL_FOLDS)
+    if n_splits == 1:
         return {None: experiment.seeds}
-    seeds = experiment.seeds if "seeds" in experiment.model_fields_set else range(usual)
-    used = sorted({seed % splits for seed in seeds})
-    return {split: [seed for seed in seeds if seed % splits == split] for split in used}
+    seeds = experiment.seeds if "seeds" in experiment.model_fields_set else default_seeds
+    splits = sorted({seed % n_splits for seed in seeds})
+    return {split: [seed for seed in seeds if seed % n_splits == split] for split in splits}
 
 
 def unknown_sets(
     data: OpenedDataset, names: Sequence[str], outliers: Auxiliary | None
 ) -> UnknownSets:
-    """Fetches them, and says what was read and what cannot be had."""
+    """Fetch the named unknown sets, and tell the user what was read and what is unavailable."""
     parts, missing = {}, {}
     for name in names:
         try:
             parts[name] = data.unknown(name)
         except Unavailable as error:
             missing[name] = error
-    for line in _account(data, parts):
+    for line in _summary_lines(data, parts):
         progress.say(line)
-    exposed = {}
+    exposure_doubts, outlier_doubts = {}, list[str]()
     if outliers:
-        count, steps = _count(outliers.part), outliers.part.preprocessing
-        progress.say(
-            f"  auxiliary outliers: {count} in {outliers.spec.name}"
-            + f" ({steps})" * (steps != "none")
-        )
-        exposed = overlap.check(outliers, data, parts)
-    for doubt in (*data.doubts, *(outliers.doubts if outliers else ()), *exposed.values()):
+        line = f"  auxiliary outliers: {_count(outliers.part)} in {outliers.spec.name}"
+        progress.say(_with_preprocessing(line, outliers.part))
+        exposure_doubts = overlap.check(outliers, data, parts)
+        outlier_doubts = [*outliers.doubts, *exposure_doubts.values()]
+    for doubt in (*data.doubts, *outlier_doubts):
         progress.warn(doubt)
     for name, cause in missing.items():
         progress.warn(f"The column {name} stays empty. {cause}")
-    installed = registry.datasets.has(data.request.reference)
+    is_installed = registry.datasets.has(data.request.reference)
     return UnknownSets(
         digests={name: part.digest for name, part in parts.items()},
         missing={name: cause.reason for name, cause in missing.items()},
         offered=data.offered,
-        defaults=data.dataset.unknown_sets if installed else (),
+        defaults=data.dataset.unknown_sets if is_installed else (),
         convention=data.dataset.convention,
-        exposed=tuple(name for name in exposed if name in parts),
+        exposed=tuple(name for name in exposure_doubts if name in parts),
     )
 
 
-def _account(data: OpenedDataset, unknown: dict[str, Part]) -> Iterator[str]:
-    known, own = data.known, None if data.holdout_of else data.own
+def _summary_lines(data: OpenedDataset, unknown: dict[str, Part]) -> Iterator[str]:
+    """Yield the lines that tell the user what data was read."""
+    known = data.known
+    own_data = None if data.holdout_of else data.own
     train, validation, test = map(_count, (*data.splits(None), known.test))
-    word = "fold" if data.request.folds else "split"
-    split = "" if data.request.split is None else f", {word} {data.request.split}"
-    yield f"Read {data.name}{split}" + (f": {own.notes['layout']}." if own else ":")
+    title = f"Read {data.name}"
+    if data.request.split is not None:
+        unit = "fold" if data.request.folds else "split"
+        title += f", {unit} {data.request.split}"
+    yield f"{title}: {own_data.notes['layout']}." if own_data else f"{title}:"
     yield f"  {len(known.classes):,} known classes: {some(known.classes)}"
     yield f"  {train} training, {validation} validation and {test} test samples"
     yield f"  {VALIDATION_SOURCES[data.validation_source]}"
-    shape, steps = "×".join(map(str, known.shape)), known.train.preprocessing
-    yield f"  {known.kind.name} of {shape}" + f" ({steps})" * (steps != "none")
+    shape = "×".join(map(str, known.shape))
+    yield _with_preprocessing(f"  {known.kind.name} of {shape}", known.train)
     if unknown:
-        yield f"  unknown: {', '.join(f'{_count(part)} in {n}' for n, part in unknown.items())}"
-    if own and own.shrunk_from:
+        sizes = ", ".join(f"{_count(part)} in {name}" for name, part in unknown.items())
+        yield f"  unknown: {sizes}"
+    if own_data and own_data.shrunk_from:
         yield (
-            f"The images of {data.name}, about {own.shrunk_from} pixels a side, are shrunk to "
+            f"The images of {data.name}, about {own_data.shrunk_from} pixels a side, are shrunk to "
             f"{known.shape[0]}. --image-size chooses another size."
         )
 
 
+def _with_preprocessing(line: str, part: Part) -> str:
+    if part.preprocessing == "none":
+        return line
+    return f"{line} ({part.preprocessing})"
+
+
 def _count(part: Part) -> str:
-    """The count of a selection is nominal, but its labels are at hand."""
-    y = part.load.labels() if isinstance(part.load, Lazy) else None
-    return f"{part.count if y is None else len(y):,}"
+    """Return a part's size as text. A selection's `count` is nominal, so its labels are counted."""
+    labels = part.load.labels() if isinstance(part.load, Lazy) else None
+    count = part.count if labels is None else len(labels)
+    return f"{count:,}"

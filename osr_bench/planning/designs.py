@@ -1,4 +1,7 @@
-"""What a chosen backbone consists of, and whether that serves a method. The cache remembers it."""
+"""Find the parts of a chosen backbone, and check that they serve a method.
+
+Finding the parts needs torch, so the cache remembers them.
+"""
 
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
@@ -16,7 +19,8 @@ from osr_bench.samples.kind import SampleKind
 from osr_bench.storage.cache_entry import CacheEntry
 
 _NEEDS = "logits", "embeddings", "head", "layers", "moments", "samples", "auxiliary"
-_SHAPING = fields_of(Identity, Architecture, NamedParts) | {
+# These fields of a recipe can change what an inspection finds.
+_KEY_FIELDS = fields_of(Identity, Architecture, NamedParts) | {
     "input_size",
     "mean",
     "std",
@@ -24,46 +28,56 @@ _SHAPING = fields_of(Identity, Architecture, NamedParts) | {
 }
 
 
-def of(
+def describe(
     source: BackboneSource,
     config: dict[str, Any],
     recipe: Recipe,
     data: OpenedDataset,
     start_file: Path | None,
 ) -> tuple[Design, tuple[str, ...]]:
-    """The design, and remarks on it for the user."""
-    classes = data.known.classes
-    order = tuple(map(recipe.class_order.index, classes)) if recipe.class_order else ()
+    """Return the backbone's design, and remarks on that design for the user."""
+    order: tuple[int, ...] = ()
+    if recipe.class_order:
+        order = tuple(recipe.class_order.index(name) for name in data.known.classes)
     design = Design(origin=source.origin, config=config, order=order)
     if source.is_built_in and not (start_file or recipe.head or recipe.layers):
-        return design, ()  # its parts are known, so planning need not import torch
-    has_samples = data.known.kind.has_samples
-    anatomy, note = _inspected(source, Task.of(data.known, "fast", recipe), design, start_file)
+        return design, ()  # Its parts are known, so planning need not import torch.
+    anatomy, note = _inspect(source, Task.of(data.known, "fast", recipe), design, start_file)
+    _check_logits(source.name, config, recipe, anatomy, data)
+    remarks = [_summary(recipe, anatomy, data)]
+    if note:
+        remarks.append(note)
+    return design.model_copy(update={"anatomy": anatomy}), tuple(remarks)
+
+
+def _check_logits(
+    name: str, config: dict[str, Any], recipe: Recipe, anatomy: Anatomy, data: OpenedDataset
+) -> None:
+    """Refuse a backbone that cannot give one logit for each known class."""
+    classes, has_samples = data.known.classes, data.known.kind.has_samples
     if not has_samples and not (config["logits"] or recipe.frozen):
         raise UsageError(
             f"{data.name} holds no logits. Add --frozen to fit a head on its embeddings."
         )
     if anatomy.outputs != len(classes) and not recipe.probed:
+        if recipe.is_fixed:
+            remedy = "Hold out any other class with --unknown, or fit a new head with --frozen."
+        else:
+            remedy = "Give its class or function an argument `num_classes`."
         raise UsageError(
-            f"The backbone {source.name} gives {anatomy.outputs} logits, but {data.name} has "
-            f"{len(classes)} known classes: {some(classes)}. "
-            + (
-                "Hold out any other class with --unknown, or fit a new head with --frozen."
-                if recipe.is_fixed
-                else "Give its class or function an argument `num_classes`."
-            )
+            f"The backbone {name} gives {anatomy.outputs} logits, but {data.name} has "
+            f"{len(classes)} known classes: {some(classes)}. {remedy}"
         )
     headless = not anatomy.heads and anatomy.width == anatomy.outputs == len(classes)
     if headless and recipe.probed and has_samples:
         raise UsageError(
-            f"The head of {source.name} cannot be found, so a probe would see its logits alone. "
+            f"The head of {name} cannot be found, so a probe would see its logits alone. "
             "Name that submodule with `--set backbone.head=NAME`."
         )
-    remarks = _summary(recipe, anatomy, data), note
-    return design.model_copy(update={"anatomy": anatomy}), tuple(filter(None, remarks))
 
 
 def own_weights(source: BackboneSource, task: Task) -> tuple[str, bool]:
+    """Return the digest of the weights that a backbone's code loads, and if all are trained."""
     from osr_bench.backbones import inspection
 
     if task.n_classes not in source.own_weights:
@@ -98,7 +112,7 @@ def _lacks(kind: SampleKind, recipe: Recipe, anatomy: Anatomy) -> dict[str, str]
     return lacks
 
 
-def _inspected(
+def _inspect(
     source: BackboneSource, task: Task, design: Design, start_file: Path | None
 ) -> tuple[Anatomy, str]:
     """Return the backbone's anatomy, and a note on any choice that was made in its checkpoint."""
@@ -110,40 +124,50 @@ def _inspected(
         return {"label": f"the parts of {source.name}", "anatomy": anatomy, "note": note}
 
     recipe = task.backbone
-    shaping = recipe.model_dump(mode="json", include=_SHAPING), bool(recipe.epochs)
-    identity = ["anatomy", shaping, task.shape, task.n_classes, _library_versions()]
+    recipe_part = recipe.model_dump(mode="json", include=_KEY_FIELDS), bool(recipe.epochs)
+    identity = ["anatomy", recipe_part, task.shape, task.n_classes, _library_versions()]
     notes = CacheEntry.notes_on_network(settings.cache_dir(), identity, inspect)
     return Anatomy.model_validate(notes["anatomy"]), notes["note"]
 
 
 def _library_versions() -> list[str]:
-    found = []
+    versions = []
     for name in ("osr-bench", "timm", "torchvision", "transformers"):
         with suppress(PackageNotFoundError):
-            found.append(version(name))
-    return found
+            versions.append(version(name))
+    return versions
 
 
 def _summary(recipe: Recipe, anatomy: Anatomy, data: OpenedDataset) -> str:
-    shape, classes = data.known.shape, recipe.class_order or data.known.classes
-    use = "fine-tuned" if recipe.weights else "trained from scratch"
-    use = "frozen" if recipe.frozen else "as it is" if recipe.is_fixed else use
+    """Return the sentence that tells the user how the backbone is used."""
     facts = []
     if data.known.kind.is_image:
-        side = recipe.input_size
-        size = f"{side}×{side} ({recipe.interpolation}, crop {recipe.crop:g})" if side else None
-        values = f"mean {list(recipe.mean or [0])}, std {list(recipe.std or [1])}"
-        # A built-in network measures its own normalisation.
-        plain = "" if recipe.is_built_in else ", in [0, 1] and not normalised"
-        facts.append(
-            f"images of {size or f'{shape[0]}×{shape[1]}'}"
-            + (f", {values}" if recipe.mean or recipe.std else plain)
-        )
+        facts.append(_describe_images(recipe, data.known.shape))
     if recipe.is_fixed and not recipe.frozen:
-        facts.append(f"logits for {some(classes)}")
+        facts.append(f"logits for {some(recipe.class_order or data.known.classes)}")
     if anatomy.width:
-        into = f" into {' and '.join(anatomy.heads)}" if anatomy.heads else ""
-        facts.append(f"embeddings of {anatomy.width}{into}")
-    if names := list(anatomy.layers):
-        facts.append(f"{len(names)} inner layers, {names[0]} to {names[-1]}")
-    return f"Backbone {recipe.network}, {use}: {'; '.join(facts)}."
+        into_heads = f" into {' and '.join(anatomy.heads)}" if anatomy.heads else ""
+        facts.append(f"embeddings of {anatomy.width}{into_heads}")
+    if layers := list(anatomy.layers):
+        facts.append(f"{len(layers)} inner layers, {layers[0]} to {layers[-1]}")
+    return f"Backbone {recipe.network}, {_describe_training(recipe)}: {'; '.join(facts)}."
+
+
+def _describe_training(recipe: Recipe) -> str:
+    if recipe.frozen:
+        return "frozen"
+    if recipe.is_fixed:
+        return "as it is"
+    return "fine-tuned" if recipe.weights else "trained from scratch"
+
+
+def _describe_images(recipe: Recipe, shape: tuple[int, ...]) -> str:
+    if side := recipe.input_size:
+        text = f"images of {side}×{side} ({recipe.interpolation}, crop {recipe.crop:g})"
+    else:
+        text = f"images of {shape[0]}×{shape[1]}"
+    if recipe.mean or recipe.std:
+        return f"{text}, mean {list(recipe.mean or [0])}, std {list(recipe.std or [1])}"
+    if recipe.is_built_in:  # A built-in network measures its own normalisation.
+        return text
+    return f"{text}, in [0, 1] and not normalised"

@@ -13,80 +13,95 @@ from osr_bench.errors import UsageError, choose
 from osr_bench.method import Method, NetworkMethod
 from osr_bench.recipe import NamedParts, Recipe, Scaling, fields_of
 
-_OWN_OPTION = {"network": "--backbone", "pretrained": "--pretrained", "weights": "--checkpoint"}
-_OWN_OPTION |= {"version": "--backbone", "code": "--backbone"}
-_OWN_OPTION |= {"frozen": "--frozen", "class_order": "--class-order"}
+# These fields of a recipe are chosen with a flag, and never with --set.
+_FLAG_OF_FIELD = {
+    "network": "--backbone",
+    "version": "--backbone",
+    "code": "--backbone",
+    "pretrained": "--pretrained",
+    "weights": "--checkpoint",
+    "frozen": "--frozen",
+    "class_order": "--class-order",
+}
 _BACKBONE_ONLY = fields_of(Scaling, NamedParts) | {"probe_first"}
+
+Axes = dict[str, list[Any]]  # the values to try, by the name of a setting
 
 
 @dataclass
 class Grid:
-    params: dict[str, list[Any]] = field(default_factory=dict)
-    recipe: dict[str, list[Any]] = field(default_factory=dict)
-    backbone_changes: dict[str, list[Any]] = field(default_factory=dict)  # under its own network
+    """The values to try for one method. Each field fills the `Request` field of the same name."""
+
+    params: Axes = field(default_factory=dict)
+    recipe: Axes = field(default_factory=dict)
+    backbone_changes: Axes = field(default_factory=dict)  # if `recipe` is for the method's network
 
     def size(self) -> int:
-        return math.prod(len(values) for axes in vars(self).values() for values in axes.values())
+        value_lists = *self.params.values(), *self.recipe.values(), *self.backbone_changes.values()
+        return math.prod(len(values) for values in value_lists)
 
     def points(self) -> Iterator[dict[str, dict[str, Any]]]:
-        """Each has the fields of a `Request` that this class has too."""
-        choices = (
-            [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-            for axes in vars(self).values()
-        )
-        return (dict(zip(vars(self), point, strict=True)) for point in product(*choices))
+        """Yield each combination of values, as keyword arguments for a `Request`."""
+        for params, recipe, backbone_changes in product(
+            _combinations(self.params),
+            _combinations(self.recipe),
+            _combinations(self.backbone_changes),
+        ):
+            yield {"params": params, "recipe": recipe, "backbone_changes": backbone_changes}
+
+
+def _combinations(axes: Axes) -> list[dict[str, Any]]:
+    return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
 def uses_backbone(cls: type[Method]) -> bool:
+    """Return whether a method is post-hoc, or starts its own network from the shared backbone."""
     return not issubclass(cls, NetworkMethod) or cls.starts_from_backbone
 
 
 def grids(assigned: Mapping[str, Any], methods: Sequence[Plugin[Method]]) -> dict[str, Grid]:
-    """A grid for each method. Every setting must reach at least one of them."""
-    by_name = {plugin.name: plugin for plugin in methods}
-    result = {name: Grid() for name in by_name}
-    post_hoc = [plugin.name for plugin in methods if not issubclass(plugin.cls, NetworkMethod)]
-    users = [plugin.name for plugin in methods if uses_backbone(plugin.cls)]
+    """Return each method's grid by its name. Every setting must reach at least one method."""
+    classes = {plugin.name: plugin.cls for plugin in methods}
+    grid_of = {name: Grid() for name in classes}
+    post_hoc = [name for name, cls in classes.items() if not issubclass(cls, NetworkMethod)]
+    backbone_users = [name for name, cls in classes.items() if uses_backbone(cls)]
+    owners = [*classes, "backbone"] if backbone_users else [*classes]
     for path, value in assigned.items():
         owner, _, name = path.partition(".")
         if not name:
             raise UsageError(f"Say whose setting {path!r} is, as in {methods[0].name}.{path}.")
-        owner = choose("method in --set", owner, [*by_name, *(["backbone"] if users else [])])
+        owner = choose("method in --set", owner, owners)
         if owner == "backbone":
-            for method in users:
-                grid = result[method]
+            for method in backbone_users:
+                grid = grid_of[method]
                 axes = grid.recipe if method in post_hoc else grid.backbone_changes
-                _add(axes, Recipe, name, value, "backbone setting")
+                _add_axis(axes, Recipe, name, value, "backbone setting")
         elif name.lower().startswith("recipe."):
+            name = name.partition(".")[2]
             if owner in post_hoc:
-                raise UsageError(f"{owner} uses the shared backbone: set backbone.{name[7:]}.")
-            _add(result[owner].recipe, Recipe, name[7:], value, "recipe setting")
+                raise UsageError(f"{owner} uses the shared backbone: set backbone.{name}.")
+            _add_axis(grid_of[owner].recipe, Recipe, name, value, "recipe setting")
         else:
-            _add(
-                result[owner].params,
-                by_name[owner].cls.Params,
-                name,
-                value,
-                f"parameter of {owner}",
-            )
-    return result
+            params_class = classes[owner].Params
+            _add_axis(grid_of[owner].params, params_class, name, value, f"parameter of {owner}")
+    return grid_of
 
 
-def _add(
-    axes: dict[str, list[Any]], model: type[BaseModel], name: str, value: Any, kind: str
-) -> None:
+def _add_axis(axes: Axes, model: type[BaseModel], name: str, value: Any, kind: str) -> None:
+    """Add the values for one field of `model`. `kind` says in messages what the field is."""
     name = choose(kind, name.replace("-", "_"), model.model_fields)
-    if model is Recipe and name in _OWN_OPTION:
-        raise UsageError(f"Choose the backbone's {name} with {_OWN_OPTION[name]}.")
+    if model is Recipe and name in _FLAG_OF_FIELD:
+        raise UsageError(f"Choose the backbone's {name} with {_FLAG_OF_FIELD[name]}.")
     if kind == "recipe setting" and name in _BACKBONE_ONLY:
         raise UsageError(f"{name} is a setting of the shared backbone alone.")
     values = list(value) if isinstance(value, list | tuple) else [value]
     annotation = model.model_fields[name].annotation
-    if get_origin(annotation) in (tuple, list) and not any(
-        isinstance(v, list | tuple) for v in values
-    ):
-        values = [values]  # one value of a list-valued setting; a grid of those is a list of lists
+    takes_list = get_origin(annotation) in (tuple, list)
+    if takes_list and not any(isinstance(item, list | tuple) for item in values):
+        values = [values]  # A flat list is one value of this setting. A grid is a list of lists.
     if not values:
         raise UsageError(f"The {kind} {name!r} has an empty list of values.")
-    text = annotation is str or "none" in get_args(annotation)
-    axes[name] = [None if not text and str(v).lower() in ("none", "null") else v for v in values]
+    none_is_text = annotation is str or "none" in get_args(annotation)
+    if not none_is_text:
+        values = [None if str(item).lower() in ("none", "null") else item for item in values]
+    axes[name] = values

@@ -1,4 +1,4 @@
-"""One run, with all that a process on another machine needs in order to carry it out."""
+"""Define the job, which planning hands to an executor."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -15,38 +15,46 @@ from osr_bench.results.spec import Request, Spec
 
 
 class UnknownSets(Frozen):
-    digests: dict[str, str]  # of those that were asked for and can be had
-    missing: dict[str, str]  # why the others that were asked for cannot
-    offered: tuple[str, ...]  # all that the data set has, in its order
-    defaults: tuple[str, ...]  # if it is installed; a file's can change from one run to the next
+    """The unknown sets that a job is asked to measure, beside those that its data set offers."""
+
+    digests: dict[str, str]  # the digest of each requested set that is available
+    missing: dict[str, str]  # why each of the other requested sets is unavailable
+    offered: tuple[str, ...]  # all sets that the data set has, in its order
+    # Only an installed data set has default sets here, because a file's can change between runs.
+    defaults: tuple[str, ...]
     convention: Convention | None = None
-    exposed: tuple[str, ...] = ()  # those that resemble the auxiliary outliers
+    exposed: tuple[str, ...] = ()  # the sets that resemble the auxiliary outliers
 
     @property
     def asked(self) -> tuple[str, ...]:
+        """Return the names of all requested sets, whether they are available or not."""
         return self.in_order([*self.digests, *self.missing])
 
     def in_order(self, names: Collection[str]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*(name for name in self.offered if name in names), *names]))
+        """Return the names in the data set's order. Names that it does not offer come last."""
+        offered = [name for name in self.offered if name in names]
+        return tuple(dict.fromkeys([*offered, *names]))
 
     def is_former_name(self, name: str, digest: str) -> bool:
-        """Whether a set that was measured under `name` is now asked for under another."""
+        """Return whether a set that was measured under `name` is now requested under another."""
         return name not in self.offered and digest in self.digests.values()
 
 
 class Job(Frozen):
+    """One run, with all that a process on another machine needs in order to carry the run out."""
+
     key: str
     network_key: str
-    backbone_key: str | None = None  # of the shared backbone, if its own network starts from that
+    backbone_key: str | None = None  # set if the method's own network starts from the backbone
     request: Request
     spec: Spec
-    backbone_recipe: Recipe  # what the method is told of the shared backbone
-    design: Design | None = None  # of the shared backbone, if the method uses it
+    backbone_recipe: Recipe  # what the method finds in `task.backbone`
+    design: Design | None = None  # the shared backbone's design, if the method uses that backbone
     start_file: Path | None  # the weights that the backbone starts from
     unknown: UnknownSets
     earlier: tuple[Path, ...] = ()  # the records of this run that the plan found
-    needs: tuple[str, ...] = ()  # as its method declares them
-    leaves_moments: bool = False  # of the inner layers, for a later job on its network
+    needs: tuple[str, ...] = ()  # what the method declares that it needs
+    leaves_moments: bool = False  # whether to cache the inner layers' moments for a later job
 
     @property
     def label(self) -> str:
@@ -54,32 +62,41 @@ class Job(Frozen):
 
     @property
     def first_key(self) -> str:
-        """That of the network which must be trained first, and which other jobs may share."""
+        """Return the key of the network that is trained first, which other jobs may share."""
         return self.backbone_key or self.network_key
 
-    def of_backbone(self) -> "Job":
-        """As if for a post-hoc method, to train the backbone that its own network starts from."""
-        plain = {"own_network": False, "recipe": self.backbone_recipe, "backbone_recipe": None}
-        spec = self.spec.model_copy(update=plain | {"auxiliary": None})
+    def for_backbone(self) -> "Job":
+        """Return a post-hoc job that trains the backbone from which this job's network starts."""
+        post_hoc_spec = self.spec.model_copy(
+            update={
+                "own_network": False,
+                "recipe": self.backbone_recipe,
+                "backbone_recipe": None,
+                "auxiliary": None,
+            }
+        )
         return self.model_copy(
-            update={"spec": spec, "network_key": self.first_key, "backbone_key": None}
+            update={"spec": post_hoc_spec, "network_key": self.first_key, "backbone_key": None}
         )
 
     def board_folder(self, root: Path) -> Path:
-        """Where TensorBoard finds the curve of its network."""
+        """Return the folder in which TensorBoard finds the training curve of the job's network."""
         spec = self.spec
         name = f"{slug(spec.method) if spec.own_network else 'backbone'}-seed{spec.seed}"
         return root / slug(spec.dataset.name) / f"{name}-{self.network_key[:8]}"
 
     def is_done(self, run: Run) -> bool:
+        """Return whether a stored run has every requested unknown set, under its present name."""
         sets = self.unknown
-        return (
-            all(run.has(name, digest) for name, digest in sets.digests.items())
-            and set(sets.missing) <= set(run.columns)
-            and not any(sets.is_former_name(n, c.digest) for n, c in run.record.cells.items())
+        has_results = all(run.has(name, digest) for name, digest in sets.digests.items())
+        has_reasons = set(sets.missing) <= set(run.columns)
+        needs_renaming = any(
+            sets.is_former_name(name, cell.digest) for name, cell in run.record.cells.items()
         )
+        return has_results and has_reasons and not needs_renaming
 
     def failure(self, error: str, traceback: str) -> Failure:
+        """Return the note that is stored in place of a record when this job fails."""
         return Failure(
             key=self.key,
             spec=self.spec,

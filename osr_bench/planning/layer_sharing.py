@@ -6,16 +6,22 @@ from collections.abc import Sequence
 from osr_bench.planning.job import Job
 
 
-def arranged(jobs: Sequence[Job]) -> list[Job]:
-    """Those that need the moments alone come last of their network's readers. Others stay put."""
-    readers, result = defaultdict[str, list[int]](list), list(jobs)
+def arrange(jobs: Sequence[Job]) -> list[Job]:
+    """Return the jobs, with those that need only moments last among their network's readers.
+
+    The earlier readers are marked to leave the moments in the cache. A job that reads no inner
+    layer keeps its place.
+    """
+    places_by_network = defaultdict[str, list[int]](list)
     for place, job in enumerate(jobs):
-        if {"layers", "moments"} & set(job.needs):
-            readers[job.network_key].append(place)
-    for places in readers.values():
-        ordered = sorted((jobs[place] for place in places), key=lambda job: "moments" in job.needs)
-        if "moments" in ordered[-1].needs:
-            leaving = [job.model_copy(update={"leaves_moments": True}) for job in ordered[:-1]]
-            for place, job in zip(places, [*leaving, ordered[-1]], strict=True):
-                result[place] = job
-    return result
+        if "layers" in job.needs or "moments" in job.needs:
+            places_by_network[job.network_key].append(place)
+    arranged = list(jobs)
+    for places in places_by_network.values():
+        readers = [jobs[place] for place in places]
+        *earlier, last = sorted(readers, key=lambda job: "moments" in job.needs)
+        if "moments" in last.needs:
+            earlier = [job.model_copy(update={"leaves_moments": True}) for job in earlier]
+            for place, job in zip(places, [*earlier, last], strict=True):
+                arranged[place] = job
+    return arranged

@@ -1,4 +1,4 @@
-"""The settings of `run`, from a TOML file, the command line or Python."""
+"""Gather the settings of `run` from a TOML file, the command line or Python."""
 
 import os
 import re
@@ -20,30 +20,31 @@ _FLAGS = flags_of(Experiment, Execution)
 # A setting may also be named as its flag is, such as "method" for "methods".
 _ALIASES = {name[2:]: option for option, flag in _FLAGS.items() for name in flag.names}
 _ALIASES["devices"] = "device"
+_TABLES = "set", "slurm"  # the settings whose value is a table of further settings
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """Users write one flat list of settings. Each belongs to one of these halves."""
+    """A user's flat list of settings, divided into what is to be run and how it is run."""
 
     experiment: Experiment
     execution: Execution
 
 
-def build(config: str | Path | None = None, **given: Any) -> Matrix:
-    """The file's settings, overridden by those of `given` that are not None."""
+def build(config: str | Path | None = None, **overrides: Any) -> Matrix:
+    """Return the settings of the file `config`, changed by the `overrides` that are not None."""
     values = _read(Path(config)) if config else {}
-    for name, value in _spell(given).items():
-        if name in ("set", "slurm"):
+    for name, value in _with_declared_names(overrides).items():
+        if name in _TABLES:
             values[name] = values.get(name, {}) | value
         else:
             values[name] = value
-    what = {name: values.pop(name) for name in Experiment.model_fields if name in values}
-    return Matrix(parse(Experiment, what, "setting"), parse(Execution, values, "setting"))
+    experiment = {name: values.pop(name) for name in Experiment.model_fields if name in values}
+    return Matrix(parse(Experiment, experiment, "setting"), parse(Execution, values, "setting"))
 
 
 def assignments(texts: list[str]) -> dict[str, Any]:
-    """`--set NAME=VALUE` options. Commas between values make a grid."""
+    """Parse the texts of `--set NAME=VALUE` options. Commas between values make a grid."""
     values: dict[str, Any] = {}
     for text in texts:
         name, equals, value = (part.strip() for part in text.partition("="))
@@ -59,62 +60,97 @@ def assignments(texts: list[str]) -> dict[str, Any]:
     return values
 
 
-def _spell(values: Mapping[str, Any]) -> dict[str, Any]:
-    named = [(_ALIASES.get(k.lower(), k), v) for k, v in values.items() if v is not None]
-    if len(dict(named)) < len(named):
-        raise UsageError("A setting is given twice, as under its singular and its plural name.")
-    spelt = spell_keys([*Experiment.model_fields, *Execution.model_fields], dict(named), "setting")
-    for name in ("set", "slurm"):
-        if not isinstance(spelt.get(name, {}), Mapping):
+def _with_declared_names(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings that are not None, each under the name that its declaration has."""
+    unaliased = {}
+    for key, value in values.items():
+        if value is None:
+            continue
+        name = _ALIASES.get(key.lower(), key)
+        if name in unaliased:
+            raise UsageError("A setting is given twice, as under its singular and its plural name.")
+        unaliased[name] = value
+    settings = spell_keys([*Experiment.model_fields, *Execution.model_fields], unaliased, "setting")
+    for name in _TABLES:
+        if not isinstance(settings.get(name, {}), Mapping):
             raise UsageError(f"The setting {name!r} must be a table of names and values.")
-    if "set" in spelt:
-        spelt["set"] = _dotted(spelt["set"])
-    if "slurm" in spelt:
-        spelt["slurm"] = spell_keys(Slurm.model_fields, spelt["slurm"], "Slurm setting")
-    return spelt
+    if "set" in settings:
+        settings["set"] = _dotted(settings["set"])
+    if "slurm" in settings:
+        settings["slurm"] = spell_keys(Slurm.model_fields, settings["slurm"], "Slurm setting")
+    return settings
 
 
 def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Flatten nested tables into names such as `arpl.recipe.lr`, at most three levels deep."""
     flat: dict[str, Any] = {}
     for name, value in table.items():
-        nested = isinstance(value, Mapping) and prefix.count(".") < 2
-        flat |= _dotted(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+        if isinstance(value, Mapping) and prefix.count(".") < 2:
+            flat |= _dotted(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = value
     return flat
 
 
 def _read(path: Path) -> dict[str, Any]:
-    """Paths in a file count from the file's folder."""
-    values = _spell(read_toml(path))
-
-    def placed(text: str) -> str:
-        return str(path.parent / Path(text.replace("\\", "/")).expanduser())
-
-    def plugin(reference: str, plugins: registry.Registry[Any]) -> str:
-        if reference.startswith("hf:."):
-            return f"hf:{Path(placed(reference[3:])).absolute()}"
-        is_file = ".py" in reference or Path(placed(reference)).exists()
-        return placed(reference) if is_file and not plugins.has(reference) else reference
-
+    """Return the settings of a TOML file. Relative paths in the file count from its folder."""
+    values = _with_declared_names(read_toml(path))
+    folder = path.parent
     for name, flag in _FLAGS.items():
         if flag.is_path and isinstance(values.get(name), str):
-            values[name] = placed(values[name])
-    if isinstance(outliers := values.get("auxiliary"), str) and re.search(r"[./\\]", outliers):
-        is_file = os.path.exists(placed(outliers))  # noqa: PTH110  # never raises
-        values["auxiliary"] = str(Path(placed(outliers)).absolute()) if is_file else outliers
-    backbone, order = values.get("backbone"), values.get("class_order")
-    if isinstance(backbone, str) and registry.split_file_reference(backbone):
-        values["backbone"] = placed(backbone)
-    elif isinstance(backbone, str) and backbone.startswith("hf:."):
-        values["backbone"] = plugin(backbone, registry.backbones)
-    if isinstance(order, str) and os.path.isfile(placed(order)):  # noqa: PTH113  # never raises
-        values["class_order"] = placed(order)
+            values[name] = _from_folder(folder, values[name])
+
+    # Each of the settings below may hold either a name or a path.
+    if isinstance(outliers := values.get("auxiliary"), str):
+        values["auxiliary"] = _locate_outliers(folder, outliers)
+    if isinstance(backbone := values.get("backbone"), str):
+        values["backbone"] = _locate_backbone(folder, backbone)
+    if isinstance(order := values.get("class_order"), str):
+        order_file = _from_folder(folder, order)
+        if os.path.isfile(order_file):  # noqa: PTH113  # Unlike Path.is_file, this never raises.
+            values["class_order"] = order_file
     if isinstance(unknown := values.get("unknown"), str | list):
         items = [unknown] if isinstance(unknown, str) else unknown
-        is_path = re.compile(r"\.\.?[/\\]").match
-        values["unknown"] = [
-            str(Path(placed(i)).absolute()) if is_path(str(i)) else i for i in items
-        ]
+        values["unknown"] = [_locate_unknown(folder, item) for item in items]
     for name, plugins in (("methods", registry.methods), ("datasets", registry.datasets)):
         if isinstance(references := listed(values.get(name)), list):
-            values[name] = [plugin(reference, plugins) for reference in references]
+            values[name] = [_locate_plugin(folder, reference, plugins) for reference in references]
     return values
+
+
+def _from_folder(folder: Path, path: str) -> str:
+    return str(folder / Path(path.replace("\\", "/")).expanduser())
+
+
+def _absolute(folder: Path, path: str) -> str:
+    return str(Path(_from_folder(folder, path)).absolute())
+
+
+def _locate_outliers(folder: Path, reference: str) -> str:
+    looks_like_path = re.search(r"[./\\]", reference)
+    # Unlike Path.exists, os.path.exists never raises.
+    if looks_like_path and os.path.exists(_from_folder(folder, reference)):  # noqa: PTH110
+        return _absolute(folder, reference)
+    return reference
+
+
+def _locate_backbone(folder: Path, reference: str) -> str:
+    if registry.split_file_reference(reference):
+        return _from_folder(folder, reference)
+    if reference.startswith("hf:."):
+        return _locate_plugin(folder, reference, registry.backbones)
+    return reference
+
+
+def _locate_unknown(folder: Path, item: Any) -> Any:
+    starts_like_relative_path = re.match(r"\.\.?[/\\]", str(item))
+    return _absolute(folder, item) if starts_like_relative_path else item
+
+
+def _locate_plugin(folder: Path, reference: str, plugins: registry.Registry[Any]) -> str:
+    if reference.startswith("hf:."):
+        return "hf:" + _absolute(folder, reference.removeprefix("hf:"))
+    is_file = ".py" in reference or Path(_from_folder(folder, reference)).exists()
+    if is_file and not plugins.has(reference):
+        return _from_folder(folder, reference)
+    return reference

@@ -4,29 +4,38 @@ from typing import Any
 
 from osr_bench.core import settings
 from osr_bench.method import NetworkMethod
-from osr_bench.planning.backbones import Chosen
+from osr_bench.planning.backbone_choice import ChosenBackbone
 from osr_bench.recipe import Recipe
 from osr_bench.storage.cache_entry import CacheEntry
 
 
 def may_not_suit(method: NetworkMethod) -> bool:
-    """Whether its recipe has what is made for the built-in colour encoder."""
+    """Return whether the recipe has Muon or shrunken images, which may not suit the network.
+
+    Both are made for the built-in colour encoder.
+    """
     recipe = method.recipe()
-    special = recipe.optimizer == "muon" or min(recipe.scales) < 1
-    return special and not method.starts_from_backbone
+    is_specialised = recipe.optimizer == "muon" or min(recipe.scales) < 1
+    return is_specialised and not method.starts_from_backbone
 
 
-def told_of_backbone(name: str, method: NetworkMethod, code: str) -> Chosen:
-    """The recipe that the method finds in `task.backbone`, with a remark on any change."""
-    usual = method.task.backbone
-    recipe = (may_not_suit(method) and _suited(name, method, code)) or usual
-    how = "AdamW and " * (recipe.optimizer != usual.optimizer)
-    why = "is not the built-in one" if how else "takes one image size"
-    remark = f"The network of {name} {why}, so its recipe has {how}full-size images throughout."
-    return Chosen(recipe, recipe, remarks=(remark,) * (recipe != usual))
+def adapt_preset(name: str, method: NetworkMethod, code: str) -> ChosenBackbone:
+    """Return the recipe that the method finds in `task.backbone`, with a remark on any change."""
+    preset_recipe = method.task.backbone
+    recipe = _suited_recipe(name, method, code) if may_not_suit(method) else None
+    if recipe is None or recipe == preset_recipe:
+        return ChosenBackbone(preset_recipe, preset_recipe)
+    if recipe.optimizer != preset_recipe.optimizer:
+        reason, change = "is not the built-in one", "AdamW and full-size images"
+    else:
+        reason, change = "takes one image size", "full-size images"
+    remark = f"The network of {name} {reason}, so its recipe has {change} throughout."
+    return ChosenBackbone(recipe, recipe, remarks=(remark,))
 
 
-def _suited(name: str, method: NetworkMethod, code: str) -> Recipe | None:
+def _suited_recipe(name: str, method: NetworkMethod, code: str) -> Recipe | None:
+    """Return the recipe that a trial step finds to work, or None if the network cannot be built."""
+
     def try_network() -> dict[str, Any]:
         from osr_bench.training import trial_step
 

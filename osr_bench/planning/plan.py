@@ -1,7 +1,7 @@
-"""A plan: the jobs of a command, set against the records that exist."""
+"""Make a plan, which sets the jobs of a command against the records that exist."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from osr_bench.core import registry
@@ -9,7 +9,7 @@ from osr_bench.core.options.declarations import Execution, Experiment
 from osr_bench.core.user_code import trust
 from osr_bench.data.published.store import DataStore
 from osr_bench.errors import Unavailable, exits_refused
-from osr_bench.planning import layer_sharing, planner
+from osr_bench.planning import layer_sharing, planner, repeating
 from osr_bench.planning.job import Job
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.results.runs import Results
@@ -17,13 +17,15 @@ from osr_bench.results.runs import Results
 
 @dataclass(frozen=True)
 class Plan:
-    folder: Path  # of the results
+    """All jobs of a command, and the jobs among them that are still to be run."""
+
+    folder: Path  # the results folder
     jobs: list[Job]
     todo: list[Job]
-    failed_before: set[str]  # keys
+    failed_before: set[str]  # the keys of the jobs that have a stored failure
 
     def results(self) -> Results:
-        """What is stored of these jobs now."""
+        """Read the records and failures that these jobs have in the results folder now."""
         return ResultsFolder(self.folder).load_keys(job.key for job in self.jobs)
 
 
@@ -40,14 +42,16 @@ def make(
     A dry run downloads nothing. `trust_code` allows the record to name Python files to run.
     """
     store = DataStore(offline=execution.offline or dry)
+    jobs = []
     try:
         with exits_refused():
-            if record:
-                jobs = [_job_of_record(record, given, store, trust_code) for given in experiments]
-            else:
-                jobs = [job for given in experiments for job in planner.jobs_of(given, store)]
+            for experiment in experiments:
+                if record:
+                    jobs.append(_job_of_record(record, experiment, store, trust_code))
+                else:
+                    jobs += planner.jobs_of(experiment, store)
     except Unavailable as error:
-        if dry and "offline" in error.reason:  # missing weights have a remedy of their own
+        if dry and "offline" in error.reason:  # Missing weights have a remedy of their own.
             raise Unavailable(
                 f"Runs are identified by their data, which a dry run does not download. Start with "
                 f"`osr-bench data fetch NAME`.\n{error}"
@@ -56,22 +60,24 @@ def make(
     return against_records(jobs, execution)
 
 
-def _job_of_record(record: Path, given: Experiment, store: DataStore, trust_code: bool) -> Job:
-    named = registry.files_named([*given.methods, *given.datasets, given.backbone])
+def _job_of_record(record: Path, moved: Experiment, store: DataStore, trust_code: bool) -> Job:
+    """Return the record's job. Unless `trust_code` is true, only the user's named files may run."""
+    named_files = registry.files_named([*moved.methods, *moved.datasets, moved.backbone])
     remedy = f"{trust.ADD_THE_FLAG} Or name the file with --method, --dataset or --backbone."
-    with trust.only(named, f"The record {record}", remedy, trust_code=trust_code):
-        return planner.job_of_record(record, given, store)
+    with trust.only(named_files, f"The record {record}", remedy, trust_code=trust_code):
+        return repeating.job_of_record(record, moved, store)
 
 
 def against_records(jobs: Sequence[Job], execution: Execution) -> Plan:
-    folder, force = execution.results.expanduser().absolute(), execution.force
-    unique = {job.key: job for job in jobs}
-    stored = ResultsFolder(folder).load_keys(unique)
-    plan = Plan(folder, [], [], set(stored.failures))
-    for job in unique.values():
+    """Return the plan that runs each distinct job whose results are not stored yet."""
+    folder = execution.results.expanduser().absolute()
+    jobs_by_key = {job.key: job for job in jobs}
+    stored = ResultsFolder(folder).load_keys(jobs_by_key)
+    planned, todo = [], []
+    for job in jobs_by_key.values():
         if run := stored.runs.get(job.key):
             job = job.model_copy(update={"earlier": tuple(file.path for file in run.files)})
-        plan.jobs.append(job)
-        if force or not run or not job.is_done(run):
-            plan.todo.append(job)
-    return replace(plan, todo=layer_sharing.arranged(plan.todo))
+        planned.append(job)
+        if execution.force or not run or not job.is_done(run):
+            todo.append(job)
+    return Plan(folder, planned, layer_sharing.arrange(todo), set(stored.failures))

@@ -1,4 +1,4 @@
-"""Resolve one request into the content that identifies its run."""
+"""Resolve one request into the content that identifies its run. Read `resolve` first."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,11 +15,24 @@ from osr_bench.data.opened import OpenedDataset
 from osr_bench.dataset import Known
 from osr_bench.errors import UsageError
 from osr_bench.method import Method, NetworkMethod, Task
-from osr_bench.planning import backbones, designs, own_networks
+from osr_bench.planning import backbone_choice, designs, own_networks
+from osr_bench.planning.backbone_choice import ChosenBackbone
 from osr_bench.planning.grids import uses_backbone
+from osr_bench.planning.job import Job, UnknownSets
 from osr_bench.recipe import Recipe
 from osr_bench.results.spec import Request, Spec
 from osr_bench.training import presets
+
+KeyInputs = dict[str, Any]  # all that a trained network depends on, apart from the seed
+
+# These are the options of a request whose method does not use the shared backbone.
+_NO_BACKBONE = {
+    "backbone": None,
+    "pretrained": False,
+    "checkpoint": None,
+    "frozen": False,
+    "class_order": (),
+}
 
 
 @dataclass(frozen=True)
@@ -35,23 +48,42 @@ class LoadedMethod:
 
 
 @dataclass(frozen=True)
-class Resolved:
-    method: LoadedMethod
-    request: Request  # with only those settings that differ from the defaults
+class ResolvedRun:
+    """A run whose content is settled. It becomes a job once it has a seed and unknown sets."""
+
+    request: Request  # It lists only the settings that differ from the defaults.
     spec: Spec
-    chosen_backbone: backbones.Chosen
-    # What each network that it uses depends on, apart from the seed.
-    shared: dict[str, Any] | None
-    own: dict[str, Any] | None
+    chosen_backbone: ChosenBackbone
+    backbone_inputs: KeyInputs | None  # None if the method does not use the shared backbone
+    own_network_inputs: KeyInputs | None  # None if the method is post-hoc
     outliers: Auxiliary | None
     needs: tuple[str, ...]
 
-    def network_key(self, seed: int) -> str:
-        return digest_of([self.own, seed]) if self.own else self.backbone_key(seed)
+    def job(self, unknown: UnknownSets, seed: int) -> Job:
+        spec = self.spec.model_copy(update={"seed": seed})
+        if not spec.auxiliary:  # Only a method that learns from the outliers is exposed to them.
+            unknown = unknown.model_copy(update={"exposed": ()})
+        return Job(
+            key=spec.key(),
+            network_key=self._network_key(seed),
+            backbone_key=self._backbone_key(seed) if spec.backbone_recipe else None,
+            request=self.request.model_copy(update={"seed": seed}),
+            spec=spec,
+            backbone_recipe=self.chosen_backbone.recipe,
+            design=self.chosen_backbone.design,
+            start_file=self.chosen_backbone.start_file,
+            needs=self.needs,
+            unknown=unknown,
+        )
 
-    def backbone_key(self, seed: int) -> str:
-        recipe = self.chosen_backbone.recipe
-        return digest_of([self.shared, None if recipe.is_fixed else seed])
+    def _network_key(self, seed: int) -> str:
+        if self.own_network_inputs:
+            return digest_of([self.own_network_inputs, seed])
+        return self._backbone_key(seed)
+
+    def _backbone_key(self, seed: int) -> str:
+        same_for_all_seeds = self.chosen_backbone.recipe.is_fixed
+        return digest_of([self.backbone_inputs, None if same_for_all_seeds else seed])
 
 
 def parse_params(plugin: registry.Plugin[Method], values: dict[str, Any]) -> BaseModel:
@@ -60,93 +92,181 @@ def parse_params(plugin: registry.Plugin[Method], values: dict[str, Any]) -> Bas
 
 def resolve(
     method: LoadedMethod, request: Request, data: OpenedDataset, source: BackboneSource | None
-) -> Resolved:
-    """`source` is the backbone that the user chose, if any."""
-    name, cls, known = method.plugin.name, method.plugin.cls, data.known
-    own_network = issubclass(cls, NetworkMethod)
-    if not known.kind.has_samples and (own_network or cls.images_only):
-        raise UsageError(f"{name} needs the samples, and given outputs have none. Leave it out.")
-    if cls.images_only and not known.kind.is_image:
-        raise UsageError(f"{name} works on images only, and {data.name} holds {known.kind.name}.")
-    params = parse_params(method.plugin, request.params)
-    changed = changed_fields(params)
-    values = params.model_dump(mode="json")
-    default = presets.default_recipe(request.preset, known)
+) -> ResolvedRun:
+    """Return a request's spec, and all that the keys of its networks depend on.
 
-    def told(backbone: Recipe) -> Any:
-        return cls(params, Task.of(known, request.preset, backbone))
+    `source` is the backbone that the user chose, if any.
+    """
+    resolver = _Resolver(method, request, data, source)
+    needs = tuple(resolver.new_method(resolver.preset_recipe).needs)
+    outliers = resolver.open_outliers() if "auxiliary" in needs else None
 
-    needs = told(default).needs
-    outliers = _outliers(name, request, data) if "auxiliary" in needs else None
-    update: dict[str, Any] = {"method": method.plugin.origin, "data": data.request}
-    update["params"] = {key: value for key, value in values.items() if key in changed}
-    update["auxiliary"] = outliers and outliers.reference
+    backbone = resolver.choose_backbone()
+    backbone_inputs = None
+    if uses_backbone(method.plugin.cls):
+        backbone_inputs = _backbone_inputs(data.known, backbone)
 
-    shared = own = None
-    if uses_backbone(cls):
-        asked = request.of_backbone() if own_network else request
-        chosen = backbones.choose(asked, source, default, data)
-        shared = _training(known, chosen.recipe)
-        if chosen.design:
-            designs.check_serves(name, told(chosen.recipe), chosen.recipe, chosen.design)
-            shared |= {"order": chosen.design.order} if chosen.design.order else {}
-        update["backbone"] = source.origin if source and source.name != default.network else None
-        field = "backbone_changes" if own_network else "recipe"
-        update[field] = _changes(chosen.recipe, chosen.usual)
-    else:
-        chosen = own_networks.told_of_backbone(name, told(default), method.code)
-        update |= {"backbone": None, "pretrained": False, "checkpoint": None}
-        update |= {"frozen": False, "class_order": ()}
+    default_recipe, recipe = backbone.default_recipe, backbone.recipe
+    own_network_inputs = None
+    if resolver.has_own_network:
+        default_recipe, recipe = resolver.own_recipes(backbone)
+        own_network_inputs = resolver.own_network_inputs(recipe, backbone_inputs, outliers)
 
-    recipe = chosen.recipe
-    if issubclass(cls, NetworkMethod):
-        recipe = (usual := told(chosen.recipe).recipe()).changed(**request.recipe)
-        if chosen.recipe.is_fixed and not recipe.epochs:
-            raise UsageError(
-                f"{name} would not be trained, as its recipe has 0 epochs, like this backbone's. "
-                f"Set {name}.recipe.epochs, or override `recipe`."
-            )
-        update["recipe"] = _changes(recipe, usual)
-        trained = {key: value for key, value in values.items() if key not in cls.detector_params}
-        own = _training(known, recipe)
-        # With its code: an edited loss must never meet the network that the old one trained.
-        own["method"] = [name, cls.version, method.code, request.preset, trained]
-        own |= {"backbone": shared} if shared else {}
-        own |= {"auxiliary": outliers.part.digest} if outliers else {}
-
-    spec = Spec(
-        method=name,
-        version=cls.version,
-        code=method.code,
-        params=values,
-        dataset=data.spec,
-        preset=request.preset,
-        own_network=own_network,
-        recipe=recipe,
-        training_version=presets.TRAINING_VERSION,
-        seed=request.seed,
-        backbone_recipe=chosen.recipe if own and shared else None,
-        auxiliary=outliers and outliers.spec,
+    return ResolvedRun(
+        request=resolver.stored_request(backbone, _changes(recipe, default_recipe), outliers),
+        spec=resolver.spec(recipe, backbone, outliers),
+        chosen_backbone=backbone,
+        backbone_inputs=backbone_inputs,
+        own_network_inputs=own_network_inputs,
+        outliers=outliers,
+        needs=needs,
     )
-    request = request.model_copy(update=update)
-    return Resolved(method, request, spec, chosen, shared, own, outliers, tuple(needs))
 
 
-def _training(known: Known, recipe: Recipe) -> dict[str, Any]:
-    about: dict[str, Any] = {"train": known.train.digest, "classes": len(known.classes)}
-    about |= {"validation": known.validation.digest} if known.validation else {}
-    return about | {"recipe": recipe.model_dump(mode="json"), "version": presets.TRAINING_VERSION}
+class _Resolver:
+    """The steps of `resolve`, with the arguments and the checked parameters that they share."""
 
+    def __init__(
+        self,
+        method: LoadedMethod,
+        request: Request,
+        data: OpenedDataset,
+        source: BackboneSource | None,
+    ) -> None:
+        self.method, self.request, self.data, self.source = method, request, data, source
+        self.name, self.cls = method.plugin.name, method.plugin.cls
+        self.has_own_network = issubclass(self.cls, NetworkMethod)
+        self._check_kind_of_sample()
+        self.params = parse_params(method.plugin, request.params)
+        self.param_values = self.params.model_dump(mode="json")
+        self.preset_recipe = presets.default_recipe(request.preset, data.known)
 
-def _changes(recipe: Recipe, usual: Recipe) -> dict[str, Any]:
-    plain = recipe.model_dump(mode="json")
-    return {key: plain[key] for key, value in recipe if value != getattr(usual, key)}
+    def _check_kind_of_sample(self) -> None:
+        kind = self.data.known.kind
+        if not kind.has_samples and (self.has_own_network or self.cls.images_only):
+            raise UsageError(
+                f"{self.name} needs the samples, and given outputs have none. Leave it out."
+            )
+        if self.cls.images_only and not kind.is_image:
+            raise UsageError(
+                f"{self.name} works on images only, and {self.data.name} holds {kind.name}."
+            )
 
+    def new_method(self, backbone_recipe: Recipe) -> Any:
+        """Return an unfitted method that finds `backbone_recipe` in its `task.backbone`."""
+        return self.cls(self.params, Task.of(self.data.known, self.request.preset, backbone_recipe))
 
-def _outliers(name: str, request: Request, data: OpenedDataset) -> Auxiliary:
-    if not request.auxiliary:
-        raise UsageError(
-            f"{name} learns from outliers that are none of the test sets. Give them with "
-            "`--auxiliary NAME_OR_PATH`, as in `--auxiliary tinyimagenet`."
+    def open_outliers(self) -> Auxiliary:
+        if not self.request.auxiliary:
+            raise UsageError(
+                f"{self.name} learns from outliers that are none of the test sets. Give them with "
+                "`--auxiliary NAME_OR_PATH`, as in `--auxiliary tinyimagenet`."
+            )
+        return auxiliary.opened(self.request.auxiliary, self.data)
+
+    def choose_backbone(self) -> ChosenBackbone:
+        """Return the shared backbone. A method that does not use it gets only a recipe."""
+        if not uses_backbone(self.cls):
+            method = self.new_method(self.preset_recipe)
+            return own_networks.adapt_preset(self.name, method, self.method.code)
+        request = self.request.for_backbone() if self.has_own_network else self.request
+        backbone = backbone_choice.choose(request, self.source, self.preset_recipe, self.data)
+        if backbone.design:
+            method = self.new_method(backbone.recipe)
+            designs.check_serves(self.name, method, backbone.recipe, backbone.design)
+        return backbone
+
+    def own_recipes(self, backbone: ChosenBackbone) -> tuple[Recipe, Recipe]:
+        """Return the recipe of the method's own network, before and after the user's --set."""
+        default = self.new_method(backbone.recipe).recipe()
+        recipe = default.changed(**self.request.recipe)
+        if backbone.recipe.is_fixed and not recipe.epochs:
+            raise UsageError(
+                f"{self.name} would not be trained, as its recipe has 0 epochs, like this "
+                f"backbone's. Set {self.name}.recipe.epochs, or override `recipe`."
+            )
+        return default, recipe
+
+    def own_network_inputs(
+        self, recipe: Recipe, backbone_inputs: KeyInputs | None, outliers: Auxiliary | None
+    ) -> KeyInputs:
+        cls, code = self.cls, self.method.code
+        assert issubclass(cls, NetworkMethod)
+        training_params = {
+            name: value
+            for name, value in self.param_values.items()
+            if name not in cls.detector_params
+        }
+        inputs = _training_inputs(self.data.known, recipe)
+        # The code counts, so that an edited loss never meets the network that the old loss trained.
+        inputs["method"] = [self.name, cls.version, code, self.request.preset, training_params]
+        if backbone_inputs:
+            inputs["backbone"] = backbone_inputs
+        if outliers:
+            inputs["auxiliary"] = outliers.part.digest
+        return inputs
+
+    def spec(self, recipe: Recipe, backbone: ChosenBackbone, outliers: Auxiliary | None) -> Spec:
+        tunes_backbone = self.has_own_network and uses_backbone(self.cls)
+        return Spec(
+            method=self.name,
+            version=self.cls.version,
+            code=self.method.code,
+            params=self.param_values,
+            dataset=self.data.spec,
+            preset=self.request.preset,
+            own_network=self.has_own_network,
+            recipe=recipe,
+            training_version=presets.TRAINING_VERSION,
+            seed=self.request.seed,
+            backbone_recipe=backbone.recipe if tunes_backbone else None,
+            auxiliary=outliers.spec if outliers else None,
         )
-    return auxiliary.opened(request.auxiliary, data)
+
+    def stored_request(
+        self, backbone: ChosenBackbone, recipe_changes: dict[str, Any], outliers: Auxiliary | None
+    ) -> Request:
+        """Return the request as a record stores it, without default or unused settings."""
+        update: dict[str, Any] = {
+            "method": self.method.plugin.origin,
+            "data": self.data.request,
+            "params": self._changed_params(),
+            "recipe": recipe_changes,
+            "auxiliary": outliers.reference if outliers else None,
+        }
+        if not uses_backbone(self.cls):
+            return self.request.model_copy(update=update | _NO_BACKBONE)
+        if self.source and self.source.name != self.preset_recipe.network:
+            update["backbone"] = self.source.origin
+        else:
+            update["backbone"] = None
+        if self.has_own_network:
+            update["backbone_changes"] = _changes(backbone.recipe, backbone.default_recipe)
+        return self.request.model_copy(update=update)
+
+    def _changed_params(self) -> dict[str, Any]:
+        changed = changed_fields(self.params)
+        return {name: value for name, value in self.param_values.items() if name in changed}
+
+
+def _backbone_inputs(known: Known, backbone: ChosenBackbone) -> KeyInputs:
+    inputs = _training_inputs(known, backbone.recipe)
+    if backbone.design and backbone.design.order:
+        inputs["order"] = backbone.design.order
+    return inputs
+
+
+def _training_inputs(known: Known, recipe: Recipe) -> KeyInputs:
+    """Return what every network depends on: its data, its recipe and the training code."""
+    inputs: KeyInputs = {"train": known.train.digest, "classes": len(known.classes)}
+    if known.validation:
+        inputs["validation"] = known.validation.digest
+    inputs["recipe"] = recipe.model_dump(mode="json")
+    inputs["version"] = presets.TRAINING_VERSION
+    return inputs
+
+
+def _changes(recipe: Recipe, default: Recipe) -> dict[str, Any]:
+    """Return the fields in which a recipe differs from its default, as JSON values."""
+    as_json = recipe.model_dump(mode="json")
+    return {name: as_json[name] for name, value in recipe if value != getattr(default, name)}

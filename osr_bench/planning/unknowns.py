@@ -1,4 +1,4 @@
-"""What each name in `--unknown` means to each data set: one of its sets, a class, or a path."""
+"""Decide what each name in --unknown means to each data set: an unknown set, a class or a path."""
 
 import csv
 import os
@@ -14,12 +14,13 @@ from osr_bench.errors import Unavailable, UsageError, choose, unknown_name
 
 
 class Offer:
-    """One data set's names, and those that were asked of it. Classes are read only if need be."""
+    """The unknown sets and classes that one data set offers, and those that --unknown asks for."""
 
     def __init__(self, request: DataRequest, store: DataStore) -> None:
-        self.request, self.store, self.own = request, store, is_own_data(request.reference)
-        self.groups: dict[str, tuple[str, ...]] = {}
-        if self.own:
+        self.request, self.store = request, store
+        self.is_own_data = is_own_data(request.reference)
+        self.groups: dict[str, tuple[str, ...]] = {}  # names that stand for several unknown sets
+        if self.is_own_data:
             from osr_bench.data.user.dataset import OwnFiles
 
             self.files = OwnFiles(request, store.cache, offline=store.offline)
@@ -27,37 +28,55 @@ class Offer:
         else:
             self.dataset = registry.datasets.load(request.reference).cls()
             self.sets = (*self.dataset.unknown_sets, *self.dataset.extra_unknown_sets)
-            self.groups = self.dataset.convention.groups if self.dataset.convention else {}
-        self.asked_sets, self.asked_classes = list[str](), list[str]()
+            if self.dataset.convention:
+                self.groups = self.dataset.convention.groups
+        self.asked_sets: list[str] = []
+        self.asked_classes: list[str] = []
+
+    @property
+    def is_resizable(self) -> bool:
+        return self.is_own_data or self.dataset.resizable
 
     @cached_property
     def classes(self) -> Sequence[str]:
-        return self.files.classes() if self.own else self.dataset.known(self.store).classes
+        """Return the names of the classes. They are read only if need be, as that opens data."""
+        return self.files.classes() if self.is_own_data else self.dataset.known(self.store).classes
 
     def sets_named(self, name: str) -> tuple[str, ...]:
-        """A description's sets are matched exactly, as a class may differ from one by its case."""
-        if self.own:
-            return (name,) * (name in self.sets)
-        found = _spelt(name, [*self.sets, *self.groups])
-        return self.groups.get(found, (found,)) if found else ()
+        """Return the unknown sets that a name stands for, which may be none or a whole group.
+
+        The sets of a user's description are matched exactly, because a class may differ from a set
+        by its letter case alone.
+        """
+        if self.is_own_data:
+            return (name,) if name in self.sets else ()
+        match = _match_ignoring_case(name, [*self.sets, *self.groups])
+        if not match:
+            return ()
+        return self.groups.get(match, (match,))
 
     def class_named(self, name: str) -> str | None:
+        """Return the data's spelling of a class, or None if the data has no such class."""
         from osr_bench.data.user.collection import class_name
 
-        return _spelt(class_name(name), self.classes)
+        return _match_ignoring_case(class_name(name), self.classes)
 
 
 def distribute(items: Sequence[str], offers: Sequence[Offer]) -> tuple[str, ...]:
-    """Gives each name to the data sets that it applies to. Returns the paths, which all take."""
+    """Add each name in --unknown to the offers that it applies to, and return the paths.
+
+    A path applies to every data set.
+    """
     paths = []
-    for name in dict.fromkeys(name for item in items for name in _names(item, offers)):
-        if any(offer.sets_named(name) for offer in offers):
+    names = [name for item in items for name in _split_names(item, offers)]
+    for name in dict.fromkeys(names):
+        if _is_set(name, offers):
             for offer in offers:
                 if sets := offer.sets_named(name):
                     offer.asked_sets += sets
-                elif found := offer.class_named(name):
-                    offer.asked_classes.append(found)
-        elif _exists(name) and not any(offer.class_named(name) for offer in offers):
+                elif class_name := offer.class_named(name):
+                    offer.asked_classes.append(class_name)
+        elif _is_path(name) and not any(offer.class_named(name) for offer in offers):
             from osr_bench.data.user.description import absolute
 
             paths.append(absolute(name))
@@ -67,59 +86,97 @@ def distribute(items: Sequence[str], offers: Sequence[Offer]) -> tuple[str, ...]
 
 
 def _hold_out(name: str, offers: Sequence[Offer]) -> None:
-    """Beside a user's own data, a class is one of that data alone."""
+    """Hold a class out of the data sets that have it.
+
+    If the command also names a user's own data, the class is held out of that data alone.
+    """
     if name.startswith(("./", "../", "/", "~/")):
         raise UsageError(f"There is no file or folder {name}.")
-    own, sets = [o for o in offers if o.own], [name for offer in offers for name in offer.sets]
+    user_offers = [offer for offer in offers if offer.is_own_data]
+    set_names = [set_name for offer in offers for set_name in offer.sets]
     try:
-        having = {o: found for o in offers if not o.own and (found := o.class_named(name))}
+        spellings = _class_in_plugins(name, offers)
     except Unavailable:
-        if not own and get_close_matches(name.casefold(), sets):
-            raise unknown_name("unknown set", name, sets) from None
+        if not user_offers and get_close_matches(name.casefold(), set_names):
+            raise unknown_name("unknown set", name, set_names) from None
         raise
-    if not own and not having:
-        classes = (name for offer in offers for name in offer.classes)
-        raise unknown_name("unknown set or class", name, {*sets, *classes})
-    for offer in own:
-        offer.asked_classes.append(name)
-    for offer, found in having.items():
-        if own:
+    if user_offers:
+        for offer in user_offers:
+            offer.asked_classes.append(name)
+        for offer in spellings:
             progress.warn(
                 f"{name!r} is held out of your own data alone, and stays a known class of "
                 f"{offer.request.reference}. To hold it out there too, use a command of its own."
             )
-        else:
-            offer.asked_classes.append(found)
+    elif spellings:
+        for offer, class_name in spellings.items():
+            offer.asked_classes.append(class_name)
+    else:
+        class_names = [class_name for offer in offers for class_name in offer.classes]
+        raise unknown_name("unknown set or class", name, {*set_names, *class_names})
 
 
-def _names(item: str, offers: Sequence[Offer]) -> Iterator[str]:
-    """Commas separate names, except within quotes, a path or the name of a class."""
+def _class_in_plugins(name: str, offers: Sequence[Offer]) -> dict[Offer, str]:
+    """Return each data set plugin that has a class, with the plugin's spelling of that class."""
+    spellings = {}
+    for offer in offers:
+        if not offer.is_own_data and (class_name := offer.class_named(name)):
+            spellings[offer] = class_name
+    return spellings
+
+
+def _split_names(item: str, offers: Sequence[Offer]) -> list[str]:
+    """Split one value of --unknown at its commas, except within quotes, a path or a class name."""
     if '"' in item and item.isprintable():
-        yield from filter(None, map(str.strip, next(csv.reader([item], skipinitialspace=True))))
-        return
-    words = [item] if _exists(item) else [w for word in item.split(",") if (w := word.strip())]
-    if len(words) < 2 or all(any(o.sets_named(word) for o in offers) for word in words):
-        yield from words
-        return
-    every = [name for offer in offers for name in (*offer.sets, *offer.classes)]
-    spaced = {tuple(w.strip().casefold() for w in name.split(",")): name for name in every}
+        return _stripped(next(csv.reader([item], skipinitialspace=True)))
+    if _is_path(item):
+        return [item]
+    words = _stripped(item.split(","))
+    if len(words) < 2 or all(_is_set(word, offers) for word in words):
+        return words
+    return list(_rejoin_names(words, offers))
+
+
+def _rejoin_names(words: list[str], offers: Sequence[Offer]) -> Iterator[str]:
+    """Yield the words, but join each run of words that spells one name with commas in it."""
+    name_of_parts = {}
+    for offer in offers:
+        for name in (*offer.sets, *offer.classes):
+            name_of_parts[tuple(part.strip().casefold() for part in name.split(","))] = name
     while words:
-        starts = (tuple(map(str.casefold, words[:count])) for count in range(len(words), 1, -1))
-        parts = next((start for start in starts if start in spaced), ())
-        if parts and all((part,) in spaced for part in parts):
+        # Try the longest run first.
+        runs = (tuple(map(str.casefold, words[:count])) for count in range(len(words), 1, -1))
+        parts = next((run for run in runs if run in name_of_parts), None)
+        if parts is None:
+            yield words[0]
+            words = words[1:]
+            continue
+        name = name_of_parts[parts]
+        if all((part,) in name_of_parts for part in parts):
             apart = ",".join(f'"{word}"' for word in words[: len(parts)])
             raise UsageError(
-                f"{spaced[parts]!r} is one class, and its parts are classes too. Write --unknown "
-                f"""'"{spaced[parts]}"' for the one, or --unknown '{apart}' for the others."""
+                f"{name!r} is one class, and its parts are classes too. Write --unknown "
+                f"""'"{name}"' for the one, or --unknown '{apart}' for the others."""
             )
-        yield spaced[parts] if parts else words[0]
-        words = words[len(parts) or 1 :]
+        yield name
+        words = words[len(parts) :]
 
 
-def _exists(name: str) -> bool:
-    return name.startswith(HUB) or (bool(name) and os.path.exists(os.path.expanduser(name)))  # noqa: PTH110, PTH111
+def _stripped(words: Sequence[str]) -> list[str]:
+    return [word.strip() for word in words if word.strip()]
 
 
-def _spelt(name: str, choices: Sequence[str]) -> str | None:
+def _is_set(name: str, offers: Sequence[Offer]) -> bool:
+    return any(offer.sets_named(name) for offer in offers)
+
+
+def _is_path(name: str) -> bool:
+    """Return whether a name is an existing file or folder, or a data set of Hugging Face."""
+    if name.startswith(HUB):
+        return True
+    return bool(name) and os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
+
+
+def _match_ignoring_case(name: str, choices: Sequence[str]) -> str | None:
     alike = [choice for choice in choices if choice.casefold() == name.casefold()]
     return choose("name in --unknown", name, alike) if alike else None

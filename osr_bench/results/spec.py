@@ -1,4 +1,4 @@
-"""What a run is: as the user asked for it (`Request`), and resolved to content (`Spec`)."""
+"""Define a run as the user asked for it (`Request`), and as resolved to content (`Spec`)."""
 
 from typing import Any, Literal
 
@@ -10,17 +10,21 @@ from osr_bench.recipe import Recipe
 
 
 class Request(RunOptions):
-    """It may hold paths, so it is no part of any key. It lists only the changed settings."""
+    """A run as the user asked for it, with only the settings that the user changed.
+
+    A request may hold paths, so it is no part of any key.
+    """
 
     method: str
     data: DataRequest
     seed: int = 0
     params: dict[str, Any] = {}  # noqa: RUF012
     recipe: dict[str, Any] = {}  # noqa: RUF012
-    backbone_changes: dict[str, Any] = {}  # noqa: RUF012  # if `recipe` is that of its own network
+    # If `recipe` changes the method's own network, the changes to the shared backbone are here.
+    backbone_changes: dict[str, Any] = {}  # noqa: RUF012
 
-    def of_backbone(self) -> "Request":
-        """For a method whose own network starts from the shared backbone."""
+    def for_backbone(self) -> "Request":
+        """Return the request for the shared backbone that the method's own network starts from."""
         return self.model_copy(update={"recipe": self.backbone_changes, "backbone_changes": {}})
 
 
@@ -43,16 +47,21 @@ class Spec(Frozen):
 
     @property
     def first_recipe(self) -> Recipe:
-        """That of the network which is trained, or loaded, first."""
+        """Return the recipe of the network that is trained, or loaded, first."""
         return self.backbone_recipe or self.recipe
 
     def key(self) -> str:
         return digest_of(self.model_dump(mode="json"))
 
     def setting(self) -> str:
-        """Equal for runs that differ in their seed and split alone: only they may be pooled."""
-        data, rest = self.dataset, self.model_dump(mode="json", exclude={"seed", "dataset"})
-        content: list[object] = [rest, data.name, data.identity()]
-        if data.fit:  # a benchmark has one table, whatever the size and the training images
+        """Return a digest that is equal for runs that differ only in their seed and split.
+
+        Only such runs may be pooled.
+        """
+        data = self.dataset
+        other_fields = self.model_dump(mode="json", exclude={"seed", "dataset"})
+        content: list[object] = [other_fields, data.name, data.identity()]
+        # A benchmark has one table, so its identity leaves out the size and the training images.
+        if data.fit:
             content += [data.shape, data.train if data.split is None else None]
         return digest_of(content)

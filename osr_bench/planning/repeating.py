@@ -1,0 +1,76 @@
+"""Plan the job that repeats the run of a record, for `run --from`."""
+
+from pathlib import Path
+from typing import Any
+
+from osr_bench.backbones.sources import BackboneSource
+from osr_bench.core import progress, registry
+from osr_bench.core.options.declarations import Experiment
+from osr_bench.data.opened import OpenedDataset
+from osr_bench.data.published.store import DataStore
+from osr_bench.errors import UsageError
+from osr_bench.planning import datasets
+from osr_bench.planning.job import Job
+from osr_bench.planning.planner import find_source
+from osr_bench.planning.resolve import LoadedMethod, resolve
+from osr_bench.planning.starting_weights import is_trained_elsewhere
+from osr_bench.recipe import SCORES, Architecture, Budget, Computation, Recipe, Steps, fields_of
+from osr_bench.results import record as records
+from osr_bench.results.spec import Request, Spec
+
+_MOVABLE = {"methods", "datasets", "backbone", "checkpoint", "auxiliary"}
+
+
+def job_of_record(path: Path, moved: Experiment, store: DataStore) -> Job:
+    """Return a job with all of the record's settings, whatever the defaults are now.
+
+    `moved` may give the new place of a method, data, a backbone, a checkpoint or outliers.
+    """
+    if fixed := sorted(moved.model_fields_set - _MOVABLE):
+        raise UsageError(f"A record fixes its run, so {', '.join(fixed)} cannot be given too.")
+    stored = records.read(path)
+    spec, request = stored.spec, stored.request
+    if spec.recipe.network == SCORES:
+        raise UsageError(f"{path} was made by `evaluate`, so there is no run to repeat.")
+    if (moved.backbone and not request.backbone) or (moved.checkpoint and not request.checkpoint):
+        raise UsageError("A record fixes its run, and this one has no such backbone or checkpoint.")
+
+    method_reference = moved.methods[0] if moved.methods else request.method
+    method = LoadedMethod.of(registry.methods.load(method_reference))
+    source = find_source(moved.backbone or request.backbone, store)
+    data = _open_data(spec, request, moved, source, store)
+    run = resolve(method, _full_request(spec, request, moved), data, source)
+    if differing := [name for name, value in spec if getattr(run.spec, name) != value]:
+        progress.warn(f"This will not be the record's run: {', '.join(differing)} changed.")
+    return run.job(datasets.unknown_sets(data, stored.columns, run.outliers), spec.seed)
+
+
+def _open_data(
+    spec: Spec, request: Request, moved: Experiment, source: BackboneSource | None, store: DataStore
+) -> OpenedDataset:
+    backbone_request = request.for_backbone() if spec.own_network else request
+    update = {
+        "reference": moved.datasets[0] if moved.datasets else request.data.reference,
+        "trained_elsewhere": is_trained_elsewhere(backbone_request, source),
+    }
+    return OpenedDataset.open(request.data.model_copy(update=update), store)
+
+
+def _full_request(spec: Spec, request: Request, moved: Experiment) -> Request:
+    """Return the record's request, with the settings that were left at their defaults filled in."""
+    return request.model_copy(
+        update={
+            "params": spec.params,
+            "recipe": _training_fields(spec.recipe) | request.recipe,
+            "backbone_changes": _training_fields(spec.backbone_recipe) | request.backbone_changes,
+            "seed": spec.seed,
+            "auxiliary": moved.auxiliary or request.auxiliary,
+            "checkpoint": moved.checkpoint or request.checkpoint,
+        }
+    )
+
+
+def _training_fields(recipe: Recipe | None) -> dict[str, Any]:
+    """Return how a network was built and trained. Today's backbone supplies its preprocessing."""
+    fields = fields_of(Architecture, Budget, Steps, Computation)
+    return recipe.model_dump(include=fields) if recipe else {}
