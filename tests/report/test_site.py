@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import pytest
 
 import osr_bench
-from osr_bench.report.site.ranking import Standing
+from osr_bench.report.site.ranking import RankedRow
 from tests.helpers import ROOT, cells, edit, run
 from tests.report.made_up import grid, scored
 
@@ -101,8 +101,8 @@ def test_every_link_leads_somewhere_and_no_path_of_this_machine_shows():
 
 
 def test_ties_are_listed_briefly():
-    ties = Standing(None, rank=3, ties=(2, 4, 5, 9))
-    assert (ties.tied(), ties.tied(1), Standing(None, rank=1).tied()) == (
+    ties = RankedRow(None, rank=3, ties=(2, 4, 5, 9))
+    assert (ties.ties_text(), ties.ties_text(1), RankedRow(None, rank=1).ties_text()) == (
         "≈ 2–5, 9",
         "≈ 4 others",
         "",

@@ -1,4 +1,4 @@
-"""Figures for a paper, drawn with matplotlib."""
+"""Draw figures for a paper with matplotlib."""
 
 import io
 import textwrap
@@ -23,7 +23,7 @@ from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
 
 FORMATS = ("pdf", "png", "svg")
-LABELLED_CLASSES = 25  # larger confusion matrices have no names or counts
+LABELLED_CLASSES = 25  # Larger confusion matrices have no names or counts.
 _DASHES: Any = ("-", "--", "-.", (0, (1, 1)))
 MAX_TRACES = len(COLOURS) * len(_DASHES)
 _STYLE: Any = {
@@ -32,47 +32,50 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "text.parse_math": False,  # a class may be called $x$
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "text.parse_math": False,  # A class may be called $x$.
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
     "svg.fonttype": "none",
     "svg.hashsalt": "osr-bench",
 }
 
 
 def of_run(
-    record: Record, saved: Predictions, format: str, asked: OperatingPoint, *, training: bool
+    record: Record, saved: Predictions, format: str, point: OperatingPoint, *, training: bool
 ) -> dict[str, bytes]:
-    """Each figure's file, by its name."""
-    files = {k: draw([chart], format) for k, chart in charts.of_run(record, saved, asked).items()}
-    point, classes = asked.for_method(own_rule=record.own_rule), record.spec.dataset.classes
+    """Draw a run's figures, and return the content of each figure's file by the figure's name."""
+    run_charts = charts.of_run(record, saved, point)
+    files = {name: draw([chart], format) for name, chart in run_charts.items()}
+    point = point.for_method(own_rule=record.own_rule)
+    classes = record.spec.dataset.classes
     threshold = saved.threshold(point)
     with _styled():
         if training and record.curve:
             figure = Figure(figsize=(4.2, 3.2), layout="constrained")
-            _training(figure.subplots(), record)
-            files["training"] = _saved(figure, format)
-        for at, name in enumerate(record.cells, 1):
-            if threshold is not None or point.decision == "native":
+            _draw_training(figure.subplots(), record)
+            files["training"] = _file_content(figure, format)
+        if threshold is not None or point.decision == "native":
+            for number, name in enumerate(record.cells, 1):
                 sets = saved.y, saved.known, saved.unknown[name]
                 counts = confusion_when(*sets, len(classes), point.decision, threshold or 0.0)
                 figure = Figure(figsize=(4.2, 4), layout="constrained")
-                _confusion(figure.subplots(), counts, classes, f"{name[:30]}\n{point.rule}")
-                files[f"confusion-{at}"] = _saved(figure, format)
+                _draw_confusion(figure.subplots(), counts, classes, f"{name[:30]}\n{point.rule}")
+                files[f"confusion-{number}"] = _file_content(figure, format)
     return files
 
 
 def draw(panels: Sequence[Chart], format: str) -> bytes:
-    """One above the other."""
+    """Draw charts one above the other, and return the content of the figure's file."""
     crowded = max(len(chart.traces) for chart in panels) > len(COLOURS)
+    width, height = 4.2, 3.2
+    if crowded:  # A long legend stands beside the axes, and needs room.
+        width += 2
+        height += 0.6
     with _styled():
-        figure = Figure(
-            figsize=(4.2 + 2 * crowded, (3.2 + 0.6 * crowded) * len(panels)), layout="constrained"
-        )
-        for axes, chart in zip(
-            figure.subplots(len(panels), squeeze=False).flat, panels, strict=True
-        ):
-            _chart(axes, chart, beside=crowded)
-        return _saved(figure, format)
+        figure = Figure(figsize=(width, height * len(panels)), layout="constrained")
+        all_axes = figure.subplots(len(panels), squeeze=False).flat
+        for axes, chart in zip(all_axes, panels, strict=True):
+            _draw_chart(axes, chart, legend_beside=crowded)
+        return _file_content(figure, format)
 
 
 @contextmanager
@@ -82,57 +85,76 @@ def _styled() -> Iterator[None]:
         yield
 
 
-def _saved(figure: Figure, format: str) -> bytes:
+def _file_content(figure: Figure, format: str) -> bytes:
     file = io.BytesIO()
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(format)
     figure.savefig(file, format=format, dpi=200, metadata=undated)
     return file.getvalue()
 
 
-def _chart(axes: Axes, chart: Chart, *, beside: bool) -> None:
-    keys: list[tuple[Any, str]] = []
-    for trace in (trace for trace in chart.traces if trace.filled):
-        keys.append((axes.fill(trace.x, trace.y, color="#c8ccd2")[0], trace.label))
-    for at, trace in enumerate(trace for trace in chart.traces if not trace.filled):
-        colour, dashes = COLOURS[at % len(COLOURS)], _DASHES[at // len(COLOURS) % len(_DASHES)]
-        (line,) = axes.plot(trace.x, trace.y, color=colour, linestyle=dashes, linewidth=1.2)
-        keys.append((line, trace.label))
-        if trace.dot:
-            axes.plot(
-                *trace.dot, "o", color=colour, markersize=5, markeredgecolor="white", zorder=3
-            )
-    if chart.threshold is not None:
-        keys.append((axes.axvline(chart.threshold, color="black", linestyle=":"), chart.dots))
-    elif any(trace.dot for trace in chart.traces):
-        keys.append((Line2D([], [], color="grey", marker="o", markersize=4, ls=""), chart.dots))
+def _draw_chart(axes: Axes, chart: Chart, *, legend_beside: bool) -> None:
+    legend_entries = _draw_traces(axes, chart)
     title = "\n".join(textwrap.fill(line, 50) for line in chart.title.splitlines())
     axes.set(xlabel=chart.xlabel, ylabel=chart.ylabel, title=title)
     if chart.square:
         axes.set(xlim=(-0.01, 1), ylim=(0, 1.01))
     if chart.ticks:
         axes.set_xticks(list(chart.ticks), list(chart.ticks.values()))
-    inside = {"loc": "lower right" if chart.square else "best"}
-    place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else inside
-    # The labels are set afterwards, since matplotlib drops those that start with an underscore.
-    legend = axes.legend([key for key, _ in keys], ["x"] * len(keys), fontsize=8 - beside, **place)
-    for text, (_, label) in zip(legend.get_texts(), keys, strict=True):
+    placement: dict[str, Any]
+    if legend_beside:
+        placement = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": 7}
+    else:
+        placement = {"loc": "lower right" if chart.square else "best", "fontsize": 8}
+    # The labels are set afterwards, since matplotlib drops labels that start with an underscore.
+    handles = [handle for handle, _ in legend_entries]
+    legend = axes.legend(handles, ["x"] * len(handles), **placement)
+    for text, (_, label) in zip(legend.get_texts(), legend_entries, strict=True):
         text.set_text(textwrap.fill(label, 36))
 
 
-def _training(axes: Axes, record: Record) -> None:
-    epochs, right = [one.epoch for one in record.curve], axes.twinx()
+def _draw_traces(axes: Axes, chart: Chart) -> list[tuple[Any, str]]:
+    """Draw a chart's areas, lines and decision, and return the legend's handles and labels."""
+    entries: list[tuple[Any, str]] = []
+    for trace in chart.traces:
+        if trace.filled:
+            (area,) = axes.fill(trace.x, trace.y, color="#c8ccd2")
+            entries.append((area, trace.label))
+    lines = [trace for trace in chart.traces if not trace.filled]
+    for index, trace in enumerate(lines):
+        colour = COLOURS[index % len(COLOURS)]
+        dashes = _DASHES[index // len(COLOURS) % len(_DASHES)]
+        (line,) = axes.plot(trace.x, trace.y, color=colour, linestyle=dashes, linewidth=1.2)
+        entries.append((line, trace.label))
+        if trace.dot:
+            axes.plot(
+                *trace.dot, "o", color=colour, markersize=5, markeredgecolor="white", zorder=3
+            )
+    if chart.threshold is not None:
+        threshold_line = axes.axvline(chart.threshold, color="black", linestyle=":")
+        entries.append((threshold_line, chart.decision_label))
+    elif any(trace.dot for trace in chart.traces):
+        grey_dot = Line2D([], [], color="grey", marker="o", markersize=4, ls="")
+        entries.append((grey_dot, chart.decision_label))
+    return entries
+
+
+def _draw_training(axes: Axes, record: Record) -> None:
+    epochs = [entry.epoch for entry in record.curve]
+    losses = [entry.loss for entry in record.curve]
+    accuracies = [entry.accuracy for entry in record.curve]
     marker = "." if len(epochs) <= 40 else ""
-    axes.plot(epochs, [one.loss for one in record.curve], color=COLOURS[0], marker=marker)
-    right.plot(epochs, [one.accuracy for one in record.curve], color=COLOURS[1], marker=marker)
-    whose = "Training" if record.spec.own_network else "Training of the backbone"
-    axes.set(xlabel="epoch", title=whose)
+    right_axes = axes.twinx()
+    axes.plot(epochs, losses, color=COLOURS[0], marker=marker)
+    right_axes.plot(epochs, accuracies, color=COLOURS[1], marker=marker)
+    title = "Training" if record.spec.own_network else "Training of the backbone"
+    axes.set(xlabel="epoch", title=title)
     axes.set_ylabel("training loss", color=COLOURS[0])
-    right.set_ylabel("validation accuracy", color=COLOURS[1])
-    right.spines.right.set_visible(True)
+    right_axes.set_ylabel("validation accuracy", color=COLOURS[1])
+    right_axes.spines.right.set_visible(True)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
-def _confusion(axes: Axes, counts: Array, classes: Sequence[str], title: str) -> None:
+def _draw_confusion(axes: Axes, counts: Array, classes: Sequence[str], title: str) -> None:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, interpolation="none")
     axes.set(xlabel="predicted", ylabel="true", title=title)

@@ -1,4 +1,4 @@
-"""Several methods in one figure. Each curve is the mean over a method's seeds."""
+"""Overlay several methods in one chart. Each curve is the mean over a method's seeds."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,30 +15,35 @@ from osr_bench.results import predictions
 from osr_bench.results.grouping import RunGroup
 from osr_bench.results.pooling import Column, Row
 
-_UNKNOWNS = np.linspace(0, 1, 201) ** 2  # the shares accepted; dense where curves are steep
+# The seeds' curves are averaged at these shares of unknowns accepted, which lie densest where the
+# curves are steep.
+_UNKNOWN_RATES = np.linspace(0, 1, 201) ** 2
 _TITLES = {"roc": "ROC", "oscr": "OSCR", "f1": "F1"}
 
-Curves = dict[tuple[Column, str], list[Array]]  # by column and kind, each seed's x and y
+# An unknown set's column and a kind of chart map to each seed's curve, as rows of x and y.
+Curves = dict[tuple[Column, str], list[Array]]
 
 
 def of_run_group(run_group: RunGroup, options: Options) -> Iterator[tuple[Column, str, Chart]]:
-    """For each unknown set, a chart of each kind."""
-    curves = [(row, _curves(row, run_group, options.point)) for row in run_group.rows if row.runs]
-    if bare := [row.short_label for row, own in curves if not own]:
+    """Yield a chart of each kind for each unknown set, with the set's column and the kind."""
+    rows = [row for row in run_group.rows if row.runs]
+    row_curves = [(row, _seed_curves(row, run_group, options.point)) for row in rows]
+    if without_curves := [row.short_label for row, curves in row_curves if not curves]:
         progress.warn(
-            f"{run_group.title}: without their per-sample predictions, {', '.join(bare)} have no ROC "
-            "or OSCR, and F1 only at the rates that their records hold."
+            f"{run_group.title}: without their per-sample predictions, {', '.join(without_curves)} "
+            "have no ROC or OSCR, and F1 only at the rates that their records hold."
         )
-    name = options.names.get(run_group.spec.dataset.name, run_group.spec.dataset.name)
+    dataset = run_group.spec.dataset.name
+    dataset_title = options.names.get(dataset, dataset)
     for column in run_group.measured:
         for kind, title in _TITLES.items():
-            traces = (_trace(row, own, column, kind, options) for row, own in curves)
+            traces = (_trace(row, curves, column, kind, options) for row, curves in row_curves)
             chart = Chart(
-                f"{title}: {name} against {options.name_of_column(column)}",
+                f"{title}: {dataset_title} against {options.name_of_column(column)}",
                 *charts.AXES[kind],
                 [trace for trace in traces if trace],
                 square=kind != "f1",
-                dots=options.point.rule,
+                decision_label=options.point.rule,
             )
             if kind == "f1" and options.point.unknown_share is not None:
                 chart.ylabel += f", with {options.point.unknown_share:.3g} of samples unknown"
@@ -46,42 +51,59 @@ def of_run_group(run_group: RunGroup, options: Options) -> Iterator[tuple[Column
                 yield column, kind, chart
 
 
-def _curves(row: Row, run_group: RunGroup, point: OperatingPoint) -> Curves:
-    """None unless all of its runs have their predictions, so that they agree with its table."""
+def _seed_curves(row: Row, run_group: RunGroup, point: OperatingPoint) -> Curves:
+    """Return the curves of a row's seeds.
+
+    There are no curves unless every run has its predictions, so that a chart agrees with the table.
+    """
     files = [file for run in row.runs for file in run.files]
     curves: Curves = defaultdict(list)
     if not all(predictions.lie_beside(file.content, file.path) for file in files):
         return curves
     for run in row.runs[: row.count]:
-        loaded = {file.path: predictions.load(file.content, file.path) for file in run.files}
-        classes = len(run.record.spec.dataset.classes)
+        saved_by_path = {file.path: predictions.load(file.content, file.path) for file in run.files}
+        n_classes = len(run.record.spec.dataset.classes)
         for column in run_group.measured:
-            if found := column.of(run):
-                saved = loaded[found.file.path]
-                accepted, correct, unknown = charts.sweep(saved, found.name).rates()
-                for kind, y in (("roc", accepted), ("oscr", correct)):
-                    curve = np.stack([_UNKNOWNS, np.interp(_UNKNOWNS, unknown, y)])
-                    curves[column, kind].append(np.pad(curve, ((0, 0), (1, 0))))
-                curves[column, "f1"].append(charts.f1_curve(saved, found.name, classes, point))
+            measurement = column.of(run)
+            if measurement is None:
+                continue
+            saved = saved_by_path[measurement.file.path]
+            accepted, correct, unknown = charts.sweep(saved, measurement.name).rates()
+            curves[column, "roc"].append(_resampled(unknown, accepted))
+            curves[column, "oscr"].append(_resampled(unknown, correct))
+            curves[column, "f1"].append(charts.f1_curve(saved, measurement.name, n_classes, point))
     return curves
 
 
+def _resampled(x: Array, y: Array) -> Array:
+    """Return a curve at the x values that all seeds share, with the origin as its first point."""
+    curve = np.stack([_UNKNOWN_RATES, np.interp(_UNKNOWN_RATES, x, y)])
+    return np.pad(curve, ((0, 0), (1, 0)))
+
+
 def _trace(row: Row, curves: Curves, column: Column, kind: str, options: Options) -> Series | None:
+    """Return a row's mean curve on one unknown set, or None if there is too little to draw."""
+
     def mean(metric: str, point: OperatingPoint = options.point) -> float:
         summary = row.value(column, metric, point).summary
         return summary.mean if summary else np.nan
 
-    if seeds := curves.get((column, kind)):
-        x, y = np.mean(seeds, axis=0)
-    elif kind == "f1":
+    if seed_curves := curves.get((column, kind)):
+        x, y = np.mean(seed_curves, axis=0)
+    elif kind == "f1":  # The records hold F1 at a few rates.
         points = [OperatingPoint("calibrated", rate, options.point.unknown_share) for rate in RATES]
-        x, y = np.array([[mean(name, p) for p in points] for name in ("known_recall", "macro_f1")])
+        x = np.array([mean("known_recall", point) for point in points])
+        y = np.array([mean("macro_f1", point) for point in points])
     else:
         return None
     if np.isfinite(y).sum() < 2:
         return None
-    label, dot = options.name_of(row), (mean("known_recall"), mean("macro_f1"))
-    if kind != "f1":
-        label += f" ({mean('auroc' if kind == 'roc' else kind):.3f})"
-        dot = (1 - mean("unknown_recall"), dot[0])
-    return Series(label, x, y, dot if kind != "oscr" and np.isfinite(dot).all() else None)
+    label = options.name_of(row)
+    if kind == "oscr":
+        return Series(f"{label} ({mean('oscr'):.3f})", x, y)
+    if kind == "roc":
+        label += f" ({mean('auroc'):.3f})"
+        dot = 1 - mean("unknown_recall"), mean("known_recall")
+    else:
+        dot = mean("known_recall"), mean("macro_f1")
+    return Series(label, x, y, dot if np.isfinite(dot).all() else None)

@@ -1,4 +1,4 @@
-"""The leaderboard: a static site that needs no server and no network, and a Markdown version."""
+"""Write the leaderboard, as a static site that needs no server or network, and in Markdown."""
 
 import json
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from osr_bench.report.options import Options
 from osr_bench.report.site import guide, manual, ranking, run_page, table_page
 from osr_bench.report.site.folder import SiteFolder
 from osr_bench.report.site.gallery import Gallery
-from osr_bench.report.site.table_page import TablePage
+from osr_bench.report.site.run_page import RunPage
 from osr_bench.report.tables import formats
 from osr_bench.report.tables.entries import entries
 from osr_bench.results.folder import ResultsFolder
@@ -32,35 +32,50 @@ def write(
     *,
     images: bool = False,
 ) -> Path:
-    """Returns the front page. Only what has changed since the last time is checked and drawn."""
+    """Write the site into `out`, and return the path of its front page.
+
+    Only the records that have changed since the site was last written are checked and drawn.
+    """
     site = SiteFolder(out, results.root, [datasets, unknown, images])
     if site.is_current():
         return out / "index.html"
     with progress.track("checking the records", len(results.record_files())) as advance:
-        sound = results.require(lambda record, path: site.faults(record, path, advance))
-    found, refused = group_runs(sound, datasets, unknown), len(sound.refused)
+        checked = results.require(lambda record, path: site.faults(record, path, advance))
+    run_groups = group_runs(checked, datasets, unknown)
+    refused = len(checked.refused)
     site.begin()
 
-    def put(name: str, template: str, **context: object) -> None:
-        root = "../" * name.count("/")
-        site.put(name, _templates().get_template(template).render(context, root=root))
-
-    pages = table_page.pages(found)
-    whole = _write_runs(site, pages, images=images)
-    for page in pages:
-        put(f"tables/{page.name}.html", "table.html", page=page)
-    described, limits = guide.context(found), manual.limits()
-    put("index.html", "index.html", pages=pages, refused=refused, limits=limits, **described)
-    put("guide.html", "guide.html", **described)
+    table_pages = table_page.pages(run_groups)
+    run_pages = [page for table in table_pages for page in table.run_pages]
+    runs_are_complete = _write_run_pages(site, run_pages, images=images)
+    for page in table_pages:
+        _write_page(site, f"tables/{page.name}.html", "table.html", page=page)
+    descriptions = guide.context(run_groups)
+    overview = {"pages": table_pages, "refused": refused, "limits": manual.limits()}
+    _write_page(site, "index.html", "index.html", **overview, **descriptions)
+    _write_page(site, "guide.html", "guide.html", **descriptions)
     for name, (title, html) in manual.pages().items():
-        put(f"manual/{name}.html", "manual.html", title=title, html=html)
+        _write_page(site, f"manual/{name}.html", "manual.html", title=title, html=html)
     for name in ("site.css", "site.js"):
         site.put(name, files(__name__).joinpath("templates", name).read_bytes())
-    _write_downloads(site, found)
-    site.put("leaderboard.md", markdown(found, refused))
+    _write_downloads(site, run_groups)
+    site.put("leaderboard.md", markdown(run_groups, refused))
     site.put(".nojekyll", "")
-    site.finish(whole=whole and not refused)
+    site.finish(complete=runs_are_complete and not refused)
     return out / "index.html"
+
+
+def markdown(run_groups: Sequence[RunGroup], refused: int = 0) -> str:
+    """Return the leaderboard in Markdown, which ranks each run group under both decisions."""
+    parts = ["# Open-set leaderboard\n"]
+    if refused:
+        parts.append(f"Records that were left out as edited or damaged: {refused}.\n")
+    for run_group in run_groups:
+        for point in (NATIVE, CALIBRATED):
+            has_quotes = point == NATIVE and bool(published.quotes(run_group, "macro_f1", point))
+            options = Options(("macro_f1",), point, published=has_quotes)
+            parts.append(formats.markdown(ranking.as_table(run_group, options)))
+    return "\n".join(parts)
 
 
 @cache
@@ -69,46 +84,50 @@ def _templates() -> Environment:
         loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     templates.filters |= {"duration": progress.duration, "percent": percent}
-    templates.globals |= {"metrics": METRICS, "unchecked_note": ranking.UNCHECKED}
-    templates.globals |= {"anchor": guide.anchor, "ties_note": ranking.TIES}
+    templates.globals |= {
+        "metrics": METRICS,
+        "anchor": guide.anchor,
+        "unchecked_note": ranking.UNCHECKED_NOTE,
+        "ties_note": ranking.TIES_NOTE,
+    }
     return templates
 
 
-def _write_runs(site: SiteFolder, run_group_pages: Sequence[TablePage], *, images: bool) -> bool:
-    """Whether every page has all that was asked for."""
-    pages, whole = [page for one in run_group_pages for page in one.run_pages], True
+def _write_page(site: SiteFolder, name: str, template: str, **context: object) -> None:
+    depth = name.count("/")
+    site.put(name, _templates().get_template(template).render(context, root="../" * depth))
+
+
+def _write_run_pages(site: SiteFolder, pages: Sequence[RunPage], *, images: bool) -> bool:
+    """Write the pages that have changed, and return whether all have the images asked for."""
     gallery = Gallery() if images else None
+    complete = True
     with progress.track("drawing the runs", len(pages)) as advance:
         for page in pages:
             stamp = site.stamp(page.file, page.surroundings(), images)
-            if not site.keep(stamp):
-                context, assets = run_page.build(page, gallery)
-                html = _templates().get_template("run.html").render(context, root="../")
-                made = {f"runs/{name}": content for name, content in (assets or {}).items()}
-                made[f"runs/{page.name}.html"] = html.encode()
-                site.put_all(made, None if assets is None else stamp)
-                whole &= assets is not None
+            if not site.keep_page(stamp):
+                complete &= _write_run_page(site, page, stamp, gallery)
             advance(1)
-    return whole
+    return complete
 
 
-def _write_downloads(site: SiteFolder, found: Sequence[RunGroup]) -> None:
-    every = Options(tuple(METRICS), published=True, mean=True)
-    decided = tuple(name for name, metric in METRICS.items() if metric.needs_decision)
-    calibrated = replace(every, metrics=decided, point=CALIBRATED, published=False)
-    rows = [*entries(found, every), *entries(found, calibrated)]
+def _write_run_page(site: SiteFolder, page: RunPage, stamp: str, gallery: Gallery | None) -> bool:
+    """Write a run's page with its images, and return False if the images could not be read."""
+    context, image_files = run_page.build(page, gallery)
+    html = _templates().get_template("run.html").render(context, root="../")
+    contents = {f"runs/{name}": png for name, png in (image_files or {}).items()}
+    contents[f"runs/{page.name}.html"] = html.encode()
+    complete = image_files is not None
+    site.put_page(contents, stamp if complete else None)
+    return complete
+
+
+def _write_downloads(site: SiteFolder, run_groups: Sequence[RunGroup]) -> None:
+    """Write every metric under both decisions, as CSV and as JSON."""
+    native = Options(tuple(METRICS), published=True, mean=True)
+    decision_metrics = tuple(name for name, metric in METRICS.items() if metric.needs_decision)
+    calibrated = replace(native, metrics=decision_metrics, point=CALIBRATED, published=False)
+    rows = [*entries(run_groups, native), *entries(run_groups, calibrated)]
     site.put("leaderboard.csv", formats.flat(rows, "csv"))
     lines = ",\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
     site.put("leaderboard.json", f"[\n{lines}\n]\n")
-
-
-def markdown(found: Sequence[RunGroup], refused: int = 0) -> str:
-    parts = ["# Open-set leaderboard\n"]
-    if refused:
-        parts.append(f"Records that were left out as edited or damaged: {refused}.\n")
-    for run_group in found:
-        for point in (NATIVE, CALIBRATED):
-            quoted = point == NATIVE and bool(published.quotes(run_group, "macro_f1", point))
-            options = Options(("macro_f1",), point, published=quoted)
-            parts.append(formats.markdown(ranking.as_table(run_group, options)))
-    return "\n".join(parts)

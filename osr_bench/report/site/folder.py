@@ -1,4 +1,7 @@
-"""The site's folder: which files in it are ours, and which of them are still current."""
+"""Track which files of the site's folder the leaderboard wrote, and which are still current.
+
+A stamp is a hash of the sizes and times of files, so a stamp holds on one machine only.
+"""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -15,97 +18,132 @@ from osr_bench.results.runs import File
 from osr_bench.results.verification import faults_where_checkable
 from osr_bench.storage.manifest import Checksummed
 
-MARKER = ".osr-bench-site"  # lists the files that we wrote, so that no others are ever removed
+# The listing names the files that the leaderboard wrote, so that no other file is ever removed.
+LISTING = ".osr-bench-site"
 STATE = ".osr-bench-state"
-_FOLDERS = ("runs", "tables", "manual")
+_PAGE_FOLDERS = ("runs", "tables", "manual")
 
 
 class _SiteState(Checksummed):
-    """A stamp is a hash of files' sizes and times, so it holds on one machine only."""
+    """The stamps that one writing of the site leaves for the next.
 
-    whole: str = ""  # the stamp of all records and options, if the site lacks nothing
-    verified: list[str] = []  # noqa: RUF012  # the stamps of records
-    pages: dict[str, list[str]] = {}  # noqa: RUF012  # the files of a run's page, by its stamp
+    Attributes:
+        whole: The stamp of all records and options. It is empty if the site lacks anything.
+        verified: The stamps of the records that passed verification.
+        pages: The files of each run's page, by the page's stamp.
+    """
+
+    whole: str = ""
+    verified: list[str] = []  # noqa: RUF012
+    pages: dict[str, list[str]] = {}  # noqa: RUF012
 
 
 class SiteFolder:
+    """The folder that a leaderboard is written into, between `begin` and `finish`."""
+
     def __init__(self, out: Path, results: Path, options: object) -> None:
-        if out.is_file() or (not (out / MARKER).exists() and any(out.glob("[!.]*"))):
+        is_earlier_site = (out / LISTING).exists()
+        if out.is_file() or (not is_earlier_site and any(out.glob("[!.]*"))):
             raise UsageError(f"{out} is neither empty nor an earlier leaderboard. Name another.")
-        self.out, self._written = out, set[str]()
-        self._before = set((out / MARKER).read_text().split() if (out / MARKER).exists() else ())
-        self._old, self._new = _SiteState(), _SiteState()
+        self.out = out
+        self._old_files = set((out / LISTING).read_text().split() if is_earlier_site else ())
+        self._new_files: set[str] = set()
+        self._old_state = _SiteState()
         with suppress(OSError, ValueError):
-            self._old = _SiteState.model_validate_json((out / STATE).read_bytes())
-        self._held = set(self._old.verified)
-        package = Path(osr_bench.__file__).parent
-        patterns = "**/*.py", "report/*.csv", "report/site/templates/*"
-        code = (path for pattern in patterns for path in package.glob(pattern))
-        self._code = _stamp([*code, *manual.sources()])
-        stored = (p for p in results.rglob("*") if p.suffix in (".json", ".npz"))
-        records = [path for path in stored if path.name != "leaderboard.json"]
-        self._whole = _stamp(records, self._code, options)
+            self._old_state = _SiteState.model_validate_json((out / STATE).read_bytes())
+        self._new_state = _SiteState()
+        self._verified_before = set(self._old_state.verified)
+        self._code_stamp = _stamp([*_code_files(), *manual.sources()])
+        self._site_stamp = _stamp(_result_files(results), self._code_stamp, options)
 
     def is_current(self) -> bool:
-        return self._old.whole == self._whole and self._has(self._before)
+        """Return whether the site is complete, and no record, option or code has changed."""
+        return self._old_state.whole == self._site_stamp and self._has(self._old_files)
 
     def faults(self, record: Record, path: Path, advance: Advance) -> list[str]:
-        """A record that held last time is not computed again while its files are untouched."""
-        stamp = self.stamp(File(path, record))
-        found = [] if stamp in self._held else faults_where_checkable(record, path)
-        self._new.verified += [] if found else [stamp]
-        advance(1)
-        return found
+        """Verify a record, and return its faults.
 
-    def stamp(self, file: File[Record], *more: object) -> str:
+        A record that passed last time is not computed again while its files are untouched.
+        """
+        stamp = self.stamp(File(path, record))
+        faults = [] if stamp in self._verified_before else faults_where_checkable(record, path)
+        if not faults:
+            self._new_state.verified.append(stamp)
+        advance(1)
+        return faults
+
+    def stamp(self, file: File[Record], *other_inputs: object) -> str:
+        """Return a stamp of a record, its predictions, the code and any other inputs."""
         paths = file.path, predictions_path(file.path, file.content.predictions)
-        return _stamp(paths, self._code, more)
+        return _stamp(paths, self._code_stamp, other_inputs)
 
     def begin(self) -> None:
-        """If the writing is cut short, the next one trusts no page."""
-        publish(self.out / MARKER, "\n".join(sorted(self._before)))
-        publish(self.out / STATE, _SiteState(verified=self._new.verified).to_json())
+        """Forget the pages' stamps, so that no page is trusted after an interrupted writing."""
+        publish(self.out / LISTING, "\n".join(sorted(self._old_files)))
+        publish(self.out / STATE, _SiteState(verified=self._new_state.verified).to_json())
 
-    def keep(self, stamp: str) -> bool:
-        """Whether the page with that stamp is there, which then stays."""
-        names = self._old.pages.get(stamp)
+    def keep_page(self, stamp: str) -> bool:
+        """Keep the earlier page that has this stamp, and return whether there is such a page."""
+        names = self._old_state.pages.get(stamp)
         if not (names and self._has(names)):
             return False
-        self._written.update(names)
-        self._new.pages[stamp] = names
+        self._new_files.update(names)
+        self._new_state.pages[stamp] = names
         return True
 
     def put(self, name: str, content: str | bytes) -> None:
-        """A new file is listed before it is written, so a killed command leaves no stray page."""
-        if name not in self._before:
-            with writing(self.out / MARKER), (self.out / MARKER).open("a") as listing:
+        """Write one file of the site.
+
+        A new file is listed before it is written, so that a killed command leaves no stray page.
+        """
+        if name not in self._old_files:
+            with writing(self.out / LISTING), (self.out / LISTING).open("a") as listing:
                 listing.write(f"\n{name}")
         publish(self.out / name, content, durable=False)
-        self._written.add(name)
+        self._new_files.add(name)
 
-    def put_all(self, contents: Mapping[str, str | bytes], stamp: str | None) -> None:
-        """The files of one page. Without a stamp, it is drawn again next time."""
+    def put_page(self, contents: Mapping[str, str | bytes], stamp: str | None) -> None:
+        """Write the files of a run's page. A page without a stamp is drawn again next time."""
         for name, content in contents.items():
             self.put(name, content)
         if stamp:
-            self._new.pages[stamp] = list(contents)
+            self._new_state.pages[stamp] = list(contents)
 
-    def finish(self, *, whole: bool) -> None:
-        stale = self._before - self._written
+    def finish(self, *, complete: bool) -> None:
+        """Remove stale pages and half-written files, and save the listing and the stamps."""
+        stale = self._old_files - self._new_files
         with writing(self.out):
-            for path in (path for name in _FOLDERS for path in self.out.glob(f"{name}/*")):
-                if is_partial(path) or path.relative_to(self.out).as_posix() in stale:
-                    path.unlink()
+            for folder in _PAGE_FOLDERS:
+                for path in self.out.glob(f"{folder}/*"):
+                    if is_partial(path) or path.relative_to(self.out).as_posix() in stale:
+                        path.unlink()
             for path in list(filter(is_partial, self.out.iterdir())):
                 path.unlink()
-        self._new.whole = self._whole * whole
-        publish(self.out / MARKER, "\n".join(sorted(self._written)))
-        publish(self.out / STATE, self._new.to_json())
+        if complete:
+            self._new_state.whole = self._site_stamp
+        publish(self.out / LISTING, "\n".join(sorted(self._new_files)))
+        publish(self.out / STATE, self._new_state.to_json())
 
     def _has(self, names: Iterable[str]) -> bool:
         return all((self.out / name).is_file() for name in names)
 
 
-def _stamp(paths: Iterable[Path], *more: object) -> str:
+def _code_files() -> list[Path]:
+    """Return the files of the package that can change what a page shows."""
+    package = Path(osr_bench.__file__).parent
+    patterns = "**/*.py", "report/*.csv", "report/site/templates/*"
+    return [path for pattern in patterns for path in package.glob(pattern)]
+
+
+def _result_files(results: Path) -> list[Path]:
+    """Return the records and predictions, without the download of a site that lies among them."""
+    return [
+        path
+        for path in results.rglob("*")
+        if path.suffix in (".json", ".npz") and path.name != "leaderboard.json"
+    ]
+
+
+def _stamp(paths: Iterable[Path], *other_inputs: object) -> str:
     signatures = sorted(signature(path.absolute()) for path in paths if path.is_file())
-    return hashlib.sha256(ascii((signatures, more)).encode()).hexdigest()[:24]
+    return hashlib.sha256(ascii((signatures, other_inputs)).encode()).hexdigest()[:24]

@@ -1,4 +1,4 @@
-"""The unknown images that a run accepts, and is surest of."""
+"""Pick the unknown images that a run accepts most confidently."""
 
 import io
 from dataclasses import dataclass
@@ -11,52 +11,74 @@ from osr_bench.core.user_code import trust
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import DataRequest
-from osr_bench.dataset import Part
+from osr_bench.dataset import Array, Part
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.metrics import rejected
 from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
 
-SHOWN = 12  # of each unknown set
+IMAGES_PER_SET = 12
 
 
 @dataclass(frozen=True)
 class Mistake:
+    """An unknown image that a run took for a known class."""
+
     file: str
     taken_for: str
     score: float
-    truth: str | None
+    true_class: str | None  # It is None if the unknown set does not name its classes.
 
 
 class Gallery:
-    """It keeps the last unknown sets open, as the runs of a table share them."""
+    """A reader of unknown images. It keeps the latest sets open, as a table's runs share them."""
 
     def __init__(self) -> None:
-        self._part = lru_cache(16)(_part)
+        self._unknown_set = lru_cache(16)(_open_unknown_set)
 
-    def of(
-        self, page: str, record: Record, saved: Predictions
+    def mistakes(
+        self, page_name: str, record: Record, saved: Predictions
     ) -> tuple[dict[str, tuple[int, list[Mistake]]], dict[str, bytes]]:
-        """For each set, how many images the native decision accepts and some; and their files."""
-        shown, files = {}, {}
-        for column, (name, one) in enumerate(saved.unknown.items()):
-            if (part := self._part(record.request.data, name)).digest != record.cells[name].digest:
+        """Return a run's most confident mistakes under the native decision, and their PNG files.
+
+        Each unknown set's name maps to the number of its accepted images, and to its mistakes.
+        """
+        mistakes_by_set = {}
+        png_files = {}
+        for set_index, (name, prediction) in enumerate(saved.unknown.items()):
+            part = self._unknown_set(record.request.data, name)
+            if part.digest != record.cells[name].digest:
                 raise UsageError(f"{name} on this machine is not the data that the run saw.")
-            accepted = np.flatnonzero(~rejected(one, "native", record.threshold or 0.0))
-            named, mistakes = saved.classes.get(name), []
-            for at in accepted[np.argsort(one.score[accepted], kind="stable")[:SHOWN]]:
-                pixels, png = part.rows()[at[None]][0], io.BytesIO()
-                Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(png, "PNG")
-                files[file := f"{page}-{column}-{at}.png"] = png.getvalue()
-                label, truth = (
-                    record.spec.dataset.classes[one.label[at]],
-                    named and named[0][named[1][at]],
+            accepted = np.flatnonzero(~rejected(prediction, "native", record.threshold or 0.0))
+            surest_first = accepted[np.argsort(prediction.score[accepted], kind="stable")]
+            mistakes = []
+            for index in surest_first[:IMAGES_PER_SET]:
+                mistake = Mistake(
+                    file=f"{page_name}-{set_index}-{index}.png",
+                    taken_for=record.spec.dataset.classes[prediction.label[index]],
+                    score=float(prediction.score[index]),
+                    true_class=_true_class(saved, name, index),
                 )
-                mistakes.append(Mistake(file, label, float(one.score[at]), truth))
-            shown[name] = len(accepted), mistakes
-        return shown, files
+                mistakes.append(mistake)
+                png_files[mistake.file] = _as_png(part.rows()[np.array([index])][0])
+            mistakes_by_set[name] = len(accepted), mistakes
+        return mistakes_by_set, png_files
 
 
-def _part(request: DataRequest, name: str) -> Part:
+def _open_unknown_set(request: DataRequest, name: str) -> Part:
     with trust.only((), "its data set", "A leaderboard runs no code that a record names."):
         return OpenedDataset.open(request, DataStore(offline=True)).unknown(name)
+
+
+def _true_class(saved: Predictions, set_name: str, index: int) -> str | None:
+    if set_name not in saved.classes:
+        return None
+    class_names, labels = saved.classes[set_name]
+    return str(class_names[labels[index]])
+
+
+def _as_png(pixels: Array) -> bytes:
+    is_grey = pixels.shape[2] == 1
+    png = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if is_grey else pixels).save(png, "PNG")
+    return png.getvalue()

@@ -1,4 +1,7 @@
-"""What the names on the site mean. Plugins describe themselves, and no user's file is run."""
+"""Describe the methods, data sets and presets that the site names.
+
+The descriptions are the docstrings of installed plugins. No user's file is run to get them.
+"""
 
 import inspect
 from collections.abc import Sequence
@@ -23,70 +26,99 @@ _UNDESCRIBED = "It is its submitter's own, and no description is installed."
 
 
 @dataclass(frozen=True)
-class Described:
+class Description:
+    """What the guide says about a method or a data set."""
+
     name: str
     summary: str
-    more: Sequence[str] = ()  # paragraphs
+    paragraphs: Sequence[str] = ()  # They follow the summary.
     own_network: bool = False
     own_rule: bool = False
 
 
 def anchor(*names: str) -> str:
-    """A name that is not plain gets a tag, so that `mahalanobis++` has a place of its own."""
+    """Return the HTML id of a section of the guide.
+
+    A name with special characters gets a hash, so that `mahalanobis++` has an id of its own.
+    """
     plain = "-".join(slug(name).replace("+", "") for name in names)
-    return plain + f"-{digest_of(names)[:4]}" * (plain != "-".join(names))
+    if plain == "-".join(names):
+        return plain
+    return f"{plain}-{digest_of(names)[:4]}"
 
 
 def context(run_groups: Sequence[RunGroup]) -> dict[str, Any]:
-    rows = {row.spec.method: row for run_group in run_groups for row in run_group.rows if row.runs}
-    datasets: dict[str, tuple[Described, dict[str, str]]] = {}
+    """Return the templates' descriptions of the methods, data sets and presets that have runs."""
+    row_by_method: dict[str, Row] = {}
+    datasets: dict[str, tuple[Description, dict[str, str]]] = {}
     for run_group in run_groups:
-        _, sets = datasets.setdefault(run_group.spec.dataset.name, (of_dataset(run_group), {}))
-        sets |= {column.name: about_set(run_group, column.name) for column in run_group.columns}
-    used = {run_group.spec.preset for run_group in run_groups}
+        row_by_method |= {row.spec.method: row for row in run_group.rows if row.runs}
+        dataset = describe_dataset(run_group)
+        _, unknown_sets = datasets.setdefault(dataset.name, (dataset, {}))
+        unknown_sets |= describe_unknown_sets(run_group)
+    method_names = sorted(row_by_method, key=str.casefold)
+    used_presets = {run_group.spec.preset for run_group in run_groups}
     return {
-        "methods": [of_method(rows[name]) for name in sorted(rows, key=str.casefold)],
+        "methods": [describe_method(row_by_method[name]) for name in method_names],
         "datasets": list(datasets.values()),
-        "presets": {name: text for name, text in PRESETS.items() if name in used},
+        "presets": {name: text for name, text in PRESETS.items() if name in used_presets},
     }
 
 
-def of_method(row: Row) -> Described:
-    spec = row.spec
-    cls = _installed(registry.methods, spec.method) if row.request.method == spec.method else None
-    summary, *more = _paragraphs(cls if spec.dataset.shape else None)
-    own_rule = any(record.own_rule for record in row.records[:1])
-    return Described(spec.method, summary, more, spec.own_network, own_rule)
+def describe_method(row: Row) -> Description:
+    summary, *paragraphs = _docstring_paragraphs(_method_class(row))
+    own_rule = bool(row.runs) and row.records[0].own_rule
+    return Description(row.spec.method, summary, paragraphs, row.spec.own_network, own_rule)
 
 
-def of_dataset(run_group: RunGroup) -> Described:
-    data = run_group.spec.dataset
-    return Described(data.name, _paragraphs(_dataset_class(run_group))[0])
+def describe_dataset(run_group: RunGroup) -> Description:
+    summary = _docstring_paragraphs(_dataset_class(run_group))[0]
+    return Description(run_group.spec.dataset.name, summary)
 
 
-def about_set(run_group: RunGroup, name: str) -> str:
-    text = getattr(_dataset_class(run_group), "about", {}).get(name, "")
-    cells = (record.cells.get(name) for row in run_group.rows for record in row.records)
-    cell = next(filter(None, cells), None)
-    return (
-        f"{text} {f'The set has {cell.count:,} samples.' if cell else 'No run has had it.'}".strip()
-    )
+def describe_unknown_sets(run_group: RunGroup) -> dict[str, str]:
+    """Return each unknown set's description and size, by the set's name."""
+    texts = getattr(_dataset_class(run_group), "about", {})
+    return {
+        column.name: f"{texts.get(column.name, '')} {_size_of_set(run_group, column.name)}".strip()
+        for column in run_group.columns
+    }
+
+
+def _size_of_set(run_group: RunGroup, name: str) -> str:
+    for row in run_group.rows:
+        for record in row.records:
+            if name in record.cells:
+                return f"The set has {record.cells[name].count:,} samples."
+    return "No run has had it."
+
+
+def _method_class(row: Row) -> type | None:
+    """Return the installed class that made the row's runs, or None if there is no such class."""
+    is_users_file = row.request.method != row.spec.method
+    if is_users_file or not row.spec.dataset.shape:  # Given scores have no shape.
+        return None
+    return _installed_class(registry.methods, row.spec.method)
 
 
 def _dataset_class(run_group: RunGroup) -> type | None:
+    """Return the installed class that describes the runs' data, or None if there is none."""
     if run_group.rows[0].request.data.holdout:
         return HeldOutClasses
-    data = run_group.spec.dataset
-    installed = run_group.is_of_installed_data and data.shape  # given scores have no shape
-    return _installed(registry.datasets, data.name) if installed else None
+    dataset = run_group.spec.dataset
+    if not run_group.is_of_installed_data or not dataset.shape:  # Given scores have no shape.
+        return None
+    return _installed_class(registry.datasets, dataset.name)
 
 
-def _installed(plugins: registry.Registry[Any], name: str) -> type | None:
+def _installed_class(plugins: registry.Registry[Any], name: str) -> type | None:
     with suppress(UsageError):
         if plugins.has(name):
             return plugins.load(name).cls
     return None
 
 
-def _paragraphs(cls: type | None) -> list[str]:
-    return inspect.cleandoc((cls and cls.__doc__) or _UNDESCRIBED).split("\n\n")
+def _docstring_paragraphs(cls: type | None) -> list[str]:
+    if cls is None or not cls.__doc__:
+        return [_UNDESCRIBED]
+    return inspect.cleandoc(cls.__doc__).split("\n\n")

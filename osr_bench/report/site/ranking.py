@@ -1,7 +1,7 @@
-"""Rank a run_group's methods by their mean over its data set's default unknown sets."""
+"""Rank a run group's methods by their mean over its data set's default unknown sets."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 from osr_bench.core import progress
 from osr_bench.evaluation.operating import OperatingPoint
@@ -14,76 +14,145 @@ from osr_bench.results.grouping import RunGroup
 from osr_bench.results.pooling import Row
 from osr_bench.results.predictions import lie_beside
 
-UNCHECKED = (
+UNCHECKED_NOTE = (
     "An unchecked run came without its per-sample predictions, so its figures could not be "
     "computed again."
 )
-TIES = (
+TIES_NOTE = (
     "After ≈ stand the ranks that the seeds cannot tell from a method's own, by a paired t-test at "
     "the 5% level with no correction. A single seed allows no such test."
 )
 
 
 @dataclass(frozen=True)
-class Standing:
+class RankedRow:
+    """A row with its place in a ranking.
+
+    Attributes:
+        row: The runs of one method.
+        mean: The mean over the unknown sets. It is None if a set is missing, because a mean of the
+            other sets could flatter the method.
+        rank: The row's place, from 1. It is None if there is no mean.
+        ties: The ranks of the rows that the seeds cannot tell from this row.
+    """
+
     row: Row
-    mean: Summary | None = None  # None if a cell is missing: a mean of the others could flatter it
+    mean: Summary | None = None
     rank: int | None = None
-    ties: tuple[int, ...] = ()  # the ranks that the seeds cannot tell from it
+    ties: tuple[int, ...] = ()
 
-    def tied(self, most: int | None = None) -> str:
-        """As "≈ 2–4, 9". Past `most` pieces, only their number is given."""
-        ranks = sorted({*self.ties, self.rank or 0})
-        runs = ([r for _, r in run] for _, run in groupby(enumerate(ranks), lambda p: p[1] - p[0]))
-        pieces = [
-            "–".join(map(str, sorted({run[0], run[-1]}))) for run in runs if run != [self.rank]
+    def ties_text(self, max_spans: int | None = None) -> str:
+        """Return the tied ranks as "≈ 2–4, 9", or their number if that takes too many spans."""
+        if not self.ties:
+            return ""
+        # The row's own rank joins the spans on its two sides, but is not listed alone.
+        spans = [
+            str(first) if first == last else f"{first}–{last}"
+            for first, last in _spans({*self.ties, self.rank or 0})
+            if not first == last == self.rank
         ]
-        if len(pieces) > (most or len(pieces)) or (self.ties and not pieces):
-            return f"≈ {len(self.ties)} other" + "s" * (len(self.ties) > 1)
-        return f"≈ {', '.join(pieces)}" if pieces else ""
+        if spans and (max_spans is None or len(spans) <= max_spans):
+            return f"≈ {', '.join(spans)}"
+        return "≈ 1 other" if len(self.ties) == 1 else f"≈ {len(self.ties)} others"
 
 
-def ranked(run_group: RunGroup, metric: str, point: OperatingPoint) -> list[Standing]:
-    column, sign = run_group.mean, -column_ranks.sign_of(metric)
-    found = [(row.value(column, metric, point).summary, row) for row in run_group.rows]
-    scored = sorted(((s, row) for s, row in found if s), key=lambda pair: sign * pair[0].mean)
-    firsts: dict[float, int] = {}
-    ranks = [firsts.setdefault(summary.mean, at) for at, (summary, _) in enumerate(scored, 1)]
+def _spans(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    """Return the first and the last number of each stretch of consecutive numbers."""
+    spans: list[tuple[int, int]] = []
+    for number in sorted(numbers):
+        if spans and spans[-1][1] == number - 1:
+            spans[-1] = spans[-1][0], number
+        else:
+            spans.append((number, number))
+    return spans
+
+
+def ranked(run_group: RunGroup, metric: str, point: OperatingPoint) -> list[RankedRow]:
+    """Return the rows from best to worst, and then the rows that have no mean.
+
+    Rows with equal means share a rank.
+    """
+    column = run_group.mean
+    scored: list[tuple[Summary, Row]] = []
+    unranked = []
+    for row in run_group.rows:
+        if summary := row.value(column, metric, point).summary:
+            scored.append((summary, row))
+        else:
+            unranked.append(RankedRow(row))
+    sign = column_ranks.sign_of(metric)
+    scored.sort(key=lambda pair: -sign * pair[0].mean)
+
+    rank_by_mean: dict[float, int] = {}
+    for place, (summary, _) in enumerate(scored, 1):
+        rank_by_mean.setdefault(summary.mean, place)
+    ranks = [rank_by_mean[summary.mean] for summary, _ in scored]
     ties = column_ranks.ties([row for _, row in scored], column, metric, point)
-    standings = [
-        Standing(row, summary, rank, tuple(ranks[at] for at in others))
-        for (summary, row), rank, others in zip(scored, ranks, ties, strict=True)
+    ranked_rows = [
+        RankedRow(row, summary, rank, tuple(ranks[index] for index in tied_indices))
+        for (summary, row), rank, tied_indices in zip(scored, ranks, ties, strict=True)
     ]
-    return standings + [Standing(row) for summary, row in found if not summary]
+    return ranked_rows + unranked
 
 
-def unchecked(row: Row) -> str:
-    """The mark of a row that has such runs. All the others have been verified."""
-    count = sum(not all(lie_beside(f.content, f.path) for f in run.files) for run in row.runs)
-    return "" if not count else "unchecked" if count == len(row.runs) else f"{count} unchecked"
+def unchecked_mark(row: Row) -> str:
+    """Return the mark of a row whose runs lack predictions, or "" if all have been verified."""
+    unchecked = [
+        run
+        for run in row.runs
+        if not all(lie_beside(file.content, file.path) for file in run.files)
+    ]
+    if not unchecked:
+        return ""
+    if len(unchecked) == len(row.runs):
+        return "unchecked"
+    return f"{len(unchecked)} unchecked"
 
 
-def mean_of(run_group: RunGroup) -> str:
+def mean_note(run_group: RunGroup) -> str:
+    """Return the note that names the unknown sets in the mean."""
     names = ", ".join(column.title for column in run_group.mean.members)
     return f"Methods are ranked by their mean over {names}." if names else ""
 
 
-def as_table(run_group: RunGroup, asked: Options) -> Table:
-    """The ordinary table in rank order, with each method's mean and training time."""
-    options = asked.for_run_groups([run_group])
-    standings = ranked(run_group, options.metrics[0], options.point)
-    table = layout([replace(run_group, rows=[one.row for one in standings])], options)
+def as_table(run_group: RunGroup, options: Options) -> Table:
+    """Return the ordinary table in rank order, with each method's rank, mean and training time."""
+    options = options.for_run_groups([run_group])
+    ranked_rows = ranked(run_group, options.metrics[0], options.point)
+    rows = [ranked_row.row for ranked_row in ranked_rows]
+    marks = [unchecked_mark(row) for row in rows]
+
+    table = layout([replace(run_group, rows=rows)], options)
     table.header = [table.header[0], "rank", *table.header[1:], "mean (95% interval)", "training"]
-    marks = [unchecked(one.row) for one in standings]
-    for line, one, mark in zip(table.sections[0].lines, standings, marks, strict=True):
-        mean = options.figure(one.mean.mean) if one.mean else "incomplete"
-        if one.mean and (interval := one.mean.clipped_interval()):
-            mean += " ({} to {})".format(*map(options.figure, interval))
-        line[-1] = Text(line[-1].text + f" ({mark})" * bool(mark))
-        line.insert(1, Text(f"{one.rank or ''}" + f" ({one.tied(2)})" * bool(one.ties)))
-        line += [Text(mean), Text(progress.duration(one.row.seconds("training", "fit")))]
-    for section in table.sections[1:]:
+    for line, ranked_row, mark in zip(table.sections[0].lines, ranked_rows, marks, strict=True):
+        seed_count = line[-1].text
+        line[-1] = Text(f"{seed_count} ({mark})" if mark else seed_count)
+        line.insert(1, Text(_rank_text(ranked_row)))
+        line.append(Text(_mean_text(ranked_row.mean, options)))
+        line.append(Text(progress.duration(ranked_row.row.seconds("training", "fit"))))
+    for section in table.sections[1:]:  # Published figures have no rank, mean or time.
         section.lines = [[line[0], Text(), *line[1:], Text(), Text()] for line in section.lines]
-    table.notes += [mean_of(run_group)] * (len(run_group.mean.members) < len(run_group.measured))
-    table.notes += [TIES] * any(one.ties for one in standings) + [UNCHECKED] * any(marks)
+
+    if len(run_group.mean.members) < len(run_group.measured):
+        table.notes.append(mean_note(run_group))
+    if any(ranked_row.ties for ranked_row in ranked_rows):
+        table.notes.append(TIES_NOTE)
+    if any(marks):
+        table.notes.append(UNCHECKED_NOTE)
     return table
+
+
+def _rank_text(ranked_row: RankedRow) -> str:
+    if ranked_row.ties:
+        return f"{ranked_row.rank} ({ranked_row.ties_text(max_spans=2)})"
+    return str(ranked_row.rank or "")
+
+
+def _mean_text(summary: Summary | None, options: Options) -> str:
+    if summary is None:
+        return "incomplete"
+    text = options.figure(summary.mean)
+    if interval := summary.clipped_interval():
+        low, high = map(options.figure, interval)
+        text += f" ({low} to {high})"
+    return text

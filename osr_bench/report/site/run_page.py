@@ -1,4 +1,4 @@
-"""What the leaderboard shows of one run. All of its figures are of the native decision."""
+"""Gather what the leaderboard's page of one run shows. Its charts mark the native decision."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ import numpy as np
 from markupsafe import Markup
 
 from osr_bench.core import progress
+from osr_bench.dataset import Array
 from osr_bench.errors import OsrBenchError
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import CALIBRATED, NATIVE
@@ -18,152 +19,231 @@ from osr_bench.report.figures.charts import Chart, Series
 from osr_bench.report.site import svg
 from osr_bench.report.site.gallery import Gallery
 from osr_bench.report.tables import classes
-from osr_bench.results import measuring
-from osr_bench.results import predictions as stored
+from osr_bench.report.tables.table import Table
+from osr_bench.results import measuring, predictions
 from osr_bench.results.labels import command, run_label, show_value, without_folders
 from osr_bench.results.pooling import Row
+from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
 from osr_bench.results.runs import File, Measurement
 
-NEIGHBOURS = 10  # the seeds on each side that a page links to
-MATRIX_CLASSES = 25  # of a larger confusion matrix, only the largest errors are listed
-LISTED = 10
+NEIGHBOURS = 10  # A page links to this many seeds on each side of its own.
+MAX_MATRIX_CLASSES = 25  # With more classes, a page lists only the largest errors.
+MAX_LISTED = 10  # A list of errors or of classes has this many lines at most.
 
 
 @dataclass(frozen=True)
-class Page:
-    name: str  # of its file
+class RunPage:
+    """The page of one record.
+
+    Attributes:
+        name: The name of the page's file, without the suffix.
+        file: The record.
+        seed_links: The page's name and the link's text, for this seed and for its neighbours.
+        table_name: The name of the page that ranks the run.
+        table_title: The title of that page.
+    """
+
+    name: str
     file: File[Record]
-    seeds: Sequence[tuple[str, str]]  # the name and the link's text of its neighbours and itself
-    run_group: tuple[str, str]  # the name and the title
+    seed_links: Sequence[tuple[str, str]]
+    table_name: str
+    table_title: str
 
     def surroundings(self) -> object:
-        """All that it shows beside its record."""
-        return self.name, self.seeds, self.run_group
+        """Return all that the page shows beside its record, for the page's stamp."""
+        return self.name, self.seed_links, self.table_name, self.table_title
 
 
-def pages(row: Row, run_group_name: str, run_group_title: str) -> list[Page]:
-    """One for each record. A run has several only if folders were merged."""
-    named = [
-        (run.record.key + (part := f".{at}" * (at > 1)), f"{run.record.spec.seed}{part}", file)
-        for run in row.runs
-        for at, file in enumerate(run.files, 1)
-    ]
-    links, run_group = [(name, text) for name, text, _ in named], (run_group_name, run_group_title)
-    return [
-        Page(name, file, links[max(at - NEIGHBOURS, 0) : at + NEIGHBOURS + 1], run_group)
-        for at, (name, _, file) in enumerate(named)
-    ]
+def pages(row: Row, table_name: str, table_title: str) -> list[RunPage]:
+    """Return a page for each record of a row. A run has several only if folders were merged."""
+    files = []
+    links = []
+    for run in row.runs:
+        for number, file in enumerate(run.files, 1):
+            suffix = f".{number}" if number > 1 else ""
+            files.append(file)
+            links.append((f"{run.record.key}{suffix}", f"{run.record.spec.seed}{suffix}"))
+    run_pages = []
+    for index, (name, _) in enumerate(links):
+        neighbours = links[max(index - NEIGHBOURS, 0) : index + NEIGHBOURS + 1]
+        run_pages.append(RunPage(name, files[index], neighbours, table_name, table_title))
+    return run_pages
 
 
-def build(page: Page, gallery: Gallery | None) -> tuple[dict[str, Any], dict[str, bytes] | None]:
-    """The template's context, and the images that it refers to: None if they cannot be had."""
-    record, spec = page.file.content, page.file.content.spec
-    context: dict[str, Any] = {
+def build(page: RunPage, gallery: Gallery | None) -> tuple[dict[str, Any], dict[str, bytes] | None]:
+    """Return the template's context, and the image files that the page refers to.
+
+    The files are None if the gallery cannot read the run's data.
+    """
+    record = page.file.content
+    context = _context_from_record(page)
+    image_files: dict[str, bytes] | None = {}
+    if context["checked"] and record.cells:
+        saved = predictions.load(record, page.file.path)
+        run_charts = list(charts.of_run(record, saved, NATIVE).values())
+        can_decide = record.own_rule or record.threshold is not None
+        if can_decide:
+            context["class_tables"] = _class_tables(record, saved)
+        if can_decide and gallery and record.spec.dataset.sample_kind.is_image:
+            try:
+                context["mistakes"], image_files = gallery.mistakes(page.name, record, saved)
+            except OsrBenchError as error:
+                progress.warn(f"No images for {context['title']}: {error}")
+                image_files = None
+    else:
+        run_charts = _charts_without_predictions(record)
+    context["charts"] = [svg.placed(chart) for chart in (*run_charts, *_training_charts(record))]
+    return context, image_files
+
+
+def _context_from_record(page: RunPage) -> dict[str, Any]:
+    """Return the part of the context that every run has, with or without its predictions."""
+    record = page.file.content
+    recipe = record.spec.recipe.model_dump(mode="json")
+    return {
         "page": page,
         "record": record,
-        "title": run_label(spec, record.request),
-        "command": _command(record),
-        "params": {name: show_value(value) for name, value in spec.params.items()},
-        "recipe": {k: show_value(v) for k, v in spec.recipe.model_dump(mode="json").items() if v},
+        "title": run_label(record.spec, record.request),
+        "command": _public_command(record),
+        "params": {name: show_value(value) for name, value in record.spec.params.items()},
+        "recipe": {name: show_value(value) for name, value in recipe.items() if value},
         "backbone": {
-            k: ", ".join(v) if isinstance(v, list) else v for k, v in record.backbone_facts.items()
+            name: ", ".join(fact) if isinstance(fact, list) else fact
+            for name, fact in record.backbone_facts.items()
         },
-        "checked": stored.lie_beside(record, page.file.path),
-        "figures": list(_figures(page.file)),
+        "checked": predictions.lie_beside(record, page.file.path),
+        "metric_lines": list(_metric_lines(page.file)),
         "rule": NATIVE.for_method(own_rule=record.own_rule).rule,
         "doubts": list(measuring.doubts(record, CALIBRATED, record.validation_count)),
-        "confusions": dict(_confusions(record)),
-        "fates": [],
+        "confusions": _confusions(record),
+        "class_tables": {},
         "mistakes": {},
     }
-    drawn: list[Chart] = []
-    assets: dict[str, bytes] | None = {}
-    if context["checked"] and record.cells:
-        saved = stored.load(record, page.file.path)
-        drawn += charts.of_run(record, saved, NATIVE).values()
-        if record.own_rule or record.threshold is not None:
-            fates = classes.fates(record, saved, NATIVE)[:-1]
-            context["fates"] = [(f, f.as_table("", LISTED)) for f in fates if len(f.classes) > 1]
-            if gallery and spec.dataset.sample_kind.is_image:
-                try:
-                    context["mistakes"], assets = gallery.of(page.name, record, saved)
-                except OsrBenchError as error:
-                    progress.warn(f"No images for {context['title']}: {error}")
-                    assets = None
-    else:
-        drawn += _stored_f1(record)
-    context["charts"] = list(map(svg.placed, [*drawn, *_training(record)]))
-    return context, assets
 
 
-def _figures(file: File[Record]) -> Iterator[tuple[str, str, list[float | str]]]:
-    """Each metric's title and meaning, and its value or reason for each unknown set."""
-    found = [Measurement(name, cell, file) for name, cell in file.content.cells.items()]
+def _metric_lines(file: File[Record]) -> Iterator[tuple[str, str, list[float | str]]]:
+    """Yield each metric's title and meaning, and its value or reason for each unknown set."""
+    measurements = [Measurement(name, cell, file) for name, cell in file.content.cells.items()]
     for name, metric in METRICS.items():
-        for point in (NATIVE, CALIBRATED)[: 1 + metric.needs_decision]:
-            title = metric.title + f", {point.decision}" * metric.needs_decision
-            yield title, metric.meaning, [measuring.value(one, name, point) for one in found]
+        if metric.needs_decision:
+            titles = {point: f"{metric.title}, {point.decision}" for point in (NATIVE, CALIBRATED)}
+        else:
+            titles = {NATIVE: metric.title}
+        for point, title in titles.items():
+            values = [measuring.value(measurement, name, point) for measurement in measurements]
+            yield title, metric.meaning, values
 
 
-def _stored_f1(record: Record) -> list[Chart]:
+def _class_tables(record: Record, saved: Predictions) -> dict[str | None, Table]:
+    """Return a table of the most accepted classes for each unknown set that has several."""
+    *unknown_sets, _known_set = classes.fates(record, saved, NATIVE)
+    return {
+        fate.name: fate.as_table("", MAX_LISTED) for fate in unknown_sets if len(fate.classes) > 1
+    }
+
+
+def _charts_without_predictions(record: Record) -> list[Chart]:
+    """Return the chart of F1 at the rates that the record holds, or none if it holds no curve."""
     rule = NATIVE.for_method(own_rule=record.own_rule).rule
-    chart = Chart("F1 against acceptance (its peak is an oracle)", *charts.AXES["f1"], dots=rule)
+    chart = Chart(charts.RUN_TITLES["f1"], *charts.AXES["f1"], decision_label=rule)
     for name, cell in record.cells.items():
-        if (curve := cell.curves.get("calibrated")) and (own := cell.decisions.get("native")):
-            x, y = (np.array(curve[metric]) for metric in ("known_recall", "macro_f1"))
-            dot = own.metrics["known_recall"], own.metrics["macro_f1"]
+        curve = cell.curves.get("calibrated")
+        native = cell.decisions.get("native")
+        if curve and native:
+            x, y = np.array(curve["known_recall"]), np.array(curve["macro_f1"])
+            dot = native.metrics["known_recall"], native.metrics["macro_f1"]
             chart.traces.append(Series(name, x, y, dot))
     return [chart] if chart.traces else []
 
 
-def _training(record: Record) -> Iterator[Chart]:
-    whose = "Training" if record.spec.own_network else "Training of the backbone"
-    for field, words in (("loss", "training loss"), ("accuracy", "validation accuracy")):
-        points = [(e.epoch, v) for e in record.curve if (v := getattr(e, field)) is not None]
+def _training_charts(record: Record) -> Iterator[Chart]:
+    title = "Training" if record.spec.own_network else "Training of the backbone"
+    curves = {
+        "training loss": [(entry.epoch, entry.loss) for entry in record.curve],
+        "validation accuracy": [(entry.epoch, entry.accuracy) for entry in record.curve],
+    }
+    for label, curve in curves.items():
+        points = [(epoch, value) for epoch, value in curve if value is not None]
         if len(points) > 1:
             x, y = np.array(points).T
-            yield Chart(whose, "epoch", words, [Series(words, x, y)])
+            yield Chart(title, "epoch", label, [Series(label, x, y)])
 
 
-def _confusions(record: Record) -> Iterator[tuple[str, dict[str, Any]]]:
-    """From the record alone, so that they need no predictions."""
-    names = (*record.spec.dataset.classes, "unknown")
-    for name, cell in record.cells.items():
-        if (decided := cell.decisions.get("native")) and decided.confusion:
-            counts = np.array(decided.confusion)
-            if len(names) <= MATRIX_CLASSES + 1:
-                shades = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)) * 9
-                pairs = np.stack([shades.round().astype(int), counts], axis=2).tolist()
-                cells = ((f'<td class="s{s}">{n or ""}</td>' for s, n in row) for row in pairs)
-                rows = [Markup("".join(row)) for row in cells]  # of whole numbers alone
-                yield name, {"names": names, "rows": rows}
-            else:
-                np.fill_diagonal(counts, 0)
-                worst = np.argsort(-counts, axis=None, kind="stable")[:LISTED]
-                places = (divmod(int(at), len(names)) for at in worst if counts.flat[at])
-                yield name, {"errors": [(names[r], names[c], counts[r, c]) for r, c in places]}
+def _confusions(record: Record) -> dict[str, dict[str, Any]]:
+    """Return each unknown set's confusion matrix, or its largest errors if the matrix is large.
+
+    The counts come from the record, so they need no predictions.
+    """
+    known_classes = record.spec.dataset.classes
+    class_names = (*known_classes, "unknown")
+    confusions: dict[str, dict[str, Any]] = {}
+    for set_name, cell in record.cells.items():
+        native = cell.decisions.get("native")
+        if not (native and native.confusion):
+            continue
+        counts = np.array(native.confusion)
+        if len(known_classes) <= MAX_MATRIX_CLASSES:
+            confusions[set_name] = {"names": class_names, "rows": _matrix_rows(counts)}
+        else:
+            confusions[set_name] = {"errors": _largest_errors(counts, class_names)}
+    return confusions
 
 
-def _command(record: Record) -> str:
-    """Without the folders of the machine that ran it, which a public page should not show."""
-    request, data = record.request, record.request.data
+def _matrix_rows(counts: Array) -> list[Markup]:
+    """Return each row's cells as HTML, which needs no escaping as it holds only whole numbers.
 
-    def short(reference: str) -> str:
-        name = PureWindowsPath(reference).name  # it splits at either slash
-        on_the_hub = re.fullmatch(r"hf:\w[\w./:-]+", reference)
-        return reference if name == reference or on_the_hub else f"./{name}"
+    The style sheet shades the cells through the classes s1 to s9.
+    """
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    shades = (np.sqrt(shares) * 9).round().astype(int)
+    rows = []
+    for row_shades, row_counts in zip(shades.tolist(), counts.tolist(), strict=True):
+        cells = (
+            f'<td class="s{shade}">{count or ""}</td>'
+            for shade, count in zip(row_shades, row_counts, strict=True)
+        )
+        rows.append(Markup("".join(cells)))
+    return rows
 
-    changes = {
-        "method": short(request.method),
-        "data": data.model_copy(
-            update={
-                "reference": short(data.reference),
-                "unknown_paths": tuple(map(short, data.unknown_paths)),
-            }
-        ),
-        "checkpoint": request.checkpoint and short(request.checkpoint),
-        "auxiliary": request.auxiliary and short(request.auxiliary),
-        "backbone": request.backbone and without_folders(request.backbone),
+
+def _largest_errors(counts: Array, class_names: Sequence[str]) -> list[tuple[str, str, int]]:
+    """Return the true class, the predicted class and the count of the most frequent errors."""
+    errors = counts.copy()
+    np.fill_diagonal(errors, 0)
+    largest = []
+    for flat_index in np.argsort(-errors, axis=None, kind="stable")[:MAX_LISTED].tolist():
+        true, predicted = divmod(flat_index, len(class_names))
+        if count := int(errors[true, predicted]):
+            largest.append((class_names[true], class_names[predicted], count))
+    return largest
+
+
+def _public_command(record: Record) -> str:
+    """Return the command that repeats the run, without the folders of the machine that ran it.
+
+    A public page should not show those folders.
+    """
+    request = record.request
+    data_changes = {
+        "reference": _shortened(request.data.reference),
+        "unknown_paths": tuple(map(_shortened, request.data.unknown_paths)),
     }
+    changes = {
+        "method": _shortened(request.method),
+        "data": request.data.model_copy(update=data_changes),
+    }
+    if request.checkpoint:
+        changes["checkpoint"] = _shortened(request.checkpoint)
+    if request.auxiliary:
+        changes["auxiliary"] = _shortened(request.auxiliary)
+    if request.backbone:
+        changes["backbone"] = without_folders(request.backbone)
     return command(record.spec, request.model_copy(update=changes), record.columns)
+
+
+def _shortened(reference: str) -> str:
+    """Return a path as ./NAME. A plain name or a name on Hugging Face's hub stays as it is."""
+    name = PureWindowsPath(reference).name  # A Windows path splits at either slash.
+    on_the_hub = re.fullmatch(r"hf:\w[\w./:-]+", reference)
+    return reference if name == reference or on_the_hub else f"./{name}"

@@ -8,58 +8,94 @@ from typing import Any
 import numpy as np
 
 from osr_bench.dataset import Array
-from osr_bench.report.figures.charts import COLOURS, Chart
+from osr_bench.report.figures.charts import COLOURS, Chart, Series
 
-BOX = {"left": 46, "right": 330, "top": 8, "bottom": 208}  # of the plot, in 340 by 246
+# These are the edges of the plotting area, within a picture of 340 by 246 pixels.
+BOX = {"left": 46, "right": 330, "top": 8, "bottom": 208}
+_FILL_COLOUR = "#9aa1ab"
 
 
 @dataclass(frozen=True)
 class _Axis:
+    """A linear map from the values between `low` and `high` to pixels."""
+
     low: float
     high: float
-    start: float  # the pixel of `low`
-    end: float
+    low_pixel: float
+    high_pixel: float
 
     @classmethod
-    def over(cls, values: Sequence[Any], start: float, end: float) -> "_Axis":
-        every = np.hstack(values)
-        low, high = float(every.min()), float(every.max())
+    def covering(cls, values: Sequence[Any], low_pixel: float, high_pixel: float) -> "_Axis":
+        """Return an axis that covers the values. It has a margin only if they are all equal."""
+        joined = np.hstack(values)
+        low, high = float(joined.min()), float(joined.max())
         margin = 0.0 if high > low else max(abs(low), 1) / 10
-        return cls(low - margin, high + margin, start, end)
+        return cls(low - margin, high + margin, low_pixel, high_pixel)
 
     def pixels(self, values: Any) -> Array:
         share = (np.asarray(values, float) - self.low) / (self.high - self.low)
-        return np.asarray((self.start + share * (self.end - self.start)).round(1))
+        return np.asarray((self.low_pixel + share * (self.high_pixel - self.low_pixel)).round(1))
 
     def ticks(self) -> list[tuple[float, str]]:
-        rough = (self.high - self.low) / 6
-        unit = 10.0 ** math.floor(math.log10(rough))
-        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
-        steps = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
-        return [(float(self.pixels(at * step)), f"{at * step:g}") for at in steps]
+        """Return the pixel and the label of up to seven ticks, which lie at round values."""
+        min_step = (self.high - self.low) / 6
+        unit = 10.0 ** math.floor(math.log10(min_step))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= min_step)
+        first = math.ceil(self.low / step - 1e-9)
+        last = math.floor(self.high / step + 1e-9)
+        values = [multiple * step for multiple in range(first, last + 1)]
+        return [(float(self.pixels(value)), f"{value:g}") for value in values]
 
 
 def placed(chart: Chart) -> dict[str, Any]:
-    """The context of the template's `chart` macro."""
-    dots = [trace.dot for trace in chart.traces if trace.dot]
-    xs = [*(t.x for t in chart.traces), *(dot[0] for dot in dots), *[0, 1] * chart.square]
-    ys = [*(t.y for t in chart.traces), *(dot[1] for dot in dots), *[0, 1] * chart.square]
-    rule = [] if chart.threshold is None else [chart.threshold]
-    x = _Axis.over([*xs, *rule], BOX["left"], BOX["right"])
-    y = _Axis.over(ys, BOX["bottom"], BOX["top"])
-    lines, drawn = [], 0
+    """Return the chart in pixels, as the argument of the template's `chart` macro."""
+    thresholds = [] if chart.threshold is None else [chart.threshold]
+    x_axis, y_axis = _axes(chart)
+    lines = []
+    unfilled_count = 0
     for trace in chart.traces:
-        points = zip(x.pixels(trace.x).tolist(), y.pixels(trace.y).tolist(), strict=True)
-        lines.append(
-            {
-                "label": trace.label,
-                "colour": "#9aa1ab" if trace.filled else COLOURS[drawn % len(COLOURS)],
-                "dashed": drawn >= len(COLOURS),
-                "filled": trace.filled,
-                "points": " ".join(f"{across},{up}" for across, up in points),
-                "dot": trace.dot and (x.pixels(trace.dot[0]), y.pixels(trace.dot[1])),
-            }
-        )
-        drawn += not trace.filled
-    ticks = {"xticks": x.ticks(), "yticks": y.ticks(), "rules": x.pixels(rule).tolist()}
-    return {"chart": chart, "box": BOX, "lines": lines, "has_dots": bool(dots), **ticks}
+        lines.append(_line(trace, x_axis, y_axis, style_index=unfilled_count))
+        if not trace.filled:
+            unfilled_count += 1
+    return {
+        "chart": chart,
+        "box": BOX,
+        "lines": lines,
+        "has_dots": any(trace.dot for trace in chart.traces),
+        "xticks": x_axis.ticks(),
+        "yticks": y_axis.ticks(),
+        "thresholds": x_axis.pixels(thresholds).tolist(),
+    }
+
+
+def _axes(chart: Chart) -> tuple[_Axis, _Axis]:
+    """Return an x axis and a y axis that cover everything that the chart draws."""
+    xs: list[Any] = []
+    ys: list[Any] = []
+    for trace in chart.traces:
+        xs.append(trace.x)
+        ys.append(trace.y)
+        if trace.dot:
+            xs.append(trace.dot[0])
+            ys.append(trace.dot[1])
+    if chart.square:
+        xs += [0, 1]
+        ys += [0, 1]
+    if chart.threshold is not None:
+        xs.append(chart.threshold)
+    x_axis = _Axis.covering(xs, BOX["left"], BOX["right"])
+    y_axis = _Axis.covering(ys, BOX["bottom"], BOX["top"])
+    return x_axis, y_axis
+
+
+def _line(trace: Series, x_axis: _Axis, y_axis: _Axis, style_index: int) -> dict[str, Any]:
+    """Return one trace in pixels. Lines are dashed once the colours are used up."""
+    points = zip(x_axis.pixels(trace.x).tolist(), y_axis.pixels(trace.y).tolist(), strict=True)
+    return {
+        "label": trace.label,
+        "colour": _FILL_COLOUR if trace.filled else COLOURS[style_index % len(COLOURS)],
+        "dashed": style_index >= len(COLOURS),
+        "filled": trace.filled,
+        "points": " ".join(f"{x},{y}" for x, y in points),
+        "dot": (x_axis.pixels(trace.dot[0]), y_axis.pixels(trace.dot[1])) if trace.dot else None,
+    }

@@ -5,7 +5,7 @@
 const controls = ["metric", "decision", "accept"].map((id) => document.getElementById(id));
 const [metric, decision, accept] = controls;
 
-function wanted() {
+function addressParams() {
   return new URLSearchParams(location.hash.slice(1));
 }
 
@@ -17,24 +17,24 @@ function chosenView() {
 }
 
 function show() {
-  const asked = wanted();
+  const params = addressParams();
   for (const control of controls) {
     const options = [...control.options];
-    const named = options.find((option) => option.value === asked.get(control.id));
+    const named = options.find((option) => option.value === params.get(control.id));
     (named ?? options.find((option) => option.defaultSelected) ?? options[0]).selected = true;
   }
   decision.disabled = metric.selectedOptions[0].dataset.decided === "0";
   accept.disabled = decision.disabled || decision.value === "native";
   for (const view of document.querySelectorAll("[data-view]")) {
     view.hidden = view.dataset.view !== chosenView();
-    if (!view.hidden) sort(view.querySelector("table"), asked.get("sort"), asked.get("order"));
+    if (!view.hidden) sort(view.querySelector("table"), params.get("sort"), params.get("order"));
   }
 }
 
-// Empty cells stay at the bottom in either direction.
+// Sort the rows by the column with this key. Empty cells stay at the bottom in either direction.
 function sort(table, key, order) {
   const headers = [...table.tHead.rows[0].cells];
-  const header = headers.find((one) => one.dataset.key === key) ?? headers[1];
+  const header = headers.find((cell) => cell.dataset.key === key) ?? headers[1];
   const reversed = order === "reversed" && header.dataset.key === key;
   const sign = (header.dataset.rising === "1") !== reversed ? 1 : -1;
   for (const other of headers) other.removeAttribute("aria-sort");
@@ -49,8 +49,8 @@ function sort(table, key, order) {
   table.tBodies[0].append(...rows.sort((a, b) => compare(a, b) || a.dataset.place - b.dataset.place));
 }
 
-function go(changes) {
-  const next = wanted();
+function changeAddress(changes) {
+  const next = addressParams();
   for (const [name, value] of Object.entries(changes)) {
     if (value) next.set(name, value);
     else next.delete(name);
@@ -59,10 +59,10 @@ function go(changes) {
   show();
 }
 
-// The first click on a column puts its best first.
+// The first click on a heading puts the best value first, and the next click reverses the order.
 function sortBy(header) {
-  const reverse = header.hasAttribute("aria-sort") && wanted().get("order") !== "reversed";
-  go({ sort: header.dataset.key, order: reverse ? "reversed" : "" });
+  const reverse = header.hasAttribute("aria-sort") && addressParams().get("order") !== "reversed";
+  changeAddress({ sort: header.dataset.key, order: reverse ? "reversed" : "" });
 }
 
 async function copy(button) {
@@ -78,7 +78,7 @@ async function copy(button) {
 
 if (metric) {
   for (const control of controls) {
-    control.addEventListener("change", () => go({ [control.id]: control.value }));
+    control.addEventListener("change", () => changeAddress({ [control.id]: control.value }));
   }
   for (const button of document.querySelectorAll(".ranking th button")) {
     button.addEventListener("click", () => sortBy(button.parentElement));
