@@ -1,1 +1,1 @@
-"""Help for the authors of methods."""
+"""Help the authors of methods to start, check and describe a method."""

@@ -1,4 +1,4 @@
-"""`methods check`: hold a method to the contract on a tiny made-up problem."""
+"""Hold a method to the contract on a tiny made-up problem, for `methods check`."""
 
 import traceback
 import warnings
@@ -40,117 +40,144 @@ def check_method(method: str | type[Method]) -> dict[str, str | None]:
     """
     reference = method if isinstance(method, str) else registry.reference_to(method)
     plugin = registry.methods.load(reference)
-    outcomes: dict[str, str | None] = {}
     with progress.unseen(), warnings.catch_warnings(action="ignore"):
-        for kind in ["images"] if plugin.cls.images_only else SHAPES:
-            trial = _Trial(plugin, SHAPES[kind])
-            for index, (title, check) in enumerate(trial.checks().items()):
-                fault = outcomes[f"{title} ({kind})"] = _fault(check)
-                if fault and not index:
-                    break
+        outcomes = _check_contract(plugin)
         if issubclass(plugin.cls, NetworkMethod):
-            for preset, (kind, shape) in product(_REAL_PRESETS, _REAL_SHAPES.items()):
-                if settled_kind(shape).is_image or not plugin.cls.images_only:
-                    try_step = partial(_try_step, plugin, preset, shape)
-                    outcomes[f"the {preset} preset's recipe ({kind})"] = _fault(try_step)
+            outcomes |= _check_real_recipes(plugin)
     return outcomes
 
 
-def _planned(plugin: registry.Plugin[Method], preset: Preset, known: Known) -> Method:
-    """With the task that a run would give it."""
+def _check_contract(plugin: registry.Plugin[Method]) -> dict[str, str | None]:
+    """Run a trial on each kind of sample that the method takes, and return each check's fault."""
+    kinds = ["images"] if plugin.cls.images_only else list(SHAPES)
+    outcomes = {}
+    for kind in kinds:
+        trial = _Trial(plugin, SHAPES[kind])
+        for index, (title, check) in enumerate(trial.checks().items()):
+            fault = _fault(check)
+            outcomes[f"{title} ({kind})"] = fault
+            if fault and index == 0:  # The other checks need the first check's predictions.
+                break
+    return outcomes
+
+
+def _check_real_recipes(plugin: registry.Plugin[Method]) -> dict[str, str | None]:
+    """Try a training step with each real preset and shape, and return each step's fault."""
+    outcomes = {}
+    for preset, (kind, shape) in product(_REAL_PRESETS, _REAL_SHAPES.items()):
+        if settled_kind(shape).is_image or not plugin.cls.images_only:
+            try_step = partial(_try_step, plugin, preset, shape)
+            outcomes[f"the {preset} preset's recipe ({kind})"] = _fault(try_step)
+    return outcomes
+
+
+def _planned_method(plugin: registry.Plugin[Method], preset: Preset, known: Known) -> Method:
+    """Return an instance of the method, with the task that a run would give it."""
     params = parse_params(plugin, {})
     task = Task.of(known, preset, presets.default_recipe(preset, known))
     method = plugin.cls(params, task)
     if isinstance(method, NetworkMethod) and own_networks.may_not_suit(method):
-        return plugin.cls(
-            params, replace(task, backbone=trial_step.suited(method) or task.backbone)
-        )
+        recipe = trial_step.suited(method) or task.backbone
+        return plugin.cls(params, replace(task, backbone=recipe))
     return method
 
 
 def _try_step(plugin: registry.Plugin[Method], preset: Preset, shape: tuple[int, ...]) -> None:
-    """The real network, optimiser and image sizes, as on CIFAR-10 or MNIST."""
-    many = replace(Part.of(np.empty(0)), count=50_000)
-    known = Known(tuple("0123456789"), shape, many, many, mirror=shape[-1] == 3)
-    method = _planned(plugin, preset, known)
+    """Take a step with the real network, optimiser and image sizes, as on CIFAR-10 or MNIST."""
+    large_part = replace(Part.of(np.empty(0)), count=50_000)
+    known = Known(tuple("0123456789"), shape, large_part, large_part, mirror=shape[-1] == 3)
+    method = _planned_method(plugin, preset, known)
     assert isinstance(method, NetworkMethod)
     trial_step.try_step(method, method.recipe())
 
 
 def _fault(check: Callable[[], object]) -> str | None:
+    """Run a check, and return what went wrong, or None if the check passed."""
     try:
         check()
     except ContractError as error:
         return str(error)
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames if "site-packages" not in frame.filename] or frames
-        return f"{type(error).__name__}: {error} ({theirs[-1].filename}, line {theirs[-1].lineno})"
+        outside_libraries = [frame for frame in frames if "site-packages" not in frame.filename]
+        last = (outside_libraries or frames)[-1]
+        return f"{type(error).__name__}: {error} ({last.filename}, line {last.lineno})"
     return None
 
 
 def _samples(shape: tuple[int, ...], count: int, seed: int, *, known: bool) -> tuple[Array, Array]:
-    """Each class is a pattern plus noise. Unknowns are stronger noise around the patterns' mean.
+    """Return made-up samples and their labels.
 
-    It must carry them farther from that mean than the patterns are: a briefly trained decoder
-    draws little else, and would rebuild unknowns better than knowns.
+    Each known class is a pattern plus noise. Unknowns are stronger noise around the patterns' mean.
+    That noise must carry the unknowns farther from the mean than the patterns are: a briefly
+    trained decoder draws little but the mean, and would rebuild unknowns better than knowns.
     """
     patterns = np.random.RandomState(0).uniform(40, 215, (CLASSES, *shape))
     y = np.arange(count) % CLASSES
-    centres, spread = (patterns[y], 12) if known else (patterns.mean(axis=0), 60)
+    centres = patterns[y] if known else patterns.mean(axis=0)
+    spread = 12 if known else 60
     x = centres + np.random.RandomState(seed).normal(0, spread, (count, *shape))
     return x.clip(0, 255).astype(settled_kind(shape).dtype), y
 
 
 class _Trial:
+    """The checks of one method on one shape of sample. A check raises an error if it fails.
+
+    The method is built and trained on first use, so that its errors arise inside a check.
+    """
+
     def __init__(self, plugin: registry.Plugin[Method], shape: tuple[int, ...]) -> None:
-        self.cls, self.params = plugin.cls, parse_params(plugin, {})
-        self.train = _samples(shape, 400, 1, known=True)
-        self.validation = _samples(shape, 100, 2, known=True)
-        self.test = np.concatenate([_samples(shape, 60, 3, known=k)[0] for k in (True, False)])
+        self.cls = plugin.cls
+        self.params = parse_params(plugin, {})
+        self.train = _samples(shape, 400, seed=1, known=True)
+        self.validation = _samples(shape, 100, seed=2, known=True)
+        known_test, _ = _samples(shape, 60, seed=3, known=True)
+        unknown_test, _ = _samples(shape, 60, seed=3, known=False)
+        self.test = np.concatenate([known_test, unknown_test])
         part = Part.of(*self.train)
         known = Known(tuple(map(str, range(CLASSES))), shape, part, part)
-        self.planned = partial(_planned, plugin, "smoke", known)
-        self.outliers = _samples(shape, 200, 4, known=False)[0]
+        self.plan_method = partial(_planned_method, plugin, "smoke", known)
+        self.outliers, _ = _samples(shape, 200, seed=4, known=False)
         self.hardware = hardware.detect("cpu")
 
     @cached_property
     def task(self) -> Task:
-        return self.planned().task
+        return self.plan_method().task
 
     def checks(self) -> dict[str, Callable[[], object]]:
         return {
             "fit and predict, with the right shapes and finite scores": lambda: self.expected,
-            "score direction": self.direction,
-            "batch independence": self.independence,
-            "repeatability": self.repeatability,
-            "save and load": self.round_trip,
+            "score direction": self.check_direction,
+            "batch independence": self.check_independence,
+            "repeatability": self.check_repeatability,
+            "save and load": self.check_round_trip,
         }
 
-    def new(self, network: FrozenNetwork) -> Method:
+    def new_method(self, network: FrozenNetwork) -> Method:
         return self.cls(self.params, self.task, lambda: network)
 
-    def trained(self) -> FrozenNetwork:
+    def train_network(self) -> FrozenNetwork:
         method = self.cls(self.params, self.task)
         recipe = method.recipe() if isinstance(method, NetworkMethod) else self.task.backbone
         if isinstance(method, NetworkMethod) and method.starts_from_backbone:
-            alone = building.BackboneAlone(self.task)
-            backbone, _ = building.trained(alone, self.task.backbone, self.train, self.hardware)
+            trainer = building.BackboneAlone(self.task)
+            backbone, _ = building.trained(trainer, self.task.backbone, self.train, self.hardware)
             building.lend_backbone(method, None, backbone)
         outliers = Rows.of(self.outliers) if "auxiliary" in method.needs else None
         content, _ = building.trained(method, recipe, self.train, self.hardware, auxiliary=outliers)
         return building.frozen(method, recipe, content, self.hardware)
 
-    def fitted(self, network: FrozenNetwork) -> Method:
-        method = self.new(network)
-        train, validation = (_inputs(network, *part) for part in (self.train, self.validation))
+    def fit_method(self, network: FrozenNetwork) -> Method:
+        method = self.new_method(network)
+        train = _inputs(network, *self.train)
+        validation = _inputs(network, *self.validation)
         if "auxiliary" in method.needs:
             train = replace(train, outliers=lambda: _inputs(network, self.outliers))
         reseed(0)
         method.fit(train, validation)
         return method
 
-    def predicted(self, method: Method, x: Array) -> Prediction:
+    def predict(self, method: Method, x: Array) -> Prediction:
         assert isinstance(method.network, FrozenNetwork)
         inputs = _inputs(method.network, x)
         reseed(0)
@@ -158,13 +185,14 @@ class _Trial:
 
     @cached_property
     def method(self) -> Method:
-        return self.fitted(self.trained())
+        return self.fit_method(self.train_network())
 
     @cached_property
     def expected(self) -> Prediction:
-        return self.predicted(self.method, self.test)
+        """Return the first fit's prediction of the test samples, which every check starts from."""
+        return self.predict(self.method, self.test)
 
-    def direction(self) -> None:
+    def check_direction(self) -> None:
         known, unknown = np.split(self.expected.score, 2)
         auroc = Sweep.of(known, np.ones(len(known), bool), unknown).metrics()["auroc"]
         if auroc <= 0.5:
@@ -178,30 +206,41 @@ class _Trial:
                     "`reject` must be true for unknowns, but more known samples have it."
                 )
 
-    def independence(self) -> None:
+    def check_independence(self) -> None:
         for rows in (np.array([0]), np.array([len(self.test) - 1]), np.arange(70)[::-3]):
-            alone = self.predicted(self.method, self.test[rows])
-            self.same(alone, "A sample's {} depends on the other samples in its batch.", rows)
+            prediction = self.predict(self.method, self.test[rows])
+            message = "A sample's {} depends on the other samples in its batch."
+            self.require_same(prediction, message, rows)
 
-    def repeatability(self) -> None:
-        again = self.predicted(self.fitted(self.trained()), self.test)
-        self.same(again, "The same seed gave another {}. Seed your generators with `task.seed`.")
+    def check_repeatability(self) -> None:
+        again = self.predict(self.fit_method(self.train_network()), self.test)
+        message = "The same seed gave another {}. Seed your generators with `task.seed`."
+        self.require_same(again, message)
 
-    def round_trip(self) -> None:
+    def check_round_trip(self) -> None:
         assert isinstance(self.method.network, FrozenNetwork)
-        restored, inputs = self.new(self.method.network), _inputs(self.method.network, self.test)
+        restored = self.new_method(self.method.network)
+        inputs = _inputs(self.method.network, self.test)
         fitted_state.load(restored, fitted_state.encode(self.method))
-        if fitted_state.may_lose(self.method) and (
-            fault := fitted_state.loss_in(self.method, restored, inputs)
-        ):
-            raise ContractError(fault)
-        self.same(self.predicted(restored, self.test), "The {} changed after `save` and `load`.")
+        if fitted_state.may_lose(self.method):
+            fault = fitted_state.loss_in(self.method, restored, inputs)
+            if fault:
+                raise ContractError(fault)
+        prediction = self.predict(restored, self.test)
+        self.require_same(prediction, "The {} changed after `save` and `load`.")
 
-    def same(self, other: Prediction, message: str, rows: Array | slice = slice(None)) -> None:
+    def require_same(
+        self, prediction: Prediction, message: str, rows: Array | slice = slice(None)
+    ) -> None:
+        """Raise an error unless the prediction matches these rows of the expected prediction.
+
+        The name of the field that differs takes the place of {} in `message`.
+        """
         for name, expected in vars(self.expected).items():
             if expected is not None:
                 tolerance = 1e-5 * np.ptp(expected) if name == "score" else 0
-                if not np.allclose(getattr(other, name), expected[rows], 0, tolerance):
+                actual = getattr(prediction, name)
+                if not np.allclose(actual, expected[rows], rtol=0, atol=tolerance):
                     raise ContractError(message.format(f"`{name}`"))
 
 

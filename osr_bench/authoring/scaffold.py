@@ -1,4 +1,4 @@
-"""`methods new`: an installable package around a method that already works."""
+"""Write the package that `methods new` gives an author to start from."""
 
 import re
 from importlib.resources import files
@@ -19,7 +19,7 @@ def new_method(name: str, out: str | Path | None = None, *, network: bool = Fals
         network: Start from a method that trains its own network.
 
     Returns:
-        That folder.
+        The package's folder.
     """
     if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name) or len(name) > 48:
         raise UsageError(f"{name!r} cannot name a method. Use lower-case letters, digits, - and _.")
@@ -30,15 +30,14 @@ def new_method(name: str, out: str | Path | None = None, *, network: bool = Fals
         raise UsageError(f"{folder} exists and is not an empty folder.")
     words = re.split("[-_]", name)
     module = "_".join(["osr_method", *words])
-    values = {"name": name, "module": module, "cls": "".join(map(str.title, words)) + "Detector"}
-    for target, template in {
-        "pyproject.toml": "pyproject.toml",
-        "README.md": "README.md",
-        f"{module}/__init__.py": "network.py" if network else "post_hoc.py",
-        "tests/test_contract.py": "test_contract.py",
-    }.items():
-        text = (
-            files("osr_bench.authoring").joinpath("templates", f"{template}.in").read_text("utf-8")
-        )
-        publish(folder / target, Template(text).substitute(values))
+    class_name = "".join(map(str.title, words)) + "Detector"
+    template_by_file = {
+        "pyproject.toml": "pyproject.toml.in",
+        "README.md": "README.md.in",
+        f"{module}/__init__.py": "network.py.in" if network else "post_hoc.py.in",
+        "tests/test_contract.py": "test_contract.py.in",
+    }
+    for file, template in template_by_file.items():
+        text = files("osr_bench.authoring").joinpath("templates", template).read_text("utf-8")
+        publish(folder / file, Template(text).substitute(name=name, module=module, cls=class_name))
     return folder

@@ -1,1 +1,1 @@
-"""Where jobs run: in this process, in local workers or on Slurm."""
+"""Run jobs in this process, in local workers or on Slurm."""

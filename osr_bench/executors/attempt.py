@@ -15,28 +15,36 @@ from osr_bench.results.folder import ResultsFolder
 def attempt(
     job: Job, workspace: Workspace, statuses: StatusFolder, *, may_exit: bool = False
 ) -> JobStatus:
-    """`may_exit` lets `sys.exit` through, which is how submitit ends a job that it has requeued."""
+    """Run a job, and post and return its final status. An exception becomes a failed status.
+
+    `may_exit` lets `sys.exit` through, which is how submitit ends a job that it has requeued.
+    """
+    exit_guard = nullcontext() if may_exit else exits_refused()
     started = time.monotonic()
     try:
-        with statuses.reporting(job.key), nullcontext() if may_exit else exits_refused():
+        with statuses.reporting(job.key), exit_guard:
             from osr_bench.pipeline.execute import execute
 
             warnings = execute(job, workspace)
     except Exception as error:
-        kind = "" if isinstance(error, OsrBenchError) else f"{type(error).__name__}: "
-        return fail(job, workspace, statuses, f"{kind}{error}", traceback.format_exc())
-    took = progress.duration(time.monotonic() - started)
-    statuses.post(job.key, status := JobStatus(state="done", detail=took, warnings=warnings))
+        is_expected = isinstance(error, OsrBenchError)
+        message = str(error) if is_expected else f"{type(error).__name__}: {error}"
+        return fail(job, workspace, statuses, message, traceback.format_exc())
+    duration = progress.duration(time.monotonic() - started)
+    status = JobStatus(state="done", detail=duration, warnings=warnings)
+    statuses.post(job.key, status)
     return status
 
 
 def fail(
     job: Job, workspace: Workspace, statuses: StatusFolder, error: str, trace: str
 ) -> JobStatus:
+    """Write a job's failure to the results folder if possible, and post and return its status."""
     folder = ResultsFolder(workspace.results)
     detail = error
     with suppress(OsrBenchError):
         folder.write_failure(job.failure(error, trace))
         detail += f"\n  The details are in {folder.failure_path(job.spec)}"
-    statuses.post(job.key, status := JobStatus(state="failed", detail=detail))
+    status = JobStatus(state="failed", detail=detail)
+    statuses.post(job.key, status)
     return status

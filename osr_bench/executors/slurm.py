@@ -22,35 +22,38 @@ from osr_bench.pipeline.workspace import Workspace
 from osr_bench.planning.job import Job
 from osr_bench.storage import cache
 
-ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
-SIGNAL_LEAD = 90  # seconds before the time limit at which a job requeues itself
+ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001.
+SIGNAL_LEAD = 90  # A job requeues itself this many seconds before its time limit.
 
 
 @dataclass
 class _Task:
-    """What a node runs. Training saves every epoch, so the same task is also its continuation."""
+    """The work of one Slurm job: a whole run, or only the training of a shared network."""
 
     job: Job
     workspace: Workspace
-    statuses: Path
+    status_folder: Path
     network_only: bool = False
 
     def __call__(self) -> None:
+        statuses = StatusFolder(self.status_folder)
         if self.network_only:
             from osr_bench.pipeline.execute import train_only
 
-            with StatusFolder(self.statuses).reporting(self.job.key):
+            with statuses.reporting(self.job.key):
                 train_only(self.job, self.workspace)
         else:
-            attempt(self.job, self.workspace, StatusFolder(self.statuses), may_exit=True)
+            attempt(self.job, self.workspace, statuses, may_exit=True)
 
     def checkpoint(self) -> Any:
+        """Tell submitit to requeue this same task, which resumes from the last saved epoch."""
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self)
 
 
 def check(execution: Execution) -> None:
+    """Refuse an execution that Slurm cannot carry out from this machine."""
     if missing := [name for name in ("sbatch", "srun", "squeue") if not shutil.which(name)]:
         raise UsageError(
             f"--executor slurm needs Slurm, but {missing[0]} is not on the PATH. Run it on the "
@@ -73,90 +76,109 @@ def check(execution: Execution) -> None:
 def submit(
     jobs: Sequence[Job], workspace: Workspace, execution: Execution, statuses: StatusFolder
 ) -> dict[str, str]:
-    """Submit networks that several runs share, then the runs. Returns each run's job id."""
-    device = (
-        "cuda" if execution.slurm.has_gpu and execution.device == ("auto",) else execution.device[0]
-    )
-    workspace = workspace.model_copy(
-        update={"device": device, "threads": workspace.threads or execution.slurm.cpus}
-    )
-    users = Counter(job.first_key for job in jobs)
-    shared = {
-        job.first_key: job
-        for job in reversed(jobs)
-        if users[job.first_key] > 1
-        and not cache.weights_manifest(workspace.cache, job.first_key).exists()
-    }
-    submitted: list[str] = []
+    """Submit the networks that several runs share, and then the runs.
+
+    Returns:
+        The id of each run's Slurm job, by the run's key.
+    """
+    workspace = _node_workspace(workspace, execution)
+    trainers = _trainers_of_shared_networks(jobs, workspace)
+    independent = [job for job in jobs if job.first_key not in trainers]
+    dependent = [job for job in jobs if job.first_key in trainers]
     logs = statuses.folder / "slurm"
+    submitted: list[str] = []
 
-    def arrays(
-        some: Sequence[Job], after: Sequence[str] = (), network_only: bool = False
+    def submit_arrays(
+        group: Sequence[Job], after: Sequence[str] = (), network_only: bool = False
     ) -> list[str]:
-        first = len(submitted)
-        for start in range(0, len(some), ARRAY_SIZE):
-            tasks = [
-                _Task(j, workspace, statuses.folder, network_only)
-                for j in some[start : start + ARRAY_SIZE]
-            ]
-            submitted.extend(_array(tasks, execution.slurm, logs, after))
-        return submitted[first:]
+        """Submit a group of jobs in as many arrays as it needs, and return the jobs' ids."""
+        tasks = [_Task(job, workspace, statuses.folder, network_only) for job in group]
+        earlier_count = len(submitted)
+        for start in range(0, len(tasks), ARRAY_SIZE):
+            array = tasks[start : start + ARRAY_SIZE]
+            submitted.extend(_submit_array(array, execution.slurm, logs, after))
+        return submitted[earlier_count:]
 
-    free = [job for job in jobs if job.first_key not in shared]
-    bound = [job for job in jobs if job.first_key in shared]
     try:
-        networks = arrays(list(shared.values()), network_only=True)
-        ids = [*arrays(free), *arrays(bound, after=_array_ids(networks))]
+        network_ids = submit_arrays(list(trainers.values()), network_only=True)
+        run_ids = submit_arrays(independent)
+        run_ids += submit_arrays(dependent, after=_array_ids(network_ids))
     except BaseException:
         _cancel(submitted)
         raise
-    by_key = {job.key: id_ for job, id_ in zip([*free, *bound], ids, strict=True)}
-    statuses.note_slurm_jobs(by_key | {f"network {id_}": id_ for id_ in networks})
+    run_keys = [job.key for job in (*independent, *dependent)]
+    id_by_key = dict(zip(run_keys, run_ids, strict=True))
+    statuses.note_slurm_jobs(id_by_key | {f"network {job_id}": job_id for job_id in network_ids})
     progress.say(f"Submitted Slurm jobs {', '.join(_array_ids(submitted))}. Logs: {logs}")
-    return by_key
+    return id_by_key
 
 
 def wait(
     jobs: Sequence[Job],
-    ids: dict[str, str],
+    id_by_key: dict[str, str],
     workspace: Workspace,
     statuses: StatusFolder,
     view: LiveView,
 ) -> None:
     """Follow the jobs to their end. An interrupt cancels them."""
-    left, absent, pause = {job.key: job for job in jobs}, Counter[str](), 1.0
+    unfinished = {job.key: job for job in jobs}
+    polls_absent = Counter[str]()  # It counts the polls since each job was last in the queue.
+    pause = 1.0
     for job in jobs:
         view.start(job)
     try:
-        while left:
+        while unfinished:
             time.sleep(pause)
             pause = min(pause * 1.05, 30)
             try:
                 queue = slurm_queue()
-            except OsrBenchError as error:  # a busy controller; the jobs go on
+            except OsrBenchError as error:  # The controller may be busy, and the jobs go on.
                 progress.warn(str(error))
                 continue
-            for key, job in list(left.items()):
+            for key, job in list(unfinished.items()):
+                job_id = id_by_key[key]
                 status = statuses.read(key)
-                absent[key] = 0 if ids[key] in queue else absent[key] + 1
-                if status and status.state in ("done", "failed"):
-                    view.finish(left.pop(key), status)
-                elif absent[key] > 3:  # a shared file system may show the report late
-                    error_text = f"Slurm job {ids[key]} ended without a result."
-                    view.finish(
-                        left.pop(key),
-                        fail(job, workspace, statuses, error_text, _log(statuses, ids[key])),
-                    )
+                polls_absent[key] = 0 if job_id in queue else polls_absent[key] + 1
+                if status and status.is_final:
+                    view.finish(unfinished.pop(key), status)
+                elif polls_absent[key] > 3:  # A shared file system may show the status late.
+                    message = f"Slurm job {job_id} ended without a result."
+                    status = fail(job, workspace, statuses, message, _end_of_log(statuses, job_id))
+                    view.finish(unfinished.pop(key), status)
     except KeyboardInterrupt:
         _cancel(list(statuses.roster.slurm_jobs.values()))
         raise
 
 
-def _array(tasks: list[_Task], config: Slurm, folder: Path, after: Sequence[str]) -> list[str]:
+def _node_workspace(workspace: Workspace, execution: Execution) -> Workspace:
+    """Return the workspace with the device and the threads that a job has on its node."""
+    device = execution.device[0]
+    if execution.slurm.has_gpu and execution.device == ("auto",):
+        device = "cuda"
+    threads = workspace.threads or execution.slurm.cpus
+    return workspace.model_copy(update={"device": device, "threads": threads})
+
+
+def _trainers_of_shared_networks(jobs: Sequence[Job], workspace: Workspace) -> dict[str, Job]:
+    """Return the first job of each untrained network that several jobs need, by its key."""
+    job_counts = Counter(job.first_key for job in jobs)
+    return {
+        job.first_key: job
+        for job in reversed(jobs)
+        if job_counts[job.first_key] > 1
+        and not cache.weights_manifest(workspace.cache, job.first_key).exists()
+    }
+
+
+def _submit_array(tasks: list[_Task], config: Slurm, logs: Path, after: Sequence[str]) -> list[str]:
+    """Submit one array that starts once the arrays `after` have ended, and return its jobs' ids."""
     import submitit
     from submitit.core.utils import FailedJobError
 
-    executor = submitit.SlurmExecutor(folder, max_num_timeout=config.requeues)
+    executor = submitit.SlurmExecutor(logs, max_num_timeout=config.requeues)
+    exports = [f"export {name}={value}" for name, value in ALLOCATOR.items()]
+    # The names get underscores, so that an option replaces submitit's parameter of that name.
+    user_options = {name.replace("-", "_"): value for name, value in config.options.items()}
     options = {
         **config.model_dump(include={"partition", "account", "qos", "constraint", "time"}),
         "job_name": "osr-bench",
@@ -164,13 +186,12 @@ def _array(tasks: list[_Task], config: Slurm, folder: Path, after: Sequence[str]
         "gres": config.resources,
         "mem": config.memory,
         "array_parallelism": config.parallel,
-        "setup": [*(f"export {k}={v}" for k, v in ALLOCATOR.items()), *config.setup],
+        "setup": [*exports, *config.setup],
         "signal_delay_s": min(SIGNAL_LEAD, config.time * 10),
         "stderr_to_stdout": True,
-        "wckey": None,  # submitit's default is its own name, which some clusters refuse
-        # With underscores, so that an option replaces submitit's parameter of that name.
-        "additional_parameters": {k.replace("-", "_"): v for k, v in config.options.items()},
-        # afterany: if a network's job dies, the runs that need it resume its training.
+        "wckey": None,  # submitit's default is its own name, which some clusters refuse.
+        "additional_parameters": user_options,
+        # With afterany, the runs start even if their network's job dies, and resume its training.
         "dependency": f"afterany:{':'.join(after)}" if after else None,
     }
     executor.update_parameters(**options)
@@ -181,7 +202,8 @@ def _array(tasks: list[_Task], config: Slurm, folder: Path, after: Sequence[str]
 
 
 def _array_ids(ids: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(id_.partition("_")[0] for id_ in ids))
+    """Return the ids of the arrays that hold these jobs, whose ids have the form ARRAY_INDEX."""
+    return list(dict.fromkeys(job_id.partition("_")[0] for job_id in ids))
 
 
 def _cancel(ids: Sequence[str]) -> None:
@@ -189,7 +211,8 @@ def _cancel(ids: Sequence[str]) -> None:
         subprocess.run(["scancel", *_array_ids(ids)], check=False)
 
 
-def _log(statuses: StatusFolder, id_: str) -> str:
+def _end_of_log(statuses: StatusFolder, job_id: str) -> str:
+    log = statuses.folder / "slurm" / f"{job_id}_0_log.out"
     with suppress(OSError):
-        return (statuses.folder / "slurm" / f"{id_}_0_log.out").read_text(errors="replace")[-4000:]
+        return log.read_text(errors="replace")[-4000:]
     return ""

@@ -1,4 +1,4 @@
-"""The state of a matrix, in files that any terminal or machine can read."""
+"""Keep the state of a command's jobs in files that any terminal or machine can read."""
 
 import os
 import shutil
@@ -21,50 +21,57 @@ from osr_bench.errors import OsrBenchError
 from osr_bench.planning.job import Job
 from osr_bench.results.record import now
 
-BEAT = 1.0  # seconds between a running job's reports
-SILENCE = 300.0  # after this long without a sign, a command on another machine counts as gone
+REPORT_INTERVAL = 1.0  # A running job posts its status this often, in seconds.
+MAX_SILENCE = 300.0  # A command on another machine counts as gone after this many silent seconds.
 
 
 class JobStatus(Frozen):
+    """How far one job has come."""
+
     state: Literal["queued", "running", "done", "failed", "interrupted"]
-    detail: str = ""  # the stage, the time taken or the error
-    share: float | None = None  # of the stage that is finished
+    detail: str = ""  # The detail is the stage, the time taken or the error.
+    share: float | None = None  # This share of the stage is finished.
     warnings: tuple[str, ...] = ()
+
+    @property
+    def is_final(self) -> bool:
+        return self.state in ("done", "failed")
 
 
 class _Roster(BaseModel):
+    """A command's process, and its jobs by their keys."""
+
     started: str
     host: str
     pid: int
-    labels: dict[str, str]  # by key
-    todo: set[str]
-    slurm_jobs: dict[str, str] = {}  # by key
+    labels: dict[str, str]
+    todo: set[str]  # These jobs had no record when the command started.
+    slurm_jobs: dict[str, str] = {}  # The values are Slurm's ids.
 
 
 class StatusFolder:
-    """One command's folder under RESULTS/.status: a roster, and a file for each started job."""
+    """One command's folder under RESULTS/.status, with a roster and a file per started job."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._final: dict[str, JobStatus] = {}
+        self._final_statuses: dict[str, JobStatus] = {}
 
     @classmethod
     def create(cls, results: Path, jobs: Sequence[Job], todo: Sequence[Job]) -> "StatusFolder":
+        """Make the folder of a new command, and remove the folders of commands that have ended."""
         for old in status_folders(results):
             with suppress(OSError, ValueError, OsrBenchError):
                 if not old.is_alive():
                     shutil.rmtree(old.folder)
         statuses = cls(results / ".status" / uuid.uuid4().hex[:12])
-        labels, waiting = {job.key: job.label for job in jobs}, {job.key for job in todo}
-        statuses._write(
-            _Roster(
-                started=now(),
-                host=socket.gethostname(),
-                pid=os.getpid(),
-                labels=labels,
-                todo=waiting,
-            )
+        roster = _Roster(
+            started=now(),
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            labels={job.key: job.label for job in jobs},
+            todo={job.key for job in todo},
         )
+        statuses._write_roster(roster)
         return statuses
 
     @property
@@ -72,40 +79,43 @@ class StatusFolder:
         return _Roster.model_validate_json((self.folder / "roster.json").read_bytes())
 
     def note_slurm_jobs(self, ids: Mapping[str, str]) -> None:
-        self._write(self.roster.model_copy(update={"slurm_jobs": dict(ids)}))
+        self._write_roster(self.roster.model_copy(update={"slurm_jobs": dict(ids)}))
 
     def post(self, key: str, status: JobStatus) -> None:
-        with suppress(OsrBenchError):  # a full disk must not hide the error that matters
+        with suppress(OsrBenchError):  # A full disk must not hide the error that matters.
             publish(self.folder / f"{key}.json", status.model_dump_json(), durable=False)
 
     def read(self, key: str) -> JobStatus | None:
-        if key not in self._final:
-            try:
-                status = JobStatus.model_validate_json((self.folder / f"{key}.json").read_bytes())
-            except (OSError, ValueError):
-                return None
-            if status.state not in ("done", "failed"):
-                return status
-            self._final[key] = status
-        return self._final[key]
+        """Return a job's status, or None if it has posted none. A final status is read once."""
+        if key in self._final_statuses:
+            return self._final_statuses[key]
+        try:
+            status = JobStatus.model_validate_json((self.folder / f"{key}.json").read_bytes())
+        except (OSError, ValueError):
+            return None
+        if status.is_final:
+            self._final_statuses[key] = status
+        return status
 
     @contextmanager
     def reporting(self, key: str) -> Iterator[None]:
         """Post the stage of the work in the block, once a second."""
-        current, stop = progress.Stage("starting"), threading.Event()
+        current = progress.Stage("starting")
+        stop = threading.Event()
 
         def listen(stage: progress.Stage) -> None:
             nonlocal current
             current = stage
 
-        def beat() -> None:
+        def keep_posting() -> None:
             while True:
                 share = current.done / current.total if current.total else None
                 self.post(key, JobStatus(state="running", detail=str(current), share=share))
-                if stop.wait(BEAT):
+                if stop.wait(REPORT_INTERVAL):
                     return
 
-        thread, token = threading.Thread(target=beat, daemon=True), progress.listener.set(listen)
+        thread = threading.Thread(target=keep_posting, daemon=True)
+        token = progress.listener.set(listen)
         thread.start()
         try:
             yield
@@ -115,36 +125,43 @@ class StatusFolder:
             progress.listener.reset(token)
 
     def is_alive(self) -> bool:
+        """Return whether the command, or any of its Slurm jobs, is still at work."""
         roster = self.roster
         if roster.slurm_jobs and not slurm_queue().keys().isdisjoint(roster.slurm_jobs.values()):
             return True
         if roster.host != socket.gethostname() or os.name != "posix":
-            return time.time() - self.folder.stat().st_mtime < SILENCE
+            return time.time() - self.folder.stat().st_mtime < MAX_SILENCE
         try:
             os.kill(roster.pid, 0)
         except ProcessLookupError:
             return False
         except PermissionError:
             pass
-        return not all(self.read(key) and key in self._final for key in roster.todo)
+        statuses = (self.read(key) for key in roster.todo)
+        return not all(status and status.is_final for status in statuses)
 
     def snapshot(self) -> list[tuple[str, JobStatus]]:
-        """Each run's label and state."""
-        roster, alive = self.roster, self.is_alive()
+        """Return each run's label and status. An unfinished job that is gone is interrupted."""
+        roster = self.roster
+        alive = self.is_alive()
         queue = slurm_queue() if roster.slurm_jobs else {}
 
-        def state(key: str) -> JobStatus:
-            status = self.read(key) if key in roster.todo else JobStatus(state="done")
-            if status and status.state in ("done", "failed"):
+        def status_of(key: str) -> JobStatus:
+            if key not in roster.todo:
+                return JobStatus(state="done")
+            status = self.read(key)
+            if status and status.is_final:
                 return status
-            if not alive or (roster.slurm_jobs and roster.slurm_jobs.get(key) not in queue):
+            slurm_state = queue.get(roster.slurm_jobs.get(key, ""))
+            if not alive or (roster.slurm_jobs and slurm_state is None):
                 return JobStatus(state="interrupted")
-            waiting = queue.get(roster.slurm_jobs.get(key, "")) == "PENDING"
-            return status if status and not waiting else JobStatus(state="queued")
+            if status is None or slurm_state == "PENDING":
+                return JobStatus(state="queued")
+            return status
 
-        return [(label, state(key)) for key, label in roster.labels.items()]
+        return [(label, status_of(key)) for key, label in roster.labels.items()]
 
-    def _write(self, roster: _Roster) -> None:
+    def _write_roster(self, roster: _Roster) -> None:
         publish(self.folder / "roster.json", roster.model_dump_json())
 
 
@@ -153,7 +170,10 @@ def status_folders(results: Path) -> list[StatusFolder]:
 
 
 def slurm_queue() -> dict[str, str]:
-    """The state of each of the user's unfinished jobs. It needs no accounting database."""
+    """Return the state of each of the user's unfinished Slurm jobs, by the job's id.
+
+    The states come from `squeue`, which needs no accounting database.
+    """
     # Without --all, jobs in hidden partitions are not listed, and would count as dead.
     command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i %T"]
     try:

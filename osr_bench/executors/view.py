@@ -1,4 +1,4 @@
-"""The live view of a matrix: a table on a terminal, plain lines elsewhere."""
+"""Show the progress of a command's jobs: a live table on a terminal, plain lines elsewhere."""
 
 import threading
 import time
@@ -13,9 +13,10 @@ from rich.table import Table
 from rich.text import Text
 
 from osr_bench.core import progress
-from osr_bench.executors.status import BEAT, JobStatus, StatusFolder
+from osr_bench.executors.status import REPORT_INTERVAL, JobStatus, StatusFolder
 from osr_bench.planning.job import Job
 
+# The states are in the order in which a shortened table lists them.
 _STYLES = {
     "running": "cyan",
     "failed": "red",
@@ -26,7 +27,10 @@ _STYLES = {
 
 
 def render(rows: Sequence[tuple[str, JobStatus]], limit: int | None = None) -> RenderableType:
-    """If there are more rows than `limit`, the running and failed ones come first."""
+    """Return a table of the jobs' labels and statuses, above a count of each state.
+
+    If there are more rows than `limit`, the running and the failed jobs come first.
+    """
     counts = Counter[str](status.state for _, status in rows)
     if limit is not None and len(rows) > limit:
         rows = sorted(rows, key=lambda row: list(_STYLES).index(row[1].state))[:limit]
@@ -35,19 +39,24 @@ def render(rows: Sequence[tuple[str, JobStatus]], limit: int | None = None) -> R
         bar = "" if status.share is None else ProgressBar(1, status.share, width=12)
         state = Text(status.state, _STYLES[status.state])
         table.add_row(Text(label), state, bar, Text(status.detail.partition("\n")[0]))
-    return Group(
-        table, Text(", ".join(f"{counts[state]} {state}" for state in _STYLES if counts[state]))
-    )
+    totals = ", ".join(f"{counts[state]} {state}" for state in _STYLES if counts[state])
+    return Group(table, Text(totals))
 
 
 class LiveView:
+    """A context in which a thread follows the status files, and shows each job's progress."""
+
     def __init__(self, statuses: StatusFolder, jobs: Sequence[Job], todo: Sequence[Job]) -> None:
-        self.statuses, self.total, self.finished = statuses, len(todo), 0
+        self.statuses = statuses
+        self.total = len(todo)
+        self.finished = 0
         self.labels = {job.key: job.label for job in jobs}
         self.latest = dict.fromkeys(self.labels, JobStatus(state="done"))
         self.latest |= dict.fromkeys((job.key for job in todo), JobStatus(state="queued"))
-        self.active: dict[str, tuple[str, float]] = {}  # the last plain line's stage and time
-        self.lock, self.stop = threading.Lock(), threading.Event()
+        # Each started job's key maps to the stage and the time of the job's last plain line.
+        self.active: dict[str, tuple[str, float]] = {}
+        self.lock = threading.Lock()
+        self.stop = threading.Event()
         self.thread = threading.Thread(target=self._follow, daemon=True)
         self.live = Live(
             console=progress.console, transient=True, auto_refresh=False, redirect_stdout=False
@@ -79,21 +88,27 @@ class LiveView:
                 progress.warn(f"{job.label}: {warning}")
 
     def _follow(self) -> None:
-        while not self.stop.wait(BEAT / 2):
+        while not self.stop.wait(REPORT_INTERVAL / 2):
             with self.lock:
                 for key in self.active:
-                    if (status := self.statuses.read(key)) and status.state == "running":
-                        self._show(key, status)
+                    status = self.statuses.read(key)
+                    if status and status.state == "running":
+                        self.latest[key] = status
+                        if not self.live.is_started:
+                            self._print_plain_line(key, status)
                 if self.live.is_started:
-                    rows = [(self.labels[key], status) for key, status in self.latest.items()]
-                    self.live.update(
-                        render(rows, max(progress.console.height - 4, 4)), refresh=True
-                    )
+                    self._redraw_table()
 
-    def _show(self, key: str, status: JobStatus) -> None:
-        self.latest[key] = status
-        stage, (last, when) = status.detail.partition(" ")[0], self.active[key]
-        due = stage != last or time.monotonic() - when > progress.PLAIN_INTERVAL
-        if due and not self.live.is_started and stage != "starting":
+    def _redraw_table(self) -> None:
+        rows = [(self.labels[key], status) for key, status in self.latest.items()]
+        limit = max(progress.console.height - 4, 4)
+        self.live.update(render(rows, limit), refresh=True)
+
+    def _print_plain_line(self, key: str, status: JobStatus) -> None:
+        """Print a job's progress if its stage has changed, or if its last line is old."""
+        stage = status.detail.partition(" ")[0]
+        last_stage, last_time = self.active[key]
+        due = stage != last_stage or time.monotonic() - last_time > progress.PLAIN_INTERVAL
+        if due and stage != "starting":
             progress.say(f"{self.labels[key]}: {status.detail}")
             self.active[key] = stage, time.monotonic()
