@@ -1,1 +1,1 @@
-"""Speed, each figure beside its baseline. `python -m benchmarks --help` says how to run them."""
+"""Measure speed against baselines. `python -m benchmarks --help` says how to run the suites."""

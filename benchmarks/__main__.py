@@ -24,7 +24,7 @@ from benchmarks import (
     leaderboard,
     peer,
     post_hoc,
-    recent,
+    post_hoc_resnet20,
     startup,
     streaming,
     training,
@@ -33,20 +33,21 @@ from benchmarks.measure import Figure
 from osr_bench.core import progress
 from osr_bench.errors import OsrBenchError
 from osr_bench.executors import slots
-from osr_bench.training import hardware
+from osr_bench.training.hardware import Hardware, detect
 
-SUITES: dict[str, Callable[[hardware.Hardware, Path], Iterator[Figure]]] = {
+# A suite takes the hardware and a scratch folder. Its name is its key in the files of figures.
+SUITES: dict[str, Callable[[Hardware, Path], Iterator[Figure]]] = {
     "cold": cold.cold_runs,
-    "training": lambda where, scratch: training.throughput(where),
-    "extraction": lambda where, scratch: extraction.extraction(where),
-    "compilation": lambda where, scratch: chain(
-        training.compiled(where), extraction.compiled(where)
+    "training": lambda hardware, scratch: training.throughput(hardware),
+    "extraction": lambda hardware, scratch: extraction.extraction(hardware),
+    "compilation": lambda hardware, scratch: chain(
+        training.compiled(hardware), extraction.compiled(hardware)
     ),
     "layers": layers.layers,
     "aosr": detectors.aosr,
     "openmax": detectors.openmax,
     "post-hoc": post_hoc.post_hoc,
-    "recent": recent.recent,
+    "recent": post_hoc_resnet20.post_hoc_resnet20,
     "startup": startup.startup,
     "leaderboard": leaderboard.leaderboard,
     "growth": growth.growth,
@@ -58,38 +59,49 @@ SUITES: dict[str, Callable[[hardware.Hardware, Path], Iterator[Figure]]] = {
     "agreement": gpu.agreement,
     "reference": gpu.reference,
 }
-# The others train a CIFAR-10 network, need more data, or take many minutes.
+# These suites run by default. The other suites train a CIFAR-10 network, need more data, or take
+# many minutes.
 CPU_SUITES = ["training", "extraction", "compilation", "startup", "growth"]
 GPU_SUITES = ["backbones", "training", "extraction", "paths", "agreement"]
 
 
-def main() -> None:
+def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of: {', '.join(SUITES)}")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--float32", action="store_true", help="never compute in bfloat16")
     parser.add_argument("--out", type=Path, help="default: a file in benchmarks/figures")
-    given = parser.parse_args()
-    if wrong := set(given.suites) - set(SUITES):
-        parser.error(f"there is no benchmark {wrong.pop()!r}")
-    if given.float32 and (others := set(given.suites) - {*CPU_SUITES, "cold", "layers"}):
-        parser.error(f"{others.pop()} takes the hardware's precision, so leave out --float32")
-    if not slots.ALLOCATOR.keys() <= os.environ.keys():  # as a worker has it; both sides gain
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"there is no benchmark {unknown.pop()!r}")
+    fixed_precision = set(arguments.suites) - {*CPU_SUITES, "cold", "layers"}
+    if arguments.float32 and fixed_precision:
+        suite = fixed_precision.pop()
+        parser.error(f"{suite} takes the hardware's precision, so leave out --float32")
+    return arguments
+
+
+def main() -> None:
+    arguments = _parse_arguments()
+    # Start again with a worker's allocator settings, which speed up the baselines too.
+    if not slots.ALLOCATOR.keys() <= os.environ.keys():
         os.execve(sys.executable, sys.orig_argv, slots.ALLOCATOR | os.environ)
 
-    where = hardware.detect(given.device)
-    where = replace(where, bfloat16=where.bfloat16 and not given.float32)
-    stem = given.device + "-float32" * (not where.bfloat16)
-    out = given.out or Path(__file__).parent / "figures" / f"{stem}.json"
-    machine = where.describe() | {"torch": torch.__version__}
+    hardware = detect(arguments.device)
+    if arguments.float32:
+        hardware = replace(hardware, bfloat16=False)
+    default_suites = GPU_SUITES if arguments.device == "cuda" else CPU_SUITES
+    stem = arguments.device if hardware.bfloat16 else f"{arguments.device}-float32"
+    out = arguments.out or Path(__file__).parent / "figures" / f"{stem}.json"
+    machine = hardware.describe() | {"torch": torch.__version__}
     report = json.loads(out.read_text()) if out.exists() else {}
     out.parent.mkdir(parents=True, exist_ok=True)
     progress.listener.set(lambda stage: None)
-    with tempfile.TemporaryDirectory() as scratch, where.selected():
-        if "cold" in given.suites:  # later suites then use the networks that it trains
+    with tempfile.TemporaryDirectory() as scratch, hardware.selected():
+        if "cold" in arguments.suites:  # Later suites then use the networks that `cold` trains.
             os.environ["OSR_BENCH_CACHE"] = f"{scratch}/cache"
-        for name in given.suites or (GPU_SUITES if given.device == "cuda" else CPU_SUITES):
-            figures = list(SUITES[name](where, Path(scratch)))
+        for name in arguments.suites or default_suites:
+            figures = list(SUITES[name](hardware, Path(scratch)))
             report[name] = {"machine": machine, "figures": [vars(figure) for figure in figures]}
             out.write_text(json.dumps(report, indent=1, ensure_ascii=False) + "\n")
             print(tabulate([figure.row() for figure in figures], tablefmt="plain"), flush=True)

@@ -1,4 +1,4 @@
-"""Whole commands from an empty cache, on the real data."""
+"""Time whole commands from an empty cache, on the real data."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,37 +11,25 @@ from osr_bench.results.folder import ResultsFolder
 from osr_bench.training.hardware import Hardware
 
 
-def cold_runs(where: Hardware, scratch: Path) -> Iterator[Figure]:
-    for name, minutes in (("mnist", 3), ("cifar10", 12)):
-        words = (
-            "run",
-            "--method",
-            "aosr",
-            "--dataset",
-            name,
-            "--seeds",
-            measure.SEED,
-            "--device",
-            where.device,
-            *measure.precision(where),
-        )
+def cold_runs(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
+    for dataset, target_minutes in (("mnist", 3), ("cifar10", 12)):
         seconds, peak = measure.command(
-            *OSR_BENCH, *words, "--results", scratch / name, cache=scratch / "cache"
+            *(*OSR_BENCH, "run", "--method", "aosr", "--dataset", dataset, "--seeds", measure.SEED),
+            *("--device", hardware.device, *measure.precision_options(hardware)),
+            *("--results", scratch / dataset),
+            cache=scratch / "cache",
         )
-        work = f"`run --method aosr --dataset {name}`, from cold"
-        yield Figure(
-            work, "", [seconds / 60], " min", at_most=minutes, detail=f"{peak:.1f} GB at the peak"
-        )
+        work = f"`run --method aosr --dataset {dataset}`, from cold"
+        detail = f"{peak:.1f} GB at the peak"
+        yield Figure(work, "", [seconds / 60], " min", at_most=target_minutes, detail=detail)
     (record,) = ResultsFolder(scratch / "cifar10").load().records
-    accuracy, ours = (
-        next(iter(record.cells.values())).metrics["accuracy"],
-        record.seconds["training"],
-    )
-    epochs = resnet_epoch_seconds(where.device)
+    accuracy = next(iter(record.cells.values())).metrics["accuracy"]
+    training_seconds = record.seconds["training"]
+    epoch_seconds = resnet_epoch_seconds(hardware.device)
     yield Figure(
         f"CIFAR-10 from scratch to {accuracy:.1%}",
         "one epoch of a stock float32 ResNet-18",
-        [ours / epoch for epoch in epochs],
+        [training_seconds / seconds for seconds in epoch_seconds],
         at_most=0.3,
-        detail=f"{ours:.0f} s against {median(epochs):.0f} s",
+        detail=f"{training_seconds:.0f} s against {median(epoch_seconds):.0f} s",
     )

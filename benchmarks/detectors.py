@@ -1,4 +1,4 @@
-"""AOSR's fit and OpenMax, on the logits of the real CIFAR-10 backbone."""
+"""Time AOSR's fit and OpenMax, on the logits of the real CIFAR-10 backbone."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -22,7 +22,8 @@ from osr_bench.training.inference import FrozenNetwork, extract
 from osr_bench_methods.aosr import Aosr
 from osr_bench_methods.openmax import OpenMax
 
-AUTHORS_STEPS, TIMED_STEPS = 46_890, 100
+AUTHORS_STEPS = 46_890  # AOSR's authors train their head for this many steps.
+TIMED_STEPS = 100
 UNKNOWN = ("imagenet-crop", "imagenet-resize", "lsun-resize")
 TASK = Task(10, (32, 32, 3), "fast", Recipe())
 
@@ -32,7 +33,7 @@ def _inputs(logits: Array, y: Array | None = None) -> Inputs:
 
 
 def cifar10_network(scratch: Path) -> FrozenNetwork:
-    """The backbone that the cold run trains, or that an earlier run left in the cache."""
+    """Return the backbone that the cold run trains, or that an earlier run left in the cache."""
     words = "run", "--method", "softmax", "--dataset", "cifar10", "--seeds", measure.SEED
     measure.command(*OSR_BENCH, *words, "--results", scratch / "detectors")
     return osr_bench.load_model("cifar10/softmax", scratch / "detectors", device="cpu").network  # type: ignore[no-any-return]
@@ -40,67 +41,77 @@ def cifar10_network(scratch: Path) -> FrozenNetwork:
 
 @cache
 def _logits(scratch: Path) -> dict[str, Inputs]:
-    network, data = cifar10_network(scratch), cifar10()
-    parts = {"train": data.known.train, "test": data.known.test}
-    samples = {
-        n: part.load() for n, part in (parts | {n: data.unknown(n) for n in UNKNOWN}).items()
-    }
-    return {
-        n: _inputs(extract(network, s.x)["logits"], labels(s) if n in parts else None)
-        for n, s in samples.items()
-    }
+    """Return the logits of the training set, the test set and each unknown set, by their names."""
+    network = cifar10_network(scratch)
+    data = cifar10()
+    sets = {}
+    for name, part in {"train": data.known.train, "test": data.known.test}.items():
+        samples = part.load()
+        sets[name] = _inputs(extract(network, samples.x)["logits"], labels(samples))
+    for name in UNKNOWN:
+        sets[name] = _inputs(extract(network, data.unknown(name).load().x)["logits"])
+    return sets
 
 
 def _f1(method: Method, sets: dict[str, Inputs]) -> Array:
+    """Return the method's native macro-F1 on each unknown set."""
     known = method.predict(sets["test"])
-    decided = (evaluate(sets["test"].y, known, method.predict(sets[n]), 10, 0)[1] for n in UNKNOWN)
-    return np.array([one["native"][0]["macro_f1"] for one in decided])
+    values = []
+    for name in UNKNOWN:
+        _, decisions = evaluate(sets["test"].y, known, method.predict(sets[name]), 10, 0)
+        metrics, _ = decisions["native"]
+        values.append(metrics["macro_f1"])
+    return np.array(values)
 
 
-def aosr(where: Hardware, scratch: Path) -> Iterator[Figure]:
+def aosr(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
     sets = _logits(scratch)
     train = sets["train"]
     x, y = torch.tensor(train.logits), torch.tensor(train.y)
-    auxiliary, weight = torch.rand(3 * len(x), 10), torch.rand(3 * len(x))
+    auxiliary = torch.rand(3 * len(x), 10)
+    weight = torch.rand(3 * len(x))
     head = torch.nn.Linear(10, 11)
-    optimiser, unknown = torch.optim.Adam(head.parameters()), torch.full((len(auxiliary),), 10)
+    optimiser = torch.optim.Adam(head.parameters())
+    unknown_labels = torch.full((len(auxiliary),), 10)
 
-    def authors() -> None:
-        """Every step evaluates all of S, to count n′, and trains on all of T and 32 of S."""
+    def authors_steps() -> None:
+        """Take a few steps of the authors' schedule.
+
+        In the paper's terms, every step evaluates all of the training set S to count n′, and trains
+        on all of the auxiliary set T and on 32 samples of S.
+        """
         for step in range(TIMED_STEPS):
-            logits, batch = head(x), slice(32 * step, 32 * step + 32)
+            logits = head(x)
+            batch = slice(32 * step, 32 * step + 32)
             mu = 0.05 * len(x) / (logits.argmax(1) == 10).sum().clamp(min=1)
-            rejection = (
-                weight * F.cross_entropy(head(auxiliary), unknown, reduction="none")
-            ).mean()
+            losses = F.cross_entropy(head(auxiliary), unknown_labels, reduction="none")
+            rejection = (weight * losses).mean()
             optimiser.zero_grad()
             (F.cross_entropy(logits[batch], y[batch]) + mu * rejection).backward()
             optimiser.step()
 
-    default, converged = (
-        Aosr(Aosr.Params(**p), TASK) for p in ({}, {"solver": "lbfgs", "steps": 1000})
-    )
-    ours, theirs = side_by_side(lambda: default.fit(train, train), authors)
+    default = Aosr(Aosr.Params(), TASK)
+    converged = Aosr(Aosr.Params(solver="lbfgs", steps=1000), TASK)
+    our_seconds, their_seconds = side_by_side(lambda: default.fit(train, train), authors_steps)
     converged.fit(train, train)
-    gap, scale = (
-        np.abs(_f1(default, sets) - _f1(converged, sets)).max(),
-        AUTHORS_STEPS / TIMED_STEPS,
-    )
+    gap = np.abs(_f1(default, sets) - _f1(converged, sets)).max()
+    scale = AUTHORS_STEPS / TIMED_STEPS
     yield Figure(
         "AOSR's fit on 50,000 samples, forest included",
         "the authors' schedule, without its forest",
-        ratios(theirs, ours, scale),
+        ratios(their_seconds, our_seconds, scale),
         at_least=1000,
-        detail=f"{median(ours):.2f} s against {median(theirs) * scale:,.0f} s; "
+        detail=f"{median(our_seconds):.2f} s against {median(their_seconds) * scale:,.0f} s; "
         f"F1 within {gap:.4f} of the converged head's",
     )
 
 
-def openmax(where: Hardware, scratch: Path) -> Iterator[Figure]:
-    from pytorch_ood.detector import OpenMax as Theirs
+def openmax(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
+    from pytorch_ood.detector import OpenMax as TheirOpenMax
 
     sets = _logits(scratch)
-    train, test = sets["train"], np.concatenate([sets[n].logits for n in ("test", *UNKNOWN)])
+    train = sets["train"]
+    test = np.concatenate([sets[name].logits for name in ("test", *UNKNOWN)])
 
     def our_fit() -> None:
         method = OpenMax(OpenMax.Params(alpha=10, distance="eucos"), TASK)
@@ -108,15 +119,15 @@ def openmax(where: Hardware, scratch: Path) -> Iterator[Figure]:
         method.predict(_inputs(test))
 
     def their_fit() -> None:
-        detector = Theirs(None, tailsize=20, alpha=10)
+        detector = TheirOpenMax(None, tailsize=20, alpha=10)
         detector.fit_logits(torch.tensor(train.logits), torch.tensor(train.y))
         detector.predict_logits(torch.tensor(test))
 
-    ours, theirs = side_by_side(our_fit, their_fit, rounds=3)
+    our_seconds, their_seconds = side_by_side(our_fit, their_fit, rounds=3)
     yield Figure(
         "OpenMax, fit and 40,000 predictions",
         "pytorch-ood's",
-        ratios(theirs, ours),
+        ratios(their_seconds, our_seconds),
         at_least=100,
-        detail=f"{median(ours):.3f} s against {median(theirs):.1f} s",
+        detail=f"{median(our_seconds):.3f} s against {median(their_seconds):.1f} s",
     )

@@ -1,4 +1,7 @@
-"""What `make gpu` measures beside training and extraction. Only `reference` needs a data set."""
+"""Measure a GPU's speed, and its agreement with the CPU. Only `reference` needs a data set.
+
+`make gpu` runs the other suites of this module, beside the suites of training and extraction.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -24,44 +27,50 @@ if TYPE_CHECKING:
     import pandas as pd
 
 REFERENCE = Path(__file__).parent.parent / "results/reference"
-SECONDS: dict[Preset, int] = {"fast": 5, "strong": 15}
-SMALL, LARGE = made_up.TRAIN, 2048  # images of 32 and of 224 pixels
+TARGET_SECONDS: dict[Preset, int] = {"fast": 5, "strong": 15}
+SMALL_IMAGES = made_up.TRAIN  # These images have 32 by 32 pixels.
+LARGE_IMAGES = 2048  # These images have 224 by 224 pixels.
 
 
-def _trained(recipe: Recipe, where: Hardware) -> tuple[float, float]:
-    """Seconds and test accuracy."""
-    train, (x, y) = made_up.images(SMALL), made_up.images(SMALL // 10, seed=1)
+def _train(recipe: Recipe, hardware: Hardware) -> tuple[float, float]:
+    """Train a backbone on made-up images, and return the seconds and the test accuracy."""
+    train = made_up.images(SMALL_IMAGES)
+    x, y = made_up.images(SMALL_IMAGES // 10, seed=1)
     reseed(0)
-    network, where = network_for(recipe, train[0]), where.for_recipe(recipe)
-    seconds = timed(lambda: loop.train(network, classifiers.loss, train, recipe, 0, where))
-    frozen = inference.FrozenNetwork(network, where, mirror_average=recipe.mirror_average)
+    network = network_for(recipe, train[0])
+    hardware = hardware.for_recipe(recipe)
+    seconds = timed(lambda: loop.train(network, classifiers.loss, train, recipe, 0, hardware))
+    frozen = inference.FrozenNetwork(network, hardware, mirror_average=recipe.mirror_average)
     return seconds, float((inference.extract(frozen, x)["logits"].argmax(1) == y).mean())
 
 
-def backbones(where: Hardware, scratch: Path) -> Iterator[Figure]:
-    for preset, target in SECONDS.items():
+def backbones(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
+    for preset, target in TARGET_SECONDS.items():
         recipe = made_up.recipe(preset)
-        first = _trained(recipe.changed(epochs=len(recipe.scales)), where)[0]
-        seconds, accuracy = _trained(recipe, where)
-        work = f"The `{preset}` backbone on {SMALL:,} made-up images, after warm-up"
-        detail = f"{accuracy:.1%} accuracy; {first:.0f} s of warm-up"
+        warm_up, _ = _train(recipe.changed(epochs=len(recipe.scales)), hardware)
+        seconds, accuracy = _train(recipe, hardware)
+        work = f"The `{preset}` backbone on {SMALL_IMAGES:,} made-up images, after warm-up"
+        detail = f"{accuracy:.1%} accuracy; {warm_up:.0f} s of warm-up"
         yield Figure(work, "", [seconds], " s", at_most=target, detail=detail)
 
 
-def paths(where: Hardware, scratch: Path) -> Iterator[Figure]:
-    vit, large = extraction.of_timm("vit_small_patch16_224"), extraction.large_images(LARGE)
-    yield extraction.against_eager("A frozen ViT-S/16 at 224 pixels", vit, large, 256, where)
+def paths(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
+    """Time three less common paths: a frozen ViT, streamed batches and ODIN's gradients."""
+    vit = extraction.timm_network("vit_small_patch16_224")
+    large = extraction.large_images(LARGE_IMAGES)
+    yield extraction.against_eager("A frozen ViT-S/16 at 224 pixels", vit, large, 256, hardware)
 
-    recipe, data = made_up.recipe("fast").changed(scales=(1,)), made_up.images(SMALL)
+    recipe = made_up.recipe("fast").changed(scales=(1,))
+    data = made_up.images(SMALL_IMAGES)
     with mock.patch.object(batches, "fits_on", return_value=False):
-        from_host = our_epoch(recipe, data, where)
-    streamed, resident = side_by_side(from_host, our_epoch(recipe, data, where), rounds=3)
-    detail = rates(SMALL, streamed, resident)
+        from_host = our_epoch(recipe, data, hardware)
+    streamed, resident = side_by_side(from_host, our_epoch(recipe, data, hardware), rounds=3)
+    detail = rates(SMALL_IMAGES, streamed, resident)
     work = "Training on streamed batches, images/s"
     yield Figure(work, "data on the device", ratios(resident, streamed), detail=detail)
 
-    network = inference.FrozenNetwork(network_for(recipe, data[0]), where, mirror_average=False)
-    test = inputs_of(network, *made_up.images(SMALL // 5, seed=1))
+    network = inference.FrozenNetwork(network_for(recipe, data[0]), hardware, mirror_average=False)
+    test = inputs_of(network, *made_up.images(SMALL_IMAGES // 5, seed=1))
     odin, plain = side_by_side(
         partial(our_scores, "odin", {}, network, test, test, test),
         partial(inference.extract, network, test.x),
@@ -71,8 +80,11 @@ def paths(where: Hardware, scratch: Path) -> Iterator[Figure]:
     yield Figure("`odin`, images/s", "feature extraction", ratios(plain, odin), detail=detail)
 
 
-def _aosr(dataset: str, device: str, folder: Path) -> "pd.DataFrame":
-    """Each device has its own cache, or the second would take the first one's networks."""
+def _run_aosr(dataset: str, device: str, folder: Path) -> "pd.DataFrame":
+    """Run AOSR with three seeds, and return the results.
+
+    Each call has its own cache, or a second device would reuse the first device's networks.
+    """
     with mock.patch.dict("os.environ", OSR_BENCH_CACHE=str(folder / "cache")):
         frame: pd.DataFrame = osr_bench.run(
             "aosr", dataset, seeds="0-2", device=device, executor="inline", results=folder
@@ -80,20 +92,25 @@ def _aosr(dataset: str, device: str, folder: Path) -> "pd.DataFrame":
     return frame
 
 
-def _gap(dataset: str, *frames: "pd.DataFrame") -> float:
-    rows = f"dataset == '{dataset}' and label == 'aosr' and decision == 'native'"
-    here, there = (frame.query(rows).groupby("unknown").macro_f1.mean() for frame in frames)
-    return float(np.abs(here - there).max())
+def _largest_f1_gap(dataset: str, results: "pd.DataFrame", baseline: "pd.DataFrame") -> float:
+    """Return the largest difference in AOSR's mean macro-F1 on any unknown set."""
+
+    def mean_f1(frame: "pd.DataFrame") -> "pd.Series[float]":
+        rows = frame.query(f"dataset == '{dataset}' and label == 'aosr' and decision == 'native'")
+        return rows.groupby("unknown").macro_f1.mean()
+
+    return float(np.abs(mean_f1(results) - mean_f1(baseline)).max())
 
 
-def agreement(where: Hardware, scratch: Path) -> Iterator[Figure]:
-    ours = _aosr("digits", str(where.device), scratch / "device")
-    gap = _gap("digits", ours, _aosr("digits", "cpu", scratch / "host"))
+def agreement(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
+    on_device = _run_aosr("digits", str(hardware.device), scratch / "device")
+    on_cpu = _run_aosr("digits", "cpu", scratch / "host")
+    gap = _largest_f1_gap("digits", on_device, on_cpu)
     yield Figure("AOSR's F1 on the digits, gap", "this machine's CPU", [gap], "", at_most=0.03)
 
 
-def reference(where: Hardware, scratch: Path) -> Iterator[Figure]:
-    ours = _aosr("cifar10", str(where.device), scratch / "reference")
-    gap = _gap("cifar10", ours, osr_bench.load_results(REFERENCE))
+def reference(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
+    on_device = _run_aosr("cifar10", str(hardware.device), scratch / "reference")
+    gap = _largest_f1_gap("cifar10", on_device, osr_bench.load_results(REFERENCE))
     work = "AOSR's F1 on CIFAR-10, largest gap"
     yield Figure(work, "the CPU's reference mean", [gap], "", at_most=0.01)

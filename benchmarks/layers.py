@@ -1,4 +1,4 @@
-"""Two methods that read the inner layers of the CIFAR-10 backbone, in one command and in two."""
+"""Time two methods that read the CIFAR-10 backbone's inner layers, in one command and in two."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,13 +8,13 @@ from benchmarks.measure import OSR_BENCH, Figure
 from osr_bench.training.hardware import Hardware
 
 
-def layers(where: Hardware, scratch: Path) -> Iterator[Figure]:
+def layers(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
     def seconds(methods: str) -> float:
         words = "run", "--method", methods, "--dataset", "cifar10", "--seeds", measure.SEED
-        options = "--device", where.device, *measure.precision(where)
+        options = "--device", hardware.device, *measure.precision_options(hardware)
         return measure.command(*OSR_BENCH, *words, *options, "--results", scratch / methods)[0]
 
-    seconds("openmax")  # so that the network and its outputs are in the cache
+    seconds("openmax")  # This puts the network and its outputs into the cache.
     deep, gram, both = map(seconds, ("aosr-deep", "gram", "aosr-deep,gram"))
     yield Figure(
         "`aosr-deep` and `gram` on CIFAR-10 in one command, speed",

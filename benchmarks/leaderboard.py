@@ -1,4 +1,4 @@
-"""The leaderboard of 1,000 records, each with as many predictions as a CIFAR-10 run has."""
+"""Time the leaderboard of 1,000 records, each with as many predictions as a CIFAR-10 run has."""
 
 import shutil
 from collections.abc import Iterator
@@ -12,33 +12,41 @@ from osr_bench.results.folder import ResultsFolder, record_name
 from osr_bench.results.record import predictions_path
 from osr_bench.training.hardware import Hardware
 
-METHODS, SEEDS, SETS, SAMPLES, VALIDATION = 200, 5, 4, 10_000, 2_500
+METHODS = 200
+SEEDS = 5
+UNKNOWN_SETS = 4
+SAMPLES_PER_SET = 10_000
+VALIDATION = 2_500
 
 
-def leaderboard(where: Hardware, scratch: Path) -> Iterator[Figure]:
+def leaderboard(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
     results, site = scratch / "ranked", scratch / "site"
-    originals = _originals(scratch / "originals")
+    originals = _write_originals(scratch / "originals")
     for method in range(METHODS):
-        _copy(originals, f"method-{method}", results)
+        _copy_records(originals, f"method-{method}", results)
     words = *OSR_BENCH, "leaderboard", "--results", results, "--out", site
     seconds, peak = command(*words)
     detail = f"{METHODS} methods with {SEEDS} seeds; {peak:.1f} GB of memory"
-    yield Figure("`leaderboard` of 1,000 new records", "", [seconds], " s", None, 120, detail)
-    yield Figure("The same, unchanged", "", [command(*words)[0] for _ in range(3)], " s", None, 5)
-    _copy(originals, "one-more", results)
+    work = "`leaderboard` of 1,000 new records"
+    yield Figure(work, "", [seconds], " s", at_most=120, detail=detail)
+    unchanged = [command(*words)[0] for _ in range(3)]
+    yield Figure("The same, unchanged", "", unchanged, " s", at_most=5)
+    _copy_records(originals, "one-more", results)
     yield Figure("The same, with five more records", "", [command(*words)[0]], " s")
 
 
-def _originals(folder: Path) -> ResultsFolder:
-    known = VALIDATION + SAMPLES
-    sets = np.repeat(["", *(f"set-{at}" for at in range(SETS))], [known, *[SAMPLES] * SETS])
+def _write_originals(folder: Path) -> ResultsFolder:
+    """Write one record of made-up predictions for each seed."""
+    set_names = [f"set-{index}" for index in range(UNKNOWN_SETS)]
+    known_count = VALIDATION + SAMPLES_PER_SET
+    sets = np.concatenate([np.repeat("", known_count), np.repeat(set_names, SAMPLES_PER_SET)])
     split = np.where(np.arange(len(sets)) < VALIDATION, "validation", "test")
     labels = np.where(sets == "", np.arange(len(sets)) % 10, -1)
     for seed in range(SEEDS):
         random = np.random.default_rng(seed)
-        right = (labels >= 0) & (random.random(len(sets)) < 0.92)
-        predictions = np.where(right, labels, random.integers(10, size=len(sets)))
-        scores = random.normal(size=len(sets)) + 2 * (labels < 0)
+        correct = (labels >= 0) & (random.random(len(sets)) < 0.92)
+        predictions = np.where(correct, labels, random.integers(10, size=len(sets)))
+        scores = random.normal(size=len(sets)) + np.where(labels < 0, 2, 0)
         osr_bench.evaluate(
             labels,
             predictions,
@@ -52,12 +60,18 @@ def _originals(folder: Path) -> ResultsFolder:
     return ResultsFolder(folder)
 
 
-def _copy(originals: ResultsFolder, method: str, root: Path) -> None:
-    """Under another name, only to be timed."""
+def _copy_records(originals: ResultsFolder, method: str, root: Path) -> None:
+    """Copy the records under another method's name. The copies serve only to be timed."""
     results = ResultsFolder(root)
-    for file in (run.files[0] for run in originals.load().runs.values()):
-        record, name = file.content, {"method": method}
-        spec, request = record.spec.model_copy(update=name), record.request.model_copy(update=name)
+    for run in originals.load().runs.values():
+        original = run.files[0]
+        record = original.content
+        spec = record.spec.model_copy(update={"method": method})
+        request = record.request.model_copy(update={"method": method})
         copy = record.model_copy(update={"spec": spec, "request": request, "key": spec.key()})
-        results.write(copy, path := results.folder_of(spec) / record_name(spec, {}))
-        shutil.copy(*(predictions_path(one, record.predictions) for one in (file.path, path)))
+        path = results.folder_of(spec) / record_name(spec, {})
+        results.write(copy, path)
+        shutil.copy(
+            predictions_path(original.path, record.predictions),
+            predictions_path(path, record.predictions),
+        )

@@ -1,4 +1,4 @@
-"""Timing, and the form in which every benchmark reports."""
+"""Time functions and commands, and hold the figures that every benchmark reports."""
 
 import os
 import statistics
@@ -16,39 +16,55 @@ if TYPE_CHECKING:
     from osr_bench.training.hardware import Hardware
 
 ROUNDS = 5
-SEED = 2  # of the networks, which the suites share
+SEED = 2  # The suites train with one seed, so that they can share networks.
 OSR_BENCH = (sys.executable, "-m", "osr_bench")
 
 
 @dataclass(frozen=True)
 class Figure:
+    """One measurement, as the files in benchmarks/figures store it.
+
+    Attributes:
+        work: What was measured.
+        against: The baseline, or "" if the values are absolute.
+        values: The result of each round.
+        unit: The text that follows a value.
+        at_least: The target, if higher values are better.
+        at_most: The target, if lower values are better.
+        detail: The measurement in absolute terms.
+    """
+
     work: str
     against: str
-    values: Sequence[float]  # one for each round
+    values: Sequence[float]
     unit: str = "×"
     at_least: float | None = None
     at_most: float | None = None
     detail: str = ""
 
     def shown(self) -> str:
-        """The median, with the range of the rounds."""
-        text = f"{_short(statistics.median(self.values))}{self.unit}"
+        """Return the median, with the range of the rounds."""
+        text = f"{_rounded(statistics.median(self.values))}{self.unit}"
         if len(self.values) > 1:
-            text += f" ({_short(min(self.values))} to {_short(max(self.values))})"
+            text += f" ({_rounded(min(self.values))} to {_rounded(max(self.values))})"
         return text
 
     def row(self) -> list[str]:
-        """For whoever runs the benchmark: with its target, which the docs do not show."""
-        middle = statistics.median(self.values)
-        target = ""
+        """Return a line for whoever runs the benchmark, with the target that the docs omit."""
+        median = statistics.median(self.values)
+        target, missed = "", False
         if self.at_least is not None:
-            target = f"≥ {self.at_least:,g}{self.unit}" + ", missed" * (middle < self.at_least)
+            target = f"≥ {self.at_least:,g}{self.unit}"
+            missed = median < self.at_least
         if self.at_most is not None:
-            target = f"≤ {self.at_most:,g}{self.unit}" + ", missed" * (middle > self.at_most)
+            target = f"≤ {self.at_most:,g}{self.unit}"
+            missed = median > self.at_most
+        if missed:
+            target += ", missed"
         return [self.work, self.against, self.shown(), target, self.detail]
 
 
-def _short(value: float) -> str:
+def _rounded(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
@@ -57,64 +73,81 @@ def labels(samples: Samples) -> Array:
     return samples.y
 
 
-def precision(where: "Hardware") -> list[str]:
-    """The options that give a command the benchmark's precision."""
-    return [] if where.bfloat16 else ["--float32"]
+def precision_options(hardware: "Hardware") -> list[str]:
+    """Return the options that give a command the benchmark's precision."""
+    return [] if hardware.bfloat16 else ["--float32"]
 
 
 def timed(work: Callable[[], object]) -> float:
+    """Return the seconds that `work` takes, with what it has queued on a GPU."""
     import torch
 
-    wait: Callable[[], None] = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
-    wait()
+    has_gpu = torch.cuda.is_available()
+    if has_gpu:
+        torch.cuda.synchronize()
     started = time.perf_counter()
     work()
-    wait()
+    if has_gpu:
+        torch.cuda.synchronize()
     return time.perf_counter() - started
 
 
 def side_by_side(*works: Callable[[], object], rounds: int = ROUNDS) -> list[list[float]]:
-    """Each work's seconds. They take turns, so that a noisy moment hits all; round 0 warms up."""
+    """Return each function's seconds in each round, after a further round that warms up.
+
+    The functions take turns, so that a noisy moment hits them all.
+    """
     times = [[timed(work) for work in works] for _ in range(rounds + 1)]
     return [list(column) for column in zip(*times[1:], strict=True)]
 
 
-def ratios(above: Sequence[float], below: Sequence[float], factor: float = 1.0) -> list[float]:
-    return [factor * a / b for a, b in zip(above, below, strict=True)]
+def ratios(
+    numerators: Sequence[float], denominators: Sequence[float], factor: float = 1.0
+) -> list[float]:
+    return [factor * a / b for a, b in zip(numerators, denominators, strict=True)]
 
 
-def rates(count: int, ours: Sequence[float], theirs: Sequence[float]) -> str:
-    """The detail of two works that each take `count` images."""
-    first, second = (count / statistics.median(seconds) for seconds in (ours, theirs))
-    return f"{first:,.0f} against {second:,.0f} images/s"
+def rates(count: int, seconds: Sequence[float], baseline_seconds: Sequence[float]) -> str:
+    """Return a figure's detail: the images per second of two functions of `count` images."""
+    rate = count / statistics.median(seconds)
+    baseline_rate = count / statistics.median(baseline_seconds)
+    return f"{rate:,.0f} against {baseline_rate:,.0f} images/s"
 
 
 def with_compiling(
     name: str, compiled: Callable[[], object], plain: Callable[[], object], rounds: int = ROUNDS
 ) -> Figure:
-    """The first call of `compiled` pays for its start."""
-    start = timed(compiled)
-    with_it, without = side_by_side(compiled, plain, rounds=rounds)
-    detail = f"after {start - statistics.median(with_it):.0f} s of compiling, for one image size"
-    return Figure(f"{name}, images/s", "without", ratios(without, with_it), detail=detail)
+    """Return the speed of `compiled` against `plain`, and the time that compiling takes.
+
+    The first call of `compiled` does the compiling, so that call is timed apart.
+    """
+    first_call = timed(compiled)
+    compiled_seconds, plain_seconds = side_by_side(compiled, plain, rounds=rounds)
+    compiling = first_call - statistics.median(compiled_seconds)
+    detail = f"after {compiling:.0f} s of compiling, for one image size"
+    speed_ups = ratios(plain_seconds, compiled_seconds)
+    return Figure(f"{name}, images/s", "without", speed_ups, detail=detail)
 
 
 def command(*words: object, cache: Path | None = None) -> tuple[float, float]:
-    """The seconds that a process takes, and the peak memory in GB of it or any of its workers."""
-    environment = os.environ | ({"OSR_BENCH_CACHE": str(cache)} if cache else {})
-    # A fresh parent: on Linux a process inherits the memory peak of the one that forks it.
+    """Run a command, and return its seconds and the peak memory in GB of its largest process."""
+    environment = dict(os.environ)
+    if cache:
+        environment["OSR_BENCH_CACHE"] = str(cache)
+    # The command gets a fresh parent, because on Linux a process inherits its parent's memory peak.
     parent = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
         "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
         "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    done = subprocess.run(
+    process = subprocess.run(
         [sys.executable, "-c", parent, *map(str, words)],
         env=environment,
         capture_output=True,
         text=True,
     )
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    seconds, peak = map(float, done.stdout.split())
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    if process.returncode:
+        raise RuntimeError(process.stderr)
+    seconds, peak = map(float, process.stdout.split())
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return seconds, peak * bytes_per_unit / 1e9

@@ -1,4 +1,4 @@
-"""The post-hoc methods against pytorch-ood's, on the same CIFAR-10 network and samples."""
+"""Time the post-hoc methods against pytorch-ood's, on the same CIFAR-10 network and samples."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,15 +15,16 @@ from benchmarks.detectors import TASK, cifar10_network
 from benchmarks.measure import Figure, labels, ratios, side_by_side
 from benchmarks.training import cifar10
 from osr_bench.core import registry
-from osr_bench.dataset import Array
+from osr_bench.dataset import Array, Samples
 from osr_bench.method import Inputs
 from osr_bench.networks import inner_layers
 from osr_bench.training.batches import network_input
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
 
-TRAIN, TEST = 20_000, 4000  # samples; half of the test samples are ImageNet-resize
-GRAM_SHARE = 4  # Gram reads every image again, so it gets a part of them
+TRAIN_SAMPLES = 20_000
+TEST_SAMPLES = 4000  # Half of the test samples are from ImageNet-resize.
+GRAM_DIVISOR = 4  # Gram reads every image again, so it gets only a quarter of the samples.
 
 
 def inputs_of(network: FrozenNetwork, x: Array, y: Array) -> Inputs:
@@ -38,6 +39,7 @@ def our_scores(
     validation: Inputs,
     test: Inputs,
 ) -> Array:
+    """Fit one of our methods, and return its scores of the test samples."""
     cls = registry.methods.load(name).cls
     method = cls(cls.Params(**params), TASK, lambda: network)
     method.fit(train, validation)
@@ -47,89 +49,101 @@ def our_scores(
 def _their_gram(network: Any, train: Inputs, test: Inputs) -> Tensor:
     from pytorch_ood.detector import Gram
 
-    encoder, (first, *rest) = network.module.encoder, inner_layers(network)
-    head, layers = (
-        nn.Sequential(encoder.neck, network.module.head),
-        [nn.Sequential(encoder.stem, first), *rest],
-    )
+    encoder = network.module.encoder
+    first_layer, *later_layers = inner_layers(network)
+    head = nn.Sequential(encoder.neck, network.module.head)
+    layers = [nn.Sequential(encoder.stem, first_layer), *later_layers]
     detector = Gram(head, layers, 10, list(range(1, 11))).to("cpu")
-    x, points = (network_input(one.x).split(256) for one in (train, test))
-    detector.fit(list(zip(x, torch.tensor(train.y).split(256), strict=True)))
-    return torch.cat([detector.predict(batch) for batch in points])
+    train_batches = network_input(train.x).split(256)
+    test_batches = network_input(test.x).split(256)
+    detector.fit(list(zip(train_batches, torch.tensor(train.y).split(256), strict=True)))
+    return torch.cat([detector.predict(batch) for batch in test_batches])
 
 
-def _theirs(network: Any, train: Inputs, test: Inputs) -> dict[str, Callable[[], Tensor]]:
+def _their_scorers(network: Any, train: Inputs, test: Inputs) -> dict[str, Callable[[], Tensor]]:
+    """Return functions that fit pytorch-ood's detectors and score `test`, by our methods' names."""
     from pytorch_ood import detector
 
-    z, y, points, logits = map(
-        torch.tensor, (train.embeddings, train.y, test.embeddings, test.logits)
-    )
+    z, y = torch.tensor(train.embeddings), torch.tensor(train.y)
+    test_z, logits = torch.tensor(test.embeddings), torch.tensor(test.logits)
     head = network.module.head
     return {
         "mls": lambda: detector.MaxLogit(None).predict_logits(logits),
         "energy": lambda: detector.EnergyBased(None).predict_logits(logits),
         "mahalanobis": lambda: (
-            detector.Mahalanobis(None).fit_features(z, y).predict_features(points)
+            detector.Mahalanobis(None).fit_features(z, y).predict_features(test_z)
         ),
-        "knn": lambda: detector.KNN(None, k=50).fit_features(z, y).predict_features(points),
+        "knn": lambda: detector.KNN(None, k=50).fit_features(z, y).predict_features(test_z),
         "vim": lambda: (
             detector.ViM(None, z.shape[1] // 2, head.weight, torch.zeros(10))
             .fit_features(z, y)
-            .predict_features(points)
+            .predict_features(test_z)
         ),
         "react": lambda: (
-            detector.ReAct(nn.Identity(), head).fit_feature_maps(z, y).predict_feature_maps(points)
+            detector.ReAct(nn.Identity(), head).fit_feature_maps(z, y).predict_feature_maps(test_z)
         ),
     }
 
 
-def _labelled(theirs: Callable[[], Tensor], logits: Tensor) -> Array:
-    """Our methods return the closed-set label too, so theirs must find it as well."""
-    logits.argmax(1)
-    return theirs().numpy()
-
-
 def compared(
     name: str,
-    ours: Callable[[], Array],
-    theirs: Callable[[], Tensor],
+    our_scorer: Callable[[], Array],
+    their_scorer: Callable[[], Tensor],
     train: Inputs,
     test: Inputs,
     rounds: int,
 ) -> Figure:
-    """The labels of `test` say which samples are unknown."""
-    scores: dict[int, Array] = {}
+    """Return the speed of our method against pytorch-ood's, with the AUROC of both.
 
-    def kept(side: int, work: Callable[[], Array]) -> None:
-        scores[side] = work()
+    The labels of `test` say which samples are unknown.
+    """
+    logits = torch.tensor(test.logits)
+    scores: dict[str, Array] = {}
 
-    labelled = partial(_labelled, theirs, torch.tensor(test.logits))
-    our, other = side_by_side(partial(kept, 0, ours), partial(kept, 1, labelled), rounds=rounds)
-    first, second = (roc_auc_score(test.y, np.nan_to_num(scores[side])) for side in (0, 1))
-    detail = f"{1000 * median(our):,.2f} ms against {1000 * median(other):,.2f} ms; "
-    detail += f"AUROC {first:.4f} against {second:.4f}"
-    if overflowed := np.isinf(scores[1]).sum():
+    def run_ours() -> None:
+        scores["ours"] = our_scorer()
+
+    def run_theirs() -> None:
+        logits.argmax(1)  # Our methods return the closed-set label too, so theirs must find it.
+        scores["theirs"] = their_scorer().numpy()
+
+    our_seconds, their_seconds = side_by_side(run_ours, run_theirs, rounds=rounds)
+    our_auroc = roc_auc_score(test.y, np.nan_to_num(scores["ours"]))
+    their_auroc = roc_auc_score(test.y, np.nan_to_num(scores["theirs"]))
+    our_ms, their_ms = 1000 * median(our_seconds), 1000 * median(their_seconds)
+    detail = f"{our_ms:,.2f} ms against {their_ms:,.2f} ms; "
+    detail += f"AUROC {our_auroc:.4f} against {their_auroc:.4f}"
+    if overflowed := np.isinf(scores["theirs"]).sum():
         detail += f"; {overflowed} of theirs overflow"
     work = f"`{name}`, fit on {len(train.y):,} and predict {len(test.y):,}"
-    return Figure(work, "pytorch-ood's", ratios(other, our), at_least=1, detail=detail)
+    speed_ups = ratios(their_seconds, our_seconds)
+    return Figure(work, "pytorch-ood's", speed_ups, at_least=1, detail=detail)
 
 
-def post_hoc(where: Hardware, scratch: Path) -> Iterator[Figure]:
-    network, data = cifar10_network(scratch), cifar10()
+def post_hoc(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
+    network = cifar10_network(scratch)
     network.mirror_average = False
-    train, validation = (part.load() for part in data.splits(None))
-    known, unknown = data.known.test.load().x, data.unknown("imagenet-resize").load().x
-    for share, names in (
+    data = cifar10()
+    train_samples, validation_samples = (part.load() for part in data.splits(None))
+    known = data.known.test.load().x
+    unknown = data.unknown("imagenet-resize").load().x
+
+    def first_inputs(samples: Samples, count: int) -> Inputs:
+        return inputs_of(network, samples.x[:count], labels(samples)[:count])
+
+    for divisor, names in (
         (1, ("mls", "energy", "mahalanobis", "knn", "vim", "react")),
-        (GRAM_SHARE, ("gram",)),
+        (GRAM_DIVISOR, ("gram",)),
     ):
-        half, count = TEST // 2 // share, TRAIN // share
-        fit = inputs_of(network, train.x[:count], labels(train)[:count])
-        held = inputs_of(network, validation.x[: count // 10], labels(validation)[: count // 10])
-        test = inputs_of(
-            network, np.concatenate([known[:half], unknown[:half]]), np.arange(2 * half) >= half
-        )
-        theirs = _theirs(network, fit, test) | {"gram": partial(_their_gram, network, fit, test)}
+        train_count = TRAIN_SAMPLES // divisor
+        train = first_inputs(train_samples, train_count)
+        validation = first_inputs(validation_samples, train_count // 10)
+        half = TEST_SAMPLES // 2 // divisor
+        is_unknown = np.arange(2 * half) >= half
+        test = inputs_of(network, np.concatenate([known[:half], unknown[:half]]), is_unknown)
+        their_scorers = _their_scorers(network, train, test)
+        their_scorers["gram"] = partial(_their_gram, network, train, test)
         for name in names:
-            ours = partial(our_scores, name, {}, network, fit, held, test)
-            yield compared(name, ours, theirs[name], fit, test, rounds=2 if name == "gram" else 7)
+            our_scorer = partial(our_scores, name, {}, network, train, validation, test)
+            rounds = 2 if name == "gram" else 7
+            yield compared(name, our_scorer, their_scorers[name], train, test, rounds)

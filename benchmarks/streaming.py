@@ -1,8 +1,9 @@
-"""A tiny network over many JPEG files at 224 pixels, and over a tenth as many."""
+"""Time a tiny network over many JPEG files at 224 pixels, and over a tenth as many."""
 
 import io
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -11,7 +12,9 @@ from benchmarks import measure
 from benchmarks.measure import OSR_BENCH, Figure
 from osr_bench.training.hardware import Hardware
 
-FEW, MANY, CLASSES = 20_000, 200_000, 20
+FEW_FILES = 20_000
+MANY_FILES = 200_000
+CLASSES = 20
 NETWORK = """
 from torch import nn
 
@@ -21,45 +24,58 @@ def tiny(num_classes):
 """
 
 
-def _write(folder: Path, count: int) -> None:
-    """Smooth pictures of 320×240. A comment makes each of their copies another file."""
+def _write_images(folder: Path, count: int) -> None:
+    """Write copies of smooth 320×240 pictures. A JPEG comment gives each copy different bytes."""
     random = np.random.default_rng(0)
     for label in range(CLASSES):
         (folder / f"c{label}").mkdir(parents=True)
-        colour, pictures = random.integers(0, 160, 3), []
+        colour = random.integers(0, 160, 3)
+        pictures = []
         for _ in range(50):
             coarse = (colour + random.integers(0, 96, (12, 16, 3))).astype(np.uint8)
-            Image.fromarray(coarse).resize((320, 240)).save(file := io.BytesIO(), "JPEG")
+            file = io.BytesIO()
+            Image.fromarray(coarse).resize((320, 240)).save(file, "JPEG")
             pictures.append(file.getvalue())
-        for at in range(count // CLASSES):
-            picture, comment = pictures[at % len(pictures)], b"\xff\xfe\x00\x0a%08d" % at
-            (folder / f"c{label}/{at}.jpg").write_bytes(picture[:2] + comment + picture[2:])
+        for index in range(count // CLASSES):
+            picture = pictures[index % len(pictures)]
+            comment = b"\xff\xfe\x00\x0a%08d" % index
+            (folder / f"c{label}/{index}.jpg").write_bytes(picture[:2] + comment + picture[2:])
 
 
-def _run(folder: Path, count: int, where: Hardware) -> tuple[tuple[float, float], ...]:
-    """From cold, and then a dry run with another class held out."""
+def _run(folder: Path, count: int, hardware: Hardware) -> tuple[float, float, float]:
+    """Run from cold, and then make a dry run with another class held out.
+
+    Returns:
+        The first run's seconds and peak memory in GB, and the dry run's seconds.
+    """
     import torch
 
-    _write(folder / "images", count)
+    _write_images(folder / "images", count)
     (folder / "tiny.py").write_text(NETWORK)
-    exec(NETWORK, scope := {})  # type: ignore[var-annotated]
+    scope: dict[str, Any] = {}
+    exec(NETWORK, scope)
     torch.save(scope["tiny"](CLASSES - 1).state_dict(), folder / "tiny.pt")
     words = (
         *(*OSR_BENCH, "run", "--method", "mahalanobis", "--dataset", folder / "images"),
         *("--backbone", folder / "tiny.py:tiny", "--checkpoint", folder / "tiny.pt"),
         *("--set", "backbone.input_size=224", "--set", "backbone.crop=0.875"),
-        *("--device", where.device, "--results", folder / "results", "--unknown"),
+        *("--device", hardware.device, "--results", folder / "results"),
     )
-    endings = ("c0",), ("c1", "--dry-run")
-    return tuple(measure.command(*words, *ending, cache=folder / "cache") for ending in endings)
+    cache = folder / "cache"
+    seconds, peak = measure.command(*words, "--unknown", "c0", cache=cache)
+    dry_seconds, _ = measure.command(*words, "--unknown", "c1", "--dry-run", cache=cache)
+    return seconds, peak, dry_seconds
 
 
-def streaming(where: Hardware, scratch: Path) -> Iterator[Figure]:
-    (few, low), (again, _) = _run(scratch / "few", FEW, where)
-    (many, high), (later, _) = _run(scratch / "many", MANY, where)
-    work, against = f"{MANY:,} JPEG files at 224 pixels", f"{FEW:,}"
-    memory, times = f"{high:.2f} GB against {low:.2f} GB", f"{many:.0f} s against {few:.0f} s"
-    yield Figure(f"Memory for {work}", against, [high / low], at_most=1.1, detail=memory)
-    yield Figure(f"Time for {work}", against, [many / few], at_most=10, detail=times)
-    detail = f"{later:.1f} s against {again:.1f} s"
-    yield Figure("A dry run with another `--unknown`", against, [later / again], detail=detail)
+def streaming(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
+    few_seconds, few_peak, few_dry = _run(scratch / "few", FEW_FILES, hardware)
+    many_seconds, many_peak, many_dry = _run(scratch / "many", MANY_FILES, hardware)
+    work = f"{MANY_FILES:,} JPEG files at 224 pixels"
+    against = f"{FEW_FILES:,}"
+    detail = f"{many_peak:.2f} GB against {few_peak:.2f} GB"
+    yield Figure(f"Memory for {work}", against, [many_peak / few_peak], at_most=1.1, detail=detail)
+    detail = f"{many_seconds:.0f} s against {few_seconds:.0f} s"
+    ratio = many_seconds / few_seconds
+    yield Figure(f"Time for {work}", against, [ratio], at_most=10, detail=detail)
+    detail = f"{many_dry:.1f} s against {few_dry:.1f} s"
+    yield Figure("A dry run with another `--unknown`", against, [many_dry / few_dry], detail=detail)

@@ -1,4 +1,4 @@
-"""The training loop, against stock PyTorch."""
+"""Time the training loop against ordinary PyTorch code."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -37,13 +37,14 @@ def cifar10() -> OpenedDataset:
 
 
 def network_for(recipe: Recipe, x: Array) -> nn.Module:
+    """Return an untrained classifier of ten classes, prepared for the samples `x`."""
     network = classifiers.build(Task(10, x.shape[1:], "fast", recipe))
     loop.prepare(network, x)
     return network
 
 
-class _Stock(Dataset[tuple[Tensor, int]]):
-    """What torchvision's CIFAR10 does with each image."""
+class _TorchvisionImages(Dataset[tuple[Tensor, int]]):
+    """A data set that treats each image as torchvision's CIFAR10 does."""
 
     def __init__(self, data: Data) -> None:
         self.x, self.y = data
@@ -61,14 +62,18 @@ class _Stock(Dataset[tuple[Tensor, int]]):
         return self.transform(Image.fromarray(self.x[index])), int(self.y[index])
 
 
-def stock_epoch(recipe: Recipe, data: Data, device: torch.device) -> Callable[[], None]:
-    """A DataLoader and float32, with the recipe's own network and optimiser."""
-    network, workers = network_for(recipe, data[0]).to(device), 8 * (device.type == "cuda")
+def baseline_epoch(recipe: Recipe, data: Data, device: torch.device) -> Callable[[], None]:
+    """Return a function that trains for one epoch with a DataLoader, in float32.
+
+    The network and the optimiser are those of the recipe.
+    """
+    network = network_for(recipe, data[0]).to(device)
+    workers = 8 if device.type == "cuda" else 0
     optimiser = Optimiser(network, recipe, bfloat16=False)
     loader = DataLoader(
-        _Stock(data),
+        _TorchvisionImages(data),
         recipe.batch_size,
-        True,
+        shuffle=True,
         num_workers=workers,
         persistent_workers=bool(workers),
         drop_last=True,
@@ -82,65 +87,81 @@ def stock_epoch(recipe: Recipe, data: Data, device: torch.device) -> Callable[[]
     return epoch
 
 
-def our_epoch(recipe: Recipe, data: Data, where: Hardware) -> Callable[[], object]:
-    batches = Batches(*data, recipe, 0, where.device)
-    trainer = Trainer(
-        network_for(recipe, data[0]), classifiers.loss, batches, where.for_recipe(recipe)
-    )
+def our_epoch(recipe: Recipe, data: Data, hardware: Hardware) -> Callable[[], object]:
+    """Return a function that trains for one epoch with our loop."""
+    batches = Batches(*data, recipe, 0, hardware.device)
+    network = network_for(recipe, data[0])
+    trainer = Trainer(network, classifiers.loss, batches, hardware.for_recipe(recipe))
     return lambda: trainer.epoch(0, lambda steps: None)
 
 
-def throughput(where: Hardware) -> Iterator[Figure]:
-    """At full image size on both sides, so that progressive resizing earns nothing here."""
+def throughput(hardware: Hardware) -> Iterator[Figure]:
+    """Time an epoch against the baseline's epoch, and against a large matrix product.
+
+    Both sides train at full image size, so that progressive resizing earns nothing here.
+    """
+    cuda = hardware.device.type == "cuda"
     recipe = made_up.recipe("fast").changed(scales=(1,))
-    count = recipe.batch_size * (180 if where.device.type == "cuda" else 6)
-    data, side = made_up.images(count), 8192 if where.device.type == "cuda" else 4096
-    matrix = torch.randn(
-        side, side, device=where.device, dtype=torch.bfloat16 if where.bfloat16 else None
-    )
-    ways = {"Training": where}
-    if where.for_recipe(recipe).fused:
-        ways["Training with `--no-fused`"] = replace(where, prefers_fused=False)
-    *times, stock, product = side_by_side(
-        *(our_epoch(recipe, data, way) for way in ways.values()),
-        stock_epoch(recipe, data, where.device),
+    count = recipe.batch_size * (180 if cuda else 6)
+    data = made_up.images(count)
+    side = 8192 if cuda else 4096
+    dtype = torch.bfloat16 if hardware.bfloat16 else None
+    matrix = torch.randn(side, side, device=hardware.device, dtype=dtype)
+    variants = {"Training": hardware}
+    if hardware.for_recipe(recipe).fused:
+        variants["Training with `--no-fused`"] = replace(hardware, prefers_fused=False)
+    *our_times, baseline_seconds, product_seconds = side_by_side(
+        *(our_epoch(recipe, data, variant) for variant in variants.values()),
+        baseline_epoch(recipe, data, hardware.device),
         lambda: matrix @ matrix,
     )
-    target = 5 if where.device.type == "cuda" else 3 if where.bfloat16 else 2
-    for name, seconds in zip(ways, times, strict=True):
+    for name, seconds in zip(variants, our_times, strict=True):
         yield Figure(
             f"{name}, images/s",
             "the same network with a torchvision loader in float32",
-            ratios(stock, seconds),
-            at_least=target if name == "Training" else None,
-            detail=rates(count, seconds, stock),
+            ratios(baseline_seconds, seconds),
+            at_least=_target_speed_up(hardware) if name == "Training" else None,
+            detail=rates(count, seconds, baseline_seconds),
         )
-    ours = times[0]
-    network = network_for(recipe, data[0])
-    with FlopCounterMode(display=False) as counter:
-        network(torch.rand(2, 3, 32, 32))["logits"].sum().backward()
-    work, peak = counter.get_total_flops() * count / 2, 2 * side**3
+    our_seconds = our_times[0]
+    epoch_flops = _epoch_flops(recipe, data[0])
+    product_flops = 2 * side**3
     yield Figure(
         "Training, FLOP/s",
         "a large matrix product in the same precision",
-        ratios(product, ours, 100 * work / peak),
+        ratios(product_seconds, our_seconds, 100 * epoch_flops / product_flops),
         "%",
-        at_least=None if where.device.type == "cuda" else 80,
-        detail=f"{work / median(ours) / 1e9:,.0f} against "
-        f"{peak / median(product) / 1e9:,.0f} GFLOP/s",
+        at_least=None if cuda else 80,
+        detail=f"{epoch_flops / median(our_seconds) / 1e9:,.0f} against "
+        f"{product_flops / median(product_seconds) / 1e9:,.0f} GFLOP/s",
     )
 
 
-def compiled(where: Hardware) -> Iterator[Figure]:
+def _target_speed_up(hardware: Hardware) -> int:
+    if hardware.device.type == "cuda":
+        return 5
+    return 3 if hardware.bfloat16 else 2
+
+
+def _epoch_flops(recipe: Recipe, x: Array) -> float:
+    """Return the floating-point operations of an epoch over `x`, scaled up from two images."""
+    network = network_for(recipe, x)
+    with FlopCounterMode(display=False) as counter:
+        network(torch.rand(2, 3, 32, 32))["logits"].sum().backward()
+    return float(counter.get_total_flops()) * len(x) / 2
+
+
+def compiled(hardware: Hardware) -> Iterator[Figure]:
     recipe = made_up.recipe("fast").changed(scales=(1,))
     data = made_up.images(recipe.batch_size * 6)
-    with_it, without = (our_epoch(recipe, data, replace(where, compile=on)) for on in (True, False))
-    yield with_compiling("Training with `--compile`", with_it, without, rounds=3)
+    compiled_epoch = our_epoch(recipe, data, replace(hardware, compile=True))
+    plain_epoch = our_epoch(recipe, data, replace(hardware, compile=False))
+    yield with_compiling("Training with `--compile`", compiled_epoch, plain_epoch, rounds=3)
 
 
 def resnet_epoch_seconds(device: torch.device) -> list[float]:
-    """One epoch of a stock float32 CIFAR ResNet-18, scaled up from a few steps."""
+    """Return each round's seconds for a baseline epoch of ResNet-18, scaled up from four steps."""
     recipe = made_up.recipe("paper")
     count = 4 * recipe.batch_size
-    (times,) = side_by_side(stock_epoch(recipe, made_up.images(count), device))
+    (times,) = side_by_side(baseline_epoch(recipe, made_up.images(count), device))
     return [seconds * 50_000 / count for seconds in times]
