@@ -49,9 +49,10 @@ def our_scores(
 def _their_gram(network: Any, train: Inputs, test: Inputs) -> Tensor:
     from pytorch_ood.detector import Gram
 
-    encoder = network.module.encoder
+    classifier = network.module.model
+    encoder = classifier.encoder
     first_layer, *later_layers = inner_layers(network)
-    head = nn.Sequential(encoder.neck, network.module.head)
+    head = nn.Sequential(encoder.neck, classifier.head)
     layers = [nn.Sequential(encoder.stem, first_layer), *later_layers]
     detector = Gram(head, layers, 10, list(range(1, 11))).to("cpu")
     train_batches = network_input(train.x).split(256)
@@ -66,7 +67,7 @@ def _their_scorers(network: Any, train: Inputs, test: Inputs) -> dict[str, Calla
 
     z, y = torch.tensor(train.embeddings), torch.tensor(train.y)
     test_z, logits = torch.tensor(test.embeddings), torch.tensor(test.logits)
-    head = network.module.head
+    head = network.module.model.head
     return {
         "mls": lambda: detector.MaxLogit(None).predict_logits(logits),
         "energy": lambda: detector.EnergyBased(None).predict_logits(logits),
