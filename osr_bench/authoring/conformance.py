@@ -138,7 +138,8 @@ class _Trial:
         known = Known(tuple(map(str, range(CLASSES))), shape, part, part)
         self.plan_method = partial(_planned_method, plugin, "smoke", known)
         self.outliers, _ = _samples(shape, 200, seed=4, known=False)
-        self.hardware = hardware.detect("cpu")
+        # A trial does not load our CPU kernels, so its training must not warn that they are absent.
+        self.hardware = replace(hardware.detect("cpu"), prefers_fused=False)
 
     @cached_property
     def task(self) -> Task:

@@ -70,3 +70,8 @@ def test_a_fault_that_only_a_real_preset_shows_is_found():
         title for title, fault in osr_bench.check_method(network_file(loss=loss)).items() if fault
     ]
     assert failed == [f"the paper preset's recipe ({kind} images)" for kind in ("colour", "grey")]
+
+
+def test_a_check_does_not_ask_for_a_compiler_that_it_would_not_use(capsys):
+    osr_bench.check_method("softmax")
+    assert "Install gcc" not in capsys.readouterr().err
