@@ -119,7 +119,7 @@ def test_it_opens_on_an_overview_with_the_caveats_a_guide_downloads_and_docs(pag
     assert all(words in guide for words in ("black frame", "trains in minutes", "F1 floor"))
     assert "no description" not in guide
     follow(page, page.get_by_role("link", name="Docs"))
-    follow(page, page.get_by_role("link", name="Results", exact=True))
+    follow(page, page.get_by_role("link", name="Metrics and records", exact=True))
     assert page.inner_text("h1") == "Results"
 
 
