@@ -1,1 +1,1 @@
-"""Metrics, thresholds and statistics. NumPy only."""
+"""Metrics, thresholds and statistics, as functions of arrays. This package imports no torch."""

@@ -1,4 +1,7 @@
-"""Where a method is judged: by which rule, at what rate, and among how many unknowns. No NumPy."""
+"""Describe where a method is judged: by which rule, at what rate, and among how many unknowns.
+
+Tables use this module, so it imports no NumPy.
+"""
 
 import math
 import re
@@ -7,67 +10,91 @@ from fractions import Fraction
 from functools import lru_cache
 
 from osr_bench.errors import UsageError, choose
-from osr_bench.evaluation.definitions import DECISIONS
 
+DECISIONS = ("native", "calibrated")  # the rules whose results a record holds in full
 RULES = (*DECISIONS, "conformal")
 USUAL_RATE = 0.95
-RATES = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999)  # in records
+# A record's curves hold the metrics at these rates.
+RATES = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999)
 
 Rate = float | str | None
+_RATE = re.compile(r"(?P<number>(?:\d+[.,]?\d*|[.,]\d+)(?:e-\d\d?)?)\s*(?P<percent>%?)")
 
 
 @dataclass(frozen=True)
 class OperatingPoint:
+    """The conditions under which a method is judged.
+
+    Attributes:
+        decision: The rule that rejects samples, from `RULES`.
+        accept: The share of known samples that a threshold accepts. Under the native decision, it
+            applies to the methods that have no rule of their own.
+        unknown_share: The share of all samples that the unknowns are weighted to. With None, each
+            sample counts once.
+    """
+
     decision: str = "native"
-    accept: float = USUAL_RATE  # under native, that of the methods with no rule of their own
-    unknown_share: float | None = None  # None: each sample counts once
+    accept: float = USUAL_RATE
+    unknown_share: float | None = None
 
     @classmethod
     def of(
         cls, decision: str | None, accept: Rate = None, unknown_share: Rate = None
     ) -> "OperatingPoint":
-        """From a user's words. A rate alone asks for the calibrated decision."""
-        rule = decision or ("native" if accept is None else "calibrated")
+        """Read a point from a user's options. A rate alone asks for the calibrated decision."""
+        if not decision:
+            decision = "native" if accept is None else "calibrated"
         return cls(
-            choose("decision", rule, RULES),
-            USUAL_RATE if accept is None else _rate("--accept", accept),
-            None if unknown_share is None else _rate("--unknown-share", unknown_share),
+            choose("decision", decision, RULES),
+            USUAL_RATE if accept is None else _parse_rate("--accept", accept),
+            None if unknown_share is None else _parse_rate("--unknown-share", unknown_share),
         )
 
     def for_method(self, *, own_rule: bool) -> "OperatingPoint":
+        """Return the point that applies to a method: with no rule of its own, it is calibrated."""
         if self.decision != "native" or own_rule:
             return self
         return OperatingPoint("calibrated", self.accept, self.unknown_share)
 
     def rank(self, count: int) -> int:
-        """That of the threshold among `count` validation scores. If it is higher, there is none."""
-        return math.ceil((count + (self.decision == "conformal")) * _exactly(self.accept))
+        """Return the threshold's rank among `count` validation scores.
+
+        A rank above `count` means that the scores are too few to give a threshold.
+        """
+        if self.decision == "conformal":
+            count += 1  # the new sample counts too
+        return math.ceil(count * _exactly(self.accept))
 
     @property
     def fewest(self) -> int:
-        """With fewer validation samples, even their highest score accepts too little."""
+        """The fewest validation samples whose highest score accepts enough new known samples."""
         rate = _exactly(self.accept)
         return math.ceil(rate / (1 - rate))
 
     def too_few(self, count: int) -> str:
+        """Return the message that `count` validation samples are too few for this rate."""
         return (
             f"{count:,} validation samples are too few to accept {percent(self.accept)}, which "
             f"takes {self.fewest:,}"
         )
 
     def weight(self, known_per_unknown: float) -> float:
-        """How many known samples an unknown one counts for."""
+        """Return the number of known samples that an unknown sample counts for."""
         share = self.unknown_share
         return 1.0 if share is None else share / (1 - share) * known_per_unknown
 
     @property
     def rule(self) -> str:
-        usual = self.decision == "native" and self.accept == USUAL_RATE
-        joint = ", or else" if self.decision == "native" else ""
-        return f"{self.decision} decision" + f"{joint} at {percent(self.accept)}" * (not usual)
+        """The decision and its rate, in the words of a table's title."""
+        if self.decision != "native":
+            return f"{self.decision} decision at {percent(self.accept)}"
+        if self.accept == USUAL_RATE:
+            return "native decision"
+        return f"native decision, or else at {percent(self.accept)}"
 
 
-NATIVE, CALIBRATED = OperatingPoint(), OperatingPoint("calibrated")
+NATIVE = OperatingPoint()
+CALIBRATED = OperatingPoint("calibrated")
 
 
 def percent(rate: float) -> str:
@@ -76,14 +103,15 @@ def percent(rate: float) -> str:
 
 @lru_cache(256)
 def _exactly(rate: float) -> Fraction:
-    """As it was written: in floats, 100 × 0.55 is more than 55."""
+    """Return the rate as it was written, because in floats 100 × 0.55 is more than 55."""
     return Fraction(str(rate))
 
 
-def _rate(option: str, given: float | str) -> float:
-    """A bare 90 is refused, because a bare 1 could be either kind."""
-    found = re.fullmatch(r"((?:\d+[.,]?\d*|[.,]\d+)(?:e-\d\d?)?)\s*(%?)", str(given).strip()[:40])
-    value = float(Fraction(found[1].replace(",", ".")) / (100 if found[2] else 1)) if found else 0.0
-    if not 0 < value < 1:
-        raise UsageError(f"{option} takes a rate between 0 and 1, as 0.9 or 90%, not {given!r}.")
-    return value
+def _parse_rate(option: str, rate: float | str) -> float:
+    """Read a fraction or a percentage. A bare 90 is refused, since a bare 1 could be either."""
+    if match := _RATE.fullmatch(str(rate).strip()[:40]):
+        number = Fraction(match["number"].replace(",", "."))
+        value = float(number / 100 if match["percent"] else number)
+        if 0 < value < 1:
+            return value
+    raise UsageError(f"{option} takes a rate between 0 and 1, as 0.9 or 90%, not {rate!r}.")

@@ -1,62 +1,75 @@
-"""Metrics of the unknown score alone. Tied scores move together, so row order never matters."""
+"""Count the accepted samples at every threshold, for the metrics that need no decision."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from osr_bench.dataset import Array
+from osr_bench.evaluation import definitions
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """How many samples are accepted: none at first, then all up to each distinct score."""
+    """The numbers of samples that a rising threshold accepts.
+
+    Each array starts at 0, and then has an entry for each distinct score. Tied scores move
+    together, so the order of the samples never matters.
+    """
 
     known: Array
-    correct: Array
+    correct: Array  # the accepted known samples that are given their true class
     unknown: Array
 
     @classmethod
     def of(cls, known: Array, correct: Array, unknown: Array) -> "Sweep":
+        """Sweep over two sets of scores. `correct` flags the correctly classified known samples."""
         scores = np.concatenate([known, unknown])
         order = np.argsort(scores)
-        ends = np.append(np.flatnonzero(scores[order[1:]] != scores[order[:-1]]), len(order) - 1)
-        flags = order < len(known), np.append(correct, np.zeros(len(unknown), bool))[order]
-        known, correct = (np.append(0, np.cumsum(flag)[ends]) for flag in flags)
-        return cls(known, correct, np.append(0, ends + 1) - known)
+        score_changes = np.flatnonzero(scores[order[1:]] != scores[order[:-1]])
+        last_of_each_score = np.append(score_changes, len(order) - 1)
+        is_known = order < len(known)
+        is_correct = np.append(correct, np.zeros(len(unknown), bool))[order]
+        accepted = np.append(0, last_of_each_score + 1)
+        accepted_known = np.append(0, np.cumsum(is_known)[last_of_each_score])
+        accepted_correct = np.append(0, np.cumsum(is_correct)[last_of_each_score])
+        return cls(accepted_known, accepted_correct, accepted - accepted_known)
+
+    @cached_property
+    def known_rate(self) -> Array:
+        """The share of the known samples that are accepted."""
+        return np.asarray(self.known / self.known[-1])
+
+    @cached_property
+    def correct_rate(self) -> Array:
+        """The share of the known samples that are accepted and correctly classified."""
+        return np.asarray(self.correct / self.known[-1])
+
+    @cached_property
+    def unknown_rate(self) -> Array:
+        """The share of the unknown samples that are accepted."""
+        return np.asarray(self.unknown / self.unknown[-1])
+
+    @cached_property
+    def rejected_known(self) -> Array:
+        """The numbers of known samples that a falling threshold rejects."""
+        return np.asarray(self.known[-1] - self.known)[::-1]
+
+    @cached_property
+    def rejected_unknown(self) -> Array:
+        """The numbers of unknown samples that a falling threshold rejects."""
+        return np.asarray(self.unknown[-1] - self.unknown)[::-1]
 
     def rates(self) -> tuple[Array, Array, Array]:
-        """The shares of knowns accepted, knowns accepted and correct, and unknowns accepted."""
-        total = self.known[-1]
-        return self.known / total, self.correct / total, self.unknown / self.unknown[-1]
+        return self.known_rate, self.correct_rate, self.unknown_rate
 
     def metrics(self, weight: float = 1.0) -> dict[str, float]:
-        """`weight` is that of an unknown sample."""
-        known, correct, unknown = self.rates()
-        rejected_known, rejected_unknown = ((n[-1] - n)[::-1] for n in (self.known, self.unknown))
-        return {
-            "auroc": _area(unknown, known),
-            "aupr_in": _average_precision(self.known, weight * self.unknown),
-            "aupr_out": _average_precision(weight * rejected_unknown, rejected_known),
-            "aupr_in_trapezoid": _precision_area(self.known, weight * self.unknown),
-            "aupr_out_trapezoid": _precision_area(weight * rejected_unknown, rejected_known),
-            "fpr95_known_positive": _fpr95(self.known, self.unknown),
-            "fpr95_unknown_positive": _fpr95(rejected_unknown, rejected_known),
-            "oscr": _area(unknown, correct),
-        }
+        """Return every metric of the sweep. An unknown sample counts for `weight` known samples."""
+        values = definitions.compute(definitions.Basis.SWEEP, self, weight)
+        return {name: float(value) for name, value in values.items()}
 
 
-def _area(x: Array, y: Array) -> float:
-    return float((np.diff(x) * (y[1:] + y[:-1])).sum() / 2)
-
-
-def _average_precision(true: Array, false: Array) -> float:
-    return float((np.diff(true) * true[1:] / (true + false)[1:]).sum() / true[-1])
-
-
-def _precision_area(true: Array, false: Array) -> float:
-    """The curve starts at a precision of 1, as scikit-learn's does."""
-    return _area(true / true[-1], np.concatenate([[1], true[1:] / (true + false)[1:]]))
-
-
-def _fpr95(true: Array, false: Array) -> float:
-    return float(false[np.argmax(20 * true >= 19 * true[-1])] / false[-1])
+def auroc(known_scores: Array, unknown_scores: Array) -> float:
+    """Return the AUROC of scores that come with no predicted classes."""
+    all_correct = np.ones(len(known_scores), bool)
+    return definitions.auroc(Sweep.of(known_scores, all_correct, unknown_scores))

@@ -1,4 +1,4 @@
-"""Means, spreads and intervals over seeds."""
+"""Summarise figures over seeds, by their mean, spread and interval."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Summary:
+    """The mean and the spread of `n` values."""
+
     mean: float
     sd: float | None  # the sample standard deviation; None for one value
     n: int
@@ -19,7 +21,7 @@ class Summary:
         return cls(mean, math.sqrt(spread / (n - 1)) if n > 1 else None, n)
 
     def interval(self) -> tuple[float, float] | None:
-        """Student's 95% interval of the mean."""
+        """Return Student's 95% interval of the mean, or None for a single value."""
         from scipy.special import stdtrit
 
         if self.sd is None:
@@ -28,9 +30,11 @@ class Summary:
         return self.mean - half, self.mean + half
 
     def clipped_interval(self) -> tuple[float, float] | None:
-        """That of a metric, which lies between 0 and 1."""
-        ends = self.interval()
-        return ends and (max(ends[0], 0.0), min(ends[1], 1.0))
+        """Return the 95% interval of a metric, cut to the metric's range of 0 to 1."""
+        if (interval := self.interval()) is None:
+            return None
+        low, high = interval
+        return max(low, 0.0), min(high, 1.0)
 
     def __str__(self) -> str:
         return f"{self.mean:.3f}" if self.sd is None else f"{self.mean:.3f} ± {self.sd:.3f}"

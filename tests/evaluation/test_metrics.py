@@ -80,13 +80,10 @@ def test_macro_f1_equals_scikit_learns_over_all_labels(seed, classes):
 
     assert common["floor"] == pytest.approx(f1(False))
     assert common["accuracy"] == sk.accuracy_score(y, known.label)
-    assert decided["native"][0] == pytest.approx(
-        {
-            "macro_f1": f1(np.r_[known.reject, unknown.reject]),
-            "known_recall": 1 - known.reject.mean(),
-            "unknown_recall": unknown.reject.mean(),
-        }
-    )
+    native, _ = decided["native"]
+    assert native["macro_f1"] == pytest.approx(f1(np.r_[known.reject, unknown.reject]))
+    assert native["known_recall"] == pytest.approx(1 - known.reject.mean())
+    assert native["unknown_recall"] == pytest.approx(unknown.reject.mean())
     assert decided["calibrated"][0]["macro_f1"] == pytest.approx(
         f1(np.r_[known.score, unknown.score] > 0.6)
     )
