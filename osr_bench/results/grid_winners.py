@@ -1,4 +1,4 @@
-"""Choose one point of a parameter grid: honestly, or by the test data and labelled so."""
+"""Choose the best point of each parameter grid, by one of the rules of `--select`."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ RULES = {
 
 @dataclass(frozen=True)
 class Choice:
+    """The row that a rule chose among the rows of one method."""
+
     rule: str
     row: Row
 
@@ -27,7 +29,7 @@ class Choice:
 
 
 def grids(run_group: RunGroup) -> dict[str, list[Row]]:
-    """The rows of each method that has more than one."""
+    """Return the rows of each method that has more than one row."""
     rows = defaultdict(list)
     for row in run_group.rows:
         rows[row.spec.method].append(row)
@@ -35,20 +37,33 @@ def grids(run_group: RunGroup) -> dict[str, list[Row]]:
 
 
 def choices(run_group: RunGroup, rule: str | None, point: OperatingPoint) -> list[Choice]:
-    if rule is None:
+    """Return the row that `rule` chooses from each grid. Without a rule, nothing is chosen."""
+    if rule is None or not grids(run_group):
         return []
+    scores = _scores_by_label(_judge(run_group, rule), rule, point)
+    chosen = []
+    for rows in grids(run_group).values():
+        if scored_rows := [row for row in rows if row.label in scores]:
+            chosen.append(Choice(rule, max(scored_rows, key=lambda row: scores[row.label])))
+    return chosen
+
+
+def _judge(run_group: RunGroup, rule: str) -> RunGroup:
+    """Return the runs whose figures the rule chooses by."""
     judge = run_group if rule == "oracle" else run_group.judges.get(rule)
-    if not grids(run_group):
-        return []
     if judge is None:
-        what = "held-out classes" if rule == "holdout" else "validation outliers"
+        needed = "held-out classes" if rule == "holdout" else "validation outliers"
         raise UsageError(
-            f"{run_group.title} has no runs on {what}. Add `--select {rule}` to `run`."
+            f"{run_group.title} has no runs on {needed}. Add `--select {rule}` to `run`."
         )
-    scores, metric = {}, "auroc" if rule == "outliers" else "macro_f1"
+    return judge
+
+
+def _scores_by_label(judge: RunGroup, rule: str, point: OperatingPoint) -> dict[str, float]:
+    metric = "auroc" if rule == "outliers" else "macro_f1"
     mean = judge.mean_of_all
+    scores = {}
     for row in judge.rows:
         if summary := row.value(mean, metric, point).summary:
             scores[row.label] = summary.mean
-    judged = ([row for row in rows if row.label in scores] for rows in grids(run_group).values())
-    return [Choice(rule, max(rows, key=lambda row: scores[row.label])) for rows in judged if rows]
+    return scores

@@ -1,8 +1,9 @@
-"""Sort records into run_groups, within which like is ranked with like."""
+"""Sort records into run groups, so that only comparable runs are ranked in one table."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from osr_bench.core.convention import Convention
 from osr_bench.errors import choose
@@ -22,194 +23,308 @@ ONE_NETWORK = (
 
 @dataclass
 class RunGroup:
-    """One data set, preprocessing, preset, kind of starting weights and auxiliary data."""
+    """The runs that share a data set, preprocessing, preset, starting weights and auxiliary data.
+
+    Attributes:
+        title: The data set, the preset and whatever else sets the group apart.
+        spec: The spec of any one of the runs.
+        rows: A row for each method and setting.
+        columns: A column for each unknown set.
+        shared: The changed settings that all rows have.
+        judges: For each rule of `--select`, the group that runs the same settings on the held-out
+            classes or validation outliers of that rule.
+        convention: The data set's customary way to show results.
+        picked: Whether the user named the columns.
+    """
 
     title: str
-    spec: Spec  # of any one of its runs
+    spec: Spec
     rows: list[Row]
     columns: list[Column]
-    shared: str = ""  # the changed settings that all rows have
-    judges: dict[str, "RunGroup"] = field(default_factory=dict)  # its settings' runs for each rule
+    shared: str = ""
+    judges: dict[str, "RunGroup"] = field(default_factory=dict)
     convention: Convention = field(default_factory=Convention)
-    picked: bool = False  # whether the user named its columns
+    picked: bool = False
 
     @property
     def full_title(self) -> str:
-        return self.title + f", {self.shared}" * bool(self.shared)
+        """The title, followed by the settings that all rows share."""
+        return f"{self.title}, {self.shared}" if self.shared else self.title
 
     def with_rows(self, rows: Sequence[Row]) -> "RunGroup":
+        """Return a copy with only these rows, whose short labels are worked out again."""
         copies = [replace(row) for row in rows]
-        return replace(self, rows=copies, shared=_shorten(copies))
+        return replace(self, rows=copies, shared=_shorten_labels(copies))
 
     @property
     def shown(self) -> list[Column]:
-        """The columns, with each group's mean after its last one."""
+        """The columns, with the mean of each group of sets after the group's last column."""
         shown = list(self.columns)
         for group, names in self.convention.groups.items():
-            copies = {name: [c for c in self.columns if c.name == name] for name in names}
-            if present := [column for found in copies.values() for column in found]:
-                members = (c[0] if len(c) == 1 else Column(n, n, None) for n, c in copies.items())
-                mean = Column(group, group, None, members=tuple(members))
-                shown.insert(max(map(shown.index, present)) + 1, mean)
+            if positions := [
+                shown.index(column) for column in self.columns if column.name in names
+            ]:
+                members = tuple(map(self._only_column, dict.fromkeys(names)))
+                shown.insert(max(positions) + 1, Column(group, group, None, members=members))
         return shown
 
     @property
     def caveats(self) -> list[str]:
-        """What a reader must know about a spread over seeds."""
-        records = [record for row in self.rows for record in row.records]
-        if self.spec.dataset.split is None:
-            fixed = any(row.spec.recipe.is_fixed and len(row.runs) > 1 for row in self.rows)
-            return [ONE_NETWORK] * fixed
-        return ["Each seed has its own class split.", *{r.caveat for r in records if r.caveat}]
+        """The sentences that a reader needs in order to understand a spread over seeds."""
+        if self.spec.dataset.split is not None:
+            records = (record for row in self.rows for record in row.records)
+            split_caveats = {record.caveat for record in records if record.caveat}
+            return ["Each seed has its own class split.", *split_caveats]
+        if any(row.spec.recipe.is_fixed and len(row.runs) > 1 for row in self.rows):
+            return [ONE_NETWORK]
+        return []
 
     @property
     def measured(self) -> list[Column]:
+        """The columns in which at least one run has a result."""
         return [column for column in self.columns if column.identity]
 
     @property
     def mean_of_all(self) -> Column:
+        """The column that averages all measured columns."""
         return Column("mean", "", None, members=tuple(self.measured))
 
     @property
     def mean(self) -> Column:
-        """Of the data set's own default sets, since a further one may repeat their images."""
-        usual = () if self.picked or len(self.measured) < 2 else self._defaults()
-        members = tuple(column for column in self.measured if column.name in usual)
+        """The column that averages the data set's default unknown sets.
+
+        Extra sets are left out, because they may repeat the images of the default sets. The mean
+        is over all columns if the user named them, or if none is a default set.
+        """
+        if self.picked or len(self.measured) < 2:
+            return self.mean_of_all
+        default_sets = self._default_sets()
+        members = tuple(column for column in self.measured if column.name in default_sets)
         return replace(self.mean_of_all, members=members) if members else self.mean_of_all
 
     @property
     def is_of_installed_data(self) -> bool:
         return self.rows[0].request.data.reference == self.spec.dataset.name.partition("~")[0]
 
-    def _defaults(self) -> tuple[str, ...]:
-        listed = (record.defaults for row in self.rows for record in row.records)
-        return next(filter(None, listed), ())
+    def _only_column(self, name: str) -> Column:
+        """Return the column of an unknown set, or an empty column if it has none or several."""
+        namesakes = [column for column in self.columns if column.name == name]
+        return namesakes[0] if len(namesakes) == 1 else Column(name, name, None)
+
+    def _default_sets(self) -> tuple[str, ...]:
+        records = (record for row in self.rows for record in row.records)
+        return next((record.defaults for record in records if record.defaults), ())
+
+
+class _GroupKey(NamedTuple):
+    """The facts on which all runs of a group agree."""
+
+    dataset: str
+    preset: str
+    footing: str  # the starting weights and the auxiliary data
+    data_identity: str
 
 
 def start_of(spec: Spec) -> str:
-    """Starting weights may have seen the unknown classes, so such runs are ranked apart."""
+    """Name a run's starting weights, which may have seen the unknown classes."""
     recipe = spec.first_recipe
-    if recipe.network in (GIVEN, SCORES):
-        return "given outputs" if recipe.network == GIVEN else "given scores"
+    if recipe.network == GIVEN:
+        return "given outputs"
+    if recipe.network == SCORES:
+        return "given scores"
     if recipe.pretrained:
         return "pretrained"
     return f"checkpoint {recipe.weights[:8]}" if recipe.weights else "scratch"
 
 
-def _advantages(spec: Spec) -> str:
-    """What a run has seen beside the known classes, as the end of a title."""
-    start, outliers = start_of(spec), spec.auxiliary
-    auxiliary = f", auxiliary outliers {outliers.name} {outliers.digest[:8]}" if outliers else ""
-    return f", {start}" * (start != "scratch") + auxiliary
-
-
 def group_runs(
     results: Results, datasets: Sequence[str] = (), unknown: Sequence[str] = ()
 ) -> list[RunGroup]:
-    """Runs on held-out classes are shown only when asked for by name. `unknown` picks columns."""
-    found = _group_runs(results, datasets)
-    offered = {column.name for run_group in found for column in run_group.columns}
-    groups = {group for run_group in found for group in run_group.convention.groups}
-    chosen = [choose("unknown set", name, offered | groups) for name in unknown]
-    for run_group in found if chosen else ():
-        names = dict.fromkeys(n for c in chosen for n in run_group.convention.groups.get(c, [c]))
+    """Sort runs into the groups that may be ranked together.
+
+    Args:
+        results: The runs.
+        datasets: Only these data sets, in this order. Runs on held-out classes are left out unless
+            they are named here.
+        unknown: Only these unknown sets or groups of sets, in this order.
+    """
+    run_groups = _of_datasets(_all_groups(results), datasets)
+    if unknown:
+        _pick_columns(run_groups, unknown)
+    return [run_group for run_group in run_groups if run_group.columns]
+
+
+def only_columns(run_groups: Sequence[RunGroup], names: Collection[str]) -> list[RunGroup]:
+    """Keep only the named columns. Unlike `unknown` in `group_runs`, this keeps their order."""
+    narrowed = []
+    for run_group in run_groups:
+        if columns := [column for column in run_group.columns if column.name in names]:
+            narrowed.append(replace(run_group, columns=columns))
+    return narrowed
+
+
+def _all_groups(results: Results) -> dict[_GroupKey, RunGroup]:
+    failures = (file.content for file in results.failures.values())
+    outcomes: list[Run | Failure] = [*results.runs.values(), *failures]
+    outcomes_by_key = defaultdict(list)
+    for outcome in outcomes:
+        spec = _stored(outcome).spec
+        footing = start_of(spec) + _advantages(spec)
+        key = _GroupKey(spec.dataset.name, spec.preset, footing, spec.dataset.identity())
+        outcomes_by_key[key].append(outcome)
+    groups = {key: _run_group(outcomes_by_key[key]) for key in sorted(outcomes_by_key)}
+    for key, run_group in groups.items():
+        peers = [
+            peer for peer in groups if (peer.preset, peer.footing) == (key.preset, key.footing)
+        ]
+        if any(peer.dataset == key.dataset and peer != key for peer in peers):
+            run_group.title += f", data {key.data_identity[:8]}"
+        for peer in peers:
+            if groups[peer].spec.dataset.holdout_of == key.data_identity:
+                rule = peer.dataset.rpartition("~")[2]
+                run_group.judges[rule] = groups[peer]
+    return groups
+
+
+def _of_datasets(groups: dict[_GroupKey, RunGroup], datasets: Sequence[str]) -> list[RunGroup]:
+    if not datasets:
+        return [group for group in groups.values() if not group.spec.dataset.holdout_of]
+    offered = {key.dataset for key in groups}
+    names = dict.fromkeys(choose("data set", name, offered) for name in datasets)
+    return [group for name in names for key, group in groups.items() if key.dataset == name]
+
+
+def _pick_columns(run_groups: Sequence[RunGroup], unknown: Sequence[str]) -> None:
+    """Leave each group with only the named columns. A group of sets stands for its members."""
+    offered = set()
+    for run_group in run_groups:
+        offered |= {column.name for column in run_group.columns}
+        offered |= run_group.convention.groups.keys()
+    choices = [choose("unknown set", name, offered) for name in unknown]
+    for run_group in run_groups:
+        set_groups = run_group.convention.groups
+        names = dict.fromkeys(
+            name for choice in choices for name in set_groups.get(choice, [choice])
+        )
         run_group.picked = True
         run_group.columns = [
             column for name in names for column in run_group.columns if column.name == name
         ]
-    return [run_group for run_group in found if run_group.columns]
 
 
-def only_columns(found: Sequence[RunGroup], names: Collection[str]) -> list[RunGroup]:
-    """Unlike `unknown` in `run_groups`, it leaves the columns in their usual order."""
-    narrowed = (replace(s, columns=[c for c in s.columns if c.name in names]) for s in found)
-    return [run_group for run_group in narrowed if run_group.columns]
+def _stored(outcome: Run | Failure) -> Record | Failure:
+    """Return the newest record of a finished run, or else the failure itself."""
+    return outcome.record if isinstance(outcome, Run) else outcome
 
 
-def _first(one: Run | Failure) -> Record | Failure:
-    return one.record if isinstance(one, Run) else one
+def _advantages(spec: Spec) -> str:
+    """Name what a run has seen beside the known classes, as the end of a title."""
+    ending = ""
+    if (start := start_of(spec)) != "scratch":
+        ending += f", {start}"
+    if outliers := spec.auxiliary:
+        ending += f", auxiliary outliers {outliers.name} {outliers.digest[:8]}"
+    return ending
 
 
-def _group_runs(results: Results, datasets: Sequence[str]) -> list[RunGroup]:
-    groups: dict[tuple[str, ...], list[Run | Failure]] = defaultdict(list)
-    failures = (file.content for file in results.failures.values())
-    everything: list[Run | Failure] = [*results.runs.values(), *failures]
-    for stored in everything:
-        spec = _first(stored).spec
-        data = spec.dataset
-        footing = start_of(spec) + _advantages(spec)
-        groups[data.name, spec.preset, footing, data.identity()].append(stored)
-    found = {key: _run_group(groups[key]) for key in sorted(groups)}
-    for (name, preset, start, identity), run_group in found.items():
-        alike = [other for key, other in found.items() if key[:3] == (name, preset, start)]
-        if len(alike) > 1:
-            run_group.title += f", data {identity[:8]}"
-        for key, other in found.items():
-            if (*key[1:3], other.spec.dataset.holdout_of) == (preset, start, identity):
-                run_group.judges[key[0].rpartition("~")[2]] = other
-    if not datasets:
-        return [run_group for run_group in found.values() if not run_group.spec.dataset.holdout_of]
-    names = [choose("data set", name, {key[0] for key in found}) for name in datasets]
-    return [
-        run_group
-        for name in dict.fromkeys(names)
-        for key, run_group in found.items()
-        if key[0] == name
-    ]
+def _run_group(outcomes: list[Run | Failure]) -> RunGroup:
+    rows = _rows(outcomes)
+    spec = rows[0].spec
+    title = spec.dataset.name
+    if spec.recipe.network != SCORES:
+        title += f", {spec.preset} preset"
+    newest = max(map(_stored, outcomes), key=lambda stored: stored.created)
+    return RunGroup(
+        title + _advantages(spec),
+        spec,
+        rows,
+        _columns(rows),
+        shared=_shorten_labels(rows),
+        convention=newest.convention or Convention(),
+    )
 
 
-def _run_group(stored: list[Run | Failure]) -> RunGroup:
+def _rows(outcomes: list[Run | Failure]) -> list[Row]:
+    """Pool the runs that differ only in their seed, and sort the rows by method and label."""
+
+    def seed_and_key(outcome: Run | Failure) -> tuple[int, str]:
+        stored = _stored(outcome)
+        return stored.spec.seed, stored.key
+
     rows: dict[str, Row] = {}
-    for one in sorted(stored, key=lambda one: (_first(one).spec.seed, _first(one).key)):
-        first = _first(one)
-        setting = first.spec.setting()
-        row = rows.get(setting) or rows.setdefault(setting, Row(first.label, first.spec))
-        if isinstance(one, Run):
-            row.runs.append(one)
+    for outcome in sorted(outcomes, key=seed_and_key):
+        stored = _stored(outcome)
+        setting = stored.spec.setting()
+        if setting not in rows:
+            rows[setting] = Row(stored.label, stored.spec)
+        if isinstance(outcome, Run):
+            rows[setting].runs.append(outcome)
         else:
-            row.failures.append(one)
+            rows[setting].failures.append(outcome)
     row_tags.tell_apart(rows)
-    ordered = sorted(rows.values(), key=lambda row: (row.spec.method, row.label))
-    spec = ordered[0].spec
-    preset = f", {spec.preset} preset" * (spec.recipe.network != SCORES)
-    title = spec.dataset.name + preset + _advantages(spec)
-    newest = max(map(_first, stored), key=lambda one: one.created)
-    convention = newest.convention or Convention()
-    return RunGroup(title, spec, ordered, _columns(ordered), _shorten(ordered), {}, convention)
+    return sorted(rows.values(), key=lambda row: (row.spec.method, row.label))
 
 
-def _shorten(rows: Sequence[Row]) -> str:
-    """Take the settings that all rows share out of their labels. A lone row keeps its method's."""
-    changed = [changes(row.spec, row.request) for row in rows]
-    shared = [
-        f"{name}={value}"
-        for name, value in changed[0].items()
-        if all(one.get(name) == value for one in changed)
-        and (len(rows) > 1 or name not in rows[0].spec.params)
-    ]
-    for row, own in zip(rows, changed, strict=True):
-        settings = [f"{name}={value}" for name, value in own.items()]
-        kept = ", ".join(setting for setting in settings if setting not in shared)
-        row.short_label = row.label.replace(f" ({', '.join(settings)})", kept and f" ({kept})")
+def _shorten_labels(rows: Sequence[Row]) -> str:
+    """Set each row's short label, and return the settings that all rows share.
+
+    A short label lacks those settings, but a lone row keeps the parameters of its method.
+    """
+    changes_by_row = [changes(row.spec, row.request) for row in rows]
+    shared = []
+    for name, value in changes_by_row[0].items():
+        is_in_every_row = all(changed.get(name) == value for changed in changes_by_row)
+        is_parameter_of_lone_row = len(rows) == 1 and name in rows[0].spec.params
+        if is_in_every_row and not is_parameter_of_lone_row:
+            shared.append(f"{name}={value}")
+    for row, changed in zip(rows, changes_by_row, strict=True):
+        settings = [f"{name}={value}" for name, value in changed.items()]
+        unshared = [setting for setting in settings if setting not in shared]
+        brackets = f" ({', '.join(unshared)})" if unshared else ""
+        row.short_label = row.label.replace(f" ({', '.join(settings)})", brackets)
     return ", ".join(shared)
 
 
 def _columns(rows: Sequence[Row]) -> list[Column]:
-    """One for each name and data. A set that was renamed has one, under its present name."""
+    """Return a column for each unknown set, and for each version of that set's data.
+
+    A set that was renamed has one column, under its present name.
+    """
     runs = [run for row in rows for run in row.runs]
     failures = [failure for row in rows for failure in row.failures]
     records = [file.content for run in runs for file in run.files]
-    renamed = former_names(records)
-    empty = [*(run.missing for run in runs), *(failure.columns for failure in failures)]
-    copies: dict[str, set[str]] = {name: set() for names in empty for name in names}
-    for found in (measurement for run in runs for measurement in run.measurements):
-        name = renamed.get((found.name, found.cell.identity), found.name)
-        copies.setdefault(name, set()).add(found.cell.identity)
+    present_names = former_names(records)
+    identities = _identities_by_set(runs, failures, present_names)
     columns = []
-    for name in filter(copies.__contains__, in_order([*records, *failures])):
-        columns += [] if copies[name] else [Column(name, name, None)]
-        for identity in sorted(copies[name]):
-            title = f"{name} [{identity[:6]}]" if len(copies[name]) > 1 else name
-            former = tuple(old for (old, i), now in renamed.items() if (now, i) == (name, identity))
-            columns.append(Column(title, name, identity, former))
+    for name in in_order([*records, *failures]):
+        if name not in identities:
+            continue
+        if not identities[name]:
+            columns.append(Column(name, name, None))
+        for identity in sorted(identities[name]):
+            title = f"{name} [{identity[:6]}]" if len(identities[name]) > 1 else name
+            old_names = tuple(
+                old_name
+                for (old_name, old_identity), present_name in present_names.items()
+                if (present_name, old_identity) == (name, identity)
+            )
+            columns.append(Column(title, name, identity, old_names))
     return columns
+
+
+def _identities_by_set(
+    runs: Sequence[Run], failures: Sequence[Failure], present_names: dict[tuple[str, str], str]
+) -> dict[str, set[str]]:
+    """Return the identities of each unknown set's data. A set with no result has none."""
+    identities: dict[str, set[str]] = {}
+    for failure in failures:
+        for name in failure.columns:
+            identities.setdefault(name, set())
+    for run in runs:
+        for name in run.missing:
+            identities.setdefault(name, set())
+        for measurement in run.measurements:
+            identity = measurement.cell.identity
+            name = present_names.get((measurement.name, identity), measurement.name)
+            identities.setdefault(name, set()).add(identity)
+    return identities

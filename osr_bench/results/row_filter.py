@@ -1,4 +1,4 @@
-"""The rows that a user names, and the names that they are to be shown under."""
+"""Read which rows a user wants in a table, and under which names."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,58 +10,87 @@ from osr_bench.results.pooling import Row
 
 
 def rows(run_groups: Sequence[RunGroup], methods: Iterable[str]) -> list[RunGroup]:
-    """In that order. A method's name means all of its rows, and a row's label that one alone."""
-    known = {name for run_group in run_groups for row in run_group.rows for name in _names(row)}
-    items = (n for text in methods for n in ([text] if text in known else _split(text, ",")))
-    wanted = [choose("method", name, known) for name in filter(None, map(str.strip, items))]
+    """Keep only the rows that `--method` names, in its order.
+
+    A method's name stands for all of the method's rows, and a row's label for that row alone.
+    """
+    wanted = _wanted_names(run_groups, methods)
     if not wanted:
         return list(run_groups)
-    picked = []
+    narrowed = []
     for run_group in run_groups:
-        places = (
-            (row, [wanted.index(n) for n in _names(row) if n in wanted]) for row in run_group.rows
-        )
-        kept = [replace(row, place=min(found)) for row, found in places if found]
-        picked += [run_group.with_rows(sorted(kept, key=lambda row: row.place))] if kept else []
-    return picked
+        wanted_rows = []
+        for row in run_group.rows:
+            if places := [wanted.index(name) for name in _names_of(row) if name in wanted]:
+                wanted_rows.append(replace(row, place=min(places)))
+        if wanted_rows:
+            narrowed.append(run_group.with_rows(sorted(wanted_rows, key=lambda row: row.place)))
+    return narrowed
 
 
 def display_names(
-    run_groups: Sequence[RunGroup], given: Mapping[str, str] | Sequence[str] | str
+    run_groups: Sequence[RunGroup], renaming: Mapping[str, str] | Sequence[str] | str
 ) -> dict[str, str]:
-    """For methods, rows, unknown sets, data sets and metrics. Text has the form OLD=NEW."""
-    known = {*METRICS, "mean"}
+    """Return the names that `--name` gives to methods, rows, unknown sets, data sets and metrics.
+
+    `renaming` is a mapping, or texts of the form OLD=NEW.
+    """
+    offered = {*METRICS, "mean"}
     for run_group in run_groups:
-        known |= {run_group.spec.dataset.name, *(column.title for column in run_group.shown)}
-        known |= {name for row in run_group.rows for name in _names(row)}
-    texts = [given] if isinstance(given, str) else given
+        offered |= {run_group.spec.dataset.name, *(column.title for column in run_group.shown)}
+        offered |= {name for row in run_group.rows for name in _names_of(row)}
+    if isinstance(renaming, str):
+        renaming = [renaming]
+    pairs = renaming.items() if isinstance(renaming, Mapping) else map(_old_and_new, renaming)
     names: dict[str, str] = {}
-    for old, new in given.items() if isinstance(given, Mapping) else map(_pair, texts):
-        if (old := choose("name to replace", old, known)) in names:
+    for typed, new in pairs:
+        old = choose("name to replace", typed, offered)
+        if old in names:
             raise UsageError(f"{old} is given two names.")
         names[old] = str(new).strip()
     return names
 
 
-def _names(row: Row) -> tuple[str, ...]:
-    """A row with its method's default settings is `NAME ()`, where NAME has other rows too."""
-    plain = [f"{row.short_label} ()"] * (row.short_label == row.spec.method)
-    return row.spec.method, row.label, row.short_label, *plain
+def _wanted_names(run_groups: Sequence[RunGroup], methods: Iterable[str]) -> list[str]:
+    """Split the values of `--method` at their commas, and check each name."""
+    all_rows = (row for run_group in run_groups for row in run_group.rows)
+    offered = {name for row in all_rows for name in _names_of(row)}
+    names = []
+    for text in methods:
+        if text in offered:
+            names.append(text)
+        else:
+            names += _split_outside_brackets(text, ",")
+    return [choose("method", name.strip(), offered) for name in names if name.strip()]
 
 
-def _pair(text: str) -> tuple[str, str]:
-    old, *rest = _split(text, "=")
+def _names_of(row: Row) -> list[str]:
+    """Return the names by which a user can ask for a row.
+
+    `METHOD ()` names the row with the default settings, since `METHOD` names the other rows too.
+    """
+    names = [row.spec.method, row.label, row.short_label]
+    if row.short_label == row.spec.method:
+        names.append(f"{row.short_label} ()")
+    return names
+
+
+def _old_and_new(text: str) -> tuple[str, str]:
+    old, *rest = _split_outside_brackets(text, "=")
     if not "".join(rest).strip():
         raise UsageError(f"Write {text!r} as OLD=NEW, for example mls=MaxLogit.")
     return old, "=".join(rest)
 
 
-def _split(text: str, sign: str) -> Iterator[str]:
-    """Not within brackets, where a label lists its settings."""
+def _split_outside_brackets(text: str, separator: str) -> Iterator[str]:
+    """Split a text, but not within the brackets in which a label lists its settings."""
     depth = start = 0
-    for at, letter in enumerate(text):
-        depth = max(depth + (letter == "(") - (letter == ")"), 0)
-        if letter == sign and not depth:
-            yield text[start:at]
-            start = at + 1
+    for index, character in enumerate(text):
+        if character == "(":
+            depth += 1
+        elif character == ")":
+            depth = max(depth - 1, 0)
+        elif character == separator and depth == 0:
+            yield text[start:index]
+            start = index + 1
     yield text[start:]

@@ -8,7 +8,7 @@ from osr_bench.results.pooling import Row
 
 
 def tell_apart(rows: Mapping[str, Row]) -> None:
-    """End each such label with what sets its row apart. The rows are given by their setting."""
+    """Append a tag to each label that several rows share. `rows` has the settings as keys."""
     by_label = defaultdict[str, dict[str, Row]](dict)
     for setting, row in rows.items():
         by_label[row.label][setting] = row
@@ -50,12 +50,15 @@ def _version(row: Row) -> str:
 
 
 def _code(row: Row) -> str:
-    """The code of a user's backbone counts too."""
-    method, backbone = row.spec.code or "", row.spec.first_recipe.code
-    return f"code {(digest_of([method, backbone]) if backbone or not method else method)[:6]}"
+    """Describe the code of the method, together with the code of a user's backbone."""
+    method_code = row.spec.code or ""
+    backbone_code = row.spec.first_recipe.code
+    if method_code and not backbone_code:
+        return f"code {method_code[:6]}"
+    return f"code {digest_of([method_code, backbone_code])[:6]}"
 
 
 def _training_data(row: Row) -> str:
-    """A protocol with class splits has other training data for each seed of one row."""
+    """Describe the training data, unless class splits give each seed of the row other data."""
     data = row.spec.dataset
     return f"training data {data.train[:6]}" if data.split is None else ""

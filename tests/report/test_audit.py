@@ -7,7 +7,8 @@ from PIL import ImageOps
 from sklearn.metrics import roc_auc_score
 
 import osr_bench
-from osr_bench.report.tables.audit import findings
+from osr_bench.data.audit import findings
+from osr_bench.evaluation.ranking import auroc
 from tests.helpers import class_folders, picture
 
 
@@ -16,7 +17,8 @@ def test_a_detectors_auroc_equals_scikit_learns_in_either_direction():
     test, dark, light = (
         random.randint(low, low + 200, (80, 6, 6, 1), np.uint8) for low in (20, 10, 30)
     )
-    found = {(f.set, f.check): f for f in findings(test[:1], test, {"dark": dark, "light": light})}
+    unknown = {"dark": dark, "light": light}
+    found = {(f.set, f.check): f for f in findings(test[:1], test, unknown, auroc)}
     for name, x, sign in (("dark", dark, -1), ("light", light, 1)):
         expected = roc_auc_score(np.arange(160) >= 80, sign * np.r_[test, x].mean((1, 2, 3)))
         assert found[name, "brightness"].value == pytest.approx(expected)

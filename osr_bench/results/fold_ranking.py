@@ -1,0 +1,102 @@
+"""Rank the candidates of `select` over their folds, and compare each with the best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from osr_bench.evaluation.operating import OperatingPoint
+from osr_bench.evaluation.statistics import Summary
+from osr_bench.results import column_ranks
+from osr_bench.results.grouping import RunGroup
+from osr_bench.results.pooling import Row
+
+BEST = "best"
+TIED = "the folds cannot tell"
+WORSE = "worse"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A method with one setting, and its runs on the folds."""
+
+    label: str
+    rows: Sequence[tuple[RunGroup, Row]]  # one row for each data set
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    """A candidate's figures, with Student's 95% intervals over the folds."""
+
+    method: str
+    verdict: str  # BEST, TIED, WORSE, or the reason why the candidate has no figure
+    n: int = 0
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+    difference: float | None = None  # this candidate minus the best candidate
+    difference_low: float | None = None
+    difference_high: float | None = None
+    accepted: float | None = None
+    run: str | None = None  # the key of the best candidate's run on all known classes
+
+
+def ranked(
+    candidates: Sequence[Candidate], metric: str, point: OperatingPoint
+) -> list[tuple[Candidate, FoldResult]]:
+    """Return the candidates with their results: the best first, and the incomplete last."""
+    measured = [(candidate, _by_fold(candidate, metric, point)) for candidate in candidates]
+    n_folds = max(len(figures) for _, figures in measured)
+    complete, incomplete = [], []
+    for candidate, figures in measured:
+        if figures and len(figures) == n_folds:
+            complete.append((candidate, figures))
+        else:
+            reason = _why_incomplete(candidate, metric, point)
+            incomplete.append((candidate, FoldResult(candidate.label, reason)))
+    complete.sort(key=lambda pair: -column_ranks.sign_of(metric) * sum(pair[1].values()))
+    ranking = []
+    for candidate, figures in complete:
+        best_figures = complete[0][1]
+        ranking.append((candidate, _result(candidate, figures, best_figures, point)))
+    return ranking + incomplete
+
+
+def _by_fold(candidate: Candidate, metric: str, point: OperatingPoint) -> dict[int, float]:
+    """Return each fold's mean figure over the data sets, for the folds that all of them have."""
+    by_dataset = [row.by_seed(run_group.mean, metric, point) for run_group, row in candidate.rows]
+    folds = (fold for fold in by_dataset[0] if all(fold in figures for figures in by_dataset))
+    return {fold: sum(figures[fold] for figures in by_dataset) / len(by_dataset) for fold in folds}
+
+
+def _result(
+    candidate: Candidate,
+    figures: dict[int, float],
+    best_figures: dict[int, float],
+    point: OperatingPoint,
+) -> FoldResult:
+    summary = Summary.of(list(figures.values()))
+    low, high = summary.clipped_interval() or (None, None)
+    recalls = _by_fold(candidate, "known_recall", point)
+    accepted = sum(recalls.values()) / len(recalls) if recalls else None
+    result = FoldResult(
+        candidate.label, BEST, summary.n, summary.mean, low, high, accepted=accepted
+    )
+    if figures is best_figures:
+        return result
+    difference = Summary.of([figures[fold] - best_figures[fold] for fold in figures])
+    low, high = difference.interval() or (0.0, 0.0)
+    return replace(
+        result,
+        verdict=TIED if low <= 0 <= high else WORSE,
+        difference=difference.mean,
+        difference_low=low,
+        difference_high=high,
+    )
+
+
+def _why_incomplete(candidate: Candidate, metric: str, point: OperatingPoint) -> str:
+    for run_group, row in candidate.rows:
+        if row.failures:
+            return f"failed: {row.failures[0].error.splitlines()[0]}"
+        if reason := row.value(run_group.columns[0], metric, point).reason:
+            return reason
+    return "incomplete"
