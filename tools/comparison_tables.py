@@ -70,8 +70,8 @@ def agreement() -> str:
 
     references = {"`fast`": aurocs["`fast`"], "*OpenOOD's, published*": _published_near_aurocs()}
     rows = (
-        [title, *(correlation(ours, reference) for reference in references.values())]
-        for title, ours in aurocs.items()
+        [title, *(correlation(by_method, reference) for reference in references.values())]
+        for title, by_method in aurocs.items()
     )
     return markdown.table(["Backbone", *references], rows)
 

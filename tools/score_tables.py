@@ -6,8 +6,13 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from rich.console import Console
+
 import osr_bench
+from osr_bench.api.reports import run_groups_in
 from osr_bench.planning.paper import PAPER_METHODS
+from osr_bench.report.options import Options
+from osr_bench.report.tables import formats
 from tools import markdown
 from tools.committed_results import PAPER_CIFAR10_SETS, PAPER_MNIST_SETS, RESULTS
 
@@ -55,7 +60,8 @@ def scores(
     cells: Cells = {}
     for name in folder.split(","):
         cells |= _cells(name, metric, decision)
-    shown, extras = COLUMNS[columns], add.split(",")
+    shown = COLUMNS[columns]
+    extras = add.split(",")
     by_method = _complete_rows(cells, shown)
     if methods == "paper":
         by_method = {name: row for name, row in by_method.items() if name in PAPER_METHODS}
@@ -86,15 +92,19 @@ def rates() -> str:
     calibrated = [_main_job_means(accept=rate) for rate in accepted]
     rows = []
     for method, native in _main_job_means().items():
-        figures = native["mean"], native["accepted"], *(at[method]["mean"] for at in calibrated)
+        calibrated_means = (by_method[method]["mean"] for by_method in calibrated)
+        figures = native["mean"], native["accepted"], *calibrated_means
         rows.append([f"`{method}`", *map(markdown.figure, figures), str(native["n"])])
     titles = (f"at {rate:.0%}" for rate in accepted)
     return markdown.table(["Method", "native", "which accepts", *titles, "seeds"], rows)
 
 
 def tutorial() -> str:
-    """Return the tutorial's first table as the terminal shows it."""
-    return textwrap.indent(osr_bench.table(RESULTS / "tutorial", format="rich"), "    ")
+    """Return the tutorial's first table as `run` prints it in a terminal of 80 columns."""
+    run_groups = run_groups_in(RESULTS / "tutorial", (), ())
+    terminal = Console(width=80, force_terminal=False)
+    text = formats.render(run_groups, Options(table_command="osr-bench table"), "rich", terminal)
+    return textwrap.indent(text, "    ")
 
 
 def _table_cells(folder: str, **options: Any) -> list[Cell]:
@@ -114,9 +124,9 @@ def _cells(folder: str, metric: str, decision: str) -> Cells:
 
 def _complete_rows(cells: Cells, columns: Sequence[Column]) -> dict[str, list[Cell]]:
     """Return the cells of each method that we measured in every column, with the best first."""
-    ours = (cell for cell in cells.values() if not (cell["quoted"] or cell["auxiliary"]))
+    measured = (cell for cell in cells.values() if not (cell["quoted"] or cell["auxiliary"]))
     rows = {}
-    for method in sorted({cell["method"] for cell in ours}):
+    for method in sorted({cell["method"] for cell in measured}):
         keys = [(method, column.dataset, column.unknown) for column in columns]
         if all(key in cells for key in keys):
             rows[method] = [cells[key] for key in keys]

@@ -1,1 +1,1 @@
-"""From records to tables, plots and the leaderboard."""
+"""Render results as tables, figures and the leaderboard."""

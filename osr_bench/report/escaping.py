@@ -1,18 +1,18 @@
-"""Keep users' names as text, in each format."""
+"""Escape users' names, so that no format reads them as markup or code."""
 
 import re
 import unicodedata
 
 
 def _greek(letter: str) -> str:
-    """pdfLaTeX has these in formulas alone."""
+    """Write a Greek letter as a formula, because pdfLaTeX has such letters only there."""
     name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
     return f"$\\{name.title() if letter.isupper() else name.lower()}$"
 
 
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-    **{sign: f"{{{sign}}}" for sign in "[]*"},  # after \\ they would be read as its arguments
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # \\ would read these as its arguments
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -32,7 +32,7 @@ _LATEX = {
 
 
 def one_line(text: str) -> str:
-    """Without line breaks or terminal escape codes."""
+    """Replace line breaks and the terminal's control characters with spaces."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
@@ -41,12 +41,13 @@ def latex(text: str) -> str:
 
 
 def markdown(text: str) -> str:
+    """Escape HTML and Markdown. An underscore within a word has no effect, and stays as it is."""
     plain = one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain)
 
 
 def spreadsheet(value: object) -> object:
-    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
+    """Put an apostrophe before a text that a spreadsheet would run as a formula."""
     if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")):
         return f"'{value}"
     return value

@@ -1,9 +1,10 @@
-"""A flat entry for each cell, for CSV and JSON. Figures are fractions, whatever a table shows."""
+"""Make a flat entry for each cell of a table, for CSV and JSON. Figures are always fractions."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from osr_bench.evaluation.definitions import METRICS
+from osr_bench.evaluation.statistics import Summary
 from osr_bench.report import published
 from osr_bench.report.options import Options
 from osr_bench.results import column_ranks, grid_winners
@@ -17,29 +18,33 @@ def entries(run_groups: Sequence[RunGroup], options: Options) -> Iterator[Entry]
     for run_group in run_groups:
         columns = options.columns_of(run_group)
         for metric in options.metrics_of(run_group):
-            blank = _blank(run_group, metric, options)
-            yield from (blank | one for one in _measured(run_group, columns, metric, options))
+            template = _template(run_group, metric, options)
+            for fields in _measured(run_group, columns, metric, options):
+                yield template | fields
             if options.published:
-                yield from (blank | one for one in _quoted(run_group, columns, metric, options))
+                for fields in _quoted(run_group, columns, metric, options):
+                    yield template | fields
 
 
-def _blank(run_group: RunGroup, metric: str, options: Options) -> Entry:
+def _template(run_group: RunGroup, metric: str, options: Options) -> Entry:
+    """Return every field in its order, with the values that all of a table's entries share."""
+    spec = run_group.spec
     return {
-        "dataset": run_group.spec.dataset.name,
+        "dataset": spec.dataset.name,
         "unknown": None,
         "method": None,
         "metric": metric,
         "decision": options.point.decision,
         **dict.fromkeys(("mean", "sd", "n", "reason", "floor", "accuracy", "failed")),
-        "preset": run_group.spec.preset,
-        "weights": start_of(run_group.spec),
-        "data": run_group.spec.dataset.identity()[:8],
+        "preset": spec.preset,
+        "weights": start_of(spec),
+        "data": spec.dataset.identity()[:8],
         "selection": None,
         "quoted": False,
         "source": None,
         "difference": None,
         "caveat": " ".join(run_group.caveats) or None,
-        "auxiliary": run_group.spec.auxiliary and run_group.spec.auxiliary.name,
+        "auxiliary": spec.auxiliary.name if spec.auxiliary else None,
         "accept": None,
         "accepted": None,
         "unknown_share": options.point.unknown_share,
@@ -50,58 +55,59 @@ def _blank(run_group: RunGroup, metric: str, options: Options) -> Entry:
 def _measured(
     run_group: RunGroup, columns: Sequence[Column], metric: str, options: Options
 ) -> Iterator[Entry]:
-    point, chosen = options.point, grid_winners.choices(run_group, options.select, options.point)
-    behind = {
-        (row.label, column): mark
-        for column in (columns if options.significance else ())
-        for row, mark in zip(
-            run_group.rows,
-            column_ranks.behind_the_best(run_group.rows, column, metric, point),
-            strict=True,
-        )
-    }
-    for rule, row in [*((None, row) for row in run_group.rows), *((c.rule, c.row) for c in chosen)]:
-        about = _about(row, metric, options)
+    """Yield the fields of each of our cells. A row that `--select` chose appears a second time."""
+    point = options.point
+    rows: list[tuple[Row, str, str | None]] = [(row, row.label, None) for row in run_group.rows]
+    for choice in grid_winners.choices(run_group, options.select, point):
+        rows.append((choice.row, choice.label, choice.rule))
+    is_behind = {}
+    if options.significance:
         for column in columns:
-            value, floor = (row.value(column, name, point) for name in (metric, "floor"))
-            summary = value.summary
-            yield about | {
+            flags = column_ranks.behind_the_best(run_group.rows, column, metric, point)
+            for row, flag in zip(run_group.rows, flags, strict=True):
+                is_behind[row.label, column] = flag
+    for row, label, selection_rule in rows:
+        row_fields = _row_fields(row, metric, options)
+        for column in columns:
+            value = row.value(column, metric, point)
+            yield row_fields | {
                 "unknown": column.title,
-                "method": f"{rule}: {row.label}" if rule else row.label,
-                "mean": summary and summary.mean,
-                "sd": summary and summary.sd,
-                "n": summary.n if summary else 0,
+                "method": label,
+                "mean": _mean(value.summary),
+                "sd": value.summary.sd if value.summary else None,
+                "n": value.summary.n if value.summary else 0,
                 "reason": value.reason,
-                "floor": floor.summary and floor.summary.mean,
-                "selection": rule,
-                "behind_best": behind.get((row.label, column)),
+                "floor": _mean(row.value(column, "floor", point).summary),
+                "selection": selection_rule,
+                "behind_best": is_behind.get((row.label, column)),
             }
 
 
-def _about(row: Row, metric: str, options: Options) -> Entry:
-    point, accuracy = options.point, row.of_known("accuracy", options.point)
-    about = {
-        "accuracy": accuracy and accuracy.mean,
+def _row_fields(row: Row, metric: str, options: Options) -> Entry:
+    """Return the fields that are the same in all of a row's cells."""
+    point = options.point
+    fields: Entry = {
+        "accuracy": _mean(row.of_known("accuracy", point)),
         "failed": len(row.failures),
         "name": options.name_of(row),
         "warnings": "; ".join(row.defects) or None,
     }
-    if not (METRICS[metric].needs_decision and row.runs):
-        return about
-    accepted = row.of_known("known_recall", point)
-    has_rate = point.for_method(own_rule=row.records[0].own_rule).decision != "native"
-    return about | {
-        "accept": point.accept if has_rate else None,
-        "accepted": accepted and accepted.mean,
-        "threshold_caveat": "; ".join(row.doubts(point)) or None,
-    }
+    if METRICS[metric].needs_decision and row.runs:
+        uses_threshold = point.for_method(own_rule=row.records[0].own_rule).decision != "native"
+        fields["accept"] = point.accept if uses_threshold else None
+        fields["accepted"] = _mean(row.of_known("known_recall", point))
+        fields["threshold_caveat"] = "; ".join(row.doubts(point)) or None
+    return fields
 
 
 def _quoted(
     run_group: RunGroup, columns: Sequence[Column], metric: str, options: Options
 ) -> Iterator[Entry]:
+    """Yield the fields of each published figure."""
     for quote in published.quotes(run_group, metric, options.point):
-        for column in (column for column in columns if column.name in quote.values):
+        for column in columns:
+            if column.name not in quote.values:
+                continue
             yield {
                 "unknown": column.title,
                 "method": f"{quote.method} (quoted)",
@@ -114,3 +120,7 @@ def _quoted(
                 "name": quote.method,
                 "url": quote.url,
             }
+
+
+def _mean(summary: Summary | None) -> float | None:
+    return summary.mean if summary else None

@@ -1,4 +1,4 @@
-"""Tables as text."""
+"""Write tables as text, in the format that `--format` names."""
 
 import csv
 import io
@@ -16,14 +16,14 @@ from osr_bench.report.tables.table import MARK, Table, Text
 from osr_bench.report.tables.terminal import for_terminal
 from osr_bench.results.grouping import RunGroup
 
-FLAT = ("csv", "json")
+FLAT = ("csv", "json")  # the formats that have an entry for each cell, and no layout
 FORMATS = ("rich", "markdown", "latex", *FLAT)
 
 
 def render(
     run_groups: Sequence[RunGroup], options: Options, format: str, terminal: Console | None = None
 ) -> str:
-    """`terminal` gives the rich format its width and colours."""
+    """Write the tables of the run groups. `terminal` gives "rich" its width and colours."""
     format = choose("format", format, FORMATS)
     if format in FLAT:
         return flat(list(entries(run_groups, options)), format)
@@ -31,12 +31,16 @@ def render(
 
 
 def as_text(tables: Sequence[Table], format: str, terminal: Console | None = None) -> str:
+    """Write finished tables, in any format that is not flat."""
     if format == "rich":
         return "\n".join(for_terminal(table, terminal) for table in tables)
-    return "\n".join(map(markdown, tables) if format == "markdown" else latex.floats(tables))
+    if format == "markdown":
+        return "\n".join(map(markdown, tables))
+    return "\n".join(latex.floats(tables))
 
 
 def flat(rows: list[dict[str, object]], format: str) -> str:
+    """Write entries as JSON or CSV."""
     if format == "json":
         return json.dumps(rows, indent=1, ensure_ascii=False) + "\n"
     out = io.StringIO()
@@ -49,18 +53,27 @@ def flat(rows: list[dict[str, object]], format: str) -> str:
 def markdown(table: Table) -> str:
     from tabulate import tabulate
 
-    def shown(cell: Text) -> str:
-        stars = "**" if cell.bold else "*" * cell.second
-        return stars + escaping.markdown(cell.text) + stars + MARK * cell.marked
-
     rows = []
     for section in table.sections:
         if section.heading:
             rows.append([f"*{section.heading}*"] + [""] * (len(table.header) - 1))
-        for name, *cells in section.lines:
-            stars = "*" * (section.aside and not section.heading)
-            rows.append([stars + shown(name) + stars, *map(shown, cells)])
+        for line in section.lines:
+            name, *cells = map(_markdown_cell, line)
+            if section.aside and not section.heading:
+                name = f"*{name}*"
+            rows.append([name, *cells])
     header = list(map(escaping.markdown, table.full_header))
     grid = tabulate(rows, header, "github", disable_numparse=True)
-    notes = map(escaping.markdown, [*table.notes, *table.advice])
-    return "\n\n".join([f"**{escaping.markdown(table.title)}**", grid, *notes]) + "\n"
+    paragraphs = map(escaping.markdown, table.paragraphs_below)
+    return "\n\n".join([f"**{escaping.markdown(table.title)}**", grid, *paragraphs]) + "\n"
+
+
+def _markdown_cell(cell: Text) -> str:
+    text = escaping.markdown(cell.text)
+    if cell.bold:
+        text = f"**{text}**"
+    elif cell.second:
+        text = f"*{text}*"
+    if cell.marked:
+        text += MARK
+    return text

@@ -1,4 +1,4 @@
-"""Records as one long data frame."""
+"""Turn records into one long data frame."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -6,33 +6,33 @@ from typing import Any
 
 import pandas as pd
 
-from osr_bench.evaluation.definitions import DECISIONS, METRICS
-from osr_bench.evaluation.operating import USUAL_RATE, OperatingPoint, Rate
+from osr_bench.evaluation.definitions import METRICS
+from osr_bench.evaluation.operating import DECISIONS, USUAL_RATE, OperatingPoint, Rate
 from osr_bench.results import measuring
 from osr_bench.results.grouping import start_of
 from osr_bench.results.record import Failure, Record
-from osr_bench.results.runs import File, Results, Run
+from osr_bench.results.runs import File, Measurement, Results, Run
 
+Fields = dict[str, Any]
 _COLUMNS = (
     *("dataset", "method", "label", "preset", "weights", "seed", "split", "unknown", "decision"),
     *METRICS,
-    *("threshold", "reason", "params", "setting", "key", "path", "auxiliary"),
-    "warnings",
+    *("threshold", "reason", "params", "setting", "key", "path", "auxiliary", "warnings"),
 )
 
 
 def frame(results: Results, accept: Rate = None, unknown_share: Rate = None) -> pd.DataFrame:
-    """`accept` is the rate of the calibrated decision."""
+    """Return a row for each run, unknown set and decision. `accept` is the calibrated rate."""
     points = [OperatingPoint.of(decision, accept, unknown_share) for decision in DECISIONS]
-    everything: list[tuple[Record | Failure, Iterator[dict[str, Any]]]] = [
-        *((run.record, _finished(run, points)) for run in results.runs.values()),
-        *((file.content, _failed(file)) for file in results.failures.values()),
+    runs: list[tuple[Record | Failure, Iterator[Fields]]] = [
+        *((run.record, _finished_rows(run, points)) for run in results.runs.values()),
+        *((file.content, _failed_rows(file)) for file in results.failures.values()),
     ]
-    everything.sort(key=lambda one: _place_in_frame(one[0]))
-    rows: list[dict[str, Any]] = []
-    for stored, own in everything:
-        about = _about(stored)
-        rows += [about | row for row in own]
+    runs.sort(key=lambda pair: _place_in_frame(pair[0]))
+    rows: list[Fields] = []
+    for stored, rows_of_run in runs:
+        run_fields = _run_fields(stored)
+        rows += [run_fields | row for row in rows_of_run]
     return pd.DataFrame(rows, columns=list(_COLUMNS))
 
 
@@ -40,7 +40,8 @@ def _place_in_frame(stored: Record | Failure) -> tuple[str, str, int, str]:
     return stored.spec.dataset.name, stored.label, stored.spec.seed, stored.key
 
 
-def _about(stored: Record | Failure) -> dict[str, Any]:
+def _run_fields(stored: Record | Failure) -> Fields:
+    """Return the fields that are the same in all of a run's rows."""
     spec = stored.spec
     return {
         "dataset": spec.dataset.name,
@@ -51,39 +52,41 @@ def _about(stored: Record | Failure) -> dict[str, Any]:
         "seed": spec.seed,
         "split": spec.dataset.split,
         "params": spec.params,
-        "setting": stored.spec.setting(),
+        "setting": spec.setting(),
         "key": stored.key,
-        "auxiliary": spec.auxiliary and spec.auxiliary.name,
+        "auxiliary": spec.auxiliary.name if spec.auxiliary else None,
     }
 
 
-def _finished(run: Run, points: Sequence[OperatingPoint]) -> Iterator[dict[str, Any]]:
+def _finished_rows(run: Run, points: Sequence[OperatingPoint]) -> Iterator[Fields]:
     for name in run.columns:
         if name in run.missing:
-            yield from _empty(name, f"no data: {run.missing[name]}", run.files[0].path)
-        for found in (one for one in run.measurements if one.name == name):
-            for point in points:
-                values = {metric: measuring.value(found, metric, point) for metric in METRICS}
-                yield {
-                    "unknown": name,
-                    "decision": point.decision,
-                    **{k: None if isinstance(value, str) else value for k, value in values.items()},
-                    "threshold": found.file.content.threshold
-                    if point.accept == USUAL_RATE
-                    else None,
-                    "path": str(found.file.path),
-                    "warnings": "; ".join(
-                        (*found.file.content.defects, *found.file.content.warnings)
-                    )
-                    or None,
-                }
+            yield from _empty_rows(name, f"no data: {run.missing[name]}", run.files[0].path)
+        for measurement in run.measurements:
+            if measurement.name == name:
+                yield from (_measured_row(measurement, point) for point in points)
 
 
-def _failed(file: File[Failure]) -> Iterator[dict[str, Any]]:
+def _measured_row(measurement: Measurement, point: OperatingPoint) -> Fields:
+    record = measurement.file.content
+    row: Fields = {
+        "unknown": measurement.name,
+        "decision": point.decision,
+        "threshold": record.threshold if point.accept == USUAL_RATE else None,
+        "path": str(measurement.file.path),
+        "warnings": "; ".join((*record.defects, *record.warnings)) or None,
+    }
+    for metric in METRICS:
+        figure_or_reason = measuring.value(measurement, metric, point)
+        row[metric] = None if isinstance(figure_or_reason, str) else figure_or_reason
+    return row
+
+
+def _failed_rows(file: File[Failure]) -> Iterator[Fields]:
     for name in file.content.columns:
-        yield from _empty(name, f"failed: {file.content.error}", file.path)
+        yield from _empty_rows(name, f"failed: {file.content.error}", file.path)
 
 
-def _empty(name: str, reason: str, path: Path) -> Iterator[dict[str, Any]]:
+def _empty_rows(unknown_set: str, reason: str, path: Path) -> Iterator[Fields]:
     for decision in DECISIONS:
-        yield {"unknown": name, "decision": decision, "reason": reason, "path": str(path)}
+        yield {"unknown": unknown_set, "decision": decision, "reason": reason, "path": str(path)}

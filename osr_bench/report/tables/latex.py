@@ -1,44 +1,54 @@
-"""Tables for a paper."""
+"""Write tables in LaTeX, for a paper."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from typing import TypeVar
 
 from osr_bench.core.files import slug
 from osr_bench.report import escaping
 from osr_bench.report.tables.table import Table, Text
 
+Item = TypeVar("Item")
+_NOT_IN_LABELS = re.compile(r", \w+ preset|, (native decision|in percent)|decision|_")
+
 
 def floats(tables: Sequence[Table]) -> Iterator[str]:
-    """Each has a label of its own."""
-    used = Counter[str]()
+    """Yield a `table` environment for each table, with a label that no other has."""
+    uses = Counter[str]()
     for table in tables:
-        used[
-            label := slug(
-                re.sub(r", \w+ preset|, (native decision|in percent)|decision|_", " ", table.title)
-            )
-            .lower()
-            .strip("-")
-        ] += 1
-        yield _float(_without_equal_counts(table), label + f"-{used[label]}" * (used[label] > 1))
+        label = slug(_NOT_IN_LABELS.sub(" ", table.title)).lower().strip("-")
+        uses[label] += 1
+        if uses[label] > 1:
+            label += f"-{uses[label]}"
+        yield _float(_with_seed_count_in_caption(table), label)
 
 
-def _without_equal_counts(table: Table) -> Table:
-    """If all rows have the same number of seeds, the caption gives it."""
-    ends = {at for at, name in enumerate(table.header) if name == "n" and table.legend}
-    ranked = [line for section in table.sections if not section.aside for line in section.lines]
-    counts = {line[at].text for line in ranked for at in ends} - {""}
-    if len(counts) != 1 or not (count := counts.pop()).isdigit():
+def _with_seed_count_in_caption(table: Table) -> Table:
+    """Move the number of seeds from its columns to the caption, if all rows have the same."""
+    if not table.legend:
         return table
-    kept = [at for at in range(len(table.header)) if at not in ends]
+    count_columns = {index for index, name in enumerate(table.header) if name == "n"}
+    ranked = [line for section in table.sections if not section.aside for line in section.lines]
+    counts = {line[index].text for line in ranked for index in count_columns} - {""}
+    if len(counts) != 1:
+        return table
+    (count,) = counts
+    if not count.isdigit():  # it also says how many runs failed
+        return table
+
+    def without_counts(items: Sequence[Item]) -> list[Item]:
+        return [item for index, item in enumerate(items) if index not in count_columns]
+
     return replace(
         table,
-        header=[table.header[at] for at in kept],
-        groups=table.groups and [table.groups[at] for at in kept],
+        header=without_counts(table.header),
+        groups=without_counts(table.groups),
         sections=[
-            replace(s, lines=[[one[at] for at in kept] for one in s.lines]) for s in table.sections
+            replace(section, lines=[without_counts(line) for line in section.lines])
+            for section in table.sections
         ],
         legend=table.legend.replace(" n seeds", f" {count} seeds"),
     )
@@ -58,7 +68,7 @@ def _float(table: Table, label: str) -> str:
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         f"\\begin{{tabular}}{{l{'c' * (width - 1)}}}",
         r"\toprule",
-        *_spanning(table.groups),
+        *_group_headings(table.groups),
         _row([Text(name) for name in table.header]),
     ]
     for section in table.sections:
@@ -69,20 +79,31 @@ def _float(table: Table, label: str) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""])
 
 
-def _spanning(groups: Sequence[str]) -> list[str]:
-    cells, rules, first = [], [], 1
+def _group_headings(groups: Sequence[str]) -> list[str]:
+    """Return the line of headings that span several columns, and the line of rules under them."""
+    if not groups:
+        return []
+    headings, rules = [], []
+    first_column = 1
     for name, members in groupby(groups):
         count = len(list(members))
-        cells.append(f"\\multicolumn{{{count}}}{{c}}{{{escaping.latex(name)}}}")
-        rules += [f"\\cmidrule(lr){{{first}-{first + count - 1}}}"] * bool(name)
-        first += count
-    return [" & ".join(cells) + r" \\", " ".join(rules)] if groups else []
+        headings.append(f"\\multicolumn{{{count}}}{{c}}{{{escaping.latex(name)}}}")
+        if name:
+            rules.append(f"\\cmidrule(lr){{{first_column}-{first_column + count - 1}}}")
+        first_column += count
+    return [" & ".join(headings) + r" \\", " ".join(rules)]
 
 
 def _row(cells: Sequence[Text]) -> str:
-    def shown(cell: Text) -> str:
-        text = escaping.latex(cell.text)
-        command = r"\textbf" if cell.bold else r"\underline" * cell.second
-        return (f"{command}{{{text}}}" if command else text) + r"\rlap{$^\dagger$}" * cell.marked
+    return " & ".join(map(_cell, cells)) + r" \\"
 
-    return " & ".join(map(shown, cells)) + r" \\"
+
+def _cell(cell: Text) -> str:
+    text = escaping.latex(cell.text)
+    if cell.bold:
+        text = f"\\textbf{{{text}}}"
+    elif cell.second:
+        text = f"\\underline{{{text}}}"
+    if cell.marked:
+        text += r"\rlap{$^\dagger$}"
+    return text

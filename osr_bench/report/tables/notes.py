@@ -1,65 +1,36 @@
-"""What stands under a table: facts that its reader needs, and advice for whoever made it."""
+"""Write what stands under a table: its words' meanings, facts for its reader, and advice."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from osr_bench.evaluation.definitions import METRICS
+from osr_bench.evaluation.operating import USUAL_RATE
 from osr_bench.report import published
 from osr_bench.report.options import Options
 from osr_bench.report.tables.table import Table
-from osr_bench.results import column_ranks, grid_winners, row_tags
+from osr_bench.results import grid_winners, row_tags
 from osr_bench.results.grouping import RunGroup, start_of
 from osr_bench.results.measuring import as_sentence
 from osr_bench.results.pooling import Row
 
 ORACLE = "To pick one of a method's rows by these figures is an oracle choice."
+SIGNIFICANCE = (
+    "† Behind the best of its column at the 5% level: a t-test paired by seed, with Holm's "
+    "correction for all pairs of rows in that column."
+)
+# Shares of accepted known samples that lie this far apart are clearly different. Methods that are
+# calibrated to one rate usually differ by less.
+CLEAR_GAP = 0.03
 
 
 def add(table: Table, run_groups: Sequence[RunGroup], options: Options) -> None:
-    """A note that holds for only some of several run_groups says for which."""
-    for notes, source in ((table.notes, facts), (table.advice, _advice)):
-        holders = defaultdict(list)
-        for run_group in run_groups:
-            for note in dict.fromkeys(source(run_group, options)):
-                holders[note].append(options.name_of_run_group(run_group))
-        notes += [
-            note if len(names) == len(run_groups) else f"{'; '.join(names)}: {note}"
-            for note, names in holders.items()
-        ]
-    table.notes += [column_ranks.SIGNIFICANCE] * options.significance
+    """Give a table its glossary, notes, advice and legend."""
+    table.glossary = _glossary(table, run_groups, options)
+    table.notes += _gathered(_facts, run_groups, options)
+    if options.significance:
+        table.notes.append(SIGNIFICANCE)
+    table.advice += _gathered(_advice, run_groups, options)
     table.legend = _legend(table, run_groups, options)
-
-
-def _legend(table: Table, run_groups: Sequence[RunGroup], options: Options) -> str:
-    rows = [row for run_group in run_groups for row in run_group.rows]
-    pooled = any(row.count > 1 for row in rows)
-    words = ["Mean ± standard deviation over n seeds." if pooled else "Each row has one run."]
-    if len(rows) > len(run_groups):
-        words.append(
-            "The best is in bold" + ", and the second is underlined" * options.second + "."
-        )
-    if "accepted" in table.header:
-        words.append("Accepted is the share of the known test samples that are not rejected.")
-    return " ".join(words)
-
-
-def facts(run_group: RunGroup, options: Options) -> Iterator[str]:
-    metrics = options.metrics_of(run_group)
-    if chosen := grid_winners.choices(run_group, options.select, options.point):
-        yield f"{options.select}: {grid_winners.RULES[chosen[0].rule]}."
-    yield from _sources(run_group, options) if options.published else ()
-    for group in (column for column in options.columns_of(run_group) if column.members):
-        names = ", ".join(map(options.name_of_column, group.members))
-        lacking = ", once all have results" * (not all(one.identity for one in group.members))
-        yield f"{options.name_of_column(group)}: the mean of {names}{lacking}."
-    yield from run_group.caveats
-    yield from row_tags.notes(run_group.rows)
-    if any(METRICS[metric].needs_decision for metric in metrics):
-        yield from of_thresholds(run_group.rows, options)
-    for metric in (METRICS[name] for name in metrics if not METRICS[name].higher_is_better):
-        yield f"Lower is better for {metric.title}: the {metric.meaning}."
-    yield from of_defects(run_group.rows, options)
-    yield from of_advantages(run_group)
 
 
 def of_defects(rows: Sequence[Row], options: Options) -> Iterator[str]:
@@ -73,26 +44,31 @@ def of_defects(rows: Sequence[Row], options: Options) -> Iterator[str]:
 
 
 def of_thresholds(rows: Sequence[Row], options: Options) -> Iterator[str]:
-    calibrated = (row for row in rows if row.runs and row.records[0].threshold is not None)
-    bare = [options.name_of(row) for row in calibrated if not row.records[0].own_rule]
-    if bare and options.point.decision == "native":
-        yield f"No rule of their own, so calibrated: {', '.join(bare)}."
+    """Name the rows that use a threshold for lack of a rule, and any doubts about thresholds."""
+    if options.point.decision == "native":
+        without_rule = [row for row in rows if _has_threshold(row) and not row.records[0].own_rule]
+        if without_rule:
+            names = ", ".join(map(options.name_of, without_rule))
+            yield f"No rule of their own, so calibrated: {names}."
     yield from of_doubts(rows, options)
 
 
 def of_doubts(rows: Sequence[Row], options: Options) -> Iterator[str]:
-    doubted = defaultdict(list)
+    """Warn of the thresholds that may accept too few known samples."""
+    names_by_doubt = defaultdict(list)
     for row in rows:
         for doubt in row.doubts(options.point):
-            doubted[doubt].append(options.name_of(row))
-    for doubt, names in doubted.items():
-        whose = (
-            "The thresholds" if len(names) == len(rows) else f"The threshold of {', '.join(names)}"
-        )
-        yield f"{whose} may accept too few known samples: {doubt}."
+            names_by_doubt[doubt].append(options.name_of(row))
+    for doubt, names in names_by_doubt.items():
+        if len(names) == len(rows):
+            thresholds = "The thresholds"
+        else:
+            thresholds = f"The threshold of {', '.join(names)}"
+        yield f"{thresholds} may accept too few known samples: {doubt}."
 
 
 def of_advantages(run_group: RunGroup) -> Iterator[str]:
+    """Say what the runs may have seen beside the known classes."""
     if (start := start_of(run_group.spec)) != "scratch":
         weights = "network behind these outputs" if "given" in start else "starting weights"
         yield f"The {weights} may have seen the unknown classes."
@@ -104,42 +80,162 @@ def of_advantages(run_group: RunGroup) -> Iterator[str]:
             yield f"The outliers overlap or resemble these unknown sets: {', '.join(titles)}."
 
 
-def _sources(run_group: RunGroup, options: Options) -> Iterator[str]:
-    sources = defaultdict(list)
+def reasons(run_group: RunGroup, options: Options) -> Iterator[str]:
+    """Explain the empty cells whose few words do not say it all."""
+    for metric in options.metrics_of(run_group):
+        for column in run_group.columns:
+            for row in run_group.rows:
+                reason = row.value(column, metric, options.point).reason or ""
+                if reason.startswith("no data"):
+                    yield f"{column.title}: {reason}."
+                elif ":" in reason and row.runs:
+                    yield as_sentence(reason)
+
+
+def _gathered(
+    notes_of: Callable[[RunGroup, Options], Iterator[str]],
+    run_groups: Sequence[RunGroup],
+    options: Options,
+) -> Iterator[str]:
+    """Yield each note once. A note that holds for only some of the groups names those groups."""
+    group_names_by_note = defaultdict(list)
+    for run_group in run_groups:
+        for note in dict.fromkeys(notes_of(run_group, options)):
+            group_names_by_note[note].append(options.name_of_run_group(run_group))
+    for note, names in group_names_by_note.items():
+        yield note if len(names) == len(run_groups) else f"{'; '.join(names)}: {note}"
+
+
+def _glossary(table: Table, run_groups: Sequence[RunGroup], options: Options) -> str:
+    """Explain "native", "accepted" and the floor, as far as the table shows these words."""
+    sentences = []
+    if any(_shows_decision(run_group, options) for run_group in run_groups):
+        if options.point.decision == "native":
+            sentences.append("Native: each method rejects by its own rule.")
+        sentences.append("Accepted: the share of known test samples not rejected.")
+    if _shows_floor(table, run_groups, options):
+        sentences.append("Floor: the macro-F1 if nothing is rejected.")
+    return " ".join(sentences)
+
+
+def _legend(table: Table, run_groups: Sequence[RunGroup], options: Options) -> str:
+    """Return the sentences that a paper's caption adds to the title."""
+    rows = [row for run_group in run_groups for row in run_group.rows]
+    if any(row.count > 1 for row in rows):
+        sentences = ["Mean ± standard deviation over n seeds."]
+    else:
+        sentences = ["Each row has one run."]
+    if len(rows) > len(run_groups):
+        if options.second:
+            sentences.append("The best is in bold, and the second is underlined.")
+        else:
+            sentences.append("The best is in bold.")
+    if "accepted" in table.header:
+        sentences.append("Accepted is the share of the known test samples that are not rejected.")
+    return " ".join(sentences)
+
+
+def _facts(run_group: RunGroup, options: Options) -> Iterator[str]:
+    if chosen := grid_winners.choices(run_group, options.select, options.point):
+        yield f"{options.select}: {grid_winners.RULES[chosen[0].rule]}."
+    if options.published:
+        yield from _of_sources(run_group, options)
+    yield from _of_mean_columns(run_group, options)
+    yield from run_group.caveats
+    yield from row_tags.notes(run_group.rows)
+    if _shows_decision(run_group, options):
+        yield from of_thresholds(run_group.rows, options)
+    for name in options.metrics_of(run_group):
+        metric = METRICS[name]
+        if not metric.higher_is_better:
+            yield f"Lower is better for {metric.title}: the {metric.meaning}."
+    yield from of_defects(run_group.rows, options)
+    yield from of_advantages(run_group)
+
+
+def _of_sources(run_group: RunGroup, options: Options) -> Iterator[str]:
+    """Say where the published figures come from."""
+    methods_by_source = defaultdict(list)
     for metric in options.metrics_of(run_group):
         for quote in published.beside(run_group, metric, options.point):
-            sources[quote.source].append(quote.method)
-    if sources:
-        listed = "; ".join(f"{', '.join(names)}: {source}" for source, names in sources.items())
-        listed = f"Source: {next(iter(sources))}" if run_group.convention.groups else listed
-        yield f"Quoted, not measured here; in brackets, ours minus theirs. {listed}."
+            methods_by_source[quote.source].append(quote.method)
+    if not methods_by_source:
+        return
+    if run_group.convention.groups:  # such a benchmark has one source for all its methods
+        credit = f"Source: {next(iter(methods_by_source))}"
+    else:
+        credit = "; ".join(
+            f"{', '.join(methods)}: {source}" for source, methods in methods_by_source.items()
+        )
+    yield f"Quoted, not measured here; in brackets, ours minus theirs. {credit}."
+
+
+def _of_mean_columns(run_group: RunGroup, options: Options) -> Iterator[str]:
+    for column in options.columns_of(run_group):
+        if not column.members:
+            continue
+        members = ", ".join(map(options.name_of_column, column.members))
+        note = f"{options.name_of_column(column)}: the mean of {members}"
+        if not all(member.identity for member in column.members):
+            note += ", once all have results"
+        yield f"{note}."
 
 
 def _advice(run_group: RunGroup, options: Options) -> Iterator[str]:
-    metrics, point = options.metrics_of(run_group), options.point
-    if options.published and not any(published.beside(run_group, one, point) for one in metrics):
-        yield "No published figures are comparable with this table."
+    metrics = options.metrics_of(run_group)
+    yield from _of_unequal_acceptance(run_group, options)
+    if options.published:
+        quotes = (published.beside(run_group, metric, options.point) for metric in metrics)
+        if not any(quotes):
+            yield "No published figures are comparable with this table."
     for row in run_group.rows:
         if row.failures:
             seeds = ", ".join(str(failure.spec.seed) for failure in row.failures)
             error = row.failures[0].error.splitlines()[0]
             yield f"{row.short_label} failed on seed {seeds}: {error}"
     yield from reasons(run_group, options)
-    yield from filter(None, map(run_group.convention.notes.get, metrics))
+    for metric in metrics:
+        if note := run_group.convention.notes.get(metric):
+            yield note
     if options.significance and all(row.count < 2 for row in run_group.rows):
         yield "One seed supports no difference. Add some with `run --seeds`."
     if grid_winners.grids(run_group):
         yield ORACLE
 
 
-def reasons(run_group: RunGroup, options: Options) -> Iterator[str]:
-    """Why cells are empty, where their few words do not say it all."""
-    for metric in options.metrics_of(run_group):
-        for row, column in (
-            (row, column) for column in run_group.columns for row in run_group.rows
-        ):
-            reason = row.value(column, metric, options.point).reason or ""
-            if reason.startswith("no data"):
-                yield f"{column.title}: {reason}."
-            elif ":" in reason and row.runs:
-                yield as_sentence(reason)
+def _of_unequal_acceptance(run_group: RunGroup, options: Options) -> Iterator[str]:
+    """Point to `--accept` if the methods' own rules accept clearly different shares."""
+    if options.point.decision != "native" or not _shows_decision(run_group, options):
+        return
+    rows = [row for row in run_group.rows if _has_threshold(row)]  # `--accept` needs a threshold
+    if not any(row.records[0].own_rule for row in rows):
+        return
+    summaries = (row.of_known("known_recall", options.point) for row in rows)
+    shares = [summary.mean for summary in summaries if summary]
+    if not shares or max(shares) - min(shares) < CLEAR_GAP:
+        return
+    if options.table_command:
+        remedy = f"run: {options.table_command} --accept {USUAL_RATE}"
+    else:
+        remedy = f"add --accept {USUAL_RATE} to the table command."
+    yield (
+        f"The methods accept different shares of the known samples, from {min(shares):.0%} to "
+        f"{max(shares):.0%}. To compare them at one rate, {remedy}"
+    )
+
+
+def _has_threshold(row: Row) -> bool:
+    return bool(row.runs) and row.records[0].threshold is not None
+
+
+def _shows_decision(run_group: RunGroup, options: Options) -> bool:
+    return any(METRICS[metric].needs_decision for metric in options.metrics_of(run_group))
+
+
+def _shows_floor(table: Table, run_groups: Sequence[RunGroup], options: Options) -> bool:
+    """Return whether the floor is a metric of the table, or stands in a section under it."""
+    if any("floor" in options.metrics_of(run_group) for run_group in run_groups):
+        return True
+    asides = (section for section in table.sections if section.aside)
+    names = (section.heading or section.lines[0][0].text for section in asides)
+    return METRICS["floor"].title in names

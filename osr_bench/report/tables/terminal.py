@@ -1,4 +1,4 @@
-"""Tables that fit a terminal. Names and headings wrap, and columns move to a further block."""
+"""Fit a table to a terminal. Names and headings wrap, and columns move to another block."""
 
 import io
 from collections.abc import Iterator
@@ -12,84 +12,114 @@ from rich.text import Text as RichText
 from osr_bench.report import escaping
 from osr_bench.report.tables.table import MARK, Table, Text
 
-NARROWEST, UNLIMITED = 40, 10_000  # columns
-GAP = 2
-NAME_WIDTH = 22  # longer names wrap before a column moves
+# All widths are in characters.
+NARROWEST = 40
+UNLIMITED = 10_000
+GAP = 2  # between two columns
+NAME_WIDTH = 22  # longer names wrap before a column moves to another block
+NARROWEST_NAME = 8
+
+Widths = dict[int, int]  # the width of each column, by the column's index in the table
 
 
 def for_terminal(table: Table, terminal: Console | None) -> str:
-    width, file = max(terminal.width, NARROWEST) if terminal else UNLIMITED, io.StringIO()
-    live = bool(terminal and terminal.is_terminal)
-    console = Console(file=file, force_terminal=live, width=width)
+    """Return the table in the terminal's width and colours, or without either if there is none."""
+    width = max(terminal.width, NARROWEST) if terminal else UNLIMITED
+    has_colours = bool(terminal and terminal.is_terminal)
+    buffer = io.StringIO()
+    console = Console(file=buffer, force_terminal=has_colours, width=width)
     console.print(_styled(Text(table.title, bold=True)))
-    sizes = _sizes(table, width)
-    names = sizes.pop(0)
-    for number, block in enumerate(_arranged(table, sizes, width - min(names, NAME_WIDTH))):
-        room = width - sum(size + GAP for size in block.values())
+    widths = _column_widths(table, width)
+    longest_name = widths.pop(0)
+    for number, block in enumerate(_blocks(table, widths, width - min(longest_name, NAME_WIDTH))):
+        room_for_names = width - sum(column_width + GAP for column_width in block.values())
+        name_width = max(min(longest_name, room_for_names), NARROWEST_NAME)
         if number:
             console.print()
-        console.print(_grid(table, {0: max(min(names, room), 8)} | block))
-    for note in (*table.notes, *table.advice):
-        console.print(_styled(Text(note), "dim"))
-    return "".join(line.rstrip() + "\n" for line in file.getvalue().splitlines())
+        console.print(_grid(table, {0: name_width} | block))
+    if table.glossary:
+        console.print()
+    for paragraph in table.paragraphs_below:
+        console.print(_styled(Text(paragraph), "dim"))
+    return "".join(line.rstrip() + "\n" for line in buffer.getvalue().splitlines())
 
 
-def _sizes(table: Table, width: int) -> dict[int, int]:
-    """The width of each column. Its heading wraps only if the table is too wide otherwise."""
+def _column_widths(table: Table, terminal_width: int) -> Widths:
+    """Return each column's width. Headings wrap only if the table is too wide otherwise."""
     lines = [line for section in table.sections for line in section.lines]
-    cells = [
-        max([1, *(cell_len(_plain(line[at])) for line in lines)]) for at in range(len(table.header))
+    content_widths = [
+        max([1, *(cell_len(_plain(line[index])) for line in lines)])
+        for index in range(len(table.header))
     ]
-    cells[0] = max([cells[0], *(cell_len(section.heading) for section in table.sections)])
+    for section in table.sections:
+        content_widths[0] = max(content_widths[0], cell_len(section.heading))
     header = list(map(escaping.one_line, table.full_header))
-    sizes = list(map(max, cells, map(cell_len, header)))
-    if sum(sizes) + GAP * (len(sizes) - 1) > width:
-        words = (min(max(map(cell_len, text.split() or [""])), width // 3) for text in header)
-        sizes = list(map(max, cells, words))
-    return dict(enumerate(sizes))
+    widths = list(map(max, content_widths, map(cell_len, header)))
+    if sum(widths) + GAP * (len(widths) - 1) > terminal_width:
+        wrapped_widths = (min(_longest_word(text), terminal_width // 3) for text in header)
+        widths = list(map(max, content_widths, wrapped_widths))
+    return dict(enumerate(widths))
 
 
-def _arranged(table: Table, sizes: dict[int, int], room: int) -> list[dict[int, int]]:
-    """The share of accepted samples stays beside every figure that it explains."""
-    blocks = list(_blocks(sizes, room))
+def _longest_word(text: str) -> int:
+    return max(map(cell_len, text.split()), default=0)
+
+
+def _blocks(table: Table, widths: Widths, room: int) -> list[Widths]:
+    """Split the columns into blocks, and repeat "accepted" beside every figure that it explains."""
+    blocks = list(_packed(widths, room))
     if len(blocks) == 1 or table.header.count("accepted") != 1:
         return blocks
-    at = table.header.index("accepted")
-    others = _blocks({k: size for k, size in sizes.items() if k != at}, room - sizes[at] - GAP)
-    return [dict(sorted((b | {at: sizes[at]}).items())) if min(b) < at else b for b in others]
+    accepted = table.header.index("accepted")
+    other_widths = {index: width for index, width in widths.items() if index != accepted}
+    blocks = []
+    for block in _packed(other_widths, room - widths[accepted] - GAP):
+        if min(block) < accepted:
+            block[accepted] = widths[accepted]
+        blocks.append(dict(sorted(block.items())))
+    return blocks
 
 
-def _blocks(widths: dict[int, int], room: int) -> Iterator[dict[int, int]]:
-    """The widths of the columns that stand side by side, by their places in the table."""
-    block: dict[int, int] = {}
-    for at, width in widths.items():
+def _packed(widths: Widths, room: int) -> Iterator[Widths]:
+    """Yield the columns in their order, in blocks of as many as fit side by side."""
+    block: Widths = {}
+    for index, width in widths.items():
         if block and sum(block.values()) + width + GAP * (len(block) + 1) > room:
             yield block
             block = {}
-        block[at] = width
+        block[index] = width
     yield block
 
 
-def _grid(table: Table, widths: dict[int, int]) -> RichTable:
+def _grid(table: Table, widths: Widths) -> RichTable:
+    """Return one block. Unranked lines are left out if they have no figure in the block."""
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
-    for at, width in widths.items():
-        grid.add_column(_styled(Text(table.full_header[at])), width=width, overflow="fold")
+    for index, width in widths.items():
+        grid.add_column(_styled(Text(table.full_header[index])), width=width, overflow="fold")
     for section in table.sections:
-        lines = [[line[at] for at in widths] for line in section.lines]
-        if section.aside and not (lines := [one for one in lines if any(c.text for c in one[1:])]):
-            continue
+        lines = [[line[index] for index in widths] for line in section.lines]
+        if section.aside:
+            lines = [line for line in lines if any(cell.text for cell in line[1:])]
+            if not lines:
+                continue
         if section.heading or section.aside:
             grid.add_row()
         if section.heading:
             grid.add_row(RichText(section.heading, "italic"))
+        style = "dim" if section.aside else ""
         for line in lines:
-            grid.add_row(*(_styled(cell, "dim" * section.aside) for cell in line))
+            grid.add_row(*(_styled(cell, style) for cell in line))
     return grid
 
 
 def _plain(cell: Text) -> str:
-    return escaping.one_line(cell.text) + MARK * cell.marked
+    text = escaping.one_line(cell.text)
+    return text + MARK if cell.marked else text
 
 
 def _styled(cell: Text, style: str = "") -> RichText:
-    return RichText(_plain(cell), "bold" if cell.bold else "underline" if cell.second else style)
+    if cell.bold:
+        style = "bold"
+    elif cell.second:
+        style = "underline"
+    return RichText(_plain(cell), style)

@@ -1,4 +1,4 @@
-"""The table of `osr-bench theory`."""
+"""Make the table of `osr-bench theory`."""
 
 from typing import Any
 
@@ -6,20 +6,15 @@ from osr_bench.report.tables.table import Section, Table, Text
 
 
 def as_table(report: dict[str, Any]) -> Table:
-    sizes, lines = report["sizes"], []
-    for name, found in report["estimators"].items():
-        ends = (f"{sum(row) / len(row):.3f}" for row in (found["excess"][0], found["excess"][-1]))
-        slopes = (
-            "{:.2f} ({:.2f} to {:.2f})".format(*found[k]) for k in ("slope", "slope_above_floor")
-        )
-        floor = "{:.3f} ({:.3f} to {:.3f})".format(*found["floor"])
-        lines.append([Text(cell) for cell in (name, *ends, *slopes, floor)])
+    """Return the table of a study, from the content of its `theory.json`."""
+    smallest, largest = report["sizes"][0], report["sizes"][-1]
+    lines = [_line(name, figures) for name, figures in report["estimators"].items()]
     return Table(
         f"Excess risk of AOSR, at alpha = {report['alpha']}",
         [
             "weights",
-            f"n = {sizes[0]:,}",
-            f"n = {sizes[-1]:,}",
+            f"n = {smallest:,}",
+            f"n = {largest:,}",
             "slope",
             "slope above the floor",
             "floor",
@@ -30,3 +25,16 @@ def as_table(report: dict[str, Any]) -> Table:
             "In brackets, 95% intervals."
         ],
     )
+
+
+def _line(estimator: str, figures: dict[str, Any]) -> list[Text]:
+    at_smallest, at_largest = figures["excess"][0], figures["excess"][-1]  # a risk for each seed
+    cells = (
+        estimator,
+        f"{sum(at_smallest) / len(at_smallest):.3f}",
+        f"{sum(at_largest) / len(at_largest):.3f}",
+        "{:.2f} ({:.2f} to {:.2f})".format(*figures["slope"]),
+        "{:.2f} ({:.2f} to {:.2f})".format(*figures["slope_above_floor"]),
+        "{:.3f} ({:.3f} to {:.3f})".format(*figures["floor"]),
+    )
+    return [Text(cell) for cell in cells]
