@@ -1,1 +1,1 @@
-"""Everything that the command line does, as Python calls. Import them from `osr_bench`."""
+"""Offer every command as a Python call. Import the calls from `osr_bench` itself."""

@@ -10,7 +10,7 @@ from osr_bench.errors import Unavailable, UsageError
 
 
 def fetch_data(*names: str, offline: bool = False) -> list[str]:
-    """Download and decode whatever is missing of some data sets.
+    """Download and decode whatever is missing of the named data sets.
 
     Args:
         *names: Data sets, or single sources of them, as `osr-bench data list` shows.
@@ -22,7 +22,8 @@ def fetch_data(*names: str, offline: bool = False) -> list[str]:
     Raises:
         Unavailable: A source cannot be had. All the others have been fetched first.
     """
-    store, errors = DataStore(offline=offline), []
+    store = DataStore(offline=offline)
+    errors = []
     sources = {source.name: source for name in names for source in catalogue.named(name)}
     for source in sources.values():
         try:
@@ -51,7 +52,9 @@ def import_data(path: str | Path) -> dict[str, str]:
     """
     sources = catalogue.all_sources()
     imported = importer.import_path(Path(path).expanduser(), sources, DataStore())
-    refusals = [f"Not {name}: {why}" for name, whys in imported.refused.items() for why in whys]
+    refusals = []
+    for name, reasons in imported.refused.items():
+        refusals += [f"Not {name}: {reason}" for reason in reasons]
     if not imported.found:
         hint = (
             f"Found none of the sources that `osr-bench data list` shows in {path}. "

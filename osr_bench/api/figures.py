@@ -1,4 +1,4 @@
-"""What per-sample predictions show beyond a table: figures, openness and single classes."""
+"""Show what per-sample predictions hold beyond a table: curves, openness and single classes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from osr_bench.api.reports import Names, Renaming, listed, picked, run_groups_in
+from osr_bench.api.reports import Names, Renaming, pick_and_rename, run_groups_in, split_names
 from osr_bench.core import progress
 from osr_bench.core.files import publish, slug
 from osr_bench.core.settings import DEFAULT_RESULTS
@@ -15,11 +15,13 @@ from osr_bench.evaluation.operating import OperatingPoint, Rate
 from osr_bench.report.figures import overlays
 from osr_bench.report.options import Options
 from osr_bench.report.tables import classes
-from osr_bench.report.tables.openness import OpennessSweep, sweeps
-from osr_bench.results import measuring, predictions
+from osr_bench.report.tables import openness as openness_table
+from osr_bench.results import class_outcomes, measuring, predictions
+from osr_bench.results.class_outcomes import ClassOutcomes
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.results.grouping import RunGroup, group_runs
 from osr_bench.results.labels import run_label
+from osr_bench.results.openness_sweeps import OpennessSweep, sweeps
 from osr_bench.results.record import Record
 from osr_bench.results.runs import File, Results
 
@@ -46,11 +48,11 @@ def plot(
 
     Args:
         run: DATASET/METHOD/SEED, a record's path, or the start of its key. Several runs are
-            overlaid. With none, all methods are, each as the mean over its seeds.
-        out: The folder to write them to.
+            overlaid. With None, all methods are overlaid, each as the mean over its seeds.
+        out: The folder to write the figures to.
         results: The folder of records.
         format: "pdf", "png" or "svg".
-        decision: The one that the figures mark, as for `table`.
+        decision: The decision that the figures mark, as for `table`.
         accept: As for `table`.
         unknown_share: As for `table`.
         dataset: Overlay only on these data sets.
@@ -67,70 +69,84 @@ def plot(
 
     format = choose("format", format, drawing.FORMATS)
     options = Options(point=OperatingPoint.of(decision, accept, unknown_share))
-    folder, runs = ResultsFolder(Path(results)), [run] if isinstance(run, str | Path) else run or []
-    files = [file for one in runs for file in folder.find(str(one))]
+    folder = ResultsFolder(Path(results))
+    runs = [run] if isinstance(run, str | Path) else list(run or ())
+    files = [file for reference in runs for file in folder.find(str(reference))]
     if len(runs) == 1 and not (dataset or unknown or method or name):
-        drawn = _of_run(files, format, options.point, training)
+        figures = _figures_of_run(files, format, options.point, training)
     else:
-        stored = Results.of(((f.path, f.content) for f in files), []) if runs else folder.require()
-        wanted = listed(dataset) or [file.content.spec.dataset.name for file in files]
-        drawn = _overlaid(
-            *picked(group_runs(stored, wanted, listed(unknown)), options, method, name), format
-        )
-    if not drawn:
+        if runs:
+            stored = Results.of(((file.path, file.content) for file in files), [])
+        else:
+            stored = folder.require()
+        datasets = split_names(dataset) or [file.content.spec.dataset.name for file in files]
+        run_groups = group_runs(stored, datasets, split_names(unknown))
+        run_groups, options = pick_and_rename(run_groups, options, method, name)
+        figures = _overlaid_figures(run_groups, options, format)
+    if not figures:
         raise UsageError("There is nothing to draw: curves need per-sample predictions.")
-    paths = {Path(out) / f"{stem}.{format}": content for stem, content in drawn.items()}
-    for path, content in paths.items():
+    contents = {Path(out) / f"{stem}.{format}": content for stem, content in figures.items()}
+    for path, content in contents.items():
         publish(path, content)
-    return list(paths)
+    return list(contents)
 
 
-def _of_run(
+def _figures_of_run(
     files: Sequence[File[Record]], format: str, point: OperatingPoint, training: bool
 ) -> dict[str, bytes]:
+    """Draw one run's figures, and return their contents by the stems of their files."""
     from osr_bench.report.figures import drawing
 
-    drawn: dict[str, bytes] = {}
-    for file in (file for file in files if file.content.cells):
-        saved = predictions.load(record := file.content, file.path)
+    figures = {}
+    for file in files:
+        record = file.content
+        if not record.cells:
+            continue
+        saved = predictions.load(record, file.path)
         _warn_of_threshold(record, point, len(saved.validation.score))
-        own = drawing.of_run(record, saved, format, point, training=training)
-        drawn |= {f"{file.path.stem}-{name}": content for name, content in own.items()}
-    return drawn
+        drawn = drawing.of_run(record, saved, format, point, training=training)
+        for name, content in drawn.items():
+            figures[f"{file.path.stem}-{name}"] = content
+    return figures
 
 
-def _warn_of_threshold(record: Record, asked: OperatingPoint, count: int) -> None:
-    point = asked.for_method(own_rule=record.own_rule)
-    if reason := measuring.no_threshold(record, point, count):
+def _warn_of_threshold(record: Record, point: OperatingPoint, validation_count: int) -> None:
+    point = point.for_method(own_rule=record.own_rule)
+    if reason := measuring.no_threshold(record, point, validation_count):
         progress.warn(f"No decision is drawn. {measuring.as_sentence(reason)}")
-    measuring.warn_of(measuring.doubts(record, point, count))
+    measuring.warn_of(measuring.doubts(record, point, validation_count))
 
 
-def _overlaid(found: Sequence[RunGroup], options: Options, format: str) -> dict[str, bytes]:
+def _overlaid_figures(
+    run_groups: Sequence[RunGroup], options: Options, format: str
+) -> dict[str, bytes]:
+    """Overlay each group's methods, and return the figures' contents by their files' stems."""
     from osr_bench.report.figures import drawing
     from osr_bench.report.tables import notes
 
-    _check_legible(found)
-    drawn: dict[str, bytes] = {}
-    for run_group in found:
+    _check_legible(run_groups)
+    figures: dict[str, bytes] = {}
+    for run_group in run_groups:
         for column, kind, chart in overlays.of_run_group(run_group, options):
             stem = f"{slug(run_group.title.replace(' preset', ''))}-{slug(column.title)}-{kind}"
-            drawn[stem + f"-{len(drawn)}" * (stem in drawn)] = drawing.draw([chart], format)
+            if stem in figures:
+                stem += f"-{len(figures)}"
+            figures[stem] = drawing.draw([chart], format)
         for note in notes.of_doubts(run_group.rows, options):
             progress.warn(note)
-    return drawn
+    return figures
 
 
-def _check_legible(found: Sequence[RunGroup]) -> None:
+def _check_legible(run_groups: Sequence[RunGroup]) -> None:
+    """Refuse a group that has more rows than a figure can tell apart."""
     from osr_bench.report.figures.drawing import MAX_TRACES
 
-    if crowded := next(
-        (run_group for run_group in found if len(run_group.rows) > MAX_TRACES), None
-    ):
-        raise UsageError(
-            f"{crowded.title} has {len(crowded.rows)} rows, and a figure can tell {MAX_TRACES} "
-            "apart. Choose some with --method."
-        )
+    for run_group in run_groups:
+        if len(run_group.rows) > MAX_TRACES:
+            raise UsageError(
+                f"{run_group.title} has {len(run_group.rows)} rows, and a figure can tell "
+                f"{MAX_TRACES} apart. Choose some with --method."
+            )
 
 
 def openness(
@@ -155,8 +171,8 @@ def openness(
         method: As for `table`.
         decision: As for `table`.
         accept: As for `table`.
-        unknown_share: Hold the unknowns at this share of all samples. Else they grow with their
-            classes.
+        unknown_share: Hold the unknowns at this share of all samples. By default their share grows
+            with the number of their classes.
         name: As for `table`.
 
     Returns:
@@ -165,22 +181,29 @@ def openness(
     import pandas as pd
 
     options = Options(point=OperatingPoint.of(decision, accept, unknown_share))
-    found, options = picked(run_groups_in(results, dataset, unknown), options, method, name)
-    made = swept(found, options, Path(out) if out else None)
-    return pd.DataFrame([entry for sweep in made for entry in sweep.entries(options)])
+    run_groups = run_groups_in(results, dataset, unknown)
+    run_groups, options = pick_and_rename(run_groups, options, method, name)
+    entries: list[dict[str, object]] = []
+    for sweep in sweep_openness(run_groups, options, Path(out) if out else None):
+        entries += openness_table.entries(sweep, options)
+    return pd.DataFrame(entries)
 
 
-def swept(found: Sequence[RunGroup], options: Options, out: Path | None) -> list[OpennessSweep]:
-    """The figure has a panel for each."""
-    made = sweeps(found, options.point)
+def sweep_openness(
+    run_groups: Sequence[RunGroup], options: Options, out: Path | None
+) -> list[OpennessSweep]:
+    """Return the openness sweeps. If `out` is given, draw a panel for each sweep in that file."""
+    all_sweeps = sweeps(run_groups, options.point)
     if out:
         from osr_bench.report.figures import drawing
 
-        if (format := out.suffix.lower()[1:]) not in drawing.FORMATS:
+        format = out.suffix.lower().removeprefix(".")
+        if format not in drawing.FORMATS:
             raise UsageError(f"The figure's name must end in .pdf, .png or .svg, unlike {out}.")
-        _check_legible([sweep.run_group for sweep in made])
-        publish(out, drawing.draw([sweep.as_chart(options) for sweep in made], format))
-    return made
+        _check_legible([sweep.run_group for sweep in all_sweeps])
+        charts = [openness_table.as_chart(sweep, options) for sweep in all_sweeps]
+        publish(out, drawing.draw(charts, format))
+    return all_sweeps
 
 
 def per_class(
@@ -202,25 +225,29 @@ def per_class(
 
     Returns:
         A row for each `unknown` set, `class` and the known class that it is `taken_for`, with the
-        `count` and its `share` of the class. Known samples have no set, and rejected ones are
-        taken for none.
+        `count` and its `share` of the class. Known samples have None as their set, and rejected
+        samples are taken for None.
     """
     import pandas as pd
 
-    _, found = fates_of(run, results, unknown, OperatingPoint.of(decision, accept))
-    return pd.DataFrame([entry for fate in found for entry in fate.entries()])
+    _, sets = outcomes_by_class(run, results, unknown, OperatingPoint.of(decision, accept))
+    return pd.DataFrame([entry for outcomes in sets for entry in classes.entries(outcomes)])
 
 
-def fates_of(
+def outcomes_by_class(
     run: str | Path, results: str | Path, unknown: Names, point: OperatingPoint
-) -> tuple[str, list[classes.Fate]]:
-    """With a title for their tables."""
-    files, found = ResultsFolder(Path(results)).find(str(run)), dict[str | None, classes.Fate]()
-    for file in reversed(files):  # the newest counts
-        saved = predictions.load(record := file.content, file.path)
-        found |= {fate.name: fate for fate in classes.fates(record, saved, point)}
+) -> tuple[str, list[ClassOutcomes]]:
+    """Return a title for a run's tables, and the outcomes of its unknown and known sets."""
+    by_set: dict[str | None, ClassOutcomes] = {}
+    files = ResultsFolder(Path(results)).find(str(run))
+    for file in reversed(files):  # the newest record comes last, and replaces the others' results
+        record = file.content
+        saved = predictions.load(record, file.path)
+        for outcomes in class_outcomes.of_run(record, saved, point):
+            by_set[outcomes.name] = outcomes
     _warn_of_threshold(record, point, len(saved.validation.score))
-    offered = [name for name in found if name is not None]
-    names = [choose("unknown set", name, offered) for name in listed(unknown)] or offered
+    offered = [name for name in by_set if name is not None]
+    names = [choose("unknown set", name, offered) for name in split_names(unknown)] or offered
     rule = point.for_method(own_rule=record.own_rule).rule
-    return f"{run_label(record.spec, record.request)}, {rule}", [found[n] for n in (*names, None)]
+    title = f"{run_label(record.spec, record.request)}, {rule}"
+    return title, [by_set[name] for name in (*names, None)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from osr_bench.api.running import as_paths
+from osr_bench.api.running import with_objects_stored
 from osr_bench.core import progress, registry
 from osr_bench.core.options.declarations import NOT_FOR_SELECT, Execution, Experiment
 from osr_bench.core.schema import changed_fields
@@ -22,25 +22,27 @@ from osr_bench.planning import datasets, matrix, plan, planner
 from osr_bench.planning.job import Job
 from osr_bench.report.options import Options
 from osr_bench.report.tables import fold_ranking
-from osr_bench.report.tables.fold_ranking import Candidate, Entrant
 from osr_bench.report.tables.table import Table
+from osr_bench.results.fold_ranking import Candidate, FoldResult, ranked
 from osr_bench.results.grouping import group_runs
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Post-hoc methods that fit in seconds, so a fold costs little more than its backbone.
-CANDIDATES = (
+# These post-hoc methods fit in seconds, so a fold costs little more than its backbone.
+DEFAULT_METHODS = (
     *("mls", "softmax", "energy", "gen", "knn", "mahalanobis++"),
     *("rmds", "vim", "fdbd", "openmax", "aosr"),
 )
 
 
 @dataclass(frozen=True)
-class Verdict:
-    candidates: list[Candidate]
+class SearchOutcome:
+    """What `select` found."""
+
+    results: list[FoldResult]  # the best first
     table: Table
-    failed: list[str]  # the labels of runs
+    failed: list[str]  # the labels of the runs that failed
 
 
 def select(
@@ -59,11 +61,11 @@ def select(
     """Rank methods and settings on folds of held-out known classes, and fit the best on all.
 
     Args:
-        method: As for `run`. By default, those quick post-hoc methods that the backbone can serve.
-        dataset: As for `run`, but it needs no unknown set. Of several, each fold has the mean, and
-            no model is fitted.
-        folds: How many draws of held-out classes there are, at most. Each trains its own backbone.
-        metric: One of those that `osr-bench table --help` lists.
+        method: As for `run`. The default is the quick post-hoc methods that suit the backbone.
+        dataset: As for `run`, but it needs no unknown set. With several data sets, a fold's figure
+            is their mean, and no model is fitted.
+        folds: The most draws of held-out classes. Each draw trains its own backbone.
+        metric: The metric to rank by, from those that `osr-bench select --help` lists.
         decision: "calibrated", "conformal" or "native".
         accept: The share of known samples that a threshold accepts. The default is 0.95.
         unknown_share: Weight the held-out classes as this share of all samples.
@@ -76,60 +78,81 @@ def select(
     """
     import pandas as pd
 
-    given = matrix.build(config, method=method, dataset=as_paths(dataset), **settings)
+    dataset = with_objects_stored(dataset)
+    run_matrix = matrix.build(config, method=method, dataset=dataset, **settings)
     options = Options((metric,), OperatingPoint.of(decision, accept, unknown_share))
-    verdict = judged(given, options, folds, Path(out) if out else None)
-    dispatch.raise_if_any(verdict.failed)
-    return pd.DataFrame(verdict.candidates)
+    outcome = search(run_matrix, options, folds, Path(out) if out else None)
+    dispatch.raise_if_any(outcome.failed)
+    return pd.DataFrame(outcome.results)
 
 
-def judged(given: matrix.Matrix, asked: Options, folds: int, out: Path | None) -> Verdict:
-    options, experiment = asked.checked(), given.experiment
-    _check(given, folds, out)
-    execution = dispatch.suited(given.execution, [experiment])
+def search(
+    run_matrix: matrix.Matrix, options: Options, folds: int, out: Path | None
+) -> SearchOutcome:
+    """Run and rank the candidates on the folds. With one data set, fit the best on all classes."""
+    options = options.checked()
+    _check(run_matrix, folds, out)
+    execution = dispatch.suited(run_matrix.execution, [run_matrix.experiment])
     dispatch.check(execution)
     store = DataStore(offline=execution.offline)
-    experiment, jobs, folds = _on_folds(experiment, folds, store)
-    failed = dispatch.carry_out(planned := plan.against_records(jobs, execution), execution)
-    entrants = _entrants(planned, jobs, len(experiment.datasets), folds)
-    found = fold_ranking.ranked(entrants, options)
-    (best, first), table = found[0], fold_ranking.as_table(found, options)
-    if first.mean is None:
-        raise OsrBenchError(f"No candidate has a figure on every fold. {first.verdict}")
+    experiment, jobs, folds = _plan_folds(run_matrix.experiment, folds, store)
+    planned = plan.against_records(jobs, execution)
+    failed = dispatch.carry_out(planned, execution)
+
+    candidates = _candidates(planned, jobs, len(experiment.datasets), folds)
+    (metric,) = options.metrics
+    ranking = ranked(candidates, metric, options.point)
+    table = fold_ranking.as_table(ranking, options)
+    (best, best_result), *others = ranking
+    if best_result.mean is None:
+        raise OsrBenchError(f"No candidate has a figure on every fold. {best_result.verdict}")
+
     if len(experiment.datasets) == 1:
         with exits_refused():
-            final = planner.jobs_of(experiment, store, closed=True)[entrants.index(best)]
-        first = replace(first, run=_fitted(final, execution))
-        table.advice.append(_handed_over(final, execution, options.point, out))
-    return Verdict([first, *(candidate for _, candidate in found[1:])], table, failed)
+            final_job = planner.jobs_of(experiment, store, closed=True)[candidates.index(best)]
+        _fit(final_job, execution)
+        best_result = replace(best_result, run=final_job.key)
+        if out:
+            files = exports.locate(final_job.key, execution.results)
+            exports.write(files.deciding_at(options.point), out)
+        table.advice.append(_advice_on_model(final_job, out))
+    return SearchOutcome([best_result, *(result for _, result in others)], table, failed)
 
 
-def _check(given: matrix.Matrix, folds: int, out: Path | None) -> None:
+def _check(run_matrix: matrix.Matrix, folds: int, out: Path | None) -> None:
+    """Refuse the options that `select` cannot carry out, before anything is trained."""
     registry.refuse_while_loading()
-    experiment, names = given.experiment, given.experiment.datasets
-    if not names or any(map(datasets.suffix_of, names)):
+    dataset_names = run_matrix.experiment.datasets
+    if not dataset_names or any(map(datasets.suffix_of, dataset_names)):
         raise UsageError("Name a data set as it is, as in `osr-bench select --dataset digits`.")
     if not 2 <= folds <= datasets.MAX_FOLDS:
         raise UsageError(f"--folds takes 2 to {datasets.MAX_FOLDS}.")
-    named = experiment.model_fields_set | set(changed_fields(given.execution))
-    if named.intersection(NOT_FOR_SELECT):
+    set_options = run_matrix.experiment.model_fields_set | set(changed_fields(run_matrix.execution))
+    if set_options.intersection(NOT_FOR_SELECT):
         raise UsageError(
             f"`select` runs its folds and waits: leave out {', '.join(NOT_FOR_SELECT)}."
         )
-    if out and len(names) > 1:
+    if out and len(dataset_names) > 1:
         raise UsageError("--out exports the model of one data set. Name only one.")
     if out:
         exports.check_empty(out)
 
 
-def _on_folds(given: Experiment, folds: int, store: DataStore) -> tuple[Experiment, list[Job], int]:
-    """Return the experiment with its methods settled, its jobs, and the number of their folds."""
-    named = {path.partition(".")[0].casefold() for path in given.set}
-    methods = given.methods or (*CANDIDATES, *sorted(named - {"backbone", *CANDIDATES}))
-    names = tuple(name + FOLDS for name in given.datasets)
+def _plan_folds(
+    requested: Experiment, folds: int, store: DataStore
+) -> tuple[Experiment, list[Job], int]:
+    """Return the experiment with its methods settled, its jobs, and the number of their folds.
+
+    Planning is tried again with fewer folds if the data has too few classes, and without any
+    default method that the backbone cannot serve.
+    """
+    owners_of_settings = {path.partition(".")[0].casefold() for path in requested.set}
+    extra_methods = sorted(owners_of_settings - {"backbone", *DEFAULT_METHODS})
+    methods = requested.methods or (*DEFAULT_METHODS, *extra_methods)
+    fold_datasets = tuple(name + FOLDS for name in requested.datasets)
     while True:
-        experiment = given.model_copy(update={"methods": methods})
-        on_folds = experiment.model_copy(update={"datasets": names, "seeds": range(folds)})
+        experiment = requested.model_copy(update={"methods": methods})
+        on_folds = experiment.model_copy(update={"datasets": fold_datasets, "seeds": range(folds)})
         try:
             with exits_refused():
                 return experiment, planner.jobs_of(on_folds, store), folds
@@ -137,31 +160,40 @@ def _on_folds(given: Experiment, folds: int, store: DataStore) -> tuple[Experime
             progress.say(f"{error.reason} Each is run once.")
             folds = error.folds
         except Unserved as error:
-            if given.methods or error.method in named:
+            if requested.methods or error.method in owners_of_settings:
                 raise
             progress.say(f"{error.reason} It is left out.")
             methods = tuple(name for name in methods if name != error.method)
 
 
-def _entrants(planned: plan.Plan, jobs: Sequence[Job], sets: int, folds: int) -> list[Entrant]:
-    """In the order of the grid's points. A point is known by its place, as its recipe can vary."""
-    found = group_runs(planned.results(), sorted({job.spec.dataset.name for job in jobs}))
-    rows = {row.spec.setting(): (run_group, row) for run_group in found for row in run_group.rows}
-    points = len(jobs) // (sets * folds)
-    of_points = (
-        [rows[job.spec.setting()] for job in jobs[at :: points * folds]] for at in range(points)
-    )
-    return [Entrant(own[0][1].short_label, own) for own in of_points]
+def _candidates(
+    planned: plan.Plan, jobs: Sequence[Job], n_datasets: int, folds: int
+) -> list[Candidate]:
+    """Return a candidate for each point of the grid, in the grid's order.
+
+    The jobs run over data sets, then folds, then points. A point is known by its place among the
+    jobs, because its recipe can differ between data sets.
+    """
+    run_groups = group_runs(planned.results(), sorted({job.spec.dataset.name for job in jobs}))
+    rows_by_setting = {
+        row.spec.setting(): (run_group, row) for run_group in run_groups for row in run_group.rows
+    }
+    jobs_per_dataset = len(jobs) // n_datasets
+    candidates = []
+    for point in range(jobs_per_dataset // folds):
+        rows = [rows_by_setting[job.spec.setting()] for job in jobs[point::jobs_per_dataset]]
+        _, first_row = rows[0]
+        candidates.append(Candidate(first_row.short_label, rows))
+    return candidates
 
 
-def _fitted(job: Job, execution: Execution) -> str:
-    dispatch.raise_if_any(dispatch.carry_out(plan.against_records([job], execution), execution))
-    return job.key
+def _fit(job: Job, execution: Execution) -> None:
+    failed = dispatch.carry_out(plan.against_records([job], execution), execution)
+    dispatch.raise_if_any(failed)
 
 
-def _handed_over(job: Job, execution: Execution, point: OperatingPoint, out: Path | None) -> str:
-    said = f"The best was fitted on all known classes, as the run {job.key[:12]}."
+def _advice_on_model(job: Job, out: Path | None) -> str:
+    fitted = f"The best was fitted on all known classes, as the run {job.key[:12]}."
     if out:
-        exports.write(exports.locate(job.key, execution.results).deciding_at(point), out)
-        return f"{said} Its model is in {out}."
-    return f"{said} To export it, repeat this command with `--out DIR`, which trains nothing."
+        return f"{fitted} Its model is in {out}."
+    return f"{fitted} To export it, repeat this command with `--out DIR`, which trains nothing."

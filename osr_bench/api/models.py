@@ -1,4 +1,4 @@
-"""Fitted models outside the benchmark."""
+"""Load and export fitted models, for use outside the benchmark."""
 
 from __future__ import annotations
 
@@ -33,7 +33,8 @@ def load_model(
         device: "auto", "cpu", "mps", "cuda" or "cuda:N".
         trust_code: Allow an export to run the files of code that it holds.
         method: The method's class, if the run was given it in another Python process.
-        backbone: The backbone's object, likewise. Its weights are replaced by the model's.
+        backbone: The backbone's object, if the run was given it in another Python process. Its
+            weights are replaced by the model's.
 
     Returns:
         The model.
@@ -67,7 +68,7 @@ def export_model(
         accept: The share of known samples that its threshold accepts. The default is 0.95.
 
     Returns:
-        That folder.
+        The folder `out`.
     """
     files = exports.locate(run, Path(results))
     exports.write(files.deciding_at(files.card.point(decision, accept)), Path(out))

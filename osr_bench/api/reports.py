@@ -27,25 +27,32 @@ Renaming = Mapping[str, str] | Names
 
 
 def run_groups_in(results: str | Path, dataset: Names, unknown: Names) -> list[RunGroup]:
+    """Read a results folder into run groups, and warn if none fits the data and unknown sets."""
     stored = ResultsFolder(Path(results)).require()
-    if not (found := group_runs(stored, listed(dataset), listed(unknown))):
-        hidden = {r.spec.dataset.name for r in stored.records if r.spec.dataset.holdout_of}
-        hint = f" For those on held-out classes, add --dataset {min(hidden)}." if hidden else ""
-        progress.warn(f"No run here has such an unknown set.{hint}")
-    return found
+    run_groups = group_runs(stored, split_names(dataset), split_names(unknown))
+    if not run_groups:
+        warning = "No run here has such an unknown set."
+        datasets = (record.spec.dataset for record in stored.records)
+        if held_out := {data.name for data in datasets if data.holdout_of}:
+            warning += f" For those on held-out classes, add --dataset {min(held_out)}."
+        progress.warn(warning)
+    return run_groups
 
 
-def picked(
-    found: Sequence[RunGroup], options: Options, method: Names, name: Renaming
+def pick_and_rename(
+    run_groups: Sequence[RunGroup], options: Options, method: Names, name: Renaming
 ) -> tuple[list[RunGroup], Options]:
-    """The rows that a user asks for, and the options with their names for them."""
-    kept = row_filter.rows(found, [method] if isinstance(method, str) else method)
-    return kept, replace(options, names=row_filter.display_names([*found, *kept], name))
+    """Return the groups with only the rows of `--method`, and the options with `--name`'s names."""
+    narrowed = row_filter.rows(run_groups, [method] if isinstance(method, str) else method)
+    names = row_filter.display_names([*run_groups, *narrowed], name)
+    return narrowed, replace(options, names=names)
 
 
-def listed(names: Names | None) -> list[str]:
-    given = [names] if isinstance(names, str) else names or ()
-    return [name.strip() for text in given for name in text.split(",") if name.strip()]
+def split_names(names: Names | None) -> list[str]:
+    """Return the names in a text or in a list of texts, each of which may hold commas."""
+    if isinstance(names, str):
+        names = [names]
+    return [name.strip() for text in names or () for name in text.split(",") if name.strip()]
 
 
 def load_results(
@@ -97,10 +104,10 @@ def table(
         dataset: Only these data sets, as a list or with commas between them.
         unknown: Only these unknown sets, in this order.
         method: Only these methods or rows, in this order.
-        metric: Any of those that `osr-bench table --help` lists, which then stand side by side. By
-            default it is macro_f1, or what is usual for a benchmark.
+        metric: Metrics that `osr-bench table --help` lists, to stand side by side. The default is
+            macro_f1, or what is usual for a benchmark.
         decision: "native" for each method's own rule, or "calibrated" or "conformal" for a common
-            one. The default is native, or calibrated if `accept` is given.
+            rule. The default is native, or calibrated if `accept` is given.
         accept: The share of known samples that a threshold accepts. The default is 0.95.
         unknown_share: Weight the unknowns as this share of all samples.
         published: Add the figures that papers report. They are marked, and never ranked.
@@ -120,7 +127,7 @@ def table(
         The text.
     """
     options = Options(
-        tuple(listed(metric)),
+        tuple(split_names(metric)),
         OperatingPoint.of(decision, accept, unknown_share),
         published=published,
         select=select,
@@ -132,8 +139,9 @@ def table(
         percent=percent,
         digits=digits,
     ).checked()
-    found, options = picked(run_groups_in(results, dataset, unknown), options, method, name)
-    return formats.render(found, options, format, terminal)
+    run_groups = run_groups_in(results, dataset, unknown)
+    run_groups, options = pick_and_rename(run_groups, options, method, name)
+    return formats.render(run_groups, options, format, terminal)
 
 
 def compare(
@@ -156,7 +164,7 @@ def compare(
         results: The folder of records.
         dataset: Only these data sets, as a list or with commas between them.
         unknown: Only these unknown sets, in this order.
-        metric: Any of those that `osr-bench table --help` lists.
+        metric: Metrics that `osr-bench table --help` lists.
         decision: As for `table`.
         accept: As for `table`.
         unknown_share: As for `table`.
@@ -167,7 +175,7 @@ def compare(
     import pandas as pd
 
     point = OperatingPoint.of(decision, accept, unknown_share)
-    options = Options(tuple(listed(metric) or ["macro_f1"]), point).checked()
+    options = Options(tuple(split_names(metric) or ["macro_f1"]), point).checked()
     return pd.DataFrame(differences(run_groups_in(results, dataset, unknown), a, b, options))
 
 
@@ -181,8 +189,8 @@ def leaderboard(
 ) -> Path:
     """Write the leaderboard, as a static site and in Markdown.
 
-    Records are verified against their predictions, and left out with a warning if they fail. Those
-    that have no predictions are marked as unchecked.
+    Records are verified against their predictions, and left out with a warning if they fail.
+    Records that have no predictions are marked as unchecked.
 
     Args:
         out: A new or empty folder, or an earlier leaderboard.
@@ -197,7 +205,7 @@ def leaderboard(
     from osr_bench.report import site
 
     folder = ResultsFolder(Path(results))
-    return site.write(folder, Path(out), listed(dataset), listed(unknown), images=images)
+    return site.write(folder, Path(out), split_names(dataset), split_names(unknown), images=images)
 
 
 def verify(*paths: str | Path) -> dict[Path, list[str]]:
@@ -211,10 +219,10 @@ def verify(*paths: str | Path) -> dict[Path, list[str]]:
     """
     from osr_bench.results.verification import faults
 
-    found: list[Path] = []
+    record_paths: list[Path] = []
     for path in map(Path, paths or [DEFAULT_RESULTS]):
         files = ResultsFolder(path).record_files() if path.is_dir() else [path]
         if not files or not path.exists():
             raise UsageError(f"There are no records at {path}.")
-        found += files
-    return {path: faults(path) for path in found}
+        record_paths += files
+    return {path: faults(path) for path in record_paths}

@@ -1,4 +1,4 @@
-"""Train and evaluate."""
+"""Train and evaluate methods, as `run` and `reproduce` do."""
 
 from __future__ import annotations
 
@@ -48,9 +48,10 @@ def run(
         UsageError: A name or a setting is wrong. Nothing has been trained.
         RunFailed: A run failed. The others were finished and stored first.
     """
-    given = matrix.build(config, method=method, dataset=as_paths(dataset), **settings)
+    dataset = with_objects_stored(dataset)
+    run_matrix = matrix.build(config, method=method, dataset=dataset, **settings)
     path = Path(record) if record else None
-    return _finished([given.experiment], given.execution, path, trust_code=trust_code)
+    return _carry_out([run_matrix.experiment], run_matrix.execution, path, trust_code=trust_code)
 
 
 def reproduce(*, config: str | Path | None = None, **settings: Any) -> pd.DataFrame:
@@ -63,12 +64,12 @@ def reproduce(*, config: str | Path | None = None, **settings: Any) -> pd.DataFr
     Returns:
         These runs' rows of `load_results`.
     """
-    given = matrix.build(config, **settings)
-    return _finished(of_the_paper(given.experiment), given.execution)
+    run_matrix = matrix.build(config, **settings)
+    return _carry_out(of_the_paper(run_matrix.experiment), run_matrix.execution)
 
 
-def as_paths(dataset: Any) -> Any:
-    """With any arrays among the data sets written to the cache."""
+def with_objects_stored(dataset: Any) -> Any:
+    """Write the data sets that are Python objects to the cache, and put paths in their place."""
     if dataset is None or isinstance(dataset, str | Path | type):
         return dataset
     from osr_bench.data.user import python_objects
@@ -78,19 +79,22 @@ def as_paths(dataset: Any) -> Any:
     if isinstance(dataset, tuple) and len(dataset) == 2 and hasattr(dataset[0], "shape"):
         dataset = dict(zip("xy", dataset, strict=True))
     if isinstance(dataset, list | tuple):
-        return [as_paths(one) for one in dataset]
+        return [with_objects_stored(item) for item in dataset]
     if hasattr(dataset, "shape"):
         raise UsageError('Give arrays with their labels, as in dataset={"x": x, "y": y}.')
-    return python_objects.stored(dataset, cache_dir()) if isinstance(dataset, Mapping) else dataset
+    if isinstance(dataset, Mapping):
+        return python_objects.stored(dataset, cache_dir())
+    return dataset
 
 
-def _finished(
+def _carry_out(
     experiments: Sequence[Experiment],
     execution: Execution,
     record: Path | None = None,
     *,
     trust_code: bool = False,
 ) -> pd.DataFrame:
+    """Finish the experiments' runs, and return their rows of `load_results`."""
     from osr_bench.report.tables.frames import frame
 
     registry.refuse_while_loading()

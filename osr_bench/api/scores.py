@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from osr_bench.core.settings import DEFAULT_RESULTS
-from osr_bench.data.user.readers import scores as own_scores
+from osr_bench.data.user.readers import scores as score_reader
 from osr_bench.errors import UsageError
 from osr_bench.pipeline import given_scores
 from osr_bench.results.folder import ResultsFolder
@@ -41,7 +41,7 @@ def evaluate(
         split: "train", "validation" or "test". The calibrated decision needs validation samples.
         unknown_set: For each unknown sample, the name of its column in the table.
         method: The name of the table's row.
-        dataset: The name of the table. Without one, the table is called "own".
+        dataset: The name of the table. Without a name, the table is called "own".
         seed: Records of named data that differ in their seed alone are pooled.
         higher_is_known: Whether the scores are confidences, and must be negated.
         results: The folder of records.
@@ -52,21 +52,30 @@ def evaluate(
     """
     from osr_bench.report.tables.frames import frame
 
-    method, dataset = method.strip(), dataset and dataset.strip()
+    method = method.strip()
+    if dataset:
+        dataset = dataset.strip()
     if not method or dataset == "" or seed < 0:
         raise UsageError("The method and the data set need names, and a seed is 0 or more.")
-    named = {"prediction": predictions, "score": scores, "reject": reject, "split": split}
-    given = {k: v for k, v in (named | {"unknown_set": unknown_set}).items() if v is not None}
-    if given:
-        scored = own_scores.of_columns({"label": labels} | given, "The call")
+    arguments = {
+        "prediction": predictions,
+        "score": scores,
+        "reject": reject,
+        "split": split,
+        "unknown_set": unknown_set,
+    }
+    columns = {name: values for name, values in arguments.items() if values is not None}
+    if columns:
+        scored = score_reader.of_columns({"label": labels} | columns, "The call")
     elif isinstance(labels, str | Path):
-        scored = own_scores.read(Path(labels).expanduser())
-    elif hasattr(labels, "items") and getattr(labels, "ndim", 2) == 2:
-        scored = own_scores.of_columns(labels, "The table")
+        scored = score_reader.read(Path(labels).expanduser())
+    elif hasattr(labels, "items") and getattr(labels, "ndim", 2) == 2:  # a dict or a data frame
+        scored = score_reader.of_columns(labels, "The table")
     else:
         raise UsageError("Give the labels, the predictions and the scores, or a table of them.")
     record, saved = given_scores.new_record(
         scored, method, dataset, seed, higher_is_known=higher_is_known
     )
-    given_scores.store(record, saved, root := Path(results).expanduser(), force=force)
-    return frame(ResultsFolder(root).load_keys([record.key]))
+    folder = Path(results).expanduser()
+    given_scores.store(record, saved, folder, force=force)
+    return frame(ResultsFolder(folder).load_keys([record.key]))

@@ -1,4 +1,4 @@
-"""Questions about the benchmark itself: its data, and the theorem behind it."""
+"""Study the benchmark itself: its data, and the theorem behind AOSR."""
 
 from __future__ import annotations
 
@@ -8,36 +8,45 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from osr_bench.core import progress
+from osr_bench.data.audit import Finding, findings
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.published.store import DataStore
 from osr_bench.errors import Unavailable, UsageError
+from osr_bench.evaluation.ranking import auroc
 from osr_bench.planning import datasets, matrix
-from osr_bench.report.tables.audit import Finding, findings
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def audited(dataset: str | Path, unknown: str | Sequence[str], *, offline: bool) -> list[Finding]:
-    """Warns of what it finds. Extra unknown sets are read if they are here, and never fetched."""
+def audit_findings(
+    dataset: str | Path, unknown: str | Sequence[str], *, offline: bool
+) -> list[Finding]:
+    """Audit a data set, warn of what gives its unknowns away, and return all findings.
+
+    Unless `unknown` names the sets, the extra unknown sets are audited too if they are on this
+    machine. They are never fetched.
+    """
     store = DataStore(offline=offline)
-    ((request, asked),) = datasets.requests(
-        matrix.build(datasets=[dataset], unknown=unknown).experiment, store, backbone="any"
-    )
+    experiment = matrix.build(datasets=[dataset], unknown=unknown).experiment
+    ((request, requested_sets),) = datasets.requests(experiment, store, backbone="any")
     data = OpenedDataset.open(request.model_copy(update={"allow_duplicates": True}), store)
-    train, test = (data.rows(part) for part in (data.known.train, data.known.test))
-    sets, wanted = {}, data.asked(asked)
-    for name in (*wanted, *(() if unknown else data.dataset.extra_unknown_sets)):
-        data.store = store if name in wanted else DataStore(offline=True)
+    train, test = data.rows(data.known.train), data.rows(data.known.test)
+    wanted_sets = data.asked(requested_sets)
+    extra_sets = () if unknown else data.dataset.extra_unknown_sets
+    samples_by_set = {}
+    for name in (*wanted_sets, *extra_sets):
+        data.store = store if name in wanted_sets else DataStore(offline=True)
         try:
-            sets[name] = data.rows(data.unknown(name))
+            samples_by_set[name] = data.rows(data.unknown(name))
         except Unavailable as error:
-            if name in wanted:
+            if name in wanted_sets:
                 progress.warn(f"{name} is left out: {error.reason}.")
-    found = findings(train, test, sets)
-    for warning in filter(None, (one.warning for one in found)):
-        progress.warn(warning)
-    return found
+    all_findings = findings(train, test, samples_by_set, auroc)
+    for finding in all_findings:
+        if finding.warning:
+            progress.warn(finding.warning)
+    return all_findings
 
 
 def audit(
@@ -55,7 +64,7 @@ def audit(
     """
     import pandas as pd
 
-    return pd.DataFrame(audited(dataset, unknown, offline=offline))
+    return pd.DataFrame(audit_findings(dataset, unknown, offline=offline))
 
 
 def theory(out: str | Path = "theory", *, seeds: int = 5, largest: int = 25_600) -> dict[str, Any]:
@@ -69,7 +78,7 @@ def theory(out: str | Path = "theory", *, seeds: int = 5, largest: int = 25_600)
     Returns:
         The numbers, as they are written to `theory.json`.
     """
-    sizes = [100 << step for step in range(12) if 100 << step <= largest]
+    sizes = [100 * 2**step for step in range(12) if 100 * 2**step <= largest]
     if not 2 <= seeds <= 100 or not 400 <= largest <= 204_800:
         raise UsageError("The study takes 2 to 100 seeds, and a largest n from 400 to 204,800.")
     study = entry_points(group="osr_bench.studies")["theory"].load()  # it lives beside AOSR

@@ -1,9 +1,10 @@
-"""The command line. Commands import what they need when they run, so that `--help` is instant."""
+"""Build the command line. Commands import what they need as they run, so `--help` is instant."""
 
 import io
 import os
 import signal
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Annotated
 
@@ -23,32 +24,35 @@ from osr_bench.cli import (
     status,
     studies,
 )
-from osr_bench.cli.commands import group
+from osr_bench.cli.commands import GroupedCommand, group
 from osr_bench.cli.training_options import SelectCommand, TrainingCommand
 from osr_bench.errors import OsrBenchError
 
 app = group("Benchmark open-set recognition. Try: osr-bench run --method aosr --dataset digits")
-_TRAIN, _READ = "Train and evaluate", "Read results"
-_USE, _SET_UP = "Use a fitted model", "Data, methods and the cache"
-app.command(cls=TrainingCommand, rich_help_panel=_TRAIN)(run.run)
-app.command(cls=TrainingCommand, rich_help_panel=_TRAIN)(run.reproduce)
-app.command(cls=SelectCommand, rich_help_panel=_TRAIN)(method_search.select)
-for _heading, _commands in {
-    _TRAIN: (scores.evaluate, status.status, studies.theory),
-    _READ: (
-        *(reports.table, reports.compare, reports.leaderboard, reports.verify),
-        *(figures.plot, figures.openness, figures.per_class),
-    ),
-    _USE: (models.predict, models.export),
-    _SET_UP: (studies.audit,),
-}.items():
-    for _command in _commands:
-        app.command(rich_help_panel=_heading)(_command)
-for _name, _group in (("data", data.app), ("methods", methods.app), ("cache", cache.app)):
-    app.add_typer(_group, name=_name, rich_help_panel=_SET_UP)
+_TRAIN = "Train and evaluate"
+_READ = "Read results"
+_USE = "Use a fitted model"
+_SET_UP = "Data, methods and the cache"
 
 
-def _version(wanted: bool) -> None:
+def _add(heading: str, *commands: Callable[..., None], cls: type = GroupedCommand) -> None:
+    for command in commands:
+        app.command(cls=cls, rich_help_panel=heading)(command)
+
+
+_add(_TRAIN, run.run, run.reproduce, cls=TrainingCommand)
+_add(_TRAIN, method_search.select, cls=SelectCommand)
+_add(_TRAIN, scores.evaluate, status.status, studies.theory)
+_add(_READ, reports.table, reports.compare, reports.leaderboard, reports.verify)
+_add(_READ, figures.plot, figures.openness, figures.per_class)
+_add(_USE, models.predict, models.export)
+_add(_SET_UP, studies.audit)
+app.add_typer(data.app, name="data", rich_help_panel=_SET_UP)
+app.add_typer(methods.app, name="methods", rich_help_panel=_SET_UP)
+app.add_typer(cache.app, name="cache", rich_help_panel=_SET_UP)
+
+
+def _show_version(wanted: bool) -> None:
     if wanted:
         print(f"osr-bench {osr_bench.__version__}")
         raise typer.Exit
@@ -57,25 +61,27 @@ def _version(wanted: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     pass
 
 
 class _Stopped(KeyboardInterrupt):
-    """Raised by a signal, so that SIGTERM cleans up just as Ctrl-C does."""
+    """A signal raises this exception, so that SIGTERM cleans up just as Ctrl-C does."""
 
 
 def main() -> None:
+    """Run a command, and turn its errors and signals into a message and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    received = 0
+    received_signal = 0
 
     def stop(number: int, frame: FrameType | None) -> None:
-        nonlocal received
-        if not received:  # a second signal must not cut the clean-up short
-            received = number
+        nonlocal received_signal
+        if not received_signal:  # a second signal must not cut the clean-up short
+            received_signal = number
             raise _Stopped
 
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -86,6 +92,6 @@ def main() -> None:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_code", 1))
     finally:
-        if received:
+        if received_signal:
             print("Stopped. The same command goes on from here.", file=sys.stderr, flush=True)
-            os._exit(128 + received)
+            os._exit(128 + received_signal)

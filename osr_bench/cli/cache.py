@@ -1,4 +1,4 @@
-"""`cache`."""
+"""Define the `cache` commands."""
 
 from typing import Annotated
 
@@ -18,12 +18,13 @@ def list_() -> None:
     from osr_bench.core.progress import size
     from osr_bench.storage import cache
 
-    found = list(cache.entries(settings.cache_dir()))
-    rows = ((e.kind, e.label, size(e.size), f"{e.idle_days:.0f}") for e in found)
+    entries = list(cache.entries(settings.cache_dir()))
+    rows = [
+        (entry.kind, entry.label, size(entry.size), f"{entry.idle_days:.0f}") for entry in entries
+    ]
     output.show_rows(("kind", "entry", "size", "days unused"), rows)
-    output.show(
-        f"\n{size(sum(e.size for e in found))} in {settings.cache_dir()} (OSR_BENCH_CACHE)."
-    )
+    total = size(sum(entry.size for entry in entries))
+    output.show(f"\n{total} in {settings.cache_dir()} (OSR_BENCH_CACHE).")
 
 
 @app.command()
@@ -46,7 +47,10 @@ def clean(
         for entry in cache.entries(settings.cache_dir())
         if entry.kind in kinds and (not older_than or entry.idle_days >= older_than)
     ]
-    for entry in () if dry_run else chosen:
+    total = size(sum(entry.size for entry in chosen))
+    if dry_run:
+        output.show(f"Would free {total} in {len(chosen)} entries.")
+        return
+    for entry in chosen:
         cache.remove(entry)
-    freed = size(sum(entry.size for entry in chosen))
-    output.show(f"{'Would free' if dry_run else 'Freed'} {freed} in {len(chosen)} entries.")
+    output.show(f"Freed {total} in {len(chosen)} entries.")

@@ -1,8 +1,8 @@
-"""Groups of commands, and help pages that list commands and options under headings."""
+"""Make groups of commands, whose help lists commands and options under headings."""
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import typer
@@ -17,19 +17,21 @@ Rows = dict[str, list[tuple[str, str]]]  # names with their descriptions, by hea
 class GroupedCommand(TyperCommand):
     """A command whose help lists each option under its `rich_help_panel`."""
 
-    headings: Sequence[str] = ()  # those that come first, in their order
+    def headings(self) -> tuple[str, ...]:
+        """Return the headings that come first in the help, in their order."""
+        return ()
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        rows: Rows = defaultdict(list, {heading: [] for heading in ("Arguments", *self.headings)})
+        rows: Rows = {heading: [] for heading in ("Arguments", *self.headings())}
         for parameter in self.get_params(ctx):
             if row := parameter.get_help_record(ctx):
-                usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
-                rows[_heading(parameter, usual)].append(row)
+                default = "Arguments" if parameter.param_type_name == "argument" else "Options"
+                rows.setdefault(_heading(parameter, default), []).append(row)
         _write(rows, formatter)
 
 
 class _GroupedCommands(TyperGroup):
-    """Its help lists each command under its `rich_help_panel`, with its whole first paragraph."""
+    """A group whose help lists each command under its `rich_help_panel`, with its full summary."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         rows: Rows = defaultdict(list)
@@ -39,20 +41,23 @@ class _GroupedCommands(TyperGroup):
         _write(rows, formatter)
 
 
-def _heading(item: object, usual: str) -> str:
+def _heading(item: object, default: str) -> str:
     heading = getattr(item, "rich_help_panel", None)
-    return heading if isinstance(heading, str) else usual
+    return heading if isinstance(heading, str) else default
 
 
 def _write(rows: Rows, formatter: Any) -> None:
-    for heading, listed in rows.items():
-        if listed:
+    for heading, descriptions in rows.items():
+        if descriptions:
             with formatter.section(heading):
-                formatter.write_dl(listed)
+                formatter.write_dl(descriptions)
 
 
 class _Commands(typer.Typer):
-    """Any command may run a plugin, which must neither print among its results nor end it."""
+    """An app that guards its commands against the plugins that they may run.
+
+    A plugin must neither print among a command's results nor end the process.
+    """
 
     def command(self, *args: Any, **options: Any) -> Callable[[Any], Any]:
         options.setdefault("cls", GroupedCommand)
@@ -61,6 +66,7 @@ class _Commands(typer.Typer):
 
 
 def group(help: str) -> typer.Typer:
+    """Return an empty group of commands, with the settings that all our groups share."""
     return _Commands(
         cls=_GroupedCommands,
         help=help,

@@ -1,4 +1,4 @@
-"""`data`."""
+"""Define the `data` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -28,7 +28,7 @@ def list_() -> None:
             rows.append((name, ", ".join([*plugin.cls.unknown_sets, *extra]), sources))
     output.show_rows(("data set", "unknown sets [on request]", "sources"), rows)
     output.show()
-    _sources(thorough=False)
+    _show_sources(thorough=False)
 
 
 @app.command()
@@ -53,31 +53,25 @@ def import_(path: Annotated[Path, Argument(help="An archive, or a folder to sear
 @app.command()
 def verify() -> None:
     """Check every stored file against its checksum."""
-    if damaged := _sources(thorough=True):
+    if damaged := _show_sources(thorough=True):
         raise OsrBenchError("\n".join(damaged))
 
 
-def _sources(*, thorough: bool) -> list[str]:
-    """Print their states, and return what is damaged."""
+def _show_sources(*, thorough: bool) -> list[str]:
+    """Print the state of every source, and return the faults of the damaged sources."""
     from osr_bench.core import progress
     from osr_bench.data.published import catalogue
     from osr_bench.data.published.store import DataStore
 
     store = DataStore()
-    states = [catalogue.state_of(s, store, thorough=thorough) for s in catalogue.all_sources()]
-    output.show_rows(
-        ("source", "state", "size", "origin", "credit", "licence"),
-        (
-            (
-                s.source.name,
-                s.state,
-                progress.size(s.size) if s.size else "",
-                s.detail if s.state == "ready" else "",
-                s.source.credit,
-                s.source.licence,
-            )
-            for s in states
-        ),
-    )
+    rows, faults = [], []
+    for source in catalogue.all_sources():
+        status = catalogue.state_of(source, store, thorough=thorough)
+        size = progress.size(status.size) if status.size else ""
+        origin = status.detail if status.state == "ready" else ""
+        rows.append((source.name, status.state, size, origin, source.credit, source.licence))
+        if status.state == "damaged":
+            faults.append(status.detail)
+    output.show_rows(("source", "state", "size", "origin", "credit", "licence"), rows)
     output.show(f"\nThe data folder is {store.root} (OSR_BENCH_DATA).")
-    return [state.detail for state in states if state.state == "damaged"]
+    return faults

@@ -1,7 +1,7 @@
-"""The commands that read per-sample predictions: `plot`, `openness` and `per-class`."""
+"""Define the commands that read per-sample predictions: `plot`, `openness` and `per-class`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -27,10 +27,10 @@ def plot(
     format: options.FigureFormat = "pdf",
 ) -> None:
     """Write one run's figures, or overlay the curves of several runs or of all methods."""
-    given: dict[str, Any] = {k: value for k, value in locals().items() if value is not None}
+    arguments = options.without_unset(locals())
     from osr_bench.api import figures
 
-    output.show(*figures.plot(**given, training=True), sep="\n")
+    output.show(*figures.plot(**arguments, training=True), sep="\n")
 
 
 def openness(
@@ -48,20 +48,24 @@ def openness(
     format: options.Format = "rich",
 ) -> None:
     """Print and draw F1 against the number of unknown classes."""
-    from osr_bench.api.figures import swept
-    from osr_bench.api.reports import picked, run_groups_in
+    from osr_bench.api.figures import sweep_openness
+    from osr_bench.api.reports import pick_and_rename, run_groups_in
     from osr_bench.core import progress
     from osr_bench.evaluation.operating import OperatingPoint
     from osr_bench.report.options import Options
     from osr_bench.report.tables import formats
+    from osr_bench.report.tables.openness import as_table, entries
 
     format = choose("format", format, formats.FORMATS)
-    asked = Options(point=OperatingPoint.of(decision, accept, unknown_share))
+    table_options = Options(point=OperatingPoint.of(decision, accept, unknown_share))
     run_groups = run_groups_in(results, dataset or (), unknown or ())
-    run_groups, shown = picked(run_groups, asked, method or (), name or ())
-    found = swept(run_groups, shown, out)
-    entries = (entry for one in found for entry in one.entries(shown))
-    output.show_result(format, entries, (one.as_table(shown) for one in found))
+    run_groups, table_options = pick_and_rename(run_groups, table_options, method or (), name or ())
+    sweeps = sweep_openness(run_groups, table_options, out)
+    output.show_result(
+        format,
+        entries=(entry for sweep in sweeps for entry in entries(sweep, table_options)),
+        tables=(as_table(sweep, table_options) for sweep in sweeps),
+    )
     progress.say(f"The figure is {out}.")
 
 
@@ -74,11 +78,15 @@ def per_class(
     format: options.Format = "rich",
 ) -> None:
     """Print which unknown classes a run takes for which known ones."""
-    from osr_bench.api.figures import fates_of
+    from osr_bench.api.figures import outcomes_by_class
     from osr_bench.evaluation.operating import OperatingPoint
-    from osr_bench.report.tables import formats
+    from osr_bench.report.tables import classes, formats
 
     format = choose("format", format, formats.FORMATS)
-    title, found = fates_of(run, results, unknown or (), OperatingPoint.of(decision, accept))
-    entries = (entry for one in found for entry in one.entries())
-    output.show_result(format, entries, (one.as_table(title) for one in found))
+    point = OperatingPoint.of(decision, accept)
+    title, sets = outcomes_by_class(run, results, unknown or (), point)
+    output.show_result(
+        format,
+        entries=(entry for outcomes in sets for entry in classes.entries(outcomes)),
+        tables=(classes.as_table(outcomes, title) for outcomes in sets),
+    )

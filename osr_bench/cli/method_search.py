@@ -1,28 +1,45 @@
-"""`select`."""
+"""Define the `select` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Option
 
 from osr_bench.cli import options, output
-from osr_bench.cli.training_options import ResultFormat, matrix_of
+from osr_bench.cli.training_options import HOW_TO_CHOOSE, ResultFormat, matrix_of
 from osr_bench.errors import UsageError, choose
+
+
+def _choosing_option(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, rich_help_panel=HOW_TO_CHOOSE)
 
 
 def select(
     context: Context,
     folds: Annotated[
-        int, Option(metavar="N", help="Draws of held-out classes. Each trains its own backbone.")
+        int, _choosing_option("N", "Draws of held-out classes. Each trains its own backbone.")
     ] = 5,
-    metric: options.Metrics = None,
+    metric: Annotated[
+        list[str] | None,  # a list, so that a second metric is refused and not ignored
+        _choosing_option(
+            "NAME", f"The one metric to rank by: {options.METRIC_NAMES}. [default: macro_f1]"
+        ),
+    ] = None,
     decision: Annotated[
-        str, Option(metavar="RULE", help="calibrated, conformal or native.")
+        str, _choosing_option("RULE", "How methods reject: calibrated, conformal or native.")
     ] = "calibrated",
-    accept: options.Accept = None,
-    unknown_share: options.UnknownShare = None,
+    accept: Annotated[str | None, _choosing_option("RATE", options.ACCEPT_HELP)] = None,
+    unknown_share: Annotated[
+        str | None,
+        _choosing_option("P", "Weight the held-out classes as this share of all samples."),
+    ] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Export the best model to this new folder.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Export the best model to this new folder.",
+            rich_help_panel="Results",
+        ),
     ] = None,
     format: ResultFormat = "rich",
 ) -> None:
@@ -30,17 +47,18 @@ def select(
 
     Without --method, it compares the quick post-hoc methods.
     """
-    from osr_bench.api.method_search import judged
-    from osr_bench.api.reports import listed
+    from osr_bench.api.method_search import search
+    from osr_bench.api.reports import split_names
     from osr_bench.evaluation.operating import OperatingPoint
     from osr_bench.executors.dispatch import raise_if_any
     from osr_bench.report.options import Options
     from osr_bench.report.tables import formats
 
-    format, metrics = choose("format", format, formats.FORMATS), listed(metric) or ["macro_f1"]
+    format = choose("format", format, formats.FORMATS)
+    metrics = split_names(metric) or ["macro_f1"]
     if len(metrics) > 1:
         raise UsageError("`select` chooses by one metric.")
-    asked = Options(tuple(metrics), OperatingPoint.of(decision, accept, unknown_share))
-    verdict = judged(matrix_of(context), asked, folds, out)
-    output.show_result(format, map(vars, verdict.candidates), [verdict.table])
-    raise_if_any(verdict.failed)
+    table_options = Options(tuple(metrics), OperatingPoint.of(decision, accept, unknown_share))
+    outcome = search(matrix_of(context), table_options, folds, out)
+    output.show_result(format, map(vars, outcome.results), [outcome.table])
+    raise_if_any(outcome.failed)

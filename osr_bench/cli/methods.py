@@ -1,4 +1,4 @@
-"""`methods`."""
+"""Define the `methods` commands."""
 
 import inspect
 from pathlib import Path
@@ -22,7 +22,7 @@ def _kind(cls: type) -> str:
     return "tunes the backbone" if cls.starts_from_backbone else "own network"
 
 
-def _about(cls: type) -> str:
+def _description(cls: type) -> str:
     return inspect.cleandoc(cls.__doc__ or "No description.")
 
 
@@ -31,15 +31,14 @@ def list_() -> None:
     """Show every installed method, and why any is unavailable."""
     from osr_bench.core import progress, registry
 
-    output.show_rows(
-        ("method", "kind", "about"),
-        (
-            (name, "unavailable", plugin)
-            if isinstance(plugin, UsageError)
-            else (name, _kind(plugin.cls), _about(plugin.cls).partition("\n")[0])
-            for name, plugin in registry.methods.survey().items()
-        ),
-    )
+    rows = []
+    for name, plugin in registry.methods.survey().items():
+        if isinstance(plugin, UsageError):
+            rows.append((name, "unavailable", str(plugin)))
+        else:
+            summary = _description(plugin.cls).partition("\n")[0]
+            rows.append((name, _kind(plugin.cls), summary))
+    output.show_rows(("method", "kind", "about"), rows)
     for family in registry.methods.families():
         progress.say(f"More come as {family}:NAME, which `methods show {family}` lists.")
 
@@ -51,9 +50,11 @@ def show(name: Reference) -> None:
     from osr_bench.core import registry
 
     plugin = registry.methods.load(name)
-    images = ", images only" * plugin.cls.images_only
-    output.show(f"{plugin.name} (version {plugin.cls.version}, {_kind(plugin.cls)}{images})\n")
-    output.show(_about(plugin.cls), end="\n\n")
+    traits = [f"version {plugin.cls.version}", _kind(plugin.cls)]
+    if plugin.cls.images_only:
+        traits.append("images only")
+    output.show(f"{plugin.name} ({', '.join(traits)})\n")
+    output.show(_description(plugin.cls), end="\n\n")
     if rows := parameters(plugin.cls.Params):
         output.show_rows(("parameter", "default", "meaning"), rows)
 

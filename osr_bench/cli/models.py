@@ -1,4 +1,4 @@
-"""`predict` and `export`."""
+"""Define the `predict` and `export` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -28,9 +28,8 @@ def predict(
     from osr_bench.report.tables import formats
 
     format = choose("format", format, ("text", *formats.FLAT))
-    labelled = load_model(run, results, device=device, trust_code=trust_code).predict(
-        files, decision, accept
-    )
+    model = load_model(run, results, device=device, trust_code=trust_code)
+    labelled = model.predict(files, decision, accept)
     rows = [
         {"sample": name, "label": label, "score": score, "nearest": nearest}
         for name, label, score, nearest in labelled.itertuples()
@@ -39,9 +38,8 @@ def predict(
         output.show(formats.flat(rows, format), end="")
         return
     for row in rows:
-        output.show(
-            *map(escaping.one_line, (row["sample"], row["label"])), f"{row['score']:.6g}", sep="\t"
-        )
+        sample, label = escaping.one_line(row["sample"]), escaping.one_line(row["label"])
+        output.show(sample, label, f"{row['score']:.6g}", sep="\t")
 
 
 def export(

@@ -1,11 +1,17 @@
-"""The options that several of the commands which read results share."""
+"""Declare the options that are common to the commands which read results."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from osr_bench.evaluation.definitions import METRICS
+
+*_FIRST_METRICS, _LAST_METRIC = METRICS
+METRIC_NAMES = f"{', '.join(_FIRST_METRICS)} or {_LAST_METRIC}"
+ACCEPT_HELP = "The share of known samples to accept. [default: 0.95]"
 
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of records.")]
 Datasets = Annotated[list[str] | None, Option(metavar="NAME", help="Only these data sets.")]
@@ -21,9 +27,7 @@ Metrics = Annotated[
     list[str] | None,
     Option(
         metavar="LIST",
-        help="macro_f1, known_recall, unknown_recall, floor, accuracy, auroc, aupr_in, aupr_out, "
-        "aupr_in_trapezoid, aupr_out_trapezoid, fpr95_known_positive, fpr95_unknown_positive or "
-        "oscr. [default: macro_f1; `table` shows a benchmark's usual ones]",
+        help=f"{METRIC_NAMES}. [default: macro_f1; `table` shows a benchmark's usual ones]",
     ),
 ]
 Decision = Annotated[
@@ -34,10 +38,7 @@ Decision = Annotated[
         "conformal: one with a guarantee. [default: native, or calibrated with --accept]",
     ),
 ]
-Accept = Annotated[
-    str | None,
-    Option(metavar="RATE", help="The share of known samples to accept. [default: 0.95]"),
-]
+Accept = Annotated[str | None, Option(metavar="RATE", help=ACCEPT_HELP)]
 UnknownShare = Annotated[
     str | None, Option(metavar="P", help="Weight the unknowns as this share of all samples.")
 ]
@@ -49,3 +50,8 @@ Run = Annotated[
     Argument(metavar="RUN", help="DATASET/METHOD/SEED, a record's path or the start of its key."),
 ]
 Offline = Annotated[bool, Option("--offline", help="Use no network.")]
+
+
+def without_unset(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Drop a command's arguments that are None, so that the Python call's defaults apply."""
+    return {name: value for name, value in arguments.items() if value is not None}

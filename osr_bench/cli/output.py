@@ -1,4 +1,4 @@
-"""Standard output carries a command's results and nothing else, whatever plugins print."""
+"""Keep standard output for a command's results, whatever plugins print."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _results: ContextVar[TextIO] = ContextVar("results")
 
 @contextmanager
 def reserved() -> Iterator[None]:
-    """Within it, only `show` reaches standard output. The rest goes to standard error."""
+    """Let only `show` write to standard output, and send all other output to standard error."""
     with ExitStack() as stack:
         out: TextIO = sys.stdout
         if out is sys.__stdout__:  # C libraries and child processes write to the descriptor
@@ -35,6 +35,7 @@ def reserved() -> Iterator[None]:
 
 
 def _restore(out: TextIO) -> None:
+    """Point the descriptor of standard output at the real standard output again."""
     with suppress(OSError):
         sys.stdout.flush()
     os.dup2(out.fileno(), 1)
@@ -49,11 +50,12 @@ def show_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
     from osr_bench.report.escaping import one_line
 
-    show(tabulate([[one_line(str(c)) for c in row] for row in rows], header, disable_numparse=True))
+    texts = [[one_line(str(cell)) for cell in row] for row in rows]
+    show(tabulate(texts, header, disable_numparse=True))
 
 
 def show_result(format: str, entries: Iterable[dict[str, object]], tables: Iterable[Table]) -> None:
-    """CSV and JSON take the entries, and the other formats the tables."""
+    """Print the entries if the format is CSV or JSON, and otherwise the tables."""
     from osr_bench.report.tables import formats
 
     if format in formats.FLAT:
@@ -63,7 +65,7 @@ def show_result(format: str, entries: Iterable[dict[str, object]], tables: Itera
 
 
 def terminal() -> Console:
-    """A file or a pipe has no width, unless COLUMNS gives it one."""
+    """Return the console of the results. A file or a pipe is unlimited, unless COLUMNS is set."""
     from rich.console import Console
 
     console = Console(file=_results.get(), markup=False, highlight=False, emoji=False)

@@ -1,7 +1,7 @@
-"""The commands that read records: `table`, `compare`, `leaderboard` and `verify`."""
+"""Define the commands that read records: `table`, `compare`, `leaderboard` and `verify`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -34,22 +34,23 @@ def table(
         bool, Option("--significance", help="Mark what the seeds show to be behind the best.")
     ] = False,
     percent: Annotated[
-        bool | None, Option("--percent/--no-percent", help="[default: as a benchmark likes]")
+        bool | None,
+        Option("--percent/--no-percent", help="Show percentages. [default: if a benchmark does]"),
     ] = None,
     digits: Annotated[int | None, Option(metavar="N", help="Decimals of a figure.")] = None,
     name: options.Names = None,
     format: options.Format = "rich",
 ) -> None:
     """Print methods by unknown sets, with mean and standard deviation over seeds."""
-    given: dict[str, Any] = {k: value for k, value in locals().items() if value is not None}
+    arguments = options.without_unset(locals())
     from osr_bench.api import reports
 
-    output.show(reports.table(**given, terminal=output.terminal()), end="")
+    output.show(reports.table(**arguments, terminal=output.terminal()), end="")
 
 
 def compare(
     a: Annotated[str, Argument(help="A method, as the table names it.")],
-    b: Annotated[str, Argument(help="Another.")],
+    b: Annotated[str, Argument(help="The method to subtract.")],
     results: options.Results = DEFAULT_RESULTS,
     dataset: options.Datasets = None,
     unknown: options.Unknown = None,
@@ -60,20 +61,19 @@ def compare(
     format: options.Format = "rich",
 ) -> None:
     """Print A minus B, paired by seed, and say whether the seeds can tell."""
-    from osr_bench.api.reports import listed, run_groups_in
+    from osr_bench.api.reports import run_groups_in, split_names
     from osr_bench.evaluation.operating import OperatingPoint
     from osr_bench.report.options import Options
     from osr_bench.report.tables import comparison, formats
 
     format = choose("format", format, formats.FORMATS)
     point = OperatingPoint.of(decision, accept, unknown_share)
-    shown = Options(tuple(listed(metric) or ["macro_f1"]), point).checked()
-    found = comparison.differences(
-        run_groups_in(results, dataset or (), unknown or ()), a, b, shown
-    )
-    named = {"a": a, "b": b, "metric": None, "decision": point.decision}
-    entries = (named | vars(one) | vars(point) for one in found)
-    output.show_result(format, entries, comparison.as_tables(found, a, b, shown))
+    table_options = Options(tuple(split_names(metric) or ["macro_f1"]), point).checked()
+    run_groups = run_groups_in(results, dataset or (), unknown or ())
+    differences = comparison.differences(run_groups, a, b, table_options)
+    first_fields = {"a": a, "b": b, "metric": None, "decision": point.decision}
+    entries = (first_fields | vars(difference) | vars(point) for difference in differences)
+    output.show_result(format, entries, comparison.as_tables(differences, a, b, table_options))
 
 
 def leaderboard(
@@ -88,11 +88,10 @@ def leaderboard(
     """Write a static site and a Markdown ranking."""
     from osr_bench.api import reports
 
-    output.show(
-        reports.leaderboard(
-            out, results, dataset=dataset or (), unknown=unknown or (), images=images
-        )
+    front_page = reports.leaderboard(
+        out, results, dataset=dataset or (), unknown=unknown or (), images=images
     )
+    output.show(front_page)
 
 
 def verify(
@@ -102,8 +101,8 @@ def verify(
     """Recompute records from their per-sample predictions."""
     from osr_bench.api import reports
 
-    found = reports.verify(*paths or [results])
-    for path, faults in found.items():
+    faults_by_record = reports.verify(*(paths or [results]))
+    for path, faults in faults_by_record.items():
         output.show(f"{'REFUSED' if faults else 'ok'} {path}", *faults, sep="\n  ")
-    if refused := sum(map(bool, found.values())):
-        raise OsrBenchError(f"{refused} of {len(found)} records do not hold.")
+    if refused := sum(1 for faults in faults_by_record.values() if faults):
+        raise OsrBenchError(f"{refused} of {len(faults_by_record)} records do not hold.")

@@ -1,4 +1,4 @@
-"""`evaluate`."""
+"""Define the `evaluate` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -43,6 +43,7 @@ def evaluate(
         results=results,
         force=force,
     )
-    found = group_runs(ResultsFolder(results.expanduser()).load_keys(set(rows.key)))
-    shown = Options(("macro_f1" if rows.macro_f1.notna().any() else "auroc",))
-    output.show(formats.render(found, shown, format, output.terminal()), end="")
+    run_groups = group_runs(ResultsFolder(results.expanduser()).load_keys(set(rows.key)))
+    has_decision = rows.macro_f1.notna().any()
+    table_options = Options(("macro_f1",) if has_decision else ("auroc",))
+    output.show(formats.render(run_groups, table_options, format, output.terminal()), end="")

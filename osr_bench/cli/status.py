@@ -1,21 +1,22 @@
-"""`status`."""
+"""Define the `status` command."""
 
 from osr_bench.cli import options, output
 from osr_bench.core.settings import DEFAULT_RESULTS
 
 
 def status(results: options.Results = DEFAULT_RESULTS) -> None:
-    """Show how each run stands, of the commands under way and the last one."""
+    """Show the state of each run, for the commands under way and the last command."""
     from osr_bench.executors.status import status_folders
     from osr_bench.executors.view import render
 
-    console, found = output.terminal(), status_folders(results)
+    console = output.terminal()
     if not console.is_terminal:
         console.width = 1000
-    if not found:
+    folders = status_folders(results)
+    if not folders:
         output.show(f"No command has run in {results}.")
-    for folder in sorted(found, key=lambda folder: folder.roster.started):
-        with console.capture() as shown:
+    for folder in sorted(folders, key=lambda folder: folder.roster.started):
+        with console.capture() as capture:
             console.print(f"Started {folder.roster.started} on {folder.roster.host}", style="bold")
             console.print(render(folder.snapshot()))
-        output.show("\n".join(map(str.rstrip, shown.get().splitlines())))
+        output.show("\n".join(map(str.rstrip, capture.get().splitlines())))

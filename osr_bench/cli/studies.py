@@ -1,4 +1,4 @@
-"""`audit` and `theory`."""
+"""Define the `audit` and `theory` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -19,13 +19,13 @@ def audit(
     format: options.Format = "rich",
 ) -> None:
     """Find artefacts that give an unknown set away, and duplicates across splits."""
-    from osr_bench.api.studies import audited
+    from osr_bench.api.studies import audit_findings
     from osr_bench.report.tables import formats
     from osr_bench.report.tables.audit import as_table
 
     format = choose("format", format, formats.FORMATS)
-    found = audited(dataset, unknown or (), offline=offline)
-    output.show_result(format, map(vars, found), [as_table(dataset, found)])
+    findings = audit_findings(dataset, unknown or (), offline=offline)
+    output.show_result(format, map(vars, findings), [as_table(dataset, findings)])
 
 
 def theory(

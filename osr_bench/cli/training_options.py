@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from osr_bench.core.options.flags import Flag
     from osr_bench.planning.matrix import Matrix
 
-_GIVEN = "osr_bench.options"  # the key of the given options in the context's `meta`
+_META_KEY = "osr_bench.options"  # under this key, the context's `meta` holds the flags' values
+HOW_TO_CHOOSE = "How to choose"  # the heading of the options that only `select` has
 
 
 ResultFormat = Annotated[
@@ -33,18 +34,21 @@ class TrainingCommand(GroupedCommand):
     """A command that takes every declared option. It gets their values from `matrix_of`."""
 
     def left_out(self) -> tuple[str, ...]:
+        """Return the declared options that this command does not take."""
         return ()
 
-    def get_params(self, ctx: Any) -> list[Any]:
+    def headings(self) -> tuple[str, ...]:
         from osr_bench.core.options.declarations import GROUPS
 
-        self.headings = GROUPS
+        return GROUPS
+
+    def get_params(self, ctx: Any) -> list[Any]:
         return [*self._declared, *super().get_params(ctx)]
 
     def invoke(self, ctx: Any) -> Any:
         values = {parameter.name: ctx.params.pop(parameter.name) for parameter in self._declared}
         # A flag that is absent leaves the setting of the matrix file alone.
-        ctx.meta[_GIVEN] = {
+        ctx.meta[_META_KEY] = {
             name: value for name, value in values.items() if value not in (None, ())
         }
         return super().invoke(ctx)
@@ -67,6 +71,12 @@ class TrainingCommand(GroupedCommand):
 
 
 class SelectCommand(TrainingCommand):
+    """The `select` command, whose help lists its own options second."""
+
+    def headings(self) -> tuple[str, ...]:
+        first, *others = super().headings()
+        return first, HOW_TO_CHOOSE, *others
+
     def left_out(self) -> tuple[str, ...]:
         from osr_bench.core.options.declarations import NOT_FOR_SELECT
 
@@ -77,21 +87,28 @@ def matrix_of(context: typer.Context) -> Matrix:
     """Return the validated options of the command that is running."""
     from osr_bench.planning import matrix
 
-    given = dict(context.meta[_GIVEN])
-    if "set" in given:
-        given["set"] = matrix.assignments(given["set"])
-    config = given.pop("config", None)
-    return matrix.build(Path(config) if config else None, **given)
+    values = dict(context.meta[_META_KEY])
+    if "set" in values:
+        values["set"] = matrix.assignments(values["set"])
+    config = values.pop("config", None)
+    return matrix.build(Path(config) if config else None, **values)
 
 
 def _parameter(name: str, flag: Flag, default: object) -> inspect.Parameter:
-    """Values stay text, since the declarations validate them for files and Python alike."""
+    """Return a flag as the parameter of a function, which is the form that typer reads.
+
+    Values stay text, because the declarations validate them for flags, files and Python alike.
+    """
     names = flag.names
-    kind: Any = (list[str] if flag.repeatable else str) | None
+    kind: Any
     if not flag.metavar:
         kind = bool | None
         if default is not False:
             names = (f"{names[0]}/--no-{names[0][2:]}",)
+    elif flag.repeatable:
+        kind = list[str] | None
+    else:
+        kind = str | None
     option = typer.Option(
         *names,
         metavar=flag.metavar or None,
@@ -104,7 +121,7 @@ def _parameter(name: str, flag: Flag, default: object) -> inspect.Parameter:
 
 
 def _as_click_parameters(parameters: list[inspect.Parameter]) -> list[Any]:
-    """Let typer convert them, as it does the arguments of a function."""
+    """Let typer convert the parameters, by giving them to a function that does nothing."""
 
     def command() -> None: ...
 

@@ -13,6 +13,7 @@ from osr_bench import Recipe
 from osr_bench.cli import app
 from osr_bench.core.options.declarations import Execution, Experiment
 from osr_bench.core.options.flags import flags_of
+from osr_bench.evaluation.definitions import METRICS
 from osr_bench.results.labels import command
 from tests.helpers import INLINE, class_folders, records
 
@@ -66,6 +67,23 @@ def test_help_has_headings_and_cuts_off_no_description(cli):
     assert re.search(r"(?s)\nBackbone:\n.*--frozen.*\nWhere to run:", cli("run", "-h").stdout)
     for group in ("data", "methods", "cache"):
         assert "..." not in cli(group, "-h").stdout.partition("Commands:")[2]
+
+
+def test_select_lists_its_own_options_under_a_heading_and_asks_for_one_metric(cli):
+    sections = dict(re.findall(r"^(\w[\w ]+):\n((?:  .*\n)+)", cli("select", "-h").stdout, re.M))
+    flags_under = {name: re.findall(r"^  (-[\w-]+)", text, re.M) for name, text in sections.items()}
+    assert list(sections)[:2] == ["What to run", "How to choose"]
+    choosing = ["--folds", "--metric", "--decision", "--accept", "--unknown-share"]
+    assert flags_under["How to choose"] == choosing
+    assert "--out" in flags_under["Results"]
+    assert flags_under["Options"] == ["-h"]
+    assert "--metric NAME" in sections["How to choose"]
+    assert "`table`" not in sections["How to choose"]
+
+
+@pytest.mark.parametrize("name", ["table", "compare", "select"])
+def test_help_names_every_metric(cli, name):
+    assert set(METRICS) <= set(re.findall(r"\w+", cli(name, "-h").stdout))
 
 
 def test_every_documented_flag_name_argument_and_key_is_still_there(cli, flags):
