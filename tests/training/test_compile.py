@@ -63,6 +63,32 @@ def test_a_methods_own_error_is_not_blamed_on_the_compiler(monkeypatch):
         trained(replace(CPU, compile=True, must_compile=True), loss=lambda *_: 1 / 0)
 
 
+@pytest.mark.parametrize("bfloat16", [False, True])
+@pytest.mark.parametrize("name", ["mlp", "convnet", "airnet", "plain", "resnet18"])
+def test_a_built_in_backbone_compiles_to_one_graph_for_all_steps_and_seeds(
+    name, bfloat16, monkeypatch
+):
+    graphs = []
+
+    def backend(graph, example_inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    torch._dynamo.reset()
+    compiled = torch.compile(training._call, backend=backend, fullgraph=True, dynamic=False)
+    monkeypatch.setattr(training, "_compiled", lambda: compiled)
+    x = VECTORS if name == "mlp" else X
+    recipe = Recipe(network=name, widths=(16,), epochs=2, batch_size=16)
+    hardware = replace(CPU, bfloat16=bfloat16, compile=True, must_compile=True)
+    watch = loop.Watch(validation=(x, Y))  # uncompiled passes run between the epochs
+    for seed in (0, 1):
+        network = classifiers.build(Task(3, x.shape[1:], "smoke", recipe))
+        loop.prepare(network, x)
+        assert loop.train(network, classifiers.loss, (x, Y), recipe, seed, hardware, watch).compiled
+    torch._dynamo.reset()
+    assert len(graphs) == 1
+
+
 @pytest.mark.slow
 def test_the_float32_head_gets_float32_gradients_when_compiled(monkeypatch):
     monkeypatch.setattr(
