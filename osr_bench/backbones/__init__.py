@@ -1,1 +1,1 @@
-"""The closed-set classifier that post-hoc methods share: its sources, its parts and its weights."""
+"""This package builds the backbone: the closed-set classifier that post-hoc methods share."""

@@ -1,4 +1,4 @@
-"""Any backbone's module in the one form that the harness runs."""
+"""The adapter gives every backbone's module the one form that the harness runs."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -18,10 +18,14 @@ from osr_bench.recipe import Recipe
 
 
 class Adapter(nn.Module):
-    """Takes images in [0, 1], or vectors, and returns a dict of "logits" and "embeddings".
+    """An adapter wraps a backbone's module, and returns a dict of "logits" and "embeddings".
 
-    The logits are the module's own, or else those of a probe, which then replaces its head.
-    `order` says which of the module's logits each class has.
+    The adapter takes vectors, or images with values in [0, 1]. The logits come from the module's
+    head, unless a linear probe replaces that head.
+
+    Attributes:
+        order: The index of each class among the module's logits, or None if they are in order.
+        contiguous: Whether the module must be kept out of the channels-last layout.
     """
 
     mean: Tensor
@@ -38,34 +42,42 @@ class Adapter(nn.Module):
         channels_last: bool = False,
     ) -> None:
         super().__init__()
-        recipe, self.kind = task.backbone, task.kind
-        self.model, self.recipe, self.anatomy = model.float(), recipe, anatomy
+        recipe = task.backbone
+        self.model = model.float()
+        self.kind = task.kind
+        self.recipe = recipe
+        self.anatomy = anatomy
         self.contiguous = not channels_last
-        first = next((m for m in model.modules() if isinstance(m, nn.Conv2d)), None)
-        self.colour = first is not None and first.in_channels == 3
+        first_convolution = next((m for m in model.modules() if isinstance(m, nn.Conv2d)), None)
+        self.takes_colour = first_convolution is not None and first_convolution.in_channels == 3
         for name, values in (("mean", recipe.mean or (0.0,)), ("std", recipe.std or (1.0,))):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
         self.register_buffer("order", torch.tensor(order) if order else None, persistent=False)
-        probed = recipe.probed and anatomy.width
-        self.probe = Head(anatomy.width, task.n_classes) if probed else None
-        self._taken: list[Tensor] = []
+        has_probe = recipe.probed and anatomy.width > 0
+        self.probe = Head(anatomy.width, task.n_classes) if has_probe else None
+        self._head_inputs: list[Tensor] = []
         for name in anatomy.heads:
-            model.get_submodule(name).register_forward_hook(self._take)
+            model.get_submodule(name).register_forward_hook(self._keep_head_input)
 
     def train(self, mode: bool = True) -> Self:
-        """A probe was fitted under the present BatchNorm statistics, so they must stay."""
+        """Set the mode, but keep BatchNorm in evaluation mode if there is a probe.
+
+        The probe was fitted under the present BatchNorm statistics, so they must not change.
+        """
         super().train(mode)
-        for layer in self.model.modules() if self.probe else ():
-            if isinstance(layer, nn.modules.batchnorm._BatchNorm):
-                layer.eval()
+        if self.probe:
+            for layer in self.model.modules():
+                if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+                    layer.eval()
         return self
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
-        self._taken.clear()
+        self._head_inputs.clear()
         outputs = outputs_of(self.model(self.prepared(x)))
-        if "embeddings" not in outputs and self._taken:
-            outputs["embeddings"] = torch.cat(self._taken[: 1 if self.anatomy.shared else None], 1)
-        self._taken.clear()
+        if "embeddings" not in outputs and self._head_inputs:
+            distinct_inputs = self._head_inputs[:1] if self.anatomy.shared else self._head_inputs
+            outputs["embeddings"] = torch.cat(distinct_inputs, 1)
+        self._head_inputs.clear()
         if self.probe:
             embeddings = outputs.get("embeddings", outputs["logits"])
             return {"logits": self.probe(embeddings), "embeddings": embeddings}
@@ -74,39 +86,33 @@ class Adapter(nn.Module):
         return outputs
 
     def prepared(self, x: Tensor) -> Tensor:
+        """Return a batch with the size, channels and normalisation that the module expects."""
         if not self.kind.is_image:
             return x
         if self.recipe.input_size and x.shape[2:] != (self.recipe.input_size,) * 2:
             x = _resized(x, self.recipe.input_size, self.recipe)
-        if self.colour and x.shape[1] == 1:
+        if self.takes_colour and x.shape[1] == 1:
             x = x.expand(-1, 3, -1, -1)
         if self.recipe.mean or self.recipe.std:
             is_grey = x.shape[1] == 1
             mean, std = (self.mean.mean(), self.std.mean()) if is_grey else (self.mean, self.std)
             x = (x - mean) / std
         elif not self.recipe.is_built_in:
-            x = x.clone()  # other code than ours may change its input in place
+            x = x.clone()  # Code from outside the harness may change its input in place.
         return x.contiguous() if self.contiguous else x
 
     def linear_head(self) -> tuple[Array, Array]:
-        """W and b, such that logits = embeddings @ W.T + b."""
-        anatomy = self.anatomy
+        """Return W and b, such that logits = embeddings @ W.T + b."""
         if self.probe:
             weight, bias = self.probe.weight.detach(), self.probe.bias.detach()
-        elif anatomy.linear:
-            heads = [self.model.get_submodule(name) for name in anatomy.heads]
-            weights, biases = zip(*map(_affine, heads), strict=True)
-            self._taken.clear()
-            weight = torch.stack(weights).sum(0) if anatomy.shared else torch.cat(weights, 1)
-            weight, bias = weight / len(heads), torch.stack(biases).mean(0)
-            if self.order is not None:
-                weight, bias = weight[self.order], bias[self.order]
+        elif self.anatomy.linear:
+            weight, bias = self._merged_heads()
         else:
             raise UsageError(f"The backbone has {NO_HEAD}.")
         return weight.detach().cpu().double().numpy(), bias.detach().cpu().double().numpy()
 
     def readers(self) -> dict[nn.Module, Callable[[Any], Tensor]]:
-        """Each inner layer, with what brings its output into the common layout."""
+        """Return each inner layer, with a function that puts its output's channels first."""
         if not self.anatomy.layers:
             raise UsageError(f"The backbone has {NO_LAYERS}.")
         return {
@@ -114,10 +120,24 @@ class Adapter(nn.Module):
             for name, axis in self.anatomy.layers.items()
         }
 
-    def _take(self, head: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
-        """Keep the head's input. Its output is made in float32, as bfloat16 would tie scores."""
+    def _merged_heads(self) -> tuple[Tensor, Tensor]:
+        """Return the weight and the bias of a single layer that gives the mean of all heads."""
+        heads = [self.model.get_submodule(name) for name in self.anatomy.heads]
+        weights, biases = zip(*map(_weight_and_bias, heads), strict=True)
+        self._head_inputs.clear()  # Measuring a head runs its hook.
+        weight = torch.stack(weights).sum(0) if self.anatomy.shared else torch.cat(weights, 1)
+        weight = weight / len(heads)
+        bias = torch.stack(biases).mean(0)
+        if self.order is not None:
+            return weight[self.order], bias[self.order]
+        return weight, bias
+
+    def _keep_head_input(
+        self, head: nn.Module, inputs: tuple[Tensor, ...], output: Tensor
+    ) -> Tensor:
+        """Keep a head's input, and return its output in float32, as bfloat16 would tie scores."""
         x = inputs[0].float()
-        self._taken.append(pooled(x, head))
+        self._head_inputs.append(pooled(x, head))
         if output.dtype == torch.float32:
             return output
         with torch.autocast(x.device.type, enabled=False):
@@ -126,19 +146,28 @@ class Adapter(nn.Module):
 
 
 def outputs_of(returned: Any) -> dict[str, Tensor]:
+    """Return the "logits" and any "embeddings" in a module's tensor, dict or named tuple."""
     if isinstance(returned, Tensor):
         return {"logits": returned}
-    named = returned if isinstance(returned, Mapping) else getattr(returned, "_asdict", dict)()
-    if not isinstance(named.get("logits"), Tensor):
+    if isinstance(returned, Mapping):
+        fields = returned
+    elif hasattr(returned, "_asdict"):
+        fields = returned._asdict()
+    else:
+        fields = {}
+    if not isinstance(fields.get("logits"), Tensor):
         raise UsageError(
             f"The backbone returns a {type(returned).__name__}, and which part holds the logits "
             'cannot be told. Return them alone, or a dict of "logits" and "embeddings".'
         )
-    return {name: named[name] for name in ("logits", "embeddings") if name in named}
+    return {name: fields[name] for name in ("logits", "embeddings") if name in fields}
 
 
 def first_tensor(output: Any) -> Tensor | None:
-    """A layer may return several, as HRNet's do, one for each resolution."""
+    """Return the first tensor of a layer's output, or None if the output starts with no tensor.
+
+    A layer may return several tensors. HRNet's layers return a tensor for each resolution.
+    """
     values = list(output.values()) if isinstance(output, Mapping) else output
     if isinstance(values, list | tuple):
         return first_tensor(values[0]) if values else None
@@ -146,33 +175,45 @@ def first_tensor(output: Any) -> Tensor | None:
 
 
 def pooled(x: Tensor, head: nn.Module) -> Tensor:
-    """The mean over positions, which commutes with a linear head."""
+    """Return the mean of a head's input over its positions, which commutes with a linear head."""
     if x.ndim == 2:
         return x
-    return x.flatten(2).mean(2) if isinstance(head, nn.Conv2d) else x.flatten(1, -2).mean(1)
+    if isinstance(head, nn.Conv2d):
+        return x.flatten(2).mean(2)
+    return x.flatten(1, -2).mean(1)
 
 
 def _channels_first(output: Any, axis: int) -> Tensor:
-    """(n, channels, height, width). Tokens become one column. A copy, as layers work in place."""
+    """Return a layer's output with the shape (n, channels, height, width).
+
+    Tokens become a single column. The result is a copy, because later layers may work in place.
+    """
     x = first_tensor(output)
     assert x is not None
-    if axis == 1 and isinstance(output, tuple) and all(_same_map(x, part) for part in output):
-        x = torch.cat(output, 1)  # the two paths of a DPN
+    if (
+        axis == 1
+        and isinstance(output, tuple)
+        and all(_is_map_of_same_size(x, part) for part in output)
+    ):
+        x = torch.cat(output, 1)  # A dual path network returns its two paths apart.
     x = x.movedim(axis, 1).to(torch.float32, copy=True)
     return x[..., None] if x.ndim == 3 else x
 
 
-def _same_map(x: Tensor, other: Any) -> bool:
+def _is_map_of_same_size(x: Tensor, other: Any) -> bool:
     return isinstance(other, Tensor) and x.ndim == 4 and other.shape[2:] == x.shape[2:]
 
 
 @torch.no_grad()
-def _affine(head: nn.Module) -> tuple[Tensor, Tensor]:
-    """From what it does to zero and to the unit vectors, so that BatchNorm counts too."""
+def _weight_and_bias(head: nn.Module) -> tuple[Tensor, Tensor]:
+    """Return the weight and the bias of the affine map that a head computes.
+
+    They are measured from the head's outputs for zero and for the unit vectors, so that any
+    BatchNorm within the head counts too.
+    """
     if isinstance(head, Head):
-        return head.weight, head.weight.new_zeros(
-            len(head.weight)
-        ) if head.bias is None else head.bias
+        bias = head.weight.new_zeros(len(head.weight)) if head.bias is None else head.bias
+        return head.weight, bias
     weight = [m for m in head.modules() if isinstance(m, nn.Linear | nn.Conv2d)][-1].weight
     width = weight.shape[1]
     points = torch.cat([weight.new_zeros(1, width), torch.eye(width, device=weight.device)])
@@ -181,9 +222,15 @@ def _affine(head: nn.Module) -> tuple[Tensor, Tensor]:
 
 
 def _resized(x: Tensor, side: int, recipe: Recipe) -> Tensor:
-    """As `images.crop_image` does it, but for a batch. Torch has no Lanczos filter."""
+    """Scale and crop a batch, as `images.crop_image` does for a single image.
+
+    Torch has no Lanczos filter, so the bicubic filter takes its place.
+    """
     scaled = math.floor(side / recipe.crop + 1e-6)
-    sizes = [scaled if recipe.stretch else scaled * s // min(x.shape[2:]) for s in x.shape[2:]]
+    if recipe.stretch:
+        sizes = [scaled, scaled]
+    else:
+        sizes = [scaled * length // min(x.shape[2:]) for length in x.shape[2:]]
     if recipe.interpolation == "nearest":
         x = F.interpolate(x, sizes, mode="nearest-exact")
     else:

@@ -1,4 +1,4 @@
-"""The built-in networks, as backbones."""
+"""This module offers the networks of `osr_bench.networks` as backbones."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from osr_bench.method import Task
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-# The names in OpenOOD's ResNet18_32x32, and in most CIFAR code, with ours.
-_USUAL_NAMES = {
+# These patterns turn the tensor names of OpenOOD's ResNet18_32x32, and of most CIFAR code, into
+# the names of the built-in ResNet-18.
+_CIFAR_NAMES = {
     r"^conv1\.": "encoder.stem.1.",
     r"^bn1\.": "encoder.stem.2.",
     r"^(fc|linear)\.": "head.",
@@ -24,6 +25,8 @@ _USUAL_NAMES = {
 
 
 class BuiltIn(Backbone):
+    """This backbone builds the built-in network that the recipe names."""
+
     channels_last: ClassVar[bool] = True
 
     def __init__(self, name: str = "", *, offline: bool = False) -> None:
@@ -44,10 +47,11 @@ class BuiltIn(Backbone):
         from osr_bench.networks import Classifier
 
         recipe = task.backbone
-        side = recipe.input_size if task.kind.is_image else None
-        shape = (side, side, task.shape[2]) if side else task.shape
+        shape = task.shape
+        if task.kind.is_image and recipe.input_size:
+            shape = (recipe.input_size, recipe.input_size, task.shape[2])
         network = Classifier(recipe, shape, task.n_classes)
-        if recipe.mean or recipe.std:  # the user's replace the measured ones
+        if recipe.mean or recipe.std:  # The user's values replace the measured statistics.
             for name, layer in list(network.named_modules()):
                 if isinstance(layer, Standardise):
                     network.set_submodule(name, nn.Identity())
@@ -64,13 +68,22 @@ class BuiltIn(Backbone):
 
 
 class ResNet18(BuiltIn):
+    """The built-in ResNet-18 also loads the checkpoints of most CIFAR code."""
+
     def translate(self, state: dict[str, Tensor], module: nn.Module) -> dict[str, Tensor]:
-        """Such a checkpoint has no normalisation, so the training set's stays."""
+        """Give the tensors of a CIFAR checkpoint the names of the built-in network.
+
+        Such a checkpoint holds no normalisation, so the network keeps the training set's.
+        """
         if "conv1.weight" not in state:
             return state
-        renamed = {k: t for k, t in module.state_dict().items() if k.startswith("encoder.stem.0.")}
+        renamed = {
+            name: tensor
+            for name, tensor in module.state_dict().items()
+            if name.startswith("encoder.stem.0.")  # This layer holds the normalisation.
+        }
         for name, tensor in state.items():
-            for theirs, ours in _USUAL_NAMES.items():
-                name = re.sub(theirs, ours, name)
+            for pattern, replacement in _CIFAR_NAMES.items():
+                name = re.sub(pattern, replacement, name)
             renamed[name] = tensor
         return renamed

@@ -26,6 +26,7 @@ def build(task: Task, design: Design | None = None, start_file: Path | None = No
 
 
 def adapted(backbone: Backbone, module: nn.Module, task: Task, design: Design) -> Adapter:
+    """Wrap a module in its adapter. If the design has no anatomy, the backbone names the parts."""
     anatomy = design.anatomy
     if anatomy is None:
         layers = {name: axis or 1 for name, axis in backbone.layers(module).items()}
@@ -34,6 +35,10 @@ def adapted(backbone: Backbone, module: nn.Module, task: Task, design: Design) -
 
 
 def is_checkpoint(task: Task, start_file: Path | None) -> bool:
+    """Return whether `start_file` is the user's checkpoint, which `load_checkpoint` loads.
+
+    The backbone itself loads any other file: published weights, or the head of given outputs.
+    """
     return bool(start_file) and not task.backbone.pretrained and task.kind.has_samples
 
 
@@ -44,8 +49,10 @@ def load_checkpoint(network: Adapter, design: Design, path: Path) -> str:
     """
     recipe, module = network.recipe, network.model
     spare: Sequence[str] = network.anatomy.heads if recipe.frozen or recipe.epochs else ()
-    if inner := getattr(module, "checkpoint_target", None):
-        module, spare = inner(), [name.partition(".")[2] for name in spare]
+    if checkpoint_target := getattr(module, "checkpoint_target", None):
+        # The checkpoint holds one child of the module, so its names lack their first part.
+        module = checkpoint_target()
+        spare = [name.partition(".")[2] for name in spare]
     translate = sources.find(design.origin).backbone.translate
     return checkpoints.load(module, path, translate, entry=recipe.entry, spare=spare)
 

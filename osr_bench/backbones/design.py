@@ -1,4 +1,7 @@
-"""All that another process needs, beside a recipe, to build a backbone again. It needs no torch."""
+"""A design holds what another process needs, beside a recipe, to build a backbone again.
+
+This module must not import torch.
+"""
 
 from typing import Any
 
@@ -9,18 +12,36 @@ NO_LAYERS = "no inner layers that it names (name them with `--set backbone.layer
 
 
 class Anatomy(Frozen):
-    """What was found by following a batch through a module."""
+    """An anatomy describes a module's parts, as following a batch through the module finds them.
 
-    outputs: int = 0  # the number of logits
-    width: int = 0  # of the embedding; 0 if there is none
-    heads: tuple[str, ...] = ()  # the submodules that make the logits
-    shared: bool = False  # they all take the same input
-    linear: bool = False  # the logits are the mean of their outputs
-    layers: dict[str, int] = {}  # noqa: RUF012  # each one's channel axis
+    Attributes:
+        outputs: The number of logits.
+        width: The length of the embedding, or 0 if the module has no embedding.
+        heads: The submodules that make the logits.
+        shared: Whether all heads take the same input.
+        linear: Whether the logits are the mean of the heads' outputs.
+        layers: The channel axis of each inner layer.
+    """
+
+    outputs: int = 0
+    width: int = 0
+    heads: tuple[str, ...] = ()
+    shared: bool = False
+    linear: bool = False
+    layers: dict[str, int] = {}  # noqa: RUF012
 
 
 class Design(Frozen):
-    origin: str  # what finds the backbone's code
+    """A design says where a backbone's code is, and how the harness builds and reads its module.
+
+    Attributes:
+        origin: The reference by which `sources.find` finds the backbone's code.
+        config: The result of the backbone's `config`.
+        order: The index of each class among the logits. It is empty if they are in order.
+        anatomy: The module's parts, or None if the backbone's `head` and `layers` name them all.
+    """
+
+    origin: str
     config: dict[str, Any] = {}  # noqa: RUF012
-    order: tuple[int, ...] = ()  # which of its logits each class has, if they are in another order
-    anatomy: Anatomy | None = None  # None if the backbone's `head` and `layers` say it all
+    order: tuple[int, ...] = ()
+    anatomy: Anatomy | None = None

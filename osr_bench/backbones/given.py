@@ -1,4 +1,4 @@
-"""`given`: each sample already is its logits, followed by its embedding."""
+"""`--backbone given` takes outputs that the user computed, so no network runs."""
 
 from __future__ import annotations
 
@@ -16,25 +16,31 @@ if TYPE_CHECKING:
 
 
 class Given(Backbone):
-    """Its configuration comes from the data. `weights` holds the head's matrix, then its bias."""
+    """This backbone splits each sample into its logits and the embedding that follows them.
+
+    The configuration comes from the data. The file `weights` holds the head's matrix, with the
+    bias as its last column.
+    """
 
     def build(self, task: Task, config: Mapping[str, Any], weights: Path | None) -> nn.Module:
         import torch
         from torch import nn
 
-        count, width = config["logits"], config["embeddings"]
+        n_logits, width = config["logits"], config["embeddings"]
 
         class Outputs(nn.Module):
             def forward(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
-                logits = {"logits": x[:, :count] if count else x}
-                return logits | ({"embeddings": x[:, count:]} if width else {})
+                outputs = {"logits": x[:, :n_logits] if n_logits else x}
+                if width:
+                    outputs["embeddings"] = x[:, n_logits:]
+                return outputs
 
         module = Outputs()
         if config["head"]:
-            module.head = head = nn.Linear(width, count)
+            module.head = head = nn.Linear(width, n_logits)
             if weights:
-                both = torch.from_numpy(np.load(weights))
-                head.load_state_dict({"weight": both[:, :-1], "bias": both[:, -1]})
+                matrix = torch.from_numpy(np.load(weights))
+                head.load_state_dict({"weight": matrix[:, :-1], "bias": matrix[:, -1]})
         return module
 
     def head(self, module: nn.Module) -> Sequence[str]:

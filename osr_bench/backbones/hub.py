@@ -6,11 +6,11 @@ from osr_bench.errors import Unavailable, UsageError
 
 
 def file(repository: str, name: str, *, offline: bool) -> Path:
-    """The file in Hugging Face's cache, downloaded if it is not there."""
+    """Return the path of a file in Hugging Face's cache, and download the file if it is missing."""
     from huggingface_hub import hf_hub_download
 
-    if found := cached(repository, name):
-        return found
+    if path := cached(repository, name):
+        return path
     remedy = f"Fetch it where there is a network: hf download {repository} {name}"
     if offline:
         raise Unavailable(f"{name} of {repository} is not cached, and downloads are off. {remedy}")
@@ -23,10 +23,11 @@ def file(repository: str, name: str, *, offline: bool) -> Path:
 
 
 def cached(repository: str, name: str) -> Path | None:
+    """Return the path of a file in Hugging Face's cache, or None if the file is missing."""
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        found = try_to_load_from_cache(repository, name)
+        path = try_to_load_from_cache(repository, name)
     except ValueError:
         raise UsageError(f"{repository!r} is not the name of a repository.") from None
-    return Path(found) if isinstance(found, str) else None
+    return Path(path) if isinstance(path, str) else None

@@ -24,27 +24,24 @@ _AXES = {"": None, "first": 1, "last": -1}
 def inspect(
     source: BackboneSource, task: Task, design: Design, start_file: Path | None
 ) -> tuple[Anatomy, str]:
-    """Its anatomy, and a note on any choice that was made in its checkpoint."""
+    """Return the backbone's anatomy, and a note on any choice that was made in its checkpoint."""
     recipe, backbone = task.backbone, source.backbone
     checkpoint = start_file if classifiers.is_checkpoint(task, start_file) else None
-    with _blamed(source, task):
+    with _running_backbone_code(source, task):
         module = backbone.build(task, design.config, None if checkpoint else start_file)
         x = torch.rand(2, *task.kind.network_shape(task.shape))
-        trace = Trace(
-            module,
-            Adapter(module, task, Anatomy(), channels_last=backbone.channels_last).prepared(x),
-            task.kind,
-        )
-        named = dict(_layer(text) for text in recipe.layers)
+        bare_adapter = Adapter(module, task, Anatomy(), channels_last=backbone.channels_last)
+        trace = Trace(module, bare_adapter.prepared(x), task.kind)
+        users_layers = dict(_parse_layer(text) for text in recipe.layers)
         anatomy = trace.anatomy(
             recipe.head or backbone.head(module),
-            named or backbone.layers(module),
+            users_layers or backbone.layers(module),
             probed=recipe.probed,
         )
-    if unread := [name for name in named if name not in anatomy.layers]:
+    if unusable := [name for name in users_layers if name not in anatomy.layers]:
         raise UsageError(
-            f"The layer {unread[0]!r} must run once, and give maps or tokens. If its channel axis "
-            f"is in doubt, write {unread[0]}:first or {unread[0]}:last."
+            f"The layer {unusable[0]!r} must run once, and give maps or tokens. If its channel "
+            f"axis is in doubt, write {unusable[0]}:first or {unusable[0]}:last."
         )
     if task.kind.has_samples and not recipe.probed:
         sanity.refuse_probabilities(trace.outputs["logits"].numpy())
@@ -56,13 +53,14 @@ def inspect(
 
 
 def own_weights(source: BackboneSource, task: Task) -> tuple[str, bool]:
-    """For code that makes a trained module: the digest of its weights, and whether all are trained.
+    """Return the digest of a module's weights, and whether all of the weights are trained.
 
-    An untrained tensor is one that changes with the seed.
+    This function serves user code that makes a module which is already trained. A tensor counts as
+    untrained if it changes with the seed.
     """
 
     def built(seed: int) -> nn.Module:
-        with _blamed(source, task, seed):
+        with _running_backbone_code(source, task, seed):
             return source.backbone.build(task, source.config, None)
 
     first = built(0)
@@ -79,14 +77,18 @@ def own_weights(source: BackboneSource, task: Task) -> tuple[str, bool]:
     return digest, all(trained)
 
 
-def _layer(text: str) -> tuple[str, int | None]:
+def _parse_layer(text: str) -> tuple[str, int | None]:
+    """Return the name and the channel axis in NAME, NAME:first or NAME:last."""
     name, _, axis = text.partition(":")
     return name, _AXES[choose("channel axis", axis, _AXES)]
 
 
 @contextmanager
-def _blamed(source: BackboneSource, task: Task, seed: int = 0) -> Iterator[None]:
-    """Around the backbone's own code, which leaves the caller's random numbers alone."""
+def _running_backbone_code(source: BackboneSource, task: Task, seed: int = 0) -> Iterator[None]:
+    """Seed the backbone's code, and turn its errors into a `UsageError` that names the backbone.
+
+    The caller's random numbers are left alone.
+    """
     side = task.backbone.input_size
     shape = (side, side, task.shape[2]) if side else task.shape
     try:
@@ -96,12 +98,20 @@ def _blamed(source: BackboneSource, task: Task, seed: int = 0) -> Iterator[None]
     except OsrBenchError:
         raise
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [f for f in frames if "site-packages" not in f.filename][-1:] or frames[-1:]
-        ours = Path(theirs[0].filename).is_relative_to(Path(__file__).parent)
-        place = "" if ours else f" ({theirs[0].filename}, line {theirs[0].lineno})"
-        raise UsageError(
+        message = (
             f"The backbone {source.name} cannot be built for, or run on, samples of shape "
-            f"{'×'.join(map(str, shape))}: {type(error).__name__}: {error}{place}"
-            + (". `--set backbone.input_size=N` chooses the size." if task.kind.is_image else "")
-        ) from error
+            f"{'×'.join(map(str, shape))}: {type(error).__name__}: {error}{_users_line(error)}"
+        )
+        if task.kind.is_image:
+            message += ". `--set backbone.input_size=N` chooses the size."
+        raise UsageError(message) from error
+
+
+def _users_line(error: Exception) -> str:
+    """Return " (FILE, line N)" for the user's code that raised an error, or "" for our code."""
+    frames = traceback.extract_tb(error.__traceback__)
+    outside_libraries = [frame for frame in frames if "site-packages" not in frame.filename]
+    innermost = (outside_libraries or frames)[-1]
+    if Path(innermost.filename).is_relative_to(Path(__file__).parent):
+        return ""
+    return f" ({innermost.filename}, line {innermost.lineno})"

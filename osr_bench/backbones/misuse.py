@@ -13,35 +13,39 @@ from scipy.special import log_softmax
 
 from osr_bench.dataset import Array
 
-MUCH_HIGHER = 0.05  # a gain in accuracy
-CERTAINTY = 3.0  # standard errors of that gain
-SCREENING = 64  # samples that each normalisation is tried on, before the best one sees all
+MUCH_HIGHER = 0.05  # A gain in accuracy must be at least this large.
+CERTAINTY = 3.0  # The gain must also be at least this many standard errors.
+SCREENING = 64  # Every normalisation is tried on this many samples, and only the best on all.
 
 
 @dataclass(frozen=True)
 class Normalisation:
-    """The values of `backbone.mean` and `backbone.std`."""
+    """A normalisation holds the values of `backbone.mean` and `backbone.std`."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
 
-USUAL = (
-    Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),  # ImageNet's
-    Normalisation((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.201)),  # most CIFAR code's
+COMMON_NORMALISATIONS = (
+    Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),  # ImageNet models use this.
+    Normalisation((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.201)),  # Most CIFAR code uses this.
     Normalisation((0.5,), (0.5,)),
     Normalisation((0.0,), (1.0,)),
-    Normalisation((0.0,), (0.00392157,)),  # values from 0 to 255
+    Normalisation((0.0,), (0.00392157,)),  # This gives values from 0 to 255.
 )
 
-# Gives the outputs for the first so many samples, under a normalisation or else the present one.
-# It returns None if the network cannot take that normalisation.
+# A function of this type takes a normalisation (None for the present normalisation) and a count.
+# It returns the outputs for that many samples, or None if the network cannot take the
+# normalisation.
 Outputs = Callable[[Normalisation | None, int], Array | None]
 
 
 @dataclass(frozen=True)
 class BetterUse:
-    """A better use of the network. `order` is the class of each logit, or empty for no change."""
+    """A better use is a normalisation, a class order or both, with the accuracy that it gives.
+
+    `order` holds the class of each logit. It is empty if the order stays as it is.
+    """
 
     accuracy: float
     better_accuracy: float
@@ -50,11 +54,15 @@ class BetterUse:
 
 
 def normalisations_for(images: Array) -> list[Normalisation]:
-    """Return the usual ones that suit these uint8 images, and their own mean and deviation."""
-    pixels = images[:SCREENING].reshape(-1, images.shape[-1]) / 255
-    mean, std = (tuple(values.round(3).tolist()) for values in (pixels.mean(0), pixels.std(0)))
-    own = [Normalisation(mean, std)] if min(std) > 0 else []
-    return [one for one in USUAL if len(one.mean) <= images.shape[-1]] + own
+    """Return the common normalisations that suit these uint8 images, and the images' statistics."""
+    channels = images.shape[-1]
+    candidates = [common for common in COMMON_NORMALISATIONS if len(common.mean) <= channels]
+    pixels = images[:SCREENING].reshape(-1, channels) / 255
+    mean = tuple(pixels.mean(0).round(3).tolist())
+    std = tuple(pixels.std(0).round(3).tolist())
+    if min(std) > 0:
+        candidates.append(Normalisation(mean, std))
+    return candidates
 
 
 def in_logits(
@@ -66,7 +74,8 @@ def in_logits(
     right = present.argmax(1) == y
     if right.mean() > 1 - MUCH_HIGHER:
         return None
-    finding, order = None, _better_order(present, y)
+    finding = None
+    order = _better_order(present, y)
     right_in_order = _in_order(present, order).argmax(1) == y
     if order:
         finding = BetterUse(right.mean(), right_in_order.mean(), None, order)
@@ -74,15 +83,16 @@ def in_logits(
         return finding
 
     def loss(logits: Array) -> float:
-        """Under the best order for these samples, since the order may be wrong too."""
+        """Return the loss under the best class order, since the order may be wrong too."""
         costs = _by_class(-log_softmax(logits, axis=1), y[: len(logits)])
         return float(costs[linear_sum_assignment(costs)].sum())
 
     # A few samples cannot tell close normalisations apart, so the best two see all samples.
-    tried = {one: logits_of(one, len(y)) for one in _screened(logits_of, candidates, loss)[:2]}
-    usable = {one: logits for one, logits in tried.items() if logits is not None}
+    finalists = _screened(logits_of, candidates, loss)[:2]
+    tried = {finalist: logits_of(finalist, len(y)) for finalist in finalists}
+    usable = {finalist: logits for finalist, logits in tried.items() if logits is not None}
     if usable:
-        best = min(usable, key=lambda one: loss(usable[one]))
+        best = min(usable, key=lambda finalist: loss(usable[finalist]))
         order = _better_order(usable[best], y)
         now_right = _in_order(usable[best], order).argmax(1) == y
         if _is_much_better(now_right, right_in_order):
@@ -100,14 +110,17 @@ def in_embeddings(
     if right.mean() > 1 - MUCH_HIGHER:
         return None
 
-    def errors(embeddings: Array) -> float:
+    def negative_accuracy(embeddings: Array) -> float:
         return -float(_nearest_mean_is_right(embeddings, y[: len(embeddings)]).mean())
 
-    for best in _screened(embeddings_of, candidates, errors)[:1]:
-        embeddings = embeddings_of(best, len(y))
-        assert embeddings is not None
-        if _is_much_better(now_right := _nearest_mean_is_right(embeddings, y), right):
-            return BetterUse(right.mean(), now_right.mean(), best)
+    ranked = _screened(embeddings_of, candidates, negative_accuracy)
+    if not ranked:
+        return None
+    embeddings = embeddings_of(ranked[0], len(y))
+    assert embeddings is not None
+    now_right = _nearest_mean_is_right(embeddings, y)
+    if _is_much_better(now_right, right):
+        return BetterUse(right.mean(), now_right.mean(), ranked[0])
     return None
 
 
@@ -115,13 +128,15 @@ def _screened(
     outputs_of: Outputs, candidates: Sequence[Normalisation], loss: Callable[[Array], float]
 ) -> list[Normalisation]:
     """Return the candidates that the network can take, the most promising first."""
-    outputs = {one: outputs_of(one, SCREENING) for one in candidates}
-    losses = {one: loss(values) for one, values in outputs.items() if values is not None}
+    outputs = {candidate: outputs_of(candidate, SCREENING) for candidate in candidates}
+    losses = {
+        candidate: loss(values) for candidate, values in outputs.items() if values is not None
+    }
     return sorted(losses, key=losses.__getitem__)
 
 
 def _better_order(logits: Array, y: Array) -> tuple[int, ...]:
-    """Return the class of each logit, if that order is much better than the present one.
+    """Return the class of each logit, if that order is much better than the present order.
 
     With few samples of each class, some order always fits them better by chance. So an order that
     is found on one half of each class is judged on the other half.
@@ -158,19 +173,23 @@ def _by_class(values: Array, y: Array) -> Array:
 
 
 def _nearest_mean_is_right(embeddings: Array, y: Array) -> Array:
-    """Classify each sample by its cosine with the class means, which leave that sample out."""
+    """Return whether each sample is closest, by cosine, to the mean of its own class.
+
+    A sample is left out of the mean with which it is compared.
+    """
     centred = embeddings - embeddings.mean(0, dtype=np.float64)
     unit = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-30)
-    classes, sums = np.unique(y, return_inverse=True)[1], _by_class(unit, y)
+    classes = np.unique(y, return_inverse=True)[1]
+    sums = _by_class(unit, y)
     cosines = unit @ sums.T / np.maximum(np.linalg.norm(sums, axis=1), 1e-30)
-    others = sums[classes] - unit
-    own = (unit * others).sum(1) / np.maximum(np.linalg.norm(others, axis=1), 1e-6)
-    cosines[np.arange(len(y)), classes] = own
+    classmates = sums[classes] - unit
+    lengths = np.maximum(np.linalg.norm(classmates, axis=1), 1e-6)
+    cosines[np.arange(len(y)), classes] = (unit * classmates).sum(1) / lengths
     right: Array = cosines.argmax(1) == classes
     return right
 
 
 def _is_much_better(right: Array, was_right: Array) -> bool:
-    """Whether the gain is large, and beyond chance by McNemar's test."""
+    """Return whether the gain in accuracy is large, and beyond chance by McNemar's test."""
     gained, lost = int((right & ~was_right).sum()), int((was_right & ~right).sum())
     return gained - lost >= max(MUCH_HIGHER * len(right), CERTAINTY * math.sqrt(gained + lost))

@@ -8,7 +8,10 @@ from torch import nn
 
 @contextmanager
 def evaluating(network: nn.Module) -> Iterator[None]:
-    """Afterwards each module is back in its own mode, so a frozen BatchNorm stays frozen."""
+    """Put a network in evaluation mode for the length of a `with` block.
+
+    Afterwards each module is back in its own mode, so a frozen BatchNorm stays frozen.
+    """
     modes = {module: module.training for module in network.modules()}
     network.eval()
     try:

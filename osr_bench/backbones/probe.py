@@ -1,4 +1,4 @@
-"""A linear probe: logistic regression on standardised embeddings."""
+"""Fit a linear probe, which is a logistic regression on standardised embeddings."""
 
 import warnings
 from dataclasses import dataclass
@@ -10,39 +10,54 @@ from sklearn.linear_model import LogisticRegression
 
 from osr_bench.dataset import Array
 
-STRENGTHS = 10.0 ** np.arange(-4, 3.5, 0.5)  # scikit-learn's C, the inverse of the penalty
-PATIENCE = 2  # values of C that bring no gain, after which the search ends
+# The search tries these values of scikit-learn's C, which is the inverse of the penalty.
+STRENGTHS = 10.0 ** np.arange(-4, 3.5, 0.5)
+PATIENCE = 2  # The search ends when this many values of C in a row bring no gain.
 
 
 @dataclass(frozen=True)
 class Probe:
-    """logits = embeddings @ weight.T + bias, for embeddings as the network gives them."""
+    """A probe is a linear head: logits = embeddings @ weight.T + bias.
+
+    The embeddings are taken as the network gives them, without standardisation. `loss` and
+    `accuracy` are measured on the validation samples.
+    """
 
     weight: Array
     bias: Array
     c: float
-    loss: float  # on the validation samples
-    accuracy: float  # likewise
+    loss: float
+    accuracy: float
 
 
 def fit(train: tuple[Array, Array], validation: tuple[Array, Array]) -> Probe:
-    """C is the one with the lowest cross-entropy on the validation samples."""
+    """Return the probe whose C gives the lowest cross-entropy on the validation samples."""
     x, y = train
+    validation_x, validation_y = validation
     mean, spread = x.mean(axis=0, dtype=np.float64), x.std(axis=0, dtype=np.float64)
-    spread = np.maximum(spread, 1e-3 * spread.mean() + 1e-30)  # a unit may be all but dead
-    standard = ((x - mean) / spread).astype(np.float32)
-    model, tried = LogisticRegression(max_iter=300, warm_start=True), []
+    spread = np.maximum(spread, 1e-3 * spread.mean() + 1e-30)  # A unit may be almost constant.
+    standardised = ((x - mean) / spread).astype(np.float32)
+    model = LogisticRegression(max_iter=300, warm_start=True)
+    probes = []
     for c in STRENGTHS:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model.set_params(C=c).fit(standard, y)
-        weight, bias = model.coef_ / spread, model.intercept_.astype(np.float64)
-        if len(weight) == 1:  # two classes have one logit, their difference
-            weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
-        bias = bias - weight @ mean
-        logits, truth = validation[0] @ weight.T + bias, validation[1]
-        loss = -log_softmax(logits, axis=1)[np.arange(len(truth)), truth].mean()
-        accuracy = (logits.argmax(axis=1) == truth).mean()
-        tried.append(Probe(weight, bias, float(f"{c:.3g}"), float(loss), float(accuracy)))
-        if min(tried, key=lambda probe: probe.loss).c < tried[-PATIENCE:][0].c:
+            model.set_params(C=c).fit(standardised, y)
+        weight, bias = _head_of(model, mean, spread)
+        logits = validation_x @ weight.T + bias
+        loss = -log_softmax(logits, axis=1)[np.arange(len(validation_y)), validation_y].mean()
+        accuracy = (logits.argmax(axis=1) == validation_y).mean()
+        probes.append(Probe(weight, bias, float(f"{c:.3g}"), float(loss), float(accuracy)))
+        best = min(probes, key=lambda probe: probe.loss)
+        if all(best is not recent for recent in probes[-PATIENCE:]):
             break
-    return min(tried, key=lambda probe: probe.loss)
+    return best
+
+
+def _head_of(model: LogisticRegression, mean: Array, spread: Array) -> tuple[Array, Array]:
+    """Return the model's weight and bias for embeddings that are not standardised."""
+    weight = model.coef_ / spread
+    bias = model.intercept_.astype(np.float64)
+    if len(weight) == 1:  # For two classes, scikit-learn fits only the difference of the logits.
+        weight = np.vstack([-weight, weight]) / 2
+        bias = np.hstack([-bias, bias]) / 2
+    return weight, bias - weight @ mean

@@ -1,4 +1,4 @@
-"""From what `--backbone` says to the plugin that builds it."""
+"""Find the plugin that builds the backbone which `--backbone` names."""
 
 import inspect
 from dataclasses import dataclass, field
@@ -18,13 +18,20 @@ from osr_bench.recipe import GIVEN
 
 @dataclass
 class BackboneSource:
-    """It asks the plugin each question once, however many runs there are."""
+    """A source holds a backbone's plugin, and asks the plugin each question once for all runs.
+
+    Attributes:
+        origin: The reference by which another process finds the backbone again.
+        name: The reference without any folder, for keys and labels.
+        code: The hash of the backbone's code, or None if that code is part of the harness.
+        own_weights: The results of `inspection.own_weights`, by the number of classes.
+    """
 
     backbone: Backbone
-    origin: str  # what finds it again in another process
-    name: str  # without any folder, for keys and labels
-    code: str | None = None  # the hash of its code, unless that is the harness's
-    own_weights: dict[int, tuple[str, bool]] = field(default_factory=dict)  # by number of classes
+    origin: str
+    name: str
+    code: str | None = None
+    own_weights: dict[int, tuple[str, bool]] = field(default_factory=dict)
 
     @property
     def is_built_in(self) -> bool:
@@ -32,12 +39,12 @@ class BackboneSource:
 
     @property
     def is_given(self) -> bool:
-        """Whether the data files hold the network's outputs, so that no network runs."""
+        """Return whether the data files hold the network's outputs, so that no network runs."""
         return self.name == GIVEN
 
     @property
     def is_trained(self) -> bool:
-        """A module that the user passed from Python comes with its weights."""
+        """Return whether the user passed a module from Python, which comes with its weights."""
         return isinstance(self.backbone, UserNetwork) and self.backbone.is_module
 
     @cached_property
@@ -53,34 +60,47 @@ class BackboneSource:
         return self.backbone.config()
 
     def digest(self, config: dict[str, Any]) -> str | None:
-        """The recipe's `code`."""
+        """Return the recipe's `code`: a hash of the backbone's code and configuration."""
         return digest_of([self.code, config]) if self.code or config else None
 
 
 def find(reference: str, *, offline: bool = True) -> BackboneSource:
+    """Return the source of a Python object, of FILE.py:NAME, or of a registered FAMILY[:NAME]."""
     if name := held_objects.name_in(reference):
-        made = held_objects.find(reference)
-        return BackboneSource(_of(made, offline), reference, name, held_objects.code_of(made))
-    if in_file := registry.split_file_reference(reference):
-        path, name = in_file
-        name, made = registry.named_in_file("backbone", path, name)
-        code = source_code.hash_of(made, path)
-        return BackboneSource(_of(made, offline), f"{path}:{name}", f"{path.name}:{name}", code)
+        definition = held_objects.find(reference)
+        backbone = _as_backbone(definition, offline)
+        return BackboneSource(backbone, reference, name, held_objects.code_of(definition))
+    if file_reference := registry.split_file_reference(reference):
+        path, name = file_reference
+        name, definition = registry.named_in_file("backbone", path, name)
+        code = source_code.hash_of(definition, path)
+        backbone = _as_backbone(definition, offline)
+        return BackboneSource(backbone, f"{path}:{name}", f"{path.name}:{name}", code)
+    return _registered(reference, offline)
+
+
+def _registered(reference: str, offline: bool) -> BackboneSource:
+    """Return the source of FAMILY or FAMILY:NAME, where NAME may be a path."""
     family, _, name = (part.strip() for part in reference.partition(":"))
     try:
         plugin = registry.backbones.load(family)
     except UsageError as error:
         raise UsageError(f"{error} Your own is FILE.py:NAME.") from None
-    origin = shown = f"{plugin.name}:{name}" if name else plugin.name
+    origin = label = f"{plugin.name}:{name}" if name else plugin.name
     if name.startswith((".", "/", "~")):
         path = Path(name).expanduser().resolve()
-        name, origin, shown = str(path), f"{plugin.name}:{path}", f"{plugin.name}:{path.name}"
-    is_ours = plugin.cls.__module__.partition(".")[0] == "osr_bench"
-    plugin_code = None if is_ours else source_code.hash_of(plugin.cls)
-    return BackboneSource(plugin.cls(name, offline=offline), origin, shown, plugin_code)
+        name = str(path)
+        origin = f"{plugin.name}:{path}"
+        label = f"{plugin.name}:{path.name}"
+    is_in_harness = plugin.cls.__module__.partition(".")[0] == "osr_bench"
+    code = None if is_in_harness else source_code.hash_of(plugin.cls)
+    return BackboneSource(plugin.cls(name, offline=offline), origin, label, code)
 
 
-def _of(made: Any, offline: bool) -> Backbone:
-    if inspect.isclass(made) and issubclass(made, Backbone):
-        return made(offline=offline)
-    return made if isinstance(made, Backbone) else UserNetwork(made)
+def _as_backbone(definition: Any, offline: bool) -> Backbone:
+    """Return a `Backbone` for a user's class, function, module or `Backbone`."""
+    if inspect.isclass(definition) and issubclass(definition, Backbone):
+        return definition(offline=offline)
+    if isinstance(definition, Backbone):
+        return definition
+    return UserNetwork(definition)

@@ -1,4 +1,4 @@
-"""`timm:NAME`."""
+"""`--backbone timm:NAME` takes a model of timm."""
 
 from __future__ import annotations
 
@@ -31,8 +31,13 @@ class Timm(Backbone):
     def build(self, task: Task, config: Mapping[str, Any], weights: Path | None) -> nn.Module:
         import timm
 
-        recipe, own = task.backbone, self.preprocessing()
-        resized = own.fixed and recipe.input_size not in (None, own.size)
+        recipe = task.backbone
+        preprocessing = self.preprocessing()
+        options: dict[str, Any] = {}
+        if not recipe.pretrained:
+            options["in_chans"] = task.shape[2]
+        if preprocessing.fixed and recipe.input_size not in (None, preprocessing.size):
+            options["img_size"] = recipe.input_size
         # Up to timm 1.0.22, `custom_load` would send a ViT's file to the reader of JAX's arrays.
         overlay = {"file": str(weights), "custom_load": False} if weights else None
         module: nn.Module = timm.create_model(
@@ -40,8 +45,7 @@ class Timm(Backbone):
             pretrained=weights is not None,
             pretrained_cfg_overlay=overlay,
             num_classes=task.n_classes,
-            **({} if recipe.pretrained else {"in_chans": task.shape[2]}),
-            **({"img_size": recipe.input_size} if resized else {}),
+            **options,
         )
         return module
 
@@ -58,7 +62,7 @@ class Timm(Backbone):
 
 
 def preprocessing_of(config: Mapping[str, Any]) -> Preprocessing:
-    """`config` is a `pretrained_cfg`."""
+    """Return the preprocessing that a `pretrained_cfg` of timm describes."""
     return Preprocessing(
         size=config["input_size"][1] if "input_size" in config else None,
         fixed=bool(config.get("fixed_input_size")),
@@ -71,9 +75,13 @@ def preprocessing_of(config: Mapping[str, Any]) -> Preprocessing:
 
 
 def listed_layers(module: nn.Module) -> dict[str, int | None]:
-    """Those of timm's `feature_info` that exist. HRNet lists a stem that is no submodule."""
-    present = dict(module.named_modules())
-    listed = getattr(module, "feature_info", None) or ()
-    names = (stage["module"] for stage in getattr(listed, "info", listed))
+    """Return the layers that timm's `feature_info` lists, each with its channel axis.
+
+    Names that are not submodules, such as the stem that HRNet lists, are left out.
+    """
+    submodules = dict(module.named_modules())
+    feature_info = getattr(module, "feature_info", None) or ()
+    stages = getattr(feature_info, "info", feature_info)  # timm may wrap the list in an object.
+    names = [stage["module"] for stage in stages]
     axis = -1 if getattr(module, "output_fmt", None) == "NHWC" else None
-    return {name: axis for name in names if name and name in present}
+    return {name: axis for name in names if name and name in submodules}

@@ -1,4 +1,4 @@
-"""`torchvision:NAME`, or `torchvision:NAME.WEIGHTS` for other than its default weights."""
+"""`--backbone torchvision:NAME` takes a model of torchvision."""
 
 from __future__ import annotations
 
@@ -19,25 +19,27 @@ _FIXED_SIZE = ("vit_", "maxvit_")
 
 
 class Torchvision(Backbone):
+    """This backbone is a model of torchvision. NAME.WEIGHTS replaces the default weights."""
+
     channels_last: ClassVar[bool] = True
 
     def preprocessing(self) -> Preprocessing:
-        model, weights = self._chosen()
-        own = weights.transforms()
+        model, weights = self._model_and_weights()
+        transform = weights.transforms()
         return Preprocessing(
-            size=own.crop_size[0],
+            size=transform.crop_size[0],
             fixed=model.startswith(_FIXED_SIZE),
-            crop=min(own.crop_size[0] / own.resize_size[0], 1.0),
-            interpolation=own.interpolation.value,
-            mean=tuple(own.mean),
-            std=tuple(own.std),
+            crop=min(transform.crop_size[0] / transform.resize_size[0], 1.0),
+            interpolation=transform.interpolation.value,
+            mean=tuple(transform.mean),
+            std=tuple(transform.std),
         )
 
     def published(self) -> Published:
-        """In torch's own cache. The file's name ends in the start of its SHA-256."""
+        """Return the published weights, and download them to torch's cache if they are missing."""
         from torch import hub
 
-        weights = self._chosen()[1]
+        _, weights = self._model_and_weights()
         path = Path(hub.get_dir(), "checkpoints", weights.url.rpartition("/")[2])
         if not path.is_file():
             remedy = f"Fetch {weights.url} where there is a network, and put it in {path.parent}."
@@ -45,7 +47,9 @@ class Torchvision(Backbone):
                 raise Unavailable(f"{path.name} is not cached, and downloads are off. {remedy}")
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                hub.download_url_to_file(weights.url, str(path), path.stem.rpartition("-")[2])
+                # The file's name ends in the start of its SHA-256.
+                hash_prefix = path.stem.rpartition("-")[2]
+                hub.download_url_to_file(weights.url, str(path), hash_prefix)
             except (OSError, RuntimeError) as error:
                 raise Unavailable(f"Could not download {path.name}: {error}. {remedy}") from error
         classes = tuple(weights.meta["categories"])
@@ -56,27 +60,31 @@ class Torchvision(Backbone):
 
         from osr_bench.backbones import checkpoints
 
-        model, side = self._chosen()[0], task.backbone.input_size
+        model, _ = self._model_and_weights()
+        side = task.backbone.input_size
         options: dict[str, Any] = {"num_classes": task.n_classes}
         if model in _WITH_AUXILIARY_HEADS:
             options |= {"aux_logits": False, "init_weights": True}
             options["transform_input"] = task.backbone.pretrained
-        elif model.startswith(_FIXED_SIZE) and side:
-            options |= {"image_size": side} if "max" not in model else {"input_size": (side, side)}
+        elif side and model.startswith("vit_"):
+            options["image_size"] = side
+        elif side and model.startswith("maxvit_"):
+            options["input_size"] = (side, side)
         module: nn.Module = get_model(model, **options)
         if weights:
             checkpoints.load(module, weights, self.translate, spare=checkpoints.last_part(module))
         return module
 
     def translate(self, state: dict[str, Tensor], module: nn.Module) -> dict[str, Tensor]:
-        """The auxiliary heads serve training alone, and DenseNet's files have older names."""
+        """Drop the auxiliary heads, which only training uses, and update DenseNet's older names."""
         return {
             re.sub(r"(denselayer\d+\.(?:norm|conv))\.([12])\.", r"\1\2.", name): tensor
             for name, tensor in state.items()
             if not name.startswith(("aux1.", "aux2.", "AuxLogits."))
         }
 
-    def _chosen(self) -> tuple[str, Any]:
+    def _model_and_weights(self) -> tuple[str, Any]:
+        """Return the model's name, and torchvision's description of the chosen weights."""
         from torchvision import models
 
         model, _, tag = self.name.partition(".")

@@ -1,4 +1,4 @@
-"""A model of transformers as a plain module from images to logits."""
+"""Build a model of transformers as a plain module that maps images to logits."""
 
 import inspect
 from collections.abc import Iterator, Mapping
@@ -14,11 +14,16 @@ from osr_bench.errors import UsageError
 
 
 class _Network(nn.Module):
-    """A plain encoder gets a linear head on its pooled output, or else on its class token."""
+    """This module wraps a model of transformers, and returns its logits.
+
+    With `n_classes`, the model is a plain encoder. The encoder gets a linear head on its pooled
+    output, or else on its class token or the mean of its last map.
+    """
 
     def __init__(self, body: Any, n_classes: int | None) -> None:
         super().__init__()
-        self.body, self.head = body, None
+        self.body = body
+        self.head = None
         self.side = getattr(body.config, "image_size", None)
         self.can_resize = "interpolate_pos_encoding" in inspect.signature(body.forward).parameters
         if n_classes:
@@ -26,8 +31,10 @@ class _Network(nn.Module):
             self.head = nn.Linear(sizes[-1] if sizes else body.config.hidden_size, n_classes)
 
     def forward(self, x: Tensor) -> Tensor:
-        resized = self.can_resize and x.shape[2:] != (self.side, self.side)
-        out = self.body(pixel_values=x, **({"interpolate_pos_encoding": True} if resized else {}))
+        if self.can_resize and x.shape[2:] != (self.side, self.side):
+            out = self.body(pixel_values=x, interpolate_pos_encoding=True)
+        else:
+            out = self.body(pixel_values=x)
         if self.head is None:
             logits: Tensor = out.logits
             return logits
@@ -37,25 +44,31 @@ class _Network(nn.Module):
         return self.head(pooled.flatten(1))  # type: ignore[no-any-return]
 
     def checkpoint_target(self) -> nn.Module:
-        """A checkpoint of such a model has the names that transformers gives."""
+        """Return the wrapped model, since a checkpoint has the names that transformers gives."""
         body: nn.Module = self.body
         return body
 
 
 def build(
-    values: Mapping[str, Any], n_classes: int, weights: Path | None, *, classifier: bool
+    settings: Mapping[str, Any], n_classes: int, weights: Path | None, *, classifier: bool
 ) -> nn.Module:
-    """Only classes of transformers itself: a repository's own code or kernels never run."""
-    kind = values.get("model_type")
-    if kind not in transformers.CONFIG_MAPPING:
-        raise UsageError(f"transformers {transformers.__version__} has no model of type {kind!r}.")
-    config = transformers.CONFIG_MAPPING[kind].from_dict(_without_code(values))
+    """Build the model that the settings of a config.json describe, and load any weights.
+
+    Only the classes of transformers itself are used, so a repository's code and kernels never run.
+    """
+    model_type = settings.get("model_type")
+    if model_type not in transformers.CONFIG_MAPPING:
+        raise UsageError(
+            f"transformers {transformers.__version__} has no model of type {model_type!r}."
+        )
+    config = transformers.CONFIG_MAPPING[model_type].from_dict(_without_code(settings))
     if classifier:
-        cls = getattr(transformers, next(n for n in config.architectures if "ForImageClass" in n))
+        class_name = next(name for name in config.architectures if "ForImageClass" in name)
+        cls = getattr(transformers, class_name)
         config.num_labels = n_classes
     else:
         cls = transformers.MODEL_MAPPING[type(config)]
-    if hasattr(config, "mask_ratio"):  # a masked auto-encoder would hide patches at random
+    if hasattr(config, "mask_ratio"):  # A masked auto-encoder would hide patches at random.
         config.mask_ratio = 0.0
     with _quiet():
         if weights:
@@ -67,41 +80,47 @@ def build(
                 ignore_mismatched_sizes=True,
                 output_loading_info=True,
             )
-            _check(report, weights)
+            _check_loading(report, weights)
         else:
             model = cls(config)
     if classifier:
         return _Network(model, None)
     model = getattr(model, "vision_model", model)
-    if hasattr(getattr(model, "pooler", None), "dense"):  # it is seldom trained
+    if hasattr(getattr(model, "pooler", None), "dense"):  # A dense pooler is seldom trained.
         model.pooler = None
     return _Network(model, n_classes)
 
 
-def _without_code(values: Any) -> Any:
-    if not isinstance(values, Mapping):
-        return values
+def _without_code(settings: Any) -> Any:
+    """Return the settings without the keys that make transformers load other code."""
+    if not isinstance(settings, Mapping):
+        return settings
     unsafe = ("auto_map", "_implementation", "_implementation_internal", "quantization_config")
-    return {k: _without_code(v) for k, v in values.items() if not str(k).endswith(unsafe)}
+    return {k: _without_code(v) for k, v in settings.items() if not str(k).endswith(unsafe)}
 
 
-def _check(report: Mapping[str, Any], weights: Path) -> None:
-    resized = (one if isinstance(one, str) else one[0] for one in report["mismatched_keys"])
-    for name in (*report["missing_keys"], *resized):
+def _check_loading(report: Mapping[str, Any], weights: Path) -> None:
+    """Refuse weights that lack a tensor of the model, other than the head's and the pooler's."""
+    mismatched = (key if isinstance(key, str) else key[0] for key in report["mismatched_keys"])
+    for name in (*report["missing_keys"], *mismatched):
         if "classifier" not in name and "pooler.dense" not in name:
             raise UsageError(f"The weights in {weights} have no tensor that fits {name!r}.")
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Its report would call the new head a fault. `_check` finds the real ones."""
+    """Silence transformers, whose report would call the new head a fault.
+
+    `_check_loading` finds the real faults.
+    """
     logging = transformers.utils.logging
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    level = logging.get_verbosity()
+    had_progress_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
     finally:
         logging.set_verbosity(level)
-        if bars:
+        if had_progress_bars:
             logging.enable_progress_bar()

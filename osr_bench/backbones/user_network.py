@@ -1,4 +1,4 @@
-"""A user's own network: a class or function that makes a module, or the module itself."""
+"""Turn a user's network into a backbone."""
 
 from __future__ import annotations
 
@@ -16,22 +16,24 @@ from osr_bench.method import Task
 if TYPE_CHECKING:
     from torch import nn
 
-_CLASS_COUNT = ("num_classes", "n_classes")
+_CLASS_COUNT_PARAMETERS = ("num_classes", "n_classes")
 
 
 class UserNetwork(Backbone):
-    def __init__(self, made: Any) -> None:
+    """This backbone wraps a user's module, or a class or function that makes a module."""
+
+    def __init__(self, definition: Any) -> None:
         super().__init__()
-        if not callable(made):
+        if not callable(definition):
             raise UsageError(
                 f"A backbone is a module, or a class or function that makes one, and not a "
-                f"{type(made).__name__}. Weights go in --checkpoint."
+                f"{type(definition).__name__}. Weights go in --checkpoint."
             )
-        self.made = made
-        self.is_module = not inspect.isclass(made) and hasattr(made, "state_dict")
+        self.made = definition
+        self.is_module = not inspect.isclass(definition) and hasattr(definition, "state_dict")
 
     def preprocessing(self) -> Preprocessing:
-        """One of timm's modules carries its own."""
+        """Return the preprocessing that a module of timm carries, or else the default."""
         config = getattr(self.made, "pretrained_cfg", None) if self.is_module else None
         return timm_models.preprocessing_of(config) if config else Preprocessing()
 
@@ -42,13 +44,14 @@ class UserNetwork(Backbone):
         from torch import nn, no_grad
 
         if self.is_module:
-            with no_grad():  # or TorchScript's copy would hang on the original's gradients
+            with no_grad():  # Otherwise a TorchScript copy stays tied to the original's gradients.
                 module = copy.deepcopy(_unwrapped(self.made)).cpu()
-            for weight in module.parameters():  # it may have been frozen for inference
+            for weight in module.parameters():  # The module may have been frozen for inference.
                 weight.requires_grad_(weight.is_floating_point())
         else:
-            wanted = inspect.signature(self.made).parameters
-            module = self.made(**{name: task.n_classes for name in _CLASS_COUNT if name in wanted})
+            parameters = inspect.signature(self.made).parameters
+            names = [name for name in _CLASS_COUNT_PARAMETERS if name in parameters]
+            module = self.made(**dict.fromkeys(names, task.n_classes))
         if not isinstance(module, nn.Module):
             raise UsageError(f"The backbone must be a torch module, not a {type(module).__name__}.")
         return _unwrapped(module)
@@ -58,7 +61,7 @@ class UserNetwork(Backbone):
 
 
 def _unwrapped(module: Any) -> nn.Module:
-    """Without the shells of `torch.compile` and of training on several GPUs."""
+    """Return a module without the wrappers of `torch.compile` and of training on several GPUs."""
     from torch import nn
 
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
