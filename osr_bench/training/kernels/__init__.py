@@ -1,1 +1,1 @@
-"""Float32 kernels for a CPU, in C: the same arithmetic as torch's, with fewer steps."""
+"""These C kernels compute in float32 on a CPU. They give torch's results in fewer steps."""

@@ -1,4 +1,4 @@
-"""Faster `forward` functions for convolutions and `ConvUnit`s, which are lent for a while.
+"""Lend faster `forward` functions to convolutions and `ConvUnit`s for a while.
 
 The modules keep their classes and weights, so nothing that is saved or inspected changes.
 """
@@ -6,6 +6,7 @@ The modules keep their classes and weights, so nothing that is saved or inspecte
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
+from typing import cast
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -19,18 +20,19 @@ Forwards = dict[nn.Module, Callable[[Tensor], Tensor]]
 
 @contextmanager
 def lent(forwards: Mapping[nn.Module, Callable[[Tensor], Tensor]]) -> Iterator[None]:
-    free = [module for module in forwards if "forward" not in vars(module)]
+    """Replace each module's `forward` within a `with` block, unless other code has replaced it."""
+    borrowers = [module for module in forwards if "forward" not in vars(module)]
     try:
-        for module in free:
+        for module in borrowers:
             vars(module)["forward"] = forwards[module]
         yield
     finally:
-        for module in free:
+        for module in borrowers:
             vars(module).pop("forward", None)
 
 
 def is_plain(layer: nn.Module) -> bool:
-    """Whether it is a convolution whose output follows from its input, weight and bias alone."""
+    """Return whether a layer is a convolution that depends only on its input, weight and bias."""
     return (
         type(layer) is nn.Conv2d
         and not (layer._forward_pre_hooks or layer._forward_hooks or layer._backward_hooks)
@@ -39,10 +41,15 @@ def is_plain(layer: nn.Module) -> bool:
 
 
 class Convolution:
-    """A layer's convolution: by Winograd's kernel where that can run and pays, or else by torch.
+    """This callable runs a layer's convolution, by Winograd's kernel if that can run and is faster.
 
-    `fixed` is a weight and a bias that replace the layer's, and never change. The kernel puts
-    the channels last, so `kernel=False` keeps it from code that cannot take that.
+    Otherwise torch runs the convolution.
+
+    Args:
+        layer: The convolution.
+        fixed: A weight and a bias that replace the layer's own, and never change.
+        kernel: Whether the kernel may be used. It puts the channels last, which some code cannot
+            take.
     """
 
     def __init__(
@@ -52,9 +59,10 @@ class Convolution:
         *,
         kernel: bool = True,
     ) -> None:
-        self.layer, self.fixed = layer, fixed
+        self.layer = layer
+        self.fixed = fixed
         form = layer.kernel_size, layer.stride, layer.dilation, layer.groups
-        self.suits = (
+        self.suits_kernel = (
             kernel
             and form == ((3, 3), (1, 1), (1, 1), 1)
             and layer.padding in ((1, 1), "same")
@@ -65,7 +73,7 @@ class Convolution:
     def __call__(self, x: Tensor, *, pool: bool = False) -> Tensor:
         weight, bias = self.fixed or (self.layer.weight, self.layer.bias)
         if (
-            self.suits
+            self.suits_kernel
             and library.takes(x)
             and (x.shape[1], x.dtype) == (weight.shape[1], weight.dtype)
             and convolution.repays(x)
@@ -83,20 +91,29 @@ class Convolution:
 
 
 def for_training(network: nn.Module) -> Forwards:
-    return with_units(network, {m: Convolution(m) for m in network.modules() if is_plain(m)})  # type: ignore[arg-type]
+    """Return the faster `forward` of each plain convolution and `ConvUnit` in a network."""
+    convolutions = [cast(nn.Conv2d, layer) for layer in network.modules() if is_plain(layer)]
+    return with_units(network, {layer: Convolution(layer) for layer in convolutions})
 
 
 def with_units(network: nn.Module, forwards: Forwards) -> Forwards:
-    """Add one for each `ConvUnit` whose convolution has one, which does its pooling too."""
-    return forwards | {
-        unit: partial(_unit, unit, convolve)
-        for unit in network.modules()
-        if type(unit) is ConvUnit and isinstance(convolve := forwards.get(unit.conv), Convolution)
-    }
+    """Return `forwards`, with a function for each `ConvUnit` whose convolution is among them.
+
+    That function lets the convolution do the unit's pooling too.
+    """
+    extended = dict(forwards)
+    for unit in network.modules():
+        if type(unit) is ConvUnit:
+            convolve = forwards.get(unit.conv)
+            if isinstance(convolve, Convolution):
+                extended[unit] = partial(_unit_forward, unit, convolve)
+    return extended
 
 
-def _unit(unit: ConvUnit, convolve: Convolution, x: Tensor) -> Tensor:
-    z, norm = convolve(x, pool=unit.pool), unit.norm
+def _unit_forward(unit: ConvUnit, convolve: Convolution, x: Tensor) -> Tensor:
+    """Run a `ConvUnit`, with the kernel of normalise.c if the unit and the batch suit it."""
+    z = convolve(x, pool=unit.pool)
+    norm = unit.norm
     if (
         type(norm) is nn.BatchNorm2d
         and norm.training

@@ -1,4 +1,4 @@
-"""Take the gradients that our kernels cannot give, such as those that are derived again."""
+"""Let torch compute the gradients that our kernels cannot, such as a gradient's gradient."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ def by_torch(
     with torch.enable_grad():
         y = plain(*inputs)
     chosen = [tensor for tensor, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]
-    found = iter(
-        torch.autograd.grad(y, chosen, dy, create_graph=is_derived_again) if chosen else ()
-    )
-    return [next(found) if is_wanted else None for is_wanted in wanted]
+    if not chosen:
+        return [None] * len(wanted)
+    gradients = iter(torch.autograd.grad(y, chosen, dy, create_graph=is_derived_again))
+    return [next(gradients) if is_wanted else None for is_wanted in wanted]

@@ -13,33 +13,33 @@ import torch
 from torch import Tensor
 
 FLAGS = "-O2", "-march=native", "-fopenmp", "-ffp-contract=fast", "-shared", "-fPIC"
-LANES = 16  # channels in the widest vector; every narrower one divides it
+LANES = 16  # The widest vector has this many channels, and every narrower width divides it.
 
 
 @cache
 def load() -> ctypes.CDLL | None:
-    """None without a C compiler that has OpenMP.
+    """Compile and load the kernels, or return None if there is no C compiler with OpenMP.
 
     Compiling takes about a second. Nothing is kept, so that a shared cache holds no code and no
-    node of a cluster runs what was built for another. Only on Linux is OpenMP sure to be the
-    same library as torch's, and two of them would fight for the cores.
+    node of a cluster runs what was built for another node. The kernels run only on Linux, where
+    OpenMP is sure to be the same library as torch's. Two such libraries would fight for the cores.
     """
     if sys.platform != "linux":
         return None
-    compiler, sources = os.environ.get("CC", "cc"), sorted(Path(__file__).parent.glob("*.c"))
-    name, *options = shlex.split(compiler) or ["cc"]
+    sources = sorted(Path(__file__).parent.glob("*.c"))
+    compiler, *options = shlex.split(os.environ.get("CC", "cc")) or ["cc"]
     try:
         with tempfile.TemporaryDirectory() as folder:
-            built = f"{folder}/kernels.so"
-            command = [name, *FLAGS, *options, *map(str, sources), "-o", built]
+            library_file = f"{folder}/kernels.so"
+            command = [compiler, *FLAGS, *options, *map(str, sources), "-o", library_file]
             subprocess.run(command, check=True, capture_output=True)
-            return ctypes.CDLL(built)
+            return ctypes.CDLL(library_file)
     except (OSError, subprocess.CalledProcessError):
         return None
 
 
 def is_eager(x: Tensor) -> bool:
-    """Whether `x` holds values, and is not being compiled, traced or mapped by `torch.func`."""
+    """Return whether `x` holds values, outside compilation, tracing and `torch.func`."""
     return (
         not torch.compiler.is_compiling()
         and type(x) is Tensor
@@ -49,7 +49,7 @@ def is_eager(x: Tensor) -> bool:
 
 
 def takes(x: Tensor) -> bool:
-    """Whether `x` is a batch of float32 maps on a CPU, outside autocast."""
+    """Return whether the kernels can take `x`: float32 maps on a CPU, outside autocast."""
     return (
         is_eager(x)
         and (x.ndim, x.dtype, x.device.type) == (4, torch.float32, "cpu")
@@ -58,13 +58,16 @@ def takes(x: Tensor) -> bool:
 
 
 def call(name: str, sizes: tuple[int, ...], *tensors: Tensor | None) -> int:
-    """`sizes` are the fields of the function's first argument, a struct."""
+    """Call a C function with a pointer to each tensor, and return its result.
+
+    `sizes` holds the fields of the struct that is the function's first argument.
+    """
     pointers = (ctypes.c_void_p(None if t is None else t.data_ptr()) for t in tensors)
     return int(getattr(load(), name)((ctypes.c_int64 * len(sizes))(*sizes), *pointers))
 
 
 def lanes() -> int:
-    """Channels in this CPU's vectors."""
+    """Return the number of channels in this CPU's vectors."""
     return call("lanes", ())
 
 

@@ -1,4 +1,4 @@
-"""The Python side of normalise.c: BatchNorm in training, an activation and a skip connection."""
+"""Call the kernels of normalise.c: BatchNorm in training, an activation and a skip connection."""
 
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from osr_bench.training.kernels.library import channels_last
 
 
 def normalise(z: Tensor, norm: nn.BatchNorm2d, skip: Tensor | None, *, silu: bool) -> Tensor:
-    """`activation(norm(z)) + skip`, which also updates the running statistics of `norm`."""
+    """Return `activation(norm(z)) + skip`, and update the running statistics of `norm`."""
     skip = None if skip is None else channels_last(skip)
     y: Tensor = _Normalise.apply(channels_last(z), norm.weight, norm.bias, skip, norm, silu)
     return y
@@ -31,33 +31,44 @@ class _Normalise(torch.autograd.Function):
     ) -> Tensor:
         pixels = z.numel() // z.shape[1]
         sizes = ctx.sizes = pixels, z.shape[1], silu, torch.get_num_threads()
+        # The kernel measures both moments relative to the first pixel.
         offset, squares = _means("moments", sizes, z)
-        mean, variance = z[0, :, 0, 0] + offset, (squares - offset**2).clamp_(min=0)
+        mean = z[0, :, 0, 0] + offset
+        variance = (squares - offset**2).clamp_(min=0)
         norm.running_mean.lerp_(mean.float(), norm.momentum)
         norm.running_var.lerp_((variance * pixels / (pixels - 1)).float(), norm.momentum)
         norm.num_batches_tracked.add_(1)
-        inverse = (variance + norm.eps).rsqrt()
-        scale, shift = (weight * inverse).float(), (bias - mean * weight * inverse).float()
+        inverse_std = (variance + norm.eps).rsqrt()
+        scale = (weight * inverse_std).float()
+        shift = (bias - mean * weight * inverse_std).float()
         y = torch.empty_like(z)
         library.call("activate", sizes, z, scale, shift, skip, y)
-        ctx.save_for_backward(z, scale, shift, mean.float(), inverse, weight, bias)
-        ctx.eps, ctx.silu = norm.eps, silu
+        ctx.save_for_backward(z, scale, shift, mean.float(), inverse_std, weight, bias)
+        ctx.eps = norm.eps
+        ctx.silu = silu
         return y
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        z, scale, shift, mean, inverse, weight, bias = ctx.saved_tensors
-        pixels, dskip = ctx.sizes[0], dy if ctx.needs_input_grad[3] else None
-        if torch.is_grad_enabled() or not library.takes(dy):  # such as a gradient of the gradient
+        z, scale, shift, mean, inverse_std, weight, bias = ctx.saved_tensors
+        pixels = ctx.sizes[0]
+        dskip = dy if ctx.needs_input_grad[3] else None
+        if torch.is_grad_enabled() or not library.takes(dy):
+            # The kernel cannot give this gradient, which may itself be derived again.
             forward = partial(_plain, eps=ctx.eps, silu=ctx.silu)
-            found = gradients.by_torch(forward, (z, weight, bias), ctx.needs_input_grad[:3], dy)
-            return *found, dskip, None, None
-        dz, dy = torch.empty_like(z), channels_last(dy)
-        plain, centred = _means("activate_back", ctx.sizes, z, scale, shift, mean, dy, dz)
-        slope = -scale * centred * inverse**2
-        offset = -scale * plain - slope * mean
+            from_torch = gradients.by_torch(
+                forward, (z, weight, bias), ctx.needs_input_grad[:3], dy
+            )
+            return *from_torch, dskip, None, None
+        dy = channels_last(dy)
+        dz = torch.empty_like(z)
+        # With g as the gradient at BatchNorm's output, these are the means of g and g · (z − mean).
+        g_mean, g_covariance = _means("activate_back", ctx.sizes, z, scale, shift, mean, dy, dz)
+        slope = -scale * g_covariance * inverse_std**2
+        offset = -scale * g_mean - slope * mean
         library.call("normalise_back", ctx.sizes, z, scale, slope.float(), offset.float(), dz)
-        dweight, dbias = (pixels * centred * inverse).float(), (pixels * plain).float()
+        dweight = (pixels * g_covariance * inverse_std).float()
+        dbias = (pixels * g_mean).float()
         return dz, dweight, dbias, dskip, None, None
 
 
@@ -68,7 +79,7 @@ def _plain(z: Tensor, weight: Tensor, bias: Tensor, *, eps: float, silu: bool) -
 
 
 def _means(name: str, sizes: tuple[int, ...], *tensors: Tensor) -> Tensor:
-    """The two sums of a kernel, for each channel, divided by the number of pixels."""
+    """Call a kernel that makes two sums for each channel, and return them as means per pixel."""
     pixels, channels, _, threads = sizes
     sums = torch.zeros(threads, 2, channels, dtype=torch.float64)
     library.call(name, sizes, *tensors, sums)

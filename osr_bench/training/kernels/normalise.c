@@ -1,4 +1,5 @@
-/* BatchNorm, an activation and a skip connection, in two passes over memory each way.
+/* These kernels compute BatchNorm, an activation and a skip connection. They pass over memory
+ * twice on the way forward, and twice on the way back.
  *
  * A map is `pixels` rows of `channels` values. With its statistics known, BatchNorm is
  * z · scale + shift. normalisation.py does the arithmetic between the passes.
@@ -6,15 +7,15 @@
 
 #include "vectors.h"
 
-#define RUN 32 /* pixels that are summed in float32, before the sum goes on in float64 */
+#define RUN 32 /* This many pixels are summed in float32, before the sum goes on in float64. */
 
 typedef struct {
     size pixels, channels;
-    size silu; /* or else ReLU */
+    size silu; /* The activation is SiLU if this is 1, and ReLU if it is 0. */
     size threads;
 } Map;
 
-/* e⁻ˣ is 2ⁿ times the Taylor series of a remainder that lies within ±ln 2 / 2. */
+/* Return 1 / (1 + e⁻ˣ). e⁻ˣ is 2ⁿ times the Taylor series of a remainder within ±ln 2 / 2. */
 INLINE vec sigmoid(vec x) {
     vec limit = ZERO + 60, t = -where(x > limit, limit, where(x < -limit, -limit, x));
     ivec biased = __builtin_convertvector(t * 1.44269504f + 127.5f, ivec);
@@ -25,13 +26,13 @@ INLINE vec sigmoid(vec x) {
     return 1 / (1 + sum * (vec)(biased << 23));
 }
 
-/* `sums` is [thread][2][channels]. */
+/* Add two vectors to this thread's sums. `sums` has the layout [thread][2][channels]. */
 INLINE void add_sums(const Map *m, double *sums, size c, vec first, vec second) {
     double *own = sums + 2 * m->channels * omp_get_thread_num() + c;
     for (int i = 0; i < LANES; i++) own[i] += first[i], own[m->channels + i] += second[i];
 }
 
-/* Sums of d and d², where d is z less its first pixel: a large mean then cancels no digits. */
+/* Sum d and d², where d is z minus its first pixel, so that a large mean cancels no digits. */
 void moments(const Map *m, const float *z, double *sums) {
 #pragma omp parallel num_threads(m->threads)
     for (size first = share(m->pixels, 0), end = share(m->pixels, 1); first < end; first += RUN)
@@ -45,6 +46,7 @@ void moments(const Map *m, const float *z, double *sums) {
         }
 }
 
+/* Write y = activation(z · scale + shift) + skip. `skip` may be null. */
 void activate(const Map *m, const float *z, const float *scale, const float *shift,
               const float *skip, float *y) {
     size channels = m->channels, silu = m->silu;
@@ -59,7 +61,7 @@ void activate(const Map *m, const float *z, const float *scale, const float *shi
         }
 }
 
-/* g is the gradient at BatchNorm's output. The sums are those of g and g · (z − mean). */
+/* Write g, the gradient at BatchNorm's output, and sum both g and g · (z − mean). */
 void activate_back(const Map *m, const float *z, const float *scale, const float *shift,
                    const float *mean, const float *dy, float *g, double *sums) {
     size channels = m->channels, silu = m->silu;
@@ -79,7 +81,7 @@ void activate_back(const Map *m, const float *z, const float *scale, const float
     }
 }
 
-/* In place, g becomes the gradient at BatchNorm's input: g · scale + z · slope + offset. */
+/* Overwrite g with the gradient at BatchNorm's input: g · scale + z · slope + offset. */
 void normalise_back(const Map *m, const float *z, const float *scale, const float *slope,
                     const float *offset, float *g) {
     size channels = m->channels;

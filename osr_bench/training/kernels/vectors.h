@@ -1,4 +1,6 @@
-/* A vector of channels, as wide as the CPU's registers. GCC and Clang turn it into SIMD code. */
+/* This header defines a vector of channels, which is as wide as the CPU's registers.
+ * GCC and Clang turn arithmetic on such vectors into SIMD code.
+ */
 
 #include <omp.h>
 #include <stdint.h>
@@ -25,7 +27,7 @@ INLINE vec where(ivec is, vec yes, vec no) { return (vec)((is & (ivec)yes) | (~i
 
 INLINE size least(size a, size b) { return a < b ? a : b; }
 
-/* Where this thread's share of `count` things starts (`end` is 0) or ends (`end` is 1). */
+/* Return where this thread's share of `count` items starts (`end` is 0) or ends (`end` is 1). */
 INLINE size share(size count, int end) {
     return count * (omp_get_thread_num() + end) / omp_get_num_threads();
 }

@@ -1,8 +1,8 @@
-/* 3×3 convolutions with stride 1 and padding 1, by Winograd's F(4×4, 3×3).
+/* These kernels compute 3×3 convolutions with stride 1 and padding 1, by Winograd's F(4×4, 3×3).
  *
- * A tile of 4×4 outputs comes from 6×6 inputs. After a change of basis, it takes 36 products
+ * A tile of 4×4 outputs comes from 6×6 inputs. After a change of basis, a tile takes 36 products
  * for each pair of channels, where the plain form takes 144. See Lavin and Gray, "Fast
- * Algorithms for Convolutional Neural Networks" (2016), whose matrices A and B these are.
+ * Algorithms for Convolutional Neural Networks" (2016), which gives the matrices A and B.
  *
  * Maps have their channels last. A thread takes a block of tiles through all the steps, so that
  * the transformed values stay in its cache. convolution.py allocates all the memory.
@@ -11,16 +11,16 @@
 #include "vectors.h"
 
 #if defined(__AVX512F__) || defined(__aarch64__)
-#define ROWS 8 /* ROWS × 3 sums must fit in the registers */
+#define ROWS 8 /* ROWS × 3 sums must fit in the registers. */
 #else
 #define ROWS 4
 #endif
 
 typedef struct {
     size images, height, width;
-    size before, after; /* channels */
-    size pool;          /* whether a 2×2 max-pool follows */
-    size block;         /* tiles that a thread transforms at once; a multiple of 8 */
+    size before, after; /* These count the input channels and the output channels. */
+    size pool;          /* A 2×2 max-pool follows if this is 1. */
+    size block;         /* A thread transforms this many tiles at once. It is a multiple of 8. */
     size threads;
 } Layer;
 
@@ -39,16 +39,18 @@ INLINE int inside(const Layer *l, size row, size column) {
     return row >= 0 && row < l->height && column >= 0 && column < l->width;
 }
 
-/* The offset of a pixel in a map, which is pooled if `half` is 1. */
+/* Return the offset of a pixel in a map, which is pooled if `half` is 1. */
 INLINE size pixel(const Layer *l, size image, size row, size column, int half) {
     size height = (l->height + half) >> half, width = (l->width + half) >> half;
     return (image * height + (row >> half)) * width + (column >> half);
 }
 
-/* One of a block's 36 matrices. The gap keeps them off each other's cache lines. */
+/* Return the distance between a block's 36 matrices. A gap keeps them off each other's cache
+ * lines. */
 INLINE size plane(const Layer *l, size channels) { return l->block * channels + 16; }
 
-/* The four changes of basis, in place, along one line of a tile with the step `s`. */
+/* The next four functions multiply one line of a tile by Bᵀ, B, Aᵀ and A, in place. The values of
+ * the line lie `s` apart. */
 
 INLINE void by_bt(vec *d, int s) {
     vec a = d[4 * s] - 4 * d[2 * s], b = d[3 * s] - 4 * d[s];
@@ -74,9 +76,11 @@ INLINE void by_a(vec *d, int s) {
     d[s] = a + b, d[2 * s] = a - b, d[3 * s] = c + 2 * e, d[4 * s] = c - 2 * e;
 }
 
-/* out[m][n] = Σₖ a[m·am + k·ak] · b[k·bk + n / LANES · bv + n % LANES], plus what is there. */
+/* A Product describes out[m][n] = Σₖ a[m·am + k·ak] · b[k·bk + n / LANES · bv + n % LANES].
+ * If `adding` is 1, the sum is added to the value in `out`. */
 typedef struct { size am, ak, bk, bv, depth, columns, adding; } Product;
 
+/* Compute a patch of a product, ROWS high and `vectors` wide, with its sums in the registers. */
 INLINE void patch(const Product p, const float *a, const float *b, float *out, const int vectors) {
     vec sums[ROWS][3] = {{{0}}};
     UNROLLED for (int m = 0; m < ROWS; m++)
@@ -106,7 +110,7 @@ static __attribute__((noinline)) void multiply(const Product p, size rows, const
     }
 }
 
-/* A block's tiles times the filters, which are laid out [36][to / LANES][from][LANES]. */
+/* Multiply a block's tiles by the filters, which have the layout [36][to / LANES][from][LANES]. */
 static void by_filters(const Layer *l, size count, const float *tiles, size from,
                        const float *filters, size to, float *out) {
     Product p = {from, 1, LANES, from * LANES, from, to, 0};
@@ -115,12 +119,13 @@ static void by_filters(const Layer *l, size count, const float *tiles, size from
                  out + i * plane(l, to));
 }
 
+/* Read a tile's 6×6 inputs, with zeros outside the map, and change their basis. */
 static void read_inputs(const Layer *l, size number, const float *x, float *to) {
     Tile t = tile_at(l, number);
     size step = plane(l, l->before), channels = l->before, line = l->width * channels;
     size corner = pixel(l, t.image, t.top - 1, t.left - 1, 0) * channels;
     for (size next = 0; next < channels; next += LANES) {
-        size c = least(next, channels - LANES); /* the last vector may overlap the one before */
+        size c = least(next, channels - LANES); /* The last two vectors may overlap. */
         vec d[36];
         UNROLLED for (int i = 0; i < 6; i++) {
             UNROLLED for (int j = 0; j < 6; j++)
@@ -135,10 +140,11 @@ static void read_inputs(const Layer *l, size number, const float *x, float *to) 
     }
 }
 
-/* `winners` gets two bits for each of a tile's four pools: the place of the largest value. */
+/* Turn a tile's products into its outputs, pool them if the layer does, and add the bias.
+ * `winners` gets two bits for each of a tile's four pools: the place of the largest value. */
 static void write_outputs(const Layer *layer, size number, const float *from, const float *bias,
                           float *y, int32_t *winners) {
-    const Layer copy = *layer, *l = &copy; /* which no store can change */
+    const Layer copy = *layer, *l = &copy; /* No store through a pointer can change this copy. */
     Tile t = tile_at(l, number);
     size step = plane(l, l->after);
     for (size c = 0; c < l->after; c += LANES) {
@@ -175,7 +181,7 @@ static void write_outputs(const Layer *layer, size number, const float *from, co
     }
 }
 
-/* The transpose of write_outputs. */
+/* Read a tile's output gradients and change their basis. This is the transpose of write_outputs. */
 static void read_gradients(const Layer *layer, size number, const float *dy,
                            const int32_t *winners, float *to) {
     const Layer copy = *layer, *l = &copy;
@@ -206,7 +212,8 @@ static void read_gradients(const Layer *layer, size number, const float *dy,
     }
 }
 
-/* The transpose of read_inputs. An image's first tile clears it, as its tiles overlap. */
+/* Add a tile's input gradients to `dx`. This is the transpose of read_inputs.
+ * The tiles overlap, so an image's first tile clears the whole image's gradient. */
 static void add_gradients(const Layer *layer, size number, const float *from, float *dx) {
     const Layer copy = *layer, *l = &copy;
     Tile t = tile_at(l, number);
@@ -248,8 +255,9 @@ void convolve(const Layer *l, const float *x, const float *filters, const float 
     }
 }
 
-/* Either of `dx` and `dfilters` may be null. The latter is [thread][36][before][after].
- * Returns the number of threads that ran, each of which must have had an image. */
+/* Compute the gradients of the input and the filters, and return the number of threads that ran.
+ * `dx` or `dfilters` may be null. `dfilters` has the layout [thread][36][before][after].
+ * Every thread must get at least one image. */
 size convolve_back(const Layer *l, const float *x, const float *transposed, const float *dy,
                    const int32_t *winners, float *dx, float *dfilters, float *scratch) {
     size team = 1;
