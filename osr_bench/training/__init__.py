@@ -1,1 +1,1 @@
-"""Recipes, backbones, augmentation and the one training loop."""
+"""This package trains networks and runs them, on the hardware that a run was given."""

@@ -24,7 +24,7 @@ from osr_bench.training.inference import FrozenNetwork, extract
 from osr_bench.training.trainer import random_state_kept
 
 SAMPLES = 256
-PER_CLASS = 4  # at least, since fewer would not show a class order
+PER_CLASS = 4  # Fewer samples of each class would not show a class order.
 
 
 def check(
@@ -36,56 +36,70 @@ def check(
     *,
     normalisation_is_given: bool,
 ) -> str:
-    """Raise a `UsageError` that names the fault and its remedy.
+    """Try a backbone, and raise a `UsageError` that names any fault and its remedy.
 
-    `samples_of` returns so many training samples, with their labels.
+    `samples_of(count)` returns that many training samples, with their labels.
 
-    A normalisation that the user gave may be meant, as on data from another source. A better one is
-    then only returned as a warning. Otherwise the result is empty.
+    A normalisation that the user gave may be intended, for example on data from another source. In
+    that case a better normalisation is only returned as a warning. Otherwise the result is empty.
     """
-    classes, is_image = known.classes, known.kind.is_image
-    is_published = recipe.pretrained and bool(recipe.mean or recipe.std)
-    may_be_misused = recipe.has_own_head or (
-        is_image and recipe.weights and not (normalisation_is_given or is_published)
-    )
-    count = max(SAMPLES, PER_CLASS * len(classes) if recipe.has_own_head else 0)
-    x, y = samples_of(count if may_be_misused else independence.SAMPLES)
+    may_be_misused = _may_be_misused(recipe, known, normalisation_is_given)
+    if recipe.has_own_head:
+        x, y = samples_of(max(SAMPLES, PER_CLASS * len(known.classes)))
+    elif may_be_misused:
+        x, y = samples_of(SAMPLES)
+    else:
+        x, y = samples_of(independence.SAMPLES)
 
     def built(normalisation: Normalisation | None) -> nn.Module:
         changed = recipe.changed(**vars(normalisation)) if normalisation else recipe
-        alone = building.BackboneAlone(Task.of(known, "fast", changed))
-        return building.started(alone, changed, x, design, start_file)
+        method = building.BackboneAlone(Task.of(known, "fast", changed))
+        return building.started(method, changed, x, design, start_file)
 
     @cache
     def outputs(normalisation: Normalisation | None, count: int) -> Array | None:
         try:
-            network = built(normalisation) if normalisation else present
+            network = built(normalisation) if normalisation else unchanged_network
         except UsageError:
-            return None  # a built-in network's checkpoint holds its own normalisation
+            return None  # A built-in network's checkpoint holds its own normalisation.
         frozen = FrozenNetwork(network, Hardware(torch.device("cpu")), mirror_average=False)
-        found = extract(frozen, x[:count], "trying the backbone")
-        values = found["logits" if recipe.has_own_head else "embeddings"]
+        extracted = extract(frozen, x[:count], "trying the backbone")
+        values = extracted["logits" if recipe.has_own_head else "embeddings"]
         return np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
 
     with random_state_kept(), progress.only_on_a_terminal():
-        present = built(None)
+        unchanged_network = built(None)
         if known.kind.has_samples:
             batch = network_input(x[: independence.SAMPLES])
-            independence.check(present, batch, f"The backbone {recipe.network}")
+            independence.check(unchanged_network, batch, f"The backbone {recipe.network}")
         if not may_be_misused:
             return ""
         search = misuse.in_logits if recipe.has_own_head else misuse.in_embeddings
-        finding = search(outputs, y, misuse.normalisations_for(x) if is_image else [])
+        candidates = misuse.normalisations_for(x) if known.kind.is_image else []
+        finding = search(outputs, y, candidates)
     if not finding:
         return ""
-    advice = _advice(finding, recipe, classes)
+    advice = _advice(finding, recipe, known.classes)
     if finding.order or not normalisation_is_given:
         raise UsageError(advice)
     return advice
 
 
+def _may_be_misused(recipe: Recipe, known: Known, normalisation_is_given: bool) -> bool:
+    """Return whether the backbone's class order or its normalisation could be wrong."""
+    if recipe.has_own_head:
+        return True
+    normalisation_is_published = recipe.pretrained and bool(recipe.mean or recipe.std)
+    if normalisation_is_given or normalisation_is_published:
+        return False
+    return known.kind.is_image and bool(recipe.weights)
+
+
 def _advice(finding: BetterUse, recipe: Recipe, classes: Sequence[str]) -> str:
-    changes, options, closing = [], [], ""
+    """Return a message that reports a finding, with the options that apply it."""
+    changes = []
+    options = []
+    closing = ""
     if finding.normalisation:
         changes.append("another normalisation")
         for name, values in vars(finding.normalisation).items():
@@ -93,8 +107,10 @@ def _advice(finding: BetterUse, recipe: Recipe, classes: Sequence[str]) -> str:
         closing = "\nThose are the best of a few usual values. Prefer the ones of its training."
     if finding.order:
         changes.append("its classes in another order")
-        really = {name: classes[index] for name, index in zip(classes, finding.order, strict=True)}
-        names = [really[name] for name in recipe.class_order or classes]
+        true_class = {
+            name: classes[index] for name, index in zip(classes, finding.order, strict=True)
+        }
+        names = [true_class[name] for name in recipe.class_order or classes]
         order = "alphabetical" if names == sorted(names) else shlex.quote(",".join(names))
         options.append(f"--class-order {order}")
     measure = "The accuracy of" if not recipe.probed else "The accuracy of class means on"

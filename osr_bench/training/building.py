@@ -1,4 +1,4 @@
-"""Put a method's network together and train it. Runs and `methods check` both come through here."""
+"""Put a method's network together and train it, both for runs and for `methods check`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +19,7 @@ from osr_bench.training.trainer import reseed
 
 
 class BackboneAlone(Method):
-    """Stands for the post-hoc methods, where the shared backbone is trained for none of them."""
+    """This placeholder stands for a post-hoc method where only the shared backbone is needed."""
 
     def __init__(self, task: Task) -> None:
         super().__init__(Params(), task)
@@ -29,7 +29,11 @@ class BackboneAlone(Method):
 
 
 def lend_backbone(method: Method, design: Design | None, content: bytes | None = None) -> None:
-    """Let `shared_backbone` work. Without `content`, the method's own weights are loaded next."""
+    """Make `shared_backbone` work for a method that starts from the backbone.
+
+    `content` holds the trained backbone's tensors. Leave it out if the method's own weights will
+    be loaded afterwards.
+    """
 
     def backbone() -> nn.Module:
         network = classifiers.build(method.task, design)
@@ -46,7 +50,7 @@ def lend_backbone(method: Method, design: Design | None, content: bytes | None =
 def untrained(
     method: Method, recipe: Recipe, design: Design | None = None, start_file: Path | None = None
 ) -> nn.Module:
-    """The method's own network if it has one, and otherwise the shared backbone."""
+    """Build the method's own network if the method has one, and otherwise the shared backbone."""
     if isinstance(method, NetworkMethod):
         return method.build(recipe)
     return classifiers.build(method.task, design, start_file)
@@ -59,10 +63,11 @@ def started(
     design: Design | None = None,
     start_file: Path | None = None,
 ) -> nn.Module:
-    """The network as it is before the first step. `start_file` holds its starting weights."""
+    """Return the network as it is before the first step, with any weights of `start_file`."""
     reseed(0 if design and recipe.is_fixed else method.task.seed)
     network = untrained(method, recipe, design, start_file)
-    if not design or recipe.is_built_in or not recipe.weights:  # never over trained weights
+    has_trained_weights = design and recipe.weights and not recipe.is_built_in
+    if not has_trained_weights:  # `prepare` must never overwrite trained weights.
         loop.prepare(network, x)
     if design and start_file and classifiers.is_checkpoint(method.task, start_file):
         assert isinstance(network, Adapter)
@@ -80,10 +85,15 @@ def trained(
     watch: loop.Watch = loop.Watch(),  # noqa: B008
     auxiliary: Rows | None = None,
 ) -> tuple[bytes, loop.Course]:
-    """Its tensors, as a safetensors file. `network` is one that `started` made."""
-    network = started(method, recipe, data[0]) if network is None else network
-    goal, course = method if isinstance(method, NetworkMethod) else classifiers.loss, loop.Course()
+    """Train a network, and return its tensors as a safetensors file, with the training's course.
+
+    `network` is the result of `started`, which is called here if `network` is None.
+    """
+    if network is None:
+        network = started(method, recipe, data[0])
+    course = loop.Course()
     if recipe.epochs:
+        goal = method if isinstance(method, NetworkMethod) else classifiers.loss
         course = loop.train(
             network, goal, data, recipe, method.task.seed, hardware, watch, auxiliary
         )

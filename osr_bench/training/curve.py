@@ -1,4 +1,4 @@
-"""A training's loss and validation accuracy by epoch, and their export to TensorBoard."""
+"""A curve holds a training's loss and validation accuracy by epoch, and can go to TensorBoard."""
 
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -11,12 +11,20 @@ from osr_bench.errors import UsageError
 
 
 class Epoch(Frozen):
-    epoch: int  # counted from 1
-    loss: float  # the mean of its steps
-    accuracy: float  # on the validation samples, without mirror averaging
+    """An epoch is one point of a training's curve.
+
+    Attributes:
+        epoch: The epoch's number, counted from 1.
+        loss: The mean loss of the epoch's steps.
+        accuracy: The accuracy on the validation samples, without mirror averaging.
+    """
+
+    epoch: int
+    loss: float
+    accuracy: float
 
     @classmethod
-    def of(cls, epoch: float, loss: float, accuracy: float) -> Self:
+    def rounded(cls, epoch: float, loss: float, accuracy: float) -> Self:
         return cls(epoch=int(epoch), loss=float(f"{loss:.6g}"), accuracy=round(accuracy, 6))
 
     def __str__(self) -> str:
@@ -29,15 +37,18 @@ def require_tensorboard() -> None:
 
 
 def to_tensorboard(folder: Path, curve: Sequence[Epoch]) -> None:
-    """One file holds the whole curve, so a resumed or repeated training leaves no step twice."""
+    """Write a curve to a folder as TensorBoard events, and remove the folder's earlier events.
+
+    One file holds the whole curve, so a resumed or repeated training leaves no step twice.
+    """
     from tensorboard.summary import Writer
 
     with writing(folder):
-        earlier = list(folder.glob("events.out.tfevents.*"))
+        earlier_files = list(folder.glob("events.out.tfevents.*"))
         writer = Writer(str(folder))
-        for one in curve:
-            writer.add_scalar("loss", one.loss, one.epoch)
-            writer.add_scalar("validation accuracy", one.accuracy, one.epoch)
+        for point in curve:
+            writer.add_scalar("loss", point.loss, point.epoch)
+            writer.add_scalar("validation accuracy", point.accuracy, point.epoch)
         writer.close()
-        for file in earlier:
+        for file in earlier_files:
             file.unlink(missing_ok=True)

@@ -20,13 +20,21 @@ from osr_bench.training.kernels import library
 
 @dataclass(frozen=True)
 class Hardware:
+    """This class holds the device that a network runs on, and how the network computes there.
+
+    Attributes:
+        must_compile: Whether the user asked for compilation, so that its failure is an error.
+        fused: Whether training uses the CPU kernels of `osr_bench.training.kernels`.
+        prefers_fused: Whether those kernels are allowed. `--no-fused` forbids them.
+    """
+
     device: torch.device
     bfloat16: bool = False
     compile: bool = False
     deterministic: bool = False
-    must_compile: bool = False  # the user asked for it, so its failure is an error
-    fused: bool = False  # training uses `osr_bench.training.kernels`
-    prefers_fused: bool = True  # --no-fused makes it false
+    must_compile: bool = False
+    fused: bool = False
+    prefers_fused: bool = True
 
     def for_recipe(self, recipe: Recipe) -> "Hardware":
         """Choose the precision and the kernels for one network."""
@@ -35,9 +43,9 @@ class Hardware:
         return replace(self, bfloat16=self.bfloat16 and not recipe.float32)
 
     def wants_kernels(self, recipe: Recipe) -> bool:
-        """Whether our CPU kernels would train this network faster than torch's own.
+        """Return whether our CPU kernels would train this network faster than torch's kernels.
 
-        They compute convolutions in float32. On the built-in networks that also beats torch's
+        Our kernels compute convolutions in float32. On the built-in networks they beat even torch's
         bfloat16, unless the CPU has AMX.
         """
         if not self.prefers_fused or self.device.type != "cpu" or self.compile:
@@ -54,44 +62,58 @@ class Hardware:
     @contextmanager
     def selected(self) -> Iterator[None]:
         """Set torch's global switches for a run, and put them back afterwards."""
-        before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
+        was_deterministic = torch.are_deterministic_algorithms_enabled()
+        was_benchmarking = torch.backends.cudnn.benchmark
         if self.deterministic:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
-        if self.deterministic != before[0]:  # the call itself imports the compiler, which is slow
+        if self.deterministic != was_deterministic:  # The call imports the compiler, which is slow.
             torch.use_deterministic_algorithms(self.deterministic)
         torch.backends.cudnn.benchmark = not self.deterministic
         try:
             yield
         finally:
-            if self.deterministic != before[0]:
-                torch.use_deterministic_algorithms(before[0])
-            torch.backends.cudnn.benchmark = before[1]
+            if self.deterministic != was_deterministic:
+                torch.use_deterministic_algorithms(was_deterministic)
+            torch.backends.cudnn.benchmark = was_benchmarking
 
     def describe(self) -> dict[str, str | int | bool]:
-        cuda = self.device.type == "cuda"
-        return {
+        """Return the description of the hardware that a record stores."""
+        is_cuda = self.device.type == "cuda"
+        description: dict[str, str | int | bool] = {
             "device": self.device.type,
-            "name": torch.cuda.get_device_name(self.device) if cuda else _processor(),
+            "name": torch.cuda.get_device_name(self.device) if is_cuda else _processor_name(),
             "threads": torch.get_num_threads(),
             "precision": "bfloat16" if self.bfloat16 else "float32",
             "compiled": self.compile,
             "deterministic": self.deterministic,
-            **({"fused": True} if self.fused else {}),
         }
+        if self.fused:
+            description["fused"] = True
+        return description
 
 
 def detect(
     name: str = "auto", *, compile: bool | None = None, deterministic: bool = False
 ) -> Hardware:
-    """`compile=None` compiles on CUDA only: on a CPU it does not repay its start-up."""
+    """Return the hardware for a device's name, with the precision that the device supports.
+
+    `compile=None` compiles only on CUDA, since on a CPU compiling does not repay its start-up.
+    """
     device = device_named(name)
-    wanted = device.type == "cuda" and not deterministic if compile is None else compile
-    possible = wanted and _can_compile(device)
-    if compile and not possible:
+    compiles_by_default = device.type == "cuda" and not deterministic
+    wants_to_compile = compiles_by_default if compile is None else compile
+    will_compile = wants_to_compile and _can_compile(device)
+    if compile and not will_compile:
         progress.warn("--compile needs a C++ compiler, and Triton on a GPU. Going on without it.")
-    return Hardware(device, _has_bfloat16(device), possible, deterministic, bool(compile))
+    return Hardware(
+        device,
+        bfloat16=_has_bfloat16(device),
+        compile=will_compile,
+        deterministic=deterministic,
+        must_compile=bool(compile),
+    )
 
 
 def guard_narrow_shortcuts(network: torch.nn.Module) -> None:
@@ -109,13 +131,13 @@ def guard_narrow_shortcuts(network: torch.nn.Module) -> None:
             and layer.in_channels < 16
         ):
             layer.to(memory_format=torch.contiguous_format)
-            layer.register_forward_pre_hook(lambda _, given: (given[0].contiguous(), *given[1:]))
+            layer.register_forward_pre_hook(lambda _, inputs: (inputs[0].contiguous(), *inputs[1:]))
 
 
 def device_named(name: str) -> torch.device:
+    """Return the device that `--device` names, and refuse a device that torch cannot use."""
     if name == "auto":
-        mps = torch.backends.mps.is_available()
-        name = "cuda" if torch.cuda.is_available() else "mps" if mps else "cpu"
+        name = _best_device_name()
     if not re.fullmatch(r"cpu|mps|cuda(:\d{1,2})?", name):
         raise UsageError(f"Unknown device {name!r}. A device is auto, cpu, mps, cuda or cuda:N.")
     device = torch.device(name)
@@ -123,32 +145,53 @@ def device_named(name: str) -> torch.device:
         raise UsageError("--device mps: this machine has no Apple GPU. Use --device cpu.")
     if device.type != "cuda":
         return device
+    index = device.index or 0
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if (device.index or 0) >= count:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if index >= count:
         raise UsageError(
-            f"--device {name}: torch {torch.__version__} sees {count or 'no'} CUDA GPU"
-            f"{'s' * (count > 1)}{'' if visible is None else f' (CUDA_VISIBLE_DEVICES={visible})'}."
+            f"--device {name}: torch {torch.__version__} sees {_describe_gpus(count)}."
             " Use --device cpu or --device auto."
         )
-    device = torch.device("cuda", device.index or 0)
+    device = torch.device("cuda", index)
     _check_kernels(device)
     return device
 
 
-def _check_kernels(device: torch.device) -> None:
-    """torch sees a GPU that it was not built for, and fails only at the first operation.
+def _best_device_name() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    if torch.backends.mps.is_available():
+        return "mps"
+    return "cpu"
 
-    Machine code (sm_80) runs on later GPUs of its own generation, and PTX (compute_80) on all
-    later ones. AMD's targets have other names, and are not checked.
+
+def _describe_gpus(count: int) -> str:
+    """Return a phrase such as "2 CUDA GPUs", with the variable that may hide other GPUs."""
+    phrase = f"{count or 'no'} CUDA GPU"
+    if count > 1:
+        phrase += "s"
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is not None:
+        phrase += f" (CUDA_VISIBLE_DEVICES={visible})"
+    return phrase
+
+
+def _check_kernels(device: torch.device) -> None:
+    """Refuse a GPU that torch was not built for, which would otherwise fail at its first use.
+
+    Machine code (sm_80) runs on later GPUs of its own generation, and PTX (compute_80) runs on all
+    later GPUs. AMD's targets have other names, and are not checked.
     """
     targets = torch.cuda.get_arch_list()
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(targets))
     major, minor = torch.cuda.get_device_capability(device)
-    if built and not any(
-        (int(a), int(b)) <= (major, minor) and (kind == "compute" or int(a) == major)
-        for kind, a, b in built
-    ):
+
+    def runs_here(kind: str, built_major: int, built_minor: int) -> bool:
+        if (built_major, built_minor) > (major, minor):
+            return False
+        return kind == "compute" or built_major == major
+
+    if built and not any(runs_here(kind, int(a), int(b)) for kind, a, b in built):
         name = torch.cuda.get_device_name(device)
         raise UsageError(
             f"torch {torch.__version__} has no kernels for the {name} (sm_{major}{minor}): it "
@@ -158,10 +201,11 @@ def _check_kernels(device: torch.device) -> None:
 
 
 def _has_bfloat16(device: torch.device) -> bool:
-    """Natively: emulated bfloat16 is slower than float32."""
+    """Return whether the device has native bfloat16. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and "bf16" in _cpuinfo()  # avx512_bf16, amx_bf16 or Arm's bf16
+    # The CPU's flag is avx512_bf16, amx_bf16 or, on Arm, bf16.
+    return device.type == "cpu" and "bf16" in _cpuinfo()
 
 
 def _can_compile(device: torch.device) -> bool:
@@ -174,6 +218,6 @@ def _cpuinfo() -> str:
     return path.read_text() if path.exists() else ""
 
 
-def _processor() -> str:
+def _processor_name() -> str:
     names = (line.split(":", 1)[1] for line in _cpuinfo().splitlines() if "model name" in line)
     return next(names, platform.processor() or platform.machine()).strip()

@@ -27,28 +27,40 @@ from osr_bench.training.trainer import checked_outputs, to_device
 
 Outputs = dict[str, Array]
 Call = Callable[[Tensor], dict[str, Tensor]]
-MIN_PIECE = 32  # samples that are read at once
-BATCH_VALUES = {"cpu": 200_000, "cuda": 6_400_000, "mps": 1_600_000}  # input values in a batch
-# The CPU's kernels repay reading their filters with this many images, if they fit these values.
-KERNEL_BATCH, KERNEL_VALUES = 16, 3_200_000
+MIN_PIECE = 32  # At least this many samples are read at once.
+# A batch holds at most this many input values on each type of device.
+BATCH_VALUES = {"cpu": 200_000, "cuda": 6_400_000, "mps": 1_600_000}
+# The CPU's kernels need KERNEL_BATCH images to repay reading their filters. A batch grows towards
+# that size, up to KERNEL_VALUES input values.
+KERNEL_BATCH = 16
+KERNEL_VALUES = 3_200_000
 
 
 class MomentStore(Protocol):
+    """A moment store shares the inner layers' moments between the runs on one network.
+
+    Attributes:
+        wanted: Whether the store takes new moments.
+    """
+
     wanted: bool
 
-    def of(self, x: Rows, compute: Callable[[Rows], list[Array]]) -> list[Array]: ...
+    def of(self, x: Rows, compute: Callable[[Rows], list[Array]]) -> list[Array]:
+        """Return the moments of `x`, and call `compute` for the samples that the store lacks."""
 
-    def keep(self, x: Rows, layers: list[Array]) -> None: ...
+    def keep(self, x: Rows, layers: list[Array]) -> None:
+        """Store the moments of `x`, if they are wanted."""
 
 
 class FrozenNetwork(nn.Module):
-    """A trained network (`module`) in evaluation mode, with BatchNorm folded where it can be.
+    """This class runs a trained network in evaluation mode, with BatchNorm folded where possible.
 
     Attributes:
+        module: The trained network.
         padded: Whether short batches are filled up. Kernels round differently at other batch
             sizes, and a sample's recorded numbers must not depend on its place in its set.
-        evidence: Gives real outputs, against which the head is checked.
-        moment_store: Holds the inner layers' moments that the runs on this network share.
+        evidence: A function that returns real outputs, against which the head is checked.
+        moment_store: The inner layers' moments that the runs on this network share.
     """
 
     def __init__(self, module: nn.Module, hardware: Hardware, *, mirror_average: bool) -> None:
@@ -57,7 +69,8 @@ class FrozenNetwork(nn.Module):
             if isinstance(layer, ConvUnit):
                 layer.fold()
         self.module = to_device(module, hardware.device).requires_grad_(False)
-        self.hardware, self.mirror_average = hardware, mirror_average
+        self.hardware = hardware
+        self.mirror_average = mirror_average
         self.padded = True
         self._takes_one_sample: bool | None = None
         self._shortcuts: dict[torch.Size, shortcuts.Shortcuts | None] = {}
@@ -66,22 +79,22 @@ class FrozenNetwork(nn.Module):
         self.eval()
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
-        outputs = self._once(x)
+        outputs = self._single_pass(x)
         if self.mirror_average:
-            mirrored = self._once(x.flip(3))
+            mirrored = self._single_pass(x.flip(3))
             outputs = {name: (value + mirrored[name]) / 2 for name, value in outputs.items()}
         return outputs
 
     def takes_one_sample(self, sample: Tensor) -> bool:
-        """Whether a batch may hold a single sample. The first such batch is the trial."""
+        """Return whether a batch may hold a single sample, which the first call finds by trying."""
         if self._takes_one_sample is None:
             self._takes_one_sample = independence.takes_one_sample(self, sample)
         return self._takes_one_sample
 
     def with_layers(self, x: Tensor) -> tuple[dict[str, Tensor], list[Tensor]]:
-        """One pass, without mirror averaging: its outputs, and those of the inner layers."""
+        """Return the outputs and the inner layers' maps of one pass, without mirror averaging."""
         maps: list[Tensor] = []
-        self._shortcuts_for(x)  # before the hooks, which would see its trial passes
+        self._shortcuts_for(x)  # Search now, or the hooks would see the search's trial passes.
 
         def keep(layer: nn.Module, inputs: object, output: Tensor) -> None:
             maps.append(self._readers[layer](output))
@@ -89,7 +102,7 @@ class FrozenNetwork(nn.Module):
         with ExitStack() as hooks:
             for layer in self._readers:
                 hooks.enter_context(layer.register_forward_hook(keep))
-            return self._once(x), maps
+            return self._single_pass(x), maps
 
     @cached_property
     def _readers(self) -> dict[nn.Module, Callable[[Tensor], Tensor]]:
@@ -98,11 +111,12 @@ class FrozenNetwork(nn.Module):
         return dict.fromkeys(inner_layers(self.module), Tensor.float)
 
     def layer_statistics(self, x: Array | Rows, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
+        """Return `reduce` of the inner layers' maps, and store their moments if they are wanted."""
         if not (self.moment_store and self.moment_store.wanted):
-            return np.asarray(self.map_batches(x, lambda one: reduce(self.with_layers(one)[1])))
+            return np.asarray(self.map_batches(x, lambda batch: reduce(self.with_layers(batch)[1])))
 
         def with_moments(batch: Tensor) -> dict[str, Tensor]:
-            layers = self.with_layers(batch)[1]
+            _, layers = self.with_layers(batch)
             return _moments(layers) | {"reduced": reduce(layers)}
 
         *moments, reduced = cast(Outputs, self.map_batches(x, with_moments)).values()
@@ -110,87 +124,111 @@ class FrozenNetwork(nn.Module):
         return reduced
 
     def layer_moments(self, x: Array | Rows) -> list[Array]:
-        def passed(rows: Rows) -> list[Array]:
-            found = self.map_batches(rows, lambda batch: _moments(self.with_layers(batch)[1]))
-            return list(cast(Outputs, found).values())
+        """Return each inner layer's moments, and take from the store those that it holds."""
 
-        return self.moment_store.of(Rows.of(x), passed) if self.moment_store else passed(Rows.of(x))
+        def compute(rows: Rows) -> list[Array]:
+            moments = self.map_batches(rows, lambda batch: _moments(self.with_layers(batch)[1]))
+            return list(cast(Outputs, moments).values())
+
+        if self.moment_store:
+            return self.moment_store.of(Rows.of(x), compute)
+        return compute(Rows.of(x))
 
     def map_batches(
         self, x: Array | Rows, compute: Callable[[Tensor], Any], *, gradients: bool = False
     ) -> Array | Outputs:
-        """A small step along a gradient would be lost in bfloat16's rounding of the input."""
+        """Apply `compute` to each batch, and return its rows as an array or a dict of arrays.
 
-        def named(batch: Tensor) -> dict[str, Tensor]:
-            found = compute(batch)
-            found = found if isinstance(found, dict) else {"": found}
-            if not all(
-                isinstance(v, Tensor) and v.shape[:1] == batch.shape[:1] for v in found.values()
-            ):
-                raise TypeError("`compute` must return tensors with a row for each sample.")
-            return found
+        With `gradients`, the network computes in float32. A small step along a gradient would be
+        lost in bfloat16's rounding of the input.
+        """
 
-        usual = self.hardware
-        self.hardware = replace(usual, bfloat16=usual.bfloat16 and not gradients)
+        def compute_as_dict(batch: Tensor) -> dict[str, Tensor]:
+            result = compute(batch)
+            tensors = result if isinstance(result, dict) else {"": result}
+            for tensor in tensors.values():
+                if not isinstance(tensor, Tensor) or tensor.shape[:1] != batch.shape[:1]:
+                    raise TypeError("`compute` must return tensors with a row for each sample.")
+            return tensors
+
+        original_hardware = self.hardware
+        if gradients:
+            self.hardware = replace(original_hardware, bfloat16=False)
         try:
             with progress.track("passing the samples", len(x)) as advance:
-                found = _gathered(by_batch(self, x, named, gradients=gradients), len(x), advance)
+                batches = by_batch(self, x, compute_as_dict, gradients=gradients)
+                arrays = _gathered(batches, len(x), advance)
         finally:
-            self.hardware = usual
-        return found.get("", found)
+            self.hardware = original_hardware
+        return arrays.get("", arrays)  # A lone tensor was stored under the empty name.
 
     def linear_head(self) -> tuple[Array, Array]:
+        """Return the head's weight and bias, after checking them against any real outputs."""
         head = last_layer(self.module)
         if self.evidence:
             outputs = self.evidence()
             sanity.check_head(*head, outputs["embeddings"], outputs["logits"])
         return head
 
-    def _once(self, x: Tensor) -> dict[str, Tensor]:
-        found = self._shortcuts_for(x)
-        with self.hardware.autocast(), found.taken() if found else nullcontext():
-            return self._plain(x)
+    def _single_pass(self, x: Tensor) -> dict[str, Tensor]:
+        usable_shortcuts = self._shortcuts_for(x)
+        shortcuts_taken = usable_shortcuts.taken() if usable_shortcuts else nullcontext()
+        with self.hardware.autocast(), shortcuts_taken:
+            return self._plain_pass(x)
 
     def _shortcuts_for(self, x: Tensor) -> shortcuts.Shortcuts | None:
-        """In bfloat16, folding would move the presets' numbers, so only users' models get it."""
+        """Return the shortcuts for batches like `x`. They are sought once for each sample shape."""
         if not library.is_eager(x):
             return None
-        if x.shape[1:] not in self._shortcuts:
-            recipe = self.module.recipe if isinstance(self.module, Adapter) else None
-            is_users = recipe is not None and bool(recipe.weights or not recipe.is_built_in)
-            fold = is_users or not self.hardware.bfloat16
+        shape = x.shape[1:]
+        if shape not in self._shortcuts:
+            # In bfloat16, folding would move the presets' numbers, so only users' models get it.
+            fold = self._is_users_model() or not self.hardware.bfloat16
             with torch.autocast(self.hardware.device.type, enabled=False):
-                found = shortcuts.find(self.module, self._plain, x, fold=fold)
-            self._shortcuts[x.shape[1:]] = found
-        return self._shortcuts[x.shape[1:]]
+                self._shortcuts[shape] = shortcuts.find(self.module, self._plain_pass, x, fold=fold)
+        return self._shortcuts[shape]
 
-    def _plain(self, x: Tensor) -> dict[str, Tensor]:
+    def _is_users_model(self) -> bool:
+        """Return whether the user chose the network's code or its starting weights."""
+        if not isinstance(self.module, Adapter):
+            return False
+        recipe = self.module.recipe
+        return bool(recipe.weights) or not recipe.is_built_in
+
+    def _plain_pass(self, x: Tensor) -> dict[str, Tensor]:
         outputs = self.module(x)
         return {name: value.float() for name, value in checked_outputs(outputs).items()}
 
 
 def _moments(layers: list[Tensor]) -> dict[str, Tensor]:
-    found = {}
-    for at, layer in enumerate(layers):
+    """Return, for each layer, the channels' means followed by their standard deviations."""
+    moments = {}
+    for index, layer in enumerate(layers):
         maps = layer if layer.ndim == 4 else layer.flatten(1)[..., None, None]
         mean = maps.mean((2, 3))
         deviation = (maps.square().mean((2, 3)) - mean**2).clamp(min=0).sqrt()
-        found[str(at)] = torch.cat([mean, deviation], 1)
-    return found
+        moments[str(index)] = torch.cat([mean, deviation], 1)
+    return moments
 
 
 def batch_size(network: FrozenNetwork, x: Array | Rows) -> int:
-    """A power of two that depends on the size at which samples are seen, not on their number."""
+    """Return the batch size for inference, which is a power of two.
+
+    It depends on the size at which the network sees the samples, and never on their number.
+    """
     side = network.module.recipe.input_size if isinstance(network.module, Adapter) else None
-    kind, values = network.hardware.device.type, 3 * side**2 if side else math.prod(x.shape[1:])
-    fitting = BATCH_VALUES.get(kind, BATCH_VALUES["cpu"]) // values
-    if kind == "cpu" and not network.hardware.bfloat16:
-        fitting = max(fitting, min(KERNEL_VALUES // values, KERNEL_BATCH))
-    return 1 << (min(max(fitting, 4), 256 if kind == "cpu" else 2048).bit_length() - 1)
+    sample_values = 3 * side**2 if side else math.prod(x.shape[1:])
+    device_type = network.hardware.device.type
+    size = BATCH_VALUES.get(device_type, BATCH_VALUES["cpu"]) // sample_values
+    if device_type == "cpu" and not network.hardware.bfloat16:
+        size = max(size, min(KERNEL_VALUES // sample_values, KERNEL_BATCH))
+    largest = 256 if device_type == "cpu" else 2048
+    size = min(max(size, 4), largest)
+    return 1 << (size.bit_length() - 1)
 
 
 def extract(network: FrozenNetwork, x: Array | Rows, label: str = "extracting") -> Outputs:
-    """The network's outputs for every sample, in memory."""
+    """Return the network's outputs for every sample, as arrays in memory."""
     with progress.track(label, len(x)) as advance:
         return _gathered(by_batch(network, x), len(x), advance)
 
@@ -198,10 +236,16 @@ def extract(network: FrozenNetwork, x: Array | Rows, label: str = "extracting") 
 def by_batch(
     network: FrozenNetwork, x: Array | Rows, call: Call | None = None, *, gradients: bool = False
 ) -> Iterator[Outputs]:
-    """The outputs of `call`, or of the network. Out of GPU memory, the batch is halved."""
-    samples, size = Rows.of(x), batch_size(network, x)
-    step = max(size, MIN_PIECE)
-    for piece in samples.batches([slice(at, at + step) for at in range(0, len(x), step)]):
+    """Yield each batch's outputs, from `call` or else from the network.
+
+    If the GPU runs out of memory, the batch size is halved.
+    """
+    samples = Rows.of(x)
+    size = batch_size(network, x)
+    piece_size = max(size, MIN_PIECE)
+    for piece in samples.batches(
+        [slice(start, start + piece_size) for start in range(0, len(x), piece_size)]
+    ):
         while len(piece):
             try:
                 with torch.inference_mode(not gradients):
@@ -216,17 +260,22 @@ def by_batch(
 
 
 def _passed(network: FrozenNetwork, call: Call, kind: SampleKind, x: Array, size: int) -> Outputs:
+    """Return the outputs of `call` for one batch, which may be padded to `size` on the way."""
     batch = np.zeros((size if network.padded else len(x), *x.shape[1:]), x.dtype)
     batch[: len(x)] = x
-    given = kind.network_input(as_tensor(batch).to(network.hardware.device))
-    if len(given) == 1 and not network.takes_one_sample(given):
-        given = torch.cat([given, given])
-    outputs = call(given.requires_grad_(torch.is_grad_enabled()))
-    return {k: value[: len(x)].float().numpy(force=True).copy() for k, value in outputs.items()}
+    inputs = kind.network_input(as_tensor(batch).to(network.hardware.device))
+    if len(inputs) == 1 and not network.takes_one_sample(inputs):
+        inputs = torch.cat([inputs, inputs])
+    outputs = call(inputs.requires_grad_(torch.is_grad_enabled()))
+    return {
+        name: value[: len(x)].float().numpy(force=True).copy() for name, value in outputs.items()
+    }
 
 
 def _gathered(batches: Iterable[Outputs], count: int, advance: Callable[[int], None]) -> Outputs:
-    result, start = Outputs(), 0
+    """Join the batches' outputs into arrays of `count` rows."""
+    result: Outputs = {}
+    start = 0
     for batch in batches:
         for name, values in batch.items():
             if name not in result:

@@ -1,4 +1,4 @@
-"""The one training loop: epochs, with their checkpoints and their curve."""
+"""The training loop runs the epochs of every network, and keeps their checkpoints and curve."""
 
 import math
 import time
@@ -25,18 +25,19 @@ from osr_bench.training.hardware import Hardware
 from osr_bench.training.trainer import Loss, Trainer
 
 Labelled = tuple[Array | Rows, Array]
-PREPARE_VALUES = 8_000_000  # how much training data `prepare` hooks see
-PREPARED = "_osr_bench_prepared"  # marks the modules of a trained backbone
+PREPARE_VALUES = 8_000_000  # The `prepare` hooks see about this many values of training data.
+PREPARED = "_osr_bench_prepared"  # This attribute marks the modules of a trained backbone.
 
 
 @dataclass(frozen=True)
 class Watch:
-    """How a training is followed. None of it changes the weights.
+    """A watch says how a training is reported and saved. It never changes the weights.
 
     Attributes:
+        label: The title of the progress bar.
         resume_file: The manifest of the checkpoint, which is saved after every epoch.
         validation: The samples on which each epoch's accuracy is measured.
-        report: Gets the curve so far, after each epoch.
+        report: A function that gets the curve so far, after each epoch.
     """
 
     label: str = "training"
@@ -47,26 +48,27 @@ class Watch:
 
 @dataclass(frozen=True)
 class Course:
-    """How a training went."""
+    """A course says how a training went. `seconds` counts only the time of the steps."""
 
-    seconds: float = 0.0  # of its steps
+    seconds: float = 0.0
     compiled: bool = False
     curve: tuple[Epoch, ...] = ()
 
 
 def prepare(network: nn.Module, x: Array | Rows) -> None:
     """Let layers such as `Whiten` take their statistics from training data."""
-    new = (module for module in network.modules() if not hasattr(module, PREPARED))
-    if hooks := [hook for module in new if callable(hook := getattr(module, "prepare", None))]:
-        count = max(PREPARE_VALUES // math.prod(x.shape[1:]), 64)
-        sample = network_input(
-            Rows.of(x).take(np.random.RandomState(0).permutation(len(x))[:count])
-        )
-        if isinstance(network, Adapter):
-            sample = network.prepared(sample)
-        with torch.no_grad():
-            for hook in hooks:
-                hook(sample)
+    unprepared = (module for module in network.modules() if not hasattr(module, PREPARED))
+    hooks = [hook for module in unprepared if callable(hook := getattr(module, "prepare", None))]
+    if not hooks:
+        return
+    count = max(PREPARE_VALUES // math.prod(x.shape[1:]), 64)
+    chosen = np.random.RandomState(0).permutation(len(x))[:count]
+    batch = network_input(Rows.of(x).take(chosen))
+    if isinstance(network, Adapter):
+        batch = network.prepared(batch)
+    with torch.no_grad():
+        for hook in hooks:
+            hook(batch)
 
 
 def train(
@@ -75,28 +77,28 @@ def train(
     data: Labelled,
     recipe: Recipe,
     seed: int,
-    where: Hardware,
+    hardware: Hardware,
     watch: Watch = Watch(),
     auxiliary: Rows | None = None,
 ) -> Course:
-    """Train in place, from the `resume_file` if it exists."""
-    trainer = Trainer(network, goal, Batches(*data, recipe, seed, where.device, auxiliary), where)
-    first, seconds, curve = _resume(trainer, watch.resume_file)
-    count = trainer.batches.per_epoch
-    with progress.track(watch.label, recipe.epochs * count, first * count) as advance:
-        for epoch in range(first, recipe.epochs):
+    """Train a network in place. If `watch.resume_file` exists, training resumes from it."""
+    batches = Batches(*data, recipe, seed, hardware.device, auxiliary)
+    trainer = Trainer(network, goal, batches, hardware)
+    first_epoch, seconds, curve = _resume(trainer, watch.resume_file)
+    steps = batches.per_epoch
+    with progress.track(watch.label, recipe.epochs * steps, first_epoch * steps) as advance:
+        for epoch in range(first_epoch, recipe.epochs):
             started = time.perf_counter()
-            total = trainer.epoch(epoch, advance).item()
+            summed_loss = trainer.epoch(epoch, advance).item()
             seconds += time.perf_counter() - started
-            if not math.isfinite(total):
+            if not math.isfinite(summed_loss):
                 raise FloatingPointError(
-                    f"Training diverged: the loss was {total} in epoch {epoch + 1}. "
+                    f"Training diverged: the loss was {summed_loss} in epoch {epoch + 1}. "
                     "Try a lower learning rate."
                 )
             if watch.validation:
-                curve.append(
-                    Epoch.of(epoch + 1, total / count, trainer.accuracy(*watch.validation))
-                )
+                accuracy = trainer.accuracy(*watch.validation)
+                curve.append(Epoch.rounded(epoch + 1, summed_loss / steps, accuracy))
                 advance(0, str(curve[-1]))
                 watch.report(curve)
             if watch.resume_file:
@@ -113,7 +115,8 @@ def _save(trainer: Trainer, path: Path, epochs: int, seconds: float, curve: list
 
 def _resume(trainer: Trainer, path: Path | None) -> tuple[int, float, list[Epoch]]:
     """Load any checkpoint, and return its number of epochs, their seconds and their curve."""
-    if not (saved := path and CacheEntry.find(path)):
+    saved = CacheEntry.find(path) if path else None
+    if not saved:
         return 0, 0.0, []
     trainer.network.load_state_dict(tensor_files.decode(saved.file("network").read_bytes()))
     trainer.optimiser.restore(tensor_files.decode(saved.file("optimiser").read_bytes()))

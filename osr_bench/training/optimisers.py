@@ -1,4 +1,4 @@
-"""Optimisers and learning-rate schedules."""
+"""Build a recipe's optimisers, and set their learning rates by its schedule."""
 
 import math
 import warnings
@@ -12,10 +12,11 @@ from osr_bench.errors import choose
 from osr_bench.layers import ConvUnit
 from osr_bench.recipe import Recipe
 
-RECIPE = "recipe"  # the name of its optimisers, beside a method's own
-BIAS_BOOST = 10  # without a learnt scale, BatchNorm's bias must move faster than other weights
+RECIPE = "recipe"  # This name sets the recipe's optimisers apart from a method's own optimisers.
+BIAS_BOOST = 10  # Without a learnt scale, BatchNorm's bias must move faster than other weights.
 
-LINEAR, CUBIC, QUINTIC = 3.4445, -4.775, 2.0315  # of a Newton-Schulz step
+# These are the coefficients of the polynomial in a Newton-Schulz step.
+LINEAR, CUBIC, QUINTIC = 3.4445, -4.775, 2.0315
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
@@ -30,25 +31,35 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 
 def orthogonalise_by_gram(matrix: Tensor) -> Tensor:
-    """The same steps on the small Gram matrix: about half the arithmetic, but for float32 alone."""
+    """Take the steps of `orthogonalise` on the small Gram matrix.
+
+    This form needs about half the arithmetic, but suits only float32.
+    """
     tall = matrix.shape[0] > matrix.shape[1]
     x = matrix.T if tall else matrix
     x = x / (x.norm() + 1e-7)
-    gram, total = x @ x.T, None
-    for last in (False, False, True):
-        step = torch.addmm(gram, gram, gram, beta=CUBIC, alpha=QUINTIC)
-        step.diagonal().add_(LINEAR)
-        total = step if total is None else step @ total
-        gram = gram if last else step @ gram @ step
-    assert total is not None
-    found: Tensor = total @ x
-    return found.T if tall else found
+    gram = x @ x.T
+    all_steps = step = _newton_schulz_step(gram)
+    for _ in range(2):
+        gram = step @ gram @ step
+        step = _newton_schulz_step(gram)
+        all_steps = step @ all_steps
+    orthogonal: Tensor = all_steps @ x
+    return orthogonal.T if tall else orthogonal
+
+
+def _newton_schulz_step(gram: Tensor) -> Tensor:
+    """Return the matrix by which one step multiplies x, where `gram` is x @ x.T."""
+    step = torch.addmm(gram, gram, gram, beta=CUBIC, alpha=QUINTIC)
+    step.diagonal().add_(LINEAR)
+    return step
 
 
 class Muon(torch.optim.Optimizer):
-    """Orthogonalised Nesterov momentum (Jordan et al.) for convolutions that BatchNorm follows.
+    """Muon (Jordan et al.) trains convolutions by orthogonalised Nesterov momentum.
 
-    Their scale is free, so filters are held at unit norm in place of weight decay.
+    BatchNorm must follow each convolution. The filters' scale is then free, so they are held at
+    unit norm in place of weight decay.
     """
 
     def __init__(
@@ -77,12 +88,12 @@ class Muon(torch.optim.Optimizer):
 
 
 def rate(recipe: Recipe, step: int, per_epoch: int) -> float:
-    """The learning rate at a step, as a share of its peak."""
-    total = recipe.epochs * per_epoch
-    rising = recipe.warmup * total
-    if step + 1 < rising:
-        return (step + 1) / rising
-    done = max(step - rising, 0) / (total - rising)
+    """Return the learning rate at a step, as a share of the peak rate."""
+    total_steps = recipe.epochs * per_epoch
+    warmup_steps = recipe.warmup * total_steps
+    if step + 1 < warmup_steps:
+        return (step + 1) / warmup_steps
+    done = max(step - warmup_steps, 0) / (total_steps - warmup_steps)
     return {
         "linear": 1 - done,
         "cosine": (1 + math.cos(math.pi * done)) / 2,
@@ -92,7 +103,13 @@ def rate(recipe: Recipe, step: int, per_epoch: int) -> float:
 
 
 class Optimiser:
-    """The one or two torch optimisers that a recipe asks for, and a method's own, by name."""
+    """This class steps the recipe's one or two torch optimisers, and a method's own optimisers.
+
+    Attributes:
+        named: The torch optimisers under each name: `RECIPE`, or a name that the method chose.
+        parts: All the torch optimisers, in the order in which a checkpoint numbers them.
+        peaks: Each parameter group that follows the recipe's schedule, with its peak rate.
+    """
 
     def __init__(
         self,
@@ -100,43 +117,52 @@ class Optimiser:
         recipe: Recipe,
         *,
         bfloat16: bool,
-        own: Mapping[str, torch.optim.Optimizer] | None = None,
+        method_optimisers: Mapping[str, torch.optim.Optimizer] | None = None,
     ) -> None:
-        if RECIPE in (own := own or {}):
+        method_optimisers = method_optimisers or {}
+        if RECIPE in method_optimisers:
             raise ValueError(f"{RECIPE!r} is the name of the recipe's optimiser. Choose another.")
         self.parameters = dict(network.named_parameters())
-        taken = set(_weights_of(own.values()))
-        if not taken <= set(self.parameters.values()):
+        method_weights = set(_weights_of(method_optimisers.values()))
+        if not method_weights <= set(self.parameters.values()):
             raise ValueError("An optimiser trains weights that are no part of the network.")
-        rest = [p for p in self.parameters.values() if p.requires_grad and p not in taken]
+        rest = [p for p in self.parameters.values() if p.requires_grad and p not in method_weights]
         scheduled = _build(network, rest, recipe, bfloat16) if rest else []
-        self.named = {RECIPE: scheduled} | {name: [part] for name, part in own.items()}
+        self.named = {RECIPE: scheduled}
+        for name, part in method_optimisers.items():
+            self.named[name] = [part]
         self.parts = self._chosen(())
         self.peaks = [(g, g["lr"]) for part in scheduled for g in part.param_groups]
 
     def weights(self, names: Sequence[str]) -> list[Tensor]:
-        """Those that these optimisers train. No name means all of them."""
+        """Return the weights that the named optimisers train. No names means all optimisers."""
         return [weight for weight in _weights_of(self._chosen(names)) if weight.requires_grad]
 
     def step(self, share: float, names: Sequence[str] = ()) -> None:
-        """`share` is that of the recipe's peak rate."""
+        """Step the named optimisers, or all of them, and clear their gradients.
+
+        The recipe's optimisers run at `share` of their peak rate.
+        """
         for group, peak in self.peaks:
             group["lr"] = peak * share
-        for part in (parts := self._chosen(names)):
+        parts = self._chosen(names)
+        for part in parts:
             part.step()
         for part in parts:
             part.zero_grad()
 
     def state(self) -> dict[str, Tensor]:
-        return {
-            f"{index}/{name}/{key}": torch.as_tensor(value)
-            for index, part in enumerate(self.parts)
-            for name, weight in self.parameters.items()
-            for key, value in part.state.get(weight, {}).items()
-            if value is not None
-        }
+        """Return the optimisers' state, under names of the form OPTIMISER/WEIGHT/KEY."""
+        tensors = {}
+        for index, part in enumerate(self.parts):
+            for name, weight in self.parameters.items():
+                for key, value in part.state.get(weight, {}).items():
+                    if value is not None:
+                        tensors[f"{index}/{name}/{key}"] = torch.as_tensor(value)
+        return tensors
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
+        """Load the tensors that `state` returned."""
         for path, value in state.items():
             index, name, key = path.split("/")
             part, weight = self.parts[int(index)], self.parameters[name]
@@ -148,8 +174,8 @@ class Optimiser:
             part.state[weight][key] = value
 
     def _chosen(self, names: Sequence[str]) -> list[torch.optim.Optimizer]:
-        spelt = (choose("optimiser", name, self.named) for name in names or self.named)
-        return [part for name in spelt for part in self.named[name]]
+        checked_names = (choose("optimiser", name, self.named) for name in names or self.named)
+        return [part for name in checked_names for part in self.named[name]]
 
 
 def _weights_of(parts: Iterable[torch.optim.Optimizer]) -> list[Tensor]:
@@ -164,6 +190,13 @@ def _build(
         return [torch.optim.SGD(parameters, recipe.lr, recipe.momentum, **common)]
     if recipe.optimizer == "adamw":
         return [torch.optim.AdamW(parameters, recipe.lr, (recipe.momentum, 0.999), **common)]
+    return _muon_and_adamw(network, parameters, recipe, bfloat16)
+
+
+def _muon_and_adamw(
+    network: nn.Module, parameters: list[nn.Parameter], recipe: Recipe, bfloat16: bool
+) -> list[torch.optim.Optimizer]:
+    """Return AdamW for most weights, and Muon for the filters of any `ConvUnit`."""
     trained = set(parameters)
     units = [m for m in network.modules() if isinstance(m, ConvUnit) and m.conv.weight in trained]
     if not units:
@@ -174,16 +207,20 @@ def _build(
         )
     filters = [unit.conv.weight for unit in units]
     biases = [unit.norm.bias for unit in units if unit.airbench and unit.norm is not None]
-    taken = {*filters, *biases}
+    filters_and_biases = {*filters, *biases}
     groups: list[dict[str, Any]] = [
-        {"params": [weight for weight in parameters if weight not in taken]},
+        {"params": [weight for weight in parameters if weight not in filters_and_biases]},
         {"params": biases, "lr": BIAS_BOOST * recipe.adam_lr},
     ]
-    adam = torch.optim.AdamW(groups, recipe.adam_lr, (0.85, 0.99), **common)
+    adam = torch.optim.AdamW(
+        groups, recipe.adam_lr, (0.85, 0.99), weight_decay=recipe.weight_decay, fused=True
+    )
+    if not filters:
+        return [adam]
 
     def orthogonal(matrix: Tensor) -> Tensor:
         if bfloat16:
             return orthogonalise(matrix.bfloat16())
         return orthogonalise_by_gram(matrix.float())
 
-    return [adam, Muon(filters, recipe.lr, recipe.momentum, orthogonal)] if filters else [adam]
+    return [adam, Muon(filters, recipe.lr, recipe.momentum, orthogonal)]

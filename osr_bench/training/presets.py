@@ -1,4 +1,4 @@
-"""The backbone's recipe under each preset. It depends on the data, never on the hardware."""
+"""Choose the backbone's recipe for a preset. It depends on the data, and never on the hardware."""
 
 import math
 
@@ -6,14 +6,15 @@ from osr_bench.dataset import Known
 from osr_bench.method import Preset
 from osr_bench.recipe import Recipe
 
-# Raise it with any change to the loop or the networks that changes their numbers.
+# Raise this version with any change to the loop or the networks that changes their numbers.
 TRAINING_VERSION = 2
 
 SMOKE_SAMPLES = 2000
-# Small data sets get more epochs, to reach these steps ...
+# A small data set gets more epochs until it reaches MIN_STEPS, but no more than MAX_EPOCHS.
 MIN_STEPS = {"smoke": 40, "fast": 100, "strong": 100, "paper": 1000}
-MAX_EPOCHS = 200  # ... but no more than this
-STRONG_PIXELS = 27 * 50_000 * 32**2  # that its training sees: 27 epochs of CIFAR-10
+MAX_EPOCHS = 200
+# The strong preset trains on as many pixels as 27 epochs of CIFAR-10 hold.
+STRONG_PIXELS = 27 * 50_000 * 32**2
 TUNING_EPOCHS = {"smoke": 1, "fast": 4, "strong": 12, "paper": 20}
 
 WIDTHS = {
@@ -41,7 +42,8 @@ _AIRNET = Recipe(
     shift=2,
     scales=(0.5, 0.75, 0.75, 1.0),
 )
-# At three quarters of the size, the kernels' tiles would be partly empty. `epochs` is the least.
+# This recipe skips the scale 0.75, at which the kernels' tiles would be partly empty.
+# Its `epochs` is a minimum, which `default_recipe` raises to reach STRONG_PIXELS.
 _STRONG = _AIRNET.changed(
     widths=(64, 160, 256), epochs=4, scales=(0.5, 1.0), cutout=0.25, average=True
 )
@@ -72,16 +74,19 @@ _RECIPES: dict[str, dict[str, Recipe]] = {
 
 
 def default_recipe(preset: Preset, known: Known) -> Recipe:
+    """Return a preset's recipe, with the batch size, epochs and mirroring that suit the data."""
     recipe = _RECIPES[preset][known.kind.preset_family(known.shape)]
     limit = SMOKE_SAMPLES if preset == "smoke" else None
     count = min(known.train.count, limit or known.train.count)
     batch_size = min(recipe.batch_size, max(count // 8, 8))
-    needed = math.ceil(MIN_STEPS[preset] * batch_size / count)
+    needed_epochs = math.ceil(MIN_STEPS[preset] * batch_size / count)
     if recipe is _STRONG:
-        needed = max(needed, round(STRONG_PIXELS / (count * math.prod(known.shape[:2]))))
+        needed_epochs = max(
+            needed_epochs, round(STRONG_PIXELS / (count * math.prod(known.shape[:2])))
+        )
         recipe = recipe.changed(shift=min(known.shape[:2]) // 8)
     return recipe.changed(
-        epochs=max(recipe.epochs, min(needed, MAX_EPOCHS)),
+        epochs=max(recipe.epochs, min(needed_epochs, MAX_EPOCHS)),
         batch_size=batch_size,
         max_samples=limit,
         flip=known.mirror,
@@ -90,7 +95,7 @@ def default_recipe(preset: Preset, known: Known) -> Recipe:
 
 
 def with_network(recipe: Recipe, network: str) -> Recipe:
-    """`recipe` for another network, with an optimiser that suits it."""
+    """Return `recipe` for another network, with an optimiser that suits that network."""
     if network == recipe.network:
         return recipe
     recipe = recipe.changed(network=network, widths=WIDTHS.get(network, ()), average=False)
@@ -98,17 +103,21 @@ def with_network(recipe: Recipe, network: str) -> Recipe:
 
 
 def for_any_network(recipe: Recipe) -> Recipe:
-    """With AdamW, and full-size images throughout."""
+    """Return `recipe` with training that suits any network: AdamW, and only full-size images."""
     return _trained_as(recipe, _CONVNET)
 
 
-def _trained_as(recipe: Recipe, model: Recipe) -> Recipe:
+def _trained_as(recipe: Recipe, template: Recipe) -> Recipe:
+    """Return `recipe` with the optimiser, the schedule and the image scales of `template`."""
     names = {"optimizer", "lr", "momentum", "weight_decay", "schedule", "warmup", "scales"}
-    return recipe.changed(**model.model_dump(include=names))
+    return recipe.changed(**template.model_dump(include=names))
 
 
 def fine_tuning(recipe: Recipe, preset: Preset, known: Known) -> Recipe:
-    """Small steps from a linear probe. On little data, a new head ends far below that probe."""
+    """Return a recipe that first fits a linear probe, and then trains in small steps.
+
+    On little data, training from a random head ends far below the probe's accuracy.
+    """
     return recipe.changed(
         probe_first=True,
         epochs=TUNING_EPOCHS[preset],

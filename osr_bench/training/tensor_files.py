@@ -1,4 +1,4 @@
-"""Tensors as the content of safetensors files."""
+"""Convert tensors to and from the content of a safetensors file."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def encode(tensors: Mapping[str, Tensor]) -> bytes:
-    # Cloned, since safetensors refuses channels-last and shared tensors.
+    # The tensors are cloned, since safetensors refuses channels-last and shared tensors.
     plain = {name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}
     return safetensors.torch.save(plain)
 

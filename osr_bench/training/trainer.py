@@ -1,4 +1,4 @@
-"""The steps of one epoch: the usual ones, which may be compiled, or a method's own."""
+"""Run the steps of one epoch, which are the standard steps or a method's own."""
 
 import random
 import sys
@@ -21,9 +21,8 @@ from osr_bench.errors import OsrBenchError
 from osr_bench.method import NetworkMethod
 from osr_bench.samples.image_batches import memory_format
 from osr_bench.samples.rows import Rows
-from osr_bench.training import hardware
 from osr_bench.training.batches import Batches, as_tensor
-from osr_bench.training.hardware import Hardware
+from osr_bench.training.hardware import Hardware, guard_narrow_shortcuts
 from osr_bench.training.kernels import forwards
 from osr_bench.training.optimisers import Optimiser, rate
 
@@ -31,6 +30,7 @@ Loss = Callable[[Any, Any, Tensor, Tensor], Tensor]
 
 
 def reseed(*numbers: int) -> None:
+    """Seed the generators of Python, NumPy and torch from these numbers."""
     seed = int(np.random.RandomState(numbers).randint(2**31))
     random.seed(seed)
     np.random.seed(seed)
@@ -40,14 +40,15 @@ def reseed(*numbers: int) -> None:
 @contextmanager
 def random_state_kept() -> Iterator[None]:
     """Let the caller's random numbers go on undisturbed by any `reseed` within."""
-    states = random.getstate(), np.random.get_state()
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     try:
         with torch.random.fork_rng(gpus):
             yield
     finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
 
 
 def checked_outputs(outputs: Any) -> dict[str, Tensor]:
@@ -57,24 +58,29 @@ def checked_outputs(outputs: Any) -> dict[str, Tensor]:
 
 
 def is_contiguous(network: nn.Module) -> bool:
-    """Whether it holds a user's code, whose `view` may fail with the channels last."""
+    """Return whether a network holds a user's code, whose `view` may fail with channels last."""
     return any(getattr(module, "contiguous", False) for module in network.modules())
 
 
 def to_device(network: nn.Module, device: torch.device) -> nn.Module:
+    """Move a network to a device, in the device's fastest layout if the network can take that."""
     if is_contiguous(network):
         return network.to(device)
     return network.to(device, memory_format=memory_format(device))  # type: ignore[call-overload,no-any-return]
 
 
 def _call(loss: Loss, network: nn.Module, x: Any, y: Tensor, done: Tensor) -> Tensor:
+    """Compute a loss. This is the function that `torch.compile` compiles."""
     return loss(network, x, y, done)
 
 
 @cache
 def _compiled() -> Callable[..., Tensor]:
-    """The network is an argument, so the next seed's network reuses the compiled code."""
-    torch._dynamo.config.recompile_limit = 64  # a variant per network and image size
+    """Return the compiled `_call`.
+
+    The network is an argument, so the next seed's network reuses the compiled code.
+    """
+    torch._dynamo.config.recompile_limit = 64  # Each network and image size needs a variant.
     return torch.compile(_call, dynamic=False)
 
 
@@ -87,33 +93,54 @@ def _compiled_call(*arguments: Any) -> Tensor:
 
 
 class Trainer:
+    """A trainer holds a network with its optimiser and batches, and runs one epoch at a time.
+
+    Attributes:
+        own_step: The method's `training_step`, or None if the standard step is used.
+        compiled: Whether the standard step runs through `torch.compile`.
+        forwards: The `forward` functions that make layers use our CPU kernels.
+    """
+
     def __init__(
-        self, network: nn.Module, goal: Loss | NetworkMethod, batches: Batches, where: Hardware
+        self, network: nn.Module, goal: Loss | NetworkMethod, batches: Batches, hardware: Hardware
     ) -> None:
-        self.network = to_device(network, where.device).train()
-        self.method = method = goal if isinstance(goal, NetworkMethod) else None
+        self.batches = batches
+        self.recipe = batches.recipe
+        self.hardware = hardware
+        self.network = to_device(network, hardware.device).train()
+        if hardware.device.type == "cpu":
+            guard_narrow_shortcuts(self.network)
+
+        self.method = goal if isinstance(goal, NetworkMethod) else None
         self.loss = goal.loss if isinstance(goal, NetworkMethod) else goal
-        if where.device.type == "cpu":
-            hardware.guard_narrow_shortcuts(self.network)
-        self.batches, self.recipe, self.hardware = batches, batches.recipe, where
-        own = method.training_optimisers(self.network) if method else {}
-        self.optimiser = Optimiser(self.network, self.recipe, bfloat16=where.bfloat16, own=own)
-        is_own = method and type(method).training_step is not NetworkMethod.training_step
-        self.own_step = method.training_step if method and is_own else None
-        self.compiled = where.compile and not is_own
-        if not where.fused and where.wants_kernels(self.recipe) and sys.platform == "linux":
+        self.own_step = None
+        method_optimisers = None
+        if self.method:
+            method_optimisers = self.method.training_optimisers(self.network)
+            if type(self.method).training_step is not NetworkMethod.training_step:
+                self.own_step = self.method.training_step
+        self.optimiser = Optimiser(
+            self.network,
+            self.recipe,
+            bfloat16=hardware.bfloat16,
+            method_optimisers=method_optimisers,
+        )
+        self.compiled = hardware.compile and self.own_step is None
+
+        if not hardware.fused and hardware.wants_kernels(self.recipe) and sys.platform == "linux":
             progress.warn(
                 "Training would be faster with our CPU kernels, which need a C compiler with "
                 "OpenMP. Install gcc, or add --no-fused."
             )
-        is_fused = where.fused and not is_contiguous(self.network)
+        is_fused = hardware.fused and not is_contiguous(self.network)
         self.forwards = forwards.for_training(self.network) if is_fused else {}
 
     def backward(self, x: Any, y: Tensor, done: Tensor) -> Tensor:
         """Compute a batch's gradients, and return its loss.
 
-        The compiler can fail at any new image size, and in either pass: Triton needs `Python.h`,
-        which many machines lack.
+        `done` is the share of the training that is done. If the compiler fails, training goes on
+        without it, unless the user asked for it. The compiler can fail at any new image size, and
+        in either pass: Triton needs `Python.h`, which many machines lack.
         """
         if not self.compiled:
             return self._backward(_call, x, y, done)
@@ -125,7 +152,7 @@ class Trainer:
             cause = f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]
         self.compiled = False
         self.network.zero_grad()
-        loss = self._backward(_call, x, y, done)  # if the method is at fault, this raises too
+        loss = self._backward(_call, x, y, done)  # If the method is at fault, this raises too.
         if self.hardware.must_compile:
             raise OsrBenchError(f"torch.compile failed ({cause}). Run without --compile.")
         warnings.warn(
@@ -140,18 +167,23 @@ class Trainer:
         return loss.detach()
 
     def epoch(self, epoch: int, advance: Callable[[int], None]) -> Tensor:
-        """The summed loss. Nothing in here makes the host wait for the device."""
+        """Train for one epoch, and return the sum of its steps' losses.
+
+        Nothing in this loop makes the host wait for the device.
+        """
         reseed(self.batches.seed, epoch)
-        count, device = self.batches.per_epoch, self.hardware.device
-        total = torch.zeros((), device=device)
-        last = max(count * self.recipe.epochs - 1, 1)
-        for step, (x, y) in enumerate(self.batches.epoch(epoch), epoch * count):
-            done = torch.full((), step / last, device=device)
+        per_epoch = self.batches.per_epoch
+        device = self.hardware.device
+        summed_loss = torch.zeros((), device=device)
+        last_step = max(per_epoch * self.recipe.epochs - 1, 1)
+        for number, (x, y) in enumerate(self.batches.epoch(epoch), epoch * per_epoch):
+            done = torch.full((), number / last_step, device=device)
+            step = _Step(self, epoch, done, rate(self.recipe, number, per_epoch))
             with forwards.lent(self.forwards):
-                loss = self._step(x, y, _Step(self, epoch, done, rate(self.recipe, step, count)))
-            total.add_(loss)
+                loss = self._step(x, y, step)
+            summed_loss.add_(loss)
             advance(1)
-        return total
+        return summed_loss
 
     def _step(self, x: Tensor, y: Tensor, step: "_Step") -> Tensor:
         views = self.method.training_views(x) if self.method else x
@@ -167,21 +199,24 @@ class Trainer:
 
     @torch.no_grad()
     def accuracy(self, x: Array | Rows, y: Array) -> float:
-        """Of the network as it stands, which is left in the mode that it was in."""
-        samples, size, labels = Rows.of(x), self.recipe.batch_size, []
-        ends = [*range(size, len(x) - 1, size), len(x)]  # some networks fail on a batch of one
+        """Return the network's present accuracy on these samples, and leave its mode unchanged."""
+        samples = Rows.of(x)
+        size = self.recipe.batch_size
+        # A lone last sample joins the batch before it, as some networks fail on a single sample.
+        ends = [*range(size, len(x) - 1, size), len(x)]
+        predicted = []
         with evaluating(self.network):
             for batch in samples.batches([slice(*pair) for pair in pairwise([0, *ends])]):
                 on_device = as_tensor(np.array(batch)).to(self.hardware.device)
                 with self.hardware.autocast(), forwards.lent(self.forwards):
                     outputs = self.network(samples.kind.network_input(on_device))
-                labels.append(checked_outputs(outputs)["logits"].argmax(1))
-        return float((torch.cat(labels).cpu().numpy() == y).mean())
+                predicted.append(checked_outputs(outputs)["logits"].argmax(1))
+        return float((torch.cat(predicted).cpu().numpy() == y).mean())
 
 
 @dataclass
 class _Step:
-    """The `Step` of the contract."""
+    """This class implements `osr_bench.method.Step`, which a method's `training_step` gets."""
 
     trainer: Trainer
     epoch: int
@@ -194,7 +229,7 @@ class _Step:
         with torch.autocast(self.trainer.hardware.device.type, enabled=False):
             loss.backward(inputs=optimiser.weights(optimisers))
             optimiser.step(self.rate, optimisers)
-        torch.clear_autocast_cache()  # it holds bfloat16 copies of the old weights
+        torch.clear_autocast_cache()  # The cache holds bfloat16 copies of the old weights.
         self.updated = True
 
     def auxiliary(self, count: int) -> Tensor:

@@ -18,12 +18,13 @@ SAMPLES = 8
 
 
 def try_step(method: NetworkMethod, recipe: Recipe) -> None:
-    """One step at each image size, and one prediction. It raises whatever they raise."""
-    task, cpu = method.task, Hardware(torch.device("cpu"))
+    """Train for one step at each image size, and predict once. Any error reaches the caller."""
+    task = method.task
+    cpu = Hardware(torch.device("cpu"))
     x = np.random.RandomState(0).randint(0, 256, (SAMPLES, *task.shape), np.uint8)
     x = x.astype(task.kind.dtype)
     scales = tuple(dict.fromkeys(recipe.scales))
-    # The rate is tiny, so that noise cannot make it diverge.
+    # The rate is tiny, so that noise cannot make the training diverge.
     brief = recipe.changed(scales=scales, epochs=len(scales), batch_size=SAMPLES, lr=1e-12)
     building.lend_backbone(method, None)
     network = building.started(method, recipe, x)
@@ -36,23 +37,29 @@ def try_step(method: NetworkMethod, recipe: Recipe) -> None:
 
 
 def suited(method: NetworkMethod) -> Recipe | None:
-    """`task.backbone`, without what would not work on this network.
+    """Return the backbone's recipe, without the settings that would fail on the method's network.
 
-    Muon and shrunken images are made for the built-in colour encoder. None for a network that
-    cannot be built, whose run will report the fault.
+    Muon and shrunken images are made for the built-in colour encoder. The result is None if the
+    network cannot be built, and the run will then report the fault.
     """
-    usual, recipe = method.task.backbone, method.recipe()
+    backbone_recipe = method.task.backbone
+    recipe = method.recipe()
     with torch.random.fork_rng([]):
         try:
             if not any(isinstance(m, ConvUnit) for m in method.build(recipe).modules()):
-                return presets.for_any_network(usual)
+                return presets.for_any_network(backbone_recipe)
         except Exception:
             return None
-        shrinks = min(recipe.scales) < 1
-        fixed = (
-            shrinks and _fails(method, recipe) and not _fails(method, recipe.changed(scales=(1,)))
-        )
-    return usual.changed(scales=(1,)) if fixed else usual
+        if _needs_full_size(method, recipe):
+            return backbone_recipe.changed(scales=(1,))
+    return backbone_recipe
+
+
+def _needs_full_size(method: NetworkMethod, recipe: Recipe) -> bool:
+    """Return whether the network fails on the recipe's shrunken images, but works at full size."""
+    if min(recipe.scales) >= 1:
+        return False
+    return _fails(method, recipe) and not _fails(method, recipe.changed(scales=(1,)))
 
 
 def _fails(method: NetworkMethod, recipe: Recipe) -> bool:
