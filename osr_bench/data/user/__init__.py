@@ -1,1 +1,1 @@
-"""A user's own data: its description, its checks and its split into parts."""
+"""Read a user's own data, check it, and divide it into parts."""

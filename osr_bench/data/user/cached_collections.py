@@ -1,4 +1,4 @@
-"""Collections in the cache, so that a table, an archive or an object is read only once."""
+"""Keep collections in the cache, so that a table, an archive or an object is read only once."""
 
 import shutil
 import uuid
@@ -18,26 +18,30 @@ from osr_bench.storage import cache
 from osr_bench.storage.cache_entry import DATA_VERSION, CacheEntry
 from osr_bench.storage.writer import EntryWriter
 
+_FIELDS_IN_NOTES = ("declared", "group_column", "unread", "features", "layout", "doubts")
 
-def of_source(
-    root: Path, about: object, label: str, read: Callable[[], AbstractContextManager[Collection]]
+
+def find_or_read(
+    root: Path, identity: object, label: str, read: Callable[[], AbstractContextManager[Collection]]
 ) -> Collection:
+    """Return the cached collection that `identity` describes. If there is none, `read` makes it."""
+
     def fill(writer: EntryWriter) -> dict[str, Any]:
-        with read() as found:
-            return _stored(writer, found, label)
+        with read() as collection:
+            return _write(writer, collection, label)
 
-    return collection(CacheEntry.of_data(root, ["collection", about], fill))
+    return load(CacheEntry.of_data(root, ["collection", identity], fill))
 
 
-def of_object(root: Path, found: Collection, label: str) -> Path:
-    """Store a collection, and return a path that `at` opens.
+def store_object(root: Path, collection: Collection, label: str) -> Path:
+    """Store the collection of a Python object, and return a path that `open_object` opens.
 
     The entry's key comes from its content, so the entry is written elsewhere and then moved.
     """
     draft = cache.data_manifest(root, uuid.uuid4().hex[:24])
     try:
         writer = EntryWriter(draft)
-        manifest = writer.finish(_stored(writer, found, label))
+        manifest = writer.finish(_write(writer, collection, label))
         final = cache.data_manifest(root, digest_of([DATA_VERSION, manifest.checksum]))
         with locked(final.parent), writing(final.parent):
             if not CacheEntry.find(final):
@@ -49,10 +53,12 @@ def of_object(root: Path, found: Collection, label: str) -> Path:
 
 
 def is_object(path: Path) -> bool:
+    """Return whether a path has the form of those that `store_object` returns."""
     return path.name == "manifest.json" and path.parent.parent.name == "datasets"
 
 
-def at(path: Path) -> CacheEntry:
+def open_object(path: Path) -> CacheEntry:
+    """Open an entry that `store_object` wrote. Only the user can make a damaged entry again."""
     entry = CacheEntry.find(path)
     if entry is None or entry.notes.get("version") != DATA_VERSION:
         raise UsageError(
@@ -62,9 +68,10 @@ def at(path: Path) -> CacheEntry:
     return entry
 
 
-def collection(entry: CacheEntry) -> Collection:
+def load(entry: CacheEntry) -> Collection:
+    """Return the collection that an entry holds."""
     notes = entry.notes
-    found = Collection(
+    collection = Collection(
         entry.texts("names"),
         entry.texts("labels"),
         entry.texts("splits"),
@@ -80,30 +87,39 @@ def collection(entry: CacheEntry) -> Collection:
         cache_key=entry.key,
     )
     if "pack" in entry:
-        found.packed = ImageFiles(as_bytes(found.names), entry.file("pack"), entry["bounds"])
-    return found
+        names = as_bytes(collection.names)
+        collection.packed = ImageFiles(names, entry.file("pack"), entry["bounds"])
+    return collection
 
 
-def _stored(writer: EntryWriter, found: Collection, label: str) -> dict[str, Any]:
-    """The samples come first, as reading them may fill in the names and labels."""
-    if found.vectors is not None:
-        writer.add("x", found.vectors.batches())
-    if found.contents is not None:
-        ends = [0]
-        writer.add("pack", _counted(found.contents, ends))
-        writer.add("bounds", [np.column_stack([ends[:-1], ends[1:]]) - ends[-1]])
-    for name in ("names", "labels", "splits"):
-        writer.add_texts(name, getattr(found, name))
-    for column, ids in found.ids.items():
+def _write(writer: EntryWriter, collection: Collection, label: str) -> dict[str, Any]:
+    """Add a collection's files to an entry, and return the entry's notes.
+
+    The samples are written first, because reading them may fill in the names and labels.
+    """
+    if collection.vectors is not None:
+        writer.add("x", collection.vectors.batches())
+    if collection.contents is not None:
+        _write_pack(writer, collection.contents)
+    writer.add_texts("names", collection.names)
+    writer.add_texts("labels", collection.labels)
+    writer.add_texts("splits", collection.splits)
+    for column, ids in collection.ids.items():
         writer.add_texts(f"ids/{column}", ids)
-    if found.head is not None:
-        writer.add("head", [found.head])
-    noted = "declared", "group_column", "unread", "features", "layout", "doubts"
-    notes = {name: getattr(found, name) for name in noted}
-    return {"label": label, "version": DATA_VERSION, "ids": list(found.ids), **notes}
+    if collection.head is not None:
+        writer.add("head", [collection.head])
+    notes = {name: getattr(collection, name) for name in _FIELDS_IN_NOTES}
+    return {"label": label, "version": DATA_VERSION, "ids": list(collection.ids), **notes}
 
 
-def _counted(contents: Iterable[bytes], ends: list[int]) -> Iterator[Array]:
-    for content in contents:
-        ends.append(ends[-1] + len(content))
-        yield np.frombuffer(content, np.uint8)
+def _write_pack(writer: EntryWriter, contents: Iterable[bytes]) -> None:
+    """Pack the bytes of many images into one file. Their bounds count from the file's end."""
+    ends = [0]
+
+    def arrays() -> Iterator[Array]:
+        for content in contents:
+            ends.append(ends[-1] + len(content))
+            yield np.frombuffer(content, np.uint8)
+
+    writer.add("pack", arrays())
+    writer.add("bounds", [np.column_stack([ends[:-1], ends[1:]]) - ends[-1]])

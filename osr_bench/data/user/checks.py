@@ -1,4 +1,4 @@
-"""What must hold of a user's classes, and between the known samples and the unknown ones."""
+"""Check a user's classes, and that no sample lies in two parts that must be apart."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,64 +6,80 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from osr_bench.data.user import labels
-from osr_bench.data.user.collection import Collection, natural, quoted
+from osr_bench.data.user.collection import Collection, distinct_labels, natural, quoted
 from osr_bench.data.user.description import Description
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, choose, some
 
-MANY_COPIES = 0.01  # of an unknown set; public data sets have fewer by accident
-ALLOW = "Remove them, or set allow_duplicates = true in a TOML file."
+MANY_COPIES = 0.01  # This is a share of an unknown set. Public data sets have fewer by accident.
+_REMOVE_OR_ALLOW = "Remove them, or set allow_duplicates = true in a TOML file."
 
 
 def classes_of(
     known: Sequence[Collection], description: Description
 ) -> tuple[dict[str, list[str]], list[str]]:
-    """The classes of each held-out set, and the known classes."""
-    present = natural({label for found in known for label in found.labels})
-    spellings: dict[str, str] = {}
-    for name in present:
-        if len(name) > 1 and (other := spellings.setdefault(name.casefold(), name)) != name:
-            raise UsageError(
-                f"The classes {other!r} and {name!r} differ only in case. Spell them alike."
-            )
-    held = {}
+    """Return the classes of each held-out set, and the classes that stay known."""
+    present = natural(distinct_labels(known))
+    _check_spellings(present)
+    held_out = {}
     for name, members in description.unknown_classes().items():
         if not members:
             raise UsageError(f"The unknown set {name!r} lists no classes.")
-        held[name] = [choose("class", member, present) for member in members]
-    classes = [name for name in present if not any(name in members for members in held.values())]
+        held_out[name] = [choose("class", member, present) for member in members]
+    unknown_classes = {member for members in held_out.values() for member in members}
+    classes = [name for name in present if name not in unknown_classes]
     if len(classes) < 2:
         raise UsageError(
             f"{description.name} needs at least two known classes, and has {len(classes)}."
         )
-    if named := next((name for name in classes if name.casefold() == "unknown"), None):
-        raise UsageError(
-            f"A known class cannot be called {named!r}. Add `--unknown {named}`, or rename it."
-        )
+    for name in classes:
+        if name.casefold() == "unknown":
+            raise UsageError(
+                f"A known class cannot be called {name!r}. Add `--unknown {name}`, or rename it."
+            )
     if description.classes:
         listed = {choose("class", name, present) for name in description.classes}
-        if others := [name for name in classes if name not in listed]:
+        if unlisted := [name for name in classes if name not in listed]:
             raise UsageError(
-                f"{description.name} has classes that it does not list: {some(others)}."
+                f"{description.name} has classes that it does not list: {some(unlisted)}."
             )
     elif set(classes) != {"-1", "1"}:
         _check_labels(known, set(present), classes)
-    return held, classes
+    return held_out, classes
+
+
+def _folded(name: str) -> str:
+    """Return a class name without its case. Single letters keep theirs: "a" and "A" may differ."""
+    return name.casefold() if len(name) > 1 else name
+
+
+def _check_spellings(classes: Sequence[str]) -> None:
+    """Refuse two classes whose names differ only in case, unless they are single letters."""
+    spellings: dict[str, str] = {}
+    for name in classes:
+        if len(name) <= 1:
+            continue
+        first = spellings.setdefault(name.casefold(), name)
+        if first != name:
+            raise UsageError(
+                f"The classes {first!r} and {name!r} differ only in case. Spell them alike."
+            )
 
 
 def _check_labels(known: Sequence[Collection], present: set[str], classes: Sequence[str]) -> None:
     """Refuse a known class whose name seems to be no class."""
-    declared = {label for found in known if found.declared for label in found.labels}
+    declared = distinct_labels(collection for collection in known if collection.declared)
     for label, cause, remedy in labels.faults(present, declared):
         if label in classes:
-            found = next(found for found in known if label in found.labels)
+            collection = next(collection for collection in known if label in collection.labels)
             raise UsageError(
-                f"{found.names[found.labels.index(label)]}: the label {quoted(label)} {cause}. "
+                f"{collection.first_of_class(label)}: the label {quoted(label)} {cause}. "
                 f"{remedy} If it is a class, list the classes in a TOML file, as classes = […]."
             )
 
 
 def no_unknown_set(name: str, classes: Sequence[str]) -> UsageError:
+    """Return the error for data without an unknown set, which suggests a class to hold out."""
     example = next(filter(labels.means_unknown, classes), classes[-1])
     return UsageError(
         f"{name} has no unknown set. Hold classes out, as in `--unknown {example}`, or name "
@@ -72,65 +88,86 @@ def no_unknown_set(name: str, classes: Sequence[str]) -> UsageError:
 
 
 def check_apart(classes: Sequence[str], name: str, unknown: Collection) -> None:
-    """Numbers do not count: every data set numbers its own classes."""
-    spellings = {one.casefold() if len(one) > 1 else one: one for one in classes}
+    """Refuse the unknown set `name` if it holds one of the known `classes`.
+
+    Labels that are numbers do not count, because every data set numbers its own classes.
+    """
+    spellings = {_folded(known_class): known_class for known_class in classes}
     for label in dict.fromkeys(unknown.labels):
-        both = spellings.get(label.casefold() if len(label) > 1 else label)
-        if both and not re.fullmatch(r"-?\d+", both):
+        known_class = spellings.get(_folded(label))
+        if known_class and not re.fullmatch(r"-?\d+", known_class):
             raise UsageError(
-                f"The class {both!r} is both known and in the unknown set {name!r}: "
-                f"{unknown.names[unknown.labels.index(label)]}."
+                f"The class {known_class!r} is both known and in the unknown set {name!r}: "
+                f"{unknown.first_of_class(label)}."
             )
 
 
 def check_totals(classes: Sequence[str], y: Array) -> None:
     """Refuse a class that is too small to be split. `y` is −1 for the samples of other classes."""
-    total = np.bincount(y + 1, minlength=len(classes) + 1)[1:]
-    for at in np.flatnonzero(total < 3).tolist():
-        raise UsageError(
-            f"The class {classes[at]!r} has {total[at]} samples, and needs at least 3."
-        )
+    for name, total in zip(classes, _class_sizes(classes, y), strict=True):
+        if total < 3:
+            raise UsageError(f"The class {name!r} has {total} samples, and needs at least 3.")
 
 
-def check_counts(classes: Sequence[str], train: Array, test: Array, remedy: str) -> None:
-    """Refuse a class with too few of the `train` or `test` labels, in which −1 is another class."""
-    trained, tested = (np.bincount(y + 1, minlength=len(classes) + 1)[1:] for y in (train, test))
-    for at in np.flatnonzero((tested == 0) | (trained < 2)).tolist():
-        raise UsageError(
-            f"The class {classes[at]!r} has {trained[at]} training and {tested[at]} test samples, "
-            f"and needs at least 2 and 1. {remedy}"
-        )
+def check_counts(classes: Sequence[str], y_train: Array, y_test: Array, remedy: str) -> None:
+    """Refuse a class with too few training or test samples. The label −1 is another class."""
+    sizes = zip(classes, _class_sizes(classes, y_train), _class_sizes(classes, y_test), strict=True)
+    for name, train_size, test_size in sizes:
+        if train_size < 2 or test_size < 1:
+            raise UsageError(
+                f"The class {name!r} has {train_size} training and {test_size} test samples, "
+                f"and needs at least 2 and 1. {remedy}"
+            )
 
 
-def copies(marks: Sequence[Array], among: Array, of: Array) -> Array:
-    """The rows `among` that equal one of the rows `of`."""
-    return np.asarray(among[np.any([np.isin(mark[among], mark[of]) for mark in marks], axis=0)])
+def _class_sizes(classes: Sequence[str], y: Array) -> Array:
+    """Count the samples of each class, and leave out those with the label −1."""
+    return np.bincount(y + 1, minlength=len(classes) + 1)[1:]
+
+
+def copies(fingerprints: Sequence[Array], rows: Array, originals: Array) -> Array:
+    """Return the `rows` that share any of their fingerprints with one of the rows `originals`."""
+    matches = [np.isin(hashes[rows], hashes[originals]) for hashes in fingerprints]
+    return np.asarray(rows[np.any(matches, axis=0)])
 
 
 def leaks(
-    parts: Mapping[str, Array], marks: Sequence[Array], names: Sequence[str], *, strict: bool
+    parts: Mapping[str, Array], fingerprints: Sequence[Array], names: Sequence[str], *, strict: bool
 ) -> Iterator[str]:
-    """Yields what it does not refuse. Equal vectors can be chance, so they are never `strict`."""
+    """Yield doubts about samples that lie in two parts, or refuse those samples if `strict`.
 
-    def example(leaked: Array, of: Array) -> str:
-        return f"such as {names[leaked[0]]} and {names[copies(marks, of, leaked[:1])[0]]}"
+    Equal vectors can be chance, so only images should be checked strictly.
+    """
+
+    def example(leaked: Array, originals: Array) -> str:
+        original = copies(fingerprints, originals, leaked[:1])[0]
+        return f"such as {names[leaked[0]]} and {names[original]}"
 
     train = parts["train"]
-    test = np.concatenate([parts[name] for name in ("test", "validation") if name in parts])
-    tested = np.unique(np.concatenate([rows for name, rows in parts.items() if name != "train"]))
-    if len(leaked := copies(marks, tested, train)):
+    not_train = np.unique(np.concatenate([rows for name, rows in parts.items() if name != "train"]))
+    leaked = copies(fingerprints, not_train, train)
+    if len(leaked):
         message = f"{len(leaked)} test samples are also training samples, {example(leaked, train)}."
         if strict:
-            raise UsageError(f"{message} {ALLOW}")
+            raise UsageError(f"{message} {_REMOVE_OR_ALLOW}")
         yield message
+
+    known_test = np.concatenate([parts[name] for name in ("test", "validation") if name in parts])
+    remedy = _REMOVE_OR_ALLOW if strict else None
     for name, rows in parts.items():
-        if name.startswith("unknown/") and len(leaked := copies(marks, rows, test)):
-            title = name.removeprefix("unknown/")
-            yield also_known(title, len(leaked), len(rows), example(leaked, test), strict and ALLOW)
+        if not name.startswith("unknown/"):
+            continue
+        leaked = copies(fingerprints, rows, known_test)
+        if len(leaked):
+            set_name = name.removeprefix("unknown/")
+            yield also_known(set_name, len(leaked), len(rows), example(leaked, known_test), remedy)
 
 
-def also_known(name: str, count: int, total: int, example: str, remedy: str | bool) -> str:
-    """With a `remedy`, many such samples are refused."""
+def also_known(name: str, count: int, total: int, example: str, remedy: str | None) -> str:
+    """Return the doubt that `count` samples of an unknown set are also known samples.
+
+    With a `remedy`, a set that has many such samples is refused instead.
+    """
     message = (
         f"{count} of the {total} samples of the unknown set {name!r} are also known samples, "
         f"{example}."

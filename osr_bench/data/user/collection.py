@@ -1,4 +1,4 @@
-"""What every reader of users' data returns, and the rules for class and split names."""
+"""Define what every reader of users' data returns, and how classes and splits are spelt."""
 
 import re
 import unicodedata
@@ -14,38 +14,57 @@ from osr_bench.samples import IMAGES
 from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
 
+# These are the words that users have for each part.
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-MAX_LABEL = 500  # characters. Arrays of class names are as wide as the longest name.
+MAX_LABEL = 500  # A label's characters are limited, as an array is as wide as its longest text.
 
 
 @dataclass
 class Collection:
-    """Images or vectors. A label or split that the user did not give is ""."""
+    """A collection is the images or vectors of one source, with what the source says of each.
 
-    names: list[str] = field(default_factory=list)  # the paths of files; else for messages
+    Attributes:
+        names: Each sample's path if it is a file, and otherwise what messages call it.
+        labels: Each sample's class, or "" if the user gave none.
+        splits: Each sample's part, or "" if the user gave none.
+        declared: Whether folders or a list of names gave the classes.
+        ids: The columns that may group the samples, by their names.
+        group_column: The column among `ids` that the user has named as the group.
+        unread: The names of the columns that gave nothing.
+        vectors: The samples, if they are vectors or images that came as an array.
+        contents: The bytes of images that are not files, until the cache has packed them.
+        packed: The images that the cache has packed into one file.
+        features: The names of the vectors' features.
+        head: The last layer of the network whose outputs the vectors are.
+        layout: How the source was read, in words.
+        doubts: Warnings about the source, for the user.
+        source: The path of the source.
+        cache_key: The key of the cache entry that holds the vectors or the packed images.
+    """
+
+    names: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     splits: list[str] = field(default_factory=list)
-    declared: bool = False  # whether folders or a list of names gave the classes
-    ids: dict[str, list[str]] = field(default_factory=dict)  # columns that may group the samples
-    group_column: str | None = None  # the one among `ids` that the user has named
-    unread: list[str] = field(default_factory=list)  # the columns that gave nothing
-    vectors: Rows | None = None  # or images that came as an array
-    contents: Iterable[bytes] | None = None  # of images that are no files, until they are packed
+    declared: bool = False
+    ids: dict[str, list[str]] = field(default_factory=dict)
+    group_column: str | None = None
+    unread: list[str] = field(default_factory=list)
+    vectors: Rows | None = None
+    contents: Iterable[bytes] | None = None
     packed: ImageFiles | None = None
     features: tuple[str, ...] = ()
-    head: Array | None = None  # of the network whose outputs the vectors are
-    layout: str = ""  # how it was read, in words
+    head: Array | None = None
+    layout: str = ""
     doubts: list[str] = field(default_factory=list)
-    source: str = ""  # its path
-    cache_key: str | None = (
-        None  # the key of the cache entry that holds its vectors or packed images
-    )
+    source: str = ""
+    cache_key: str | None = None
 
     def add(self, name: str, label: str, split: str = "") -> None:
+        """Append the name, the label and the split of one sample."""
         if len(label) > MAX_LABEL:
             raise UsageError(f"{name}: the label {too_long(label)}.")
         self.names.append(name)
@@ -55,8 +74,8 @@ class Collection:
     def extend(self, other: "Collection") -> None:
         """Append what another collection says of its samples, but not the samples themselves."""
         for column in {**self.ids, **other.ids}:
-            own = self.ids.setdefault(column, [""] * len(self.names))
-            own += other.ids.get(column) or [""] * len(other.names)
+            ids = self.ids.setdefault(column, [""] * len(self.names))
+            ids += other.ids_in(column)
         self.names += other.names
         self.labels += other.labels
         self.splits += other.splits
@@ -66,6 +85,14 @@ class Collection:
         """Forget the names, labels, splits and ids of the samples outside a mask."""
         for values in (self.names, self.labels, self.splits, *self.ids.values()):
             values[:] = compress(list(values), mask)
+
+    def ids_in(self, column: str) -> list[str]:
+        """Return each sample's id in a column, or "" for each if there is no such column."""
+        return self.ids.get(column) or [""] * len(self.names)
+
+    def first_of_class(self, label: str) -> str:
+        """Return the name of the first sample that has this label."""
+        return self.names[self.labels.index(label)]
 
     @property
     def images(self) -> ImageFiles:
@@ -77,8 +104,12 @@ class Collection:
 
     @property
     def form(self) -> str:
-        """The form of the samples in words. Only collections of one form can be joined."""
+        """Describe the form of the samples in words. Only collections of one form can be joined."""
         return "images" if self.vectors is None else form_of(self.vectors)
+
+
+def distinct_labels(collections: Iterable[Collection]) -> set[str]:
+    return {label for collection in collections for label in collection.labels}
 
 
 def quoted(cell: str) -> str:
@@ -102,11 +133,16 @@ def form_of(samples: Rows) -> str:
 
 @lru_cache(1 << 16)
 def class_name(text: str) -> str:
-    """The same whether macOS decomposed its accents or a spreadsheet added ".0"."""
-    text = text.encode(errors="backslashreplace").decode()  # file names need not be Unicode
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", text).strip())
+    """Spell a label in one way, even if macOS split its accents or a spreadsheet added ".0"."""
+    text = text.encode(errors="backslashreplace").decode()  # File names need not be Unicode.
+    text = unicodedata.normalize("NFC", text).strip()
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
 def natural(names: Iterable[str]) -> list[str]:
-    """Sorted, with class 9 before class 10."""
-    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))
+    """Sort names so that class 9 comes before class 10."""
+
+    def with_padded_numbers(name: str) -> str:
+        return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
+
+    return sorted(names, key=lambda name: (with_padded_numbers(name), name))

@@ -1,4 +1,4 @@
-"""The small TOML file that can describe a user's data set."""
+"""Read the small TOML file that can describe a user's data set, and add a request's options."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -14,24 +14,40 @@ from osr_bench.data.user.readers.tables import Columns
 from osr_bench.errors import UsageError
 
 ClassName = Annotated[str, BeforeValidator(lambda name: class_name(str(name)))]
+UnknownSet = str | tuple[str | int, ...]  # An unknown set is a path, or the classes to hold out.
+
+_PATH_FIELDS = ("known", "train", "validation", "test", "images")
 
 
 class Hints(Frozen):
-    """What the readers of files cannot know by themselves."""
+    """Hints tell the readers of files what the files themselves do not say.
+
+    Attributes:
+        columns: The roles that the user has given to the columns of tables.
+        images: The folder that listed paths and ids count from.
+        classes: The user's list of classes, which confirms names that would be refused.
+        given: Whether the files hold a network's outputs, for `--backbone given`.
+    """
 
     columns: Columns = Columns()
-    images: str | None = None  # the folder that listed paths and ids count from
-    classes: tuple[ClassName, ...] = ()  # confirms names that would be refused
-    given: bool = False  # the files hold a network's outputs
+    images: str | None = None
+    classes: tuple[ClassName, ...] = ()
+    given: bool = False
 
 
 class Description(Frozen):
+    """A description says where a user's data is and how to read it. Its fields are TOML keys.
+
+    The known data is either `known`, or else `train`, `test` and perhaps `validation`. Each of
+    these may be anything that `--dataset` takes.
+    """
+
     name: str = ""
-    known: str | None = None  # anything that `--dataset` takes ...
-    train: str | None = None  # ... or two such
+    known: str | None = None
+    train: str | None = None
     test: str | None = None
-    validation: str | None = None  # beside `train` and `test`
-    unknown: dict[str, str | tuple[str | int, ...]] = {}  # noqa: RUF012  # a path, or classes
+    validation: str | None = None
+    unknown: dict[str, UnknownSet] = {}  # noqa: RUF012
     size: int | None = Field(None, ge=4, le=1024)
     mirror: bool = False
     allow_duplicates: bool = False
@@ -43,15 +59,18 @@ class Description(Frozen):
 
     @field_validator("columns", mode="before")
     @classmethod
-    def _spelt(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        spelt = spell_keys(Columns.model_fields, given, "key of [columns]")
-        lists = (name for name in ("features", "ignore") if isinstance(spelt.get(name), str | int))
-        return spelt | {name: [spelt[name]] for name in lists}
+    def _normalise_columns(cls, columns: Any) -> Any:
+        """Spell the keys of [columns] as fields, and take a single name for a list of one."""
+        if not isinstance(columns, dict):
+            return columns
+        fields = dict(spell_keys(Columns.model_fields, columns, "key of [columns]"))
+        for name in ("features", "ignore"):
+            if isinstance(fields.get(name), str | int):
+                fields[name] = [fields[name]]
+        return fields
 
     @model_validator(mode="after")
-    def _sound(self) -> Self:
+    def _check_fields_agree(self) -> Self:
         if bool(self.known) == bool(self.train) or bool(self.train) != bool(self.test):
             raise ValueError("give either `known`, or both `train` and `test`")
         if self.validation and not self.train:
@@ -60,90 +79,128 @@ class Description(Frozen):
             raise ValueError("pixel_range must rise, between 0 and 65535")
         return self
 
-    def hints(self, *, given: bool) -> Hints:
-        return Hints(columns=self.columns, images=self.images, classes=self.classes, given=given)
+    def hints(self, *, holds_outputs: bool) -> Hints:
+        return Hints(
+            columns=self.columns, images=self.images, classes=self.classes, given=holds_outputs
+        )
 
     def known_paths(self) -> dict[str, str]:
-        """By the split that each path is, or "" if it has its own splits or none."""
+        """Return the paths of the known data, by the part that each path is.
+
+        The key is "" for `known`, which names its own parts or has none.
+        """
         paths = {
             "": self.known,
             "train": self.train,
             "validation": self.validation,
             "test": self.test,
         }
-        return {split: path for split, path in paths.items() if path}
+        return {part: path for part, path in paths.items() if path}
 
     def unknown_paths(self) -> dict[str, str]:
+        """Return the path of each unknown set that has files of its own."""
         return {name: value for name, value in self.unknown.items() if isinstance(value, str)}
 
     def unknown_classes(self) -> dict[str, list[str]]:
-        lists = {name: value for name, value in self.unknown.items() if not isinstance(value, str)}
-        return {name: [class_name(str(c)) for c in classes] for name, classes in lists.items()}
+        """Return the classes of each unknown set that is held out of the known data."""
+        held_out = {}
+        for name, value in self.unknown.items():
+            if not isinstance(value, str):
+                held_out[name] = [class_name(str(member)) for member in value]
+        return held_out
 
 
 def absolute(reference: str, folder: Path = Path()) -> str:
-    """A name on the hub stays as it is."""
+    """Make a path absolute, counting from `folder`. A name on the hub stays as it is."""
     path = folder / Path(reference.removeprefix(HUB)).expanduser()
-    if reference.startswith(HUB):
-        return HUB + str(path.resolve()) if path.is_dir() else reference
-    return str(path.resolve())
+    if not reference.startswith(HUB):
+        return str(path.resolve())
+    if path.is_dir():
+        return HUB + str(path.resolve())
+    return reference
 
 
 def plain_name(reference: str) -> str:
+    """Return the name that tables show for a path: its last part, without a file's suffix."""
     path = Path(reference.removeprefix(HUB))
     if path.is_dir() or reference.startswith(HUB):
         return class_name(path.name)
-    return class_name(archives.stem(path.name) if archives.is_archive(path) else path.stem)
+    if archives.is_archive(path):
+        return class_name(archives.stem(path.name))
+    return class_name(path.stem)
 
 
 def column_of(classes: Sequence[str]) -> str:
-    """The name of the unknown set that these held-out classes make."""
+    """Return the name of the unknown set that these held-out classes make."""
     joined = "+".join(classes)
     return joined if len(joined) <= 32 else f"{len(classes)} held-out classes"
 
 
 def columns_of(paths: Sequence[str], taken: Collection[str]) -> dict[str, str]:
-    """The paths of further unknown sets, by names that no other set has."""
-    named: dict[str, str] = {}
+    """Return the paths of extra unknown sets, each under a name that no other set has."""
+    paths_by_name: dict[str, str] = {}
     for path in paths:
-        options = plain_name(path), f"{Path(path).parent.name}/{Path(path).name}", path
-        named[next(name for name in options if name not in {*taken, *named})] = path
-    return named
+        candidates = plain_name(path), f"{Path(path).parent.name}/{Path(path).name}", path
+        name = next(name for name in candidates if name not in taken and name not in paths_by_name)
+        paths_by_name[name] = path
+    return paths_by_name
 
 
 def describe(request: DataRequest) -> tuple[Description, tuple[str, ...]]:
-    """The description, with absolute paths, and the unknown sets that are asked for."""
-    path = Path(reference := absolute(request.reference))
+    """Return the description of a request's data, and the names of the unknown sets to test.
 
-    def placed(text: str | None) -> str | None:
-        if text is None or text.startswith(HUB):
-            return text and absolute(text, path.parent)
-        for spelling in (text, text.replace("\\", "/")):
-            if (target := path.parent / Path(spelling).expanduser()).exists():
-                return str(target)
-        raise UsageError(
-            f"{path} names {text!r}, which does not exist. Classes go in a list: [{text!r}]."
-        )
-
-    given = Description(known=reference)
+    The description has absolute paths. It includes the request's options and unknown sets.
+    """
+    reference = absolute(request.reference)
+    path = Path(reference)
     if path.suffix.lower() == ".toml":
-        given = parse(Description, read_toml(path), f"key of {path.name}")
-    sets = {name: placed(v) if isinstance(v, str) else v for name, v in given.unknown.items()}
-    asked = [name for name in request.unknown_classes if name in sets]
-    if classes := sorted({class_name(n) for n in request.unknown_classes if n not in sets}):
-        asked.append(column_of(classes))
-        sets[asked[-1]] = tuple(classes)
-    further = columns_of(request.unknown_paths, sets)
-    paths = "known", "train", "validation", "test", "images"
-    update = {name: placed(getattr(given, name)) for name in paths}
-    described = given.model_copy(
-        update={
-            **update,
-            "name": class_name(given.name) or plain_name(reference),
-            "unknown": sets | further,
-            "size": request.image_size or given.size,
-            "skip_unreadable": request.skip_unreadable or given.skip_unreadable,
-            "allow_duplicates": request.allow_duplicates or given.allow_duplicates,
-        }
+        written = parse(Description, read_toml(path), f"key of {path.name}")
+    else:
+        written = Description(known=reference)
+    unknown, requested_sets = _unknown_sets(written, path, request)
+    update: dict[str, Any] = {
+        "name": class_name(written.name) or plain_name(reference),
+        "unknown": unknown,
+        "size": request.image_size or written.size,
+        "skip_unreadable": request.skip_unreadable or written.skip_unreadable,
+        "allow_duplicates": request.allow_duplicates or written.allow_duplicates,
+    }
+    for field in _PATH_FIELDS:
+        if (text := getattr(written, field)) is not None:
+            update[field] = _locate(text, path)
+    return written.model_copy(update=update), requested_sets
+
+
+def _unknown_sets(
+    written: Description, file: Path, request: DataRequest
+) -> tuple[dict[str, UnknownSet], tuple[str, ...]]:
+    """Return the unknown sets of a description and of a request, and the names of the sets to test.
+
+    A request that names no set and no class tests all the sets of the description.
+    """
+    sets: dict[str, UnknownSet] = {}
+    for name, value in written.unknown.items():
+        sets[name] = _locate(value, file) if isinstance(value, str) else value
+    requested = [name for name in request.unknown_classes if name in sets]
+    held_out = sorted({class_name(name) for name in request.unknown_classes if name not in sets})
+    if held_out:
+        name = column_of(held_out)
+        sets[name] = tuple(held_out)
+        requested.append(name)
+    extra_sets = columns_of(request.unknown_paths, sets)
+    sets.update(extra_sets)
+    requested.extend(extra_sets)
+    return sets, tuple(requested or sets)
+
+
+def _locate(text: str, file: Path) -> str:
+    """Return the absolute form of a path that the description `file` names."""
+    if text.startswith(HUB):
+        return absolute(text, file.parent)
+    for spelling in (text, text.replace("\\", "/")):
+        target = file.parent / Path(spelling).expanduser()
+        if target.exists():
+            return str(target)
+    raise UsageError(
+        f"{file} names {text!r}, which does not exist. Classes go in a list: [{text!r}]."
     )
-    return described, (*asked, *further) or tuple(sets)

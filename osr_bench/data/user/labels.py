@@ -1,4 +1,4 @@
-"""Whether a label names one class. `run` and `evaluate` judge labels by these same rules."""
+"""Judge whether a label names one class. `run` and `evaluate` share these rules."""
 
 import re
 from collections.abc import Iterator
@@ -20,6 +20,8 @@ _BRACKETS = re.compile(r"[\[({](.*)[\])}]", re.S)
 
 
 class LabelFault(NamedTuple):
+    """This is a label that seems to be no class, with the reason and what the user can do."""
+
     label: str
     cause: str  # It completes the sentence "The label …".
     remedy: str
@@ -31,6 +33,7 @@ def is_missing(cell: str) -> bool:
 
 
 def means_unknown(label: str) -> bool:
+    """Return whether a label is a usual mark of unknown samples, such as "ood" or -1."""
     return label == "-1" or bool(_UNKNOWN.fullmatch(label))
 
 
@@ -43,10 +46,11 @@ def faults(
     names, so "None" and "orange juice" are classes there.
     """
     numbers = {int(label) for label in labels if re.fullmatch(r"-?\d{1,18}", label)}
-    symbols = {label for label in labels if not re.search(r"\w", label) and not is_missing(label)}
-    alone = {_bare(label) for label in labels}
+    has_symbols = any(not re.search(r"\w", label) and not is_missing(label) for label in labels)
+    bare_labels = {_bare(label) for label in labels}
     for label in natural(labels):
-        is_symbol = bool(symbols and _PLACEHOLDER.fullmatch(label))  # as "-" is beside "+"
+        # Beside a class such as "+", the label "-" is a class and no placeholder.
+        is_symbol = has_symbols and bool(_PLACEHOLDER.fullmatch(label))
         in_a_cell = label not in declared and not is_symbol
         if _MISSING.fullmatch(label) or (in_a_cell and is_missing(label)):
             remedy = "Label those samples, or remove them."
@@ -54,7 +58,7 @@ def faults(
         elif means_unknown(label) or _stands_apart(label, numbers):
             cause = "usually marks unknown samples or samples without a label"
             yield LabelFault(label, cause, f"Add `--unknown {label}`.")
-        elif in_a_cell and _lists_several(label, alone):
+        elif in_a_cell and _lists_several(label, bare_labels):
             remedy = "Keep only the samples that have one label."
             yield LabelFault(label, "seems to list several labels", remedy)
 
@@ -70,18 +74,26 @@ def _stands_apart(label: str, numbers: AbstractSet[int]) -> bool:
     return False
 
 
-def _lists_several(label: str, alone: AbstractSet[str]) -> bool:
+def _lists_several(label: str, bare_labels: AbstractSet[str]) -> bool:
     """Return whether a label is a list, judged by its parts that are labels on their own."""
-    if (inside := _BRACKETS.fullmatch(label)) and label[0] + label[-1] in ("[]", "{}"):
-        parts = re.findall(r"""'[^']*'|"[^"]*"|[^,\s]+""", inside[1])
-        if len(parts) > 1 and all(re.fullmatch(r"""(['"]).*\1|\d""", part) for part in parts):
-            return True
-    for separator, needed in (("[|;]", 1), ("[,/+&]", 2), (r"[\s,]+", 2)):
-        parts = list({_bare(part) for part in re.split(separator, label)} - {""})
-        if len(parts) > 1 and sum(part in alone for part in parts) >= needed:
+    if _is_written_as_a_list(label):
+        return True
+    for separator, labels_needed in (("[|;]", 1), ("[,/+&]", 2), (r"[\s,]+", 2)):
+        parts = {_bare(part) for part in re.split(separator, label)} - {""}
+        if len(parts) > 1 and sum(part in bare_labels for part in parts) >= labels_needed:
             return True
     return False
 
 
+def _is_written_as_a_list(label: str) -> bool:
+    """Return whether a label is several quoted names or digits in brackets, as in [0, 1, 0]."""
+    bracketed = _BRACKETS.fullmatch(label)
+    if not bracketed or label[0] + label[-1] not in ("[]", "{}"):
+        return False
+    items = re.findall(r"""'[^']*'|"[^"]*"|[^,\s]+""", bracketed[1])
+    return len(items) > 1 and all(re.fullmatch(r"""(['"]).*\1|\d""", item) for item in items)
+
+
 def _bare(text: str) -> str:
+    """Return a text without the spaces, brackets and quotation marks around it."""
     return text.strip(" []{}'\"")

@@ -1,196 +1,337 @@
-"""Turn a user's samples into the known parts and the unknown sets, each a list of their rows."""
+"""Turn a user's samples into the known parts and the unknown sets, each a list of their rows.
 
-from collections.abc import Iterable, Mapping, Sequence
+The samples lie in pools. Pool 0 holds the known data, with its held-out classes. Each unknown set
+that has files of its own is one more pool. A part takes all its rows from one pool.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from osr_bench.core.files import digest_of
-from osr_bench.data.spec import DataRequest, Rescaled
-from osr_bench.data.user import checks, parts, pixels, scaling
-from osr_bench.data.user.collection import Collection
+from osr_bench.data.spec import DataRequest
+from osr_bench.data.user import checks, parts, pixels, stored_parts
+from osr_bench.data.user.collection import Collection, distinct_labels
 from osr_bench.data.user.description import Description
-from osr_bench.data.user.preparation import Numbers, Pictures
-from osr_bench.dataset import Array, Part
+from osr_bench.data.user.parts import Division
+from osr_bench.data.user.preparation import ArrayPools, ImageFilePools, Pools, Prepared
+from osr_bench.data.user.stored_parts import indices_among
+from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, some
 from osr_bench.samples import OUTPUTS
+from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
-from osr_bench.storage import cache
-from osr_bench.storage.cache_entry import CacheEntry
 from osr_bench.storage.writer import EntryWriter
+
+POOL_KEYS_NOTE = "stocks"  # This note lists, for each pool, the keys of its entries of samples.
+POOL_NOTE = "group"  # This note of a part is the number of its pool.
 
 _IF_UNKNOWN = "If it is unknown, add it to --unknown."
 _TOO_FEW_GROUPS = "Copies and groups stay in one part, so a class needs samples from several."
 
 
+@dataclass(frozen=True)
+class _Labels:
+    """These are the labels of the known data's samples, as numbers.
+
+    Attributes:
+        present: Every label that occurs, including those of held-out classes.
+        codes: The index of each sample's label in `present`.
+        classes: The classes that stay known.
+        y: The index of each sample's label in `classes`, or −1 if its class is held out.
+    """
+
+    present: list[str]
+    codes: Array
+    classes: list[str]
+    y: Array
+
+    @property
+    def is_known(self) -> Array:
+        return self.y >= 0
+
+
+@dataclass(frozen=True)
+class _PartRows:
+    """These are the rows of one part, in the order in which the part gives its samples."""
+
+    pool: int
+    in_pool: Array  # These numbers count from the start of the part's pool.
+    overall: Array  # These numbers count through all pools, one after another.
+
+
 def assemble(
-    out: EntryWriter,
+    writer: EntryWriter,
     root: Path,
     description: Description,
     request: DataRequest,
     known: Sequence[Collection],
-    extra: Mapping[str, Collection],
+    unknown: Mapping[str, Collection],
 ) -> dict[str, Any]:
-    """Adds each part's rows and labels to `out`, and returns the notes that `OwnData` reads."""
-    everything, groups = [*known, *extra.values()], [known, *([one] for one in extra.values())]
-    _check_alike(description, known, everything)
-    held, classes = checks.classes_of(known, description)
-    for name, unknown in extra.items():
-        checks.check_apart(classes, name, unknown)
+    """Add each part's rows and labels to `writer`, and return the notes that `OwnData` reads."""
+    collections = [*known, *unknown.values()]
     kind = OUTPUTS if request.logits == "given" else known[0].kind
-    files = known[0].vectors is None
-    surveys = pixels.readable(root, everything, skip=description.skip_unreadable) if files else []
 
-    present = sorted({label for found in known for label in found.labels})
-    codes = _indices((label for found in known for label in found.labels), present)
-    y = _indices(present, classes)[codes]
-    given = parts.given_division(known)
-    if given is None:
-        checks.check_totals(classes, y)
-    else:
-        checks.check_counts(classes, y[given.train], y[given.test], _IF_UNKNOWN)
-    deciding = y >= 0 if given is None else (y >= 0) & given.train
-    material: Pictures | Numbers
-    if files:
-        by_group = [surveys[: len(known)], *([one] for one in surveys[len(known) :])]
-        material = Pictures(root, by_group, deciding, description, request.fit)
-    else:
-        material = Numbers(groups, deciding, description.size, kind, keep_scale=request.as_is)
-    division, together, doubts = parts.divide(
-        parts.KnownSamples(known, codes, y >= 0, material.content, material.marks),
-        given,
+    # Check the collections. The survey may drop unreadable images, so labels are numbered after it.
+    _check_alike(description, known, collections)
+    held_out, classes = checks.classes_of(known, description)
+    for name, collection in unknown.items():
+        checks.check_apart(classes, name, collection)
+    surveys = _survey_image_files(root, description, collections)
+    labels = _number_labels(known, classes)
+    user_division = parts.user_division(known)
+    _check_class_sizes(labels, user_division)
+
+    # Divide the samples into parts.
+    may_train = labels.is_known if user_division is None else labels.is_known & user_division.train
+    pools = _gather_pools(root, description, request, known, unknown, surveys, may_train, kind)
+    division, groups, doubts = parts.divide(
+        parts.KnownSamples(known, labels.codes, labels.is_known, pools.content, pools.fingerprints),
+        user_division,
         allow_duplicates=description.allow_duplicates,
     )
-    test = division.test
-    checks.check_counts(classes, y[division.train], y[test], _TOO_FEW_GROUPS)
+    checks.check_counts(classes, labels.y[division.train], labels.y[division.test], _TOO_FEW_GROUPS)
+    doubts += _validation_doubts(labels, division)
+    masks = _part_masks(labels, division, held_out)
+    rows_by_part = _order_by_content(masks, labels, unknown, pools.content)
+    doubts += _check_for_leaks(rows_by_part, pools, collections, description)
 
-    # Ordered by content, so that neither file names nor row order change a result.
-    starts = np.cumsum([0, *(sum(len(c.names) for c in group) for group in groups)]).tolist()
-    masks = {"train": (y >= 0) & division.train, "test": (y >= 0) & test}
-    if division.validation.any():
-        masks["validation"] = division.validation
-        if absent := [
-            classes[at] for at in np.setdiff1d(range(len(classes)), y[division.validation])
-        ]:
-            doubts.append(
-                f"The validation part has no sample of {some(absent)}, so the threshold may accept "
-                "another share of those classes."
-            )
-    for name, members in held.items():
-        chosen = np.isin(codes, _indices(members, present))
-        masks[f"unknown/{name}"] = chosen & (test | ~np.isin(codes, codes[test]))
-    order = np.lexsort((codes, material.content[: len(y)]))
-    rows_of = {name: (0, order[mask[order]]) for name, mask in masks.items()}
-    for at, name in enumerate(extra, 1):
-        own = material.content[starts[at] : starts[at + 1]]
-        rows_of[f"unknown/{name}"] = at, np.argsort(own, kind="stable")
-    placed = {name: starts[group] + rows for name, (group, rows) in rows_of.items()}
-    names = [name for found in everything for name in found.names]
-    every_label = [label for found in everything for label in found.labels]
-    strict = known[0].kind.is_image and not description.allow_duplicates
-    doubts += checks.leaks(placed, material.marks, names, strict=strict)
-
-    settled, about = material.settle(masks["train"]), {}
-    needs = {key: in_cache(root, key) for keys in settled.stocks for key in keys}
-    for name, (group, rows) in rows_of.items():
-        labels = None if name.startswith("unknown/") else y[rows]
-        out.add(f"rows/{name}", [rows])
-        if labels is not None:
-            out.add(f"labels/{name}", [labels])
-        else:
-            add_classes(out, name, [every_label[row] for row in placed[name]])
-        samples = view([needs[key] for key in settled.stocks[group]], rows, settled.rescaled)
-        about[name] = {"group": group, "digest": samples.digest(labels), "family": None}
-        if settled.fitted:
-            texts = [present[code] for code in codes[rows]] if not group else [""] * len(rows)
-            hashes = [one.ljust(32, b"\0").hex() for one in material.content[placed[name]]]
-            about[name]["family"] = digest_of([hashes, texts])
-        if labels is not None:
-            _add_groups(out, name, together[rows], about[name])
-    if (head := next((c.head for c in everything if c.head is not None), None)) is not None:
-        out.add("head", [head])
-    return vars(settled) | {
+    # Store the parts. Whatever is measured on the samples comes from the training part alone.
+    prepared = pools.prepare(masks["train"])
+    _write_parts(writer, rows_by_part, labels, groups, collections)
+    _write_head(writer, collections)
+    reader_doubts = [doubt for collection in collections for doubt in collection.doubts]
+    return {
+        **_notes_on_samples(root, prepared, rows_by_part, labels, groups, pools.content),
         "label": description.name,
-        "needs": list(needs),
-        "parts": about,
-        "split_at_random": given is None,
+        "split_at_random": user_division is None,
         "classes": classes,
         "kind": kind.name,
-        "shape": samples.sample_shape,
         "features": known[0].features,
-        "layout": _layout(known, extra),
-        "doubts": without_places([*(d for c in everything for d in c.doubts), *doubts], everything),
+        "layout": _layout(known, unknown),
+        "doubts": stored_parts.without_folders([*reader_doubts, *doubts], collections),
     }
 
 
-def _add_groups(out: EntryWriter, part: str, groups: Array, about: dict[str, Any]) -> None:
-    """Store a part's groups. They decide its later splits, so they enter its digests in `about`."""
-    out.add(f"groups/{part}", [numbers := parts.in_order_of_appearance(groups)])
-    if numbers.max() + 1 < len(numbers):
-        digest = Rows.of(numbers).digest()
-        about["digest"] = digest_of([about["digest"], digest])
-        about["family"] = about["family"] and digest_of([about["family"], digest])
-
-
-def _layout(known: Sequence[Collection], extra: Mapping[str, Collection]) -> str:
-    layouts = [found.layout for found in known]
-    for name, found in extra.items():
-        if found.unread:
-            layouts.append(f"in {name}, nothing from {some(found.unread)}")
-    return "; ".join(dict.fromkeys(layouts))
-
-
-def add_classes(out: EntryWriter, part: str, labels: Sequence[str]) -> None:
-    """Those of an unknown set's samples, if each has one."""
-    if labels and all(labels):
-        out.add_texts(f"classes/{part}", names := sorted(set(labels)))
-        out.add(f"indices/{part}", [_indices(labels, names)])
-
-
-def with_classes(part: Part, entry: CacheEntry, name: str) -> Part:
-    if f"classes/{name}" not in entry:
-        return part
-    return part.named(entry.texts(f"classes/{name}"), entry[f"indices/{name}"])
-
-
-def view(stocks: Sequence[CacheEntry], rows: Array, rescaled: Rescaled) -> Rows:
-    return scaling.view(Rows.joined(list(map(pixels.rows_of, stocks))), rescaled).take(rows)
-
-
-def without_places(doubts: Iterable[str], collections: Sequence[Collection]) -> list[str]:
-    """Records hold them, and a record may be shared."""
-    result = list(dict.fromkeys(doubts))
-    for folder in sorted({str(Path(c.source).parent) for c in collections} - {".", "/"})[::-1]:
-        result = [doubt.replace(str(Path(folder, "x"))[:-1], "") for doubt in result]
-    return result
-
-
-def in_cache(root: Path, key: str) -> CacheEntry:
-    if (entry := CacheEntry.find(cache.data_manifest(root, key))) is None:
-        raise UsageError("The cache was cleaned while the data was being read. Run again.")
-    return entry
-
-
-def _indices(names: Iterable[str], among: Sequence[str]) -> Array:
-    """−1 for a name that is not there."""
-    index = {name: at for at, name in enumerate(among)}
-    return np.fromiter((index.get(name, -1) for name in names), "<i8")
-
-
 def _check_alike(
-    description: Description, known: Sequence[Collection], everything: Sequence[Collection]
+    description: Description, known: Sequence[Collection], collections: Sequence[Collection]
 ) -> None:
+    """Refuse collections whose columns or samples cannot be joined."""
+    first = known[0]
     for other in known:
-        if other.features != known[0].features:
-            raise UsageError(f"{known[0].source} and {other.source} have different columns.")
+        if other.features != first.features:
+            raise UsageError(f"{first.source} and {other.source} have different columns.")
         if description.columns.group and not other.group_column:
             raise UsageError(
                 f"{other.source} has no columns, so columns.group cannot apply to it. List its "
                 "samples in a table, with their labels and their groups."
             )
-    for other in everything:
-        if other.form != known[0].form:
+    for other in collections:
+        if other.form != first.form:
             raise UsageError(
-                f"The known data holds {known[0].form}, but {other.names[0]} is among {other.form}."
+                f"The known data holds {first.form}, but {other.names[0]} is among {other.form}."
             )
+
+
+def _survey_image_files(
+    root: Path, description: Description, collections: Sequence[Collection]
+) -> list[pixels.Surveyed] | None:
+    """Return a survey of each collection's files, or None if the samples are arrays."""
+    if collections[0].vectors is not None:
+        return None
+    return pixels.survey_files(root, collections, skip_unreadable=description.skip_unreadable)
+
+
+def _number_labels(known: Sequence[Collection], classes: list[str]) -> _Labels:
+    present = sorted(distinct_labels(known))
+    codes = indices_among((label for collection in known for label in collection.labels), present)
+    return _Labels(present, codes, classes, y=indices_among(present, classes)[codes])
+
+
+def _check_class_sizes(labels: _Labels, user_division: Division | None) -> None:
+    """Refuse a class that is too small, before any time goes into decoding images."""
+    if user_division is None:
+        checks.check_totals(labels.classes, labels.y)
+    else:
+        y_train, y_test = labels.y[user_division.train], labels.y[user_division.test]
+        checks.check_counts(labels.classes, y_train, y_test, _IF_UNKNOWN)
+
+
+def _gather_pools(
+    root: Path,
+    description: Description,
+    request: DataRequest,
+    known: Sequence[Collection],
+    unknown: Mapping[str, Collection],
+    surveys: Sequence[pixels.Surveyed] | None,
+    may_train: Array,
+    kind: SampleKind,
+) -> Pools:
+    """Put the known collections into the first pool, and each unknown set into its own pool."""
+    if surveys is None:
+        arrays = [known, *([collection] for collection in unknown.values())]
+        return ArrayPools(arrays, may_train, description.size, kind, keep_scale=request.as_is)
+    files = [surveys[: len(known)], *([surveyed] for surveyed in surveys[len(known) :])]
+    return ImageFilePools(root, files, may_train, description, request.fit)
+
+
+def _validation_doubts(labels: _Labels, division: Division) -> list[str]:
+    """Return a doubt if there is a validation part, and it lacks some of the known classes."""
+    if not division.validation.any():
+        return []
+    absent = np.setdiff1d(range(len(labels.classes)), labels.y[division.validation])
+    if not len(absent):
+        return []
+    names = some([labels.classes[index] for index in absent])
+    return [
+        f"The validation part has no sample of {names}, so the threshold may accept another share "
+        "of those classes."
+    ]
+
+
+def _part_masks(
+    labels: _Labels, division: Division, held_out: Mapping[str, Sequence[str]]
+) -> dict[str, Array]:
+    """Return a mask over the known data for each known part and each set of held-out classes.
+
+    A held-out class gives its test samples. If it has no test sample, it gives all its samples.
+    """
+    masks = {"train": labels.is_known & division.train, "test": labels.is_known & division.test}
+    if division.validation.any():
+        masks["validation"] = division.validation
+    class_is_tested = np.isin(labels.codes, labels.codes[division.test])
+    for name, members in held_out.items():
+        in_set = np.isin(labels.codes, indices_among(members, labels.present))
+        masks[f"unknown/{name}"] = in_set & (division.test | ~class_is_tested)
+    return masks
+
+
+def _order_by_content(
+    masks: Mapping[str, Array], labels: _Labels, unknown: Mapping[str, Collection], content: Array
+) -> dict[str, _PartRows]:
+    """Return the rows of every part, ordered by the content of their samples.
+
+    So neither the names of files nor the order of a table's rows can change a result.
+    """
+    rows_by_part = {}
+    known_count = len(labels.codes)
+    order = np.lexsort((labels.codes, content[:known_count]))
+    for name, mask in masks.items():
+        rows = order[mask[order]]
+        rows_by_part[name] = _PartRows(pool=0, in_pool=rows, overall=rows)
+    start = known_count
+    for pool, (name, collection) in enumerate(unknown.items(), 1):
+        end = start + len(collection.names)
+        rows = np.argsort(content[start:end], kind="stable")
+        rows_by_part[f"unknown/{name}"] = _PartRows(pool, in_pool=rows, overall=start + rows)
+        start = end
+    return rows_by_part
+
+
+def _check_for_leaks(
+    rows_by_part: Mapping[str, _PartRows],
+    pools: Pools,
+    collections: Sequence[Collection],
+    description: Description,
+) -> list[str]:
+    """Refuse images that lie in two parts. Return doubts for vectors, and for allowed copies."""
+    rows = {name: part.overall for name, part in rows_by_part.items()}
+    names = [name for collection in collections for name in collection.names]
+    strict = collections[0].kind.is_image and not description.allow_duplicates
+    return list(checks.leaks(rows, pools.fingerprints, names, strict=strict))
+
+
+def _write_parts(
+    writer: EntryWriter,
+    rows_by_part: Mapping[str, _PartRows],
+    labels: _Labels,
+    groups: Array,
+    collections: Sequence[Collection],
+) -> None:
+    """Store each part's rows, a known part's labels and groups, and an unknown set's classes."""
+    every_label = [label for collection in collections for label in collection.labels]
+    for name, part in rows_by_part.items():
+        writer.add(f"rows/{name}", [part.in_pool])
+        if name.startswith("unknown/"):
+            stored_parts.add_classes(writer, name, [every_label[row] for row in part.overall])
+        else:
+            writer.add(f"labels/{name}", [labels.y[part.in_pool]])
+            writer.add(f"groups/{name}", [parts.in_order_of_appearance(groups[part.in_pool])])
+
+
+def _write_head(writer: EntryWriter, collections: Sequence[Collection]) -> None:
+    """Store the first head that came with a network's outputs, if any came."""
+    for collection in collections:
+        if collection.head is not None:
+            writer.add("head", [collection.head])
+            return
+
+
+def _notes_on_samples(
+    root: Path,
+    prepared: Prepared,
+    rows_by_part: Mapping[str, _PartRows],
+    labels: _Labels,
+    groups: Array,
+    content: Array,
+) -> dict[str, Any]:
+    """Return the notes that say where the samples are, what was done to them, and their digests."""
+    entries = {
+        key: stored_parts.cached_samples(root, key) for keys in prepared.pool_keys for key in keys
+    }
+    part_notes = {}
+    for name, part in rows_by_part.items():
+        pool = [entries[key] for key in prepared.pool_keys[part.pool]]
+        samples = stored_parts.view(pool, part.in_pool, prepared.rescaled)
+        family = _family(part, labels, content) if prepared.fitted else None
+        if name.startswith("unknown/"):
+            digest = samples.digest(None)
+        else:
+            digest = samples.digest(labels.y[part.in_pool])
+            digest, family = _with_groups(digest, family, groups[part.in_pool])
+        part_notes[name] = {POOL_NOTE: part.pool, "digest": digest, "family": family}
+    return {
+        POOL_KEYS_NOTE: prepared.pool_keys,
+        "needs": list(entries),
+        "parts": part_notes,
+        "shape": samples.sample_shape,  # Every part has the same shape.
+        "preprocessing": prepared.preprocessing,
+        "window": prepared.window,
+        "rescaled": prepared.rescaled,
+        "fitted": prepared.fitted,
+        "shrunk_from": prepared.shrunk_from,
+    }
+
+
+def _family(part: _PartRows, labels: _Labels, content: Array) -> str:
+    """Return a digest of a part's files and labels, which no backbone's crop changes."""
+    # NumPy drops the zero bytes at the end of a hash.
+    hashes = [file_hash.ljust(32, b"\0").hex() for file_hash in content[part.overall]]
+    if part.pool == 0:
+        classes = [labels.present[code] for code in labels.codes[part.in_pool]]
+    else:
+        classes = [""] * len(hashes)
+    return digest_of([hashes, classes])
+
+
+def _with_groups(digest: str, family: str | None, groups: Array) -> tuple[str, str | None]:
+    """Return a part's digest and family with its groups in them, as groups decide later splits."""
+    numbers = parts.in_order_of_appearance(groups)
+    if numbers.max() + 1 == len(numbers):  # Every sample is alone in its group.
+        return digest, family
+    groups_digest = Rows.of(numbers).digest()
+    if family:
+        family = digest_of([family, groups_digest])
+    return digest_of([digest, groups_digest]), family
+
+
+def _layout(known: Sequence[Collection], unknown: Mapping[str, Collection]) -> str:
+    """Say in words how the known data was read, and which columns of unknown sets were not."""
+    layouts = [collection.layout for collection in known]
+    for name, collection in unknown.items():
+        if collection.unread:
+            layouts.append(f"in {name}, nothing from {some(collection.unread)}")
+    return "; ".join(dict.fromkeys(layouts))

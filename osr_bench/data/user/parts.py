@@ -12,13 +12,13 @@ from osr_bench.data.user.readers import splits
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 
-TEST_SHARE = 0.2  # of each class, where the user gave no split
-ENOUGH_GROUPS = 20  # for a column that nobody named to decide the validation samples too
+TEST_SHARE = 0.2  # This share of each class is tested if the user gave no split.
+ENOUGH_GROUPS = 20  # With this many groups, a column that nobody named also decides validation.
 
 
 @dataclass(frozen=True)
 class Division:
-    """Masks over the samples of the known data, including those of held-out classes."""
+    """A division is three masks over the known data's samples, held-out classes included."""
 
     train: Array
     validation: Array
@@ -27,39 +27,34 @@ class Division:
 
 @dataclass(frozen=True)
 class KnownSamples:
-    """What dividing needs to know of each sample of the known data.
+    """This holds what `divide` needs to know of each sample of the known data.
 
     Attributes:
         collections: Where the samples came from, in order.
         codes: The index of each sample's label among all labels.
-        is_known: Whether its class is known, and not held out.
-        content: Hashes that order the samples. Those of the unknown sets follow at the end.
-        marks: Arrays like `content`. Two samples are copies if they agree in one of them.
+        is_known: Whether each sample's class is known, and not held out.
+        content: Hashes that order the samples. The unknown sets' hashes follow at the end.
+        fingerprints: Arrays like `content`. Two samples are copies if they agree in any array.
     """
 
     collections: Sequence[Collection]
     codes: Array
     is_known: Array
     content: Array
-    marks: Sequence[Array]
+    fingerprints: Sequence[Array]
 
     def name(self, row: int) -> str:
-        return [name for found in self.collections for name in found.names][row]
+        return [name for collection in self.collections for name in collection.names][row]
 
     def ids(self, column: str) -> list[str]:
-        return [
-            value
-            for found in self.collections
-            for value in found.ids.get(column) or [""] * len(found.names)
-        ]
+        return [value for collection in self.collections for value in collection.ids_in(column)]
 
 
-def given_division(known: Sequence[Collection]) -> Division | None:
+def user_division(known: Sequence[Collection]) -> Division | None:
     """Return the user's own parts, or None if the user set nothing aside."""
-    given = splits.completed([split for found in known for split in found.splits])
-    validation, test = (
-        np.fromiter((split == part for split in given), bool) for part in ("validation", "test")
-    )
+    parts = splits.completed([split for collection in known for split in collection.splits])
+    validation = np.fromiter((part == "validation" for part in parts), bool)
+    test = np.fromiter((part == "test" for part in parts), bool)
     if not test.any():
         return None
     if (validation | test).all():  # The methods need samples to be fitted on.
@@ -68,24 +63,25 @@ def given_division(known: Sequence[Collection]) -> Division | None:
 
 
 def divide(
-    samples: KnownSamples, given: Division | None, *, allow_duplicates: bool
+    samples: KnownSamples, user_parts: Division | None, *, allow_duplicates: bool
 ) -> tuple[Division, Array, list[str]]:
     """Return the parts, a group number for each sample, and the doubts about them."""
-    copies = _joined([mark[: len(samples.codes)] for mark in samples.marks])
-    columns, doubts = _group_columns(samples, copies, given, allow_duplicates=allow_duplicates)
-    groups = _joined([copies, *(_numbered(samples.ids(column)) for column in columns)])
-    if given is None:
-        test = _drawn_test(samples, groups)
+    copies = _merge_groups([hashes[: len(samples.codes)] for hashes in samples.fingerprints])
+    columns, doubts = _group_columns(samples, copies, user_parts, allow_duplicates=allow_duplicates)
+    groups = _merge_groups([copies, *(_number_ids(samples.ids(column)) for column in columns)])
+    if user_parts is None:
+        test = _draw_test(samples, groups)
         return Division(~test, np.zeros_like(test), test), groups, doubts
-    validation = given.validation & samples.is_known
-    used = (given.train & samples.is_known) | given.test
-    if (tied := validation & np.isin(groups, groups[used])).any():
+    validation = user_parts.validation & samples.is_known
+    trained_or_tested = (user_parts.train & samples.is_known) | user_parts.test
+    tied = validation & np.isin(groups, groups[trained_or_tested])
+    if tied.any():
         doubts.append(
             f"Left out {tied.sum():,} of the {validation.sum():,} validation samples, such as "
             f"{samples.name(int(tied.argmax()))}. Each is a copy of a training or test sample, "
             "or is in a group with one, so it would bias the threshold."
         )
-    return Division(given.train, validation & ~tied, given.test), groups, doubts
+    return Division(user_parts.train, validation & ~tied, user_parts.test), groups, doubts
 
 
 def in_order_of_appearance(groups: Array) -> Array:
@@ -95,43 +91,49 @@ def in_order_of_appearance(groups: Array) -> Array:
 
 
 def _group_columns(
-    samples: KnownSamples, copies: Array, given: Division | None, *, allow_duplicates: bool
+    samples: KnownSamples, copies: Array, user_parts: Division | None, *, allow_duplicates: bool
 ) -> tuple[list[str], list[str]]:
-    """Return the columns whose groups stay together, and the doubts about the others.
+    """Return the columns whose groups stay together, and the doubts about the other columns.
 
     A column that the description does not name counts only if the user's own split bears it out.
     """
-    chosen, doubts = [], []
-    named = {found.group_column for found in samples.collections}
-    for column in dict.fromkeys(name for found in samples.collections for name in found.ids):
-        ids = _numbered(texts := samples.ids(column))
-        if column not in named and _count(_joined([copies, ids])) == _count(copies):
-            continue
-        if given is None:
-            if column not in named:
-                raise _undeclared(samples, column)
+    chosen: list[str] = []
+    doubts: list[str] = []
+    named_columns = {collection.group_column for collection in samples.collections}
+    columns = dict.fromkeys(name for collection in samples.collections for name in collection.ids)
+    for column in columns:
+        is_named = column in named_columns
+        ids = samples.ids(column)
+        groups = _number_ids(ids)
+        if not is_named and _count(_merge_groups([copies, groups])) == _count(copies):
+            continue  # Only copies share an id, and copies stay together anyway.
+        if user_parts is None:
+            if not is_named:
+                raise _unnamed_group_error(samples, column)
             chosen.append(column)
             continue
-        train = given.train & samples.is_known
-        if (both := given.test & samples.is_known & np.isin(ids, ids[train])).any():
+        train_groups = groups[user_parts.train & samples.is_known]
+        leaked = user_parts.test & samples.is_known & np.isin(groups, train_groups)
+        if leaked.any():
             message = (
-                f"{both.sum():,} test samples share their {column!r} with training samples, such "
-                f"as {texts[both.argmax()][:40]!r}. If such samples are alike, the scores are "
+                f"{leaked.sum():,} test samples share their {column!r} with training samples, such "
+                f"as {ids[leaked.argmax()][:40]!r}. If such samples are alike, the scores are "
                 "too high."
             )
-            if column in named and not allow_duplicates:
+            if is_named and not allow_duplicates:
                 raise UsageError(
                     f"{message} Keep each group in one part, or give the data without a split. To "
                     "go on all the same, set allow_duplicates = true in a TOML file."
                 )
             doubts.append(message)
-        if column in named or (not both.any() and _count(ids[train]) >= ENOUGH_GROUPS):
+        split_bears_it_out = not leaked.any() and _count(train_groups) >= ENOUGH_GROUPS
+        if is_named or split_bears_it_out:
             chosen.append(column)
     return chosen, doubts
 
 
-def _undeclared(samples: KnownSamples, column: str) -> UsageError:
-    source = next(found.source for found in samples.collections if column in found.ids)
+def _unnamed_group_error(samples: KnownSamples, column: str) -> UsageError:
+    source = next(each.source for each in samples.collections if column in each.ids)
     return UsageError(
         f"{source}: several samples share a value of the column {column!r}, and a random split "
         "would put them on both sides. In a TOML file, under [columns], write "
@@ -140,42 +142,46 @@ def _undeclared(samples: KnownSamples, column: str) -> UsageError:
     )
 
 
-def _drawn_test(samples: KnownSamples, groups: Array) -> Array:
-    """Draw the test samples. A copy of an unknown sample is never trained on."""
-    codes, count = samples.codes, len(samples.codes)
-    order = np.lexsort((codes, samples.content[:count]))
-    distinct = order[np.unique(samples.content[order], return_index=True)[1]]
+def _draw_test(samples: KnownSamples, groups: Array) -> Array:
+    """Draw the test samples, as a mask. A copy of an unknown sample is never trained on."""
+    codes = samples.codes
+    order = np.lexsort((codes, samples.content[: len(codes)]))
+    _, first_of_equals = np.unique(samples.content[order], return_index=True)
+    distinct = order[first_of_equals]
     drawn = distinct[hold_out(codes[distinct], TEST_SHARE, groups[distinct])]
-    unknown = np.concatenate(
-        [np.flatnonzero(~samples.is_known), np.arange(count, len(samples.content))]
-    )
-    also_unknown = checks.copies(samples.marks, np.flatnonzero(samples.is_known), unknown)
+
+    held_out = np.flatnonzero(~samples.is_known)
+    in_unknown_sets = np.arange(len(codes), len(samples.content))
+    unknown = np.concatenate([held_out, in_unknown_sets])
+    also_unknown = checks.copies(samples.fingerprints, np.flatnonzero(samples.is_known), unknown)
     return np.isin(groups, groups[np.concatenate([drawn, also_unknown])])
 
 
-def _numbered(ids: Sequence[str]) -> Array:
+def _number_ids(ids: Sequence[str]) -> Array:
     """Return a number for each id. Every missing id gets a number of its own."""
-    first: dict[str, int] = {}
+    first_rows: dict[str, int] = {}
     return np.array(
-        [first.setdefault(value, row) if value else row for row, value in enumerate(ids)]
+        [first_rows.setdefault(value, row) if value else row for row, value in enumerate(ids)]
     )
 
 
-def _joined(keys: Sequence[Array]) -> Array:
+def _merge_groups(keys: Sequence[Array]) -> Array:
     """Return group numbers under which samples that agree in any one of the keys are together."""
-    firsts = []
+    first_equals = []  # For each key, every sample points to the first sample with the same value.
     for key in keys:
         _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
-        firsts.append(first[inverse])
-    if all(np.array_equal(first, firsts[0]) for first in firsts):
-        return firsts[0]
+        first_equals.append(first[inverse])
+    if all(np.array_equal(rows, first_equals[0]) for rows in first_equals):
+        return first_equals[0]
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     count = len(keys[0])
-    ends = np.tile(np.arange(count), len(keys)), np.concatenate(firsts)
-    links = coo_array((np.ones(len(ends[0]), bool), ends), shape=(count, count))
-    return np.asarray(connected_components(links, directed=False)[1])
+    starts = np.tile(np.arange(count), len(keys))
+    ends = np.concatenate(first_equals)
+    links = coo_array((np.ones(len(starts), bool), (starts, ends)), shape=(count, count))
+    _, components = connected_components(links, directed=False)
+    return np.asarray(components)
 
 
 def _count(groups: Array) -> int:

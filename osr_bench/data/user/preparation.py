@@ -1,7 +1,8 @@
-"""A user's samples between reading and splitting: image files, or else arrays.
+"""Hash a user's samples so that they can be divided, and then bring them to their final form.
 
-Both take groups of collections: the known ones first, then one group for each unknown set. What is
-measured on the samples, a range of pixels or a scale of features, waits for the split.
+The samples come in pools of collections: first the known data, then a pool for each unknown set.
+Whatever is measured on the samples, a range of pixels or a scale of features, waits for the
+division, so that only training samples decide it.
 """
 
 from collections.abc import Sequence
@@ -21,106 +22,173 @@ from osr_bench.samples.crops import Fit
 from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
 
-Groups = Sequence[Sequence[Collection]]
-
 
 @dataclass(frozen=True)
-class Settled:
-    stocks: list[list[str]]  # for each group, the keys of the cache entries with its samples
+class Prepared:
+    """This says where the cache holds the prepared samples, and what is done to them.
+
+    Attributes:
+        pool_keys: For each pool, the keys of the cache entries that hold its samples.
+        preprocessing: What is done to the samples, in words.
+        window: The 16-bit values that become black and white, unless the whole range is used.
+        rescaled: The features that are standardised, each with its mean and its deviation.
+        fitted: Whether the photographs are cut as the backbone wants them.
+        shrunk_from: The images' median shorter side if they are shrunk to the default size, or 0.
+    """
+
+    pool_keys: list[list[str]]
     preprocessing: str = "none"
     window: tuple[int, int] | None = None
     rescaled: Rescaled = ()
-    fitted: bool = False  # as the backbone wants its photographs
+    fitted: bool = False
     shrunk_from: int = 0
 
 
-class Pictures:
-    """Image files.
+class ImageFilePools:
+    """These pools hold image files.
 
     Attributes:
-        content: Orders the samples of all groups, whatever their names.
-        marks: Two samples are copies if they agree in one of these.
+        content: A hash of each sample of all pools. It orders the samples, whatever their names.
+        fingerprints: Arrays like `content`. Two samples are copies if they agree in any array.
     """
 
     def __init__(
         self,
         root: Path,
-        groups: Sequence[Sequence[pixels.Surveyed]],
-        deciding: Array,
+        pools: Sequence[Sequence[pixels.Surveyed]],
+        may_train: Array,
         description: Description,
         fit: Fit | None,
     ) -> None:
-        """`deciding` marks the known images whose sizes and colours choose the shape."""
-        self.root, self.groups, self.given = root, groups, description.pixel_range
-        self.facts = np.concatenate([source.facts for source in groups[0]])
-        facts = self.facts[deciding]
+        """Choose the images' shape from the known images that `may_train` marks, and hash all."""
+        self.root = root
+        self.pools = pools
+        self.user_window = description.pixel_range
+        self.known_facts = np.concatenate([surveyed.facts for surveyed in pools[0]])
+        facts = self.known_facts[may_train]
         self.decoding, self.shrunk_from = pixels.decoding_for(facts, description.size, fit)
-        self.deep = self.given or pixels.narrow_range(facts)
-        files = [np.concatenate([source.facts["hash"] for source in group]) for group in groups]
-        drawn, content = list(files), list(files)
-        for at, group in enumerate(groups):
-            if not (self.deep or pixels.is_large(group, self.decoding)):
-                stocks = (pixels.stock(root, s, self.decoding, stream=False) for s in group)
-                drawn[at] = np.concatenate([stock["content"] for stock in stocks])
-                content[at] = _by_file(drawn[at], files[at]) if self.decoding.fit else drawn[at]
+        self.needs_window = bool(self.user_window or pixels.narrow_range(facts))
+        file_hashes, pixel_hashes, content = zip(*map(self._hashes, pools), strict=True)
         self.content = np.concatenate(content)
-        self.marks = [np.concatenate(files), np.concatenate(drawn)]
+        self.fingerprints = [np.concatenate(file_hashes), np.concatenate(pixel_hashes)]
 
-    def settle(self, train: Array) -> Settled:
-        window = self.given or (self.deep and pixels.narrow_range(self.facts[train]))
-        decoding, stocks = self.decoding.model_copy(update={"window": window}), []
-        for group in self.groups:
-            for source in group:
-                pixels.check_depth(source, window)
-            stream = pixels.is_large(group, decoding)
-            stocks.append([pixels.stock(self.root, s, decoding, stream=stream).key for s in group])
-        return Settled(stocks, str(decoding), window, (), bool(decoding.fit), self.shrunk_from)
+    def _hashes(self, pool: Sequence[pixels.Surveyed]) -> tuple[Array, Array, Array]:
+        """Return the hashes of a pool's files, those of its pixels, and those that order it.
+
+        The files' hashes stand for all three if the pixels are not decoded before the division.
+        """
+        file_hashes = np.concatenate([surveyed.facts["hash"] for surveyed in pool])
+        if self.needs_window or pixels.is_large(pool, self.decoding):
+            return file_hashes, file_hashes, file_hashes
+        entries = (
+            pixels.cache_images(self.root, surveyed, self.decoding, stream=False)
+            for surveyed in pool
+        )
+        pixel_hashes = np.concatenate([entry["content"] for entry in entries])
+        if self.decoding.fit:
+            return file_hashes, pixel_hashes, _first_file_among_equals(pixel_hashes, file_hashes)
+        return file_hashes, pixel_hashes, pixel_hashes
+
+    def prepare(self, train: Array) -> Prepared:
+        """Choose the range of 16-bit values from the `train` images, and cache every pool."""
+        window = self.user_window
+        if self.needs_window and not window:
+            window = pixels.narrow_range(self.known_facts[train])
+        decoding = self.decoding.model_copy(update={"window": window})
+        pool_keys = []
+        for pool in self.pools:
+            for surveyed in pool:
+                pixels.check_depth(surveyed, window)
+            stream = pixels.is_large(pool, decoding)
+            entries = (
+                pixels.cache_images(self.root, surveyed, decoding, stream=stream)
+                for surveyed in pool
+            )
+            pool_keys.append([entry.key for entry in entries])
+        return Prepared(
+            pool_keys,
+            preprocessing=str(decoding),
+            window=window,
+            fitted=bool(decoding.fit),
+            shrunk_from=self.shrunk_from,
+        )
 
 
-def _by_file(content: Array, files: Array) -> Array:
-    """Names that do not depend on the crop, so that all backbones get one split and one table."""
-    order = np.lexsort((files, content))
-    distinct, first = np.unique(content[order], return_index=True)
-    return np.asarray(files[order][first][np.searchsorted(distinct, content)])
+def _first_file_among_equals(pixel_hashes: Array, file_hashes: Array) -> Array:
+    """Return, for each image, the lowest file hash among the images that have the same pixels.
+
+    These hashes do not depend on the crop, so all backbones get one split and one table.
+    """
+    order = np.lexsort((file_hashes, pixel_hashes))
+    distinct, first = np.unique(pixel_hashes[order], return_index=True)
+    return np.asarray(file_hashes[order][first][np.searchsorted(distinct, pixel_hashes)])
 
 
-class Numbers:
-    """Vectors, or images that came as arrays. It has the attributes of `Pictures`."""
+class ArrayPools:
+    """These pools hold vectors, or images that came as arrays.
+
+    The attributes `content` and `fingerprints` mean the same as in `ImageFilePools`.
+    """
 
     def __init__(
         self,
-        groups: Groups,
-        deciding: Array,
+        pools: Sequence[Sequence[Collection]],
+        may_train: Array,
         size: int | None,
         kind: SampleKind,
         *,
         keep_scale: bool,
     ) -> None:
-        """With `keep_scale` no feature is rescaled, since the network is trained already."""
-        self.groups = groups
-        self.rows = [Rows.joined([c.vectors for c in g if c.vectors is not None]) for g in groups]
+        """Hash the samples, in double precision if the `may_train` samples need it.
+
+        With `keep_scale` no feature is rescaled, since the network is trained already.
+        """
+        self.pools = pools
+        self.first_known = pools[0][0]
+        samples_by_pool = [_joined_vectors(pool) for pool in pools]
+        self.known_samples = samples_by_pool[0]
         if size and kind.is_image:
             raise UsageError("Arrays of images keep their size. Set backbone.input_size instead.")
-        lost = scaling.needed(self.rows[0].take(deciding)) if kind is VECTORS else ()
-        self.lost = bool(lost) and not keep_scale
-        if lost and keep_scale:
-            groups[0][0].doubts.append(
-                f"Single precision keeps little of the features {self._named(lost)}, which a "
-                "trained network must get as they are."
+        lost_features: Rescaled = ()
+        if kind is VECTORS:
+            lost_features = scaling.lost_features(self.known_samples.take(may_train))
+        if lost_features and keep_scale:
+            self.first_known.doubts.append(
+                f"Single precision keeps little of the features {self._names_of(lost_features)}, "
+                "which a trained network must get as they are."
             )
-        exact = (x.converted(lambda batch: batch.astype(np.float64)) for x in self.rows)
-        single = (scaling.view(x, ()) for x in self.rows)
-        self.content = np.concatenate(list(map(pixels.content_of, exact if self.lost else single)))
-        self.marks = [self.content]
+        self.needs_rescaling = bool(lost_features) and not keep_scale
+        self.content = np.concatenate([self._hashes(samples) for samples in samples_by_pool])
+        self.fingerprints = [self.content]
 
-    def settle(self, train: Array) -> Settled:
-        stocks = [[str(found.cache_key) for found in group] for group in self.groups]
-        order = np.flatnonzero(train)[np.argsort(self.content[: len(train)][train])]
-        if not (rescaled := scaling.needed(self.rows[0].take(order)) if self.lost else ()):
-            return Settled(stocks)
-        words = f"{self._named(rescaled)} standardised in double precision"
-        return Settled(stocks, words, rescaled=rescaled)
+    def _hashes(self, samples: Rows) -> Array:
+        if self.needs_rescaling:
+            return pixels.content_hashes(samples.converted(lambda batch: batch.astype(np.float64)))
+        return pixels.content_hashes(scaling.view(samples, ()))
 
-    def _named(self, rescaled: Rescaled) -> str:
-        features = self.groups[0][0].features
-        return some([features[at] if features else f"feature {at + 1}" for at, *_ in rescaled])
+    def prepare(self, train: Array) -> Prepared:
+        """Measure, on the `train` samples, the features that must be rescaled."""
+        pool_keys = [[str(collection.cache_key) for collection in pool] for pool in self.pools]
+        if not self.needs_rescaling:
+            return Prepared(pool_keys)
+        train_rows = np.flatnonzero(train)
+        by_content = train_rows[np.argsort(self.content[train_rows])]
+        rescaled = scaling.lost_features(self.known_samples.take(by_content))
+        if not rescaled:
+            return Prepared(pool_keys)
+        preprocessing = f"{self._names_of(rescaled)} standardised in double precision"
+        return Prepared(pool_keys, preprocessing, rescaled=rescaled)
+
+    def _names_of(self, rescaled: Rescaled) -> str:
+        """List the rescaled features for a message, by their names or else by their numbers."""
+        indices = [index for index, _, _ in rescaled]
+        if features := self.first_known.features:
+            return some([features[index] for index in indices])
+        return some([f"feature {index + 1}" for index in indices])
+
+
+def _joined_vectors(pool: Sequence[Collection]) -> Rows:
+    return Rows.joined([member.vectors for member in pool if member.vectors is not None])
+
+
+Pools = ImageFilePools | ArrayPools

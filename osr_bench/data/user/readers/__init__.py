@@ -1,1 +1,1 @@
-"""A reader for each layout of users' files."""
+"""This package has a reader for each layout of users' files. `sources` chooses among them."""

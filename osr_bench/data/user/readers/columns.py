@@ -1,4 +1,4 @@
-"""Which columns of a table are features. One that gives the label away must not be."""
+"""Decide which columns of a table are features, and refuse a feature that gives the label away."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from osr_bench.data.user.readers import splits, tables
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, choose
 
-ENOUGH_ROWS = 20  # for a column's values to say what it is
+ENOUGH_ROWS = 20  # With fewer rows, a column's values do not show what the column is.
 
 # These are the names that pandas, Arrow and R give to row numbers that were saved without a name.
 _ROW_NUMBER = re.compile(r"|id|index|(unnamed:_\d+|__index_level_\d+__|\.\.\.\d+)(\.\d+|_[xy])*")
@@ -18,16 +18,16 @@ _GROUP = re.compile(
     r"(patient|subject|participant|lesion|speaker|writer|video|session|study|slide|group)s?(_name)?"
 )
 _FOLD = re.compile(r"((cv|k|strat|stratified)_?)?fold(_?(id|idx|no|number))?")
-_THINGS = "image|img|file|sample|row|record|case|patient|subject|user|customer|passenger"
-_ID = re.compile(rf"(.+_)?(id|idx|uid|uuid)|id_.+|({_THINGS})_?(id|no|nr|num|number|index)")
+_NOUNS = "image|img|file|sample|row|record|case|patient|subject|user|customer|passenger"
+_ID = re.compile(rf"(.+_)?(id|idx|uid|uuid)|id_.+|({_NOUNS})_?(id|no|nr|num|number|index)")
 _LABEL = re.compile(
-    rf"((true|fine|coarse|original|encoded|numeric)_)?({'|'.join(tables.LABEL[:-1])})"
+    rf"((true|fine|coarse|original|encoded|numeric)_)?({'|'.join(tables.LABEL_WORDS)})"
     r"(_?(id|idx|index|num|code|encoded|name))?"
 )
 
 
 def is_id(name: str) -> bool:
-    return bool(_ID.fullmatch(name)) and not _LABEL.fullmatch(name)
+    return bool(_ID.fullmatch(name)) and not is_label(name)
 
 
 def is_label(name: str) -> bool:
@@ -43,85 +43,97 @@ def is_row_number(name: str) -> bool:
 
 
 def role_columns(table: tables.CsvFile) -> set[int]:
-    """Return the places of the columns that give the label, the split and the group."""
-    named, first = table.named, next(table.rows(), (0, table.header))[1]
-    roles = {table.label_at(labelled=True), table.column([named.group] if named.group else [])}
-    if named.split:
-        roles.add(table.column([named.split]))
+    """Return the indices of the columns that give the label, the split and the group."""
+    roles = table.roles
+    first_row = table.first_row()
+    indices = {table.label_index(labelled=True)}
+    if roles.group:
+        indices.add(table.index_of([roles.group]))
+    if roles.split:
+        indices.add(table.index_of([roles.split]))
     else:
-        taken = {*named.features, *named.ignore}
-        possible = [
-            at
-            for at, name in enumerate(table.header)
-            if at not in roles and name not in taken and splits.may_be_split(name, first[at])
-        ]
-        split = splits.find(table.cells(possible), str(table.path))
-        roles.update(at for at in possible if table.title(at) == split)
-    return {at for at in roles if at is not None}
+        taken = {*roles.features, *roles.ignore}
+        candidates = []
+        for index, name in enumerate(table.header):
+            is_free = index not in indices and name not in taken
+            if is_free and splits.may_be_split(name, first_row[index]):
+                candidates.append(index)
+        split = splits.find(table.cells(candidates), str(table.path))
+        indices.update(index for index in candidates if table.title(index) == split)
+    return {index for index in indices if index is not None}
 
 
 def features_of(table: tables.CsvFile) -> tuple[str, ...]:
-    named, roles = table.named, role_columns(table)
-    others = [name for at, name in enumerate(table.header) if at not in roles]
-    kind = f"column of {table.path.name}"
-    if named.features:
-        return tuple(choose(kind, name, others) for name in named.features)
-    ignored = {choose(kind, name, table.header) for name in named.ignore}
+    """Return the features that the user listed, or else every column that has no other role."""
+    with_a_role = role_columns(table)
+    others = [name for index, name in enumerate(table.header) if index not in with_a_role]
+    noun = f"column of {table.path.name}"
+    if table.roles.features:
+        return tuple(choose(noun, name, others) for name in table.roles.features)
+    ignored = {choose(noun, name, table.header) for name in table.roles.ignore}
     features = tuple(name for name in others if name not in ignored and not is_row_number(name))
     if not features:
         raise UsageError(f"{table.path} has neither a `path` column nor columns of features.")
     for name in features:
-        if _LABEL.fullmatch(name):
+        if is_label(name):
             raise _refusal(table, name, "is a second label, to judge by its name")
         if is_id(name):
             raise _refusal(table, name, "is an id, to judge by its name")
     return features
 
 
-def check_values(table: tables.CsvFile, found: Collection) -> Iterator[str]:
-    """Refuses what must be an id or a label, and yields its doubts about the rest."""
-    assert found.vectors is not None
-    if table.named.features or len(found.labels) < ENOUGH_ROWS:
+def check_values(table: tables.CsvFile, collection: Collection) -> Iterator[str]:
+    """Refuse a feature whose values must be ids or labels, and yield doubts about other features.
+
+    Features that the user listed are not checked.
+    """
+    assert collection.vectors is not None
+    if table.roles.features or len(collection.labels) < ENOUGH_ROWS:
         return
-    index = {label: at for at, label in enumerate(dict.fromkeys(found.labels))}
-    y = np.array([index[label] for label in found.labels])
-    classes, firsts = np.unique(y, return_index=True)
-    x = found.vectors.whole()
-    distinct = len({hash(row.tobytes()) for row in x}) if x.shape[1] > 1 else len(x)
-    for name, values in zip(found.features, x.T, strict=True):
-        count, whole = len(np.unique(values)), bool((values == np.rint(values)).all())
+    class_numbers = {label: number for number, label in enumerate(dict.fromkeys(collection.labels))}
+    class_count = len(class_numbers)
+    y = np.array([class_numbers[label] for label in collection.labels])
+    _, first_of_class = np.unique(y, return_index=True)
+    x = collection.vectors.whole()
+    distinct_rows = len({hash(row.tobytes()) for row in x}) if x.shape[1] > 1 else len(x)
+    for name, values in zip(collection.features, x.T, strict=True):
+        distinct = len(np.unique(values))
+        are_integers = bool((values == np.rint(values)).all())
         steps = np.diff(values)
-        ordered = (steps > 0).all() or (steps < 0).all()
-        if whole and _numbers_rows(values, count, distinct):
+        are_ordered = (steps > 0).all() or (steps < 0).all()
+        named_as_group = _FOLD.fullmatch(name) or (_GROUP.fullmatch(name) and distinct >= 5)
+        if are_integers and _numbers_rows(values, distinct, distinct_rows):
             raise _refusal(table, name, "numbers the rows, as an id does")
-        if whole and (_FOLD.fullmatch(name) or (_GROUP.fullmatch(name) and count >= 5)):
+        if are_integers and named_as_group:
             raise _refusal(table, name, "groups the rows, to judge by its name")
-        if whole and count == len(values):
-            if ordered or name.endswith("id"):
+        if are_integers and distinct == len(values):
+            if are_ordered or name.endswith("id"):
                 raise _refusal(table, name, "numbers the rows, as an id does")
-            if count >= 5 * ENOUGH_ROWS:
+            if distinct >= 5 * ENOUGH_ROWS:
                 yield f"The feature {name!r} is another whole number in every row, as an id is."
-        elif ordered:
+        elif are_ordered:
             yield f"The feature {name!r} follows the order of the rows, as an id or a time does."
-        elif count > 1 and (values == values[firsts][y]).all():
-            if whole and count == len(classes) == np.ptp(values) + 1:
+        elif distinct > 1 and (values == values[first_of_class][y]).all():
+            if are_integers and distinct == class_count == np.ptp(values) + 1:
                 raise _refusal(table, name, "numbers the classes, as a second label does")
             yield f"The feature {name!r} never varies within a class, as if made from the label."
-        elif name == "y" and whole and 1 < count <= len(classes):
+        elif name == "y" and are_integers and 1 < distinct <= class_count:
             raise _refusal(table, name, "may be a second label")
 
 
-def _numbers_rows(values: Array, count: int, distinct: int) -> bool:
+def _numbers_rows(values: Array, distinct: int, distinct_rows: int) -> bool:
     """Return whether whole numbers count the rows, even rows that were shuffled or repeated since.
 
-    `count` is the number of different values, and `distinct` that of different rows.
+    `distinct` is the number of different values, and `distinct_rows` that of different rows.
     """
-    if count < ENOUGH_ROWS or 4 * count < len(values):
+    if distinct < ENOUGH_ROWS or 4 * distinct < len(values):
         return False
     span = np.ptp(values) + 1
     # Measurements that lie this close together would coincide somewhere, as birthdays do.
-    never_coincide = count == distinct and (span == count or count**2 > 20 * span)
-    return bool(never_coincide or (np.diff(values) == 1).mean() > 0.9)
+    are_dense = span == distinct or distinct**2 > 20 * span
+    if are_dense and distinct == distinct_rows:
+        return True
+    return bool((np.diff(values) == 1).mean() > 0.9)
 
 
 def _refusal(table: tables.CsvFile, name: str, cause: str) -> UsageError:

@@ -1,6 +1,6 @@
-"""Image data sets of Hugging Face's `datasets` library: from the hub, saved, or as objects."""
+"""Read image data sets of Hugging Face's `datasets` library: from the hub, saved, or as objects."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +11,23 @@ from osr_bench.errors import Unavailable, UsageError
 
 
 def holds(source: str) -> bool:
+    """Return whether a source starts with `hf:`, or is a folder that `save_to_disk` wrote."""
     folder = Path(source)
-    saved = all((folder / name).is_file() for name in ("state.json", "dataset_info.json"))
-    return source.startswith(HUB) or saved or (folder / "dataset_dict.json").is_file()
+    is_one_split = all((folder / name).is_file() for name in ("state.json", "dataset_info.json"))
+    return source.startswith(HUB) or is_one_split or (folder / "dataset_dict.json").is_file()
 
 
-def is_object(thing: Any) -> bool:
-    return any(cls.__module__.startswith("datasets.") for cls in type(thing).__mro__)
+def is_object(value: Any) -> bool:
+    """Return whether a value comes from the `datasets` library, without importing the library."""
+    return any(cls.__module__.startswith("datasets.") for cls in type(value).__mro__)
 
 
 def load(source: str, *, offline: bool) -> Any:
-    """`hf:NAME`, `hf:NAME:CONFIGURATION`, `hf:FOLDER`, or a folder of `save_to_disk`."""
-    name, configuration = source.removeprefix(HUB), ""
-    if not (local := Path(name).is_dir()):
+    """Load `hf:NAME`, `hf:NAME:CONFIGURATION`, `hf:FOLDER`, or a folder of `save_to_disk`."""
+    name = source.removeprefix(HUB)
+    configuration = ""
+    is_local = Path(name).is_dir()
+    if not is_local:
         name, _, configuration = name.partition(":")
         if offline:
             raise Unavailable(
@@ -35,7 +39,8 @@ def load(source: str, *, offline: bool) -> Any:
         import datasets
     except ImportError:
         raise UsageError(f"{source} needs `pip install 'osr-bench[datasets]'`.") from None
-    was_offline, datasets.config.HF_HUB_OFFLINE = datasets.config.HF_HUB_OFFLINE, local
+    was_offline = datasets.config.HF_HUB_OFFLINE
+    datasets.config.HF_HUB_OFFLINE = is_local
     try:
         if source.startswith(HUB):
             return datasets.load_dataset(name, configuration or None)
@@ -46,66 +51,106 @@ def load(source: str, *, offline: bool) -> Any:
         datasets.config.HF_HUB_OFFLINE = was_offline
 
 
-def read(loaded: Any, name: str, named: tables.Columns, *, labelled: bool) -> Collection:
-    """Each image's own bytes are kept, so nothing is encoded again."""
+def read(loaded: Any, name: str, roles: tables.Columns, *, labelled: bool) -> Collection:
+    """Read a `Dataset` or a `DatasetDict`. Each image keeps its bytes, and is not encoded again."""
+    import datasets
+
+    parts, doubts = _usable_parts(loaded, name, labelled=labelled)
+    features = next(iter(parts.values())).features
+    image_columns = [key for key, kind in features.items() if isinstance(kind, datasets.Image)]
+    image_column = _only_column(name, "path", roles.path, image_columns, features)
+    layout = f"images from the column {image_column}"
+    label_column = None
+    if labelled:
+        label_column = _only_column(name, "label", roles.label, _label_columns(features), features)
+        layout += f", labels from {label_column}"
+
+    declared = isinstance(features.get(label_column), datasets.ClassLabel)
+    collection = Collection(declared=declared, doubts=doubts)
+    side_layout = ""
+    for split, part in parts.items():
+        source = f"{name}, {split}" if split else name
+        samples = _read_labels(part, label_column, source)
+        if labelled:
+            others = _side_columns(part, (image_column, label_column))
+            side_columns.assign_roles(samples, others, roles, source)
+        is_divided_by_a_column = len(parts) == 1 and any(samples.splits)
+        if split.lower() in SPLITS and not is_divided_by_a_column:
+            samples.splits = splits.within(SPLITS[split.lower()], samples.splits)
+        collection.extend(samples)
+        side_layout = side_layout or samples.layout
+    collection.contents = _image_bytes(parts.values(), image_column)
+    collection.layout = layout + side_layout
+    return collection
+
+
+def _usable_parts(loaded: Any, name: str, *, labelled: bool) -> tuple[dict[str, Any], list[str]]:
+    """Return the splits to read, by their names, and a doubt if other splits are left out."""
     import datasets
 
     parts = dict(loaded) if isinstance(loaded, Mapping) else {"": loaded}
     if not all(isinstance(part, datasets.Dataset) for part in parts.values()):
         raise UsageError(f"{name} is streamed. Load it without `streaming=True`.")
-    found = Collection()
-    if labelled and len(parts) > 1 and (others := [n for n in parts if n.lower() not in SPLITS]):
-        found.doubts.append(
-            f"Left out, as neither train, validation nor test: {', '.join(others)}."
-        )
+    doubts = []
+    others = [split for split in parts if split.lower() not in SPLITS]
+    if labelled and len(parts) > 1 and others:
+        doubts.append(f"Left out, as neither train, validation nor test: {', '.join(others)}.")
         parts = {split: part for split, part in parts.items() if split not in others}
     if not any(map(len, parts.values())):
         raise UsageError(f"{name} has no samples in a train, validation or test split.")
-    features = next(iter(parts.values())).features
-    images = [n for n, kind in features.items() if isinstance(kind, datasets.Image)]
-    image = _one(name, "path", named.path, images, features)
-    labels = [n for n, kind in features.items() if isinstance(kind, datasets.ClassLabel)]
-    labels = labels or [n for n in features if tables.column_name(n) in tables.LABEL]
-    label = _one(name, "label", named.label, labels, features) if labelled else None
-    found.declared = isinstance(features.get(label), datasets.ClassLabel)
-    for split, part in parts.items():
-        own, source = Collection(), f"{name}, {split}" if split else name
-        for row, text in enumerate(_texts(part, label) if label else [""] * len(part)):
-            if text is None:
-                raise UsageError(f"{source}[{row}]: {label} must be one name or number.")
-            own.add(f"{source}[{row}]", text)
-        if labelled:
-            side_columns.account(own, _side_columns(part, (image, label)), named, source)
-        if split.lower() in SPLITS and (len(parts) > 1 or not any(own.splits)):
-            own.splits = splits.within(SPLITS[split.lower()], own.splits)
-        found.extend(own)
-        found.layout = found.layout or own.layout
+    return parts, doubts
 
-    def contents() -> Iterator[bytes]:
-        for part in parts.values():
-            raw = part.with_format(None).select_columns([image])
-            for row in raw.cast_column(image, datasets.Image(decode=False)):
-                yield _bytes(row[image] or {})
 
-    found.contents = contents()
-    labels_from = f", labels from {label}" if labelled else ""
-    found.layout = f"images from the column {image}{labels_from}{found.layout}"
-    return found
+def _label_columns(features: Any) -> list[str]:
+    """Return the columns of the type `ClassLabel`, or else the columns with a label's name."""
+    import datasets
+
+    typed = [column for column, kind in features.items() if isinstance(kind, datasets.ClassLabel)]
+    return typed or [column for column in features if tables.column_name(column) in tables.LABEL]
+
+
+def _only_column(
+    name: str, role: str, user_choice: str | None, candidates: list[str], features: Any
+) -> str:
+    """Return the column that the user chose for a role, or else the only candidate."""
+    if user_choice:
+        candidates = [column for column in features if tables.column_name(column) == user_choice]
+    if len(candidates) != 1:
+        content = "images" if role == "path" else "labels"
+        raise UsageError(
+            f"{name} has {len(candidates)} columns of {content}, among {', '.join(features)}. Keep "
+            f'one, or name it in a TOML file, as {role} = "…" under [columns].'
+        )
+    return candidates[0]
+
+
+def _read_labels(part: Any, column: str | None, source: str) -> Collection:
+    """Return the names and labels of a split's samples. Without a column, every label is ""."""
+    samples = Collection()
+    labels = _texts(part, column) if column else [""] * len(part)
+    for row, label in enumerate(labels):
+        if label is None:
+            raise UsageError(f"{source}[{row}]: {column} must be one name or number.")
+        samples.add(f"{source}[{row}]", label)
+    return samples
 
 
 def _texts(part: Any, column: str) -> list[str | None]:
     """Return the cells of a column as text, with None for a cell that is no name or number."""
-    names = getattr(part.features[column], "names", None)
-    return [
-        (names[value] if names and value != -1 else str(value))
-        if isinstance(value, str | int | float)
-        else None
-        for value in part.with_format(None)[column][:]
-    ]
+    class_names = getattr(part.features[column], "names", None)
+    texts: list[str | None] = []
+    for value in part.with_format(None)[column][:]:
+        if not isinstance(value, str | int | float):
+            texts.append(None)
+        elif class_names and value != -1:
+            texts.append(class_names[value])
+        else:
+            texts.append(str(value))
+    return texts
 
 
 def _side_columns(part: Any, used: tuple[str | None, ...]) -> dict[str, list[str]]:
-    """Return the other columns. Those of images or lists count as empty, and are not decoded."""
+    """Return the columns that are not `used`. Images and lists count as empty, and stay encoded."""
     import datasets
 
     others = {}
@@ -117,18 +162,18 @@ def _side_columns(part: Any, used: tuple[str | None, ...]) -> dict[str, list[str
     return others
 
 
-def _one(name: str, role: str, given: str | None, found: list[str], features: Any) -> str:
-    found = [n for n in features if tables.column_name(n) == given] if given else found
-    if len(found) != 1:
-        what = "images" if role == "path" else "labels"
-        raise UsageError(
-            f"{name} has {len(found)} columns of {what}, among {', '.join(features)}. Keep one, or "
-            f'name it in a TOML file, as {role} = "…" under [columns].'
-        )
-    return found[0]
+def _image_bytes(parts: Iterable[Any], column: str) -> Iterator[bytes]:
+    """Yield each image's bytes. A missing image has none, and is later reported as unreadable."""
+    import datasets
 
-
-def _bytes(image: Mapping[str, Any]) -> bytes:
-    """Nothing for a missing image, which is then reported among the unreadable ones."""
-    path = Path(image.get("path") or "")
-    return image.get("bytes") or (path.read_bytes() if path.is_file() else b"")
+    for part in parts:
+        images = part.with_format(None).select_columns([column])
+        for row in images.cast_column(column, datasets.Image(decode=False)):
+            image = row[column] or {}
+            path = Path(image.get("path") or "")
+            if image.get("bytes"):
+                yield image["bytes"]
+            elif path.is_file():
+                yield path.read_bytes()
+            else:
+                yield b""

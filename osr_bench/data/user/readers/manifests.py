@@ -1,11 +1,11 @@
-"""Files that list images: tables of paths or of ids, and lines of `path label`."""
+"""Read files that list images: tables of paths or of ids, and lines of `path label`."""
 
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from pathlib import Path, PureWindowsPath
 
@@ -18,161 +18,228 @@ from osr_bench.images import SUFFIXES, is_image
 
 LIST_SUFFIXES = (".txt", ".lst", ".list")
 _ENDING = "|".join(suffix[1:] for suffix in SUFFIXES)
+# A line is an image's path, and then perhaps a separator and a label. Either may be quoted.
 _LINE = re.compile(rf'"?(.+?\.(?:{_ENDING}))"?(?:(?:\s*[,;|]\s*|\s+)"?(.*?)"?)?', re.IGNORECASE)
+_SEVERAL_LABELS = re.compile(r"[,;|\t]|^[-\d.]+( +[-\d.]+)+$")
 
 
 @dataclass(frozen=True)
-class Listing:
-    """A file that lists images.
+class LineListing:
+    """This is a text file with an image's path, and perhaps its label, on each line.
 
     Attributes:
-        entries: Yields each image's file and label. Its argument says whether labels are needed.
-        layout: How the file is read, in words.
-        table: The table, if the file is one.
-        path_at: The place of the table's column that names the images.
+        path: The text file.
+        first_line: The number of the first line that lists an image. A title may stand above it.
+        folder: The folder that the listed paths count from.
     """
 
-    entries: Callable[[bool], Iterator[tuple[str, str]]]
-    layout: str
-    table: tables.CsvFile | None = None
-    path_at: int | None = None
+    path: Path
+    first_line: int
+    folder: Path
 
     @property
     def has_labels(self) -> bool:
-        return self.table is None or self.table.label_at(labelled=True) is not None
+        """Return True, as this file has no header. `entries` refuses a line without a label."""
+        return True
+
+    def entries(self, *, labelled: bool) -> Iterator[tuple[str, str]]:
+        """Yield each image's file and label. If `labelled`, every image needs a label."""
+        for line, text in tables.lines(self.path):
+            if line < self.first_line or not text.strip(",;| \t"):
+                continue
+            place = f"{self.path}, line {line}"
+            match = _LINE.fullmatch(text)
+            if not match:
+                raise UsageError(
+                    f"{place}: {text[:80]!r} does not start with the path of an image."
+                )
+            file = locate(match[1], self.folder)
+            if file is None:
+                raise UsageError(f"{place}: {_no_such_image(match[1], self.folder)}.")
+            label = match[2] or ""
+            if labelled and (not label or _SEVERAL_LABELS.search(label)):
+                raise UsageError(f"{place}: give one label after the path, not {quoted(label)}.")
+            yield file, label
 
     def read(self, *, labelled: bool) -> Collection:
-        found = Collection(layout=self.layout)
-        for file, label in self.entries(labelled):
-            found.add(file, label)
-        if (table := self.table) is None:
-            return found
-        used = self.path_at, table.label_at(labelled=labelled)
-        others = side_columns.of_table(
-            table, [at for at in range(len(table.header)) if at not in used]
-        )
+        collection = Collection(layout="lines of path and label")
+        for file, label in self.entries(labelled=labelled):
+            collection.add(file, label)
+        return collection
 
-        def place(row: int) -> str:
-            return f"{table.path}, line {next(islice(table.rows(), row, None))[0]}"
 
+@dataclass(frozen=True)
+class TableListing:
+    """This is a table that names an image in each row, by its path or by its id.
+
+    Attributes:
+        table: The table.
+        image_index: The index of the column that names the images.
+        label_index: The index of the column of labels, if the table has such a column.
+        folder: The folder that the listed paths count from.
+        id_folder: The folder in which ids are looked up, if there is such a folder.
+    """
+
+    table: tables.CsvFile
+    image_index: int
+    label_index: int | None
+    folder: Path
+    id_folder: Path | None
+
+    @property
+    def has_labels(self) -> bool:
+        return self.label_index is not None
+
+    def entries(self, *, labelled: bool) -> Iterator[tuple[str, str]]:
+        """Yield each image's file and label. If `labelled`, every image needs a label."""
+        table = self.table
+        if labelled and not self.has_labels:
+            raise UsageError(
+                f"{table.path} lists images but has no `label` column. In a TOML file, name it "
+                "under [columns]."
+            )
+        label_of = table.label_reader(labelled=labelled)
+
+        @cache  # The folder is searched only if a cell is no path.
+        def images_by_id() -> dict[str, str | None]:
+            return _images_by_id(self.id_folder) if self.id_folder else {}
+
+        for line, cells in table.rows():
+            image_id = class_name(cells[self.image_index])
+            file = locate(cells[self.image_index], self.folder) or images_by_id().get(image_id)
+            if file is not None:
+                yield file, label_of(line, cells)
+            elif image_id in images_by_id():
+                cause = f"several images in {self.id_folder} are called {image_id!r}"
+                raise table.error(line, cause)
+            else:
+                raise table.error(line, _no_such_image(image_id, self.folder))
+
+    def read(self, *, labelled: bool) -> Collection:
+        """Read the images' files and labels, and give the table's other columns their roles."""
+        table = self.table
+        collection = Collection(layout=f"images from the column {table.header[self.image_index]}")
+        if self.label_index is not None:
+            collection.layout += f", labels from {table.header[self.label_index]}"
+        for file, label in self.entries(labelled=labelled):
+            collection.add(file, label)
+        used = self.image_index, table.label_index(labelled=labelled)
+        unused = [index for index in range(len(table.header)) if index not in used]
+        others = side_columns.from_table(table, unused)
         if labelled:
-            side_columns.account(found, others, table.named, str(table.path), place)
+            side_columns.assign_roles(
+                collection, others, table.roles, str(table.path), self._place_of
+            )
         else:
-            side_columns.note_unread(found, list(others))
-        return found
+            side_columns.note_unread(collection, list(others))
+        return collection
+
+    def _place_of(self, row: int) -> str:
+        line, _ = next(islice(self.table.rows(), row, None))
+        return f"{self.table.path}, line {line}"
 
 
-def find(path: Path, hints: Hints) -> Listing | None:
-    """None if the file lists no images, and so must hold vectors."""
+def find(path: Path, hints: Hints) -> LineListing | TableListing | None:
+    """Return a file as a listing of images, or None if it lists none and so must hold vectors."""
     if path.suffix.lower() not in (*tables.SUFFIXES, *LIST_SUFFIXES):
         return None
-    folder, named = Path(hints.images or path.parent), hints.columns
-    paths = (named.path,) if named.path else tables.PATH
-    if table := tables.CsvFile.find(path, lambda header: not set(header).isdisjoint(paths), named):
-        if (at := table.column(paths)) is not None:
-            return _of_table(table, at, folder, _beside(path, hints))
+    folder = Path(hints.images or path.parent)
+    roles = hints.columns
+    path_names = (roles.path,) if roles.path else tables.PATH
+    table = tables.CsvFile.find(path, lambda header: not set(header).isdisjoint(path_names), roles)
+    if table:
+        index = table.index_of(path_names)
+        if index is not None:
+            return _table_listing(table, index, folder, _id_folder(path, hints))
     elif path.suffix.lower() in LIST_SUFFIXES:
-        top = islice(tables.lines(path), tables.HEADER_WITHIN)
-        if first := next((line for line, text in top if _LINE.fullmatch(text)), 0):
-            return Listing(partial(_lines, path, first, folder), "lines of path and label")
-    return _of_ids(path, hints)
+        for line, text in islice(tables.lines(path), tables.HEADER_WITHIN):
+            if _LINE.fullmatch(text):
+                return LineListing(path, line, folder)
+    return _find_table_of_ids(path, hints)
 
 
 def locate(text: str, folder: Path) -> str | None:
-    """A Windows path with a drive is looked for from the folder's own name onwards."""
-    if os.path.isfile(plain := os.path.join(folder, text)):  # noqa: PTH113, PTH118  # far faster
-        return plain
-    options = [text, text.replace("\\", "/")]
+    """Return the file that a listed path names, counting from `folder`, or None if there is none.
+
+    A Windows path with a drive is looked for from the folder's own name onwards.
+    """
+    as_written = os.path.join(folder, text)  # noqa: PTH118  # `os.path` is far faster than `Path`.
+    if os.path.isfile(as_written):  # noqa: PTH113
+        return as_written
+    candidates = [text, text.replace("\\", "/")]
     windows = PureWindowsPath(text)
     if windows.drive and folder.name in windows.parts:
-        options.append("/".join(windows.parts[windows.parts.index(folder.name) + 1 :]))
-    for option in options:
-        for spelling in (option, *(unicodedata.normalize(form, option) for form in ("NFC", "NFD"))):
-            if os.path.isfile(folder / spelling):  # noqa: PTH113  # it never raises
+        candidates.append("/".join(windows.parts[windows.parts.index(folder.name) + 1 :]))
+    for candidate in candidates:
+        composed = unicodedata.normalize("NFC", candidate)
+        decomposed = unicodedata.normalize("NFD", candidate)
+        for spelling in (candidate, composed, decomposed):
+            if os.path.isfile(folder / spelling):  # noqa: PTH113  # Unlike `Path`, it never raises.
                 return str(folder / spelling)
     return None
 
 
-def _lines(path: Path, first: int, folder: Path, labelled: bool) -> Iterator[tuple[str, str]]:
-    for line, text in tables.lines(path):
-        if line < first or not text.strip(",;| \t"):
-            continue
-        place = f"{path}, line {line}"
-        if not (match := _LINE.fullmatch(text)):
-            raise UsageError(f"{place}: {text[:80]!r} does not start with the path of an image.")
-        if (file := locate(match[1], folder)) is None:
-            raise UsageError(f"{place}: {_absent(match[1], folder)}.")
-        label = match[2] or ""
-        if labelled and (not label or re.search(r"[,;|\t]|^[-\d.]+( +[-\d.]+)+$", label)):
-            raise UsageError(f"{place}: give one label after the path, not {quoted(label)}.")
-        yield file, label
+def _table_listing(
+    table: tables.CsvFile, image_index: int, folder: Path, id_folder: Path | None
+) -> TableListing:
+    return TableListing(table, image_index, table.label_index(labelled=True), folder, id_folder)
 
 
-def _absent(text: str, folder: Path) -> str:
+def _no_such_image(text: str, folder: Path) -> str:
     return (
         f"there is no image {text[:300]!r} (paths count from {folder}; a TOML file names another "
         'folder as images = "…")'
     )
 
 
-def _beside(path: Path, hints: Hints) -> Path | None:
-    """The folder of a table's images, by the names that Kaggle's competitions give it."""
+def _id_folder(path: Path, hints: Hints) -> Path | None:
+    """Return the folder of a table's images: the user's, or one named as Kaggle would name it."""
     if hints.images:
         return Path(hints.images)
-    names = path.stem, f"{path.stem}_images", "images", "train"
-    return next((path.parent / name for name in names if (path.parent / name).is_dir()), None)
+    for name in (path.stem, f"{path.stem}_images", "images", "train"):
+        if (path.parent / name).is_dir():
+            return path.parent / name
+    return None
 
 
-def _by_id(folder: Path) -> dict[str, str | None]:
-    """Each image by its name, with and without its ending. None stands for several."""
-    found: dict[str, str | None] = {}
+def _images_by_id(folder: Path) -> dict[str, str | None]:
+    """Return each image by its name, with and without its suffix. None stands for several."""
+    images: dict[str, str | None] = {}
     for file in filter(is_image, archives.file_names(folder)):
         name = unicodedata.normalize("NFC", os.path.basename(file))  # noqa: PTH119
-        for key in (name, name.rpartition(".")[0]):
-            found[key] = None if key in found else file
-    return found
+        for image_id in (name, name.rpartition(".")[0]):
+            images[image_id] = None if image_id in images else file
+    return images
 
 
-def _of_ids(path: Path, hints: Hints) -> Listing | None:
-    """Only if the first id names an image. Numbers beside the ids could as well be the samples."""
-    if hints.columns.features or (folder := _beside(path, hints)) is None:
+def _find_table_of_ids(path: Path, hints: Hints) -> TableListing | None:
+    """Return a table as a listing of images by their ids, if an id in its first row names an image.
+
+    If the other columns hold only numbers, those could as well be the samples, so the user chooses.
+    """
+    if hints.columns.features:
+        return None
+    folder = _id_folder(path, hints)
+    if folder is None:
         return None
     table = tables.CsvFile.find(path, lambda row: any(map(columns.is_id, row)), hints.columns)
-    if table is None or (first := next(table.rows(), None)) is None:
+    if table is None or next(table.rows(), None) is None:
         return None
-    images, cells = _by_id(folder), first[1]
-    ids = [at for at, name in enumerate(table.header) if columns.is_id(name)]
-    if (at := next((at for at in ids if class_name(cells[at]) in images), None)) is None:
-        return _of_table(table, ids[0], folder, folder) if hints.images else None
-    roles = {*ids, *columns.role_columns(table)}
-    others = [cell for place, cell in enumerate(cells) if place not in roles]
-    if not hints.images and others and all(map(tables.is_number, others)):
+    images = _images_by_id(folder)
+    first_row = table.first_row()
+    id_indices = [index for index, name in enumerate(table.header) if columns.is_id(name)]
+    image_indices = [index for index in id_indices if class_name(first_row[index]) in images]
+    if not image_indices:
+        if hints.images:  # The user expects images, so reading will report the missing image.
+            return _table_listing(table, id_indices[0], folder, folder)
+        return None
+    image_index = image_indices[0]
+    with_a_role = {*id_indices, *columns.role_columns(table)}
+    other_cells = [cell for index, cell in enumerate(first_row) if index not in with_a_role]
+    if not hints.images and other_cells and all(map(tables.is_number, other_cells)):
         raise UsageError(
-            f"{path} has columns of numbers, and its {table.header[at]!r} names images in "
+            f"{path} has columns of numbers, and its {table.header[image_index]!r} names images in "
             f'{folder}. In a TOML file, choose images = "{folder.name}", or list the features '
             "under [columns]."
         )
-    return _of_table(table, at, folder, folder)
-
-
-def _of_table(table: tables.CsvFile, at: int, folder: Path, beside: Path | None) -> Listing:
-    def entries(labelled: bool) -> Iterator[tuple[str, str]]:
-        if labelled and label_at is None:
-            raise UsageError(
-                f"{table.path} lists images but has no `label` column. In a TOML file, name it "
-                "under [columns]."
-            )
-        label_of = table.label_reader(labelled=labelled)
-        images = cache(lambda: _by_id(beside) if beside else {})
-        for line, cells in table.rows():
-            text = class_name(cells[at])
-            if (file := locate(cells[at], folder) or images().get(text)) is None:
-                several = f"several images in {beside} are called {text!r}"
-                raise table.error(line, several if text in images() else _absent(text, folder))
-            yield file, label_of((line, cells))
-
-    label_at = table.label_at(labelled=True)
-    layout = f"images from the column {table.header[at]}"
-    if label_at is not None:
-        layout += f", labels from {table.header[label_at]}"
-    return Listing(entries, layout, table, at)
+    return _table_listing(table, image_index, folder, folder)

@@ -1,7 +1,7 @@
-"""Folders whose labels or splits stand in files beside the images: CUB's, and Hugging Face's."""
+"""Read folders whose labels or splits stand in files beside the images: CUB's or Hugging Face's."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,87 +14,118 @@ _METADATA = ("metadata.csv", "metadata.jsonl")
 
 
 def read(root: Path, hints: Hints) -> Collection | None:
-    """None if the folder has neither layout."""
+    """Read a folder in CUB's layout or in Hugging Face's, or return None if it has neither."""
     if all((root / name).exists() for name in ("images", "images.txt", "train_test_split.txt")):
-        return _of_cub(root)
-    places = [root] if has_metadata(root) else []
-    places = places or sorted(p for p in root.iterdir() if p.name.lower() in SPLITS and p.is_dir())
-    files = [next((p / n for n in _METADATA if (p / n).is_file()), None) for p in places]
-    listed = [_of_metadata(file, hints) if file else Collection() for file in files]
-    if not any(own.names for own in listed):
-        return None  # a table of captions, say: the folders then name the classes
-    found = Collection(layout=f"{next(filter(None, files)).name} with {listed[0].layout}")
-    for place, own in zip(places, listed, strict=True):
-        if not own.names:
-            raise UsageError(f"{place} has no metadata file with labels, as the other splits do.")
-        if place != root:
-            own.splits = splits.within(SPLITS[place.name.lower()], own.splits)
-        found.extend(own)
-    if len(set(map(bool, found.splits))) > 1:
+        return _read_cub(root)
+    folders = [root] if has_metadata(root) else _split_folders(root)
+    files = [_metadata_file(folder) for folder in folders]
+    listed = [_read_metadata(file, hints) if file else Collection() for file in files]
+    if not any(samples.names for samples in listed):
+        return None  # The metadata may be captions, and then the folders name the classes.
+    first_file = next(file for file in files if file)
+    collection = Collection(layout=f"{first_file.name} with {listed[0].layout}")
+    for folder, samples in zip(folders, listed, strict=True):
+        if not samples.names:
+            raise UsageError(f"{folder} has no metadata file with labels, as the other splits do.")
+        if folder != root:
+            samples.splits = splits.within(SPLITS[folder.name.lower()], samples.splits)
+        collection.extend(samples)
+    if any(collection.splits) and not all(collection.splits):
         raise UsageError(f"Only some images of {files[0]} lie in a train or test folder.")
-    return found
+    return collection
 
 
 def has_metadata(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in _METADATA)
+    return _metadata_file(folder) is not None
 
 
-def _of_cub(root: Path) -> Collection:
-    def pairs(name: str) -> Iterator[tuple[int, str, str]]:
-        for line, text in tables.lines(root / name):
-            if len(cells := text.split(maxsplit=1)) != 2:
-                raise UsageError(f"{root / name}, line {line}: give an image's id and one value.")
-            yield line, cells[0], cells[1]
+def _metadata_file(folder: Path) -> Path | None:
+    return next((folder / name for name in _METADATA if (folder / name).is_file()), None)
 
-    found = Collection(layout="images.txt and train_test_split.txt", declared=True)
-    flags = {image: value for _, image, value in pairs("train_test_split.txt")}
-    for line, image, text in pairs("images.txt"):
-        place, file = f"{root / 'images.txt'}, line {line}", manifests.locate(text, root / "images")
+
+def _split_folders(root: Path) -> list[Path]:
+    return sorted(path for path in root.iterdir() if path.name.lower() in SPLITS and path.is_dir())
+
+
+def _read_cub(root: Path) -> Collection:
+    """Read CUB's layout: class folders in `images`, a list of the images, and their split."""
+    collection = Collection(layout="images.txt and train_test_split.txt", declared=True)
+    flags = {image: flag for _, image, flag in _ids_and_values(root / "train_test_split.txt")}
+    for line, image, listed_path in _ids_and_values(root / "images.txt"):
+        place = f"{root / 'images.txt'}, line {line}"
+        file = manifests.locate(listed_path, root / "images")
         if file is None or Path(file).parent == root / "images":
-            raise UsageError(f"{place}: there is no image {text!r} in a class folder.")
+            raise UsageError(f"{place}: there is no image {listed_path!r} in a class folder.")
         if flags.get(image) not in ("0", "1"):
             raise UsageError(f"{place}: train_test_split.txt gives image {image} neither 0 nor 1.")
-        found.add(file, Path(file).parent.name, "train" if flags[image] == "1" else "test")
-    return found
+        collection.add(file, Path(file).parent.name, "train" if flags[image] == "1" else "test")
+    return collection
 
 
-def _of_metadata(path: Path, hints: Hints) -> Collection:
-    """Read no samples if the file has no labels. A path's first folder may name its split."""
+def _ids_and_values(path: Path) -> Iterator[tuple[int, str, str]]:
+    """Yield the number, the image's id and the value of each line in one of CUB's files."""
+    for line, text in tables.lines(path):
+        cells = text.split(maxsplit=1)
+        if len(cells) != 2:
+            raise UsageError(f"{path}, line {line}: give an image's id and one value.")
+        yield line, cells[0], cells[1]
+
+
+def _read_metadata(path: Path, hints: Hints) -> Collection:
+    """Read the samples of a metadata file. A file without labels gives no samples.
+
+    If the file gives an image no split, the first folder in the image's path may name one.
+    """
     if path.suffix == ".csv":
         listing = manifests.find(path, hints.model_copy(update={"images": None}))
-        found = listing.read(labelled=True) if listing and listing.has_labels else Collection()
+        if not (listing and listing.has_labels):
+            return Collection()
+        collection = listing.read(labelled=True)
     else:
-        found = _of_json_lines(path, hints)
-    for row, file in enumerate(found.names):
-        first = PurePosixPath(file[len(str(path.parent)) + 1 :].replace("\\", "/")).parts[0]
-        found.splits[row] = found.splits[row] or SPLITS.get(first.lower(), "")
-    return found
+        collection = _read_json_lines(path, hints)
+    for row, file in enumerate(collection.names):
+        if not collection.splits[row]:
+            relative = PurePosixPath(file[len(str(path.parent)) + 1 :].replace("\\", "/"))
+            collection.splits[row] = SPLITS.get(relative.parts[0].lower(), "")
+    return collection
 
 
-def _of_json_lines(path: Path, hints: Hints) -> Collection:
-    rows: dict[str, dict[str, Any]] = {}
+def _read_json_lines(path: Path, hints: Hints) -> Collection:
+    rows_by_place: dict[str, dict[str, Any]] = {}
     for line, text in tables.lines(path):
         place = f"{path}, line {line}"
         try:
-            rows[place] = {tables.column_name(k): value for k, value in json.loads(text).items()}
+            cells = json.loads(text).items()
+            rows_by_place[place] = {tables.column_name(key): value for key, value in cells}
         except (ValueError, AttributeError, RecursionError):
             raise UsageError(f"{place}: it is not a JSON object.") from None
-    key = next((k for row in rows.values() for k in hints.columns.labels if k in row), None)
-    if key is None:
+    rows = list(rows_by_place.values())
+    label_key = _label_key(rows, hints.columns)
+    if label_key is None:
         return Collection()
-    found = Collection(layout=f"images from the column file_name, labels from {key}")
-    for place, row in rows.items():
-        if not isinstance(row.get(key), str | int | float) or row[key] == "":
-            raise UsageError(f"{place}: {key} must be one name or number.")
-        name = str(row.get("file_name", ""))
-        if (file := manifests.locate(name, path.parent)) is None:
-            raise UsageError(f"{place}: there is no image {name[:300]!r}.")
-        found.add(file, str(row[key]))
-    names = dict.fromkeys(name for row in rows.values() for name in row)
-    others = {
-        name: [str(row.get(name, "")) for row in rows.values()]
-        for name in names
-        if name not in (key, "file_name")
-    }
-    side_columns.account(found, others, hints.columns, str(path), list(rows).__getitem__)
-    return found
+    collection = Collection(layout=f"images from the column file_name, labels from {label_key}")
+    for place, row in rows_by_place.items():
+        label = row.get(label_key)
+        if not isinstance(label, str | int | float) or label == "":
+            raise UsageError(f"{place}: {label_key} must be one name or number.")
+        listed_path = str(row.get("file_name", ""))
+        file = manifests.locate(listed_path, path.parent)
+        if file is None:
+            raise UsageError(f"{place}: there is no image {listed_path[:300]!r}.")
+        collection.add(file, str(label))
+    others = {}
+    for key in dict.fromkeys(key for row in rows for key in row):
+        if key not in (label_key, "file_name"):
+            others[key] = [str(row.get(key, "")) for row in rows]
+    places = list(rows_by_place)
+    side_columns.assign_roles(collection, others, hints.columns, str(path), places.__getitem__)
+    return collection
+
+
+def _label_key(rows: Iterable[dict[str, Any]], roles: tables.Columns) -> str | None:
+    """Return the key of the label in the first row that has a label."""
+    for row in rows:
+        for key in roles.labels:
+            if key in row:
+                return key
+    return None

@@ -1,4 +1,8 @@
-"""A network's saved outputs, for `--backbone given`. A sample is its logits, then its embedding."""
+"""Read a network's saved outputs, for `--backbone given`.
+
+A sample is its logits followed by its embedding. The collection's two `features` give their widths,
+as in "10 logits" and "512 embeddings".
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,20 +18,29 @@ from osr_bench.errors import UsageError
 from osr_bench.samples.outputs import widths
 from osr_bench.samples.rows import Rows
 
-_NAMES = {"logits": ("logits",), "embeddings": ("embeddings", "embedding", "features", "feats")}
-_HEADS = {
-    **{f"{head}{mark}weight": f"{head}{mark}bias" for head in ("head", "fc") for mark in "_."},
-    **{"weight": "bias", "w": "b"},
+_ARRAY_NAMES = {
+    "logits": ("logits",),
+    "embeddings": ("embeddings", "embedding", "features", "feats"),
 }
-_COLUMN = re.compile(r"(logit|embedding|feature)s?[_.]?(\d+)")
+_BIAS_OF_WEIGHT = {
+    "head_weight": "head_bias",
+    "head.weight": "head.bias",
+    "fc_weight": "fc_bias",
+    "fc.weight": "fc.bias",
+    "weight": "bias",
+    "w": "b",
+}
+_COLUMN = re.compile(r"(?P<output>logit|embedding|feature)s?[_.]?(?P<number>\d+)")
 
 
 def refuse_logits(path: Path) -> None:
-    """Where a network would otherwise be trained on them."""
+    """Refuse a file that holds logits, on which a network would otherwise be trained."""
     if path.suffix.lower() == ".npz":
         names = numpy_files.array_names(path)
+    elif table := _find_table(path):
+        names = table.header
     else:
-        names = table.header if (table := _table(path)) else []
+        names = []
     if any(re.search(r"(^|_)logits?($|[_.\d])", name) for name in names):
         raise UsageError(
             f"{path} holds logits. Add `--backbone given` to benchmark them as they are, or "
@@ -36,119 +49,155 @@ def refuse_logits(path: Path) -> None:
 
 
 def read(
-    path: Path, like: Sequence[str] | None = None, named: tables.Columns = tables.USUAL
+    path: Path, known_features: Sequence[str] | None = None, roles: tables.Columns = tables.NO_ROLES
 ) -> Collection:
-    """Known samples; or, given the known ones' `features` as `like`, samples without labels."""
+    """Read known samples. With the known samples' features, read samples without labels instead."""
     if path.suffix.lower() in tables.SUFFIXES:
-        return _checked(_of_table(path, named, labelled=like is None), str(path), like)
+        collection = _read_table(path, roles, labelled=known_features is None)
+        _check_widths(collection, str(path), known_features)
+        return collection
     if path.suffix.lower() != ".npz":
         raise UsageError(
             f"`--backbone given` needs .npz or CSV files of logits and embeddings, not {path}."
         )
-    return of_arrays(numpy_files.load_arrays(path), str(path), like, named)
+    return of_arrays(numpy_files.load_arrays(path), str(path), known_features, roles)
 
 
 def of_arrays(
     arrays: Mapping[str, Array],
     name: str,
-    like: Sequence[str] | None,
-    named: tables.Columns = tables.USUAL,
+    known_features: Sequence[str] | None,
+    roles: tables.Columns = tables.NO_ROLES,
 ) -> Collection:
-    found, blocks, used = Collection(), [], set[str]()
+    """Read outputs from named arrays, as `read` does from a file. Messages call them `name`."""
+    collection = Collection()
+    blocks = []
+    used_keys: set[str] = set()
+    side_layout = ""
     for split in ("", *SPLITS):
-        keys = {kind: numpy_files.key_in(arrays, names, split) for kind, names in _NAMES.items()}
-        if not (present := {kind: key for kind, key in keys.items() if key}):
+        keys = _output_keys(arrays, split)
+        if not keys:
             continue
-        parts = {kind: _matrix(arrays[key], f"{name}, {key}") for kind, key in present.items()}
-        first, features = next(iter(present.values())), _features(parts)
-        if len({len(part) for part in parts.values()}) > 1:
-            raise UsageError(f"{name}: {' and '.join(present.values())} differ in their rows.")
-        if found.features not in ((), features):
+        block, features = _join_outputs(arrays, keys, name)
+        if collection.features not in ((), features):
             raise UsageError(f"{name}: its splits do not all hold {' and '.join(features)}.")
-        blocks.append(_side_by_side(list(parts.values())))
-        found.features, used = features, used | {*present.values()}
-        if like is None:
-            found.extend(part := numpy_files.known_samples(arrays, split, first, name, named))
-            found.layout = found.layout or part.layout
+        collection.features = features
+        blocks.append(block)
+        used_keys.update(keys.values())
+        first_key = next(iter(keys.values()))
+        if known_features is None:
+            samples = numpy_files.known_samples(arrays, split, first_key, name, roles)
+            collection.extend(samples)
+            side_layout = side_layout or samples.layout
         else:
-            for row in range(len(blocks[-1])):
-                found.add(f"{name}, {first}[{row}]", "")
+            for row in range(len(block)):
+                collection.add(f"{name}, {first_key}[{row}]", "")
     if not blocks:
         raise UsageError(
             f"{name} holds {', '.join(arrays) or 'nothing'}. `--backbone given` needs the arrays "
             "logits, embeddings and labels, or train_logits, test_logits and so on."
         )
-    if unused := [key for key in arrays if "logits" in key and key not in used]:
-        found.doubts.append(
+    if unused := [key for key in arrays if "logits" in key and key not in used_keys]:
+        collection.doubts.append(
             f"{Path(name).name}: {unused[0]} is not read. An unknown set needs a file of its own."
         )
-    found.vectors, found.head = Rows.joined(blocks), _head(arrays, name, found.features)
-    head = "" if found.head is None else ", and a head"
-    found.layout = " and ".join(found.features) + head + found.layout
-    return _checked(found, name, like)
+    collection.vectors = Rows.joined(blocks)
+    collection.head = _read_head(arrays, name, collection.features)
+    collection.layout = " and ".join(collection.features)
+    if collection.head is not None:
+        collection.layout += ", and a head"
+    collection.layout += side_layout
+    _check_widths(collection, name, known_features)
+    return collection
 
 
-def _checked(found: Collection, name: str, like: Sequence[str] | None) -> Collection:
-    if like is not None and found.features != tuple(like):
+def _output_keys(arrays: Mapping[str, Array], split: str) -> dict[str, str]:
+    """Return the keys of a split's "logits" and "embeddings", as far as it has these arrays."""
+    keys = {}
+    for output, names in _ARRAY_NAMES.items():
+        if key := numpy_files.find_key(arrays, names, split):
+            keys[output] = key
+    return keys
+
+
+def _join_outputs(
+    arrays: Mapping[str, Array], keys: Mapping[str, str], name: str
+) -> tuple[Rows, tuple[str, ...]]:
+    """Return a split's logits and embeddings side by side, and the features that describe them."""
+    matrices = {output: _matrix(arrays[key], f"{name}, {key}") for output, key in keys.items()}
+    if len({len(matrix) for matrix in matrices.values()}) > 1:
+        raise UsageError(f"{name}: {' and '.join(keys.values())} differ in their rows.")
+    width_of = {output: matrix.shape[1] for output, matrix in matrices.items()}
+    features = tuple(f"{width_of.get(output, 0)} {output}" for output in _ARRAY_NAMES)
+
+    def read_rows(rows: Array) -> Array:
+        return np.hstack([matrix.read(rows) for matrix in matrices.values()])
+
+    first = next(iter(matrices.values()))
+    return replace(first, read=read_rows, sample_shape=(sum(width_of.values()),)), features
+
+
+def _check_widths(collection: Collection, name: str, known_features: Sequence[str] | None) -> None:
+    if known_features is not None and collection.features != tuple(known_features):
         raise UsageError(
-            f"{name} holds {' and '.join(found.features)}, but the known samples have "
-            f"{' and '.join(like)}."
+            f"{name} holds {' and '.join(collection.features)}, but the known samples have "
+            f"{' and '.join(known_features)}."
         )
-    return found
-
-
-def _features(parts: Mapping[str, Rows]) -> tuple[str, ...]:
-    return tuple(f"{parts[kind].shape[1] if kind in parts else 0} {kind}" for kind in _NAMES)
-
-
-def _side_by_side(parts: Sequence[Rows]) -> Rows:
-    def read(positions: Array) -> Array:
-        return np.hstack([part.read(positions) for part in parts])
-
-    return replace(parts[0], read=read, sample_shape=(sum(part.shape[1] for part in parts),))
 
 
 def _matrix(array: Array, name: str) -> Rows:
+    """Return an array as a matrix. It may have more axes of length 1, as pooled features do."""
     if array.ndim < 2 or not array.size or array.size != array.shape[0] * array.shape[1]:
         raise UsageError(f"{name} has shape {array.shape}, and not a row for each sample.")
     return numpy_files.finite_rows(array.reshape(array.shape[:2]), name)
 
 
-def _head(arrays: Mapping[str, Array], name: str, features: Sequence[str]) -> Array | None:
-    """Its matrix, with the bias as a last column."""
-    if (key := next((key for key in _HEADS if key in arrays), None)) is None:
+def _read_head(arrays: Mapping[str, Array], name: str, features: Sequence[str]) -> Array | None:
+    """Return the head's weights with its bias as a last column, or None if there is no head."""
+    weight_key = next((key for key in _BIAS_OF_WEIGHT if key in arrays), None)
+    if weight_key is None:
         return None
+    bias_key = _BIAS_OF_WEIGHT[weight_key]
     shape = tuple(widths(features).values())
-    weight = _matrix(arrays[key], f"{name}, {key}").whole()
-    bias = arrays.get(_HEADS[key], np.zeros(shape[0])).reshape(-1, 1)
-    weight = weight.T if weight.shape != shape else weight  # as Keras and JAX keep it
+    weight = _matrix(arrays[weight_key], f"{name}, {weight_key}").whole()
+    bias = arrays.get(bias_key, np.zeros(shape[0])).reshape(-1, 1)
+    if weight.shape != shape:
+        weight = weight.T  # Keras and JAX keep the transpose.
     if weight.shape != shape or len(bias) != shape[0]:
         raise UsageError(
-            f"{name}: {key} and {_HEADS[key]} must have the shapes {shape} and ({shape[0]},), to "
-            "fit the logits and the embeddings."
+            f"{name}: {weight_key} and {bias_key} must have the shapes {shape} and ({shape[0]},), "
+            "to fit the logits and the embeddings."
         )
-    return np.hstack([weight, numpy_files.finite(bias, f"{name}, {_HEADS[key]}")])
+    return np.hstack([weight, numpy_files.finite(bias, f"{name}, {bias_key}")])
 
 
-def _table(path: Path, named: tables.Columns = tables.USUAL) -> tables.CsvFile | None:
-    return tables.CsvFile.find(path, lambda header: any(map(_COLUMN.fullmatch, header)), named)
+def _find_table(path: Path, roles: tables.Columns = tables.NO_ROLES) -> tables.CsvFile | None:
+    return tables.CsvFile.find(path, lambda header: any(map(_COLUMN.fullmatch, header)), roles)
 
 
-def _of_table(path: Path, named: tables.Columns, *, labelled: bool) -> Collection:
-    table = _table(path, named)
-    if table is None or (labelled and table.label_at(labelled=True) is None):
+def _read_table(path: Path, roles: tables.Columns, *, labelled: bool) -> Collection:
+    table = _find_table(path, roles)
+    if table is None or (labelled and table.label_index(labelled=True) is None):
+        first_columns = "label, logit_0" if labelled else "logit_0"
         raise UsageError(
-            f"{path} needs a header with the columns {'label, ' * labelled}logit_0, logit_1 and "
-            "so on, and any embedding_0, embedding_1 and so on."
+            f"{path} needs a header with the columns {first_columns}, logit_1 and so on, and any "
+            "embedding_0, embedding_1 and so on."
         )
-    matches = filter(None, map(_COLUMN.fullmatch, table.header))
-    columns = sorted((found[1] != "logit", int(found[2]), found[0]) for found in matches)
-    found = vectors.read_table(
-        table, tuple(name for *_, name in columns), labelled=labelled, precision=np.float32
+    logits, embeddings = _output_columns(table.header)
+    collection = vectors.read_table(
+        table, (*logits, *embeddings), labelled=labelled, precision=np.float32
     )
-    width = sum(is_embedding for is_embedding, *_ in columns)
-    features = f"{len(columns) - width} logits", f"{width} embeddings"
-    found.layout = " and ".join(features)
-    vectors.account_for_the_rest(table, found, labelled=labelled)
-    labels = found.labels if labelled else [""] * len(found.names)
-    return replace(found, labels=labels, features=features)
+    features = f"{len(logits)} logits", f"{len(embeddings)} embeddings"
+    collection.layout = " and ".join(features)
+    vectors.read_side_columns(table, collection, labelled=labelled)
+    labels = collection.labels if labelled else [""] * len(collection.names)
+    return replace(collection, labels=labels, features=features)
+
+
+def _output_columns(header: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the columns of logits and the columns of embeddings, each in their numbers' order."""
+    matches = [match for name in header if (match := _COLUMN.fullmatch(name))]
+    matches.sort(key=lambda match: (int(match["number"]), match.string))
+    logits = [match.string for match in matches if match["output"] == "logit"]
+    embeddings = [match.string for match in matches if match["output"] != "logit"]
+    return logits, embeddings

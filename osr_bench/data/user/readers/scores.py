@@ -1,4 +1,4 @@
-"""A user's own labels, predictions and unknown scores, from a file or from arrays."""
+"""Read a user's own labels, predictions and unknown scores, from a file or from arrays."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from osr_bench.data.user.readers import numpy_files, splits, tables, vectors
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, some
 
+# These are the names that the column of each role may have.
 _COLUMNS = {
     "label": (*tables.LABEL, "y_true", "true_label"),
     "prediction": ("prediction", "predictions", "predicted", "pred", "y_pred", "nearest"),
@@ -21,24 +22,35 @@ _COLUMNS = {
     "unknown_set": ("unknown_set", "set"),
 }
 _REQUIRED = ("label", "prediction", "score")
-_GAPS = ("nan", "None", "<NA>")  # what Python's empty cells become as text
+_EMPTY_CELLS = ("nan", "None", "<NA>")  # Python's empty cells become these words as text.
 _UNKNOWN_UNLESS_PREDICTED = ("other", "others", "novel", "new", "open", "anomaly", "out", "reject")
 
 
 @dataclass(frozen=True)
 class Scored:
-    """An entry for each sample. Those of the training split are left out."""
+    """These are a user's scored samples, without the samples of the training split.
 
-    label: Array  # a class, or "" for an unknown sample
+    Attributes:
+        label: Each sample's class, or "" for an unknown sample.
+        prediction: Each sample's best known class.
+        score: Each sample's unknown score.
+        reject: Whether the user's method rejected each sample, if the user said so.
+        validation: Whether each sample is a validation sample.
+        unknown_set: The name of each unknown sample's set.
+        layout: What each column was taken for, in words.
+    """
+
+    label: Array
     prediction: Array
     score: Array
     reject: Array | None
-    validation: Array  # whether it is a validation sample
+    validation: Array
     unknown_set: Array
-    layout: str  # what each column was taken for, in words
+    layout: str
 
 
 def read(path: Path) -> Scored:
+    """Read scored samples from a table or an .npz file."""
     if not path.is_file():
         raise UsageError(f"There is no file {path}.")
     if path.suffix.lower() in numpy_files.SUFFIXES:
@@ -46,43 +58,57 @@ def read(path: Path) -> Scored:
     table = tables.CsvFile.find(path, lambda row: not set(row).isdisjoint(_COLUMNS["score"]))
     if table is None:
         raise UsageError(f"{path} needs a header row with the columns {', '.join(_REQUIRED)}.")
-    score = _named([name for name in table.header if name != "set"], str(path))["score"]
-    found = vectors.read_table(table, (score,), labelled=False)
-    assert found.vectors is not None
-    first, places = next(table.rows())[1], range(len(table.header))
-    texts: dict[str, list[str]] = {name: [] for name in table.header if name not in ("", score)}
-    texts |= table.cells([at for at in places if _is_text(table.header[at], first[at])])
-    return _scored(texts, score, found.vectors.whole()[:, 0], str(path), found.names.__getitem__)
+    score_column = _roles_without_set(table.header, str(path))["score"]
+    rows = vectors.read_table(table, (score_column,), labelled=False)
+    assert rows.vectors is not None
+    first_row = table.first_row()
+    needed = [index for index, name in enumerate(table.header) if _is_text(name, first_row[index])]
+    texts: dict[str, list[str]] = {
+        name: [] for name in table.header if name not in ("", score_column)
+    }
+    texts |= table.cells(needed)
+    roles = _roles(texts, score_column, str(path))
+    return _check_and_convert(
+        _Columns(texts, rows.vectors.whole()[:, 0], roles, rows.names.__getitem__)
+    )
+
+
+def of_columns(table: Mapping[Any, Any], name: str) -> Scored:
+    """Read scored samples from a mapping of columns or a data frame. Messages call it `name`."""
+    header = [tables.column_name(str(key).strip()) for key in table]
+    keys = dict(zip(header, table, strict=True))
+    named_roles = _roles_without_set(header, name)
+    score_column = named_roles["score"]
+    scores = numpy_files.plain(table[keys.pop(score_column)], f"{name}: {score_column}")
+    if scores.dtype.kind not in "iuf":
+        raise UsageError(f"{name}: the scores are not numbers.")
+    count = scores.size
+    if not count:
+        raise UsageError(f"{name} holds no scores.")
+    column_shapes = ((count,), (count, 1))
+    texts: dict[str, list[str]] = {column: [] for column in keys}
+    shapes_to_check = {score_column: scores.shape}
+    for column, key in keys.items():
+        cells = _as_array(table[key], f"{name}: {column}")
+        if cells.shape in column_shapes and _is_text(column, _as_text(cells.flat[0])):
+            texts[column] = [_as_text(cell) for cell in cells.ravel().tolist()]
+        if column in (*named_roles.values(), *splits.NAMES):
+            shapes_to_check[column] = cells.shape
+    for column, shape in shapes_to_check.items():
+        if shape not in column_shapes:
+            raise UsageError(f"{name}: {column} has shape {shape}, but there are {count} scores.")
+    roles = _roles(texts, score_column, name)
+    return _check_and_convert(
+        _Columns(texts, scores.ravel(), roles, lambda row: f"{name}, row {row}")
+    )
 
 
 def _is_text(name: str, first_cell: str) -> bool:
-    """Return whether a column's cells are needed as text. Those of logits, say, are not."""
-    roles = [role for role, spellings in _COLUMNS.items() if name in spellings]
-    return roles != ["score"] if roles else splits.may_be_split(name, first_cell)
-
-
-def of_columns(given: Mapping[Any, Any], name: str) -> Scored:
-    """`given` may be a data frame."""
-    spelt = [tables.column_name(str(key).strip()) for key in given]
-    keys = dict(zip(spelt, given, strict=True))
-    roles = _named([column for column in spelt if column != "set"], name)
-    scores = numpy_files.plain(given[keys.pop(roles["score"])], f"{name}: {roles['score']}")
-    if scores.dtype.kind not in "iuf":
-        raise UsageError(f"{name}: the scores are not numbers.")
-    if not (count := scores.size):
-        raise UsageError(f"{name} holds no scores.")
-    texts: dict[str, list[str]] = {column: [] for column in keys}
-    shapes = {roles["score"]: scores.shape}
-    for column, key in keys.items():
-        cells = _as_array(given[key], f"{name}: {column}")
-        if cells.shape in ((count,), (count, 1)) and _is_text(column, _text(cells.flat[0])):
-            texts[column] = [_text(cell) for cell in cells.ravel().tolist()]
-        if column in (*roles.values(), *splits.NAMES):
-            shapes[column] = cells.shape
-    for column, shape in shapes.items():
-        if shape not in ((count,), (count, 1)):
-            raise UsageError(f"{name}: {column} has shape {shape}, but there are {count} scores.")
-    return _scored(texts, roles["score"], scores.ravel(), name, lambda row: f"{name}, row {row}")
+    """Return whether a column's cells are needed as text. The cells of logits, say, are not."""
+    if name in _COLUMNS["score"]:
+        return False
+    has_a_role = any(name in spellings for spellings in _COLUMNS.values())
+    return has_a_role or splits.may_be_split(name, first_cell)
 
 
 def _as_array(values: Any, name: str) -> Array:
@@ -92,112 +118,159 @@ def _as_array(values: Any, name: str) -> Array:
     return values if isinstance(values, np.ndarray) else np.asarray(values, object)
 
 
-def _text(cell: Any) -> str:
-    cell = cell.item() if hasattr(cell, "item") and getattr(cell, "ndim", 1) == 0 else cell
-    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell).strip()
+def _as_text(cell: Any) -> str:
+    if hasattr(cell, "item") and getattr(cell, "ndim", 1) == 0:
+        cell = cell.item()  # The cell is a scalar of NumPy or torch.
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return str(cell).strip()
 
 
-def _named(header: list[str], name: str) -> dict[str, str]:
-    found: dict[str, str] = {}
+def _roles_by_name(header: Sequence[str], source: str) -> dict[str, str]:
+    """Return the column of each role that the header has, judging by the names alone."""
+    roles = {}
     for role, spellings in _COLUMNS.items():
         present = [column for column in header if column in spellings]
         if len(present) > 1:
             raise UsageError(
-                f"{name} has both {' and '.join(present[:2])}. Keep one as its {role}."
+                f"{source} has both {' and '.join(present[:2])}. Keep one as its {role}."
             )
-        if not present and role in _REQUIRED:
-            raise UsageError(f"{name} has no column `{role}`, only {', '.join(header[:20])}.")
         if present:
-            found[role] = present[0]
-    return found
+            roles[role] = present[0]
+        elif role in _REQUIRED:
+            raise UsageError(f"{source} has no column `{role}`, only {', '.join(header[:20])}.")
+    return roles
 
 
-def _roles(columns: Mapping[str, Sequence[str]], score: str, source: str) -> dict[str, str]:
-    """Return the column of each role. One called `set` holds the split if it names the parts."""
-    names = [score, *columns]
-    roles = _named([name for name in names if name != "set"], source)
-    others = {name: cells for name, cells in columns.items() if name not in roles.values()}
+def _roles_without_set(header: Sequence[str], source: str) -> dict[str, str]:
+    """Return the roles by name, but none for a column `set`, whose role depends on its cells."""
+    return _roles_by_name([column for column in header if column != "set"], source)
+
+
+def _roles(texts: Mapping[str, Sequence[str]], score_column: str, source: str) -> dict[str, str]:
+    """Return the column of each role. A column `set` holds the split if its cells name parts."""
+    header = [score_column, *texts]
+    roles = _roles_without_set(header, source)
+    others = {name: cells for name, cells in texts.items() if name not in roles.values()}
     sets = others.get("set")
     if sets and not (splits.names_parts(sets) or splits.divides_rows("set", sets)):
-        roles = _named(names, source)
+        roles = _roles_by_name(header, source)
         del others["set"]
-    if split := splits.find(others, source):
-        roles["split"] = split
-    if "set" in others and split != "set" and not splits.names_parts(others["set"]):
+    split_column = splits.find(others, source)
+    if split_column:
+        roles["split"] = split_column
+    if "set" in others and split_column != "set" and not splits.names_parts(others["set"]):
         roles.setdefault("unknown_set", "set")
     return roles
 
 
-def _scored(
-    columns: Mapping[str, Sequence[str]],
-    score: str,
-    scores: Array,
-    source: str,
-    place: Callable[[int], str],
-) -> Scored:
-    roles = _roles(columns, score, source)
+@dataclass(frozen=True)
+class _Columns:
+    """These are the columns of a user's table, as they were written.
 
-    def texts(role: str) -> Array:
-        """Return an array of objects, in which one long cell does not widen all the others."""
-        cells = columns[roles[role]] if role in roles else [""] * len(scores)
+    Attributes:
+        texts: The cells of every column but the scores. A column that is not needed has no cells.
+        scores: The column of scores.
+        roles: The name of the column that has each role.
+        place_of: A function that says where a row stands, for messages.
+    """
+
+    texts: Mapping[str, Sequence[str]]
+    scores: Array
+    roles: Mapping[str, str]
+    place_of: Callable[[int], str]
+
+    def cells(self, role: str) -> Array:
+        """Return the cells of a role's column, or "" for each row if no column has the role.
+
+        They are an array of objects, in which one long cell does not widen all the others.
+        """
+        if role not in self.roles:
+            return np.full(len(self.scores), "", object)
+        cells = self.texts[self.roles[role]]
         for row, cell in enumerate(cells):
             if len(cell) > MAX_LABEL:
-                raise UsageError(f"{place(row)}: the {role} {too_long(cell)}.")
-        return np.array(["" if cell in _GAPS else class_name(cell) for cell in cells], object)
+                raise UsageError(f"{self.place_of(row)}: the {role} {too_long(cell)}.")
+        spelt = ["" if cell in _EMPTY_CELLS else class_name(cell) for cell in cells]
+        return np.array(spelt, object)
 
-    def refuse(wrong: Array, cause: str) -> None:
-        if wrong.any():
-            raise UsageError(f"{place(int(wrong.argmax()))}: {cause}.")
+    def parts(self) -> Array:
+        """Return each row's part. Without a column for the split, every row is tested."""
+        column = self.roles.get("split")
+        if not column:
+            return np.full(len(self.scores), "test")
+        parts = splits.read(column, self.texts[column], self.place_of)
+        return np.array(splits.completed(parts), str)
 
-    label, prediction, sets = texts("label"), texts("prediction"), texts("unknown_set")
-    split = np.full(len(scores), "test")
-    if name := roles.get("split"):
-        split = np.array(splits.completed(splits.read(name, columns[name], place)), str)
-    is_unknown = _where(labels.means_unknown, label)
-    refuse(~np.isfinite(scores), "the score is not a finite number")
-    refuse(label == "", "the label is empty. An unknown sample has the label unknown or -1")
-    refuse(
-        is_unknown & (split != "test"),
-        f"only the test split may hold unknown samples, and the column {name!r} puts this one in "
-        "another. Remove the row, or write test for it in a column `split`",
+    def rejections(self) -> Array | None:
+        """Return whether each row was rejected, or None if no column says so."""
+        if "reject" not in self.roles:
+            return None
+        flags = [splits.TRUTH.get(word.lower()) for word in self.cells("reject")]
+        self.refuse(np.array([flag is None for flag in flags]), "reject must be true or false")
+        return np.array(flags, bool)
+
+    def layout(self) -> str:
+        """Say in words what each column was taken for."""
+        phrases = [
+            column if column == role else f"{column} as the {role}"
+            for role, column in self.roles.items()
+        ]
+        layout = "columns: " + ", ".join(phrases)
+        if unread := [column[:40] for column in self.texts if column not in self.roles.values()]:
+            layout += f"; nothing from {some(unread)}"
+        return layout
+
+    def refuse(self, is_wrong: Array, cause: str) -> None:
+        """Refuse the first row that a mask marks, if it marks any."""
+        if is_wrong.any():
+            raise UsageError(f"{self.place_of(int(is_wrong.argmax()))}: {cause}.")
+
+
+def _check_and_convert(columns: _Columns) -> Scored:
+    """Refuse rows that cannot be evaluated, and return the validation rows and the test rows."""
+    label = columns.cells("label")
+    prediction = columns.cells("prediction")
+    sets = columns.cells("unknown_set")
+    part = columns.parts()
+    is_unknown = _mask(labels.means_unknown, label)
+    is_used = part != "train"
+
+    columns.refuse(~np.isfinite(columns.scores), "the score is not a finite number")
+    columns.refuse(label == "", "the label is empty. An unknown sample has the label unknown or -1")
+    columns.refuse(
+        is_unknown & (part != "test"),
+        "only the test split may hold unknown samples, and the column "
+        f"{columns.roles.get('split')!r} puts this one in another. Remove the row, or write test "
+        "for it in a column `split`",
     )
-    refuse(
-        _where(labels.means_unknown, prediction) | (prediction == ""),
+    columns.refuse(
+        _mask(labels.means_unknown, prediction) | (prediction == ""),
         "the prediction must be the best known class. Give rejections in a column `reject`",
     )
-    kept = split != "train"
-    for doubtful, cause in _no_classes(set(label[kept & ~is_unknown]), set(prediction)):
-        refuse(
-            kept & _where({doubtful}.__contains__, label), f"the label {quoted(doubtful)} {cause}"
+    for doubtful, cause in _doubtful_labels(set(label[is_used & ~is_unknown]), set(prediction)):
+        has_this_label = _mask({doubtful}.__contains__, label)
+        columns.refuse(is_used & has_this_label, f"the label {quoted(doubtful)} {cause}")
+    if set_names := set(sets[is_unknown]) - {""}:
+        columns.refuse(is_unknown & (sets == ""), "this unknown sample has no unknown_set")
+        columns.refuse(
+            ~is_unknown & _mask(set_names.__contains__, sets),
+            "a sample of an unknown set must have the label unknown or -1",
         )
-    named = set(sets[is_unknown]) - {""}
-    refuse(is_unknown & (sets == "") & bool(named), "this unknown sample has no unknown_set")
-    refuse(
-        ~is_unknown & _where(named.__contains__, sets),
-        "a sample of an unknown set must have the label unknown or -1",
-    )
-    reject = None
-    if "reject" in roles:
-        flags = [splits.TRUTH.get(word.lower()) for word in texts("reject")]
-        refuse(np.array([flag is None for flag in flags]), "reject must be true or false")
-        reject = np.array(flags, bool)[kept]
-    layout = "columns: " + ", ".join(
-        column if column == role else f"{column} as the {role}" for role, column in roles.items()
-    )
-    if unread := [column[:40] for column in columns if column not in roles.values()]:
-        layout += f"; nothing from {some(unread)}"
+    reject = columns.rejections()
+
     return Scored(
-        np.where(is_unknown, "", label)[kept],
-        prediction[kept],
-        scores.astype(np.float64)[kept],
-        reject,
-        (split == "validation")[kept],
-        np.where(sets == "", "unknown", sets)[kept],
-        layout,
+        label=np.where(is_unknown, "", label)[is_used],
+        prediction=prediction[is_used],
+        score=columns.scores.astype(np.float64)[is_used],
+        reject=None if reject is None else reject[is_used],
+        validation=(part == "validation")[is_used],
+        unknown_set=np.where(sets == "", "unknown", sets)[is_used],
+        layout=columns.layout(),
     )
 
 
-def _no_classes(known: set[str], predicted: set[str]) -> Iterator[tuple[str, str]]:
+def _doubtful_labels(known: set[str], predicted: set[str]) -> Iterator[tuple[str, str]]:
     """Yield the labels that seem to be no class, with the cause. A predicted label is a class."""
     remedy = "Give each sample one known class, or the label unknown or -1, or remove it"
     for label, cause, _ in labels.faults(known | predicted):
@@ -212,9 +285,11 @@ def _no_classes(known: set[str], predicted: set[str]) -> Iterator[tuple[str, str
 
 
 def _folded(name: str) -> str:
+    """Return a name without its case, its invisible characters and any full stops at its end."""
     return "".join(filter(str.isprintable, name)).casefold().rstrip(".")
 
 
-def _where(holds: Callable[[str], bool], texts: Array) -> Array:
-    answers = {text: holds(text) for text in set(texts)}
+def _mask(condition: Callable[[str], bool], texts: Array) -> Array:
+    """Return whether each text meets a condition, which is tested once for equal texts."""
+    answers = {text: condition(text) for text in set(texts)}
     return np.array([answers[text] for text in texts], bool)

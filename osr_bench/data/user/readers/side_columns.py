@@ -1,7 +1,7 @@
-"""Account for the columns that hold neither samples nor labels, whichever kind of file has them.
+"""Find the roles of the columns that hold neither samples nor labels, in any kind of file.
 
-Each one gives the split, gives the groups, is set aside as a possible group, or is reported as
-unread. Tables, JSON lines, arrays and Hugging Face data sets all pass through `account`.
+Such a column gives the split, gives the groups, is set aside as a possible group, or is reported as
+unread. Tables, JSON lines, arrays and Hugging Face data sets all pass through `assign_roles`.
 """
 
 import re
@@ -13,78 +13,94 @@ from osr_bench.data.user.labels import is_missing
 from osr_bench.data.user.readers import columns, splits, tables
 from osr_bench.errors import UsageError, some
 
-_MAX_GROUP_SIZE = 20  # On average. Larger sets of rows within one class are subclasses.
+_MAX_MEAN_GROUP_SIZE = 20  # Larger sets of rows within one class are subclasses.
+_LETTER = re.compile(r"[^\W\d_]")
 
 
-def of_table(table: tables.CsvFile, places: Sequence[int]) -> dict[str, list[str]]:
-    """Return some columns for `account`. Plain measurements, which may be many, get no cells."""
-    first = next(table.rows(), (0, table.header))[1]
+def from_table(table: tables.CsvFile, indices: Sequence[int]) -> dict[str, list[str]]:
+    """Return some of a table's columns for `assign_roles`.
 
-    def matters(name: str, cell: str) -> bool:
-        named = name in (table.named.split, table.named.group)
-        may_group = columns.is_id(name) or columns.is_group(name) or not tables.is_number(cell)
-        return named or may_group or splits.may_be_split(name, cell)
-
-    measured = {at for at in places if not matters(table.header[at], first[at])}
-    cells = table.cells([at for at in places if at not in measured])
-    titles = {table.title(at): at for at in places}
-    return {
-        name: cells.get(name, []) for name, at in titles.items() if name in cells or at in measured
-    }
-
-
-def account(
-    found: Collection,
-    others: Mapping[str, Sequence[str]],
-    named: tables.Columns,
-    source: str,
-    place: Callable[[int], str] | None = None,
-) -> None:
-    """Fill in the splits, the groups and the layout of known samples from their `others` columns.
-
-    `place` says where a row stands in its file. By default the sample's name does.
+    Columns of plain measurements, which may be many, are returned without their cells.
     """
-    for role, name in (("split", named.split), ("group", named.group)):
+    first_row = table.first_row()
+
+    def may_have_a_role(index: int) -> bool:
+        name, cell = table.header[index], first_row[index]
+        is_named = name in (table.roles.split, table.roles.group)
+        may_group = columns.is_id(name) or columns.is_group(name) or not tables.is_number(cell)
+        return is_named or may_group or splits.may_be_split(name, cell)
+
+    measurements = {index for index in indices if not may_have_a_role(index)}
+    cells = table.cells([index for index in indices if index not in measurements])
+    others = {}
+    for index in indices:
+        title = table.title(index)
+        if title in cells or index in measurements:
+            others[title] = cells.get(title, [])
+    return others
+
+
+def assign_roles(
+    collection: Collection,
+    others: Mapping[str, Sequence[str]],
+    roles: tables.Columns,
+    source: str,
+    place_of: Callable[[int], str] | None = None,
+) -> None:
+    """Fill in the splits, the groups and the layout of known samples from the columns `others`.
+
+    `place_of` says where a row stands in its file. By default the sample's name says so.
+    """
+    for role, name in (("split", roles.split), ("group", roles.group)):
         if name and name not in others:
             raise UsageError(f"{source} has no column {name!r}, which columns.{role} names.")
-    free = {
-        name: cells for name, cells in others.items() if name not in (*named.ignore, named.group)
-    }
-    if split := named.split or splits.find(free, source):
-        found.splits = splits.read(split, others[split], place or found.names.__getitem__)
-        found.layout += f", splits from {split}"
-    if named.group:
-        found.group_column = named.group
-        found.ids[named.group] = _ids(others[named.group])
-        found.layout += f", groups from {named.group}"
+    taken = (*roles.ignore, roles.group)
+    free = {name: cells for name, cells in others.items() if name not in taken}
+    split_column = roles.split or splits.find(free, source)
+    if split_column:
+        place_of = place_of or collection.names.__getitem__
+        collection.splits = splits.read(split_column, others[split_column], place_of)
+        collection.layout += f", splits from {split_column}"
+    if roles.group:
+        collection.group_column = roles.group
+        collection.ids[roles.group] = _ids(others[roles.group])
+        collection.layout += f", groups from {roles.group}"
     else:
         for name, cells in free.items():
-            if cells and name != split and _may_be_group(name, ids := _ids(cells), found.labels):
-                found.ids[name] = ids
-    note_unread(found, [name for name in others if name not in (split, named.group)])
+            if not cells or name == split_column:
+                continue
+            ids = _ids(cells)
+            if _may_be_group(name, ids, collection.labels):
+                collection.ids[name] = ids
+    note_unread(collection, [name for name in others if name not in (split_column, roles.group)])
 
 
-def note_unread(found: Collection, names: Sequence[str]) -> None:
-    found.unread = list(names)
+def note_unread(collection: Collection, names: Sequence[str]) -> None:
+    """Note in a collection, and in its layout, that these columns gave nothing."""
+    collection.unread = list(names)
     if names:
-        found.layout += f", nothing from {some([name[:40] for name in names])}"
+        collection.layout += f", nothing from {some([name[:40] for name in names])}"
 
 
 def _ids(cells: Sequence[str]) -> list[str]:
     """Spell equal ids alike. A sample whose id is missing gets "", and is in no group."""
-    spelt = {cell: "" if is_missing(cell) else class_name(cell) for cell in set(cells)}
-    return [spelt[cell] for cell in cells]
+    spellings = {cell: "" if is_missing(cell) else class_name(cell) for cell in set(cells)}
+    return [spellings[cell] for cell in cells]
 
 
 def _may_be_group(name: str, ids: Sequence[str], labels: Sequence[str]) -> bool:
     """Return whether rows share an id that is more than another spelling of their class."""
     sizes = Counter(filter(None, ids))
-    pairs = {pair for pair in zip(ids, labels, strict=True) if pair[0]}
-    classes = len({label for _, label in pairs})
-    if len(sizes) == sizes.total() or len(pairs) == classes or columns.is_label(name):
+    pairs = {(value, label) for value, label in zip(ids, labels, strict=True) if value}
+    class_count = len({label for _, label in pairs})
+    no_id_is_shared = len(sizes) == sizes.total()
+    one_id_per_class = len(pairs) == class_count
+    if no_id_is_shared or one_id_per_class or columns.is_label(name):
         return False
     if columns.is_id(name) or columns.is_group(name):
         return True
-    is_text = any(re.search(r"[^\W\d_]", value) and not tables.is_number(value) for value in sizes)
-    gives_the_label = len(pairs) == len(sizes) >= 3 * classes
-    return is_text and gives_the_label and 2 <= sizes.total() / len(sizes) <= _MAX_GROUP_SIZE
+    is_text = any(_LETTER.search(value) and not tables.is_number(value) for value in sizes)
+    one_class_per_id = len(pairs) == len(sizes)
+    several_ids_per_class = len(sizes) >= 3 * class_count
+    groups_are_small = 2 <= sizes.total() / len(sizes) <= _MAX_MEAN_GROUP_SIZE
+    return is_text and one_class_per_id and several_ids_per_class and groups_are_small

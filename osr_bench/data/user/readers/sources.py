@@ -1,4 +1,4 @@
-"""Tell what kind of data a path holds, read it, and notice when it changes."""
+"""Tell what kind of data a path holds, read the data, and notice when it changes."""
 
 import hashlib
 import tempfile
@@ -26,83 +26,103 @@ from osr_bench.errors import UsageError
 
 
 def refuse_logits(source: str, hints: Hints) -> None:
+    """Refuse a table or an .npz file that holds logits. Sources of images pass."""
     path = Path(source)
-    of_numbers = path.is_file() and path.suffix.lower() in (*tables.SUFFIXES, ".npz")
-    if of_numbers and not manifests.find(path, hints):
+    may_hold_numbers = path.is_file() and path.suffix.lower() in (*tables.SUFFIXES, ".npz")
+    if may_hold_numbers and not manifests.find(path, hints):
         outputs.refuse_logits(path)
 
 
-def stamp(source: str, hints: Hints) -> str:
-    """Changes when any file behind it does. It only saves reading: keys come from content."""
-    path = Path(source.removeprefix(HUB))
-    files: Iterable[str] = [source]
-    if path.is_dir():
-        files = archives.file_names(path, folders=True)  # empty classes count
-    elif source.startswith(HUB):
-        files = []
-    elif cached_collections.is_object(path):
-        entry = cached_collections.at(path)
-        files = [] if "x" in entry or "pack" in entry else entry.texts("names")
-    elif not hints.given and (listing := manifests.find(path, hints)):
-        files = chain(files, (file for file, _ in listing.entries(False)))
-    content = hashlib.sha256(ascii(source).encode())
-    for file in files:
+def stamp_of(source: str, hints: Hints) -> str:
+    """Return a hash that changes when any file behind a source does.
+
+    A stamp only saves reading. The keys of runs come from the content of the samples.
+    """
+    stamp = hashlib.sha256(ascii(source).encode())
+    for file in _files_behind(source, hints):
         try:
-            content.update(signature(file))
+            stamp.update(signature(file))
         except OSError:
             raise UsageError(f"{file} is missing, or is a broken link.") from None
-    return content.hexdigest()
+    return stamp.hexdigest()
+
+
+def _files_behind(source: str, hints: Hints) -> Iterable[str]:
+    path = Path(source.removeprefix(HUB))
+    if path.is_dir():
+        return archives.file_names(path, folders=True)  # Empty class folders count too.
+    if source.startswith(HUB):
+        return []
+    if cached_collections.is_object(path):
+        entry = cached_collections.open_object(path)
+        holds_its_samples = "x" in entry or "pack" in entry
+        return [] if holds_its_samples else entry.texts("names")
+    if not hints.given and (listing := manifests.find(path, hints)):
+        return chain([source], (file for file, _ in listing.entries(labelled=False)))
+    return [source]
 
 
 class SourceReader:
-    """Image files stay where they are. Anything else is read once, into the cache at `root`."""
+    """This reader turns any source into a collection.
+
+    Image files stay where they are. Anything else is read once, into the cache at `root`.
+    """
 
     def __init__(self, root: Path, hints: Hints, *, offline: bool) -> None:
-        self.root, self.hints, self.offline = root, hints, offline
+        self.root = root
+        self.hints = hints
+        self.offline = offline
 
-    def read(self, source: str, stamped: str, like: tuple[str, ...] | None = None) -> Collection:
-        """Known samples; or, given the known ones' `features` as `like`, unknown samples."""
-        path, hints, labelled = Path(source), self.hints, like is None
-        in_place = not (hints.given or hugging_face.holds(source))
+    def read(
+        self, source: str, stamp: str, known_features: tuple[str, ...] | None = None
+    ) -> Collection:
+        """Read known samples. With the known samples' features, read unknown samples instead."""
+        path = Path(source)
+        labelled = known_features is None
+        may_be_image_files = not (self.hints.given or hugging_face.holds(source))
         if cached_collections.is_object(path):
-            found = cached_collections.collection(cached_collections.at(path))
-        elif in_place and path.is_dir():
-            found = folders.read(path, path, hints, labelled=labelled)
-        elif in_place and (listing := manifests.find(path, hints)):
-            found = listing.read(labelled=labelled)
+            collection = cached_collections.load(cached_collections.open_object(path))
+        elif may_be_image_files and path.is_dir():
+            collection = folders.read(path, path, self.hints, labelled=labelled)
+        elif may_be_image_files and (listing := manifests.find(path, self.hints)):
+            collection = listing.read(labelled=labelled)
         else:
-            about = stamped, hints.model_dump(mode="json"), like
-            found = cached_collections.of_source(
-                self.root, about, path.name, lambda: self._opened(source, like)
+            identity = stamp, self.hints.model_dump(mode="json"), known_features
+            collection = cached_collections.find_or_read(
+                self.root, identity, path.name, lambda: self._open(source, known_features)
             )
-        if not found.names:
+        if not collection.names:
             raise UsageError(f"{source} lists no images.")
-        found.source = source
-        return found
+        collection.source = source
+        return collection
 
     @contextmanager
-    def _opened(self, source: str, like: tuple[str, ...] | None) -> Iterator[Collection]:
-        path, hints, labelled = Path(source), self.hints, like is None
-        if hints.given:
-            yield outputs.read(path, like, hints.columns)
+    def _open(self, source: str, known_features: tuple[str, ...] | None) -> Iterator[Collection]:
+        """Read a source for the cache. The samples can be read only until the context ends."""
+        path = Path(source)
+        roles = self.hints.columns
+        labelled = known_features is None
+        if self.hints.given:
+            yield outputs.read(path, known_features, roles)
         elif hugging_face.holds(source):
             loaded = hugging_face.load(source, offline=self.offline)
-            yield hugging_face.read(loaded, source, hints.columns, labelled=labelled)
+            yield hugging_face.read(loaded, source, roles, labelled=labelled)
         elif archives.is_archive(path):
             with tempfile.TemporaryDirectory() as scratch:
                 archives.unpack(path, Path(scratch))
-                found = folders.read(Path(scratch), path, hints, labelled=labelled)
-                found.contents = map(Path.read_bytes, map(Path, found.names))
-                found.names = [source + name.removeprefix(scratch) for name in found.names]
-                yield found
+                collection = folders.read(Path(scratch), path, self.hints, labelled=labelled)
+                unpacked_files = collection.names
+                collection.contents = (Path(file).read_bytes() for file in unpacked_files)
+                collection.names = [source + file.removeprefix(scratch) for file in unpacked_files]
+                yield collection
         elif path.suffix.lower() in numpy_files.SUFFIXES:
-            yield numpy_files.read(path, hints.columns, labelled=labelled)
+            yield numpy_files.read(path, roles, labelled=labelled)
         elif path.suffix.lower() not in tables.SUFFIXES:
             raise UsageError(
                 f"Cannot tell what {path} is. Give a folder or archive of class folders, a list of "
                 "images, a CSV file, an .npz file or a TOML description."
             )
-        elif like is None:
-            yield vectors.read_labelled(path, hints.columns)
+        elif known_features is None:
+            yield vectors.read_labelled(path, roles)
         else:
-            yield vectors.read_unlabelled(path, like, hints.columns)
+            yield vectors.read_unlabelled(path, known_features, roles)

@@ -1,4 +1,4 @@
-"""CSV files as spreadsheets and people write them: any separator, a title, blank rows."""
+"""Read CSV files as spreadsheets and people write them: any separator, a title, blank rows."""
 
 import csv
 import re
@@ -16,15 +16,17 @@ from osr_bench.data.user.collection import natural
 from osr_bench.errors import UsageError
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".data")
-LABEL = ("label", "class", "target", "category", "class_name", "labels", "y")
+SEPARATORS = ",;\t|"
+LABEL_WORDS = ("label", "class", "target", "category", "class_name", "labels")
+LABEL = (*LABEL_WORDS, "y")  # Unlike the other names of a label, `y` may be a coordinate.
 PATH = ("path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path")
-HEADER_WITHIN = 30  # rows
+HEADER_WITHIN = 30  # A header is looked for in this many rows.
 
-Line = tuple[int, list[str]]  # a line number and its cells
+Line = tuple[int, list[str]]  # It holds a line's number and its cells.
 
 
 @contextmanager
-def _text(path: Path) -> Iterator[TextIO]:
+def _open_text(path: Path) -> Iterator[TextIO]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             yield file
@@ -35,24 +37,30 @@ def _text(path: Path) -> Iterator[TextIO]:
 
 
 def lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Those that are not blank, with their numbers."""
-    with _text(path) as file:
-        yield from ((line, text.strip()) for line, text in enumerate(file, 1) if text.strip())
+    """Yield the number and the stripped text of each line that is not blank."""
+    with _open_text(path) as file:
+        for line, text in enumerate(file, 1):
+            if stripped := text.strip():
+                yield line, stripped
 
 
 def _rows(path: Path, separator: str) -> Iterator[Line]:
-    with _text(path) as file:
+    """Yield the line number and the stripped cells of each row that is not blank."""
+    with _open_text(path) as file:
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            cells = [cell.strip() for cell in row]
+            if any(cells):
                 yield reader.line_num, cells
 
 
 def column_name(cell: str) -> str:
+    """Spell a column's name in lower case, with "_" for spaces and hyphens."""
     return re.sub(r"[\s-]+", "_", cell.casefold())
 
 
 def is_number(cell: str) -> bool:
+    """Return whether a cell looks like a number, even after `column_name` has made "-" into "_"."""
     return bool(re.fullmatch(r"[_+]?[\d.,]+(e[_+]?\d+)?", column_name(cell)))
 
 
@@ -60,7 +68,10 @@ ColumnName = Annotated[str, BeforeValidator(lambda name: column_name(str(name).s
 
 
 class Columns(Frozen):
-    """What a description says of its tables. Without a header, columns go by number, from 1."""
+    """These are the roles that a description gives to the columns of its tables.
+
+    In a table without a header, the columns are named by their numbers, from 1.
+    """
 
     header: bool = True
     label: ColumnName | None = None
@@ -72,128 +83,171 @@ class Columns(Frozen):
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """Return the names that the column of labels may have."""
         return (self.label,) if self.label else LABEL
 
 
-USUAL = Columns()
+NO_ROLES = Columns()
 
 
 @dataclass(frozen=True)
 class CsvFile:
+    """This is a CSV file whose separator and header have been found.
+
+    Attributes:
+        path: The file.
+        separator: The character between the cells.
+        header: The columns' names, as `column_name` spells them.
+        header_line: The line number of the header, or 0 if the file has no header.
+        roles: The roles that the user has given to the columns.
+    """
+
     path: Path
     separator: str
     header: list[str]
     header_line: int
-    named: Columns = USUAL
+    roles: Columns = NO_ROLES
 
     @classmethod
     def find(
-        cls, path: Path, is_header: Callable[[list[str]], bool], named: Columns = USUAL
+        cls, path: Path, is_header: Callable[[list[str]], bool], roles: Columns = NO_ROLES
     ) -> "CsvFile | None":
-        """The widest row near the top that is a header, under any separator."""
+        """Return the table under the widest row near the top that `is_header` accepts, or None.
+
+        Every separator is tried.
+        """
         candidates = []
-        for separator in ",;\t|":
-            for line, cells in islice(_rows(path, separator), HEADER_WITHIN if named.header else 1):
-                width = max(at for at, cell in enumerate(cells, 1) if cell)
-                names = cells if named.header else map(str, range(1, width + 1))
-                if is_header(header := list(map(column_name, names))):
-                    candidates.append(cls(path, separator, header, line * named.header, named))
-        if not named.header:  # a comma between other separators marks decimals
-            split = (t for t in candidates if t.separator != "," and len(t.header) > 1)
-            candidates = list(split) or candidates
+        for separator in SEPARATORS:
+            for line, header in _possible_headers(path, separator, has_header=roles.header):
+                if is_header(header):
+                    candidates.append(cls(path, separator, header, line, roles))
+        if not roles.header:
+            # If another separator divides the first row, a comma in that row marks decimals.
+            divided = [table for table in candidates if len(table.header) > 1]
+            candidates = [table for table in divided if table.separator != ","] or candidates
         return max(candidates, key=lambda table: sum(map(bool, table.header)), default=None)
 
-    def label_at(self, *, labelled: bool) -> int | None:
-        """Where no labels are needed, `y` is taken for a coordinate."""
-        return self.column(self.named.labels if labelled or self.named.label else LABEL[:-1])
+    def label_index(self, *, labelled: bool) -> int | None:
+        """Return the index of the column of labels, if there is such a column.
 
-    def title(self, at: int) -> str:
+        Where no labels are needed, `y` is taken for a coordinate.
+        """
+        if labelled or self.roles.label:
+            return self.index_of(self.roles.labels)
+        return self.index_of(LABEL_WORDS)
+
+    def index_of(self, names: Sequence[str]) -> int | None:
+        """Return the index of the column with the earliest of these names, if there is any."""
+        name = next((name for name in names if name in self.header), None)
+        if not name:
+            return None
+        if self.header.count(name) > 1:
+            raise UsageError(f"{self.path} has two columns named {name!r}.")
+        return self.header.index(name)
+
+    def title(self, index: int) -> str:
         """Return a name for a column that no other column has."""
-        name = self.header[at]
-        return name if name and self.header.index(name) == at else f"column {at + 1}"
+        name = self.header[index]
+        return name if name and self.header.index(name) == index else f"column {index + 1}"
 
-    def cells(self, places: Sequence[int]) -> dict[str, list[str]]:
-        """Return the cells of some columns, by their titles."""
-        columns: dict[int, list[str]] = {at: [] for at in places}
-        for _, cells in self.rows() if places else ():
-            for at, column in columns.items():
-                column.append(cells[at])
+    def cells(self, indices: Sequence[int]) -> dict[str, list[str]]:
+        """Return the cells of some columns, by the columns' titles."""
+        if not indices:
+            return {}
+        columns: dict[int, list[str]] = {index: [] for index in indices}
+        for _, cells in self.rows():
+            for index, column in columns.items():
+                column.append(cells[index])
         # Spreadsheets pad their rows with columns that have neither a name nor any cells.
         return {
-            self.title(at): cells for at, cells in columns.items() if self.header[at] or any(cells)
+            self.title(index): column
+            for index, column in columns.items()
+            if self.header[index] or any(column)
         }
 
-    def column(self, names: Sequence[str]) -> int | None:
-        """The column with the earliest of these names."""
-        name = next((name for name in names if name in self.header), None)
-        if name and self.header.count(name) > 1:
-            raise UsageError(f"{self.path} has two columns named {name!r}.")
-        return self.header.index(name) if name else None
-
     def rows(self) -> Iterator[Line]:
+        """Yield the rows below the header, padded to its width. A repeated header is skipped."""
         width = len(self.header)
         for line, cells in _rows(self.path, self.separator):
             if line <= self.header_line:
                 continue
             if any(cells[width:]):
                 raise self.error(line, f"it has {len(cells)} fields, but the header has {width}")
-            if (
-                column_name(cells[0]) != self.header[0]
-                or list(map(column_name, cells)) != self.header
-            ):
-                yield line, cells + [""] * (width - len(cells))
+            starts_like_header = column_name(cells[0]) == self.header[0]  # This test is quick.
+            if starts_like_header and list(map(column_name, cells)) == self.header:
+                continue
+            yield line, cells + [""] * (width - len(cells))
 
-    def label_reader(self, *, labelled: bool) -> Callable[[Line], str]:
+    def first_row(self) -> list[str]:
+        """Return the cells of the first row, or the header if the table has no rows."""
+        _, cells = next(self.rows(), (0, self.header))
+        return cells
+
+    def label_reader(self, *, labelled: bool) -> Callable[[int, list[str]], str]:
         """Return a function that gives a row's label, or "" if the table has no labels."""
-        label_at = self.label_at(labelled=labelled)
+        index = self.label_index(labelled=labelled)
 
-        def read(row: Line) -> str:
-            line, cells = row
-            if labelled and label_at is not None and not cells[label_at]:
+        def label_of(line: int, cells: list[str]) -> str:
+            if index is None:
+                return ""
+            if labelled and not cells[index]:
                 raise self.error(line, "the label is empty. Label the row, or remove it")
-            return "" if label_at is None else cells[label_at]
+            return cells[index]
 
-        return read
+        return label_of
 
     def error(self, line: int, cause: str) -> UsageError:
         return UsageError(f"{self.path}, line {line}: {cause}.")
 
 
-def labelled_table(path: Path, named: Columns) -> CsvFile:
+def _possible_headers(path: Path, separator: str, *, has_header: bool) -> Iterator[Line]:
+    """Yield the rows near the top as headers. Without a header, yield the columns' numbers."""
+    if has_header:
+        for line, cells in islice(_rows(path, separator), HEADER_WITHIN):
+            yield line, [column_name(cell) for cell in cells]
+    else:
+        for _, cells in islice(_rows(path, separator), 1):
+            width = max(number for number, cell in enumerate(cells, 1) if cell)
+            yield 0, [str(number) for number in range(1, width + 1)]
+
+
+def labelled_table(path: Path, roles: Columns) -> CsvFile:
+    """Return a file as a table with a column of labels, or refuse the file."""
     table = CsvFile.find(
-        path, lambda header: len(header) > 1 and not set(header).isdisjoint(named.labels), named
+        path, lambda header: len(header) > 1 and not set(header).isdisjoint(roles.labels), roles
     )
-    if table is None and not named.header:
+    if table is None and not roles.header:
         raise UsageError(
             f"With header = false, the first row of {path} must be data, and columns.label the "
             "number of one of its columns."
         )
-    if table is None or (named.header and _is_data(table)):
+    if table is None or (roles.header and _header_is_data(table)):
         raise UsageError(
-            f"{path} has no header row with a `{named.labels[0]}` column. Name the columns: path "
+            f"{path} has no header row with a `{roles.labels[0]}` column. Name the columns: path "
             "and label for images; label and one column per feature for vectors. Or in a TOML "
             'file, under [columns], write label = "NAME", or header = false and label = its number.'
         )
     return table
 
 
-def _is_data(table: CsvFile) -> bool:
-    """Whether the header is a row of data, whose label happens to be Y or the like.
+def _header_is_data(table: CsvFile) -> bool:
+    """Return whether the header is a row of data, whose label happens to be Y or the like.
 
-    Numbers can be names too, as pandas and spectrometers write them, but those rise.
+    Numbers can be names too, as pandas and spectrometers write them, but such numbers rise.
     """
-    at = table.label_at(labelled=True) or 0
-    if not (numbers := [name for name in table.header if is_number(name)]):
+    label_index = table.label_index(labelled=True) or 0
+    numbers = [name for name in table.header if is_number(name)]
+    if not numbers:
         return False
-    rising = natural(set(numbers)) == numbers and len(numbers) > 1
-    if table.header[at] == "y" and not (rising or numbers == ["0"]):
+    numbers_rise = len(numbers) > 1 and natural(set(numbers)) == numbers
+    numbers_are_names = numbers_rise or numbers == ["0"]
+    if table.header[label_index] == "y" and not numbers_are_names:
         return True
-    return any(
-        list(map(column_name, cells)) != table.header
-        for line, cells in _rows(table.path, table.separator)
-        if len(cells) == len(table.header)
-        and (
-            column_name(cells[at]) == table.header[at]
-            or (line < table.header_line and sum(map(is_number, cells)) >= len(numbers))
-        )
-    )
+    for line, cells in _rows(table.path, table.separator):
+        if len(cells) != len(table.header):
+            continue
+        has_the_same_label = column_name(cells[label_index]) == table.header[label_index]
+        is_data_above = line < table.header_line and sum(map(is_number, cells)) >= len(numbers)
+        if (has_the_same_label or is_data_above) and list(map(column_name, cells)) != table.header:
+            return True
+    return False

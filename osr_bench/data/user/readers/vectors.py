@@ -1,4 +1,4 @@
-"""Feature vectors in CSV files."""
+"""Read feature vectors from CSV files."""
 
 import re
 from collections import Counter
@@ -16,59 +16,76 @@ from osr_bench.samples.rows import Rows
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-def read_labelled(path: Path, named: tables.Columns) -> Collection:
-    table = tables.labelled_table(path, named)
-    found = read_table(table, features := columns.features_of(table), labelled=True)
-    found.doubts += columns.check_values(table, found)
-    found.layout = f"features from the columns {some(features)}"
-    account_for_the_rest(table, found, labelled=True)
-    return found if named.header else replace(found, features=())
-
-
-def account_for_the_rest(table: tables.CsvFile, found: Collection, *, labelled: bool) -> None:
-    """Account for the columns of a table that `read_table` did not read."""
-    label_at, features = table.label_at(labelled=labelled), set(found.features)
-    rest = [at for at, name in enumerate(table.header) if at != label_at and name not in features]
-    if label_at is not None:
-        found.layout += f", labels from {table.header[label_at]}"
-    if labelled:
-        side_columns.account(
-            found, side_columns.of_table(table, rest), table.named, str(table.path)
-        )
-    else:
-        side_columns.note_unread(found, [table.header[at] for at in rest if table.header[at]])
+def read_labelled(path: Path, roles: tables.Columns) -> Collection:
+    """Read a table of known samples, and check that its features give no label away."""
+    table = tables.labelled_table(path, roles)
+    features = columns.features_of(table)
+    collection = read_table(table, features, labelled=True)
+    collection.doubts += columns.check_values(table, collection)
+    collection.layout = f"features from the columns {some(features)}"
+    read_side_columns(table, collection, labelled=True)
+    return collection if roles.header else replace(collection, features=())
 
 
 def read_unlabelled(
-    path: Path, features: tuple[str, ...], named: tables.Columns = tables.USUAL
+    path: Path, features: tuple[str, ...], roles: tables.Columns = tables.NO_ROLES
 ) -> Collection:
-    """Columns are found by the names in `features`, if there are any; other columns are ignored."""
-    if not named.header and (table := tables.CsvFile.find(path, bool, named)):
-        return read_table(table, columns.features_of(table), labelled=False)
+    """Read a table of samples that need no labels.
+
+    If the known `features` have names, their columns are found by name, and others are ignored.
+    """
+    if not roles.header:
+        table = tables.CsvFile.find(path, lambda header: True, roles)
+        if table:
+            return read_table(table, columns.features_of(table), labelled=False)
     if not features:
-        return _read_unnamed(path)
-    if table := tables.CsvFile.find(path, set(features).issubset, named):
-        found = read_table(table, features, labelled=False)
-        account_for_the_rest(table, found, labelled=False)
-        return found
-    raise UsageError(f"{path} needs a header with the columns {', '.join(features[:20])}.")
+        return _read_without_known_names(path)
+    table = tables.CsvFile.find(path, set(features).issubset, roles)
+    if table is None:
+        raise UsageError(f"{path} needs a header with the columns {', '.join(features[:20])}.")
+    collection = read_table(table, features, labelled=False)
+    read_side_columns(table, collection, labelled=False)
+    return collection
 
 
-def _read_unnamed(path: Path) -> Collection:
-    if named := tables.CsvFile.find(
+def _read_without_known_names(path: Path) -> Collection:
+    """Read every column but labels, splits and row numbers, with or without a header."""
+    table = tables.CsvFile.find(
         path, lambda row: len(row) > 1 and not any(map(tables.is_number, row))
-    ):
-        skipped = (*splits.NAMES, *tables.LABEL[:-1])
-        features = (n for n in named.header if n not in skipped and not columns.is_row_number(n))
-        found = read_table(named, tuple(features), labelled=False)
-        account_for_the_rest(named, found, labelled=False)
-        return found
-    if bare := tables.CsvFile.find(path, lambda row: all(map(tables.is_number, row))):
-        names = [f"column {index + 1}" for index in range(len(bare.header))]
-        return read_table(
-            tables.CsvFile(path, bare.separator, names, 0), tuple(names), labelled=False
+    )
+    if table:
+        skipped = (*splits.NAMES, *tables.LABEL_WORDS)
+        features = tuple(
+            name for name in table.header if name not in skipped and not columns.is_row_number(name)
         )
-    raise UsageError(f"{path} holds no rows of numbers.")
+        collection = read_table(table, features, labelled=False)
+        read_side_columns(table, collection, labelled=False)
+        return collection
+    numbers = tables.CsvFile.find(path, lambda row: all(map(tables.is_number, row)))
+    if numbers is None:
+        raise UsageError(f"{path} holds no rows of numbers.")
+    header = [f"column {index + 1}" for index in range(len(numbers.header))]
+    table = tables.CsvFile(path, numbers.separator, header, header_line=0)
+    return read_table(table, tuple(header), labelled=False)
+
+
+def read_side_columns(table: tables.CsvFile, collection: Collection, *, labelled: bool) -> None:
+    """Give a role to each column that `read_table` did not read, or note that it is unread."""
+    label_index = table.label_index(labelled=labelled)
+    if label_index is not None:
+        collection.layout += f", labels from {table.header[label_index]}"
+    features = set(collection.features)
+    unused = [
+        index
+        for index, name in enumerate(table.header)
+        if index != label_index and name not in features
+    ]
+    if labelled:
+        others = side_columns.from_table(table, unused)
+        side_columns.assign_roles(collection, others, table.roles, str(table.path))
+    else:
+        names = [table.header[index] for index in unused]
+        side_columns.note_unread(collection, [name for name in names if name])
 
 
 def read_table(
@@ -78,62 +95,80 @@ def read_table(
     labelled: bool,
     precision: type = np.float64,
 ) -> Collection:
-    if (repeated := Counter(features).most_common(1)[0])[1] > 1:
-        raise UsageError(f"{table.path} has two columns named {repeated[0]!r}.")
-    position = {name: at for at, name in enumerate(table.header)}
-    places = [position[name] for name in features]
-    found, label_of = Collection(features=features), table.label_reader(labelled=labelled)
-    rows, marks = list[Array](), _Marks(table)
+    """Read the columns `features` of a table as vectors, with any labels that the table has."""
+    commonest, count = Counter(features).most_common(1)[0]
+    if count > 1:
+        raise UsageError(f"{table.path} has two columns named {commonest!r}.")
+    index_of = {name: index for index, name in enumerate(table.header)}
+    indices = [index_of[name] for name in features]
+    collection = Collection(features=features)
+    label_of = table.label_reader(labelled=labelled)
+    decimal_marks = _DecimalMarks(table)
+    rows: list[Array] = []
     for line, cells in table.rows():
-        texts = marks.plain(line, [cells[at] for at in places])
+        texts = decimal_marks.as_points(line, [cells[index] for index in indices])
         try:
             row = np.array(texts, np.float64)
         except ValueError:
-            row = np.array([_number(text) for text in texts])
-        if not (usable := np.abs(row) <= np.finfo(np.float32).max).all():
-            at = places[usable.argmin()]
+            row = np.array([_number_or_nan(text) for text in texts])
+        is_finite = np.abs(row) <= np.finfo(np.float32).max
+        if not is_finite.all():
+            index = indices[is_finite.argmin()]
             raise table.error(
                 line,
-                f"{quoted(cells[at])} in column {table.header[at]!r} is not a finite number. "
+                f"{quoted(cells[index])} in column {table.header[index]!r} is not a finite number. "
                 "Correct it, or remove the column if it is no feature",
             )
         rows.append(row.astype(precision))
-        found.add(f"{table.path}, line {line}", label_of((line, cells)))
-    marks.finish()
+        collection.add(f"{table.path}, line {line}", label_of(line, cells))
+    decimal_marks.refuse_if_ambiguous()
     if not rows:
         raise UsageError(f"{table.path} has a header but no rows.")
-    found.vectors = Rows.of(np.stack(rows))
-    return found
+    collection.vectors = Rows.of(np.stack(rows))
+    return collection
 
 
-def _number(text: str) -> float:
+def _number_or_nan(text: str) -> float:
     try:
         return float(text)
     except ValueError:
         return np.nan
 
 
-class _Marks:
-    """Takes a comma for the decimal mark, unless the file leaves that in doubt."""
+class _DecimalMarks:
+    """This takes the commas in a table's numbers for decimal marks, and notices any doubt.
+
+    Attributes:
+        has_points: Whether some number has a decimal point.
+        has_decimal_comma: Whether some number has a comma that cannot mark thousands.
+        first_comma: The line and the text of the first number that has a comma.
+    """
 
     def __init__(self, table: tables.CsvFile) -> None:
-        self.table, self.points, self.certain = table, False, False
-        self.comma: tuple[int, str] | None = None
+        self.table = table
+        self.has_points = False
+        self.has_decimal_comma = False
+        self.first_comma: tuple[int, str] | None = None
 
-    def plain(self, line: int, texts: list[str]) -> list[str]:
+    def as_points(self, line: int, texts: list[str]) -> list[str]:
+        """Return a row's numbers with decimal points and plain minus signs."""
         joined = "".join(texts)
-        self.points |= "." in joined
+        if "." in joined:
+            self.has_points = True
         if "," not in joined and "−" not in joined:
             return texts
         for text in texts:
             if "," in text:
-                self.comma = self.comma or (line, text)
-                self.certain |= not _THOUSANDS.fullmatch(text)
+                if self.first_comma is None:
+                    self.first_comma = line, text
+                if not _THOUSANDS.fullmatch(text):
+                    self.has_decimal_comma = True
         return [text.replace(",", ".").replace("−", "-") for text in texts]
 
-    def finish(self) -> None:
-        if self.comma and (self.points or not self.certain):
-            line, text = self.comma
+    def refuse_if_ambiguous(self) -> None:
+        """Refuse a table that has commas beside points, or only commas that may mark thousands."""
+        if self.first_comma and (self.has_points or not self.has_decimal_comma):
+            line, text = self.first_comma
             raise self.table.error(
                 line,
                 f"the comma in {quoted(text)} may mark decimals or thousands. Write numbers with a "
