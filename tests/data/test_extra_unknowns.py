@@ -23,7 +23,7 @@ def test_held_out_classes_leave_training_and_their_test_samples_are_the_unknowns
     assert (frame.accuracy > 0.8).all()
 
 
-def test_a_folder_is_a_further_column_of_the_same_model():
+def test_a_folder_is_an_extra_column_of_the_same_model():
     run("softmax", "digits")
     before = networks()
     run("softmax", "digits", unknown=class_folders("photos"))
@@ -36,7 +36,7 @@ def test_a_folder_is_a_further_column_of_the_same_model():
     assert not any(osr_bench.verify().values())
 
 
-def test_vectors_are_a_further_set_of_vectors_alone():
+def test_vectors_are_an_extra_set_of_vectors_alone():
     np.save("far.npy", np.random.RandomState(0).normal(9, size=(20, 2)))
     assert set(run("softmax", "moons", unknown="far.npy").unknown) == {"far"}
     with pytest.raises(UsageError, match="holds vectors of 2, but the known samples are images"):
