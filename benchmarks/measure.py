@@ -42,7 +42,7 @@ class Figure:
     at_most: float | None = None
     detail: str = ""
 
-    def shown(self) -> str:
+    def median_and_range(self) -> str:
         """Return the median, with the range of the rounds."""
         text = f"{_rounded(statistics.median(self.values))}{self.unit}"
         if len(self.values) > 1:
@@ -61,7 +61,7 @@ class Figure:
             missed = median > self.at_most
         if missed:
             target += ", missed"
-        return [self.work, self.against, self.shown(), target, self.detail]
+        return [self.work, self.against, self.median_and_range(), target, self.detail]
 
 
 def _rounded(value: float) -> str:

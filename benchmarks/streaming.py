@@ -54,6 +54,7 @@ def _run(folder: Path, count: int, hardware: Hardware) -> tuple[float, float, fl
     (folder / "tiny.py").write_text(NETWORK)
     scope: dict[str, Any] = {}
     exec(NETWORK, scope)
+    torch.manual_seed(0)
     torch.save(scope["tiny"](CLASSES - 1).state_dict(), folder / "tiny.pt")
     words = (
         *(*OSR_BENCH, "run", "--method", "mahalanobis", "--dataset", folder / "images"),

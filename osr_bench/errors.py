@@ -49,7 +49,7 @@ def exits_refused() -> Iterator[None]:
         ) from stop
 
 
-def some(names: Sequence[str], most: int = 12) -> str:
+def abbreviated_list(names: Sequence[str], most: int = 12) -> str:
     """Join at most `most` names for a message, and end in "..." if there are more."""
     text = ", ".join(names[:most])
     if len(names) > most:
@@ -63,7 +63,9 @@ def unknown_name(kind: str, name: str, choices: Iterable[str]) -> UsageError:
     by_folded_name = {option.casefold(): option for option in options}
     nearest = get_close_matches(name.casefold(), by_folded_name, n=1)
     hint = f" Did you mean {by_folded_name[nearest[0]]!r}?" if nearest else ""
-    return UsageError(f"Unknown {kind} {name!r}.{hint} Choices: {some(options, 30) or 'none'}.")
+    return UsageError(
+        f"Unknown {kind} {name!r}.{hint} Choices: {abbreviated_list(options, 30) or 'none'}."
+    )
 
 
 def choose(kind: str, name: str, choices: Iterable[str]) -> str:

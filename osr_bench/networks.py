@@ -99,7 +99,7 @@ def inner_layers(network: nn.Module) -> list[nn.Module]:
     """
     modules = list(network.modules())
     for module in modules[:2]:
-        if callable(readers := getattr(module, "readers", None)):
+        if callable(readers := getattr(module, "layer_readers", None)):
             return list(readers())
     if units := [module for module in modules if isinstance(module, ConvUnit)]:
         return list(units)

@@ -181,3 +181,13 @@ def test_cache_clean_frees_the_cache_and_nothing_else(cli):
     assert "in 2 entries" in cli("cache", "clean").stdout
     assert not networks()
     cli("verify", "cache/networks/results")
+
+
+def test_two_writers_of_one_entry_leave_it_whole():
+    path = Path("entry/method.json")
+    first, second = EntryWriter(path), EntryWriter(path)
+    first.add_bytes("state", b"first", ".bin")
+    second.add_bytes("state", b"second", ".bin")
+    first.replace({})
+    second.replace({})
+    assert Entry.open(path).file("state").read_bytes() == b"second"

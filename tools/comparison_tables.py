@@ -114,4 +114,4 @@ def _by_method(columns: Mapping[str, ByMethod], methods: Iterable[str]) -> str:
 def _published_near_aurocs() -> ByMethod:
     (group,) = committed.groups_in("openood", "openood-cifar10")
     quotes = published.quotes(group, "auroc", NATIVE)
-    return {quote.ours: quote.values["near"] for quote in quotes if "ResNet18" in quote.method}
+    return {quote.our_name: quote.values["near"] for quote in quotes if "ResNet18" in quote.method}

@@ -36,7 +36,10 @@ def strong() -> str:
 def _benchmark_table(file_name: str, suites: Sequence[str]) -> str:
     measured = read_json(ROOT / "benchmarks/figures" / file_name)
     figures = (Figure(**fields) for suite in suites for fields in measured[suite]["figures"])
-    rows = ((figure.work, figure.against, figure.shown(), figure.detail) for figure in figures)
+    rows = (
+        (figure.work, figure.against, figure.median_and_range(), figure.detail)
+        for figure in figures
+    )
     table = markdown.table(("Work", "Against", "Median (range)", "In absolute terms"), rows)
     machines = dict.fromkeys(MACHINE.format(**measured[suite]["machine"]) for suite in suites)
     return "\n\n".join([table, *machines])

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.errors import some
+from osr_bench.errors import abbreviated_list
 from osr_bench.method import Array, Inputs, Prediction
 from osr_bench_methods.correct import correct_rows
 from osr_bench_methods.logit_origin import logit_origin
@@ -48,7 +48,8 @@ def _warn_of_missed_classes(labels: list[str]) -> None:
     if len(labels) == 1:
         message = f"No training sample of class {labels[0]} is correct."
     else:
-        message = f"No training sample of {len(labels)} classes is correct: {some(labels, 8)}."
+        listed = abbreviated_list(labels, 8)
+        message = f"No training sample of {len(labels)} classes is correct: {listed}."
     warnings.warn(message, stacklevel=3)
 
 

@@ -55,7 +55,7 @@ def import_data(path: str | Path) -> dict[str, str]:
     refusals = []
     for name, reasons in imported.refused.items():
         refusals += [f"Not {name}: {reason}" for reason in reasons]
-    if not imported.found:
+    if not imported.places:
         hint = (
             f"Found none of the sources that `osr-bench data list` shows in {path}. "
             "Your own data needs no import: give its path to `run --dataset`."
@@ -63,4 +63,4 @@ def import_data(path: str | Path) -> dict[str, str]:
         raise UsageError("\n".join(refusals) or hint)
     for refusal in refusals:
         progress.warn(refusal)
-    return imported.found
+    return imported.places

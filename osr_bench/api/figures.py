@@ -104,7 +104,7 @@ def _figures_of_run(
             continue
         saved = predictions.load(record, file.path)
         _warn_of_threshold(record, point, len(saved.validation.score))
-        drawn = drawing.of_run(record, saved, format, point, training=training)
+        drawn = drawing.draw_run(record, saved, format, point, training=training)
         for name, content in drawn.items():
             figures[f"{file.path.stem}-{name}"] = content
     return figures
@@ -127,7 +127,7 @@ def _overlaid_figures(
     _check_legible(run_groups)
     figures: dict[str, bytes] = {}
     for run_group in run_groups:
-        for column, kind, chart in overlays.of_run_group(run_group, options):
+        for column, kind, chart in overlays.overlay_charts(run_group, options):
             stem = f"{slug(run_group.title.replace(' preset', ''))}-{slug(column.title)}-{kind}"
             if stem in figures:
                 stem += f"-{len(figures)}"

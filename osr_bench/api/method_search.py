@@ -82,7 +82,7 @@ def select(
     run_matrix = matrix.build(config, method=method, dataset=dataset, **settings)
     options = Options((metric,), OperatingPoint.of(decision, accept, unknown_share))
     outcome = search(run_matrix, options, folds, Path(out) if out else None)
-    dispatch.raise_if_any(outcome.failed)
+    dispatch.raise_if_failed(outcome.failed)
     return pd.DataFrame(outcome.results)
 
 
@@ -92,11 +92,11 @@ def search(
     """Run and rank the candidates on the folds. With one data set, fit the best on all classes."""
     options = options.checked()
     _check(run_matrix, folds, out)
-    execution = dispatch.suited(run_matrix.execution, [run_matrix.experiment])
+    execution = dispatch.inline_if_needed(run_matrix.execution, [run_matrix.experiment])
     dispatch.check(execution)
     store = DataStore(offline=execution.offline)
     experiment, jobs, folds = _plan_folds(run_matrix.experiment, folds, store)
-    planned = plan.against_records(jobs, execution)
+    planned = plan.plan_for_jobs(jobs, execution)
     failed = dispatch.carry_out(planned, execution)
 
     candidates = _candidates(planned, jobs, len(experiment.datasets), folds)
@@ -114,7 +114,7 @@ def search(
         best_result = replace(best_result, run=final_job.key)
         if out:
             files = exports.locate(final_job.key, execution.results)
-            exports.write(files.deciding_at(options.point), out)
+            exports.write(files.with_operating_point(options.point), out)
         table.advice.append(_advice_on_model(final_job, out))
     return SearchOutcome([best_result, *(result for _, result in others)], table, failed)
 
@@ -176,20 +176,22 @@ def _candidates(
     """
     run_groups = group_runs(planned.results(), sorted({job.spec.dataset.name for job in jobs}))
     rows_by_setting = {
-        row.spec.setting(): (run_group, row) for run_group in run_groups for row in run_group.rows
+        row.spec.pooling_key(): (run_group, row)
+        for run_group in run_groups
+        for row in run_group.rows
     }
     jobs_per_dataset = len(jobs) // n_datasets
     candidates = []
     for point in range(jobs_per_dataset // folds):
-        rows = [rows_by_setting[job.spec.setting()] for job in jobs[point::jobs_per_dataset]]
+        rows = [rows_by_setting[job.spec.pooling_key()] for job in jobs[point::jobs_per_dataset]]
         _, first_row = rows[0]
         candidates.append(Candidate(first_row.short_label, rows))
     return candidates
 
 
 def _fit(job: Job, execution: Execution) -> None:
-    failed = dispatch.carry_out(plan.against_records([job], execution), execution)
-    dispatch.raise_if_any(failed)
+    failed = dispatch.carry_out(plan.plan_for_jobs([job], execution), execution)
+    dispatch.raise_if_failed(failed)
 
 
 def _advice_on_model(job: Job, out: Path | None) -> str:

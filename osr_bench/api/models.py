@@ -71,5 +71,7 @@ def export_model(
         The folder `out`.
     """
     files = exports.locate(run, Path(results))
-    exports.write(files.deciding_at(files.card.point(decision, accept)), Path(out))
+    exports.write(
+        files.with_operating_point(files.card.operating_point(decision, accept)), Path(out)
+    )
     return Path(out)

@@ -12,7 +12,7 @@ from osr_bench.core.settings import cache_dir
 from osr_bench.errors import UsageError
 from osr_bench.executors import dispatch
 from osr_bench.planning import matrix, plan
-from osr_bench.planning.paper import of_the_paper
+from osr_bench.planning.paper import paper_experiments
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,7 +65,7 @@ def reproduce(*, config: str | Path | None = None, **settings: Any) -> pd.DataFr
         These runs' rows of `load_results`.
     """
     run_matrix = matrix.build(config, **settings)
-    return _carry_out(of_the_paper(run_matrix.experiment), run_matrix.execution)
+    return _carry_out(paper_experiments(run_matrix.experiment), run_matrix.execution)
 
 
 def with_objects_stored(dataset: Any) -> Any:
@@ -83,7 +83,7 @@ def with_objects_stored(dataset: Any) -> Any:
     if hasattr(dataset, "shape"):
         raise UsageError('Give arrays with their labels, as in dataset={"x": x, "y": y}.')
     if isinstance(dataset, Mapping):
-        return python_objects.stored(dataset, cache_dir())
+        return python_objects.store(dataset, cache_dir())
     return dataset
 
 
@@ -98,8 +98,8 @@ def _carry_out(
     from osr_bench.report.tables.frames import frame
 
     registry.refuse_while_loading()
-    execution = dispatch.suited(execution, experiments)
+    execution = dispatch.inline_if_needed(execution, experiments)
     dispatch.check(execution)
     planned = plan.make(experiments, execution, record=record, trust_code=trust_code)
-    dispatch.raise_if_any(dispatch.carry_out(planned, execution))
+    dispatch.raise_if_failed(dispatch.carry_out(planned, execution))
     return frame(planned.results())

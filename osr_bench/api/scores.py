@@ -66,11 +66,11 @@ def evaluate(
     }
     columns = {name: values for name, values in arguments.items() if values is not None}
     if columns:
-        scored = score_reader.of_columns({"label": labels} | columns, "The call")
+        scored = score_reader.read_columns({"label": labels} | columns, "The call")
     elif isinstance(labels, str | Path):
         scored = score_reader.read(Path(labels).expanduser())
     elif hasattr(labels, "items") and getattr(labels, "ndim", 2) == 2:  # a dict or a data frame
-        scored = score_reader.of_columns(labels, "The table")
+        scored = score_reader.read_columns(labels, "The table")
     else:
         raise UsageError("Give the labels, the predictions and the scores, or a table of them.")
     record, saved = given_scores.new_record(

@@ -32,7 +32,7 @@ def audit_findings(
     ((request, requested_sets),) = datasets.requests(experiment, store, backbone="any")
     data = OpenedDataset.open(request.model_copy(update={"allow_duplicates": True}), store)
     train, test = data.rows(data.known.train), data.rows(data.known.test)
-    wanted_sets = data.asked(requested_sets)
+    wanted_sets = data.sets_to_test(requested_sets)
     extra_sets = () if unknown else data.dataset.extra_unknown_sets
     samples_by_set = {}
     for name in (*wanted_sets, *extra_sets):

@@ -40,7 +40,7 @@ def check_method(method: str | type[Method]) -> dict[str, str | None]:
     """
     reference = method if isinstance(method, str) else registry.reference_to(method)
     plugin = registry.methods.load(reference)
-    with progress.unseen(), warnings.catch_warnings(action="ignore"):
+    with progress.hidden(), warnings.catch_warnings(action="ignore"):
         outcomes = _check_contract(plugin)
         if issubclass(plugin.cls, NetworkMethod):
             outcomes |= _check_real_recipes(plugin)
@@ -77,7 +77,7 @@ def _planned_method(plugin: registry.Plugin[Method], preset: Preset, known: Know
     task = Task.of(known, preset, presets.default_recipe(preset, known))
     method = plugin.cls(params, task)
     if isinstance(method, NetworkMethod) and own_networks.may_not_suit(method):
-        recipe = trial_step.suited(method) or task.backbone
+        recipe = trial_step.suitable_recipe(method) or task.backbone
         return plugin.cls(params, replace(task, backbone=recipe))
     return method
 
@@ -161,12 +161,16 @@ class _Trial:
         method = self.cls(self.params, self.task)
         recipe = method.recipe() if isinstance(method, NetworkMethod) else self.task.backbone
         if isinstance(method, NetworkMethod) and method.starts_from_backbone:
-            trainer = building.BackboneAlone(self.task)
-            backbone, _ = building.trained(trainer, self.task.backbone, self.train, self.hardware)
+            trainer = building.PlaceholderMethod(self.task)
+            backbone, _ = building.train_network(
+                trainer, self.task.backbone, self.train, self.hardware
+            )
             building.lend_backbone(method, None, backbone)
         outliers = Rows.of(self.outliers) if "auxiliary" in method.needs else None
-        content, _ = building.trained(method, recipe, self.train, self.hardware, auxiliary=outliers)
-        return building.frozen(method, recipe, content, self.hardware)
+        content, _ = building.train_network(
+            method, recipe, self.train, self.hardware, auxiliary=outliers
+        )
+        return building.frozen_network(method, recipe, content, self.hardware)
 
     def fit_method(self, network: FrozenNetwork) -> Method:
         method = self.new_method(network)
@@ -223,8 +227,8 @@ class _Trial:
         restored = self.new_method(self.method.network)
         inputs = _inputs(self.method.network, self.test)
         fitted_state.load(restored, fitted_state.encode(self.method))
-        if fitted_state.may_lose(self.method):
-            fault = fitted_state.loss_in(self.method, restored, inputs)
+        if fitted_state.unsaved_attributes(self.method):
+            fault = fitted_state.lost_state_warning(self.method, restored, inputs)
             if fault:
                 raise ContractError(fault)
         prediction = self.predict(restored, self.test)

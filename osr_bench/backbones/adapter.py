@@ -111,7 +111,7 @@ class Adapter(nn.Module):
             raise UsageError(f"The backbone has {NO_HEAD}.")
         return weight.detach().cpu().double().numpy(), bias.detach().cpu().double().numpy()
 
-    def readers(self) -> dict[nn.Module, Callable[[Any], Tensor]]:
+    def layer_readers(self) -> dict[nn.Module, Callable[[Any], Tensor]]:
         """Return each inner layer, with a function that puts its output's channels first."""
         if not self.anatomy.layers:
             raise UsageError(f"The backbone has {NO_LAYERS}.")

@@ -52,7 +52,7 @@ def inspect(
     return anatomy, classifiers.load_checkpoint(network, design, checkpoint)
 
 
-def own_weights(source: BackboneSource, task: Task) -> tuple[str, bool]:
+def trained_weights_digest(source: BackboneSource, task: Task) -> tuple[str, bool]:
     """Return the digest of a module's weights, and whether all of the weights are trained.
 
     This function serves user code that makes a module which is already trained. A tensor counts as

@@ -30,7 +30,7 @@ def check_head(weight: Array, bias: Array, embeddings: Array, logits: Array) -> 
         )
 
 
-def doubts(logits: Array, y: Array, *, fixed: bool) -> Iterator[str]:
+def output_warnings(logits: Array, y: Array, *, fixed: bool) -> Iterator[str]:
     """Yield a warning if the logits are log-probabilities, or their accuracy is near chance.
 
     `fixed` says that the logits come from a head that the harness did not fit.

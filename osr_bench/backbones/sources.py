@@ -24,14 +24,14 @@ class BackboneSource:
         origin: The reference by which another process finds the backbone again.
         name: The reference without any folder, for keys and labels.
         code: The hash of the backbone's code, or None if that code is part of the harness.
-        own_weights: The results of `inspection.own_weights`, by the number of classes.
+        trained_weights_digest: What inspecting the weights gave, by the number of classes.
     """
 
     backbone: Backbone
     origin: str
     name: str
     code: str | None = None
-    own_weights: dict[int, tuple[str, bool]] = field(default_factory=dict)
+    trained_weights_digest: dict[int, tuple[str, bool]] = field(default_factory=dict)
 
     @property
     def is_built_in(self) -> bool:

@@ -29,12 +29,12 @@ class UserNetwork(Backbone):
                 f"A backbone is a module, or a class or function that makes one, and not a "
                 f"{type(definition).__name__}. Weights go in --checkpoint."
             )
-        self.made = definition
+        self.definition = definition
         self.is_module = not inspect.isclass(definition) and hasattr(definition, "state_dict")
 
     def preprocessing(self) -> Preprocessing:
         """Return the preprocessing that a module of timm carries, or else the default."""
-        config = getattr(self.made, "pretrained_cfg", None) if self.is_module else None
+        config = getattr(self.definition, "pretrained_cfg", None) if self.is_module else None
         return timm_models.preprocessing_of(config) if config else Preprocessing()
 
     def published(self) -> Published:
@@ -45,13 +45,13 @@ class UserNetwork(Backbone):
 
         if self.is_module:
             with no_grad():  # Otherwise a TorchScript copy stays tied to the original's gradients.
-                module = copy.deepcopy(_unwrapped(self.made)).cpu()
+                module = copy.deepcopy(_unwrapped(self.definition)).cpu()
             for weight in module.parameters():  # The module may have been frozen for inference.
                 weight.requires_grad_(weight.is_floating_point())
         else:
-            parameters = inspect.signature(self.made).parameters
+            parameters = inspect.signature(self.definition).parameters
             names = [name for name in _CLASS_COUNT_PARAMETERS if name in parameters]
-            module = self.made(**dict.fromkeys(names, task.n_classes))
+            module = self.definition(**dict.fromkeys(names, task.n_classes))
         if not isinstance(module, nn.Module):
             raise UsageError(f"The backbone must be a torch module, not a {type(module).__name__}.")
         return _unwrapped(module)

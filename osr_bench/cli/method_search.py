@@ -50,7 +50,7 @@ def select(
     from osr_bench.api.method_search import search
     from osr_bench.api.reports import split_names
     from osr_bench.evaluation.operating import OperatingPoint
-    from osr_bench.executors.dispatch import raise_if_any
+    from osr_bench.executors.dispatch import raise_if_failed
     from osr_bench.report.options import Options
     from osr_bench.report.tables import formats
 
@@ -61,4 +61,4 @@ def select(
     table_options = Options(tuple(metrics), OperatingPoint.of(decision, accept, unknown_share))
     outcome = search(matrix_of(context), table_options, folds, out)
     output.show_result(format, map(vars, outcome.results), [outcome.table])
-    raise_if_any(outcome.failed)
+    raise_if_failed(outcome.failed)

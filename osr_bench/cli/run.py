@@ -56,10 +56,10 @@ def reproduce(context: Context, dry_run: _DryRun = False, format: ResultFormat =
 
     By default it runs five methods, with five seeds on mnist and three on cifar10.
     """
-    from osr_bench.planning.paper import of_the_paper
+    from osr_bench.planning.paper import paper_experiments
 
     matrix = matrix_of(context)
-    experiments = of_the_paper(matrix.experiment)
+    experiments = paper_experiments(matrix.experiment)
     _carry_out(experiments, matrix.execution, None, dry_run, format, published=True)
 
 
@@ -91,7 +91,7 @@ def _carry_out(
     if execution.detach and plan.todo:
         output.show(f"Follow them with `osr-bench status --results {execution.results}`.")
         return
-    unknown_sets = {name for job in plan.jobs for name in job.unknown.asked}
+    unknown_sets = {name for job in plan.jobs for name in job.unknown.requested}
     run_groups = only_columns(group_runs(plan.results()), unknown_sets)
     table_options = Options(
         published=published,
@@ -99,7 +99,7 @@ def _carry_out(
         table_command=_table_command(execution.results),
     )
     output.show(formats.render(run_groups, table_options, format, output.terminal()), end="")
-    dispatch.raise_if_any(failed)
+    dispatch.raise_if_failed(failed)
 
 
 def _table_command(results: Path) -> str:

@@ -106,7 +106,7 @@ def track(label: str, total: int = 0, done: int = 0) -> Iterator[Advance]:
 
 
 @contextmanager
-def unseen() -> Iterator[None]:
+def hidden() -> Iterator[None]:
     """Hide the stages that start within the block."""
     token = listener.set(lambda stage: None)
     try:
@@ -117,7 +117,7 @@ def unseen() -> Iterator[None]:
 
 def only_on_a_terminal() -> AbstractContextManager[None]:
     """Return a context whose stages leave no lines in a log. A terminal's bar clears itself."""
-    return nullcontext() if console.is_terminal else unseen()
+    return nullcontext() if console.is_terminal else hidden()
 
 
 @contextmanager

@@ -31,7 +31,7 @@ class Auxiliary:
     doubts: tuple[str, ...] = ()
 
 
-def opened(reference: str, data: OpenedDataset) -> Auxiliary:
+def open_outliers(reference: str, data: OpenedDataset) -> Auxiliary:
     """Return the outliers that `reference` names, in the shape of the known samples of `data`.
 
     An installed name wins over a folder of that name, which must then be written as `./name`.
@@ -57,9 +57,9 @@ def opened(reference: str, data: OpenedDataset) -> Auxiliary:
 
 def _from_files(reference: str, data: OpenedDataset) -> Auxiliary:
     """Read a user's files as outliers, in the way that one more unknown set would be read."""
-    from osr_bench.data.user.description import absolute, plain_name
+    from osr_bench.data.user.description import absolute_reference, display_name
 
-    path = absolute(reference)
+    path = absolute_reference(reference)
     changes: dict[str, object] = {"unknown_paths": (path,), "holdout": False, "outliers": False}
     if data.request.folds:
         changes |= {"folds": False, "split": None}
@@ -69,7 +69,7 @@ def _from_files(reference: str, data: OpenedDataset) -> Auxiliary:
     except UsageError as error:
         raise UsageError(f"--auxiliary is read as an unknown set is. {error}") from None
     doubts = tuple(doubt for doubt in with_files.doubts if doubt not in data.doubts)
-    return Auxiliary(path, AuxiliarySpec(name=plain_name(path), digest=part.digest), part, doubts)
+    return Auxiliary(path, AuxiliarySpec(name=display_name(path), digest=part.digest), part, doubts)
 
 
 def _resized_like(name: str, part: Part, known: Known) -> Part:

@@ -12,7 +12,7 @@ from osr_bench.storage.writer import EntryWriter
 LARGE = 10_000  # the least number of samples for which the copies are cached
 
 
-def remembered(part: Part, cache_root: Path) -> Part:
+def with_cached_groups(part: Part, cache_root: Path) -> Part:
     """Return `part` with cached `groups`, which are equal for copies.
 
     A part that is small, or that has its own groups, is returned as it is.

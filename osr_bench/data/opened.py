@@ -21,7 +21,7 @@ from osr_bench.errors import Unavailable, UsageError, unknown_name
 from osr_bench.samples.rows import Rows
 
 if TYPE_CHECKING:
-    from osr_bench.data.user.dataset import OwnData
+    from osr_bench.data.user.dataset import UserDataset
 
 
 def is_own_data(reference: str) -> bool:
@@ -51,7 +51,7 @@ class OpenedDataset:
         store: The data folder.
         holdout_of: In a task for choosing settings, the identity of the data set that the task was
             made from.
-        own: The user's files, if the data set is made of such files.
+        user_data: The user's files, if the data set is made of such files.
         added: The unknown sets that the user has added with `--unknown`, by name.
         doubts: The warnings that came of reading the user's files.
         validation_source: The part that the validation samples come from. It is set when `known` is
@@ -63,7 +63,7 @@ class OpenedDataset:
     dataset: Dataset
     store: DataStore
     holdout_of: str | None = None
-    own: OwnData | None = None
+    user_data: UserDataset | None = None
     added: dict[str, Part] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
     validation_source: Literal["training", "validation", "test"] = "training"
@@ -85,12 +85,12 @@ class OpenedDataset:
 
     @classmethod
     def _open_own_data(cls, request: DataRequest, store: DataStore) -> OpenedDataset:
-        from osr_bench.data.user.dataset import OwnData
-        from osr_bench.data.user.description import absolute
+        from osr_bench.data.user.dataset import UserDataset
+        from osr_bench.data.user.description import absolute_reference
 
-        request = request.model_copy(update={"reference": absolute(request.reference)})
-        data = OwnData(request, store.cache, offline=store.offline)
-        return cls(data.name, request, data, store, own=data, doubts=data.notes["doubts"])
+        request = request.model_copy(update={"reference": absolute_reference(request.reference)})
+        data = UserDataset(request, store.cache, offline=store.offline)
+        return cls(data.name, request, data, store, user_data=data, doubts=data.notes["doubts"])
 
     @classmethod
     def _open_plugin(cls, request: DataRequest, store: DataStore) -> OpenedDataset:
@@ -117,7 +117,7 @@ class OpenedDataset:
         else:
             name = f"{self.name}~outliers"
             task = variants.OutlierValidation(self.name, self.dataset, self.known)
-        return type(self)(name, request, task, self.store, self.spec.identity(), self.own)
+        return type(self)(name, request, task, self.store, self.spec.identity(), self.user_data)
 
     def _add_sets(self) -> None:
         """Add the unknown sets that the user has made from known classes or from files."""
@@ -127,9 +127,11 @@ class OpenedDataset:
         known = self.dataset.known(self.store)
         if classes := sorted(set(request.unknown_classes)):
             known, held_out = variants.without_classes(known, classes)
-            self.added[description.column_of(classes)] = held_out
+            self.added[description.held_out_set_name(classes)] = held_out
         self.known = self._prepared(known)
-        for name, path in description.columns_of(request.unknown_paths, self.offered).items():
+        for name, path in description.name_unknown_paths(
+            request.unknown_paths, self.offered
+        ).items():
             self.added[name], doubts = extra_unknowns.unknown_set(
                 name, path, known, request, self.store
             )
@@ -149,17 +151,17 @@ class OpenedDataset:
             self.validation_source = "validation"
             return known
         # A network cannot have learnt one side of our own random split and not the other.
-        split_at_random = self.own and self.own.notes["split_at_random"]
+        split_at_random = self.user_data and self.user_data.notes["split_at_random"]
         if self.request.trained_elsewhere and not split_at_random:
             self.validation_source = "test"
-            test = copies.remembered(known.test, self.store.cache)
+            test = copies.with_cached_groups(known.test, self.store.cache)
             return split.with_validation_from_test(replace(known, test=test))
-        return replace(known, train=copies.remembered(known.train, self.store.cache))
+        return replace(known, train=copies.with_cached_groups(known.train, self.store.cache))
 
     @cached_property
     def spec(self) -> DataSpec:
         known = self.known
-        measured: dict[str, Any] = self.own.notes if self.own else {}
+        measured: dict[str, Any] = self.user_data.notes if self.user_data else {}
         return DataSpec(
             name=self.name,
             classes=known.classes,
@@ -183,22 +185,22 @@ class OpenedDataset:
         if self.request.folds and self.holdout_of:
             return digest_of([self.holdout_of, FOLDS])
         is_class_split = self.request.split is not None and not self.request.folds
-        is_fitted = self.known.fit or (self.own and self.own.fitted)
+        is_fitted = self.known.fit or (self.user_data and self.user_data.fitted)
         if not (is_class_split or is_fitted):
             return None
         parts = [self.known.train, self.known.test]
-        if self.own and self.known.validation:
+        if self.user_data and self.known.validation:
             parts.append(self.known.validation)
         return digest_of([part.family or part.digest for part in parts])
 
     @property
     def offered(self) -> tuple[str, ...]:
         """Return the names of all the unknown sets, in the order in which tables show them."""
-        if self.own and not self.holdout_of:
-            return tuple(self.own.description.unknown)
+        if self.user_data and not self.holdout_of:
+            return tuple(self.user_data.description.unknown)
         return (*self.dataset.unknown_sets, *self.dataset.extra_unknown_sets, *self.added)
 
-    def asked(self, names: Sequence[str]) -> tuple[str, ...]:
+    def sets_to_test(self, names: Sequence[str]) -> tuple[str, ...]:
         """Return the unknown sets to test on: `names` and the added sets, or else the defaults."""
         return (*names, *self.added) or self.dataset.unknown_sets
 

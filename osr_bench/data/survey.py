@@ -29,7 +29,7 @@ _SECONDS_BETWEEN_SAVES = 60.0
 _HASHED_ALONE = 100_000
 
 
-def of(
+def survey_files(
     root: Path, source: str, images: ImageFiles, *, decode: bool
 ) -> tuple[Array, dict[int, str]]:
     """Survey image files, and keep the findings in the cache.

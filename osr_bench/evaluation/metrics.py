@@ -25,7 +25,7 @@ def rejected(prediction: Prediction, decision: str, threshold: float) -> Array:
     return prediction.score > threshold
 
 
-def confusion_when(
+def confusion_matrix(
     y: Array,
     known: Prediction,
     unknown: Prediction,
@@ -54,13 +54,13 @@ def evaluate(
     by_decision = {}
     for decision in DECISIONS:
         if _can_decide(decision, known, threshold):
-            counts = confusion_when(y, known, unknown, n_classes, decision, threshold or 0.0)
+            counts = confusion_matrix(y, known, unknown, n_classes, decision, threshold or 0.0)
             tally = Tally.of_confusion(counts, is_recorded_decision=True)
             by_decision[decision] = _as_floats(tally.metrics(NATIVE)), counts
-    return undecided(NATIVE, y, known, unknown, n_classes), by_decision
+    return without_decision(NATIVE, y, known, unknown, n_classes), by_decision
 
 
-def undecided(
+def without_decision(
     point: OperatingPoint, y: Array, known: Prediction, unknown: Prediction, n_classes: int
 ) -> dict[str, float]:
     """Return the metrics that need no decision, with `point`'s share of unknowns."""

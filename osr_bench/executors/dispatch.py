@@ -17,7 +17,7 @@ from osr_bench.planning.plan import Plan
 from osr_bench.training import curve
 
 
-def suited(execution: Execution, experiments: Sequence[Experiment]) -> Execution:
+def inline_if_needed(execution: Execution, experiments: Sequence[Experiment]) -> Execution:
     """Return the execution, changed to run inline if the experiments need that.
 
     An object that exists only in this process cannot reach a worker, so its runs stay here.
@@ -93,14 +93,16 @@ def _write_finished_curves(plan: Plan, tensorboard: Path) -> None:
     """Write finished runs' training curves for TensorBoard. Other jobs do so as they train."""
     runs = plan.results().runs
     record_by_folder = {
-        job.board_folder(tensorboard): runs[job.key].record for job in plan.jobs if job.key in runs
+        job.tensorboard_folder(tensorboard): runs[job.key].record
+        for job in plan.jobs
+        if job.key in runs
     }
     for folder, record in record_by_folder.items():
         if record.curve:
             curve.to_tensorboard(folder, record.curve)
 
 
-def raise_if_any(failed: Sequence[str]) -> None:
+def raise_if_failed(failed: Sequence[str]) -> None:
     """Raise `RunFailed` if `failed` holds the label of any run."""
     if not failed:
         return

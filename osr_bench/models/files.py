@@ -44,7 +44,7 @@ class Card(Frozen):
     validation_scores: tuple[float, ...] = ()  # in rising order, for thresholds at other rates
     code_sha256: dict[str, str] = {}  # noqa: RUF012  # the digest of each exported Python file
 
-    def point(self, decision: str | None, accept: Rate) -> OperatingPoint:
+    def operating_point(self, decision: str | None, accept: Rate) -> OperatingPoint:
         """Return the user's operating point, completed by what the model was exported with."""
         if accept is None:
             return OperatingPoint.of(decision or self.decision, self.accept)
@@ -123,7 +123,7 @@ class ModelFiles:
                 return path
         return None
 
-    def deciding_at(self, point: OperatingPoint) -> "ModelFiles":
+    def with_operating_point(self, point: OperatingPoint) -> "ModelFiles":
         """Return the same model with `point` as its default decision and rate."""
         threshold = self.card.threshold_at(point)
         self.card.warn_of(point)

@@ -72,7 +72,7 @@ def load(method: Method, content: bytes) -> None:
     method.load(state)
 
 
-def may_lose(method: Method) -> list[str]:
+def unsaved_attributes(method: Method) -> list[str]:
     """Return the names of the method's attributes that the default `save` leaves out."""
     if type(method).save is not Method.save:
         return []
@@ -80,13 +80,13 @@ def may_lose(method: Method) -> list[str]:
     return [name for name in private if name not in _HARNESS_ATTRIBUTES]
 
 
-def loss_in(fitted: Method, restored: Method, inputs: Inputs) -> str | None:
+def lost_state_warning(fitted: Method, restored: Method, inputs: Inputs) -> str | None:
     """Return a warning if the restored copy gives other scores than the fitted method.
 
     Raises:
         ContractError: The fitted method can predict, but the restored copy cannot.
     """
-    names = ", ".join(f"`self.{name}`" for name in may_lose(fitted))
+    names = ", ".join(f"`self.{name}`" for name in unsaved_attributes(fitted))
     explanation = (
         f"Predictions come from a copy that was saved and loaded, and that loses {names}, as names "
         "that start with _ are not stored. Drop the underscore, or override `save` and `load`."

@@ -55,7 +55,7 @@ class Model:
         task = task_of(spec, card.backbone_recipe, str(machine.device))
         self.method = cls(cls.Params.model_validate(spec.params), task, lambda: self.network)
         with torch.random.fork_rng([]):  # The caller's random numbers go on undisturbed.
-            self.network = building.frozen(
+            self.network = building.frozen_network(
                 self.method,
                 spec.recipe,
                 files.network.read_bytes(),
@@ -85,7 +85,7 @@ class Model:
             A row for each sample: its `label` (a class or "unknown"), its `score` (higher is more
             unknown) and the `nearest` known class.
         """
-        point = self._card.point(decision, accept)
+        point = self._card.operating_point(decision, accept)
         threshold = self._card.threshold_at(point)
         if threshold == self._card.threshold:
             threshold = self.threshold  # The user may have changed this attribute.

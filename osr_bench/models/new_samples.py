@@ -91,7 +91,7 @@ class ImageReader(SampleReader):
     def _of_object(self, samples: Any) -> Array:
         if isinstance(samples, Image.Image):
             return self._fitted(self._in_rgb(samples))
-        return self._of_array(numpy_files.plain(samples, "The array"))
+        return self._of_array(numpy_files.as_array(samples, "The array"))
 
     def _of_array(self, x: Array) -> Array:
         if self._is_single_image(x):
@@ -149,7 +149,7 @@ class VectorReader(SampleReader):
         return self._of_array(self._columns(samples))
 
     def _of_array(self, samples: Any) -> Array:
-        return self._vectors(np.atleast_2d(numpy_files.plain(samples, "The array")), "The array")
+        return self._vectors(np.atleast_2d(numpy_files.as_array(samples, "The array")), "The array")
 
     def _columns(self, samples: Any) -> Any:
         """Return a data frame's features, found by name as in a CSV file, or `samples` as it is."""
@@ -167,7 +167,7 @@ class VectorReader(SampleReader):
                 f"{name} holds {x.dtype} of shape {x.shape}, but the model takes numbers of shape "
                 f"(n, {self.shape[0]})."
             )
-        return scaling.applied(numpy_files.finite(x, name, np.float64), self.rescaled)
+        return scaling.rescale(numpy_files.checked_vectors(x, name, np.float64), self.rescaled)
 
 
 class OutputReader(VectorReader):
@@ -180,10 +180,10 @@ class OutputReader(VectorReader):
         if not isinstance(samples, Mapping):
             return self._of_array(samples)
         arrays = {
-            str(name).lower(): numpy_files.plain(values, repr(name))
+            str(name).lower(): numpy_files.as_array(values, repr(name))
             for name, values in samples.items()
         }
-        return _all_vectors(outputs.of_arrays(arrays, "The dict", self.features))
+        return _all_vectors(outputs.read_arrays(arrays, "The dict", self.features))
 
 
 _READERS: dict[SampleKind, Callable[[Spec], SampleReader]] = {

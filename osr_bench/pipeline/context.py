@@ -22,7 +22,7 @@ from osr_bench.models.files import task_of
 from osr_bench.pipeline.workspace import Workspace
 from osr_bench.planning.job import Job
 from osr_bench.training import hardware
-from osr_bench.training.building import BackboneAlone
+from osr_bench.training.building import PlaceholderMethod
 from osr_bench.training.hardware import Hardware
 
 
@@ -53,7 +53,7 @@ class JobContext:
         spec = self.job.spec
         task = task_of(spec, self.job.backbone_recipe, str(self.hardware.device))
         if issubclass(self._cls, NetworkMethod) and not spec.own_network:
-            return BackboneAlone(task)
+            return PlaceholderMethod(task)
         return self._cls(self._cls.Params.model_validate(spec.params), task, network)
 
     def for_backbone(self) -> "JobContext":
@@ -67,7 +67,7 @@ class JobContext:
         reference, planned = self.job.request.auxiliary, self.job.spec.auxiliary
         if not (reference and planned):
             return None
-        outliers = auxiliary.opened(reference, self.data)
+        outliers = auxiliary.open_outliers(reference, self.data)
         if outliers.spec != planned:
             raise OsrBenchError(f"{reference} changed after this run was planned. Run again.")
         return outliers.part

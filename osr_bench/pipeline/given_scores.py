@@ -13,10 +13,10 @@ import osr_bench
 from osr_bench.core import progress
 from osr_bench.core.files import digest_of
 from osr_bench.data.spec import DataRequest, DataSpec
-from osr_bench.data.user.collection import natural, quoted
+from osr_bench.data.user.collection import natural_sorted, quoted
 from osr_bench.data.user.readers.scores import Scored
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError, some
+from osr_bench.errors import UsageError, abbreviated_list
 from osr_bench.method import Prediction
 from osr_bench.recipe import SCORES, Recipe
 from osr_bench.results.folder import ResultsFolder, record_name
@@ -137,7 +137,7 @@ def _doubts(scored: Scored, classes: Sequence[str], cells: Mapping[str, Cell]) -
             f"The AUROC on {', '.join(backwards)} is below 0.5. A higher score must mean more "
             "unknown: for a confidence, add --higher-is-known."
         )
-    if never := natural(set(classes) - set(scored.prediction.tolist())):
+    if never := natural_sorted(set(classes) - set(scored.prediction.tolist())):
         yield (
             f"{len(never)} of the labels' classes are never predicted, such as {never[0]!r}. They "
             "count as known classes: check their spelling, and label unknown samples unknown or -1."
@@ -179,14 +179,14 @@ def _predictions(scored: Scored) -> tuple[tuple[str, ...], Predictions]:
         raise UsageError(
             "The test samples must include known ones, and others with the label unknown or -1."
         )
-    classes = tuple(natural(set(scored.label[is_known].tolist())))
+    classes = tuple(natural_sorted(set(scored.label[is_known].tolist())))
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise UsageError(f"The labels name {len(classes):,} classes, not 2 to {MAX_CLASSES:,}.")
     index_of = {name: index for index, name in enumerate(classes)}
-    if unmatched := natural(set(scored.prediction.tolist()) - set(classes)):
+    if unmatched := natural_sorted(set(scored.prediction.tolist()) - set(classes)):
         raise UsageError(
             f"The prediction {quoted(unmatched[0])} is the label of no known sample. Spell both "
-            f"alike: {some(classes)}."
+            f"alike: {abbreviated_list(classes)}."
         )
 
     def indices(names: Array) -> Array:
@@ -196,7 +196,7 @@ def _predictions(scored: Scored) -> tuple[tuple[str, ...], Predictions]:
         reject = None if scored.reject is None else scored.reject[rows]
         return Prediction(indices(scored.prediction[rows]), scored.score[rows], reject)
 
-    names = natural(set(scored.unknown_set[~is_known].tolist()))
+    names = natural_sorted(set(scored.unknown_set[~is_known].tolist()))
     unknown = {name: part(~is_known & (scored.unknown_set == name)) for name in names}
     y = indices(scored.label[tested])
     return classes, Predictions(y, part(scored.validation), part(tested), unknown)

@@ -32,12 +32,12 @@ class CachedMoments:
         self.prefix = f"moments-{digest[:12]}"
         self._opened: dict[Path, dict[str, Array]] = {}
 
-    def of(self, x: Rows, compute: Callable[[Rows], list[Array]]) -> list[Array]:
+    def get_or_compute(self, x: Rows, compute: Callable[[Rows], list[Array]]) -> list[Array]:
         """Return the moments of `x`. Only samples that are not stored are passed to `compute`."""
         entries = list(self._entries())
         if not entries:
             computed = compute(x)
-            self.keep(x, computed)
+            self.store(x, computed)
             return computed
         names = x.names()
         is_missing = np.ones(len(x), bool)
@@ -64,7 +64,7 @@ class CachedMoments:
             self._write(names[rows], computed)
         return moments
 
-    def keep(self, x: Rows, layers: list[Array]) -> None:
+    def store(self, x: Rows, layers: list[Array]) -> None:
         """Store the moments of `x`, if they are wanted."""
         if self.wanted:
             self._write(x.names(), layers)

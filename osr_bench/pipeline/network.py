@@ -41,11 +41,13 @@ class CachedNetwork:
     @cached_property
     def frozen(self) -> FrozenNetwork:
         context, job = self.context, self.context.job
-        network = building.frozen(
+        network = building.frozen_network(
             context.new_method(), job.spec.recipe, self.content, context.hardware, job.design
         )
         if not job.spec.own_network:
-            network.evidence = lambda: self.outputs(context.validation, "the validation set")
+            network.validation_outputs = lambda: self.outputs(
+                context.validation, "the validation set"
+            )
         network.moment_store = self.moments
         return network
 

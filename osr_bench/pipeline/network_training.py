@@ -27,7 +27,7 @@ from osr_bench.storage.entry import remove
 from osr_bench.training import building, curve, tensor_files
 from osr_bench.training.batches import network_input
 from osr_bench.training.curve import Epoch
-from osr_bench.training.loop import Course, Watch
+from osr_bench.training.loop import Course, Monitoring
 
 CHECKPOINT = "checkpoint.json"
 
@@ -92,7 +92,7 @@ def _start_backbone(context: JobContext, method: Method, x: Rows) -> _Start:
     design, start_file, recipe = context.job.design, context.job.start_file, context.job.spec.recipe
     if start_file and start_digest(start_file) != recipe.weights:
         raise OsrBenchError(f"{start_file} changed after this run was planned. Run again.")
-    network = building.started(method, recipe, x, design, start_file)
+    network = building.initial_network(method, recipe, x, design, start_file)
     if design and isinstance(network, Adapter) and network.probe:
         outputs_key = probing.encoder_key(network)
         probe_notes, seconds = probing.fit_probe(context, network, outputs_key)
@@ -110,7 +110,7 @@ def _start_own_network(context: JobContext, method: Method, x: Rows) -> _Start:
         backbone = trained_network(context.for_backbone())
         building.lend_backbone(method, job.design, backbone.content)
         seconds = backbone.notes.seconds
-    network = building.started(method, job.spec.recipe, x)
+    network = building.initial_network(method, job.spec.recipe, x)
     few_samples = x[np.linspace(0, len(x) - 1, independence.SAMPLES).astype(int)]
     independence.check(network, network_input(few_samples), f"The network of {job.spec.method}")
     return _Start(network, seconds)
@@ -128,13 +128,13 @@ def _run_epochs(
     spec = context.job.spec
     outliers = context.auxiliary if spec.own_network else None
     title = f"training {_network_name(spec)}"
-    return building.trained(
+    return building.train_network(
         method,
         spec.recipe,
         train,
         context.hardware,
         network=network,
-        watch=Watch(title, checkpoint, validation, partial(_report_curve, context)),
+        watch=Monitoring(title, checkpoint, validation, partial(_report_curve, context)),
         auxiliary=context.data.rows(outliers) if outliers else None,
     )
 
@@ -161,4 +161,4 @@ def _label(spec: Spec, *, same_for_all_seeds: bool) -> str:
 
 def _report_curve(context: JobContext, epochs: Sequence[Epoch]) -> None:
     if epochs and (board := context.workspace.tensorboard):
-        curve.to_tensorboard(context.job.board_folder(board), epochs)
+        curve.to_tensorboard(context.job.tensorboard_folder(board), epochs)

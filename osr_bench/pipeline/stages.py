@@ -83,7 +83,7 @@ def fit(network: CachedNetwork) -> tuple[bytes, bool]:
             method.fit(train, watched)
         del train  # The training outputs leave the memory before the state is copied.
     state = fitted_state.encode(method)
-    if fitted_state.may_lose(method):
+    if fitted_state.unsaved_attributes(method):
         _warn_of_lost_state(method, state, network, validation)
     return state, watched.was_read
 
@@ -176,7 +176,7 @@ def _check_backbone(network: CachedNetwork, validation: Inputs) -> None:
     recipe, logits = network.context.job.spec.recipe, validation.logits
     sanity.refuse_probabilities(logits)
     used_as_it_is = recipe.is_fixed and not recipe.frozen
-    doubts = list(sanity.doubts(logits, validation.y, fixed=used_as_it_is))
+    doubts = list(sanity.output_warnings(logits, validation.y, fixed=used_as_it_is))
     probe = network.notes.probe
     if probe.get("kept") == "probe":
         doubts.append(
@@ -194,5 +194,5 @@ def _warn_of_lost_state(
     """Warn if a copy that is restored from `state` gives other scores than the fitted method."""
     labelled = _validation_rows(network, validation, slice(LOSS_CHECK_SAMPLES))
     unlabelled = replace(labelled, y=labelled.y[:0])
-    if fault := fitted_state.loss_in(fitted, restore(network, state), unlabelled):
+    if fault := fitted_state.lost_state_warning(fitted, restore(network, state), unlabelled):
         warnings.warn(fault, stacklevel=1)

@@ -118,9 +118,9 @@ def _check_images(recipe: Recipe, source: BackboneSource, data: OpenedDataset) -
         )
     if max(recipe.mean, default=0) > 1:
         raise UsageError("backbone.mean applies to values from 0 to 1. Divide it and std by 255.")
-    if data.own and data.own.shrunk_from and recipe.is_fixed and recipe.code:
+    if data.user_data and data.user_data.shrunk_from and recipe.is_fixed and recipe.code:
         raise UsageError(
-            f"The images of {data.name} are about {data.own.shrunk_from} pixels a side, and "
+            f"The images of {data.name} are about {data.user_data.shrunk_from} pixels a side, and "
             f"{source.name} does not say what size it takes. Give it, as in "
             "`--set backbone.input_size=224 --set backbone.crop=0.875`."
         )

@@ -70,7 +70,7 @@ def _config(source: BackboneSource, data: OpenedDataset) -> dict[str, Any]:
     """Return what the backbone's `build` needs. For given outputs, the data's files decide that."""
     if not source.is_given:
         return source.config
-    has_head = data.own is not None and data.own.head_file is not None
+    has_head = data.user_data is not None and data.user_data.head_file is not None
     return {**widths(data.known.features), "head": has_head}
 
 

@@ -90,7 +90,7 @@ def _size_and_scaling(
         if user_sets_size:
             return None, expected
         return fit.size, replace(expected, **fit.model_dump(include=fields_of(Scaling)))
-    if data.own and data.own.fitted and not user_sets_size:
+    if data.user_data and data.user_data.fitted and not user_sets_size:
         return data.known.shape[0], expected
     if request.pretrained or expected.fixed:
         return expected.size, expected

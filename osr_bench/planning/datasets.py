@@ -10,7 +10,7 @@ from osr_bench.data.opened import OpenedDataset, is_own_data
 from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import FOLDS, HOLDOUT, DataRequest
 from osr_bench.dataset import Lazy, Part
-from osr_bench.errors import Unavailable, UsageError, some
+from osr_bench.errors import Unavailable, UsageError, abbreviated_list
 from osr_bench.planning import unknowns
 from osr_bench.planning.job import UnknownSets
 from osr_bench.recipe import GIVEN
@@ -156,14 +156,14 @@ def unknown_sets(
 def _summary_lines(data: OpenedDataset, unknown: dict[str, Part]) -> Iterator[str]:
     """Yield the lines that tell the user what data was read."""
     known = data.known
-    own_data = None if data.holdout_of else data.own
+    own_data = None if data.holdout_of else data.user_data
     train, validation, test = map(_count, (*data.splits(None), known.test))
     title = f"Read {data.name}"
     if data.request.split is not None:
         unit = "fold" if data.request.folds else "split"
         title += f", {unit} {data.request.split}"
     yield f"{title}: {own_data.notes['layout']}." if own_data else f"{title}:"
-    yield f"  {len(known.classes):,} known classes: {some(known.classes)}"
+    yield f"  {len(known.classes):,} known classes: {abbreviated_list(known.classes)}"
     yield f"  {train} training, {validation} validation and {test} test samples"
     yield f"  {VALIDATION_SOURCES[data.validation_source]}"
     shape = "×".join(map(str, known.shape))

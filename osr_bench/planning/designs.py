@@ -12,7 +12,7 @@ from osr_bench.backbones.design import NO_HEAD, NO_LAYERS, Anatomy, Design
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.core import settings
 from osr_bench.data.opened import OpenedDataset
-from osr_bench.errors import Unserved, UsageError, choose, some
+from osr_bench.errors import Unserved, UsageError, abbreviated_list, choose
 from osr_bench.method import Method, Task
 from osr_bench.recipe import Architecture, Identity, NamedParts, Recipe, fields_of
 from osr_bench.samples.kind import SampleKind
@@ -66,7 +66,7 @@ def _check_logits(
             remedy = "Give its class or function an argument `num_classes`."
         raise UsageError(
             f"The backbone {name} gives {anatomy.outputs} logits, but {data.name} has "
-            f"{len(classes)} known classes: {some(classes)}. {remedy}"
+            f"{len(classes)} known classes: {abbreviated_list(classes)}. {remedy}"
         )
     headless = not anatomy.heads and anatomy.width == anatomy.outputs == len(classes)
     if headless and recipe.probed and has_samples:
@@ -76,13 +76,15 @@ def _check_logits(
         )
 
 
-def own_weights(source: BackboneSource, task: Task) -> tuple[str, bool]:
+def trained_weights_digest(source: BackboneSource, task: Task) -> tuple[str, bool]:
     """Return the digest of the weights that a backbone's code loads, and if all are trained."""
     from osr_bench.backbones import inspection
 
-    if task.n_classes not in source.own_weights:
-        source.own_weights[task.n_classes] = inspection.own_weights(source, task)
-    return source.own_weights[task.n_classes]
+    if task.n_classes not in source.trained_weights_digest:
+        source.trained_weights_digest[task.n_classes] = inspection.trained_weights_digest(
+            source, task
+        )
+    return source.trained_weights_digest[task.n_classes]
 
 
 def check_serves(name: str, method: Method, recipe: Recipe, design: Design) -> None:
@@ -144,7 +146,7 @@ def _summary(recipe: Recipe, anatomy: Anatomy, data: OpenedDataset) -> str:
     if data.known.kind.is_image:
         facts.append(_describe_images(recipe, data.known.shape))
     if recipe.is_fixed and not recipe.frozen:
-        facts.append(f"logits for {some(recipe.class_order or data.known.classes)}")
+        facts.append(f"logits for {abbreviated_list(recipe.class_order or data.known.classes)}")
     if anatomy.width:
         into_heads = f" into {' and '.join(anatomy.heads)}" if anatomy.heads else ""
         facts.append(f"embeddings of {anatomy.width}{into_heads}")

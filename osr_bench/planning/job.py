@@ -26,7 +26,7 @@ class UnknownSets(Frozen):
     exposed: tuple[str, ...] = ()  # the sets that resemble the auxiliary outliers
 
     @property
-    def asked(self) -> tuple[str, ...]:
+    def requested(self) -> tuple[str, ...]:
         """Return the names of all requested sets, whether they are available or not."""
         return self.in_order([*self.digests, *self.missing])
 
@@ -79,7 +79,7 @@ class Job(Frozen):
             update={"spec": post_hoc_spec, "network_key": self.first_key, "backbone_key": None}
         )
 
-    def board_folder(self, root: Path) -> Path:
+    def tensorboard_folder(self, root: Path) -> Path:
         """Return the folder in which TensorBoard finds the training curve of the job's network."""
         spec = self.spec
         name = f"{slug(spec.method) if spec.own_network else 'backbone'}-seed{spec.seed}"
@@ -102,7 +102,7 @@ class Job(Frozen):
             spec=self.spec,
             request=self.request,
             created=now(),
-            columns=self.unknown.asked,
+            columns=self.unknown.requested,
             offered=self.unknown.offered,
             defaults=self.unknown.defaults,
             convention=self.unknown.convention,

@@ -39,7 +39,10 @@ def _suited_recipe(name: str, method: NetworkMethod, code: str) -> Recipe | None
     def try_network() -> dict[str, Any]:
         from osr_bench.training import trial_step
 
-        return {"label": f"the recipe that suits {name}", "recipe": trial_step.suited(method)}
+        return {
+            "label": f"the recipe that suits {name}",
+            "recipe": trial_step.suitable_recipe(method),
+        }
 
     task = method.task
     settings_used = method.params.model_dump(mode="json"), task.backbone.model_dump(mode="json")

@@ -7,7 +7,7 @@ PAPER_METHODS = ("softmax", "openmax", "aosr", "crosr", "cgdl")
 PAPER_SEEDS = {"mnist": (0, 1, 2, 3, 4), "cifar10": (0, 1, 2)}
 
 
-def of_the_paper(requested: Experiment) -> list[Experiment]:
+def paper_experiments(requested: Experiment) -> list[Experiment]:
     """Return the paper's experiment on each data set. The user's `requested` settings prevail."""
     names = [choose("data set of the paper", name, PAPER_SEEDS) for name in requested.datasets]
     experiments = []

@@ -57,7 +57,7 @@ def make(
                 f"`osr-bench data fetch NAME`.\n{error}"
             ) from None
         raise
-    return against_records(jobs, execution)
+    return plan_for_jobs(jobs, execution)
 
 
 def _job_of_record(record: Path, moved: Experiment, store: DataStore, trust_code: bool) -> Job:
@@ -68,7 +68,7 @@ def _job_of_record(record: Path, moved: Experiment, store: DataStore, trust_code
         return repeating.job_of_record(record, moved, store)
 
 
-def against_records(jobs: Sequence[Job], execution: Execution) -> Plan:
+def plan_for_jobs(jobs: Sequence[Job], execution: Execution) -> Plan:
     """Return the plan that runs each distinct job whose results are not stored yet."""
     folder = execution.results.expanduser().absolute()
     jobs_by_key = {job.key: job for job in jobs}

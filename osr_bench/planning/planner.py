@@ -149,7 +149,7 @@ def _resolve_points(
     outliers = {form: run.outliers for run, form in runs if run.outliers}
     unknown_sets = {}
     for form, dataset in opened.items():
-        names = dataset.asked(set_names)
+        names = dataset.sets_to_test(set_names)
         unknown_sets[form] = datasets.unknown_sets(dataset, names, outliers.get(form))
     return [(run, unknown_sets[form]) for run, form in runs]
 

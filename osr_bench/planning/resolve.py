@@ -162,7 +162,7 @@ class _Resolver:
                 f"{self.name} learns from outliers that are none of the test sets. Give them with "
                 "`--auxiliary NAME_OR_PATH`, as in `--auxiliary tinyimagenet`."
             )
-        return auxiliary.opened(self.request.auxiliary, self.data)
+        return auxiliary.open_outliers(self.request.auxiliary, self.data)
 
     def choose_backbone(self) -> ChosenBackbone:
         """Return the shared backbone. A method that does not use it gets only a recipe."""

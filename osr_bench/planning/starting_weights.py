@@ -41,7 +41,7 @@ def is_trained_elsewhere(request: Request, source: BackboneSource | None) -> boo
 def find_file(request: Request, source: BackboneSource, data: OpenedDataset) -> Path | None:
     """Return the file of starting weights, if any. For given outputs, that file holds the head."""
     if source.is_given:
-        return data.own.head_file if data.own else None
+        return data.user_data.head_file if data.user_data else None
     if request.pretrained:
         return source.published.path
     return Path(request.checkpoint) if request.checkpoint else None
@@ -55,7 +55,7 @@ def identify(
         head_fits = not request.pretrained or source.published.n_classes == task.n_classes
         return start_digest(start_file), head_fits
     if request.pretrained or source.is_trained:
-        return designs.own_weights(source, task)
+        return designs.trained_weights_digest(source, task)
     return None, source.is_given
 
 

@@ -21,9 +21,9 @@ class Offer:
         self.is_own_data = is_own_data(request.reference)
         self.groups: dict[str, tuple[str, ...]] = {}  # names that stand for several unknown sets
         if self.is_own_data:
-            from osr_bench.data.user.dataset import OwnFiles
+            from osr_bench.data.user.dataset import UserFiles
 
-            self.files = OwnFiles(request, store.cache, offline=store.offline)
+            self.files = UserFiles(request, store.cache, offline=store.offline)
             self.sets = tuple(self.files.description.unknown)
         else:
             self.dataset = registry.datasets.load(request.reference).cls()
@@ -77,9 +77,9 @@ def distribute(items: Sequence[str], offers: Sequence[Offer]) -> tuple[str, ...]
                 elif class_name := offer.class_named(name):
                     offer.asked_classes.append(class_name)
         elif _is_path(name) and not any(offer.class_named(name) for offer in offers):
-            from osr_bench.data.user.description import absolute
+            from osr_bench.data.user.description import absolute_reference
 
-            paths.append(absolute(name))
+            paths.append(absolute_reference(name))
         else:
             _hold_out(name, offers)
     return tuple(paths)

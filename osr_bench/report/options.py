@@ -46,8 +46,8 @@ class Options:
 
     def columns_of(self, run_group: RunGroup) -> list[Column]:
         if self.mean and len(run_group.measured) > 1:
-            return [*run_group.shown, run_group.mean]
-        return run_group.shown
+            return [*run_group.columns_with_means, run_group.mean]
+        return run_group.columns_with_means
 
     def for_run_groups(self, run_groups: Sequence[RunGroup]) -> "Options":
         """Return the options with `percent` and `digits` filled in from the data's convention."""

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import OperatingPoint
-from osr_bench.results.grouping import RunGroup, start_of
+from osr_bench.results.grouping import RunGroup, starting_weights
 from osr_bench.results.pooling import Column, Row
 
 _OPENOOD = "the OpenOOD v1.5 leaderboard of July 2025, on the network that each row names"
@@ -24,13 +24,13 @@ class Quote:
     source: str
     url: str
     values: dict[str, float]  # by unknown set, or by group of sets
-    ours: str  # our name for the method
+    our_name: str  # our name for the method
     accuracy: float | None = None
 
     def counterpart(self, run_group: RunGroup) -> Row | None:
         """Return our row of the method, with its default parameters."""
         default_rows = (row for row in run_group.rows if not row.request.params)
-        return next((row for row in default_rows if row.short_label == self.ours), None)
+        return next((row for row in default_rows if row.short_label == self.our_name), None)
 
     def difference(
         self, run_group: RunGroup, column: Column, metric: str, point: OperatingPoint
@@ -65,7 +65,7 @@ def _follows_published_protocol(run_group: RunGroup) -> bool:
     if is_users_data_of_same_name or data.unknown_classes or run_group.spec.auxiliary:
         return False
     # The papers train their networks, but on OpenOOD checkpoints are the rule.
-    return start_of(run_group.spec) == "scratch" or name.startswith("openood-")
+    return starting_weights(run_group.spec) == "scratch" or name.startswith("openood-")
 
 
 @cache
@@ -93,7 +93,7 @@ def _openood_quote(row: dict[str, str]) -> Quote:
         source=_OPENOOD,
         url=_OPENOOD_URL,
         values={"near": fraction("near"), "far": fraction("far")},
-        ours=_OUR_NAMES.get(method, method),
+        our_name=_OUR_NAMES.get(method, method),
         accuracy=fraction("accuracy") or None,
     )
 

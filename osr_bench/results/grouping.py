@@ -12,7 +12,7 @@ from osr_bench.results import row_tags
 from osr_bench.results.labels import changes
 from osr_bench.results.pooling import Column, Row
 from osr_bench.results.record import Failure, Record
-from osr_bench.results.runs import Results, Run, former_names, in_order
+from osr_bench.results.runs import Results, Run, columns_in_order, former_names
 from osr_bench.results.spec import Spec
 
 ONE_NETWORK = (
@@ -57,7 +57,7 @@ class RunGroup:
         return replace(self, rows=copies, shared=_shorten_labels(copies))
 
     @property
-    def shown(self) -> list[Column]:
+    def columns_with_means(self) -> list[Column]:
         """The columns, with the mean of each group of sets after the group's last column."""
         shown = list(self.columns)
         for group, names in self.convention.groups.items():
@@ -125,7 +125,7 @@ class _GroupKey(NamedTuple):
     data_identity: str
 
 
-def start_of(spec: Spec) -> str:
+def starting_weights(spec: Spec) -> str:
     """Name a run's starting weights, which may have seen the unknown classes."""
     recipe = spec.first_recipe
     if recipe.network == GIVEN:
@@ -169,7 +169,7 @@ def _all_groups(results: Results) -> dict[_GroupKey, RunGroup]:
     outcomes_by_key = defaultdict(list)
     for outcome in outcomes:
         spec = _stored(outcome).spec
-        footing = start_of(spec) + _advantages(spec)
+        footing = starting_weights(spec) + _advantages(spec)
         key = _GroupKey(spec.dataset.name, spec.preset, footing, spec.dataset.identity())
         outcomes_by_key[key].append(outcome)
     groups = {key: _run_group(outcomes_by_key[key]) for key in sorted(outcomes_by_key)}
@@ -220,7 +220,7 @@ def _stored(outcome: Run | Failure) -> Record | Failure:
 def _advantages(spec: Spec) -> str:
     """Name what a run has seen beside the known classes, as the end of a title."""
     ending = ""
-    if (start := start_of(spec)) != "scratch":
+    if (start := starting_weights(spec)) != "scratch":
         ending += f", {start}"
     if outliers := spec.auxiliary:
         ending += f", auxiliary outliers {outliers.name} {outliers.digest[:8]}"
@@ -254,7 +254,7 @@ def _rows(outcomes: list[Run | Failure]) -> list[Row]:
     rows: dict[str, Row] = {}
     for outcome in sorted(outcomes, key=seed_and_key):
         stored = _stored(outcome)
-        setting = stored.spec.setting()
+        setting = stored.spec.pooling_key()
         if setting not in rows:
             rows[setting] = Row(stored.label, stored.spec)
         if isinstance(outcome, Run):
@@ -296,7 +296,7 @@ def _columns(rows: Sequence[Row]) -> list[Column]:
     present_names = former_names(records)
     identities = _identities_by_set(runs, failures, present_names)
     columns = []
-    for name in in_order([*records, *failures]):
+    for name in columns_in_order([*records, *failures]):
         if name not in identities:
             continue
         if not identities[name]:

@@ -9,7 +9,7 @@ import shlex
 from typing import Any
 
 from osr_bench.core.options.declarations import DataOptions, RunOptions
-from osr_bench.core.options.flags import as_arguments
+from osr_bench.core.options.flags import as_arguments, with_commas
 from osr_bench.core.user_code import held_objects
 from osr_bench.recipe import SCORES
 from osr_bench.results.spec import Request, Spec
@@ -96,10 +96,4 @@ def _unknown_argument(request: Request, columns: tuple[str, ...]) -> str:
     names = (*request.data.unknown_classes, *request.data.unknown_paths)
     if not names and not request.data.holdout:  # Held-out data makes its own unknown set.
         names = columns
-    return ",".join(map(_quoted_as_in_csv, names))
-
-
-def _quoted_as_in_csv(name: str) -> str:
-    if "," in name or '"' in name:
-        return '"' + name.replace('"', '""') + '"'
-    return name
+    return with_commas(names)

@@ -132,7 +132,7 @@ def _metrics_at(file: File[Record], point: OperatingPoint) -> dict[str, dict[str
         if saved := _predictions(file):
             n_classes = len(file.content.spec.dataset.classes)
             for name in file.content.cells:
-                file.memo[point][name] = saved.at(point, name, n_classes)
+                file.memo[point][name] = saved.metrics_at(point, name, n_classes)
     metrics: dict[str, dict[str, float]] = file.memo[point]
     return metrics
 

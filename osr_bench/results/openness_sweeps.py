@@ -79,7 +79,7 @@ def _outcomes_by_column(
     by_column = defaultdict(list)
     for run in row.runs[: row.count]:
         for file in run.files:
-            if not predictions.lie_beside(file.content, file.path):
+            if not predictions.exist_for(file.content, file.path):
                 continue
             saved = predictions.load(file.content, file.path)
             if not saved.classes:
@@ -88,7 +88,7 @@ def _outcomes_by_column(
             tally = Tally.of_confusion(np.pad(known.counts, ((0, 1), (0, 0))))  # no unknowns yet
             usable = {unknown.name: unknown for unknown in unknown_sets if len(unknown.classes) > 1}
             for column in run_group.measured:
-                measurement = column.of(run)
+                measurement = column.measurement_of(run)
                 if measurement and measurement.file is file and measurement.name in usable:
                     by_column[column].append(_SeedOutcomes(tally, usable[measurement.name]))
     return dict(by_column)

@@ -44,7 +44,7 @@ def by_column(
     columns = {column.title: column for column in run_group.measured}
     if len(columns) > 1:
         columns["mean of these"] = run_group.mean_of_all
-    for column in run_group.shown:
+    for column in run_group.columns_with_means:
         if column.members and all(member.identity for member in column.members):
             columns[column.title] = column
     for title, column in columns.items():

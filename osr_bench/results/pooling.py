@@ -21,7 +21,7 @@ class Column:
     former_names: tuple[str, ...] = ()
     members: tuple["Column", ...] = ()  # the columns that this column averages, if any
 
-    def of(self, run: Run) -> Measurement | None:
+    def measurement_of(self, run: Run) -> Measurement | None:
         """Return the run's result in this column."""
         for measurement in run.measurements:
             has_name = measurement.name == self.name or measurement.name in self.former_names
@@ -108,7 +108,7 @@ class Row:
                 return Value(reason=f"no data: {reason}")
         return Value(reason="not run")
 
-    def of_known(self, metric: str, point: OperatingPoint) -> Summary | None:
+    def known_sample_summary(self, metric: str, point: OperatingPoint) -> Summary | None:
         """Summarise a metric of the known samples, which is the same beside every unknown set."""
         measurements = (run.measurements[0] for run in self.runs if run.measurements)
         results = (measuring.value(measurement, metric, point) for measurement in measurements)
@@ -137,6 +137,6 @@ class Row:
             figures = self._figures[key] = {
                 run.record.spec.seed: measuring.value(measurement, metric, point)
                 for run in self.runs
-                if (measurement := column.of(run))
+                if (measurement := column.measurement_of(run))
             }
         return figures

@@ -62,12 +62,16 @@ class Predictions:
             return None
         return metrics.calibrate(scores, point)
 
-    def at(self, point: OperatingPoint, name: str, n_classes: int) -> dict[str, float]:
+    def metrics_at(self, point: OperatingPoint, name: str, n_classes: int) -> dict[str, float]:
         """Return all metrics of the unknown set `name` at an operating point."""
-        undecided = metrics.undecided(point, self.y, self.known, self.unknown[name], n_classes)
-        return undecided | self.decided(point, name, n_classes)
+        undecided = metrics.without_decision(
+            point, self.y, self.known, self.unknown[name], n_classes
+        )
+        return undecided | self.decided_metrics_at(point, name, n_classes)
 
-    def decided(self, point: OperatingPoint, name: str, n_classes: int) -> dict[str, float]:
+    def decided_metrics_at(
+        self, point: OperatingPoint, name: str, n_classes: int
+    ) -> dict[str, float]:
         """Return the metrics of the unknown set `name` that need a decision."""
         threshold = self.threshold(point)
         return metrics.decided_at(
@@ -117,7 +121,7 @@ def classes_of(parts: Mapping[str, Part]) -> dict[str, tuple[Array, Array]]:
     return {name: np.unique(names, return_inverse=True) for name, names in named.items()}
 
 
-def lie_beside(record: Record, record_path: Path) -> bool:
+def exist_for(record: Record, record_path: Path) -> bool:
     """Return whether the file of a record's predictions lies beside the record."""
     return predictions_path(record_path, record.predictions).is_file()
 

@@ -37,7 +37,10 @@ def display_names(
     """
     offered = {*METRICS, "mean"}
     for run_group in run_groups:
-        offered |= {run_group.spec.dataset.name, *(column.title for column in run_group.shown)}
+        offered |= {
+            run_group.spec.dataset.name,
+            *(column.title for column in run_group.columns_with_means),
+        }
         offered |= {name for row in run_group.rows for name in _names_of(row)}
     if isinstance(renaming, str):
         renaming = [renaming]

@@ -52,7 +52,11 @@ class Run:
     def columns(self) -> list[str]:
         """Return the unknown sets that have a result or a reason, in the data set's order."""
         present = {*self.missing, *(measurement.name for measurement in self.measurements)}
-        return [name for name in in_order([file.content for file in self.files]) if name in present]
+        return [
+            name
+            for name in columns_in_order([file.content for file in self.files])
+            if name in present
+        ]
 
     def _add(self, file: File[Record]) -> None:
         """Take from a file what the newer files, which were added before it, do not have."""
@@ -115,7 +119,7 @@ class Results:
         return [file.content for run in self.runs.values() for file in run.files]
 
 
-def in_order(records: Sequence[Record | Failure]) -> list[str]:
+def columns_in_order(records: Sequence[Record | Failure]) -> list[str]:
     """Return the names of the records' unknown sets, in their data set's own order."""
     newest_first = sorted(records, key=_recency, reverse=True)
     widest_first = sorted(records, key=lambda record: -len(record.columns))

@@ -53,7 +53,7 @@ class Spec(Frozen):
     def key(self) -> str:
         return digest_of(self.model_dump(mode="json"))
 
-    def setting(self) -> str:
+    def pooling_key(self) -> str:
         """Return a digest that is equal for runs that differ only in their seed and split.
 
         Only such runs may be pooled.

@@ -29,7 +29,7 @@ def faults(path: Path) -> list[str]:
 
 def faults_where_checkable(record: Record, path: Path) -> list[str]:
     """Return how a consistent record disagrees with its predictions, if it came with them."""
-    return list(_against_predictions(record, path)) if predictions.lie_beside(record, path) else []
+    return list(_against_predictions(record, path)) if predictions.exist_for(record, path) else []
 
 
 def _against_predictions(record: Record, path: Path) -> Iterator[str]:

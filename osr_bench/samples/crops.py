@@ -35,7 +35,7 @@ class Fit(Frozen):
         """Return the side to which an image is scaled before its centre is cut out."""
         return math.floor(self.size / self.crop + 1e-6)
 
-    def at(self, side: int) -> Fit | None:
+    def for_side(self, side: int) -> Fit | None:
         """Return this fit for images of another side, or None if the network needs `size`."""
         if self.flexible or side == self.size:
             return self.model_copy(update={"size": side})

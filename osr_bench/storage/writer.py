@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from pydantic import ValidationError
 
 from osr_bench.core.files import file_digest, publish, temporary_beside, writing
 from osr_bench.dataset import Array, Samples
@@ -85,11 +86,19 @@ class EntryWriter:
         publish(self.path, text, durable=self.durable)
         return Manifest.model_validate_json(text)
 
-    def replace(self, notes: Mapping[str, Any]) -> None:
-        """Finish the entry, and then delete the files of the entry that it replaces."""
-        in_use = {self.path.name, *(file.name for file in self.finish(notes).files())}
-        for file in self.path.parent.glob(f"{self.path.stem}.*"):
-            if file.name not in in_use:
+    def replace(self, notes: Mapping[str, Any], preprocessing: str = "") -> None:
+        """Finish the entry, and then delete the files of the entry that it replaces.
+
+        Only the files of the earlier manifest are deleted, so another process that is writing the
+        same entry loses nothing.
+        """
+        replaced: set[str] = set()
+        with suppress(OSError, ValidationError):
+            earlier = Manifest.model_validate_json(self.path.read_bytes())
+            replaced = {file.name for file in earlier.files()}
+        replaced -= {file.name for file in self.finish(notes, preprocessing).files()}
+        for file in self.path.parent.iterdir():
+            if file.name in replaced:
                 with suppress(OSError):
                     file.unlink()
 

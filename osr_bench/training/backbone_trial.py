@@ -53,8 +53,8 @@ def check(
 
     def built(normalisation: Normalisation | None) -> nn.Module:
         changed = recipe.changed(**vars(normalisation)) if normalisation else recipe
-        method = building.BackboneAlone(Task.of(known, "fast", changed))
-        return building.started(method, changed, x, design, start_file)
+        method = building.PlaceholderMethod(Task.of(known, "fast", changed))
+        return building.initial_network(method, changed, x, design, start_file)
 
     @cache
     def outputs(normalisation: Normalisation | None, count: int) -> Array | None:

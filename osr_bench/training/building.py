@@ -18,7 +18,7 @@ from osr_bench.training.inference import FrozenNetwork
 from osr_bench.training.trainer import reseed
 
 
-class BackboneAlone(Method):
+class PlaceholderMethod(Method):
     """This placeholder stands for a post-hoc method where only the shared backbone is needed."""
 
     def __init__(self, task: Task) -> None:
@@ -47,7 +47,7 @@ def lend_backbone(method: Method, design: Design | None, content: bytes | None =
         method._lent_backbone = backbone
 
 
-def untrained(
+def build_network(
     method: Method, recipe: Recipe, design: Design | None = None, start_file: Path | None = None
 ) -> nn.Module:
     """Build the method's own network if the method has one, and otherwise the shared backbone."""
@@ -56,7 +56,7 @@ def untrained(
     return classifiers.build(method.task, design, start_file)
 
 
-def started(
+def initial_network(
     method: Method,
     recipe: Recipe,
     x: Array | Rows,
@@ -65,7 +65,7 @@ def started(
 ) -> nn.Module:
     """Return the network as it is before the first step, with any weights of `start_file`."""
     reseed(0 if design and recipe.is_fixed else method.task.seed)
-    network = untrained(method, recipe, design, start_file)
+    network = build_network(method, recipe, design, start_file)
     has_trained_weights = design and recipe.weights and not recipe.is_built_in
     if not has_trained_weights:  # `prepare` must never overwrite trained weights.
         loop.prepare(network, x)
@@ -75,22 +75,22 @@ def started(
     return network
 
 
-def trained(
+def train_network(
     method: Method,
     recipe: Recipe,
     data: loop.Labelled,
     hardware: Hardware,
     *,
     network: nn.Module | None = None,
-    watch: loop.Watch = loop.Watch(),  # noqa: B008
+    watch: loop.Monitoring = loop.Monitoring(),  # noqa: B008
     auxiliary: Rows | None = None,
 ) -> tuple[bytes, loop.Course]:
     """Train a network, and return its tensors as a safetensors file, with the training's course.
 
-    `network` is the result of `started`, which is called here if `network` is None.
+    `network` is the result of `initial_network`, which is called here if `network` is None.
     """
     if network is None:
-        network = started(method, recipe, data[0])
+        network = initial_network(method, recipe, data[0])
     course = loop.Course()
     if recipe.epochs:
         goal = method if isinstance(method, NetworkMethod) else classifiers.loss
@@ -100,7 +100,7 @@ def trained(
     return tensor_files.encode(network.state_dict()), course
 
 
-def frozen(
+def frozen_network(
     method: Method,
     recipe: Recipe,
     content: bytes,
@@ -113,7 +113,7 @@ def frozen(
     `rename` gives the stored tensors the names that the network has for them.
     """
     lend_backbone(method, design)
-    network = untrained(method, recipe, design)
+    network = build_network(method, recipe, design)
     state = tensor_files.decode(content)
     network.load_state_dict(rename(state, network) if rename else state)
     return FrozenNetwork(

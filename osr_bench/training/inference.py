@@ -45,10 +45,10 @@ class MomentStore(Protocol):
 
     wanted: bool
 
-    def of(self, x: Rows, compute: Callable[[Rows], list[Array]]) -> list[Array]:
+    def get_or_compute(self, x: Rows, compute: Callable[[Rows], list[Array]]) -> list[Array]:
         """Return the moments of `x`, and call `compute` for the samples that the store lacks."""
 
-    def keep(self, x: Rows, layers: list[Array]) -> None:
+    def store(self, x: Rows, layers: list[Array]) -> None:
         """Store the moments of `x`, if they are wanted."""
 
 
@@ -59,7 +59,7 @@ class FrozenNetwork(nn.Module):
         module: The trained network.
         padded: Whether short batches are filled up. Kernels round differently at other batch
             sizes, and a sample's recorded numbers must not depend on its place in its set.
-        evidence: A function that returns real outputs, against which the head is checked.
+        validation_outputs: A function that returns real outputs, against which the head is checked.
         moment_store: The inner layers' moments that the runs on this network share.
     """
 
@@ -74,7 +74,7 @@ class FrozenNetwork(nn.Module):
         self.padded = True
         self._takes_one_sample: bool | None = None
         self._shortcuts: dict[torch.Size, shortcuts.Shortcuts | None] = {}
-        self.evidence: Callable[[], dict[str, Array]] | None = None
+        self.validation_outputs: Callable[[], dict[str, Array]] | None = None
         self.moment_store: MomentStore | None = None
         self.eval()
 
@@ -107,7 +107,7 @@ class FrozenNetwork(nn.Module):
     @cached_property
     def _readers(self) -> dict[nn.Module, Callable[[Tensor], Tensor]]:
         if isinstance(self.module, Adapter):
-            return self.module.readers()
+            return self.module.layer_readers()
         return dict.fromkeys(inner_layers(self.module), Tensor.float)
 
     def layer_statistics(self, x: Array | Rows, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
@@ -120,7 +120,7 @@ class FrozenNetwork(nn.Module):
             return _moments(layers) | {"reduced": reduce(layers)}
 
         *moments, reduced = cast(Outputs, self.map_batches(x, with_moments)).values()
-        self.moment_store.keep(Rows.of(x), moments)
+        self.moment_store.store(Rows.of(x), moments)
         return reduced
 
     def layer_moments(self, x: Array | Rows) -> list[Array]:
@@ -131,7 +131,7 @@ class FrozenNetwork(nn.Module):
             return list(cast(Outputs, moments).values())
 
         if self.moment_store:
-            return self.moment_store.of(Rows.of(x), compute)
+            return self.moment_store.get_or_compute(Rows.of(x), compute)
         return compute(Rows.of(x))
 
     def map_batches(
@@ -165,8 +165,8 @@ class FrozenNetwork(nn.Module):
     def linear_head(self) -> tuple[Array, Array]:
         """Return the head's weight and bias, after checking them against any real outputs."""
         head = last_layer(self.module)
-        if self.evidence:
-            outputs = self.evidence()
+        if self.validation_outputs:
+            outputs = self.validation_outputs()
             sanity.check_head(*head, outputs["embeddings"], outputs["logits"])
         return head
 
@@ -249,7 +249,7 @@ def by_batch(
         while len(piece):
             try:
                 with torch.inference_mode(not gradients):
-                    outputs = _passed(network, call or network, samples.kind, piece[:size], size)
+                    outputs = _run_batch(network, call or network, samples.kind, piece[:size], size)
             except torch.OutOfMemoryError:
                 if size == 1:
                     raise
@@ -259,7 +259,9 @@ def by_batch(
             yield outputs
 
 
-def _passed(network: FrozenNetwork, call: Call, kind: SampleKind, x: Array, size: int) -> Outputs:
+def _run_batch(
+    network: FrozenNetwork, call: Call, kind: SampleKind, x: Array, size: int
+) -> Outputs:
     """Return the outputs of `call` for one batch, which may be padded to `size` on the way."""
     batch = np.zeros((size if network.padded else len(x), *x.shape[1:]), x.dtype)
     batch[: len(x)] = x

@@ -30,7 +30,7 @@ PREPARED = "_osr_bench_prepared"  # This attribute marks the modules of a traine
 
 
 @dataclass(frozen=True)
-class Watch:
+class Monitoring:
     """A watch says how a training is reported and saved. It never changes the weights.
 
     Attributes:
@@ -78,7 +78,7 @@ def train(
     recipe: Recipe,
     seed: int,
     hardware: Hardware,
-    watch: Watch = Watch(),
+    watch: Monitoring = Monitoring(),
     auxiliary: Rows | None = None,
 ) -> Course:
     """Train a network in place. If `watch.resume_file` exists, training resumes from it."""

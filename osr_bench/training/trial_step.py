@@ -27,16 +27,16 @@ def try_step(method: NetworkMethod, recipe: Recipe) -> None:
     # The rate is tiny, so that noise cannot make the training diverge.
     brief = recipe.changed(scales=scales, epochs=len(scales), batch_size=SAMPLES, lr=1e-12)
     building.lend_backbone(method, None)
-    network = building.started(method, recipe, x)
+    network = building.initial_network(method, recipe, x)
     data = x, np.arange(SAMPLES) % task.n_classes
-    with progress.unseen(), warnings.catch_warnings(action="ignore"):
+    with progress.hidden(), warnings.catch_warnings(action="ignore"):
         loop.train(network, method, data, brief, 0, cpu, auxiliary=Rows.of(x))
         frozen = FrozenNetwork(network, cpu, mirror_average=recipe.averages_mirrors(task.kind))
         frozen.padded = False
         extract(frozen, x)
 
 
-def suited(method: NetworkMethod) -> Recipe | None:
+def suitable_recipe(method: NetworkMethod) -> Recipe | None:
     """Return the backbone's recipe, without the settings that would fail on the method's network.
 
     Muon and shrunken images are made for the built-in colour encoder. The result is None if the

@@ -75,7 +75,7 @@ def accuracy(backbone, **settings):
 def sign_of(backbone):
     """Return the helper's sign as the network sees it, and the hash of the network's code."""
     source = sources.find(backbone)
-    network = source.backbone.made()
+    network = source.backbone.definition()
     network.fc = torch.nn.Identity()
     return network(1), source.code
 
@@ -154,7 +154,7 @@ def test_a_file_can_unpickle_an_object_of_its_neighbour():
 
 @pytest.mark.slow
 def test_a_network_with_a_helper_compiles():
-    network = sources.find(project("a", "beside", -1)).backbone.made()
+    network = sources.find(project("a", "beside", -1)).backbone.definition()
     compiled = torch.compile(network, backend="eager", fullgraph=True)
     torch.testing.assert_close(compiled(torch.ones(1, 2)), network(torch.ones(1, 2)))
 

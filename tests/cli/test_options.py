@@ -11,8 +11,8 @@ import pytest
 
 from osr_bench import Recipe
 from osr_bench.cli import app
-from osr_bench.core.options.declarations import Execution, Experiment
-from osr_bench.core.options.flags import flags_of
+from osr_bench.core.options.declarations import Execution, Experiment, RunOptions
+from osr_bench.core.options.flags import as_arguments, flags_of
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.results.labels import command
 from tests.helpers import INLINE, class_folders, records
@@ -98,3 +98,9 @@ def test_every_documented_flag_name_argument_and_key_is_still_there(cli, flags):
         choices = cli("run", "--config", "m.toml", code=2).stderr.partition("Choices: ")[2]
         assert set(keys) <= set(choices.strip(".\n").split(", "))
     assert set(DOCUMENTED["recipe_fields"]) - Recipe.model_fields.keys() == {"fused"}
+
+
+def test_a_class_order_with_commas_and_quotes_survives_the_repeat_command():
+    given = Experiment(class_order=["tench, Tinca", '5" nail', "goldfish"])
+    flag, value = as_arguments(given, RunOptions)
+    assert (flag, Experiment(class_order=value)) == ("--class-order", given)

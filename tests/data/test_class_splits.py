@@ -21,7 +21,7 @@ from tests.helpers import cells, networks, records, run
 
 def imported(source, path="root"):
     source = replace(source, counts={}, digests={})
-    assert importer.import_path(Path(path), [source], DataStore()).found
+    assert importer.import_path(Path(path), [source], DataStore()).places
     return {name: part.load() for name, part in DataStore().get(source).items()}
 
 

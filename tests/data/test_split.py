@@ -24,11 +24,11 @@ def test_groups_of_one_size_give_the_share_of_each_class():
 def test_the_copies_in_a_large_part_are_found_once(tmp_path):
     x = np.tile(np.arange(copies.LARGE // 2, dtype=np.float32), 2)[:, None]
     part = Part.of(x, np.zeros(len(x), int))
-    first = copies.remembered(part, tmp_path).group_numbers()
+    first = copies.with_cached_groups(part, tmp_path).group_numbers()
     assert np.array_equal(*np.split(first, 2))
     assert len(set(first)) == len(x) // 2
     unreadable = Part(part.digest, part.count, load=None)
-    assert np.array_equal(copies.remembered(unreadable, tmp_path).group_numbers(), first)
+    assert np.array_equal(copies.with_cached_groups(unreadable, tmp_path).group_numbers(), first)
 
 
 def test_a_part_with_nothing_to_hold_out_is_refused():

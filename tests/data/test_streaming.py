@@ -15,7 +15,7 @@ from osr_bench.samples import rows
 from osr_bench.samples.rows import Rows
 from osr_bench.storage.entry import Damaged, Entry
 from tests.backbones.helpers import named, passes, saved, trained
-from tests.data.test_own_images import opened
+from tests.data.test_user_images import opened
 from tests.helpers import class_folders, method_file, picture, records, run
 
 
@@ -108,7 +108,7 @@ def test_a_stopped_extraction_goes_on_where_it_was(large, monkeypatch, fixed):
     monkeypatch.setattr(outputs, "CHUNK", 4)
     monkeypatch.setattr(inference, "batch_size", lambda *_: 4)
     monkeypatch.setattr("osr_bench.training.backbone_trial.check", lambda *_, **__: "")
-    real, sizes = inference._passed, []
+    real, sizes = inference._run_batch, []
 
     def stopping(network, call, kind, x, size):
         if len(sizes) == 4 and not Path("stopped").exists():
@@ -117,7 +117,7 @@ def test_a_stopped_extraction_goes_on_where_it_was(large, monkeypatch, fixed):
         sizes.append(len(x))
         return real(network, call, kind, x, size)
 
-    monkeypatch.setattr(inference, "_passed", stopping)
+    monkeypatch.setattr(inference, "_run_batch", stopping)
     with pytest.raises(KeyboardInterrupt):
         run("knn", class_folders("pets", count=20), **settings)
     run("knn", "pets", **settings)

@@ -49,7 +49,8 @@ def test_a_new_metric_is_stored_in_new_records_and_computed_for_older_ones(
 def test_exactly_the_weighted_metrics_depend_on_the_share_of_unknowns():
     saved = random_predictions(4)
     few, many = (
-        saved.at(OperatingPoint("calibrated", 0.9, share), "unknown", 4) for share in (0.1, 0.6)
+        saved.metrics_at(OperatingPoint("calibrated", 0.9, share), "unknown", 4)
+        for share in (0.1, 0.6)
     )
     for name, metric in METRICS.items():
         assert (few[name] != many[name]) == metric.weighted, name

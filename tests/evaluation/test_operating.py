@@ -57,7 +57,7 @@ def test_weighted_metrics_equal_scikit_learns(seed, share):
         Prediction(random.randint(4, size=n), random.randint(8, size=n)) for n in counts
     )
     point = OperatingPoint("calibrated", 0.9, share)
-    found = metrics.undecided(point, y, known, unknown, 4)
+    found = metrics.without_decision(point, y, known, unknown, 4)
     found |= metrics.decided_at(point, y, known, unknown, 4, 3)
     truth, score = np.r_[y, [4] * counts[1]], np.r_[known.score, unknown.score]
     label = np.r_[known.label, unknown.label]

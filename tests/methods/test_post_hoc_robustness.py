@@ -50,7 +50,7 @@ class PixelsAsEmbeddings(torch.nn.Module):
         self.head = torch.nn.Linear(*weight.shape[::-1])
         self.head.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
 
-    def readers(self):
+    def layer_readers(self):
         return [self.activation]
 
     def forward(self, x):
@@ -110,15 +110,15 @@ def predictions(name, case):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("name", "case"), list(every_method_in_every_case()))
 def test_a_method_finds_easy_unknowns_and_keeps_the_accuracy(name, case):
-    of_known, of_unknown = predictions(name, case)
+    known_sample_summary, of_unknown = predictions(name, case)
     is_unknown = np.arange(2 * TEST_SAMPLES) >= TEST_SAMPLES
-    assert roc_auc_score(is_unknown, np.r_[of_known.score, of_unknown.score]) > 0.97
+    assert roc_auc_score(is_unknown, np.r_[known_sample_summary.score, of_unknown.score]) > 0.97
 
     *_, known, _ = made_up(case)
     accuracy = np.mean(known.logits.argmax(axis=1) == known.y)
-    assert np.mean(of_known.label == known.y) >= accuracy - 0.01
-    if of_known.reject is not None:
-        assert of_known.reject.mean() < 0.3
+    assert np.mean(known_sample_summary.label == known.y) >= accuracy - 0.01
+    if known_sample_summary.reject is not None:
+        assert known_sample_summary.reject.mean() < 0.3
 
 
 @pytest.mark.parametrize("sign", [-1, 1])

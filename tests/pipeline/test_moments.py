@@ -60,12 +60,14 @@ def test_only_samples_that_are_not_kept_pass_the_network(fault, passed, monkeypa
 
     if fault == "too large":
         monkeypatch.setattr(moments, "MAX_BYTES", 50)
-    moments.CachedMoments(Path(), "a", wanted=True).of(Rows.of(IMAGES[[3, 1, 0, 1, 2]]), compute)
+    moments.CachedMoments(Path(), "a", wanted=True).get_or_compute(
+        Rows.of(IMAGES[[3, 1, 0, 1, 2]]), compute
+    )
     if fault == "damaged":
         path = min(Path().glob("moments-*.npy"))
         path.write_bytes(path.read_bytes()[:-1] + b"?")
     asked = Rows.of(IMAGES[[5, 1, 2, 4, 3, 1, 0]])
-    found = moments.CachedMoments(Path(), "a", wanted=False).of(asked, compute)
+    found = moments.CachedMoments(Path(), "a", wanted=False).get_or_compute(asked, compute)
     assert counts == [5, passed]
     for ours, expected in zip(found, compute(asked), strict=True):
         np.testing.assert_array_equal(ours, expected)

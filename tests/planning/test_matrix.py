@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from osr_bench.planning import matrix
-from osr_bench.planning.paper import of_the_paper
+from osr_bench.planning.paper import paper_experiments
 from tests.helpers import INLINE, cells, networks, records, run
 
 MOONS = ("run", "--method", "softmax", "--dataset", "moons", *INLINE)
@@ -75,7 +75,7 @@ def test_dry_run_shows_what_is_done_cached_and_to_do(cli):
 
 
 def test_reproduce_plans_the_papers_matrix():
-    parts = of_the_paper(matrix.build().experiment)
+    parts = paper_experiments(matrix.build().experiment)
     assert [(p.datasets, len(p.seeds), len(p.methods)) for p in parts] == [
         (("mnist",), 5, 5),
         (("cifar10",), 3, 5),

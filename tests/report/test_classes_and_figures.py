@@ -104,7 +104,7 @@ def test_openness_is_one_command_and_one_figure(digits, cli):
 
 def test_overlays_are_means_over_seeds_with_the_tables_point(digits):
     (run_group,) = run_groups_in(digits, (), "other-digits")
-    drawn = {kind: chart for _, kind, chart in overlays.of_run_group(run_group, Options())}
+    drawn = {kind: chart for _, kind, chart in overlays.overlay_charts(run_group, Options())}
     assert [len(chart.traces) for chart in drawn.values()] == [5, 5, 5]
     areas = []
     for seed in (0, 1):
@@ -135,7 +135,7 @@ def test_plot_overlays_methods_and_needs_no_predictions_for_f1(digits, cli):
 def test_a_runs_figures_mark_one_decision(digits):
     record, saved = stored(digits, "digits/aosr/0")
     for point in (NATIVE, OperatingPoint("calibrated")):
-        drawn = charts.of_run(record, saved, point)
+        drawn = charts.run_charts(record, saved, point)
         own = record.cells["other-digits"].decisions[point.decision].metrics
         assert drawn["f1"].traces[0].dot == pytest.approx((own["known_recall"], own["macro_f1"]))
         assert drawn["scores"].threshold == (None if point == NATIVE else record.threshold)

@@ -17,7 +17,7 @@ def test_seeds_merge_and_none_counts_twice():
 @pytest.mark.parametrize("own", [False, True])
 def test_one_run_on_different_unknown_sets_keeps_them_all(folders, own, capsys, monkeypatch):
     monkeypatch.setattr(
-        "osr_bench.report.figures.drawing.of_run", lambda *_, **options: {"scores": b""}
+        "osr_bench.report.figures.drawing.draw_run", lambda *_, **options: {"scores": b""}
     )
     dataset = described(near=2, far=9) if own else "digits"
     names = ("far", "near") if own else ("noise", "other-digits")

@@ -12,7 +12,6 @@ import osr_bench
 from osr_bench.core import registry
 from osr_bench.core.files import digest_of
 from osr_bench.evaluation.definitions import METRICS, Metric
-from osr_bench.evaluation.ranking import Sweep
 from osr_bench.results import migrate, record
 from osr_bench.results.labels import command
 from osr_bench.storage.entry import Entry
@@ -264,9 +263,7 @@ def test_a_metric_added_later_leaves_records_valid_and_is_computed_for_them(monk
     run()
     shutil.copytree(FORMAT_1 / "results", "results/local/older")
     before = cells()
-    measured = Sweep.metrics
-    monkeypatch.setattr(Sweep, "metrics", lambda *given: measured(*given) | {"later": 0.5})
-    monkeypatch.setitem(METRICS, "later", Metric("Later", "added later"))
+    monkeypatch.setitem(METRICS, "later", Metric("Later", "added later", lambda sweep: 0.5))
     assert list(osr_bench.verify().values()) == [[], []]
     assert cells() == before
     assert [cell["mean"] for cell in cells(metric="later") if not cell["failed"]] == [0.5] * 2

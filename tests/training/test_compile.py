@@ -80,7 +80,7 @@ def test_a_built_in_backbone_compiles_to_one_graph_for_all_steps_and_seeds(
     x = VECTORS if name == "mlp" else X
     recipe = Recipe(network=name, widths=(16,), epochs=2, batch_size=16)
     hardware = replace(CPU, bfloat16=bfloat16, compile=True, must_compile=True)
-    watch = loop.Watch(validation=(x, Y))  # uncompiled passes run between the epochs
+    watch = loop.Monitoring(validation=(x, Y))  # uncompiled passes run between the epochs
     for seed in (0, 1):
         network = classifiers.build(Task(3, x.shape[1:], "smoke", recipe))
         loop.prepare(network, x)

@@ -29,13 +29,13 @@ def test_it_holds_the_mean_loss_and_is_shown_and_changes_no_weight():
         return network, loop.train(network, loss, (X, Y), recipe, 0, CPU, watch).curve
 
     token = progress.listener.set(lambda stage: shown.append(str(stage)))
-    network, curve = trained(loop.Watch(validation=(X[:45], Y[:45])))
+    network, curve = trained(loop.Monitoring(validation=(X[:45], Y[:45])))
     progress.listener.reset(token)
     means = torch.stack(losses).detach().view(3, 3).mean(1)
     np.testing.assert_allclose([epoch.loss for epoch in curve], means, 1e-4)
     assert f"epoch 3: loss {curve[2].loss:.4g}, validation accuracy" in shown[-1]
     torch.testing.assert_close(
-        network.state_dict(), trained(loop.Watch())[0].state_dict(), rtol=0, atol=0
+        network.state_dict(), trained(loop.Monitoring())[0].state_dict(), rtol=0, atol=0
     )
 
 

@@ -74,7 +74,7 @@ def test_training_and_inference_stay_on_the_device_and_never_wait(name, shape, p
     recipe = (method.recipe() if own else task.backbone).changed(batch_size=16)
     building.lend_backbone(method, None)
     with META:
-        network = building.untrained(method, recipe)
+        network = building.build_network(method, recipe)
     where = hardware.Hardware(META)
     trainer = Trainer(
         network,

@@ -35,7 +35,13 @@ def trained(name, where=CPU, resume_file=None, **changes):
     network = classifiers.build(Task(3, X.shape[1:], "smoke", recipe))
     loop.prepare(network, X)
     loop.train(
-        network, classifiers.loss, (X, Y), recipe, 0, where, loop.Watch(resume_file=resume_file)
+        network,
+        classifiers.loss,
+        (X, Y),
+        recipe,
+        0,
+        where,
+        loop.Monitoring(resume_file=resume_file),
     )
     return network
 

@@ -43,8 +43,8 @@ class Base(NetworkMethod):
 def moved(cls, where=CPU):
     """The network after one step, and as it was before."""
     method = cls(Params(), Task(3, (3,), "smoke", SGD))
-    before, after = (building.started(method, SGD, VECTORS) for _ in range(2))
-    building.trained(method, SGD, (VECTORS, Y), where, network=after)
+    before, after = (building.initial_network(method, SGD, VECTORS) for _ in range(2))
+    building.train_network(method, SGD, (VECTORS, Y), where, network=after)
     return after, before
 
 
@@ -135,8 +135,8 @@ def test_resuming_gives_the_same_weights_and_curve(name, tmp_path):
     def trained(resume_file=None):
         method = cls(cls.Params(), Task(3, X.shape[1:], "smoke", recipe))
         building.lend_backbone(method, None)
-        watch = loop.Watch(resume_file=resume_file, validation=(X[:30], Y[:30]))
-        content, course = building.trained(
+        watch = loop.Monitoring(resume_file=resume_file, validation=(X[:30], Y[:30]))
+        content, course = building.train_network(
             method, recipe, (X, Y), CPU, watch=watch, auxiliary=Rows.of(255 - X)
         )
         return tensor_files.decode(content), course.curve

@@ -1,5 +1,6 @@
 """Read the value of `--class-order`, in any of the forms in which users have it."""
 
+import csv
 import json
 import os
 from collections.abc import Hashable, Iterable, Mapping
@@ -19,10 +20,17 @@ def listed(value: Any) -> Any:
         value = _read(Path(value).expanduser())
     if isinstance(value, Mapping):
         value = _by_index(value)
-    items = value.split(",") if isinstance(value, str) else value
+    items = _split(value) if isinstance(value, str) else value
     if not isinstance(items, Iterable):
         raise ValueError("give the names of the classes")
     return [name for item in items if (name := str(item).strip())]
+
+
+def _split(text: str) -> list[str]:
+    """Split at the commas outside quotation marks, as in `"tench, Tinca",goldfish`."""
+    if '"' in text and text.strip().isprintable():
+        return next(csv.reader([text.strip()], skipinitialspace=True))
+    return text.split(",")
 
 
 def _names_a_file(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """Describe how options are written on the command line."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
@@ -48,6 +49,14 @@ def as_arguments(values: BaseModel, declared_in: type[BaseModel]) -> list[str]:
         if isinstance(value, bool):
             arguments.append(flag.names[0] if value else f"--no-{flag.names[0][2:]}")
         else:
-            text = ",".join(value) if isinstance(value, tuple) else str(value)
+            text = with_commas(value) if isinstance(value, tuple) else str(value)
             arguments += [flag.names[0], text]
     return arguments
+
+
+def with_commas(names: Iterable[str]) -> str:
+    """Join names into one argument. A name that holds a comma or a quote is quoted as in CSV."""
+    return ",".join(
+        '"' + name.replace('"', '""') + '"' if "," in name or '"' in name else name
+        for name in names
+    )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from osr_bench.core.files import locked
 from osr_bench.data import archives
 from osr_bench.data.published import decoding, linked_folders
 from osr_bench.data.published.download import matches
@@ -19,11 +20,11 @@ class Imported:
     """The outcome of an import.
 
     Attributes:
-        found: The place that each imported source was taken from, by the source's name.
+        places: The place that each imported source was taken from, by the source's name.
         refused: The reasons why copies of a source were not taken, by the source's name.
     """
 
-    found: dict[str, str] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)
     refused: dict[str, list[str]] = field(default_factory=dict)
 
 
@@ -37,13 +38,13 @@ def import_path(path: Path, sources: Sequence[Source | Folder], store: DataStore
     folders = [source for source in sources if isinstance(source, Folder)]
     files = _link_folders(path, folders, store, result) if path.is_dir() else [path]
     for folder in folders:
-        if folder.name not in result.found:
+        if folder.name not in result.places:
             _unpack(folder, files, store, result)
     refusals = {}
     for source in sources:
         if isinstance(source, Source):
             refusals[source.name] = _decode_first_copy(source, path, files, store, result)
-    taken = result.found.values()
+    taken = result.places.values()
     for name, reasons in refusals.items():
         # A look-alike that another source has taken is no fault.
         if faults := [f"{place}: {reason}" for place, reason in reasons if place not in taken]:
@@ -60,9 +61,9 @@ def _link_folders(
         # A published folder may hold a million files, and none that another source wants.
         matching = [source for source in sources if linked_folders.is_copy(source, folder)]
         for source in matching:
-            if source.name not in result.found:
+            if source.name not in result.places:
                 linked_folders.link(store.root / source.name, folder)
-                result.found[source.name] = str(folder)
+                result.places[source.name] = str(folder)
         return not matching
 
     return list(map(Path, archives.file_names(path, enter=enter)))
@@ -83,7 +84,7 @@ def _decode_first_copy(
             if copies:
                 parts = decoding.decode(source, copies[0], authentic=authentic)
                 store.put(source, parts, place.name)
-                result.found[source.name] = str(place)
+                result.places[source.name] = str(place)
                 return []
         except UsageError as error:
             reasons.append((str(place), str(error)))
@@ -101,11 +102,12 @@ def _unpack(source: Folder, files: Sequence[Path], store: DataStore, result: Imp
     for file in filter(archives.is_archive, files):
         if archives.stem(file.name).lower() in names:
             try:
-                linked_folders.unpack(source, [file], store.root / source.name)
+                with locked(store.root / source.name):
+                    linked_folders.unpack(source, [file], store.root / source.name)
             except UsageError as error:
                 result.refused.setdefault(source.name, []).append(str(error))
             else:
-                result.found[source.name] = str(file)
+                result.places[source.name] = str(file)
                 return
 
 

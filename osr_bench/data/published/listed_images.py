@@ -26,7 +26,9 @@ def part_of(
 
     @cache
     def hashes() -> Array:
-        facts, faults = survey.of(cache_root, f"{list_digest}/{root}", images, decode=False)
+        facts, faults = survey.survey_files(
+            cache_root, f"{list_digest}/{root}", images, decode=False
+        )
         if faults:
             raise Unavailable(
                 f"{len(faults):,} of {len(files):,} listed images are missing from {root}. "

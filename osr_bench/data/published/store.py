@@ -40,7 +40,7 @@ class DataStore:
         writer = EntryWriter(self.root / source.name / MANIFEST)
         for name, samples in parts.items():
             writer.add_samples(name, samples)
-        writer.finish({"origin": origin}, source.preprocessing)
+        writer.replace({"origin": origin}, source.preprocessing)
 
     def get(self, source: Source, *, thorough: bool = False) -> Mapping[str, Part]:
         """Return a source's parts. A missing or damaged source is downloaded and decoded first."""

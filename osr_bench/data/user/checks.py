@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from osr_bench.data.user import labels
-from osr_bench.data.user.collection import Collection, distinct_labels, natural, quoted
+from osr_bench.data.user.collection import Collection, distinct_labels, natural_sorted, quoted
 from osr_bench.data.user.description import Description
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError, choose, some
+from osr_bench.errors import UsageError, abbreviated_list, choose
 
 MANY_COPIES = 0.01  # This is a share of an unknown set. Public data sets have fewer by accident.
 _REMOVE_OR_ALLOW = "Remove them, or set allow_duplicates = true in a TOML file."
@@ -19,7 +19,7 @@ def classes_of(
     known: Sequence[Collection], description: Description
 ) -> tuple[dict[str, list[str]], list[str]]:
     """Return the classes of each held-out set, and the classes that stay known."""
-    present = natural(distinct_labels(known))
+    present = natural_sorted(distinct_labels(known))
     _check_spellings(present)
     held_out = {}
     for name, members in description.unknown_classes().items():
@@ -41,7 +41,8 @@ def classes_of(
         listed = {choose("class", name, present) for name in description.classes}
         if unlisted := [name for name in classes if name not in listed]:
             raise UsageError(
-                f"{description.name} has classes that it does not list: {some(unlisted)}."
+                f"{description.name} has classes that it does not list: "
+                f"{abbreviated_list(unlisted)}."
             )
     elif set(classes) != {"-1", "1"}:
         _check_labels(known, set(present), classes)

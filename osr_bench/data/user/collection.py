@@ -139,7 +139,7 @@ def class_name(text: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
-def natural(names: Iterable[str]) -> list[str]:
+def natural_sorted(names: Iterable[str]) -> list[str]:
     """Sort names so that class 9 comes before class 10."""
 
     def with_padded_numbers(name: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from osr_bench.data.spec import DataRequest
 from osr_bench.data.user import checks, part_rows, stored_parts
-from osr_bench.data.user.collection import Collection, distinct_labels, natural
+from osr_bench.data.user.collection import Collection, distinct_labels, natural_sorted
 from osr_bench.data.user.description import describe
 from osr_bench.data.user.readers import sources, splits
 from osr_bench.dataset import Dataset, Known, Lazy, Part, Store
@@ -16,7 +16,7 @@ from osr_bench.storage.cache_entry import CacheEntry
 from osr_bench.storage.writer import EntryWriter
 
 
-class OwnFiles:
+class UserFiles:
     """These are the user's files behind a request. No sample is read until it is needed."""
 
     def __init__(self, request: DataRequest, root: Path, *, offline: bool) -> None:
@@ -34,7 +34,7 @@ class OwnFiles:
         """Return every class in the known data's files, including the classes to be held out."""
 
         def fill(writer: EntryWriter) -> dict[str, Any]:
-            names = natural(distinct_labels(self._read_known()))
+            names = natural_sorted(distinct_labels(self._read_known()))
             return {"label": f"the classes of {self.description.name}", "classes": names}
 
         stamps = [self.stamp(path) for path in self.description.known_paths().values()]
@@ -77,7 +77,7 @@ class OwnFiles:
         return known
 
 
-class OwnData(Dataset):
+class UserDataset(Dataset):
     """This data set is made of a user's files. Its parts are views of what the cache holds.
 
     Attributes:
@@ -88,7 +88,7 @@ class OwnData(Dataset):
     """
 
     def __init__(self, request: DataRequest, root: Path, *, offline: bool = False) -> None:
-        files = OwnFiles(request, root, offline=offline)
+        files = UserFiles(request, root, offline=offline)
         self.description = files.description
         self.name = files.description.name
         self.unknown_sets = files.requested_sets

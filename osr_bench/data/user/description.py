@@ -110,7 +110,7 @@ class Description(Frozen):
         return held_out
 
 
-def absolute(reference: str, folder: Path = Path()) -> str:
+def absolute_reference(reference: str, folder: Path = Path()) -> str:
     """Make a path absolute, counting from `folder`. A name on the hub stays as it is."""
     path = folder / Path(reference.removeprefix(HUB)).expanduser()
     if not reference.startswith(HUB):
@@ -120,7 +120,7 @@ def absolute(reference: str, folder: Path = Path()) -> str:
     return reference
 
 
-def plain_name(reference: str) -> str:
+def display_name(reference: str) -> str:
     """Return the name that tables show for a path: its last part, without a file's suffix."""
     path = Path(reference.removeprefix(HUB))
     if path.is_dir() or reference.startswith(HUB):
@@ -130,17 +130,17 @@ def plain_name(reference: str) -> str:
     return class_name(path.stem)
 
 
-def column_of(classes: Sequence[str]) -> str:
+def held_out_set_name(classes: Sequence[str]) -> str:
     """Return the name of the unknown set that these held-out classes make."""
     joined = "+".join(classes)
     return joined if len(joined) <= 32 else f"{len(classes)} held-out classes"
 
 
-def columns_of(paths: Sequence[str], taken: Collection[str]) -> dict[str, str]:
+def name_unknown_paths(paths: Sequence[str], taken: Collection[str]) -> dict[str, str]:
     """Return the paths of extra unknown sets, each under a name that no other set has."""
     paths_by_name: dict[str, str] = {}
     for path in paths:
-        candidates = plain_name(path), f"{Path(path).parent.name}/{Path(path).name}", path
+        candidates = display_name(path), f"{Path(path).parent.name}/{Path(path).name}", path
         name = next(name for name in candidates if name not in taken and name not in paths_by_name)
         paths_by_name[name] = path
     return paths_by_name
@@ -151,7 +151,7 @@ def describe(request: DataRequest) -> tuple[Description, tuple[str, ...]]:
 
     The description has absolute paths. It includes the request's options and unknown sets.
     """
-    reference = absolute(request.reference)
+    reference = absolute_reference(request.reference)
     path = Path(reference)
     if path.suffix.lower() == ".toml":
         written = parse(Description, read_toml(path), f"key of {path.name}")
@@ -159,7 +159,7 @@ def describe(request: DataRequest) -> tuple[Description, tuple[str, ...]]:
         written = Description(known=reference)
     unknown, requested_sets = _unknown_sets(written, path, request)
     update: dict[str, Any] = {
-        "name": class_name(written.name) or plain_name(reference),
+        "name": class_name(written.name) or display_name(reference),
         "unknown": unknown,
         "size": request.image_size or written.size,
         "skip_unreadable": request.skip_unreadable or written.skip_unreadable,
@@ -184,10 +184,10 @@ def _unknown_sets(
     requested = [name for name in request.unknown_classes if name in sets]
     held_out = sorted({class_name(name) for name in request.unknown_classes if name not in sets})
     if held_out:
-        name = column_of(held_out)
+        name = held_out_set_name(held_out)
         sets[name] = tuple(held_out)
         requested.append(name)
-    extra_sets = columns_of(request.unknown_paths, sets)
+    extra_sets = name_unknown_paths(request.unknown_paths, sets)
     sets.update(extra_sets)
     requested.extend(extra_sets)
     return sets, tuple(requested or sets)
@@ -196,7 +196,7 @@ def _unknown_sets(
 def _locate(text: str, file: Path) -> str:
     """Return the absolute form of a path that the description `file` names."""
     if text.startswith(HUB):
-        return absolute(text, file.parent)
+        return absolute_reference(text, file.parent)
     for spelling in (text, text.replace("\\", "/")):
         target = file.parent / Path(spelling).expanduser()
         if target.exists():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from collections.abc import Set as AbstractSet
 from typing import NamedTuple
 
-from osr_bench.data.user.collection import natural
+from osr_bench.data.user.collection import natural_sorted
 
 _MISSING = re.compile(r"|[-+]?(nan|inf)|<na>|#n/a|(un|not[ _-]?)label+ed|no[ _-]?label", re.I)
 _MISSING_IN_A_CELL = re.compile(r"NA|N/A|n/a|None|null|NULL|NaT|\\N|\[\]|[Mm]issing|#[A-Z/0]+[!?]")
@@ -48,7 +48,7 @@ def faults(
     numbers = {int(label) for label in labels if re.fullmatch(r"-?\d{1,18}", label)}
     has_symbols = any(not re.search(r"\w", label) and not is_missing(label) for label in labels)
     bare_labels = {_bare(label) for label in labels}
-    for label in natural(labels):
+    for label in natural_sorted(labels):
         # Beside a class such as "+", the label "-" is a class and no placeholder.
         is_symbol = has_symbols and bool(_PLACEHOLDER.fullmatch(label))
         in_a_cell = label not in declared and not is_symbol

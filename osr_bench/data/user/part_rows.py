@@ -20,14 +20,14 @@ from osr_bench.data.user.parts import Division
 from osr_bench.data.user.preparation import ArrayPools, ImageFilePools, Pools, Prepared
 from osr_bench.data.user.stored_parts import indices_among
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError, some
+from osr_bench.errors import UsageError, abbreviated_list
 from osr_bench.samples import OUTPUTS
 from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
 from osr_bench.storage.writer import EntryWriter
 
-POOL_KEYS_NOTE = "stocks"  # This note lists, for each pool, the keys of its entries of samples.
-POOL_NOTE = "group"  # This note of a part is the number of its pool.
+POOL_KEYS_NOTE = "pool_keys"  # This note lists, for each pool, the keys of its entries of samples.
+POOL_NOTE = "pool"  # This note of a part is the number of its pool.
 
 _IF_UNKNOWN = "If it is unknown, add it to --unknown."
 _TOO_FEW_GROUPS = "Copies and groups stay in one part, so a class needs samples from several."
@@ -71,7 +71,7 @@ def assemble(
     known: Sequence[Collection],
     unknown: Mapping[str, Collection],
 ) -> dict[str, Any]:
-    """Add each part's rows and labels to `writer`, and return the notes that `OwnData` reads."""
+    """Add each part's rows and labels to `writer`, and return the notes for `UserDataset`."""
     collections = [*known, *unknown.values()]
     kind = OUTPUTS if request.logits == "given" else known[0].kind
 
@@ -185,7 +185,7 @@ def _validation_doubts(labels: _Labels, division: Division) -> list[str]:
     absent = np.setdiff1d(range(len(labels.classes)), labels.y[division.validation])
     if not len(absent):
         return []
-    names = some([labels.classes[index] for index in absent])
+    names = abbreviated_list([labels.classes[index] for index in absent])
     return [
         f"The validation part has no sample of {names}, so the threshold may accept another share "
         "of those classes."
@@ -333,5 +333,5 @@ def _layout(known: Sequence[Collection], unknown: Mapping[str, Collection]) -> s
     layouts = [collection.layout for collection in known]
     for name, collection in unknown.items():
         if collection.unread:
-            layouts.append(f"in {name}, nothing from {some(collection.unread)}")
+            layouts.append(f"in {name}, nothing from {abbreviated_list(collection.unread)}")
     return "; ".join(dict.fromkeys(layouts))

@@ -17,7 +17,7 @@ from osr_bench.data import survey
 from osr_bench.data.image_files import Decoding, ImageFiles, streamed
 from osr_bench.data.user.collection import Collection
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError, some
+from osr_bench.errors import UsageError, abbreviated_list
 from osr_bench.samples import rows
 from osr_bench.samples.crops import Fit
 from osr_bench.samples.rows import Rows
@@ -49,12 +49,12 @@ def survey_files(
     messages: list[str] = []
     for collection in collections:
         images = collection.images
-        facts, faults = survey.of(root, collection.source, images, decode=True)
+        facts, faults = survey.survey_files(root, collection.source, images, decode=True)
         messages += faults.values()
         if faults and skip_unreadable:
             if len(faults) == len(facts):
                 raise survey.unreadable(list(faults.values()), f"{collection.source} has no other.")
-            names = some([collection.names[row] for row in faults], 50)
+            names = abbreviated_list([collection.names[row] for row in faults], 50)
             collection.doubts.append(f"Skipped {len(faults):,} unreadable images: {names}.")
             readable = facts["hash"] != b""
             collection.keep(readable)
@@ -73,7 +73,7 @@ def decoding_for(facts: Array, side: int | None, fit: Fit | None) -> tuple[Decod
     """
     channels = 3 if facts["colour"].any() else 1
     if side:
-        return Decoding(shape=(side, side, channels), fit=fit.at(side) if fit else None), 0
+        return Decoding(shape=(side, side, channels), fit=fit.for_side(side) if fit else None), 0
     sizes = np.column_stack([facts["height"], facts["width"]])
     if (sizes == sizes[0]).all() and sizes.min() >= MIN_SIDE and sizes.max() <= MAX_DEFAULT_SIDE:
         height, width = sizes[0].tolist()

@@ -16,7 +16,7 @@ from osr_bench.data.user import pixels, scaling
 from osr_bench.data.user.collection import Collection
 from osr_bench.data.user.description import Description
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError, some
+from osr_bench.errors import UsageError, abbreviated_list
 from osr_bench.samples import VECTORS
 from osr_bench.samples.crops import Fit
 from osr_bench.samples.kind import SampleKind
@@ -183,8 +183,8 @@ class ArrayPools:
         """List the rescaled features for a message, by their names or else by their numbers."""
         indices = [index for index, _, _ in rescaled]
         if features := self.first_known.features:
-            return some([features[index] for index in indices])
-        return some([f"feature {index + 1}" for index in indices])
+            return abbreviated_list([features[index] for index in indices])
+        return abbreviated_list([f"feature {index + 1}" for index in indices])
 
 
 def _joined_vectors(pool: Sequence[Collection]) -> Rows:

@@ -14,7 +14,7 @@ from osr_bench.data.user import cached_collections
 from osr_bench.data.user.collection import SPLITS, class_name
 from osr_bench.data.user.description import Description
 from osr_bench.data.user.readers import hugging_face, tables, torch_datasets
-from osr_bench.data.user.readers.numpy_files import plain
+from osr_bench.data.user.readers.numpy_files import as_array
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.storage import cache
@@ -28,7 +28,7 @@ def is_dataset(value: Any) -> bool:
     return hugging_face.is_object(value) or torch_datasets.is_object(value)
 
 
-def stored(data: Mapping[str, Any], root: Path) -> Path:
+def store(data: Mapping[str, Any], root: Path) -> Path:
     """Store a user's objects in the cache, and return the path of their description.
 
     `data` names its arrays as an .npz file does, or has data sets as "known", or as "train",
@@ -40,7 +40,7 @@ def stored(data: Mapping[str, Any], root: Path) -> Path:
     mirror = bool(entries.pop("mirror", False))
     hints: dict[str, Any] = {}
     if "classes" in entries:
-        hints["classes"] = plain(entries.pop("classes"), "'classes'").tolist()
+        hints["classes"] = as_array(entries.pop("classes"), "'classes'").tolist()
     if "columns" in entries:
         hints["columns"] = entries.pop("columns")
     description = parse(Description, {"known": name, **hints}, "key of the data set")
@@ -56,7 +56,7 @@ def stored(data: Mapping[str, Any], root: Path) -> Path:
             return str(_store_dataset(samples, key, root, description.columns, labelled=labelled))
         arrays = samples if isinstance(samples, Mapping) else {"x": samples}
         npz_files[npz_name] = {
-            str(array_name): plain(values, repr(array_name if labelled else key))
+            str(array_name): as_array(values, repr(array_name if labelled else key))
             for array_name, values in arrays.items()
         }
         return npz_name

@@ -27,7 +27,7 @@ def lost_features(x: Rows) -> Rescaled:
     return tuple((index, float(mean[index]), float(spread[index])) for index in indices)
 
 
-def applied(x: Array, rescaled: Rescaled) -> Array:
+def rescale(x: Array, rescaled: Rescaled) -> Array:
     """Standardise the `rescaled` features, and return the vectors in single precision."""
     result = x.astype(np.float32, copy=bool(rescaled))
     for index, mean, spread in rescaled:
@@ -40,4 +40,4 @@ def view(x: Rows, rescaled: Rescaled) -> Rows:
     """Return vectors that are rescaled as they are read, in single precision. Images pass as is."""
     if x.kind.is_image or (x.dtype == np.float32 and not rescaled):
         return x
-    return x.converted(lambda batch: applied(batch, rescaled))
+    return x.converted(lambda batch: rescale(batch, rescaled))

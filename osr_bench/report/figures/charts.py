@@ -73,7 +73,7 @@ def f1_curve(saved: Predictions, set_name: str, n_classes: int, point: Operating
     return np.stack([metrics["known_recall"], metrics["macro_f1"]])
 
 
-def of_run(record: Record, saved: Predictions, point: OperatingPoint) -> dict[str, Chart]:
+def run_charts(record: Record, saved: Predictions, point: OperatingPoint) -> dict[str, Chart]:
     """Return a run's charts of scores, ROC, OSCR and F1, which all mark the same decision."""
     point = point.for_method(own_rule=record.own_rule)
     n_classes = len(record.spec.dataset.classes)
@@ -83,7 +83,7 @@ def of_run(record: Record, saved: Predictions, point: OperatingPoint) -> dict[st
     for name, cell in record.cells.items():
         accepted, correct, unknown = _thinned_rates(sweep(saved, name))
         roc_dot = f1_dot = None
-        if decided := saved.decided(point, name, n_classes):
+        if decided := saved.decided_metrics_at(point, name, n_classes):
             roc_dot = 1 - decided["unknown_recall"], decided["known_recall"]
             f1_dot = decided["known_recall"], decided["macro_f1"]
         areas = cell.metrics

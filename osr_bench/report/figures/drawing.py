@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from osr_bench.dataset import Array
-from osr_bench.evaluation.metrics import confusion_when
+from osr_bench.evaluation.metrics import confusion_matrix
 from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.report.figures import charts
 from osr_bench.report.figures.charts import COLOURS, Chart
@@ -39,11 +39,11 @@ _STYLE: Any = {
 }
 
 
-def of_run(
+def draw_run(
     record: Record, saved: Predictions, format: str, point: OperatingPoint, *, training: bool
 ) -> dict[str, bytes]:
     """Draw a run's figures, and return the content of each figure's file by the figure's name."""
-    run_charts = charts.of_run(record, saved, point)
+    run_charts = charts.run_charts(record, saved, point)
     files = {name: draw([chart], format) for name, chart in run_charts.items()}
     point = point.for_method(own_rule=record.own_rule)
     classes = record.spec.dataset.classes
@@ -56,7 +56,7 @@ def of_run(
         if threshold is not None or point.decision == "native":
             for number, name in enumerate(record.cells, 1):
                 sets = saved.y, saved.known, saved.unknown[name]
-                counts = confusion_when(*sets, len(classes), point.decision, threshold or 0.0)
+                counts = confusion_matrix(*sets, len(classes), point.decision, threshold or 0.0)
                 figure = Figure(figsize=(4.2, 4), layout="constrained")
                 _draw_confusion(figure.subplots(), counts, classes, f"{name[:30]}\n{point.rule}")
                 files[f"confusion-{number}"] = _file_content(figure, format)

@@ -24,7 +24,7 @@ _TITLES = {"roc": "ROC", "oscr": "OSCR", "f1": "F1"}
 Curves = dict[tuple[Column, str], list[Array]]
 
 
-def of_run_group(run_group: RunGroup, options: Options) -> Iterator[tuple[Column, str, Chart]]:
+def overlay_charts(run_group: RunGroup, options: Options) -> Iterator[tuple[Column, str, Chart]]:
     """Yield a chart of each kind for each unknown set, with the set's column and the kind."""
     rows = [row for row in run_group.rows if row.runs]
     row_curves = [(row, _seed_curves(row, run_group, options.point)) for row in rows]
@@ -58,13 +58,13 @@ def _seed_curves(row: Row, run_group: RunGroup, point: OperatingPoint) -> Curves
     """
     files = [file for run in row.runs for file in run.files]
     curves: Curves = defaultdict(list)
-    if not all(predictions.lie_beside(file.content, file.path) for file in files):
+    if not all(predictions.exist_for(file.content, file.path) for file in files):
         return curves
     for run in row.runs[: row.count]:
         saved_by_path = {file.path: predictions.load(file.content, file.path) for file in run.files}
         n_classes = len(run.record.spec.dataset.classes)
         for column in run_group.measured:
-            measurement = column.of(run)
+            measurement = column.measurement_of(run)
             if measurement is None:
                 continue
             saved = saved_by_path[measurement.file.path]

@@ -26,7 +26,7 @@ _UNDESCRIBED = "It is its submitter's own, and no description is installed."
 
 
 @dataclass(frozen=True)
-class Description:
+class PluginDescription:
     """What the guide says about a method or a data set."""
 
     name: str
@@ -50,7 +50,7 @@ def anchor(*names: str) -> str:
 def context(run_groups: Sequence[RunGroup]) -> dict[str, Any]:
     """Return the templates' descriptions of the methods, data sets and presets that have runs."""
     row_by_method: dict[str, Row] = {}
-    datasets: dict[str, tuple[Description, dict[str, str]]] = {}
+    datasets: dict[str, tuple[PluginDescription, dict[str, str]]] = {}
     for run_group in run_groups:
         row_by_method |= {row.spec.method: row for row in run_group.rows if row.runs}
         dataset = describe_dataset(run_group)
@@ -65,15 +65,15 @@ def context(run_groups: Sequence[RunGroup]) -> dict[str, Any]:
     }
 
 
-def describe_method(row: Row) -> Description:
+def describe_method(row: Row) -> PluginDescription:
     summary, *paragraphs = _docstring_paragraphs(_method_class(row))
     own_rule = bool(row.runs) and row.records[0].own_rule
-    return Description(row.spec.method, summary, paragraphs, row.spec.own_network, own_rule)
+    return PluginDescription(row.spec.method, summary, paragraphs, row.spec.own_network, own_rule)
 
 
-def describe_dataset(run_group: RunGroup) -> Description:
+def describe_dataset(run_group: RunGroup) -> PluginDescription:
     summary = _docstring_paragraphs(_dataset_class(run_group))[0]
-    return Description(run_group.spec.dataset.name, summary)
+    return PluginDescription(run_group.spec.dataset.name, summary)
 
 
 def describe_unknown_sets(run_group: RunGroup) -> dict[str, str]:

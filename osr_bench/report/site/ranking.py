@@ -12,7 +12,7 @@ from osr_bench.report.tables.table import Table, Text
 from osr_bench.results import column_ranks
 from osr_bench.results.grouping import RunGroup
 from osr_bench.results.pooling import Row
-from osr_bench.results.predictions import lie_beside
+from osr_bench.results.predictions import exist_for
 
 UNCHECKED_NOTE = (
     "An unchecked run came without its per-sample predictions, so its figures could not be "
@@ -98,9 +98,7 @@ def ranked(run_group: RunGroup, metric: str, point: OperatingPoint) -> list[Rank
 def unchecked_mark(row: Row) -> str:
     """Return the mark of a row whose runs lack predictions, or "" if all have been verified."""
     unchecked = [
-        run
-        for run in row.runs
-        if not all(lie_beside(file.content, file.path) for file in run.files)
+        run for run in row.runs if not all(exist_for(file.content, file.path) for file in run.files)
     ]
     if not unchecked:
         return ""

@@ -20,7 +20,7 @@ from osr_bench.report.site import svg
 from osr_bench.report.site.gallery import Gallery
 from osr_bench.report.tables import classes
 from osr_bench.report.tables.table import Table
-from osr_bench.results import measuring, predictions
+from osr_bench.results import class_outcomes, measuring, predictions
 from osr_bench.results.labels import command, run_label, show_value, without_folders
 from osr_bench.results.pooling import Row
 from osr_bench.results.predictions import Predictions
@@ -81,7 +81,7 @@ def build(page: RunPage, gallery: Gallery | None) -> tuple[dict[str, Any], dict[
     image_files: dict[str, bytes] | None = {}
     if context["checked"] and record.cells:
         saved = predictions.load(record, page.file.path)
-        run_charts = list(charts.of_run(record, saved, NATIVE).values())
+        run_charts = list(charts.run_charts(record, saved, NATIVE).values())
         can_decide = record.own_rule or record.threshold is not None
         if can_decide:
             context["class_tables"] = _class_tables(record, saved)
@@ -112,7 +112,7 @@ def _context_from_record(page: RunPage) -> dict[str, Any]:
             name: ", ".join(fact) if isinstance(fact, list) else fact
             for name, fact in record.backbone_facts.items()
         },
-        "checked": predictions.lie_beside(record, page.file.path),
+        "checked": predictions.exist_for(record, page.file.path),
         "metric_lines": list(_metric_lines(page.file)),
         "rule": NATIVE.for_method(own_rule=record.own_rule).rule,
         "doubts": list(measuring.doubts(record, CALIBRATED, record.validation_count)),
@@ -137,9 +137,11 @@ def _metric_lines(file: File[Record]) -> Iterator[tuple[str, str, list[float | s
 
 def _class_tables(record: Record, saved: Predictions) -> dict[str | None, Table]:
     """Return a table of the most accepted classes for each unknown set that has several."""
-    *unknown_sets, _known_set = classes.fates(record, saved, NATIVE)
+    *unknown_sets, _known_set = class_outcomes.of_run(record, saved, NATIVE)
     return {
-        fate.name: fate.as_table("", MAX_LISTED) for fate in unknown_sets if len(fate.classes) > 1
+        outcomes.name: classes.as_table(outcomes, "", MAX_LISTED)
+        for outcomes in unknown_sets
+        if len(outcomes.classes) > 1
     }
 
 

@@ -182,7 +182,7 @@ class TablePage:
         columns = []
         if len(mean.members) != 1:
             columns.append(self._metric_column(view, mean, "mean"))
-        for column in self.run_group.shown:
+        for column in self.run_group.columns_with_means:
             has_figures = column.identity or column.members
             if has_figures and column not in outside_mean:
                 columns.append(self._metric_column(view, column, ""))
@@ -216,7 +216,10 @@ class TablePage:
     def _decision_columns(self, view: View) -> Iterator[PageColumn]:
         """Yield the columns that a reader needs to judge a metric that depends on a decision."""
         if METRICS[view.metric].needs_decision:
-            cells = [self._cell(row.of_known("known_recall", view.point)) for row in view.rows]
+            cells = [
+                self._cell(row.known_sample_summary("known_recall", view.point))
+                for row in view.rows
+            ]
             hint = "The share of the known test samples that the method accepts."
             yield PageColumn("accepted", "Known accepted", hint, cells)
         if view.metric == "macro_f1":
@@ -227,7 +230,7 @@ class TablePage:
 
     def _run_columns(self, rows: Sequence[Row]) -> Iterator[PageColumn]:
         """Yield the columns that every view has: accuracy, training time and seeds."""
-        cells = [self._cell(row.of_known("accuracy", NATIVE)) for row in rows]
+        cells = [self._cell(row.known_sample_summary("accuracy", NATIVE)) for row in rows]
         yield PageColumn("accuracy", "Accuracy", "On known samples, rejecting none.", cells)
         cells = [_training_cell(row) for row in rows]
         hint = "On the machine that made each run, so times do not compare."

@@ -5,12 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from osr_bench.dataset import Array
-from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.report.tables.table import Section, Table, Text
-from osr_bench.results import class_outcomes
 from osr_bench.results.class_outcomes import UNNAMED, ClassOutcomes
-from osr_bench.results.predictions import Predictions
-from osr_bench.results.record import Record
 
 SHOWN = 3  # a line names this many of the known classes that its class is taken for
 
@@ -57,14 +53,3 @@ def _commonest(known: tuple[str, ...], shares: Array) -> list[str]:
     largest = np.argsort(-shares, kind="stable")[:SHOWN]
     texts = [f"{known[label]} ({shares[label]:.3f})" for label in largest if shares[label]]
     return texts + [""] * (SHOWN - len(texts))
-
-
-class Fate(ClassOutcomes):
-    """Outcomes that make their own table, for a run's page of the leaderboard."""
-
-    def as_table(self, title: str, most: int | None = None) -> Table:
-        return as_table(self, title, most)
-
-
-def fates(record: Record, saved: Predictions, point: OperatingPoint) -> list[Fate]:
-    return [Fate(**vars(outcomes)) for outcomes in class_outcomes.of_run(record, saved, point)]

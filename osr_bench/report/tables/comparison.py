@@ -66,8 +66,8 @@ def _entries(
     caveats = list(run_group.caveats)
     accepted_a = accepted_b = None
     if METRICS[metric].needs_decision:
-        accepted_a = a.of_known("known_recall", options.point)
-        accepted_b = b.of_known("known_recall", options.point)
+        accepted_a = a.known_sample_summary("known_recall", options.point)
+        accepted_b = b.known_sample_summary("known_recall", options.point)
         caveats += notes.of_thresholds([a, b], options)
     for paired in paired_differences.by_column(run_group, a, b, metric, options.point):
         summary = paired.summary

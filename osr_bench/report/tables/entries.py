@@ -8,7 +8,7 @@ from osr_bench.evaluation.statistics import Summary
 from osr_bench.report import published
 from osr_bench.report.options import Options
 from osr_bench.results import column_ranks, grid_winners
-from osr_bench.results.grouping import RunGroup, start_of
+from osr_bench.results.grouping import RunGroup, starting_weights
 from osr_bench.results.pooling import Column, Row
 
 Entry = dict[str, Any]
@@ -37,7 +37,7 @@ def _template(run_group: RunGroup, metric: str, options: Options) -> Entry:
         "decision": options.point.decision,
         **dict.fromkeys(("mean", "sd", "n", "reason", "floor", "accuracy", "failed")),
         "preset": spec.preset,
-        "weights": start_of(spec),
+        "weights": starting_weights(spec),
         "data": spec.dataset.identity()[:8],
         "selection": None,
         "quoted": False,
@@ -87,7 +87,7 @@ def _row_fields(row: Row, metric: str, options: Options) -> Entry:
     """Return the fields that are the same in all of a row's cells."""
     point = options.point
     fields: Entry = {
-        "accuracy": _mean(row.of_known("accuracy", point)),
+        "accuracy": _mean(row.known_sample_summary("accuracy", point)),
         "failed": len(row.failures),
         "name": options.name_of(row),
         "warnings": "; ".join(row.defects) or None,
@@ -95,7 +95,7 @@ def _row_fields(row: Row, metric: str, options: Options) -> Entry:
     if METRICS[metric].needs_decision and row.runs:
         uses_threshold = point.for_method(own_rule=row.records[0].own_rule).decision != "native"
         fields["accept"] = point.accept if uses_threshold else None
-        fields["accepted"] = _mean(row.of_known("known_recall", point))
+        fields["accepted"] = _mean(row.known_sample_summary("known_recall", point))
         fields["threshold_caveat"] = "; ".join(row.doubts(point)) or None
     return fields
 

@@ -9,7 +9,7 @@ import pandas as pd
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import DECISIONS, USUAL_RATE, OperatingPoint, Rate
 from osr_bench.results import measuring
-from osr_bench.results.grouping import start_of
+from osr_bench.results.grouping import starting_weights
 from osr_bench.results.record import Failure, Record
 from osr_bench.results.runs import File, Measurement, Results, Run
 
@@ -48,11 +48,11 @@ def _run_fields(stored: Record | Failure) -> Fields:
         "method": spec.method,
         "label": stored.label,
         "preset": spec.preset,
-        "weights": start_of(spec),
+        "weights": starting_weights(spec),
         "seed": spec.seed,
         "split": spec.dataset.split,
         "params": spec.params,
-        "setting": spec.setting(),
+        "setting": spec.pooling_key(),
         "key": stored.key,
         "auxiliary": spec.auxiliary.name if spec.auxiliary else None,
     }

@@ -216,7 +216,9 @@ def _known_sample_columns(
     metrics = options.metrics_of(run_group)
 
     def means_of(metric: str) -> dict[_Line, float]:
-        summaries = {line: row.of_known(metric, options.point) for line, row in rows.items()}
+        summaries = {
+            line: row.known_sample_summary(metric, options.point) for line, row in rows.items()
+        }
         return {line: summary.mean for line, summary in summaries.items() if summary}
 
     if any(METRICS[metric].needs_decision for metric in metrics):

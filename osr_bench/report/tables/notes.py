@@ -9,7 +9,7 @@ from osr_bench.report import published
 from osr_bench.report.options import Options
 from osr_bench.report.tables.table import Table
 from osr_bench.results import grid_winners, row_tags
-from osr_bench.results.grouping import RunGroup, start_of
+from osr_bench.results.grouping import RunGroup, starting_weights
 from osr_bench.results.measuring import as_sentence
 from osr_bench.results.pooling import Row
 
@@ -69,7 +69,7 @@ def of_doubts(rows: Sequence[Row], options: Options) -> Iterator[str]:
 
 def of_advantages(run_group: RunGroup) -> Iterator[str]:
     """Say what the runs may have seen beside the known classes."""
-    if (start := start_of(run_group.spec)) != "scratch":
+    if (start := starting_weights(run_group.spec)) != "scratch":
         weights = "network behind these outputs" if "given" in start else "starting weights"
         yield f"The {weights} may have seen the unknown classes."
     if run_group.spec.auxiliary:
@@ -210,7 +210,7 @@ def _of_unequal_acceptance(run_group: RunGroup, options: Options) -> Iterator[st
     rows = [row for row in run_group.rows if _has_threshold(row)]  # `--accept` needs a threshold
     if not any(row.records[0].own_rule for row in rows):
         return
-    summaries = (row.of_known("known_recall", options.point) for row in rows)
+    summaries = (row.known_sample_summary("known_recall", options.point) for row in rows)
     shares = [summary.mean for summary in summaries if summary]
     if not shares or max(shares) - min(shares) < CLEAR_GAP:
         return

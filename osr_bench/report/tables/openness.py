@@ -69,7 +69,7 @@ def _lines(sweep: OpennessSweep, options: Options) -> Iterator[list[Text]]:
         for summary, best in zip(summaries, best_means, strict=True):
             is_best = f"{summary.mean:.3f}" == f"{best:.3f}"
             line.append(Text(str(summary), bold=is_best and len(sweep.rows) > 1))
-        accepted = row.of_known("known_recall", options.point)
+        accepted = row.known_sample_summary("known_recall", options.point)
         line.append(Text(f"{accepted.mean:.3f}" if accepted else ""))
         line.append(Text(str(summaries[0].n)))
         yield line

@@ -30,7 +30,7 @@ _LABEL_NAMES = (*tables.LABEL, "targets")
 _GROUP_NAMES = ("groups", "group")
 
 
-def plain(value: Any, name: str) -> Array:
+def as_array(value: Any, name: str) -> Array:
     """Return a tensor, a list or a column as an array of text, or of numbers at full precision."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
@@ -61,7 +61,9 @@ def _refuse_long_texts(items: Iterable[Any], name: str) -> None:
             _refuse_long_texts(item, name)
 
 
-def finite(x: Array, name: str, precision: type = np.float32, rows: Array | None = None) -> Array:
+def checked_vectors(
+    x: Array, name: str, precision: type = np.float32, rows: Array | None = None
+) -> Array:
     """Return vectors in the given precision, and refuse values that single precision cannot hold.
 
     If the vectors are a part of an array, `rows` says where they stand in it, for the message.
@@ -76,10 +78,10 @@ def finite(x: Array, name: str, precision: type = np.float32, rows: Array | None
 
 
 def finite_rows(x: Array, name: str, precision: type = np.float32) -> Rows:
-    """Return an array's vectors as rows that pass through `finite` as they are read."""
+    """Return an array's vectors as rows that pass through `checked_vectors` as they are read."""
     return replace(
         Rows.of(x),
-        read=lambda rows: finite(x[rows], name, precision, rows),
+        read=lambda rows: checked_vectors(x[rows], name, precision, rows),
         dtype=np.dtype(precision),
         array=None,
     )

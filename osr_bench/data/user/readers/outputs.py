@@ -60,10 +60,10 @@ def read(
         raise UsageError(
             f"`--backbone given` needs .npz or CSV files of logits and embeddings, not {path}."
         )
-    return of_arrays(numpy_files.load_arrays(path), str(path), known_features, roles)
+    return read_arrays(numpy_files.load_arrays(path), str(path), known_features, roles)
 
 
-def of_arrays(
+def read_arrays(
     arrays: Mapping[str, Array],
     name: str,
     known_features: Sequence[str] | None,
@@ -168,7 +168,7 @@ def _read_head(arrays: Mapping[str, Array], name: str, features: Sequence[str]) 
             f"{name}: {weight_key} and {bias_key} must have the shapes {shape} and ({shape[0]},), "
             "to fit the logits and the embeddings."
         )
-    return np.hstack([weight, numpy_files.finite(bias, f"{name}, {bias_key}")])
+    return np.hstack([weight, numpy_files.checked_vectors(bias, f"{name}, {bias_key}")])
 
 
 def _find_table(path: Path, roles: tables.Columns = tables.NO_ROLES) -> tables.CsvFile | None:

@@ -11,7 +11,7 @@ from osr_bench.data.user import labels
 from osr_bench.data.user.collection import MAX_LABEL, class_name, quoted, too_long
 from osr_bench.data.user.readers import numpy_files, splits, tables, vectors
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError, some
+from osr_bench.errors import UsageError, abbreviated_list
 
 # These are the names that the column of each role may have.
 _COLUMNS = {
@@ -54,7 +54,7 @@ def read(path: Path) -> Scored:
     if not path.is_file():
         raise UsageError(f"There is no file {path}.")
     if path.suffix.lower() in numpy_files.SUFFIXES:
-        return of_columns(numpy_files.load_arrays(path), str(path))
+        return read_columns(numpy_files.load_arrays(path), str(path))
     table = tables.CsvFile.find(path, lambda row: not set(row).isdisjoint(_COLUMNS["score"]))
     if table is None:
         raise UsageError(f"{path} needs a header row with the columns {', '.join(_REQUIRED)}.")
@@ -73,13 +73,13 @@ def read(path: Path) -> Scored:
     )
 
 
-def of_columns(table: Mapping[Any, Any], name: str) -> Scored:
+def read_columns(table: Mapping[Any, Any], name: str) -> Scored:
     """Read scored samples from a mapping of columns or a data frame. Messages call it `name`."""
     header = [tables.column_name(str(key).strip()) for key in table]
     keys = dict(zip(header, table, strict=True))
     named_roles = _roles_without_set(header, name)
     score_column = named_roles["score"]
-    scores = numpy_files.plain(table[keys.pop(score_column)], f"{name}: {score_column}")
+    scores = numpy_files.as_array(table[keys.pop(score_column)], f"{name}: {score_column}")
     if scores.dtype.kind not in "iuf":
         raise UsageError(f"{name}: the scores are not numbers.")
     count = scores.size
@@ -114,7 +114,7 @@ def _is_text(name: str, first_cell: str) -> bool:
 def _as_array(values: Any, name: str) -> Array:
     """Return an array of objects for a column that may mix names, numbers and empty cells."""
     if hasattr(values, "detach"):
-        return numpy_files.plain(values, name)
+        return numpy_files.as_array(values, name)
     return values if isinstance(values, np.ndarray) else np.asarray(values, object)
 
 
@@ -218,7 +218,7 @@ class _Columns:
         ]
         layout = "columns: " + ", ".join(phrases)
         if unread := [column[:40] for column in self.texts if column not in self.roles.values()]:
-            layout += f"; nothing from {some(unread)}"
+            layout += f"; nothing from {abbreviated_list(unread)}"
         return layout
 
     def refuse(self, is_wrong: Array, cause: str) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from osr_bench.data.user.collection import Collection, class_name
 from osr_bench.data.user.labels import is_missing
 from osr_bench.data.user.readers import columns, splits, tables
-from osr_bench.errors import UsageError, some
+from osr_bench.errors import UsageError, abbreviated_list
 
 _MAX_MEAN_GROUP_SIZE = 20  # Larger sets of rows within one class are subclasses.
 _LETTER = re.compile(r"[^\W\d_]")
@@ -79,7 +79,7 @@ def note_unread(collection: Collection, names: Sequence[str]) -> None:
     """Note in a collection, and in its layout, that these columns gave nothing."""
     collection.unread = list(names)
     if names:
-        collection.layout += f", nothing from {some([name[:40] for name in names])}"
+        collection.layout += f", nothing from {abbreviated_list([name[:40] for name in names])}"
 
 
 def _ids(cells: Sequence[str]) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Annotated, TextIO
 from pydantic import BeforeValidator
 
 from osr_bench.core.schema import Frozen
-from osr_bench.data.user.collection import natural
+from osr_bench.data.user.collection import natural_sorted
 from osr_bench.errors import UsageError
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".data")
@@ -239,7 +239,7 @@ def _header_is_data(table: CsvFile) -> bool:
     numbers = [name for name in table.header if is_number(name)]
     if not numbers:
         return False
-    numbers_rise = len(numbers) > 1 and natural(set(numbers)) == numbers
+    numbers_rise = len(numbers) > 1 and natural_sorted(set(numbers)) == numbers
     numbers_are_names = numbers_rise or numbers == ["0"]
     if table.header[label_index] == "y" and not numbers_are_names:
         return True

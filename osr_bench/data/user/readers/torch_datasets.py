@@ -13,7 +13,7 @@ from osr_bench.core import progress
 from osr_bench.core.files import writing
 from osr_bench.data.user.collection import Collection
 from osr_bench.data.user.readers import masks, numpy_files
-from osr_bench.data.user.readers.numpy_files import plain
+from osr_bench.data.user.readers.numpy_files import as_array
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 
@@ -57,7 +57,7 @@ def read(dataset: Any, name: str, root: Path, *, labelled: bool) -> Collection:
     if isinstance(first, Image.Image):
         collection.contents = map(_encode, samples())
     else:
-        x = _stack_on_disk(samples(), plain(first, name), len(dataset), name, root)
+        x = _stack_on_disk(samples(), as_array(first, name), len(dataset), name, root)
         collection.vectors = numpy_files.samples_of(x, name)
     return collection
 
@@ -83,7 +83,7 @@ def _sample_and_label(item: Any, name: str) -> tuple[Any, Any]:
 
 def _label_as_text(label: Any, classes: Sequence[str], place: str) -> str:
     """Return the name of the class that a label numbers, or else the label itself as text."""
-    if label is None or (array := plain(label, f"The label of {place}")).size != 1:
+    if label is None or (array := as_array(label, f"The label of {place}")).size != 1:
         raise UsageError(f"{place} must be a pair of a sample and one label.")
     value = array.item()
     if isinstance(value, int) and 0 <= value < len(classes):
@@ -94,7 +94,7 @@ def _label_as_text(label: Any, classes: Sequence[str], place: str) -> str:
 def _refuse_random_transforms(dataset: Any, name: str) -> None:
     def content(index: int) -> bytes:
         sample, _ = _sample_and_label(dataset[index], name)
-        return plain(sample, name).tobytes()
+        return as_array(sample, name).tobytes()
 
     for index in range(0, len(dataset), max(len(dataset) // _READ_TWICE, 1)):
         first_reading = content(index)
@@ -122,7 +122,7 @@ def _stack_on_disk(
         root.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=root) as file:
         for index, sample in enumerate(samples):
-            array = plain(sample, name)
+            array = as_array(sample, name)
             if (array.shape, array.dtype) != (first.shape, first.dtype):
                 raise UsageError(
                     f"{name}[{index}] is {array.dtype} of shape {array.shape}, unlike the first "

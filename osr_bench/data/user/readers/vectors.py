@@ -10,7 +10,7 @@ import numpy as np
 from osr_bench.data.user.collection import Collection, quoted
 from osr_bench.data.user.readers import columns, side_columns, splits, tables
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError, some
+from osr_bench.errors import UsageError, abbreviated_list
 from osr_bench.samples.rows import Rows
 
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -22,7 +22,7 @@ def read_labelled(path: Path, roles: tables.Columns) -> Collection:
     features = columns.features_of(table)
     collection = read_table(table, features, labelled=True)
     collection.doubts += columns.check_values(table, collection)
-    collection.layout = f"features from the columns {some(features)}"
+    collection.layout = f"features from the columns {abbreviated_list(features)}"
     read_side_columns(table, collection, labelled=True)
     return collection if roles.header else replace(collection, features=())
 

@@ -11,14 +11,14 @@ from PIL import Image
 from osr_bench import UsageError
 from osr_bench.data import archives
 from osr_bench.data.spec import DataRequest
-from osr_bench.data.user.dataset import OwnData
+from osr_bench.data.user.dataset import UserDataset
 from osr_bench.images import read_image
 from tests.helpers import INLINE, class_folders, picture, records, run
 
 
 def opened(path, unknown=("fox",), size=None, **more):
     request = DataRequest(reference=str(path), unknown_classes=unknown, image_size=size, **more)
-    return OwnData(request, Path("cache").absolute())
+    return UserDataset(request, Path("cache").absolute())
 
 
 def content(path, **options):

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from osr_bench import UsageError
-from tests.data.test_own_images import content, opened
+from tests.data.test_user_images import content, opened
 from tests.helpers import class_folders, picture
 
 TREES = pd.DataFrame(np.random.RandomState(0).normal(size=(200, 2)).round(4), columns=["a", "b"])

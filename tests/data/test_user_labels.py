@@ -9,7 +9,7 @@ import pytest
 
 from osr_bench import UsageError
 from osr_bench.data.user import python_objects
-from tests.data.test_own_images import content, opened
+from tests.data.test_user_images import content, opened
 from tests.helpers import class_folders, records, run
 
 X = np.random.RandomState(0).normal(size=(120, 2))
@@ -89,7 +89,7 @@ def test_one_long_cell_takes_little_memory(column):
             with pytest.raises(UsageError, match=r"line 2: .{,300}$"):
                 opened("rows.toml")
         with pytest.raises(UsageError, match="50,000 characters"):
-            python_objects.stored({"x": X, "y": ["z" * 50_000, *["a"] * 2999]}, Path("cache"))
+            python_objects.store({"x": X, "y": ["z" * 50_000, *["a"] * 2999]}, Path("cache"))
         assert tracemalloc.get_traced_memory()[1] < 100e6  # An array of such cells takes 150 MB.
     finally:
         tracemalloc.stop()

@@ -11,7 +11,7 @@ from PIL import Image
 
 import osr_bench
 from osr_bench import UsageError
-from tests.data.test_own_images import content, opened
+from tests.data.test_user_images import content, opened
 from tests.helpers import INLINE, class_folders, picture, records, run
 
 Y = np.arange(120) // 40

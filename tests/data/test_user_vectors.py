@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from osr_bench import UsageError
-from tests.data.test_own_images import content, opened
+from tests.data.test_user_images import content, opened
 from tests.helpers import networks, records, run
 
 NAMES = np.array(["cat", "dog", "fox"])[np.arange(150) % 3]

@@ -10,7 +10,7 @@ import pytest
 
 from osr_bench import UsageError
 from osr_bench.data.user import cached_collections, python_objects
-from tests.data.test_own_images import content, opened
+from tests.data.test_user_images import content, opened
 from tests.helpers import class_folders, picture, records, run
 
 ROW = np.arange(180)
@@ -86,7 +86,7 @@ def test_folders_and_library_data_sets_keep_their_validation_part(monkeypatch):
     assert (known.train.count, known.validation.count, known.test.count) == (12, 6, 4)
     root = Path("cache").absolute()
     folders = {name: ImageFolder(f"pets/{name}") for name in ("train", "val", "test")}
-    assert content(python_objects.stored(folders, root)) == content("pets")
+    assert content(python_objects.store(folders, root)) == content("pets")
 
     monkeypatch.setenv("HF_DATASETS_CACHE", str(Path("hf").absolute()))
     pytest.importorskip("datasets")
@@ -169,9 +169,7 @@ def test_other_columns_are_reported_and_change_nothing():
 
 def grouped(kind):
     if kind == "arrays":
-        return python_objects.stored(
-            arrays_of(ROWS) | {"groups": PATIENT}, Path("cache").absolute()
-        )
+        return python_objects.store(arrays_of(ROWS) | {"groups": PATIENT}, Path("cache").absolute())
     if kind == "vectors":
         source = saved(ROWS.assign(patient=PATIENT))
     else:
@@ -184,7 +182,7 @@ def grouped(kind):
         datasets = pytest.importorskip("datasets")
         dataset = datasets.Dataset.from_pandas(pd.read_csv(source))
         given = {"known": dataset.cast_column("file_name", datasets.Image())}
-        return python_objects.stored(
+        return python_objects.store(
             given | {"columns": {"group": "patient"}}, Path("cache").absolute()
         )
     return described(f'known = "{source}"\ncolumns.group = "Patient"')
@@ -248,7 +246,7 @@ def test_a_group_column_must_exist():
 def test_an_object_that_another_release_cached_is_not_read(monkeypatch):
     from torchvision.datasets import ImageFolder
 
-    path = python_objects.stored(
+    path = python_objects.store(
         {"known": ImageFolder(class_folders("pets"))}, Path("cache").absolute()
     )
     monkeypatch.setattr(cached_collections, "DATA_VERSION", cached_collections.DATA_VERSION + 1)
