@@ -11,7 +11,11 @@ from hypothesis import settings
 
 import osr_bench
 from osr_bench.cli import main
-from tests.helpers import BUILT_INS
+
+pytest_plugins = [
+    f"tests.shared.{name}"
+    for name in ("running", "made_up_data", "made_up_results", "user_methods", "user_networks")
+]
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -48,12 +52,12 @@ def cli(capsys, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def _digits(tmp_path_factory):
+def _digits(paper_methods, tmp_path_factory):
     folder = tmp_path_factory.mktemp("digits")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OSR_BENCH_CACHE", str(folder / "cache"))
         osr_bench.run(
-            BUILT_INS,
+            paper_methods,
             "digits",
             seeds="0-1",
             preset="smoke",

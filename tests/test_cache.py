@@ -13,7 +13,6 @@ from osr_bench.storage import cache
 from osr_bench.storage.cache_entry import CacheEntry
 from osr_bench.storage.entry import Damaged, Entry
 from osr_bench.storage.writer import EntryWriter
-from tests.helpers import described, edit, network_file, networks, records, run, steps
 
 DAMAGE = {
     "cut": lambda content: content[: len(content) // 2],
@@ -23,17 +22,21 @@ DAMAGE = {
 }
 
 
-def openmax(**settings):
-    run("openmax", "own.toml", set={"backbone.epochs": 8}, **settings)
+@pytest.fixture(scope="module")
+def openmax(run):
+    def openmax(**settings):
+        run("openmax", "own.toml", set={"backbone.epochs": 8}, **settings)
+
+    return openmax
 
 
 @pytest.fixture(scope="module")
-def clean(tmp_path_factory):
+def clean(described_dataset, openmax, records, tmp_path_factory):
     """The digest of the predictions that come of an empty cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder := tmp_path_factory.mktemp("clean"))
         patch.setenv("OSR_BENCH_CACHE", str(folder / "cache"))
-        described(near=2, far=9), openmax()
+        described_dataset(near=2, far=9), openmax()
         return records()[0].predictions
 
 
@@ -51,8 +54,10 @@ def clean(tmp_path_factory):
         "models/*/*.safetensors",
     ],
 )
-def test_a_damaged_file_is_made_again(pattern, damage, cli, clean):
-    described(near=2, far=9)
+def test_a_damaged_file_is_made_again(
+    described_dataset, openmax, records, pattern, damage, cli, clean
+):
+    described_dataset(near=2, far=9)
     openmax(unknown="near")
     paths = list(Path("cache").glob(pattern))
     assert paths
@@ -121,26 +126,30 @@ def test_a_reader_keeps_an_entry_that_is_replaced_under_it(moment, monkeypatch, 
     assert "damaged" not in capsys.readouterr().err
 
 
-def test_values_that_changed_in_valid_json_are_noticed(cli):
-    run(dataset=described(near=2))
-    edit(
+def test_values_that_changed_in_valid_json_are_noticed(
+    described_dataset, edit_json, records, run, cli
+):
+    run(dataset=described_dataset(near=2))
+    edit_json(
         next(Path("cache").glob("models/*/*.json")),
         lambda m: m["notes"]["card"].update(threshold=9),
     )
     assert "damaged" in cli("predict", "own/softmax", "2.npy", code=1).stderr
-    edit(
+    edit_json(
         next(Path("cache").glob("networks/*/weights.json")),
         lambda m: m["notes"].update(seconds=999),
     )
     for path in Path("cache").glob("datasets/*/*.json"):
-        edit(path, lambda manifest: manifest["notes"].get("classes", []).reverse())
+        edit_json(path, lambda manifest: manifest["notes"].get("classes", []).reverse())
     run(dataset="own.toml", force=True)
     (record,) = records()
     assert (record.spec.dataset.classes, record.seconds["training"] < 999) == (("0", "1"), True)
 
 
 @pytest.mark.parametrize("damage", ["cut", "zeroed"])
-def test_a_damaged_checkpoint_restarts_the_training(damage, monkeypatch, capsys):
+def test_a_damaged_checkpoint_restarts_the_training(
+    logged_steps, network_file, records, run, damage, monkeypatch, capsys
+):
     Path("stop").write_text("0.8")
     with pytest.raises(KeyboardInterrupt):
         run(network_file())
@@ -149,7 +158,7 @@ def test_a_damaged_checkpoint_restarts_the_training(damage, monkeypatch, capsys)
     Path("stop").unlink()
     run("mine.py")
     assert f"{path.name} is damaged" in capsys.readouterr().err
-    assert steps().count("0.0") == 2
+    assert logged_steps().count("0.0") == 2
     monkeypatch.setenv("OSR_BENCH_CACHE", "other")
     run("mine.py", results="clean")
     assert records()[0].predictions == records("clean")[0].predictions
@@ -158,28 +167,28 @@ def test_a_damaged_checkpoint_restarts_the_training(damage, monkeypatch, capsys)
 @pytest.mark.parametrize(
     ("use", "kept"),
     [
-        (lambda: run("mls", "own.toml"), {"datasets", "networks", "models"}),
-        (lambda: run("softmax", "own.toml"), {"datasets"}),
-        (lambda: osr_bench.load_model("own/softmax", device="cpu"), {"networks", "models"}),
+        (lambda run: run("mls", "own.toml"), {"datasets", "networks", "models"}),
+        (lambda run: run("softmax", "own.toml"), {"datasets"}),
+        (lambda _: osr_bench.load_model("own/softmax", device="cpu"), {"networks", "models"}),
     ],
     ids=["a new run", "a finished run", "predict"],
 )
-def test_cleaning_by_age_keeps_what_was_used(use, kept, cli):
-    run(dataset=described(near=2))
+def test_cleaning_by_age_keeps_what_was_used(described_dataset, run, use, kept, cli):
+    run(dataset=described_dataset(near=2))
     for entry in cache.entries(Path("cache")):
         os.utime(entry.path, (time.time() - 40 * 86400,) * 2)
-    use()
+    use(run)
     cli("cache", "clean", "--older-than", 30)
     assert {entry.kind for entry in cache.entries(Path("cache"))} == kept
 
 
-def test_cache_clean_frees_the_cache_and_nothing_else(cli):
+def test_cache_clean_frees_the_cache_and_nothing_else(cached_networks, run, cli):
     run(results="cache/networks/results")
     assert "backbone (mlp) on moons, seed 0" in cli("cache", "list").stdout
     cli("cache", "clean", "--older-than", 1), cli("cache", "clean", "--dry-run")
-    assert networks()
+    assert cached_networks()
     assert "in 2 entries" in cli("cache", "clean").stdout
-    assert not networks()
+    assert not cached_networks()
     cli("verify", "cache/networks/results")
 
 

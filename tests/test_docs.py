@@ -10,8 +10,9 @@ import pytest
 from osr_bench.core import registry
 from osr_bench.planning import matrix
 from osr_bench.training.presets import TRAINING_VERSION
-from tests.helpers import ROOT, class_folders, records, run
 from tools.generate import PAGES, filled
+
+ROOT = Path(__file__).parents[1]
 
 ABOUT_RESULTS = "results", "operating-points", "tables", "choosing"  # their runs need no workers
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -62,13 +63,13 @@ def test_the_examples_run(name, cli):
                 assert cli(*words).stdout
 
 
-def test_the_data_set_description_runs():
+def test_the_data_set_description_runs(class_folders, run):
     class_folders("birds", ("tit", "wren", "heron")), class_folders("backgrounds", ("a",), first=50)
     Path("birds.toml").write_text(blocks(ROOT / "docs/own-data.md")[0][1], encoding="utf-8")
     assert set(run("softmax", "birds.toml").unknown) == {"waders", "clutter"}
 
 
-def test_every_method_has_reference_results_of_a_version_that_it_still_loads():
+def test_every_method_has_reference_results_of_a_version_that_it_still_loads(records):
     committed = records(ROOT / "results/reference")
     assert {record.spec.method for record in committed} == set(registry.methods.names())
     for record in committed:
@@ -76,7 +77,7 @@ def test_every_method_has_reference_results_of_a_version_that_it_still_loads():
         assert record.spec.version in (cls.version, *cls.compatible_versions)
 
 
-def test_the_main_jobs_results_are_those_of_the_present_versions():
+def test_the_main_jobs_results_are_those_of_the_present_versions(records):
     committed = records(ROOT / "results/main")
     assert Counter(record.spec.dataset.name for record in committed) == {"cifar10": 9, "mnist": 5}
     for record in committed:

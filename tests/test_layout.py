@@ -4,11 +4,13 @@ import ast
 import inspect
 import re
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 import osr_bench
-from tests.helpers import ROOT
+
+ROOT = Path(__file__).parents[1]
 
 
 def test_no_two_classes_of_the_harness_share_a_name():

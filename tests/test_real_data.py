@@ -14,7 +14,8 @@ import osr_bench
 from osr_bench.data.published.store import DataStore
 from osr_bench.data.split import hold_out
 from osr_bench_datasets.cifar10 import Cifar10
-from tests.helpers import ROOT, process, run
+
+ROOT = Path(__file__).parents[1]
 
 DATA = os.environ.get("OSR_BENCH_TEST_DATA")
 MODELS, OPENOOD = Path(DATA or "", "models"), Path(DATA or "", "openood")
@@ -29,20 +30,22 @@ def import_cifar():
 @pytest.mark.real_data
 @pytest.mark.skipif(not DATA, reason="OSR_BENCH_TEST_DATA names no folder with the real data sets")
 @pytest.mark.slow
-def test_mnist_from_import_to_table_reaches_the_papers_figures():
-    assert {"mnist", "omniglot", "cifar10"} <= set(process("data", "import", DATA).stdout.split())
-    done = process("run", "--method", "aosr,softmax", "--dataset", "mnist", "--format", "json")
+def test_mnist_from_import_to_table_reaches_the_papers_figures(run_process):
+    assert {"mnist", "omniglot", "cifar10"} <= set(
+        run_process("data", "import", DATA).stdout.split()
+    )
+    done = run_process("run", "--method", "aosr,softmax", "--dataset", "mnist", "--format", "json")
     aosr = {cell["unknown"]: cell for cell in json.loads(done.stdout) if cell["method"] == "aosr"}
     for name, published in {"omniglot": 0.825, "mnist-noise": 0.953, "noise": 0.953}.items():
         assert aosr[name]["mean"] >= published
         assert aosr[name]["accuracy"] > 0.99
     assert aosr["noise"]["floor"] == pytest.approx(0.83, abs=0.06)
-    process("verify")
+    run_process("verify")
 
 
 @pytest.mark.skipif(not FASHION.is_dir(), reason="needs Debian's dataset-fashion-mnist")
 @pytest.mark.slow
-def test_fashion_mnist_as_a_users_class_folders():
+def test_fashion_mnist_as_a_users_class_folders(run):
     x, y = (
         np.frombuffer(
             gzip.decompress((FASHION / f"t10k-{name}-ubyte.gz").read_bytes()),
@@ -63,14 +66,16 @@ def test_fashion_mnist_as_a_users_class_folders():
 @pytest.mark.real_data
 @pytest.mark.skipif(not (DATA and MODELS.is_dir()), reason="OSR_BENCH_TEST_DATA has no models")
 @pytest.mark.slow
-def test_the_public_resnet20_scores_as_in_plain_pytorch_and_so_do_its_saved_outputs():
+def test_the_public_resnet20_scores_as_in_plain_pytorch_and_so_do_its_saved_outputs(
+    run, run_process
+):
     import_cifar()
     weights, mean, std = MODELS / "resnet20-12fca82f.th", "0.485,0.456,0.406", "0.229,0.224,0.225"
     words = "run", "--method", "mls", "--dataset", "cifar10", "--unknown", "cifar100"
     words += "--backbone", f"{MODELS}/tiny_resnet.py:ResNet20", "--checkpoint", weights
     options = "--set", f"backbone.mean={mean}", "--set", f"backbone.std={std}"
-    assert " ".join(options) in process(*words, code=2).stderr
-    done = process(*words, *options)
+    assert " ".join(options) in run_process(*words, code=2).stderr
+    done = run_process(*words, *options)
     assert "warning" not in done.stderr
 
     network = runpy.run_path(MODELS / "tiny_resnet.py")["ResNet20"]().eval()
@@ -107,9 +112,9 @@ def test_the_public_resnet20_scores_as_in_plain_pytorch_and_so_do_its_saved_outp
 @pytest.mark.real_data
 @pytest.mark.skipif(not (DATA and OPENOOD.is_dir()), reason="OSR_BENCH_TEST_DATA has no openood")
 @pytest.mark.slow
-def test_the_public_resnet20_on_openoods_lists():
-    process("data", "import", OPENOOD)
-    done = process(
+def test_the_public_resnet20_on_openoods_lists(run_process):
+    run_process("data", "import", OPENOOD)
+    done = run_process(
         *("run", "--method", "mls", "--dataset", "openood-cifar10", "--format", "json"),
         *("--backbone", f"{MODELS}/tiny_resnet.py:ResNet20"),
         *("--checkpoint", MODELS / "resnet20-12fca82f.th", "--unknown", "near"),
@@ -124,7 +129,7 @@ def test_the_public_resnet20_on_openoods_lists():
 @pytest.mark.real_data
 @pytest.mark.skipif(not DATA, reason="OSR_BENCH_TEST_DATA names no folder with the real data sets")
 @pytest.mark.slow
-def test_recent_methods_agree_with_pytorch_ood_on_the_public_resnet20():
+def test_recent_methods_agree_with_pytorch_ood_on_the_public_resnet20(run):
     pytest.importorskip("pytorch_ood")
     import_cifar()
     known, unknown = Cifar10().known(DataStore()), Cifar10().unknown("cifar100", DataStore())
@@ -155,7 +160,7 @@ def test_recent_methods_agree_with_pytorch_ood_on_the_public_resnet20():
 @pytest.mark.real_data
 @pytest.mark.skipif(not DATA, reason="OSR_BENCH_TEST_DATA names no folder with the real data sets")
 @pytest.mark.slow
-def test_cssr_does_not_take_noise_for_a_digit():
+def test_cssr_does_not_take_noise_for_a_digit(run):
     osr_bench.import_data(Path(DATA, "mnist"))
     found = run("cssr", "mnist", preset="fast", unknown="mnist-noise,noise")
     assert found.auroc.min() > 0.6  # another CPU acts like another seed, and seeds differ by 0.13

@@ -11,7 +11,6 @@ import osr_bench
 from osr_bench.backbones import sources
 from osr_bench.core import registry, source_code
 from osr_bench.core.source_code import syntax
-from tests.helpers import cells, method_file, network_file, networks, records, run
 
 LOSS = "from torch.nn.functional import cross_entropy\ndef loss(*a): return {}cross_entropy(*a)\n"
 
@@ -39,22 +38,37 @@ def restart(monkeypatch):
     forget()
 
 
-def in_its_file(sign):
-    network_file("site/lab/method.py", loss=f"{sign}F.cross_entropy(logits, y)")
+@pytest.fixture(scope="module")
+def in_its_file(network_file):
+    def in_its_file(sign):
+        network_file("site/lab/method.py", loss=f"{sign}F.cross_entropy(logits, y)")
+
+    return in_its_file
 
 
-def in_a_sibling(sign):
-    Path("site/lab/losses.py").write_text(LOSS.format(sign))
-    network_file("site/lab/method.py", loss="losses.loss(logits, y)", head="from . import losses")
+@pytest.fixture(scope="module")
+def in_a_sibling(network_file):
+    def in_a_sibling(sign):
+        Path("site/lab/losses.py").write_text(LOSS.format(sign))
+        network_file(
+            "site/lab/method.py", loss="losses.loss(logits, y)", head="from . import losses"
+        )
+
+    return in_a_sibling
 
 
-def in_a_base_class(sign):
-    network_file("site/lab/base.py", "Base", f"{sign}F.cross_entropy(logits, y)")
-    Path("site/lab/method.py").write_text("from lab.base import Base\nclass Mine(Base): pass\n")
+@pytest.fixture(scope="module")
+def in_a_base_class(network_file):
+    def in_a_base_class(sign):
+        network_file("site/lab/base.py", "Base", f"{sign}F.cross_entropy(logits, y)")
+        Path("site/lab/method.py").write_text("from lab.base import Base\nclass Mine(Base): pass\n")
+
+    return in_a_base_class
 
 
-@pytest.mark.parametrize("write", [in_its_file, in_a_sibling, in_a_base_class])
-def test_a_flipped_loss_makes_the_run_again_on_a_new_network(write, restart):
+@pytest.mark.parametrize("place", ["in_its_file", "in_a_sibling", "in_a_base_class"])
+def test_a_flipped_loss_makes_the_run_again_on_a_new_network(cells, run, place, restart, request):
+    write = request.getfixturevalue(place)
     write("+")
     assert run("mine").accuracy[0] > 0.9
     write("-"), restart()
@@ -62,19 +76,23 @@ def test_a_flipped_loss_makes_the_run_again_on_a_new_network(write, restart):
     assert [cell["n"] for cell in cells()] == [1, 1]
 
 
-def test_comments_docstrings_and_layout_leave_a_run_finished(restart, capsys):
+def test_comments_docstrings_and_layout_leave_a_run_finished(
+    cached_networks, in_a_sibling, records, run, restart, capsys
+):
     in_a_sibling("+"), run("mine")
-    trained = networks()
+    trained = cached_networks()
     path = Path("site/lab/losses.py")
     described = path.read_text().replace(": return", ':\n    """The loss."""\n\n    return')
     path.write_text(f'"""Losses."""\n# A comment.\n{described}')
     capsys.readouterr()
     run("mine")
     assert "Nothing to do" in capsys.readouterr().err
-    assert (len(records()), networks()) == (1, trained)
+    assert (len(records()), cached_networks()) == (1, trained)
 
 
-def test_code_that_changed_after_its_import_is_refused_until_it_is_reloaded(restart):
+def test_code_that_changed_after_its_import_is_refused_until_it_is_reloaded(
+    in_a_sibling, run, restart
+):
     in_a_sibling("+"), run("mine")
     in_a_sibling("-")
     with pytest.raises(osr_bench.OsrBenchError, match=r"losses\.py has changed.*Restart Python"):
@@ -83,7 +101,9 @@ def test_code_that_changed_after_its_import_is_refused_until_it_is_reloaded(rest
     assert run("mine").accuracy[0] <= 0.5
 
 
-def test_an_edit_between_the_import_and_the_first_run_is_noticed(restart, monkeypatch):
+def test_an_edit_between_the_import_and_the_first_run_is_noticed(
+    in_a_sibling, run, restart, monkeypatch
+):
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
     in_a_sibling("+")
     importlib.import_module("lab.method")
@@ -104,7 +124,7 @@ def test_an_edit_between_the_import_and_the_first_run_is_noticed(restart, monkey
         "import_module('.deep.' + name, __package__)",
     ],
 )
-def test_the_hash_follows_imports_within_the_project_alone(restart, statement):
+def test_the_hash_follows_imports_within_the_project_alone(network_file, restart, statement):
     network_file("site/lab/method.py", head=f"if False:\n    {statement}")
     Path("site/lab/deep").mkdir()
     files = {"lab/deep/helper": True, "lab/losses": True, "lab/unused": False, "library": False}
@@ -147,7 +167,9 @@ def test_code_that_differs_at_all_has_another_hash():
     assert len({syntax.meaning(f"x = {value}".encode()) for value in values}) == len(values)
 
 
-def test_a_model_in_the_cache_refuses_edited_code_and_an_export_follows_the_version(restart):
+def test_a_model_in_the_cache_refuses_edited_code_and_an_export_follows_the_version(
+    method_file, run, restart
+):
     method_file(file="site/lab/method.py")
     run("mine")
     osr_bench.export_model("moons/mine", "model")

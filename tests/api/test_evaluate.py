@@ -9,7 +9,6 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import osr_bench
 from osr_bench import UsageError
-from tests.helpers import cells, records
 
 RANDOM = np.random.RandomState(0)
 LABEL = np.resize([0, 1, 2, -1], 200)
@@ -30,7 +29,7 @@ def test_the_metrics_are_scikit_learns_and_the_threshold_is_the_validation_sampl
     assert list(osr_bench.verify("results/local").values()) == [[]]
 
 
-def test_without_validation_samples_no_threshold_is_taken_from_the_test_data(cli):
+def test_without_validation_samples_no_threshold_is_taken_from_the_test_data(cells, records, cli):
     TABLE.to_csv("my <odin>.csv")
     assert f"{roc_auc_score(LABEL < 0, SCORE):.3f}" in cli("evaluate", "my <odin>.csv").stdout
     (cell,) = cells()
@@ -55,7 +54,7 @@ def test_such_records_are_drawn_and_ranked():
     assert len(osr_bench.plot("own/mine", "figures", format="png")) == 5
 
 
-def test_seeds_pool_sets_are_columns_and_nothing_is_replaced_unasked():
+def test_seeds_pool_sets_are_columns_and_nothing_is_replaced_unasked(cells):
     named = TABLE.assign(
         unknown_set=np.where(LABEL < 0, np.resize(["near"] * 4 + ["far"] * 4, 200), None)
     )
@@ -104,7 +103,7 @@ def test_doubtful_scores_are_refused(table, cause):
     assert not Path("results").exists()
 
 
-def test_a_misspelt_label_does_not_become_a_class_in_silence():
+def test_a_misspelt_label_does_not_become_a_class_in_silence(records):
     osr_bench.evaluate(np.where(np.arange(200) == 0, "0x", LABEL.astype(str)), PREDICTION, SCORE)
     assert "never predicted, such as '0x'" in records()[0].warnings[0]
 
@@ -116,7 +115,7 @@ def test_another_spelling_of_a_class_is_refused(label):
         osr_bench.evaluate([label, *names[LABEL[1:]]], names[PREDICTION], SCORE)
 
 
-def test_data_without_a_name_is_never_pooled():
+def test_data_without_a_name_is_never_pooled(cells):
     other = np.random.RandomState(1).normal(size=200)
     for seed, scores in enumerate((SCORE, other)):
         osr_bench.evaluate(LABEL, PREDICTION, scores, seed=seed)
@@ -125,7 +124,7 @@ def test_data_without_a_name_is_never_pooled():
     ]
 
 
-def test_data_without_a_name_shares_a_table_only_if_its_labels_are_in_the_same_order():
+def test_data_without_a_name_shares_a_table_only_if_its_labels_are_in_the_same_order(records):
     for method, table in (("a", TABLE), ("b", TABLE), ("c", TABLE.sort_values("label"))):
         osr_bench.evaluate(table, method=method)
     tables = {record.spec.method: record.spec.dataset.identity() for record in records()}
@@ -133,7 +132,7 @@ def test_data_without_a_name_shares_a_table_only_if_its_labels_are_in_the_same_o
 
 
 @pytest.mark.parametrize("rule", [{"reject": SCORE > 1}, {"higher_is_known": True}])
-def test_seeds_of_another_rule_are_not_pooled_and_replace_each_other_only_by_force(rule):
+def test_seeds_of_another_rule_are_not_pooled_and_replace_each_other_only_by_force(cells, rule):
     def evaluate(**more):
         osr_bench.evaluate(LABEL, PREDICTION, SCORE, dataset="pets", **more)
 
@@ -157,7 +156,7 @@ def test_scores_in_a_tensor_keep_their_precision():
 
 
 @pytest.mark.parametrize("name", ["split", "Subset", "set", "partition", "phase"])
-def test_a_split_column_is_found_as_run_finds_it(name):
+def test_a_split_column_is_found_as_run_finds_it(records, name):
     trained = (np.arange(200) >= 160) & (LABEL >= 0)
     split = np.select([VALIDATION, trained], ["Val", "train"], "test")
     TABLE.assign(**{name: split}).to_csv("scores.csv")
@@ -180,7 +179,7 @@ def test_a_column_called_set_may_still_name_the_unknown_sets():
     assert set(frame.unknown) == {"svhn"}
 
 
-def test_other_words_for_the_unknown_are_unknown():
+def test_other_words_for_the_unknown_are_unknown(records):
     marks = np.resize(["OOD", "outlier", "unknown"], 200)
     frame = osr_bench.evaluate(np.where(LABEL < 0, marks, LABEL.astype(str)), PREDICTION, SCORE)
     assert frame.auroc[0] == pytest.approx(roc_auc_score(LABEL < 0, SCORE))

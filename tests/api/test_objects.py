@@ -16,68 +16,78 @@ from sklearn.preprocessing import StandardScaler
 import osr_bench
 from osr_bench import UsageError
 from osr_bench.core.user_code import held_objects
-from tests.backbones import nets
-from tests.backbones.helpers import IMAGES, batch, passes, trained
-from tests.helpers import picture, records, run
 
 
-def arrays(count, first=0, labels=(0, 1)):
-    y = np.resize(labels, count)
-    return np.stack([picture(label, first + index) for index, label in enumerate(y)]), y
+@pytest.fixture(scope="module")
+def arrays(picture):
+    def arrays(count, first=0, labels=(0, 1)):
+        y = np.resize(labels, count)
+        return np.stack([picture(label, first + index) for index, label in enumerate(y)]), y
+
+    return arrays
 
 
-def data(convert=lambda x: x):
-    (x, y), (x_test, y_test), (foxes, _) = arrays(20), arrays(10, 50), arrays(6, labels=(2,))
-    known = {"x_train": convert(x), "y_train": y, "x_test": convert(x_test), "y_test": list(y_test)}
-    return known | {"name": 'my "pets"', "unknown": {"foxes": convert(foxes)}}
+@pytest.fixture(scope="module")
+def data(arrays):
+    def data(convert=lambda x: x):
+        (x, y), (x_test, y_test), (foxes, _) = arrays(20), arrays(10, 50), arrays(6, labels=(2,))
+        known = {
+            "x_train": convert(x),
+            "y_train": y,
+            "x_test": convert(x_test),
+            "y_test": list(y_test),
+        }
+        return known | {"name": 'my "pets"', "unknown": {"foxes": convert(foxes)}}
+
+    return data
 
 
-def test_a_trained_module_is_benchmarked_as_it_is_and_left_alone():
-    module = torch.nn.DataParallel(trained()).train()
+def test_a_trained_module_is_benchmarked_as_it_is_and_left_alone(
+    as_batch, batch_sizes_seen, data, pet_images, run, trained_network
+):
+    module = torch.nn.DataParallel(trained_network()).train()
     state = {name: tensor.clone() for name, tensor in module.state_dict().items()}
     frame = osr_bench.run("mls", data(), backbone=module, device="cpu")
     assert (frame.accuracy == 1).all()
     assert module.training
     torch.testing.assert_close(module.state_dict(), state)
-    score = osr_bench.load_model(frame.key[0], device="cpu").predict(IMAGES).score
-    np.testing.assert_allclose(score, -module.eval()(batch()).amax(1).detach(), rtol=1e-5)
+    score = osr_bench.load_model(frame.key[0], device="cpu").predict(pet_images).score
+    np.testing.assert_allclose(score, -module.eval()(as_batch()).amax(1).detach(), rtol=1e-5)
     assert osr_bench.verify("results/local") == {Path(frame.path[0]).relative_to(Path.cwd()): []}
 
-    passes()
-    assert run("mls", data(batch), backbone=module, preset="fast").key[0] == frame.key[0]
-    assert not passes()
+    batch_sizes_seen()
+    assert run("mls", data(as_batch), backbone=module, preset="fast").key[0] == frame.key[0]
+    assert not batch_sizes_seen()
     with torch.no_grad():
         module.module.fc.bias += 1
     assert run("mls", data(), backbone=module, preset="fast").key[0] != frame.key[0]
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_a_scripted_module_gives_its_logits_alone():
-    parts = list(trained().children())
+def test_a_scripted_module_gives_its_logits_alone(data, run, trained_network):
+    parts = list(trained_network().children())
     module = torch.jit.script(torch.nn.Sequential(*parts[:2], torch.nn.Flatten(), parts[2]))
     assert (run("mls", data(), backbone=module).accuracy == 1).all()
     with pytest.raises(UsageError, match="knn needs the backbone's embeddings"):
         run("knn", data(), backbone=module)
 
 
-def test_a_class_is_trained_and_two_arrays_are_a_data_set():
+def test_a_class_is_trained_and_two_arrays_are_a_data_set(arrays, nets, records, run):
     frame = run("mls", arrays(60, labels=(0, 1, 2)), unknown="2", backbone=nets.Small)
     assert (frame.accuracy == 1).all()
     assert records()[0].spec.recipe.epochs > 0
 
 
-@pytest.mark.parametrize(
-    ("settings", "cause"),
-    [
-        ({"dataset": data(lambda x: (batch(x) - 0.5) / 0.2)}, "before any normalisation"),
-        ({"dataset": IMAGES}, "with their labels"),
-        ({"backbone": trained().state_dict()}, "Weights go in --checkpoint"),
-        ({"backbone": trained(), "executor": "slurm"}, "cannot go to Slurm"),
-    ],
-)
-def test_a_wrong_object_says_why(settings, cause):
-    with pytest.raises(UsageError, match=cause):
-        run(**{"dataset": data()} | settings)
+def test_a_wrong_object_says_why(as_batch, data, pet_images, run, trained_network):
+    settings_by_cause = {
+        "before any normalisation": {"dataset": data(lambda x: (as_batch(x) - 0.5) / 0.2)},
+        "with their labels": {"dataset": pet_images},
+        "Weights go in --checkpoint": {"backbone": trained_network().state_dict()},
+        "cannot go to Slurm": {"backbone": trained_network(), "executor": "slurm"},
+    }
+    for cause, settings in settings_by_cause.items():
+        with pytest.raises(UsageError, match=cause):
+            run(**{"dataset": data()} | settings)
 
 
 CELL = """
@@ -98,7 +108,7 @@ def cell(source=CELL):
     return scope["Mine"]
 
 
-def test_an_edited_cell_is_a_new_run_and_a_repeated_one_is_not():
+def test_an_edited_cell_is_a_new_run_and_a_repeated_one_is_not(records, run):
     run(first := cell())
     same = [
         first,
@@ -129,7 +139,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-def test_all_that_a_module_holds_is_part_of_its_identity(change):
+def test_all_that_a_module_holds_is_part_of_its_identity(nets, change):
     def digest(number):
         change(net := nets.Small(), number)
         return held_objects.digest(net)
@@ -138,7 +148,7 @@ def test_all_that_a_module_holds_is_part_of_its_identity(change):
 
 
 @pytest.mark.slow
-def test_a_compiled_module_has_a_steady_identity():
+def test_a_compiled_module_has_a_steady_identity(nets):
     assert held_objects.digest(torch.compile(nets.Small())) == held_objects.digest(
         torch.compile(nets.Small())
     )
@@ -166,15 +176,17 @@ def test_an_imported_setting_is_part_of_an_objects_identity(body, monkeypatch):
     assert digests[0] == digests[1] != digests[2]
 
 
-def test_an_export_of_objects_loads_where_they_are_passed_again(monkeypatch):
-    frame = run(cell(), data(), backbone=trained())
-    before = osr_bench.load_model(frame.key[0]).predict(IMAGES)
+def test_an_export_of_objects_loads_where_they_are_passed_again(
+    data, nets, pet_images, run, trained_network, monkeypatch
+):
+    frame = run(cell(), data(), backbone=trained_network())
+    before = osr_bench.load_model(frame.key[0]).predict(pet_images)
     osr_bench.export_model(frame.key[0], "model")
     monkeypatch.setattr(held_objects, "_held", {})
     with pytest.raises(UsageError, match=r"another Python process. Pass it again"):
         osr_bench.load_model("model")
     model = osr_bench.load_model("model", method=cell(), backbone=nets.Small())
-    assert model.predict(IMAGES).equals(before)
+    assert model.predict(pet_images).equals(before)
 
 
 SCRIPT = (
@@ -202,7 +214,7 @@ def test_a_script_without_a_main_guard_does_not_run_itself_again_and_again(metho
 
 
 @pytest.mark.slow
-def test_a_jupyter_kernel_passes_its_own_module_method_and_arrays():
+def test_a_jupyter_kernel_passes_its_own_module_method_and_arrays(records):
     manager = pytest.importorskip("jupyter_client.manager")
     environment = os.environ | {"IPYTHONDIR": "ipython", "JUPYTER_RUNTIME_DIR": "jupyter"}
     kernel, client = manager.start_new_kernel(env=environment)

@@ -10,7 +10,6 @@ from scipy import stats
 import osr_bench
 from osr_bench.data.folds import held_out_classes
 from osr_bench.results.labels import command
-from tests.helpers import INLINE, method_file, networks, records
 
 QUICK = {"preset": "smoke", "executor": "inline", "device": "cpu"}
 
@@ -43,10 +42,12 @@ def test_three_classes_give_three_folds_however_many_are_asked_for():
     assert many.equals(few)
 
 
-def test_it_ranks_methods_and_settings_and_exports_the_best(cli):
+def test_it_ranks_methods_and_settings_and_exports_the_best(
+    cached_networks, inline_flags, method_file, records, cli
+):
     backwards = method_file(name="Backwards", score="inputs.logits.max(1)")
     words = "select", "--dataset", blobs(), "--method", f"{backwards},knn", "--set", "knn.k=2,5"
-    words += "--folds", "3", "--accept", "0.9", *INLINE
+    words += "--folds", "3", "--accept", "0.9", *inline_flags
     found = json.loads(cli(*words, "--format", "json").stdout)
     assert [one["verdict"] for one in found[::2]] == ["best", "worse"]
     assert found[2]["method"] == "Backwards"
@@ -59,10 +60,10 @@ def test_it_ranks_methods_and_settings_and_exports_the_best(cli):
     paired = stats.ttest_rel(second, best).confidence_interval()
     assert (found[1]["difference_low"], found[1]["difference_high"]) == pytest.approx(paired)
 
-    trained = networks()
+    trained = cached_networks()
     assert len(trained) == 3 + 1
     assert "Its model is in model" in cli(*words, "--out", "model").stdout
-    assert networks() == trained
+    assert cached_networks() == trained
     model = osr_bench.load_model("model")
     assert model.method.params.k == int(found[0]["method"][-2])
     assert model.predict(6 * np.eye(5)).label.tolist() == list("01234")
@@ -91,10 +92,12 @@ def test_several_data_sets_are_averaged_over_the_default_methods():
     assert found.set_index("method")["mean"]["mls"] == pytest.approx(per_set.macro_f1.mean())
 
 
-def test_a_candidate_that_fails_cannot_win(cli):
+def test_a_candidate_that_fails_cannot_win(inline_flags, method_file, cli):
     broken = method_file(name="Broken", score="1 / 0")
     words = "--dataset", blobs(), "--method", f"{broken},mls", "--folds", "2", "--out", "model"
-    assert "Broken: failed: ZeroDivisionError" in cli("select", *words, *INLINE, code=1).stdout
+    assert (
+        "Broken: failed: ZeroDivisionError" in cli("select", *words, *inline_flags, code=1).stdout
+    )
     assert osr_bench.load_model("model").classes == tuple("01234")
 
 
@@ -110,7 +113,7 @@ def test_a_candidate_that_fails_cannot_win(cli):
         ((), "Name a data set"),
     ],
 )
-def test_mistakes_are_refused_before_any_training(cli, words, said):
+def test_mistakes_are_refused_before_any_training(cached_networks, cli, words, said):
     Path("file").touch()
     assert said in cli("select", *words, code=2).stderr
-    assert not networks()
+    assert not cached_networks()

@@ -2,7 +2,6 @@ import pytest
 
 import osr_bench
 from osr_bench.core import registry
-from tests.helpers import method_file, network_file
 
 
 def mostly_slow(name):
@@ -48,7 +47,7 @@ def test_every_built_in_passes_and_explains_itself(name, cli):
         ("save and load", {"body": "def fit(self, *_): self.model = object()"}),
     ],
 )
-def test_each_flaw_fails_its_own_check(check, flaw):
+def test_each_flaw_fails_its_own_check(method_file, check, flaw):
     failed = [
         title for title, fault in osr_bench.check_method(method_file(**flaw)).items() if fault
     ]
@@ -57,14 +56,14 @@ def test_each_flaw_fails_its_own_check(check, flaw):
 
 
 @pytest.mark.parametrize(("sign", "passes"), [("+", True), ("-", False)])
-def test_the_error_of_a_decoder_that_draws_only_grey_has_a_direction(sign, passes):
+def test_the_error_of_a_decoder_that_draws_only_grey_has_a_direction(method_file, sign, passes):
     error = "np.abs(inputs.x - 127.5).reshape(len(inputs.x), -1).sum(1)"
     outcomes = osr_bench.check_method(method_file(score=sign + error))
     assert (outcomes["score direction (images)"] is None) == passes
 
 
 @pytest.mark.slow
-def test_a_fault_that_only_a_real_preset_shows_is_found():
+def test_a_fault_that_only_a_real_preset_shows_is_found(network_file):
     loss = "F.cross_entropy(logits, y) / (1 // (self.task.preset != 'paper' or x.ndim == 2))"
     failed = [
         title for title, fault in osr_bench.check_method(network_file(loss=loss)).items() if fault

@@ -12,7 +12,6 @@ import torch
 import osr_bench
 from osr_bench.backbones import sources
 from osr_bench.core import registry
-from tests.helpers import cells, run
 
 NETWORK = """
 import importlib, os, sys, torch
@@ -62,14 +61,18 @@ def project(folder, layout, sign):
     return f"{folder}/nets/net.py:Net"
 
 
-def accuracy(backbone, **settings):
-    y = np.arange(200) % 2
-    x = np.random.RandomState(0).normal(size=(230, 2))
-    x[:200] += 20 * np.eye(2)[y]
-    data = {"x_train": x[:100], "y_train": y[:100], "x_test": x[100:200], "y_test": y[100:]}
-    torch.save({"fc.weight": torch.eye(2), "fc.bias": torch.zeros(2)}, "weights.pt")
-    frame = run("mls", data | {"unknown": x[200:]}, backbone=backbone, **settings)
-    return frame.accuracy[0]
+@pytest.fixture(scope="module")
+def accuracy(run):
+    def accuracy(backbone, **settings):
+        y = np.arange(200) % 2
+        x = np.random.RandomState(0).normal(size=(230, 2))
+        x[:200] += 20 * np.eye(2)[y]
+        data = {"x_train": x[:100], "y_train": y[:100], "x_test": x[100:200], "y_test": y[100:]}
+        torch.save({"fc.weight": torch.eye(2), "fc.bias": torch.zeros(2)}, "weights.pt")
+        frame = run("mls", data | {"unknown": x[200:]}, backbone=backbone, **settings)
+        return frame.accuracy[0]
+
+    return accuracy
 
 
 def sign_of(backbone):
@@ -97,7 +100,7 @@ def test_two_projects_keep_their_own_helpers(layout):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_an_export_holds_the_helpers(layout):
+def test_an_export_holds_the_helpers(accuracy, layout):
     assert accuracy(project("a", layout, 1), checkpoint="weights.pt") == 1
     osr_bench.export_model("arrays/mls", "model")
     shutil.rmtree("a")
@@ -106,7 +109,7 @@ def test_an_export_holds_the_helpers(layout):
 
 
 @pytest.mark.parametrize("executor", ["inline", pytest.param("local", marks=pytest.mark.slow)])
-def test_the_cache_holds_no_outputs_of_the_earlier_helper(executor):
+def test_the_cache_holds_no_outputs_of_the_earlier_helper(accuracy, executor):
     found = []
     for sign in (1, 0):
         backbone = project("a", "through its package", sign)
@@ -114,7 +117,7 @@ def test_the_cache_holds_no_outputs_of_the_earlier_helper(executor):
     assert found == [1, pytest.approx(0.5, abs=0.1)]
 
 
-def test_a_method_and_a_backbone_each_use_their_own_helper():
+def test_a_method_and_a_backbone_each_use_their_own_helper(run):
     write("b/mine.py", METHOD), write("b/helper.py", "SIGN = -3")
     run("b/mine.py", backbone=project("a", "inside a function", 1))
     osr_bench.export_model("moons/Mine", "model")
@@ -129,7 +132,7 @@ def test_a_method_and_a_backbone_each_use_their_own_helper():
         osr_bench.load_model("model", trust_code=True)
 
 
-def test_a_fitted_module_of_a_helpers_class_loads_from_an_export():
+def test_a_fitted_module_of_a_helpers_class_loads_from_an_export(run):
     write("b/helper.py", "import torch\nSIGN = -1\nclass Part(torch.nn.Module): pass")
     fit = "    def fit(self, train, validation): self.part = helper.Part()\n"
     write("b/mine.py", f"import helper{METHOD}{fit}")
@@ -159,7 +162,7 @@ def test_a_network_with_a_helper_compiles():
     torch.testing.assert_close(compiled(torch.ones(1, 2)), network(torch.ones(1, 2)))
 
 
-def test_seeds_of_an_edited_helper_get_a_row_of_their_own():
+def test_seeds_of_an_edited_helper_get_a_row_of_their_own(cells, run):
     write("mine.py", METHOD)
     for seed, sign in enumerate((-1, 1)):
         write("helper.py", f"SIGN = {sign}")

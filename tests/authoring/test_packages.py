@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from osr_bench_methods.softmax import Softmax
-from tests.helpers import LATE_DATASET, SMOKE, method_file, process, run
 
 
 def package(name, group, entry, code):
@@ -39,22 +38,24 @@ def install(*folders):
 
 
 @pytest.mark.slow
-def test_new_packages_pass_their_tests_and_reach_the_table(cli):
+def test_new_packages_pass_their_tests_and_reach_the_table(
+    late_dataset_code, run_process, smoke_flags, cli
+):
     cli("methods", "new", "near-mean"), cli("methods", "new", "smooth", "--network")
     env = install(
         "./near-mean",
         "./smooth",
-        package("blobs", "datasets", 'blobs = "blobs:Late"', LATE_DATASET),
+        package("blobs", "datasets", 'blobs = "blobs:Late"', late_dataset_code),
     )
     theirs = [sys.executable, "-m", "pytest", "--import-mode=importlib", "near-mean", "smooth"]
     subprocess.run(theirs, env=env, check=True)
-    done = process(
+    done = run_process(
         "run",
         "--method",
         "near-mean,smooth",
         "--dataset",
         "blobs,digits",
-        *SMOKE,
+        *smoke_flags,
         "--format",
         "json",
         env=env,
@@ -66,24 +67,27 @@ def test_new_packages_pass_their_tests_and_reach_the_table(cli):
 
 
 @pytest.mark.slow
-def test_a_broken_plugin_and_a_clash_are_reported_and_the_rest_work():
+def test_a_broken_plugin_and_a_clash_are_reported_and_the_rest_work(run_process):
     env = install(
         package("needy", "methods", 'needy = "needy:Needy"', "import faiss_that_is_absent"),
         package("twin", "methods", 'openmax = "twin:Twin"', ""),
     )
     lines = {
-        line.split()[0]: line for line in process("methods", "list", env=env).stdout.splitlines()
+        line.split()[0]: line
+        for line in run_process("methods", "list", env=env).stdout.splitlines()
     }
     assert "unavailable" in lines["needy"]
     assert "faiss_that_is_absent" in lines["needy"]
     assert "claimed by osr-bench" in lines["openmax"]
     assert (
         "twin"
-        in process("run", "--method", "openmax", "--dataset", "moons", env=env, code=2).stderr
+        in run_process("run", "--method", "openmax", "--dataset", "moons", env=env, code=2).stderr
     )
     assert (
         "to do"
-        in process("run", "--method", "softmax", "--dataset", "moons", "--dry-run", env=env).stdout
+        in run_process(
+            "run", "--method", "softmax", "--dataset", "moons", "--dry-run", env=env
+        ).stdout
     )
 
 
@@ -93,7 +97,7 @@ def test_new_refuses_a_name_that_is_taken_or_unusable(cli, name):
     assert not list(Path().iterdir())
 
 
-def test_mistakes_in_a_method_file(cli):
+def test_mistakes_in_a_method_file(method_file, cli):
     method_file()
     Path("bad.py").write_text("def")
     for reference, words in (
@@ -104,7 +108,7 @@ def test_mistakes_in_a_method_file(cli):
         assert words in cli("methods", "show", reference, code=2).stderr
 
 
-def test_python_takes_a_class():
+def test_python_takes_a_class(run):
     class Local(Softmax):
         pass
 
@@ -112,6 +116,6 @@ def test_python_takes_a_class():
     assert run(Local).auroc.tolist() == run(Softmax).auroc.tolist()
 
 
-def test_a_rule_that_rejects_everything_warns(capsys):
+def test_a_rule_that_rejects_everything_warns(run, capsys):
     run(set={"softmax.threshold": 1.0})
     assert "rejects almost everything" in capsys.readouterr().err

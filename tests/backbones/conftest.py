@@ -1,10 +1,8 @@
 import pytest
 
-from tests.helpers import class_folders, run
-
 
 @pytest.fixture
-def on_pets():
+def on_pets(class_folders, run):
     """Runs on cats and dogs, with foxes as the unknowns."""
     pets = class_folders("pets")
     return lambda method="mls", **settings: run(method, pets, **{"unknown": "fox"} | settings)

@@ -13,11 +13,17 @@ from torch import nn
 import osr_bench
 from osr_bench import UsageError
 from osr_bench.backbones import checkpoints
-from tests.backbones import nets
-from tests.backbones.helpers import IMAGES, batch, named, saved, trained
-from tests.helpers import cells, class_folders, networks, records, run
 
-STATE, OTHER = (trained(seed=seed).state_dict() for seed in (0, 1))
+
+def random_state(seed, n_classes=2):
+    """Return tensors that have the names and shapes of the network `Small`."""
+    torch.manual_seed(seed)
+    first = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4))
+    second, fc = nn.Sequential(nn.Conv2d(4, 6, 3)), nn.Linear(24, n_classes)
+    return nn.ModuleDict({"first": first, "second": second, "fc": fc}).state_dict()
+
+
+STATE, OTHER = random_state(0), random_state(1)
 
 
 class AttributeDict(dict):
@@ -36,10 +42,14 @@ def prefixed(prefix, state=STATE):
     return {prefix + name: tensor for name, tensor in state.items()}
 
 
-def loaded(content, **options):
-    torch.save(content, "net.pt")
-    note = checkpoints.load(network := nets.Small(), Path("net.pt"), **options)
-    return network.state_dict(), note
+@pytest.fixture(scope="module")
+def loaded(nets):
+    def loaded(content, **options):
+        torch.save(content, "net.pt")
+        note = checkpoints.load(network := nets.Small(), Path("net.pt"), **options)
+        return network.state_dict(), note
+
+    return loaded
 
 
 EXTRAS = {
@@ -65,11 +75,11 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_checkpoint_loads_as_trainers_save_it(form):
+def test_a_checkpoint_loads_as_trainers_save_it(loaded, form):
     torch.testing.assert_close(loaded(FORMS[form])[0], STATE)
 
 
-def test_older_and_safetensors_files_load():
+def test_older_and_safetensors_files_load(nets):
     torch.save(
         {"model": STATE, "args": argparse.Namespace(a=1)},
         "old.pth",
@@ -81,7 +91,7 @@ def test_older_and_safetensors_files_load():
         torch.testing.assert_close(network.state_dict(), STATE)
 
 
-def test_other_weights_in_the_file_are_named_and_can_be_chosen():
+def test_other_weights_in_the_file_are_named_and_can_be_chosen(loaded):
     assert "--set backbone.entry=state_dict_ema" in loaded(FORMS["timm"])[1]
     torch.testing.assert_close(loaded(FORMS["timm"], entry="state_dict_ema")[0], OTHER)
     with_loss = {"state_dict": prefixed("model.") | {"criterion.weight": torch.ones(2)}}
@@ -99,20 +109,22 @@ def test_other_weights_in_the_file_are_named_and_can_be_chosen():
         ),
         (STATE | {"third.weight": torch.ones(1)}, "1 tensor is left over, such as 'third.weight'"),
         (prefixed("model.") | {"scale": torch.ones(1)}, "left over, such as 'scale'.*entry=model"),
-        (nets.Small(3).state_dict(), "2 tensors are of another shape, such as 'fc.weight'"),
+        (random_state(0, 3), "2 tensors are of another shape, such as 'fc.weight'"),
         ({"student": STATE, "teacher": OTHER}, "several networks.*'student' and 'teacher'"),
         (nn.Linear(1, 1), "plain tensors"),
         ([1, 2], "plain tensors"),
     ],
 )
-def test_a_checkpoint_that_does_not_fit_is_refused_before_any_run(content, cause, on_pets):
+def test_a_checkpoint_that_does_not_fit_is_refused_before_any_run(
+    cached_networks, network_reference, content, cause, on_pets
+):
     torch.save(content, "net.pt")
     with pytest.raises(UsageError, match=cause):
-        on_pets(backbone=named("Small"), checkpoint="net.pt")
-    assert not networks()
+        on_pets(backbone=network_reference("Small"), checkpoint="net.pt")
+    assert not cached_networks()
 
 
-def test_no_object_in_a_checkpoint_is_ever_made():
+def test_no_object_in_a_checkpoint_is_ever_made(loaded):
     harmless = loaded({"model": STATE, "x": Acts(exec, ("open('made', 'w').close()",))})
     torch.testing.assert_close(harmless[0], STATE)
     with pytest.raises(UsageError, match="plain tensors"):
@@ -120,19 +132,38 @@ def test_no_object_in_a_checkpoint_is_ever_made():
     assert not Path("made").exists()
 
 
-def test_a_checkpoint_is_used_as_it_is_in_float32(on_pets):
-    theirs = trained()
+def test_a_checkpoint_is_used_as_it_is_in_float32(
+    as_batch,
+    cells,
+    network_reference,
+    pet_images,
+    records,
+    save_checkpoint,
+    trained_network,
+    on_pets,
+):
+    theirs = trained_network()
     settings = {"backbone.mean": [0.1, 0.2, 0.3], "backbone.std": [0.5]}
-    on_pets(backbone=named("Small"), checkpoint=saved(theirs), set=settings, preset="fast")
-    logits = theirs((batch() - torch.tensor([0.1, 0.2, 0.3]).view(3, 1, 1)) / 0.5).detach()
-    score = osr_bench.load_model("pets/mls", device="cpu").predict(IMAGES).score
+    on_pets(
+        backbone=network_reference("Small"),
+        checkpoint=save_checkpoint(theirs),
+        set=settings,
+        preset="fast",
+    )
+    logits = theirs((as_batch() - torch.tensor([0.1, 0.2, 0.3]).view(3, 1, 1)) / 0.5).detach()
+    score = osr_bench.load_model("pets/mls", device="cpu").predict(pet_images).score
     np.testing.assert_allclose(score, -logits.amax(1), rtol=1e-5)
     assert cells()[0]["weights"].startswith("checkpoint")
     assert records()[0].hardware["precision"] == "float32"
 
 
-def test_a_head_for_other_classes_needs_a_probe_or_fine_tuning(on_pets):
-    chosen = {"backbone": named("Small"), "checkpoint": saved(trained(order=range(5)))}
+def test_a_head_for_other_classes_needs_a_probe_or_fine_tuning(
+    network_reference, save_checkpoint, trained_network, on_pets
+):
+    chosen = {
+        "backbone": network_reference("Small"),
+        "checkpoint": save_checkpoint(trained_network(order=range(5))),
+    }
     with pytest.raises(UsageError, match="add --frozen"):
         on_pets(**chosen)
     assert (on_pets(**chosen, frozen=True).accuracy == 1).all()
@@ -140,7 +171,7 @@ def test_a_head_for_other_classes_needs_a_probe_or_fine_tuning(on_pets):
 
 
 @pytest.mark.slow
-def test_openoods_resnet18_loads_into_the_built_in_one(on_pets):
+def test_openoods_resnet18_loads_into_the_built_in_one(as_batch, pet_images, on_pets):
     from torchvision.models import resnet18
 
     theirs = resnet18(num_classes=2).eval()
@@ -149,14 +180,16 @@ def test_openoods_resnet18_loads_into_the_built_in_one(on_pets):
     torch.save(state, "best.ckpt")
     settings = {"backbone.mean": [0.5], "backbone.std": [0.25]}
     on_pets(backbone="resnet18", checkpoint="best.ckpt", set=settings)
-    score = osr_bench.load_model("pets/mls", device="cpu").predict(IMAGES).score
-    np.testing.assert_allclose(score, -theirs((batch() - 0.5) / 0.25).amax(1).detach(), atol=1e-5)
+    score = osr_bench.load_model("pets/mls", device="cpu").predict(pet_images).score
+    np.testing.assert_allclose(
+        score, -theirs((as_batch() - 0.5) / 0.25).amax(1).detach(), atol=1e-5
+    )
     on_pets(backbone="resnet18", checkpoint="best.ckpt", results="measured")
     stem = osr_bench.load_model("pets/mls", "measured").network.module.model.encoder.stem[0]
     assert 0.1 < stem.mean.min() < stem.mean.max() < 0.9  # the training set's
 
 
-def test_a_network_of_ours_is_a_checkpoint_too(float32):
+def test_a_network_of_ours_is_a_checkpoint_too(run, float32):
     run("mls")
     osr_bench.export_model("moons/mls", "model")
     run("mls", checkpoint="model/network.safetensors", results="again")
@@ -178,25 +211,32 @@ ORDER = [2, 0, 1]  # logit 0 is the class c2
         ("classes.json", json.dumps({"0": "c2", "1": "c0", "2": "c1"})),
     ],
 )
-def test_the_class_order_can_be_given(order, text):
+def test_the_class_order_can_be_given(
+    class_folders, network_reference, run, save_checkpoint, trained_network, order, text
+):
     data = class_folders("data", ("c0", "c1", "c2", "c3"))
     if text:
         Path(order).write_text(text, encoding="utf-8", newline="")
-    chosen = {"backbone": named("Small"), "checkpoint": saved(trained(order=ORDER))}
+    chosen = {
+        "backbone": network_reference("Small"),
+        "checkpoint": save_checkpoint(trained_network(order=ORDER)),
+    }
     assert (run("react", data, unknown="c3", class_order=order, **chosen).accuracy == 1).all()
 
 
-def test_a_wrong_class_order_or_a_chance_accuracy_is_explained():
+def test_a_wrong_class_order_or_a_chance_accuracy_is_explained(
+    class_folders, network_reference, records, run, save_checkpoint, trained_network
+):
     data = class_folders("data", ("c0", "c1", "c2", "c3"))
     chosen = {
         "unknown": "c3",
-        "backbone": named("Small"),
-        "checkpoint": saved(trained(order=ORDER)),
+        "backbone": network_reference("Small"),
+        "checkpoint": save_checkpoint(trained_network(order=ORDER)),
     }
     for wrong_order in (None, "c1,c0,c2"):
         with pytest.raises(UsageError, match="--class-order c2,c0,c1"):
             run("mls", data, class_order=wrong_order, **chosen)
-    chosen["checkpoint"] = saved(trained(order=range(3)))
+    chosen["checkpoint"] = save_checkpoint(trained_network(order=range(3)))
     run("mls", data, **chosen, set={"backbone.std": [1000]}, results="flat")
     assert "near chance" in (warning := records("flat")[0].warnings[0])
     assert all(cause in warning for cause in ("class order", "normalisation", "image size"))
@@ -209,14 +249,19 @@ def test_a_wrong_class_order_or_a_chance_accuracy_is_explained():
             run("mls", data, class_order=order, **chosen)
 
 
-def test_seeds_of_one_fixed_network_count_once_unless_the_method_is_random(on_pets):
-    chosen = {"backbone": named("Small"), "checkpoint": saved(trained())}
+def test_seeds_of_one_fixed_network_count_once_unless_the_method_is_random(
+    cached_networks, cells, network_reference, save_checkpoint, trained_network, on_pets
+):
+    chosen = {
+        "backbone": network_reference("Small"),
+        "checkpoint": save_checkpoint(trained_network()),
+    }
     on_pets("mls,energy,aosr", seeds="0-2", set={"aosr.steps": 5, "aosr.trees": 2}, **chosen)
     assert [(cell["n"], cell["sd"] is None) for cell in cells()] == [
         (3, False),
         (1, True),
         (1, True),
     ]
-    assert len(networks()) == 1
+    assert len(cached_networks()) == 1
     assert "Seeds do not retrain a fixed backbone" in osr_bench.table()
     assert osr_bench.compare("mls", "energy").verdict.item() == "one seed cannot tell"

@@ -8,7 +8,6 @@ from sklearn.metrics import roc_auc_score
 
 import osr_bench
 from osr_bench import RunFailed, UsageError
-from tests.helpers import INLINE, cells, method_file, records, run
 
 RANDOM = np.random.RandomState(0)
 WEIGHT, BIAS = np.eye(3, 8) + RANDOM.normal(0, 0.1, (3, 8)), np.array([0.5, 0, -0.5])
@@ -46,7 +45,7 @@ def assert_as_given(frame):
     assert frame.accuracy.tolist() == pytest.approx([ACCURACY] * len(frame))
 
 
-def test_every_method_that_needs_only_outputs_runs_on_them_as_they_are():
+def test_every_method_that_needs_only_outputs_runs_on_them_as_they_are(cells, records, run):
     methods = "softmax,mls,energy,openmax,knn,mahalanobis,react,vim,aosr"
     frame = run(methods, files(), backbone="given", set={"aosr.steps": 20, "aosr.trees": 5})
     assert_as_given(frame.query("method == 'mls'"))
@@ -62,7 +61,7 @@ def test_every_method_that_needs_only_outputs_runs_on_them_as_they_are():
         )
 
 
-def test_one_file_arrays_and_tables_give_the_same():
+def test_one_file_arrays_and_tables_give_the_same(run):
     both = {f"train_{k}": v for k, v in TRAIN.items()} | {f"{k}_test": v for k, v in TEST.items()}
     both |= {f"val_{name}": values for name, values in VALIDATION.items()}
     assert_as_given(run("mls", both | {"unknown": {"far": UNKNOWN}}, backbone="given"))
@@ -84,15 +83,15 @@ def test_one_file_arrays_and_tables_give_the_same():
         run("mls", "all.csv", unknown="-1")
 
 
-def test_logits_are_trained_on_only_when_the_user_says_so(cli):
-    words = "run", "--method", "mls", "--dataset", files(), *INLINE
+def test_logits_are_trained_on_only_when_the_user_says_so(inline_flags, records, cli):
+    words = "run", "--method", "mls", "--dataset", files(), *inline_flags
     np.savez("far.npz", embeddings=UNKNOWN["embeddings"])
     assert "Add `--backbone given`" in cli(*words, code=2).stderr
     cli(*words, "--backbone", "mlp")
     assert records()[0].spec.dataset.shape == (8,)
 
 
-def test_named_classes_take_their_order_and_embeddings_alone_take_a_probe():
+def test_named_classes_take_their_order_and_embeddings_alone_take_a_probe(run):
     names = np.array(["wren", "owl", "tit"])
     data = files(lambda arrays: arrays | {"labels": names[arrays["labels"]]})
     assert_as_given(run("mls", data, backbone="given", class_order=list(names)))
@@ -116,7 +115,7 @@ def test_named_classes_take_their_order_and_embeddings_alone_take_a_probe():
         ("mls", lambda a: {"x": a["logits"], "y": a["labels"]}, {}, "needs the arrays logits"),
     ],
 )
-def test_what_the_files_cannot_serve_is_refused(method, change, head, cause):
+def test_what_the_files_cannot_serve_is_refused(run, method, change, head, cause):
     with pytest.raises(UsageError, match=cause):
         run(f"softmax,{method}", files(change, head), backbone="given")
 
@@ -129,7 +128,9 @@ def test_what_the_files_cannot_serve_is_refused(method, change, head, cause):
         (None, dict, {}, "given outputs have none"),
     ],
 )
-def test_a_wrong_head_or_probabilities_give_no_result(method, change, head, cause):
+def test_a_wrong_head_or_probabilities_give_no_result(
+    cells, method_file, run, method, change, head, cause
+):
     with pytest.raises(RunFailed):
         run(method or method_file(score="inputs.x[:, 0]"), files(change, head), backbone="given")
     assert cause in cells()[0]["reason"]

@@ -18,8 +18,6 @@ from osr_bench import UsageError
 from osr_bench.backbones import hub
 from osr_bench.errors import Unavailable
 from osr_bench.networks import last_layer
-from tests.backbones.helpers import batch, saved
-from tests.helpers import cells, edit, networks, picture, records, run
 
 pytestmark = pytest.mark.usefixtures("float32")
 slow = pytest.mark.slow
@@ -53,9 +51,13 @@ def shaken(network):
     return network.eval()
 
 
-def normalised(config, images):
-    mean, std = (torch.tensor(config[name]).view(3, 1, 1) for name in ("mean", "std"))
-    return (batch(images) - mean) / std
+@pytest.fixture(scope="module")
+def normalised(as_batch):
+    def normalised(config, images):
+        mean, std = (torch.tensor(config[name]).view(3, 1, 1) for name in ("mean", "std"))
+        return (as_batch(images) - mean) / std
+
+    return normalised
 
 
 def layer_shapes(model, x):
@@ -68,7 +70,9 @@ def layer_shapes(model, x):
 
 @slow
 @pytest.mark.parametrize("name", FAMILIES)
-def test_a_timm_family_serves_methods_of_its_head_and_its_layers(name, on_pets, monkeypatch):
+def test_a_timm_family_serves_methods_of_its_head_and_its_layers(
+    as_batch, normalised, picture, save_checkpoint, name, on_pets, monkeypatch
+):
     import timm
 
     # A random head may tell the two classes apart in the wrong order, which is refused.
@@ -80,14 +84,16 @@ def test_a_timm_family_serves_methods_of_its_head_and_its_layers(name, on_pets, 
     settings = {"backbone.input_size": side, "gram.orders": 1, "react.quantile": 1}
     settings |= {"aosr-deep.steps": 5, "aosr-deep.trees": 2}
     methods = "react,vim,gram,aosr-deep"
-    frame = on_pets(methods, backbone=f"timm:{name}", checkpoint=saved(theirs), set=settings)
+    frame = on_pets(
+        methods, backbone=f"timm:{name}", checkpoint=save_checkpoint(theirs), set=settings
+    )
     assert frame.auroc.notna().sum() == 8
 
     model = osr_bench.load_model("pets/react", device="cpu")
     images = np.stack([picture(index, 0, side) for index in range(2)])
     with torch.no_grad():
         logits = theirs(normalised(theirs.pretrained_cfg, images)).numpy()
-        ours = model.network(batch(images))
+        ours = model.network(as_batch(images))
     close = partial(np.testing.assert_allclose, atol=1e-3 * np.abs(logits).max())
     close(ours["logits"], logits)
     weight, bias = last_layer(model.network)
@@ -101,7 +107,7 @@ def test_a_timm_family_serves_methods_of_its_head_and_its_layers(name, on_pets, 
 
 
 @slow
-def test_a_timm_backbone_trains_from_scratch_and_a_misspelt_one_is_caught():
+def test_a_timm_backbone_trains_from_scratch_and_a_misspelt_one_is_caught(run):
     frame = run("softmax", "digits", backbone="timm:test_resnet", set={"backbone.epochs": 6})
     assert (frame.accuracy > 0.6).all()
     with pytest.raises(UsageError, match="Did you mean 'resnet18'"):
@@ -118,23 +124,33 @@ def publish(repository, monkeypatch):
     return folder
 
 
-def photographs(root="photos"):
-    for label, name in enumerate(("cat", "dog", "fox")):
-        Path(root, name).mkdir(parents=True)
-        for index in range(5):
-            size = (90 + 7 * index, 121 - 9 * index)
-            picture(label, index).resize(size, Image.BICUBIC).save(f"{root}/{name}/{index}.png")
-    return Path(root)
+@pytest.fixture(scope="module")
+def photographs(picture):
+    def photographs(root="photos"):
+        for label, name in enumerate(("cat", "dog", "fox")):
+            Path(root, name).mkdir(parents=True)
+            for index in range(5):
+                size = (90 + 7 * index, 121 - 9 * index)
+                picture(label, index).resize(size, Image.BICUBIC).save(f"{root}/{name}/{index}.png")
+        return Path(root)
+
+    return photographs
 
 
-def embedding_of(run_name, file):
-    model = osr_bench.load_model(run_name, device="cpu")
-    return model.network(batch(model._reader.read(file)[1]))["embeddings"]
+@pytest.fixture(scope="module")
+def embedding_of(as_batch):
+    def embedding_of(run_name, file):
+        model = osr_bench.load_model(run_name, device="cpu")
+        return model.network(as_batch(model._reader.read(file)[1]))["embeddings"]
+
+    return embedding_of
 
 
 @slow
 @pytest.mark.parametrize("side", [None, 64])
-def test_a_pretrained_vit_sees_photographs_as_timm_prepares_them(side, monkeypatch):
+def test_a_pretrained_vit_sees_photographs_as_timm_prepares_them(
+    embedding_of, photographs, records, run, side, monkeypatch
+):
     import safetensors.torch
     import timm
 
@@ -179,7 +195,9 @@ def test_a_size_that_a_model_cannot_take_is_refused(on_pets):
 
 
 @slow
-def test_published_weights_are_fine_tuned_from_a_probe_and_ranked_apart(on_pets):
+def test_published_weights_are_fine_tuned_from_a_probe_and_ranked_apart(
+    cached_networks, cells, on_pets
+):
     import timm
 
     try:
@@ -189,7 +207,7 @@ def test_published_weights_are_fine_tuned_from_a_probe_and_ranked_apart(on_pets)
     chosen = {"backbone": "timm:resnet18.a1_in1k", "pretrained": True}
     with pytest.raises(UsageError, match=r"no trained head for these classes. Add --frozen"):
         on_pets(**chosen, set={"backbone.epochs": 0})
-    assert not networks()
+    assert not cached_networks()
     assert (on_pets(**chosen, set={"backbone.input_size": 32}).accuracy == 1).all()
     ours = osr_bench.load_model("pets/mls", device="cpu").network.module.model
     theirs = timm.create_model("resnet18", checkpoint_path=str(path))
@@ -210,7 +228,9 @@ def test_published_weights_are_fine_tuned_from_a_probe_and_ranked_apart(on_pets)
         ("mobilenet_v3_small", None),
     ],
 )
-def test_a_torchvision_checkpoint_runs_as_in_torchvision(name, channels, on_pets):
+def test_a_torchvision_checkpoint_runs_as_in_torchvision(
+    as_batch, normalised, picture, save_checkpoint, name, channels, on_pets
+):
     from torchvision import models
 
     theirs = shaken(
@@ -219,20 +239,29 @@ def test_a_torchvision_checkpoint_runs_as_in_torchvision(name, channels, on_pets
         )
     )
     settings = {"backbone.input_size": 64, "gram.orders": 1, "react.quantile": 1}
-    on_pets("react,gram", backbone=f"torchvision:{name}", checkpoint=saved(theirs), set=settings)
+    on_pets(
+        "react,gram",
+        backbone=f"torchvision:{name}",
+        checkpoint=save_checkpoint(theirs),
+        set=settings,
+    )
     model, images = osr_bench.load_model("pets/react", device="cpu"), np.stack([picture(0, 0, 64)])
     config = vars(models.get_model_weights(name).DEFAULT.transforms())
     logits = theirs(normalised(config, images)).detach()
-    torch.testing.assert_close(model.network(batch(images))["logits"], logits, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        model.network(as_batch(images))["logits"], logits, atol=1e-4, rtol=1e-4
+    )
     assert channels in (None, [shape[1] for shape in layer_shapes(model, images)])
 
 
 @slow
-def test_torchvisions_weights_are_downloaded_once_and_checked(monkeypatch):
+def test_torchvisions_weights_are_downloaded_once_and_checked(
+    embedding_of, photographs, run, save_checkpoint, monkeypatch
+):
     from torchvision import models
 
     theirs, weights = shaken(models.squeezenet1_1()), models.SqueezeNet1_1_Weights.DEFAULT
-    digest = hashlib.sha256(Path(saved(theirs)).read_bytes()).hexdigest()[:8]
+    digest = hashlib.sha256(Path(save_checkpoint(theirs)).read_bytes()).hexdigest()[:8]
     for name in (digest, "00000000"):
         shutil.copy("net.pt", f"squeezenet-{name}.pth")
     server = HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler)
@@ -294,7 +323,7 @@ def tiny(kind, folder, **options):
     ],
 )
 def test_a_frozen_model_of_transformers_gives_its_embedding_and_its_export_stands_alone(
-    kind, embed, monkeypatch
+    embedding_of, photographs, run, kind, embed, monkeypatch
 ):
     theirs, prepare = tiny(kind, publish("lab/model", monkeypatch))
     chosen = {"backbone": "hf:lab/model", "pretrained": True, "frozen": True}
@@ -308,7 +337,9 @@ def test_a_frozen_model_of_transformers_gives_its_embedding_and_its_export_stand
 
 
 @slow
-def test_a_classifier_of_transformers_in_a_folder_runs_as_it_is_in_its_own_class_order():
+def test_a_classifier_of_transformers_in_a_folder_runs_as_it_is_in_its_own_class_order(
+    photographs, records, run, save_checkpoint
+):
     theirs, prepare = tiny("ViTForImageClassification", "mine", id2label={0: "dog", 1: "cat"})
     chosen = {"backbone": "hf:./mine", "pretrained": True, "set": {"backbone.epochs": 0}}
     run("energy", photographs(), unknown="fox", **chosen)
@@ -317,14 +348,16 @@ def test_a_classifier_of_transformers_in_a_folder_runs_as_it_is_in_its_own_class
     assert answer.score == pytest.approx(-logsumexp(logits), abs=1e-3)
     assert answer.nearest == ("dog", "cat")[logits.argmax()]
     assert records()[0].spec.recipe.network == "hf:mine"
-    run("energy", "photos", unknown="fox", backbone="hf:./mine", checkpoint=saved(theirs))
+    run("energy", "photos", unknown="fox", backbone="hf:./mine", checkpoint=save_checkpoint(theirs))
     assert list(osr_bench.verify("results/local").values()) == [[], []]
 
 
 @slow
-def test_a_repository_is_fetched_file_by_file_and_only_once(monkeypatch):
+def test_a_repository_is_fetched_file_by_file_and_only_once(
+    edit_json, photographs, run, monkeypatch
+):
     tiny("ViTForImageClassification", "remote")
-    edit("remote/preprocessor_config.json", lambda config: config.pop("image_processor_type"))
+    edit_json("remote/preprocessor_config.json", lambda config: config.pop("image_processor_type"))
     folder, fetched = publish("lab/model", monkeypatch), []
 
     def download(repository, name):
@@ -349,11 +382,13 @@ def test_a_missing_extra_or_model_says_how_to_get_it(on_pets, monkeypatch):
 
 
 @slow
-def test_backbones_with_other_crops_share_one_split_and_one_table():
+def test_backbones_with_other_crops_share_one_split_and_one_table(
+    cells, photographs, records, run, save_checkpoint
+):
     import timm
 
     photos = photographs()
-    saved(timm.create_model("test_resnet", num_classes=2))
+    save_checkpoint(timm.create_model("test_resnet", num_classes=2))
     settings = {"backbone.input_size": [32, 48], "backbone.crop": [0.8, 1]}
     run(
         "mls", photos, unknown="fox", backbone="timm:test_resnet", checkpoint="net.pt", set=settings
@@ -362,6 +397,6 @@ def test_backbones_with_other_crops_share_one_split_and_one_table():
     assert len({(cell["data"], cell["unknown"]) for cell in cells()}) == 1
 
 
-def test_shrunk_photographs_are_mentioned(capsys):
+def test_shrunk_photographs_are_mentioned(photographs, run, capsys):
     run("mls", photographs(), unknown="fox")
     assert "about 94 pixels a side, are shrunk to 64" in capsys.readouterr().err

@@ -13,7 +13,6 @@ import osr_bench
 from osr_bench import UsageError
 from osr_bench.backbones import misuse
 from osr_bench.errors import RunFailed
-from tests.helpers import INLINE, network_file, records, run
 
 GREYS = np.array([70, 110, 150, 190])  # of the classes
 IMAGENET = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -58,10 +57,12 @@ class Greys(nn.Module):
     ],
     ids=["normalisation", "order", "both"],
 )
-def test_a_misused_network_is_refused_with_options_that_mend_it(network, expected, data, cli):
+def test_a_misused_network_is_refused_with_options_that_mend_it(
+    inline_flags, network, expected, data, cli
+):
     torch.save(network.state_dict(), "net.pt")
     words = "run", "--method", "mls", "--dataset", data["dataset"], "--unknown", data["unknown"]
-    words += "--backbone", f"{__file__}:Greys", "--checkpoint", "net.pt", *INLINE
+    words += "--backbone", f"{__file__}:Greys", "--checkpoint", "net.pt", *inline_flags
     options = cli(*words, code=2).stderr.split("options:\n")[1].splitlines()[0]
     assert [name in options for name in ("backbone.mean", "--class-order")] == [
         any(name in text for text in expected) for name in ("backbone.mean", "--class-order")
@@ -71,13 +72,13 @@ def test_a_misused_network_is_refused_with_options_that_mend_it(network, expecte
     assert osr_bench.load_results().accuracy.min() == 1
 
 
-def test_a_normalisation_that_the_user_gave_is_obeyed_with_a_warning(data, capsys):
+def test_a_normalisation_that_the_user_gave_is_obeyed_with_a_warning(run, data, capsys):
     given = {"backbone.mean": [0], "backbone.std": [1]}
     assert run("mls", **data, backbone=Greys(normalised=True), set=given).accuracy.max() < 0.6
     assert "with another normalisation" in capsys.readouterr().err
 
 
-def test_given_logits_in_another_order_are_refused():
+def test_given_logits_in_another_order_are_refused(run):
     y = np.arange(300) % 3
     logits = np.random.RandomState(0).normal(size=(300, 3)) + 5 * np.eye(3)[(y + 1) % 3]
     outputs = {"logits": logits, "labels": y, "unknown": {"far": {"logits": logits[:9] / 9}}}
@@ -97,7 +98,7 @@ class DarkEncoder(nn.Module):
         return self.fc(F.relu(self.edges - x.mean((1, 2, 3))[:, None]))
 
 
-def test_a_frozen_network_without_its_normalisation_is_refused(data):
+def test_a_frozen_network_without_its_normalisation_is_refused(run, data):
     with pytest.raises(UsageError, match=r"(?s)class means.*--set backbone\.mean="):
         run("mls", **data, backbone=DarkEncoder(), frozen=True)
 
@@ -129,12 +130,12 @@ class Squeezed(Greys):
 @pytest.mark.parametrize(
     ("cls", "cause"), [(DropoutLeftOn, "random outputs"), (CentredOnItsBatch, "rest of its batch")]
 )
-def test_outputs_that_depend_on_more_than_the_sample_are_refused(cls, cause, trained, data):
+def test_outputs_that_depend_on_more_than_the_sample_are_refused(run, cls, cause, trained, data):
     with pytest.raises(UsageError, match=cause):
         run("mls", **data, backbone=cls() if trained else cls)
 
 
-def test_a_methods_own_network_is_checked_before_it_is_trained():
+def test_a_methods_own_network_is_checked_before_it_is_trained(network_file, run):
     noisy = (
         "import osr_bench.networks\n"
         "class Noisy(osr_bench.networks.Classifier):\n"
@@ -149,7 +150,7 @@ def test_a_methods_own_network_is_checked_before_it_is_trained():
     assert "random outputs" in osr_bench.table()
 
 
-def test_a_network_that_squeezes_its_batch_labels_one_sample_as_it_does_many(data):
+def test_a_network_that_squeezes_its_batch_labels_one_sample_as_it_does_many(run, data):
     run("mls,odin", **data, backbone=(network := Squeezed()))
     x = tiles(4, 3)[0]
     for method in ("mls", "odin"):
@@ -159,7 +160,7 @@ def test_a_network_that_squeezes_its_batch_labels_one_sample_as_it_does_many(dat
         assert alone.score.item() == pytest.approx(together.score.iloc[2], abs=1e-4)
 
 
-def test_fine_tuning_that_ends_below_its_probe_is_undone(data):
+def test_fine_tuning_that_ends_below_its_probe_is_undone(records, run, data):
     network = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 5), nn.Linear(5, 9))
     ruinous = {"backbone.epochs": 1, "backbone.lr": 30}
     tuned = run("mls", **data, backbone=network, set=ruinous, results="tuned")

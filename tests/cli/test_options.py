@@ -15,7 +15,6 @@ from osr_bench.core.options.declarations import Execution, Experiment, RunOption
 from osr_bench.core.options.flags import as_arguments, flags_of
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.results.labels import command
-from tests.helpers import INLINE, class_folders, records
 
 DOCUMENTED = json.loads(
     (Path(__file__).parents[1] / "fixtures/release-0.2.0/interface.json").read_text()
@@ -40,16 +39,18 @@ def test_every_option_but_the_slurm_table_has_a_flag():
     assert fields - flags_of(Experiment, Execution).keys() == {"slurm"}
 
 
-def test_an_absent_flag_leaves_the_file_alone_and_a_given_one_overrides_it(cli):
+def test_an_absent_flag_leaves_the_file_alone_and_a_given_one_overrides_it(
+    inline_flags, records, cli
+):
     Path("m.toml").write_text("method = 'mls'\ndataset = 'digits'\nfused = false\nfloat32 = true")
-    cli("run", "--config", "m.toml", "--seed", "3", *INLINE)
+    cli("run", "--config", "m.toml", "--seed", "3", *inline_flags)
     (record,) = records()
     assert (record.spec.seed, record.spec.recipe.float32) == (3, True)
     assert "fused" not in record.hardware
     assert "on digits, seed 4" in cli("run", "--config", "m.toml", "--seeds", 4, "--dry-run").stdout
 
 
-def test_the_repeat_command_shows_the_options_that_were_given(cli):
+def test_the_repeat_command_shows_the_options_that_were_given(class_folders, records, cli):
     class_folders("pets")
     given = "--unknown fox --image-size 8 --skip-unreadable --preset smoke --backbone convnet"
     cli("run", "--method", "mls", "--dataset", "pets", *given.split(), "--executor", "inline")

@@ -1,10 +1,12 @@
 """Commands that only read must not pay for torch."""
 
 import os
+from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, process, run
+ROOT = Path(__file__).parents[2]
+
 
 REFERENCE = ("--results", ROOT / "results/reference")
 
@@ -23,9 +25,11 @@ REFERENCE = ("--results", ROOT / "results/reference")
     ids=lambda value: value[0] if isinstance(value, tuple) else "",
 )
 @pytest.mark.slow
-def test_heavy_libraries_stay_unloaded(words, absent):
+def test_heavy_libraries_stay_unloaded(run, run_process, words, absent):
     run()
-    lines = process(*words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr.splitlines()
+    lines = run_process(
+        *words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    ).stderr.splitlines()
     loaded = {line.rpartition("|")[2].strip() for line in lines}
     assert "typer" in loaded
     assert not loaded & {"torch", *absent}

@@ -8,7 +8,6 @@ from PIL import Image
 import osr_bench
 from osr_bench import UsageError
 from osr_bench.results.labels import command
-from tests.helpers import cells, class_folders, described, method_file, networks, records, run
 
 
 def outliers(path="more.npy", centre=9, seed=5):
@@ -16,8 +15,12 @@ def outliers(path="more.npy", centre=9, seed=5):
     return path
 
 
-def test_they_teach_the_method_and_such_runs_are_ranked_apart():
-    found = run("oe,softmax", described(far=9), auxiliary=outliers(), set={"oe.recipe.epochs": 20})
+def test_they_teach_the_method_and_such_runs_are_ranked_apart(
+    cells, described_dataset, records, run
+):
+    found = run(
+        "oe,softmax", described_dataset(far=9), auxiliary=outliers(), set={"oe.recipe.epochs": 20}
+    )
     auroc = found.groupby("method").auroc.mean()
     assert auroc["oe"] > 0.95 > 0.5 > auroc["softmax"]
     assert {(cell["method"][:2], cell["auxiliary"]) for cell in cells()} == {
@@ -34,20 +37,22 @@ def test_they_teach_the_method_and_such_runs_are_ranked_apart():
     )
 
 
-def test_their_content_is_in_the_key_and_their_place_is_not():
-    first = run("oe", described(far=9), auxiliary=outliers())
+def test_their_content_is_in_the_key_and_their_place_is_not(
+    cached_networks, described_dataset, run
+):
+    first = run("oe", described_dataset(far=9), auxiliary=outliers())
     Path("elsewhere").mkdir()
     moved = shutil.move("more.npy", "elsewhere")
     assert run("oe", "own.toml", auxiliary=moved).key[0] == first.key[0]
     repeated = osr_bench.run(record=first.path[0], auxiliary=moved, executor="inline", force=True)
     assert repeated.key[0] == first.key[0]
-    assert len(networks()) == 1
+    assert len(cached_networks()) == 1
     assert run("oe", "own.toml", auxiliary=outliers(moved, seed=6)).key[0] != first.key[0]
-    assert len(networks()) == 2
+    assert len(cached_networks()) == 2
     assert osr_bench.table().count("auxiliary outliers more") == 2
 
 
-def test_a_post_hoc_method_gets_the_backbones_outputs_on_them():
+def test_a_post_hoc_method_gets_the_backbones_outputs_on_them(described_dataset, method_file, run):
     body = """
     needs = ("auxiliary",)
     def fit(self, train, validation):
@@ -55,10 +60,12 @@ def test_a_post_hoc_method_gets_the_backbones_outputs_on_them():
         self.centre = train.auxiliary.embeddings.mean(0)
     """
     method = method_file(body, score="-np.linalg.norm(inputs.embeddings - self.centre, axis=1)")
-    assert run(method, described(far=9), auxiliary=outliers()).auroc.min() > 0.99
+    assert run(method, described_dataset(far=9), auxiliary=outliers()).auroc.min() > 0.99
 
 
-def test_an_installed_set_is_resized_and_a_matrix_file_finds_its_neighbours(capsys):
+def test_an_installed_set_is_resized_and_a_matrix_file_finds_its_neighbours(
+    class_folders, run, capsys
+):
     class_folders("pets")
     run("oe", "pets", unknown="fox", auxiliary="Digits")
     assert "in digits (RGB, bicubic centre fit to 12×12×3)" in capsys.readouterr().err
@@ -79,15 +86,17 @@ def test_an_installed_set_is_resized_and_a_matrix_file_finds_its_neighbours(caps
         ("oe", "test.npy", "40 of the 40 samples of the known test set"),
     ],
 )
-def test_what_is_wrong_is_refused_before_any_training(method, auxiliary, message):
-    data = described(far=9)
+def test_what_is_wrong_is_refused_before_any_training(
+    cached_networks, described_dataset, run, method, auxiliary, message
+):
+    data = described_dataset(far=9)
     np.save("test.npy", np.vstack([np.load(outliers()), np.load("known.npz")["x_test"]]))
     with pytest.raises(UsageError, match=message):
         run(method, data, auxiliary=auxiliary)
-    assert not networks()
+    assert not cached_networks()
 
 
-def test_resized_copies_of_an_unknown_set_are_noted_under_the_table():
+def test_resized_copies_of_an_unknown_set_are_noted_under_the_table(class_folders, records, run):
     class_folders("pets")
     for folder in ("street", "more"):
         Path(folder).mkdir()
@@ -101,7 +110,9 @@ def test_resized_copies_of_an_unknown_set_are_noted_under_the_table():
     assert "resemble these unknown sets: street." in osr_bench.table()
 
 
-def test_an_unknown_set_from_the_outliers_source_is_warned_of(monkeypatch, capsys):
+def test_an_unknown_set_from_the_outliers_source_is_warned_of(
+    class_folders, run, monkeypatch, capsys
+):
     monkeypatch.setattr("osr_bench_datasets.digits.Digits.drawn_from", {"noise": "scans"})
     class_folders("scans", ("other",))
     run("oe", "digits", auxiliary="./scans")

@@ -15,8 +15,8 @@ from osr_bench.data.published import importer
 from osr_bench.data.published.store import DataStore
 from osr_bench.dataset import Samples
 from osr_bench_datasets import cifar10, cifar100, class_splits, odin, svhn, tiny_imagenet
-from tests.data.test_import import COLOUR, png, write
-from tests.helpers import cells, networks, records, run
+
+COLOUR = np.random.RandomState(0).randint(0, 256, (6, 32, 32, 3), np.uint8)
 
 
 def imported(source, path="root"):
@@ -25,26 +25,26 @@ def imported(source, path="root"):
     return {name: part.load() for name, part in DataStore().get(source).items()}
 
 
-def test_svhn_calls_zero_ten():
+def test_svhn_calls_zero_ten(write_file):
     savemat(
         file := io.BytesIO(), {"X": COLOUR.transpose(1, 2, 3, 0), "y": np.c_[[10, 1, 2, 9, 10, 5]]}
     )
     for part in ("train", "test"):
-        write(f"root/{part}_32x32.mat", file.getvalue())
+        write_file(f"root/{part}_32x32.mat", file.getvalue())
     test = imported(svhn.SVHN)["test"]
     np.testing.assert_array_equal(test.x, COLOUR)
     assert test.y.tolist() == [0, 1, 2, 9, 0, 5]
 
 
-def test_tiny_imagenets_flat_validation_folder_gets_its_labels():
+def test_tiny_imagenets_flat_validation_folder_gets_its_labels(write_file):
     def jpeg(name, grey):
         Image.new("L", (64, 64), grey).save(file := io.BytesIO(), "JPEG")
-        write(f"loose/tiny-imagenet-200/{name}.JPEG", file.getvalue())
+        write_file(f"loose/tiny-imagenet-200/{name}.JPEG", file.getvalue())
 
     for wnid, grey in (("n09", 200), ("n01", 100)):
         jpeg(f"train/{wnid}/images/{wnid}_0", grey)
     jpeg("val/images/val_0", 200), jpeg("val/images/val_1", 100), jpeg("test/images/test_0", 0)
-    write(
+    write_file(
         "loose/tiny-imagenet-200/val/val_annotations.txt",
         b"val_1.JPEG\tn01\t0\t0\t9\t9\nval_0.JPEG\tn09\t0\t0\t9\t9\n",
     )
@@ -54,30 +54,34 @@ def test_tiny_imagenets_flat_validation_folder_gets_its_labels():
         assert (samples.x[:, 0, 0, 0] == 100 + 100 * samples.y).all()
 
 
-def test_every_form_of_cifar100_gives_the_same_arrays():
+def test_every_form_of_cifar100_gives_the_same_arrays(png, write_file):
     planes, y = COLOUR.transpose(0, 3, 1, 2).reshape(6, -1), np.uint8([2, 0, 1, 1, 0, 2])
-    write("a/cifar-100-python/test", pickle.dumps({b"data": planes, b"fine_labels": y.tolist()}, 4))
-    write("b/cifar-100-binary/test.bin", np.c_[y + 7, y, planes].tobytes())
+    write_file(
+        "a/cifar-100-python/test", pickle.dumps({b"data": planes, b"fine_labels": y.tolist()}, 4)
+    )
+    write_file("b/cifar-100-binary/test.bin", np.c_[y + 7, y, planes].tobytes())
     for index, label in enumerate(y):
-        write(
+        write_file(
             f"c/cifar100-test/{['apple', 'bear', 'cloud'][label]}/{9 - index}.png",
             png(COLOUR[index]),
         )
     assert len({imported(cifar100.CIFAR100, folder)["test"].digest() for folder in "abc"}) == 1
 
 
-def test_the_frameless_variant_is_the_picture_inside_the_frame():
+def test_the_frameless_variant_is_the_picture_inside_the_frame(png, write_file):
     for index, image in enumerate(COLOUR):
-        write(f"root/Imagenet/test/{index}.png", png(np.pad(image, ((2, 2), (2, 2), (0, 0)))))
+        write_file(f"root/Imagenet/test/{index}.png", png(np.pad(image, ((2, 2), (2, 2), (0, 0)))))
     imported(odin.SOURCES["imagenet-crop"])
     np.testing.assert_array_equal(
         cifar10.Cifar10().unknown("imagenet-crop-frameless", DataStore()).load().x, COLOUR
     )
 
 
-def test_standardising_the_unstandardised_variant_gives_the_image_in_the_unit_range():
+def test_standardising_the_unstandardised_variant_gives_the_image_in_the_unit_range(
+    png, write_file
+):
     for index, image in enumerate(COLOUR):
-        write(f"root/Imagenet/test/{index}.png", png(image))
+        write_file(f"root/Imagenet/test/{index}.png", png(image))
     imported(odin.SOURCES["imagenet-crop"])
     usual, flawed = (
         cifar10.Cifar10().unknown(name, DataStore()).load().x / 255
@@ -129,12 +133,14 @@ def test_exactly_the_protocols_with_repeats_have_a_caveat():
         assert len(distinct) == (4 if cls.caveat else 5)
 
 
-def test_five_splits_share_a_row_and_their_repeat_is_flagged_in_every_output(cli):
+def test_five_splits_share_a_row_and_their_repeat_is_flagged_in_every_output(
+    cached_networks, cells, records, run, cli
+):
     stock(cifar10.CIFAR10, 10, 12), stock(cifar100.CIFAR100, 100, 1)
     frame = run("softmax,mls", "cifar+10,cifar+50", set={"backbone.epochs": 1})
     assert (frame.seed == frame.split).all()
     assert [cell["n"] for cell in cells()] == [5] * 4
-    assert len(networks()) == 5
+    assert len(cached_networks()) == 5
     flag = "Splits 1 and 2 have the same known classes"
     for format in ("rich", "markdown", "latex", "csv", "json"):
         assert flag in osr_bench.table(format=format)

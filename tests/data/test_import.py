@@ -1,7 +1,6 @@
 """`data import`, on made-up files in the publishers' layouts."""
 
 import gzip
-import io
 import os
 import pickle
 import shutil
@@ -11,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import osr_bench
 from osr_bench.data.published import catalogue
@@ -36,26 +34,20 @@ def small_sources(monkeypatch):
     monkeypatch.setattr(catalogue, "all_sources", lambda: list(SMALL.values()))
 
 
-def write(path, content):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(content)
+@pytest.fixture(scope="module")
+def write_mnist(write_file):
+    def write_mnist(folder, zipped):
+        for part in ("train", "t10k"):
+            for name, content in (
+                ("images-idx3", bytes(16) + GREY.tobytes()),
+                ("labels-idx1", bytes(8) + LABELS.tobytes()),
+            ):
+                write_file(
+                    f"{folder}/{part}-{name}-ubyte{'.gz' * zipped}",
+                    gzip.compress(content) if zipped else content,
+                )
 
-
-def png(array):
-    Image.fromarray(array).save(file := io.BytesIO(), "PNG")
-    return file.getvalue()
-
-
-def write_mnist(folder, zipped):
-    for part in ("train", "t10k"):
-        for name, content in (
-            ("images-idx3", bytes(16) + GREY.tobytes()),
-            ("labels-idx1", bytes(8) + LABELS.tobytes()),
-        ):
-            write(
-                f"{folder}/{part}-{name}-ubyte{'.gz' * zipped}",
-                gzip.compress(content) if zipped else content,
-            )
+    return write_mnist
 
 
 def stored(name, part):
@@ -63,7 +55,7 @@ def stored(name, part):
 
 
 @pytest.mark.parametrize(("folder", "zipped"), [("root/MNIST/raw", False), ("root", True)])
-def test_mnist(folder, zipped):
+def test_mnist(write_mnist, folder, zipped):
     write_mnist(folder, zipped)
     assert list(osr_bench.import_data("root")) == ["mnist"]
     np.testing.assert_array_equal(stored("mnist", "test").x, GREY)
@@ -72,49 +64,51 @@ def test_mnist(folder, zipped):
 
 @pytest.mark.parametrize("archived", [False, True])
 @pytest.mark.parametrize("kind", ["python", "binary"])
-def test_cifar10(kind, archived):
+def test_cifar10(write_file, kind, archived):
     planes = COLOUR.transpose(0, 3, 1, 2).reshape(6, -1)
     content = pickle.dumps({b"data": planes, b"labels": LABELS.tolist()}, 4)
     for name in [*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]:
         if kind == "binary":
             name, content = f"{name}.bin", np.c_[LABELS, planes].tobytes()
-        write(f"loose/cifar-10-batches/{name}", content)
+        write_file(f"loose/cifar-10-batches/{name}", content)
     if archived:
         shutil.make_archive(f"packed/cifar-10-{kind} (1)", "gztar", "loose")
     osr_bench.import_data("packed" if archived else "loose")
     np.testing.assert_array_equal(stored("cifar10", "test").x, COLOUR)
 
 
-def test_a_pickle_that_names_a_function_is_not_run():
+def test_a_pickle_that_names_a_function_is_not_run(write_file):
     class Trap:
         def __reduce__(self):
             return os.mkdir, ("ran",)
 
     for name in [*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]:
-        write(f"root/{name}", pickle.dumps(Trap()))
+        write_file(f"root/{name}", pickle.dumps(Trap()))
     with pytest.raises(osr_bench.UsageError, match="no place in a CIFAR batch"):
         osr_bench.import_data("root")
     assert not Path("ran").exists()
 
 
-def test_omniglot_is_inverted_and_crops_are_resized():
-    write("a/images_evaluation/Latin/character01/1.png", png(np.full((105, 105), 255, np.uint8)))
+def test_omniglot_is_inverted_and_crops_are_resized(png, write_file):
+    write_file(
+        "a/images_evaluation/Latin/character01/1.png", png(np.full((105, 105), 255, np.uint8))
+    )
     shutil.make_archive("root/images_evaluation", "zip", "a")
     for index in range(6):
-        write(f"root/Imagenet/test/{index}.png", png(np.full((36, 36, 3), index, np.uint8)))
+        write_file(f"root/Imagenet/test/{index}.png", png(np.full((36, 36, 3), index, np.uint8)))
     assert set(osr_bench.import_data("root")) == {"omniglot", "imagenet-crop"}
     np.testing.assert_array_equal(stored("omniglot", "images").x, np.zeros((1, 28, 28, 1)))
     part = cifar10.Cifar10().unknown("imagenet-crop", DataStore())
     assert (part.load().x.shape, part.preprocessing) == ((6, 32, 32, 3), "bicubic resize to 32")
 
 
-def test_other_data_under_mnists_file_names_is_refused(monkeypatch, cli):
+def test_other_data_under_mnists_file_names_is_refused(write_mnist, monkeypatch, cli):
     monkeypatch.setitem(SMALL, "mnist", replace(mnist.MNIST, counts={}))
     write_mnist("fashion", True)
     assert "holds other data" in cli("data", "import", "fashion", code=2).stderr
 
 
-def test_an_incomplete_copy_or_a_cut_archive_says_so(cli):
+def test_an_incomplete_copy_or_a_cut_archive_says_so(write_mnist, cli):
     write_mnist("root", True)
     shutil.make_archive("mnist", "gztar", "root")
     os.truncate("mnist.tar.gz", 3000)
@@ -126,7 +120,7 @@ def test_an_incomplete_copy_or_a_cut_archive_says_so(cli):
     assert "Found none" in cli("data", "import", "empty.tar", code=2).stderr
 
 
-def test_list_and_verify_show_state_licence_and_damage(cli):
+def test_list_and_verify_show_state_licence_and_damage(write_mnist, cli):
     write_mnist("root", True)
     cli("data", "import", "root")
     line = next(
@@ -139,7 +133,7 @@ def test_list_and_verify_show_state_licence_and_damage(cli):
     assert f"{path.name} is damaged" in cli("data", "verify", code=1).stderr
 
 
-def test_generated_sets_keep_the_digits_and_never_change():
+def test_generated_sets_keep_the_digits_and_never_change(write_mnist):
     write_mnist("root", False)
     osr_bench.import_data("root")
     first, again = (mnist.Mnist().unknown("mnist-noise", DataStore()).load().x for _ in range(2))

@@ -17,28 +17,32 @@ from osr_bench.core import registry
 from osr_bench.data.published.store import DataStore
 from osr_bench.errors import Unavailable
 from osr_bench_datasets import openood
-from tests.backbones.helpers import named, saved, trained
-from tests.helpers import cells, networks, picture, records, run
 
 CIFAR = "openood-cifar10"
 
 
-def write_list(benchmark, name, folder, labels, first, size=(32, 32)):
-    kind = "classic" if folder == "texture" or benchmark.startswith("cifar") else "largescale"
-    lines = []
-    for index, label in enumerate(labels, first):
-        place = f"{folder}/{name[:3]}/{'abc'[label] if benchmark[0] == 'c' else 'all'}/{index}.png"
-        (path := Path(f"data/images_{kind}", place)).parent.mkdir(parents=True, exist_ok=True)
-        picture(label if label >= 0 else first, index, 32).resize(size).save(path)
-        lines.append(f"{place} {label}\n")
-    (path := Path(f"data/benchmark_imglist/{benchmark}/{name}.txt")).parent.mkdir(
-        parents=True, exist_ok=True
-    )
-    path.write_text("".join(lines))
+@pytest.fixture(scope="module")
+def write_list(picture):
+    def write_list(benchmark, name, folder, labels, first, size=(32, 32)):
+        kind = "classic" if folder == "texture" or benchmark.startswith("cifar") else "largescale"
+        lines = []
+        for index, label in enumerate(labels, first):
+            place = (
+                f"{folder}/{name[:3]}/{'abc'[label] if benchmark[0] == 'c' else 'all'}/{index}.png"
+            )
+            (path := Path(f"data/images_{kind}", place)).parent.mkdir(parents=True, exist_ok=True)
+            picture(label if label >= 0 else first, index, 32).resize(size).save(path)
+            lines.append(f"{place} {label}\n")
+        (path := Path(f"data/benchmark_imglist/{benchmark}/{name}.txt")).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        path.write_text("".join(lines))
+
+    return write_list
 
 
 @pytest.fixture
-def data():
+def data(write_list):
     for name, count, first in (("train", 12, 0), ("val", 3, 100), ("test", 4, 200)):
         write_list("cifar10", f"{name}_cifar10", "cifar10", [0, 1] * count, first)
     for first, name in enumerate(openood.OpenOodCifar10.unknown_sets, 3):
@@ -47,11 +51,23 @@ def data():
     return Path("data")
 
 
-def on_checkpoint(method="mls", **settings):
-    return run(method, CIFAR, backbone=named("Small"), checkpoint=saved(trained()), **settings)
+@pytest.fixture(scope="module")
+def on_checkpoint(network_reference, run, save_checkpoint, trained_network):
+    def on_checkpoint(method="mls", **settings):
+        return run(
+            method,
+            CIFAR,
+            backbone=network_reference("Small"),
+            checkpoint=save_checkpoint(trained_network()),
+            **settings,
+        )
+
+    return on_checkpoint
 
 
-def test_a_folder_is_read_in_place_and_its_groups_get_their_means(data, cli):
+def test_a_folder_is_read_in_place_and_its_groups_get_their_means(
+    cells, on_checkpoint, records, data, cli
+):
     shutil.move("data/images_classic/svhn", "svhn")
     assert len(osr_bench.import_data(data)) == 7
     assert {path.name for path in Path("store").glob("*/*")} == {"link.json"}
@@ -77,7 +93,9 @@ def test_a_folder_is_read_in_place_and_its_groups_get_their_means(data, cli):
     assert "MLS, ResNet18" in next(Path("site/tables").iterdir()).read_text(encoding="utf-8")
 
 
-def test_the_validation_outliers_serve_their_rule_alone(data, cli):
+def test_the_validation_outliers_serve_their_rule_alone(
+    cells, on_checkpoint, records, run, data, cli
+):
     osr_bench.import_data(data)
     grid = {"knn.k": [1, 20]}
     with pytest.raises(UsageError, match="val_tin"):
@@ -96,7 +114,7 @@ def test_the_validation_outliers_serve_their_rule_alone(data, cli):
         run("knn", set=grid, select="outliers")
 
 
-def test_only_a_run_that_reads_the_training_images_needs_them(data):
+def test_only_a_run_that_reads_the_training_images_needs_them(cells, on_checkpoint, run, data):
     osr_bench.import_data(data)
     run("mls", CIFAR, unknown="tin")
     shutil.rmtree("data/images_classic/cifar10/tra")
@@ -110,18 +128,20 @@ def test_only_a_run_that_reads_the_training_images_needs_them(data):
     assert on_checkpoint("softmax", unknown="tin").reason[0] == "no data: images are missing"
 
 
-def test_a_replaced_training_image_makes_a_new_network_in_another_row(data):
+def test_a_replaced_training_image_makes_a_new_network_in_another_row(
+    cached_networks, cells, picture, run, data
+):
     osr_bench.import_data(data)
     first = run("mls", CIFAR, unknown="tin")
     picture(1, 999, 32).save("data/images_classic/cifar10/tra/a/0.png")
     assert run("mls", CIFAR, unknown="tin").key[0] != first.key[0]
-    assert len(networks()) == 2
+    assert len(cached_networks()) == 2
     found = [cell for cell in cells(metric="auroc") if cell["unknown"] == "tin"]
     assert [(cell["n"], cell["method"][:18]) for cell in found] == [(1, "mls [training data")] * 2
 
 
 @pytest.mark.parametrize("name", ["imagenet", "imagenet200"])
-def test_photographs_are_cut_as_torchvision_cuts_them(name):
+def test_photographs_are_cut_as_torchvision_cuts_them(picture, write_list, name):
     from torchvision import transforms
 
     for part, first in (("val", 0), ("test", 10)):
@@ -150,14 +170,14 @@ def test_photographs_are_cut_as_torchvision_cuts_them(name):
         ("cifar10/tes/a/200.png 0", "both the validation and the test list"),
     ],
 )
-def test_a_wrong_list_is_refused(data, line, cause):
+def test_a_wrong_list_is_refused(run, data, line, cause):
     Path("data/benchmark_imglist/cifar10/val_cifar10.txt").write_text(line)
     osr_bench.import_data(data)
     with pytest.raises(UsageError, match=cause):
         run("mls", CIFAR)
 
 
-def test_a_folder_that_has_moved_is_reported(data, cli):
+def test_a_folder_that_has_moved_is_reported(run, data, cli):
     osr_bench.import_data(data)
     data.rename("moved")
     assert "is gone" in cli("data", "verify", code=1).stderr
@@ -165,7 +185,7 @@ def test_a_folder_that_has_moved_is_reported(data, cli):
         run("mls", CIFAR)
 
 
-def test_fetch_unpacks_each_archive_from_a_mirror(data, monkeypatch):
+def test_fetch_unpacks_each_archive_from_a_mirror(on_checkpoint, data, monkeypatch):
     sources = openood.OpenOodCifar10.sources
     for source in sources:
         stem = f"mirror/{source.name}/{source.downloads[0].name.removesuffix('.zip')}"

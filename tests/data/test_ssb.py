@@ -15,7 +15,6 @@ from osr_bench.core import registry
 from osr_bench.data.published.store import DataStore
 from osr_bench.dataset import Part
 from osr_bench_datasets import ssb
-from tests.helpers import cells, run
 
 CUB_LISTS = Path(os.environ.get("OSR_BENCH_TEST_DATA", "none"), "cub-lists")
 
@@ -97,7 +96,7 @@ def test_each_layout_gives_the_benchmarks_classes_in_its_order(write, name, firs
     assert (sorted(corners[:, 0]), corners[:, 1].min()) == (list(range(sum(counts))), 200)
 
 
-def test_an_archive_is_imported_and_runs_at_two_sizes_share_a_table():
+def test_an_archive_is_imported_and_runs_at_two_sizes_share_a_table(cells, run):
     aircraft()
     archive = shutil.make_archive("fgvc-aircraft-2013b", "gztar", "data")
     shutil.rmtree("data")
@@ -110,7 +109,7 @@ def test_an_archive_is_imported_and_runs_at_two_sizes_share_a_table():
     assert len({cell["data"] for cell in cells()}) == 1
 
 
-def test_a_copy_with_a_class_missing_is_refused():
+def test_a_copy_with_a_class_missing_is_refused(run):
     kaggle_cars()
     shutil.rmtree(next(Path("data/car_data/car_data/test").iterdir()))
     osr_bench.import_data("data")

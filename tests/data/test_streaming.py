@@ -14,9 +14,6 @@ from osr_bench.data import image_files, survey
 from osr_bench.samples import rows
 from osr_bench.samples.rows import Rows
 from osr_bench.storage.entry import Damaged, Entry
-from tests.backbones.helpers import named, passes, saved, trained
-from tests.data.test_user_images import opened
-from tests.helpers import class_folders, method_file, picture, records, run
 
 
 @pytest.fixture
@@ -62,9 +59,11 @@ def test_forked_workers_keep_the_order_the_errors_and_the_random_numbers(monkeyp
 
 
 @pytest.mark.parametrize("packed", [False, True])
-def test_streamed_images_are_the_decoded_ones_and_are_not_stored(large, packed):
+def test_streamed_images_are_the_decoded_ones_and_are_not_stored(
+    class_folders, open_user_data, picture, large, packed
+):
     pets = class_folders("pets")
-    data = opened(shutil.make_archive("pets", "zip", pets) if packed else pets)
+    data = open_user_data(shutil.make_archive("pets", "zip", pets) if packed else pets)
     assert not any(np.load(path).ndim == 4 for path in Path("cache").rglob("*.npy"))
     for part in (data.known(None).train, data.known(None).test):
         samples = part.load()
@@ -72,7 +71,9 @@ def test_streamed_images_are_the_decoded_ones_and_are_not_stored(large, packed):
             assert x.tobytes() in {picture(y, index).tobytes() for index in range(10)}
 
 
-def test_training_from_disk_gives_the_numbers_of_training_in_memory(large, monkeypatch):
+def test_training_from_disk_gives_the_numbers_of_training_in_memory(
+    class_folders, method_file, records, run, large, monkeypatch
+):
     reader = method_file(
         "def fit(self, train, validation):\n"
         "    assert type(train.x) is np.ndarray and (train.x[2:5] == train.rows[2:5]).all()",
@@ -87,24 +88,37 @@ def test_training_from_disk_gives_the_numbers_of_training_in_memory(large, monke
 
 
 @pytest.mark.parametrize("limit", [2000, 10**9])
-def test_each_file_is_read_once_whatever_is_held_out(reads, monkeypatch, limit):
+def test_each_file_is_read_once_whatever_is_held_out(
+    class_folders, open_user_data, picture, reads, monkeypatch, limit
+):
     monkeypatch.setattr(rows, "RESIDENT_BYTES", limit)
-    opened(pets := class_folders("pets"))
+    open_user_data(pets := class_folders("pets"))
     reads.clear()
-    assert len(opened(pets, ("cat",)).known(None).train.labels()) == 16
+    assert len(open_user_data(pets, ("cat",)).known(None).train.labels()) == 16
     assert not reads
     picture(0, 99).save("pets/cat/new.png")
-    opened(pets)
+    open_user_data(pets)
     assert limit > 2000 or [Path(name).name for name in reads] == ["new.png"]
 
 
 @pytest.mark.parametrize("fixed", [True, False])
-def test_a_stopped_extraction_goes_on_where_it_was(large, monkeypatch, fixed):
+def test_a_stopped_extraction_goes_on_where_it_was(
+    batch_sizes_seen,
+    class_folders,
+    network_reference,
+    records,
+    run,
+    save_checkpoint,
+    trained_network,
+    large,
+    monkeypatch,
+    fixed,
+):
     from osr_bench.pipeline import outputs
     from osr_bench.training import inference
 
-    settings = {"backbone": named("Small"), "unknown": "fox"}
-    settings |= {"checkpoint": saved(trained())} if fixed else {}
+    settings = {"backbone": network_reference("Small"), "unknown": "fox"}
+    settings |= {"checkpoint": save_checkpoint(trained_network())} if fixed else {}
     monkeypatch.setattr(outputs, "CHUNK", 4)
     monkeypatch.setattr(inference, "batch_size", lambda *_: 4)
     monkeypatch.setattr("osr_bench.training.backbone_trial.check", lambda *_, **__: "")
@@ -126,10 +140,10 @@ def test_a_stopped_extraction_goes_on_where_it_was(large, monkeypatch, fixed):
     monkeypatch.setenv("OSR_BENCH_CACHE", "other")
     run("knn", "pets", results="unbroken", **settings)
     assert records()[0].predictions == records("unbroken")[0].predictions
-    assert passes()
+    assert batch_sizes_seen()
 
 
-def test_large_files_are_mapped_hashed_once_and_made_again_if_damaged(monkeypatch):
+def test_large_files_are_mapped_hashed_once_and_made_again_if_damaged(records, run, monkeypatch):
     for module in ("storage.entry", "data.user.readers.numpy_files"):
         monkeypatch.setattr(f"osr_bench.{module}.LARGE_BYTES", 500)
     y = np.arange(300) % 3

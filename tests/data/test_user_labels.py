@@ -9,8 +9,6 @@ import pytest
 
 from osr_bench import UsageError
 from osr_bench.data.user import python_objects
-from tests.data.test_user_images import content, opened
-from tests.helpers import class_folders, records, run
 
 X = np.random.RandomState(0).normal(size=(120, 2))
 
@@ -29,12 +27,14 @@ def table(*classes):
         *((mark, "several labels") for mark in ("0 1", "0,1", "1|5", "[0, 1]", "['a', 'b']")),
     ],
 )
-def test_a_label_that_is_no_class_is_refused_until_it_is_held_out_or_listed(label, cause):
+def test_a_label_that_is_no_class_is_refused_until_it_is_held_out_or_listed(
+    classes_and_digests, open_user_data, label, cause
+):
     with pytest.raises(UsageError, match=f"rows.csv, line 4: the label .* {cause}"):
-        opened(table("0", "1", label))
-    assert content("rows.csv", unknown=(label,))[0] == ("0", "1", "fox")
+        open_user_data(table("0", "1", label))
+    assert classes_and_digests("rows.csv", unknown=(label,))[0] == ("0", "1", "fox")
     Path("rows.toml").write_text(f'known = "rows.csv"\nclasses = [0, 1, "{label}"]')
-    assert label in content("rows.toml")[0]
+    assert label in classes_and_digests("rows.toml")[0]
 
 
 @pytest.mark.parametrize(
@@ -48,22 +48,24 @@ def test_a_label_that_is_no_class_is_refused_until_it_is_held_out_or_listed(labe
         ("(0, 10]", "[10, 20]", "A+", "A"),
     ],
 )
-def test_ordinary_names_stay_classes(classes):
-    assert set(content(table(*classes))[0]) == set(classes)
+def test_ordinary_names_stay_classes(classes_and_digests, classes):
+    assert set(classes_and_digests(table(*classes))[0]) == set(classes)
 
 
-def test_the_names_of_folders_were_chosen_as_classes():
+def test_the_names_of_folders_were_chosen_as_classes(
+    class_folders, classes_and_digests, open_user_data
+):
     classes = "None", "juice", "orange", "orange juice"
-    assert content(class_folders("things", (*classes, "fox")))[0] == classes
+    assert classes_and_digests(class_folders("things", (*classes, "fox")))[0] == classes
     with pytest.raises(UsageError, match="'nan' usually marks a missing label"):
-        opened(class_folders("things", ("nan",), first=50))
+        open_user_data(class_folders("things", ("nan",), first=50))
 
 
-def test_arrays_follow_the_same_rules():
+def test_arrays_follow_the_same_rules(open_user_data, records, run):
     y = np.arange(120) % 4
     np.savez("rows.npz", x=X, y=np.where(y == 2, np.nan, y))
     with pytest.raises(UsageError, match=r"x\[2\]: the label 'nan' usually marks a missing"):
-        opened("rows.npz", ("3",))
+        open_user_data("rows.npz", ("3",))
     with pytest.raises(UsageError, match="masked entries"):
         run("mls", {"x": X, "y": np.ma.masked_equal(y, 2)}, unknown=3)
     run("mls", {"x": X, "y": y - 1, "classes": [-1, 0, 1]}, unknown=2)
@@ -71,7 +73,7 @@ def test_arrays_follow_the_same_rules():
 
 
 @pytest.mark.parametrize("column", ["label", "patient", "note", "a"])
-def test_one_long_cell_takes_little_memory(column):
+def test_one_long_cell_takes_little_memory(open_user_data, column):
     frame = pd.DataFrame({"a": np.arange(3000) / 7, "label": np.resize(["x", "y", "fox"], 3000)})
     frame = frame.assign(patient=np.arange(3000) // 5, note="").astype(object)
     frame.loc[0, column] = "z" * 50_000
@@ -84,10 +86,10 @@ def test_one_long_cell_takes_little_memory(column):
     tracemalloc.start()
     try:
         if column in ("patient", "note"):
-            opened("rows.toml")
+            open_user_data("rows.toml")
         else:
             with pytest.raises(UsageError, match=r"line 2: .{,300}$"):
-                opened("rows.toml")
+                open_user_data("rows.toml")
         with pytest.raises(UsageError, match="50,000 characters"):
             python_objects.store({"x": X, "y": ["z" * 50_000, *["a"] * 2999]}, Path("cache"))
         assert tracemalloc.get_traced_memory()[1] < 100e6  # An array of such cells takes 150 MB.

@@ -9,18 +9,16 @@ import pytest
 from PIL import Image
 
 from osr_bench import UsageError
-from tests.data.test_user_images import content, opened
-from tests.helpers import class_folders, picture, records, run
 
 CLASSES = "cat", "dog", "fox"
 
 
 @pytest.fixture
-def split():
+def split(class_folders, classes_and_digests):
     """Each image's path, class and split, and what its folders give."""
     class_folders("pets/train", count=6), class_folders("pets/test", count=2, first=50)
     files = sorted(Path("pets").glob("*/*/*"))
-    return [(file, file.parent.name, file.parts[1]) for file in files], content("pets")
+    return [(file, file.parent.name, file.parts[1]) for file in files], classes_and_digests("pets")
 
 
 def flat(listed, folder):
@@ -33,29 +31,29 @@ def flat(listed, folder):
     ("top", "line"),
     [("", "{} {}\n"), ("My list\npath label\n", "{}\t{}\r\n\r\n"), ("\ufeff", '"{}", {}\n')],
 )
-def test_lines_of_path_and_label(split, top, line):
+def test_lines_of_path_and_label(classes_and_digests, open_user_data, split, top, line):
     listed, expected = split
     for name in ("train", "test"):
         rows = (line.format(f.relative_to("pets"), y) for f, y, part in listed if part == name)
         Path(f"{name}.txt").write_text(top + "".join(rows), encoding="utf-8", newline="")
     Path("set.toml").write_text('train = "train.txt"\ntest = "test.txt"\nimages = "pets"')
-    assert content("set.toml") == expected
+    assert classes_and_digests("set.toml") == expected
     with pytest.raises(UsageError, match=r"line \d: there is no image.*images = "):
-        opened("train.txt")
+        open_user_data("train.txt")
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [("{} 3 0.5", "give one label"), ("{}", "give one label"), ("oops 3", "does not start with")],
 )
-def test_a_doubtful_line_is_refused(split, line, cause):
+def test_a_doubtful_line_is_refused(open_user_data, split, line, cause):
     file = split[0][0][0]
     Path("list.txt").write_text(f"{file} 3\n{line.format(file)}\n")
     with pytest.raises(UsageError, match=f"line 2.*{cause}"):
-        opened("list.txt")
+        open_user_data("list.txt")
 
 
-def test_cubs_lists_give_its_official_split(split):
+def test_cubs_lists_give_its_official_split(classes_and_digests, split):
     listed, expected = split
     names = [f"{label}/{file.name}" for file, label, _ in listed]
     for name, (file, *_) in zip(names, listed, strict=True):
@@ -65,12 +63,16 @@ def test_cubs_lists_give_its_official_split(split):
     Path("cub/CUB/images.txt").write_text("".join(f"{at} {n}\n" for at, n in enumerate(names)))
     marks = [f"{at} {int(part == 'train')}\n" for at, (*_, part) in enumerate(listed)]
     Path("cub/CUB/train_test_split.txt").write_text("".join(marks[::-1]))
-    assert content("cub") == content(shutil.make_archive("cub", "gztar", "cub")) == expected
+    assert (
+        classes_and_digests("cub")
+        == classes_and_digests(shutil.make_archive("cub", "gztar", "cub"))
+        == expected
+    )
 
 
 @pytest.mark.parametrize("where", ["root", "splits"])
 @pytest.mark.parametrize("kind", ["csv", "jsonl"])
-def test_hugging_faces_image_folders(split, where, kind):
+def test_hugging_faces_image_folders(classes_and_digests, split, where, kind):
     listed, expected = split
     rows = {}
     for name in ("train", "test"):
@@ -82,30 +84,32 @@ def test_hugging_faces_image_folders(split, where, kind):
         if kind == "jsonl":
             lines = [json.dumps({"file_name": name, "label": label}) for name, label in pairs]
         (home / f"metadata.{kind}").write_text("\n".join(lines))
-    assert content("hub") == expected
+    assert classes_and_digests("hub") == expected
 
 
-def test_a_table_of_ids_beside_its_folder(split):
+def test_a_table_of_ids_beside_its_folder(classes_and_digests, open_user_data, split):
     listed, expected = split
     rows = [f"{file.stem},{label},{part}" for file, label, part in flat(listed, "train")]
     Path("train.csv").write_text("\n".join(["ImageId,Class,Split", *rows]))
-    assert content("train.csv") == expected
+    assert classes_and_digests("train.csv") == expected
 
     Path("train.csv").write_text("\n".join(["id,class,split,age", *(f"{r},3" for r in rows)]))
     with pytest.raises(UsageError, match="columns of numbers, and its 'id' names images"):
-        opened("train.csv")
+        open_user_data("train.csv")
 
     Path("train").rename("photos")
     Path("train.csv").write_text("\n".join(["Nr,Breed,Fold", *rows]))
     columns = '[Columns]\nPath = "Nr"\nlabel = "breed"\nsplit = "Fold"'
     Path("set.toml").write_text(f'known = "train.csv"\nimages = "photos"\n{columns}')
-    assert content("set.toml") == expected
+    assert classes_and_digests("set.toml") == expected
     shutil.copy("photos/1000.png", "photos/1000.jpg")
     with pytest.raises(UsageError, match="several images"):
-        opened("set.toml")
+        open_user_data("set.toml")
 
 
-def test_arrays_of_images_under_kerass_and_medmnists_names(split):
+def test_arrays_of_images_under_kerass_and_medmnists_names(
+    classes_and_digests, open_user_data, split
+):
     listed, (_, expected) = split
 
     def arrays(x, y, change=lambda images: images, shape=-1):
@@ -116,23 +120,27 @@ def test_arrays_of_images_under_kerass_and_medmnists_names(split):
 
     np.savez("keras.npz", **dict(arrays("x_{}", "y_{}", lambda x: x.transpose(0, 3, 1, 2) / 255)))
     np.savez_compressed("med.npz", **dict(arrays("{}_images", "{}_labels", shape=(-1, 1))))
-    assert content("keras.npz")[1] == content("med.npz")[1] == expected
+    assert classes_and_digests("keras.npz")[1] == classes_and_digests("med.npz")[1] == expected
     np.savez("dark.npz", **dict(arrays("x_{}", "y_{}", lambda x: x / 65535)))
     with pytest.raises(UsageError, match="would be black"):
-        opened("dark.npz")
+        open_user_data("dark.npz")
 
 
-def digests(dataset, results, **settings):
-    run("softmax", dataset, results=results, **{"unknown": "fox"} | settings)
-    (record,) = records(results)
-    data = record.spec.dataset
-    return data.classes, {"train": data.train, "test": data.test} | {
-        f"unknown/{name}": cell.digest for name, cell in record.cells.items()
-    }
+@pytest.fixture(scope="module")
+def digests(records, run):
+    def digests(dataset, results, **settings):
+        run("softmax", dataset, results=results, **{"unknown": "fox"} | settings)
+        (record,) = records(results)
+        data = record.spec.dataset
+        return data.classes, {"train": data.train, "test": data.test} | {
+            f"unknown/{name}": cell.digest for name, cell in record.cells.items()
+        }
+
+    return digests
 
 
 @pytest.mark.slow
-def test_torch_data_sets(split):
+def test_torch_data_sets(digests, run, split):
     import torch
     from torch.utils.data import DataLoader, Subset, TensorDataset
     from torchvision import transforms
@@ -156,7 +164,7 @@ def test_torch_data_sets(split):
 
 
 @pytest.mark.slow
-def test_hugging_face_data_sets(split, monkeypatch):
+def test_hugging_face_data_sets(classes_and_digests, digests, open_user_data, split, monkeypatch):
     monkeypatch.setenv("HF_DATASETS_CACHE", str(Path("hf").absolute()))
     datasets = pytest.importorskip("datasets")
     listed, expected = split
@@ -170,14 +178,14 @@ def test_hugging_face_data_sets(split, monkeypatch):
     loaded = datasets.DatasetDict({name: part(name) for name in ("train", "test")})
     assert digests(loaded, "object") == expected
     loaded.save_to_disk("saved")
-    assert content("saved") == content("hf:./pets") == expected
+    assert classes_and_digests("saved") == classes_and_digests("hf:./pets") == expected
     loaded.map(lambda row: {"coarse": 0}).cast_column(
         "coarse", datasets.ClassLabel(names=["pet"])
     ).save_to_disk("two")
     with pytest.raises(UsageError, match="2 columns of labels"):
-        opened("two")
+        open_user_data("two")
     Path("set.toml").write_text('known = "two"\ncolumns.label = "kind"')
-    assert content("set.toml") == expected
+    assert classes_and_digests("set.toml") == expected
 
 
 def test_the_hub_is_not_asked_in_offline_mode(cli):
@@ -195,18 +203,20 @@ def test_the_hub_is_not_asked_in_offline_mode(cli):
         ("fold1/cat", "fold1/dog", "fold2/cat", "fold2/dog"),
     ],
 )
-def test_folders_that_are_splits_do_not_become_classes(layout):
+def test_folders_that_are_splits_do_not_become_classes(
+    classes_and_digests, open_user_data, picture, layout
+):
     for label, folder in enumerate([*layout, "zebra"]):
         Path("data", folder).mkdir(parents=True)
         for index in range(4):
             picture(label, index).save(f"data/{folder}/{index}.png")
     with pytest.raises(UsageError, match="may not be classes"):
-        opened("data", ("zebra",))
+        open_user_data("data", ("zebra",))
     classes = sorted({folder.split("/")[0] for folder in layout})
     Path("set.toml").write_text(f'known = "data"\nclasses = {json.dumps(classes)}')
-    assert sorted(content("set.toml", unknown=("zebra",))[0]) == classes
+    assert sorted(classes_and_digests("set.toml", unknown=("zebra",))[0]) == classes
 
 
-def test_trains_and_test_tubes_are_classes():
+def test_trains_and_test_tubes_are_classes(class_folders, classes_and_digests):
     class_folders("things", ("bullet_train", "test tube", "train", "fox"))
-    assert content("things")[0] == ("bullet_train", "test tube", "train")
+    assert classes_and_digests("things")[0] == ("bullet_train", "test tube", "train")

@@ -10,8 +10,6 @@ import pytest
 
 from osr_bench import UsageError
 from osr_bench.data.user import cached_collections, python_objects
-from tests.data.test_user_images import content, opened
-from tests.helpers import class_folders, picture, records, run
 
 ROW = np.arange(180)
 PATIENT = ROW // 6
@@ -40,32 +38,40 @@ def rows_of(part):
     return (part.load().x[:, 0] * 256).astype(int)
 
 
-def parts_of(path, **options):
-    known = opened(path, **options).known(None)
-    return {name: set(rows_of(part)) for name in EXPECTED if (part := getattr(known, name))}
+@pytest.fixture(scope="module")
+def parts_of(open_user_data):
+    def parts_of(path, **options):
+        known = open_user_data(path, **options).known(None)
+        return {name: set(rows_of(part)) for name in EXPECTED if (part := getattr(known, name))}
+
+    return parts_of
 
 
 def arrays_of(frame, prefix=""):
     return {f"{prefix}x": frame[["a", "b"]].to_numpy(), f"{prefix}y": frame.label.to_numpy(str)}
 
 
-def photographs(**columns):
-    """Save a table of 180 images, each of which has its row's number in its first pixel."""
-    Path("images").mkdir(exist_ok=True)
-    for row in ROW:
-        image = picture(PATIENT[row] % 3, row)
-        image.putpixel((0, 0), (row, 0, 0))
-        image.save(f"images/{row}.png")
-    paths = [f"images/{row}.png" for row in ROW]
-    return saved(pd.DataFrame({"file_name": paths, "label": ROWS.label, **columns}), "list.csv")
+@pytest.fixture(scope="module")
+def photographs(picture):
+    def photographs(**columns):
+        """Save a table of 180 images, each of which has its row's number in its first pixel."""
+        Path("images").mkdir(exist_ok=True)
+        for row in ROW:
+            image = picture(PATIENT[row] % 3, row)
+            image.putpixel((0, 0), (row, 0, 0))
+            image.save(f"images/{row}.png")
+        paths = [f"images/{row}.png" for row in ROW]
+        return saved(pd.DataFrame({"file_name": paths, "label": ROWS.label, **columns}), "list.csv")
+
+    return photographs
 
 
 @pytest.mark.parametrize("name", ["split", "Set", "usage", "Unnamed: 0"])
-def test_a_split_column_of_any_name_gives_three_parts(name):
+def test_a_split_column_of_any_name_gives_three_parts(parts_of, name):
     assert parts_of(saved(ROWS.assign(**{name: PART}))) == EXPECTED
 
 
-def test_arrays_and_descriptions_give_the_same_parts():
+def test_arrays_and_descriptions_give_the_same_parts(parts_of):
     np.savez("column.npz", **arrays_of(ROWS), split=PART)
     named = [arrays_of(ROWS[part == PART], f"{part}_") for part in ("train", "val", "test")]
     np.savez("named.npz", **named[0], **named[1], **named[2])
@@ -77,30 +83,32 @@ def test_arrays_and_descriptions_give_the_same_parts():
     assert parts_of(described('train = "train.csv"\ntest = "test.csv"')) == EXPECTED
 
 
-def test_folders_and_library_data_sets_keep_their_validation_part(monkeypatch):
+def test_folders_and_library_data_sets_keep_their_validation_part(
+    class_folders, classes_and_digests, open_user_data, monkeypatch
+):
     from torchvision.datasets import ImageFolder
 
     for first, (name, count) in enumerate((("train", 6), ("val", 3), ("test", 2))):
         class_folders(f"pets/{name}", count=count, first=10 * first)
-    known = opened("pets").known(None)
+    known = open_user_data("pets").known(None)
     assert (known.train.count, known.validation.count, known.test.count) == (12, 6, 4)
     root = Path("cache").absolute()
     folders = {name: ImageFolder(f"pets/{name}") for name in ("train", "val", "test")}
-    assert content(python_objects.store(folders, root)) == content("pets")
+    assert classes_and_digests(python_objects.store(folders, root)) == classes_and_digests("pets")
 
     monkeypatch.setenv("HF_DATASETS_CACHE", str(Path("hf").absolute()))
     pytest.importorskip("datasets")
-    assert content("hf:./pets") == content("pets")
+    assert classes_and_digests("hf:./pets") == classes_and_digests("pets")
 
 
-def test_of_two_parts_the_second_is_tested():
+def test_of_two_parts_the_second_is_tested(parts_of):
     train, validation, test = EXPECTED.values()
     frame = ROWS.assign(split=PART)
     assert parts_of(saved(frame[PART != "test"])) == {"train": train, "test": validation}
     assert parts_of(saved(frame[PART != "train"])) == {"train": validation, "test": test}
 
 
-def test_the_threshold_of_given_outputs_comes_from_their_validation_part():
+def test_the_threshold_of_given_outputs_comes_from_their_validation_part(records, run):
     random, data = np.random.RandomState(0), {}
     for name, count, lead in (("train", 600, 9), ("val", 200, 3), ("test", 200, 3)):
         data[f"{name}_labels"] = labels = np.arange(count) % 4
@@ -115,11 +123,13 @@ def test_the_threshold_of_given_outputs_comes_from_their_validation_part():
 
 
 @pytest.mark.parametrize("source", ["train", "test"])
-def test_a_validation_sample_that_is_a_copy_is_left_out(source):
+def test_a_validation_sample_that_is_a_copy_is_left_out(open_user_data, parts_of, source):
     frame = ROWS.assign(split=PART)
     copies = frame[KNOWN & (source == PART)][:5].assign(split="val")
     assert parts_of(saved(pd.concat([frame, copies]))) == EXPECTED
-    assert "Left out 5 of the 29 validation samples" in " ".join(opened("rows.csv").notes["doubts"])
+    assert "Left out 5 of the 29 validation samples" in " ".join(
+        open_user_data("rows.csv").notes["doubts"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -130,7 +140,7 @@ def test_a_validation_sample_that_is_a_copy_is_left_out(source):
         {"is_training_image": np.where(PART == "test", "no", "yes")},
     ],
 )
-def test_a_flag_is_a_split(column):
+def test_a_flag_is_a_split(parts_of, column):
     assert parts_of(saved(ROWS.assign(**column)))["test"] == EXPECTED["test"]
 
 
@@ -146,51 +156,63 @@ def test_a_flag_is_a_split(column):
         ({"subject": PATIENT}, 'group = "subject"'),
     ],
 )
-def test_a_column_that_may_say_how_to_split_is_refused_until_it_is_ignored(columns, cause):
-    clean = content(photographs())
+def test_a_column_that_may_say_how_to_split_is_refused_until_it_is_ignored(
+    classes_and_digests, open_user_data, photographs, columns, cause
+):
+    clean = classes_and_digests(photographs())
     for path in (saved(ROWS.assign(**columns)), photographs(**columns)):
         with pytest.raises(UsageError, match=cause):
-            opened(path)
+            open_user_data(path)
     ignoring = f'known = "list.csv"\ncolumns.ignore = {json.dumps(list(columns))}'
-    assert content(described(ignoring)) == clean
+    assert classes_and_digests(described(ignoring)) == clean
 
 
-def test_groups_of_any_name_are_known_by_their_values():
+def test_groups_of_any_name_are_known_by_their_values(open_user_data, photographs):
     with pytest.raises(UsageError, match='group = "mouse"'):
-        opened(photographs(mouse=[f"M{patient}" for patient in PATIENT]))
+        open_user_data(photographs(mouse=[f"M{patient}" for patient in PATIENT]))
 
 
-def test_other_columns_are_reported_and_change_nothing():
-    clean = content(photographs())
+def test_other_columns_are_reported_and_change_nothing(
+    classes_and_digests, open_user_data, photographs
+):
+    clean = classes_and_digests(photographs())
     others = {"image_id": ROW, "species_id": PATIENT % 3, "age": PATIENT, "note": "test a train"}
-    assert content(photographs(**others)) == clean
-    assert opened("list.csv").notes["layout"].endswith("from image_id, species_id, age, note")
+    assert classes_and_digests(photographs(**others)) == clean
+    assert (
+        open_user_data("list.csv").notes["layout"].endswith("from image_id, species_id, age, note")
+    )
 
 
-def grouped(kind):
-    if kind == "arrays":
-        return python_objects.store(arrays_of(ROWS) | {"groups": PATIENT}, Path("cache").absolute())
-    if kind == "vectors":
-        source = saved(ROWS.assign(patient=PATIENT))
-    else:
-        source = photographs(patient=PATIENT)
-    if kind == "json lines":
-        Path("hub").mkdir(), shutil.move("images", "hub")
-        pd.read_csv(source).to_json("hub/metadata.jsonl", orient="records", lines=True)
-        source = "hub"
-    if kind == "hugging face":
-        datasets = pytest.importorskip("datasets")
-        dataset = datasets.Dataset.from_pandas(pd.read_csv(source))
-        given = {"known": dataset.cast_column("file_name", datasets.Image())}
-        return python_objects.store(
-            given | {"columns": {"group": "patient"}}, Path("cache").absolute()
-        )
-    return described(f'known = "{source}"\ncolumns.group = "Patient"')
+@pytest.fixture(scope="module")
+def grouped(photographs):
+    def grouped(kind):
+        if kind == "arrays":
+            return python_objects.store(
+                arrays_of(ROWS) | {"groups": PATIENT}, Path("cache").absolute()
+            )
+        if kind == "vectors":
+            source = saved(ROWS.assign(patient=PATIENT))
+        else:
+            source = photographs(patient=PATIENT)
+        if kind == "json lines":
+            Path("hub").mkdir(), shutil.move("images", "hub")
+            pd.read_csv(source).to_json("hub/metadata.jsonl", orient="records", lines=True)
+            source = "hub"
+        if kind == "hugging face":
+            datasets = pytest.importorskip("datasets")
+            dataset = datasets.Dataset.from_pandas(pd.read_csv(source))
+            given = {"known": dataset.cast_column("file_name", datasets.Image())}
+            return python_objects.store(
+                given | {"columns": {"group": "patient"}}, Path("cache").absolute()
+            )
+        return described(f'known = "{source}"\ncolumns.group = "Patient"')
+
+    return grouped
 
 
 @pytest.mark.parametrize("kind", ["vectors", "arrays", "images", "json lines", "hugging face"])
-def test_a_group_stays_in_one_part(kind):
-    known, patients = opened(grouped(kind)).known(None), []
+def test_a_group_stays_in_one_part(grouped, open_user_data, kind):
+    known, patients = open_user_data(grouped(kind)).known(None), []
     for part in (known.train, known.test):
         x = part.load().x
         own = PATIENT[rows_of(part) if x.ndim == 2 else x[:, 0, 0, 0]]
@@ -199,10 +221,14 @@ def test_a_group_stays_in_one_part(kind):
     assert (len(patients[0]), len(patients[1]), patients[0] & patients[1]) == (16, 4, set())
 
 
-def test_groups_are_in_the_digest_but_their_spelling_and_the_order_of_rows_are_not():
+def test_groups_are_in_the_digest_but_their_spelling_and_the_order_of_rows_are_not(
+    classes_and_digests,
+):
     def digest(frame):
         saved(frame)
-        return content(described('known = "rows.csv"\ncolumns.group = "patient"'))[1]["train"]
+        return classes_and_digests(described('known = "rows.csv"\ncolumns.group = "patient"'))[1][
+            "train"
+        ]
 
     frame = ROWS.assign(split=PART, patient=PATIENT)
     renamed = frame.assign(patient=[f"P{99 - patient}" for patient in PATIENT])
@@ -211,39 +237,45 @@ def test_groups_are_in_the_digest_but_their_spelling_and_the_order_of_rows_are_n
     assert digest(frame.assign(patient="NA")) == digest(frame.assign(patient=ROW))
 
 
-def test_a_copy_joins_two_groups():
+def test_a_copy_joins_two_groups(open_user_data):
     frame = ROWS.assign(split=PART, patient=PATIENT)
     saved(pd.concat([frame, frame[:1].assign(patient=3)]))
-    train = opened(described('known = "rows.csv"\ncolumns.group = "patient"')).known(None).train
+    train = (
+        open_user_data(described('known = "rows.csv"\ncolumns.group = "patient"')).known(None).train
+    )
     assert np.bincount(train.groups()).max() == 13
 
 
-def test_a_group_on_both_sides_of_the_users_split_is_refused_or_left_out_of_validation():
+def test_a_group_on_both_sides_of_the_users_split_is_refused_or_left_out_of_validation(
+    open_user_data, parts_of
+):
     description = 'known = "rows.csv"\ncolumns.group = "patient"\n'
     saved(ROWS.assign(patient=PATIENT, split=np.where(ROW == 0, "test", PART)))
     with pytest.raises(UsageError, match="1 test samples share their 'patient' with training"):
-        opened(described(description))
-    allowed = opened(described(description + "allow_duplicates = true"))
+        open_user_data(described(description))
+    allowed = open_user_data(described(description + "allow_duplicates = true"))
     assert "share their 'patient'" in " ".join(allowed.notes["doubts"])
     saved(ROWS.assign(patient=PATIENT, split=np.where(ROW == 0, "val", PART)))
     assert parts_of(described(description))["validation"] == EXPECTED["validation"]
 
 
-def test_beside_the_users_split_an_unnamed_id_is_a_group_or_a_warning():
-    train = opened(photographs(split=PART, lesion_id=ROW // 2)).known(None).train
+def test_beside_the_users_split_an_unnamed_id_is_a_group_or_a_warning(open_user_data, photographs):
+    train = open_user_data(photographs(split=PART, lesion_id=ROW // 2)).known(None).train
     assert set(np.bincount(train.groups())) == {2}
-    data = opened(photographs(split=PART, camera_id=ROW % 4))
+    data = open_user_data(photographs(split=PART, camera_id=ROW % 4))
     assert "share their 'camera_id'" in data.notes["doubts"][0]
 
 
-def test_a_group_column_must_exist():
+def test_a_group_column_must_exist(class_folders, open_user_data):
     class_folders("pets"), saved(ROWS)
     for source, cause in (("pets", "has no columns"), ("rows.csv", "no column 'patient'")):
         with pytest.raises(UsageError, match=cause):
-            opened(described(f'known = "{source}"\ncolumns.group = "patient"'))
+            open_user_data(described(f'known = "{source}"\ncolumns.group = "patient"'))
 
 
-def test_an_object_that_another_release_cached_is_not_read(monkeypatch):
+def test_an_object_that_another_release_cached_is_not_read(
+    class_folders, open_user_data, monkeypatch
+):
     from torchvision.datasets import ImageFolder
 
     path = python_objects.store(
@@ -251,4 +283,4 @@ def test_an_object_that_another_release_cached_is_not_read(monkeypatch):
     )
     monkeypatch.setattr(cached_collections, "DATA_VERSION", cached_collections.DATA_VERSION + 1)
     with pytest.raises(UsageError, match="Pass it from Python again"):
-        opened(path)
+        open_user_data(path)

@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 from osr_bench import UsageError
-from tests.data.test_user_images import content, opened
-from tests.helpers import networks, records, run
 
 NAMES = np.array(["cat", "dog", "fox"])[np.arange(150) % 3]
 X = (6 * np.eye(3)[np.arange(150) % 3] + np.random.RandomState(0).normal(size=(150, 3))).round(2)
@@ -30,9 +28,9 @@ def written(text, encoding="utf-8"):
     ],
     ids=["clean", "windows", "decimal commas", "tabs", "pandas index"],
 )
-def test_csv_files_give_what_the_arrays_give(text):
+def test_csv_files_give_what_the_arrays_give(classes_and_digests, text):
     np.savez("points.npz", X=X, y=NAMES)
-    assert content(written(text)) == content("points.npz")
+    assert classes_and_digests(written(text)) == classes_and_digests("points.npz")
 
 
 @pytest.mark.parametrize(
@@ -50,22 +48,24 @@ def test_csv_files_give_what_the_arrays_give(text):
     ],
     ids=range(9),
 )
-def test_a_fault_names_its_cause(text, message):
+def test_a_fault_names_its_cause(open_user_data, text, message):
     with pytest.raises(UsageError, match=message):
-        opened(written(text))
+        open_user_data(written(text))
 
 
-def test_other_encodings_and_pickles_are_refused():
+def test_other_encodings_and_pickles_are_refused(open_user_data):
     with pytest.raises(UsageError, match="UTF-8"):
-        opened(written(CLEAN, "utf-16"))
+        open_user_data(written(CLEAN, "utf-16"))
     np.savez("points.npz", x=X.astype(object), y=NAMES)
     with pytest.raises(UsageError, match="pickled"):
-        opened("points.npz")
+        open_user_data("points.npz")
 
 
-def test_vectors_get_an_mlp_and_an_image_method_says_so_before_training():
+def test_vectors_get_an_mlp_and_an_image_method_says_so_before_training(
+    cached_networks, records, run
+):
     with pytest.raises(UsageError, match="crosr works on images only"):
         run("softmax,crosr", written(CLEAN), unknown="fox")
-    assert not networks()
+    assert not cached_networks()
     assert (run("softmax", "points.csv", unknown="fox").accuracy > 0.9).all()
     assert records()[0].spec.recipe.network == "mlp"

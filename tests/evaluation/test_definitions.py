@@ -9,7 +9,6 @@ from osr_bench.evaluation import metrics
 from osr_bench.evaluation.definitions import METRICS, Basis, Metric
 from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.results.predictions import Predictions
-from tests.helpers import cells, records, run
 
 
 def random_predictions(n_classes, seed=0):
@@ -33,7 +32,7 @@ def random_predictions(n_classes, seed=0):
     ],
 )
 def test_a_new_metric_is_stored_in_new_records_and_computed_for_older_ones(
-    monkeypatch, basis, function, twin
+    cells, records, run, monkeypatch, basis, function, twin
 ):
     run()
     monkeypatch.setitem(METRICS, "new", Metric("New", "equal to its twin", function, basis))

@@ -10,7 +10,6 @@ from osr_bench.evaluation.ranking import Sweep
 from osr_bench.evaluation.statistics import Summary
 from osr_bench.method import Prediction
 from osr_bench_methods.softmax import Softmax
-from tests.helpers import inputs, new
 
 tied_scores = st.lists(st.integers(0, 6), min_size=1, max_size=40).map(np.array)
 
@@ -103,12 +102,12 @@ def test_summary_matches_scipy_and_one_seed_has_no_spread():
     assert (str(Summary.of([0.8])), Summary.of([0.8]).interval()) == ("0.800", None)
 
 
-def test_softmax_reads_logits_and_ignores_a_constant_added_to_them():
+def test_softmax_reads_logits_and_ignores_a_constant_added_to_them(make_inputs, make_method):
     from scipy.special import softmax
 
     logits = np.random.default_rng(0).normal(0, 2, (200, 5))
     top = softmax(logits, axis=1).max(axis=1)
     for shift in (0, 1000):
-        prediction = new(Softmax, 5).predict(inputs(logits=logits + shift))
+        prediction = make_method(Softmax, 5).predict(make_inputs(logits=logits + shift))
         np.testing.assert_allclose(prediction.score, 1 - top)
         np.testing.assert_array_equal(prediction.reject, top < 0.5)

@@ -8,18 +8,6 @@ from pathlib import Path
 import pytest
 
 import osr_bench
-from tests.helpers import (
-    INLINE,
-    LATE_DATASET,
-    SMOKE,
-    cells,
-    class_folders,
-    method_file,
-    process,
-    records,
-    run,
-    start,
-)
 
 FAULTS = {
     "Raises": ("raise KeyError('no luck')", "KeyError: 'no luck'"),
@@ -31,16 +19,25 @@ FAULTS = {
 
 
 @pytest.mark.slow
-def test_a_failing_cell_fails_alone_keeps_its_traceback_and_is_retried():
+def test_a_failing_cell_fails_alone_keeps_its_traceback_and_is_retried(
+    cells, method_file, records, run_process, smoke_flags
+):
     methods = [
         method_file(
             f"def fit(self, *_):\n    if Path('broken').exists(): {fault}", name, f"{name}.py"
         )
         for name, (fault, _) in FAULTS.items()
     ]
-    command = ("run", "--method", ",".join([*methods, "softmax"]), "--dataset", "moons", *SMOKE)
+    command = (
+        "run",
+        "--method",
+        ",".join([*methods, "softmax"]),
+        "--dataset",
+        "moons",
+        *smoke_flags,
+    )
     Path("broken").touch()
-    done = process(*command, code=1, timeout=300)
+    done = run_process(*command, code=1, timeout=300)
     shown = {cell["method"]: cell for cell in cells()}
     for name, (_, words) in FAULTS.items():
         assert words in shown[name]["reason"]
@@ -50,30 +47,30 @@ def test_a_failing_cell_fails_alone_keeps_its_traceback_and_is_retried():
         "Raises.py"
         in json.loads(next(Path().rglob("Raises*.failed.json")).read_text())["traceback"]
     )
-    assert "5 failed, 1 done" in process("status").stdout
+    assert "5 failed, 1 done" in run_process("status").stdout
     Path("broken").unlink()
-    process(*command)
+    run_process(*command)
     assert len(records()) == 6
     assert not list(Path().rglob("*.failed.json"))
 
 
-def test_a_method_that_exits_in_this_process_fails_alone(cli):
+def test_a_method_that_exits_in_this_process_fails_alone(cells, inline_flags, method_file, cli):
     exits = method_file("def fit(self, *_): raise SystemExit(0)")
-    cli("run", "--method", f"{exits},softmax", "--dataset", "moons", *INLINE, code=1)
+    cli("run", "--method", f"{exits},softmax", "--dataset", "moons", *inline_flags, code=1)
     mine, softmax = cells()
     assert "called sys.exit" in mine["reason"]
     assert softmax["n"] == 1
     assert "SystemExit" in cli("methods", "check", exits, code=1).stdout
 
 
-def test_a_data_set_that_exits_is_an_error(cli):
-    Path("late.py").write_text(LATE_DATASET.replace("return Known", "raise SystemExit  # "))
+def test_a_data_set_that_exits_is_an_error(late_dataset_code, run, cli):
+    Path("late.py").write_text(late_dataset_code.replace("return Known", "raise SystemExit  # "))
     with pytest.raises(osr_bench.OsrBenchError, match=r"called sys\.exit"):
         run(dataset="late.py")
     assert "called sys.exit" in cli("audit", "--dataset", "late.py", code=1).stderr
 
 
-def test_divergence_fails_only_its_own_point():
+def test_divergence_fails_only_its_own_point(cells, run):
     with pytest.raises(osr_bench.RunFailed):
         run(set={"backbone.lr": [0.01, 1e30]})
     good, bad = cells()
@@ -82,7 +79,9 @@ def test_divergence_fails_only_its_own_point():
 
 
 @pytest.mark.slow
-def test_two_commands_at_once_corrupt_nothing(monkeypatch):
+def test_two_commands_at_once_corrupt_nothing(
+    cells, class_folders, run, smoke_flags, start_process, monkeypatch
+):
     command = (
         "run",
         "--dataset",
@@ -91,10 +90,11 @@ def test_two_commands_at_once_corrupt_nothing(monkeypatch):
         "fox",
         "--seeds",
         "0-2",
-        *SMOKE,
+        *smoke_flags,
     )
     for one in [
-        start(*command, "--method", order) for order in ("softmax,openmax", "openmax,softmax")
+        start_process(*command, "--method", order)
+        for order in ("softmax,openmax", "openmax,softmax")
     ]:
         errors = one.communicate()[1]
         assert one.returncode == 0, errors
@@ -105,13 +105,15 @@ def test_two_commands_at_once_corrupt_nothing(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_full_disk_gives_a_message_and_no_wrong_number(monkeypatch):
-    command = ("run", "--method", "softmax", "--dataset", "moons", *SMOKE)
+def test_a_full_disk_gives_a_message_and_no_wrong_number(
+    cells, records, run, run_process, smoke_flags, monkeypatch
+):
+    command = ("run", "--method", "softmax", "--dataset", "moons", *smoke_flags)
 
     def full():
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 
-    done = process(
+    done = run_process(
         *command, code=1, preexec_fn=full, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     )
     assert "Cannot write" in done.stderr
@@ -128,15 +130,17 @@ def test_a_full_disk_gives_a_message_and_no_wrong_number(monkeypatch):
     not Path("/sys/kernel").is_dir(), reason="needs a folder that not even root can write"
 )
 @pytest.mark.parametrize("folder", ["cache", "results"])
-def test_a_read_only_folder_is_named_before_any_training(folder, monkeypatch):
+def test_a_read_only_folder_is_named_before_any_training(run_process, folder, monkeypatch):
     if folder == "cache":
         monkeypatch.setenv("OSR_BENCH_CACHE", "/sys/osr-bench")
     results = "/sys/osr-bench" if folder == "results" else "out"
-    done = process("run", "--method", "softmax", "--dataset", "moons", "--results", results, code=1)
+    done = run_process(
+        "run", "--method", "softmax", "--dataset", "moons", "--results", results, code=1
+    )
     assert done.stderr.splitlines()[-1].startswith("error: Cannot write /sys/osr-bench")
 
 
-def test_a_damaged_record_hides_no_other_and_is_made_again(cli):
+def test_a_damaged_record_hides_no_other_and_is_made_again(run, cli):
     first = run(seeds="0-2")
     os.truncate(first.path[0], 300)
     done = cli("table", "--format", "json")

@@ -9,44 +9,28 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import SMOKE, cells, process, records, run, start, steps, wait_for
-
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
 
 # Its steps are slow while the file `slow` exists, so that kills land inside the training.
-SLOW = """
-import time
-from pathlib import Path
-import torch.nn.functional as F
-from osr_bench import NetworkMethod, Prediction
-from osr_bench.networks import Classifier
-
-class Slow(NetworkMethod):
-    def build(self, recipe):
-        return Classifier(recipe, self.task.shape, self.task.n_classes)
-    def loss(self, network, x, y, progress):
-        with open("steps", "a") as log:
-            print(self.task.seed, float(progress), file=log)
-        time.sleep(0.01 * Path("slow").exists())
-        return F.cross_entropy(network(x)["logits"], y)
-    def predict(self, inputs):
-        return Prediction(inputs.logits.argmax(1), -inputs.logits.max(1))
-"""
 METHODS, SEEDS, EPOCHS = "slow.py,softmax,openmax", "0-11", 10
-COMMAND = (
-    "run",
-    "--method",
-    METHODS,
-    "--dataset",
-    "moons",
-    "--seeds",
-    SEEDS,
-    "--set",
-    f"Slow.recipe.epochs={EPOCHS}",
-    "--threads",
-    1,
-    *SMOKE,
-)
+
+
+@pytest.fixture(scope="module")
+def slow_command(smoke_flags):
+    return (
+        "run",
+        "--method",
+        METHODS,
+        "--dataset",
+        "moons",
+        "--seeds",
+        SEEDS,
+        "--set",
+        f"Slow.recipe.epochs={EPOCHS}",
+        "--threads",
+        1,
+        *smoke_flags,
+    )
 
 
 def workers():
@@ -62,15 +46,29 @@ def workers():
 
 
 @pytest.mark.slow
-def test_twenty_one_kills_lose_nothing(cli, monkeypatch):
-    Path("slow.py").write_text(SLOW)
+def test_twenty_one_kills_lose_nothing(
+    cells,
+    logged_steps,
+    records,
+    run,
+    run_process,
+    slow_command,
+    slow_method_code,
+    start_process,
+    wait_for,
+    cli,
+    monkeypatch,
+):
+    Path("slow.py").write_text(slow_method_code)
     Path("slow").touch()
     chance, finished = random.Random(0), {}
     for attempt, number in enumerate([signal.SIGKILL, signal.SIGTERM, signal.SIGINT] * 7):
-        before = len(steps())
-        command = start(*COMMAND, "--jobs", 1 + (attempt % 5 == 1), start_new_session=True)
+        before = len(logged_steps())
+        command = start_process(
+            *slow_command, "--jobs", 1 + (attempt % 5 == 1), start_new_session=True
+        )
         if attempt % 4:  # the others are killed while they start
-            wait_for(lambda before=before: len(steps()) > before)
+            wait_for(lambda before=before: len(logged_steps()) > before)
         if attempt == 1:
             assert "running" in cli("status").stdout
         time.sleep(chance.uniform(0, 0.7) + 1.0 * (attempt % 4 == 0))
@@ -88,9 +86,9 @@ def test_twenty_one_kills_lose_nothing(cli, monkeypatch):
     assert "interrupted" in cli("status").stdout
 
     Path("slow").unlink()
-    process(*COMMAND, "--jobs", 2)
-    taken = steps()
-    assert "Nothing to do" in process(*COMMAND).stderr
+    run_process(*slow_command, "--jobs", 2)
+    taken = logged_steps()
+    assert "Nothing to do" in run_process(*slow_command).stderr
     # A worker that is killed repeats one epoch at most.
     per_epoch = len(set(taken)) / 12 / EPOCHS
     assert len(taken) - len(set(taken)) <= (21 + 4) * per_epoch

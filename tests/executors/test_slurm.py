@@ -8,19 +8,6 @@ from pathlib import Path
 import pytest
 
 from osr_bench.executors.status import slurm_queue, status_folders
-from tests.backbones.helpers import named, passes, saved, trained
-from tests.executors.test_kills import SLOW
-from tests.helpers import (
-    cells,
-    class_folders,
-    method_file,
-    networks,
-    process,
-    records,
-    run,
-    steps,
-    wait_for,
-)
 
 PARTITION = os.environ.get("OSR_BENCH_TEST_PARTITION")
 
@@ -41,13 +28,13 @@ def config(text="", partition=PARTITION):
 RESULTS = Path("my results; $HOME")
 
 
-def test_missing_slurm_is_an_error_and_never_a_local_run(cli, monkeypatch):
+def test_missing_slurm_is_an_error_and_never_a_local_run(cached_networks, cli, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert (
         "sbatch is not on the PATH"
         in cli(*config(partition="a"), "--method", "softmax", code=2).stderr
     )
-    assert not networks()
+    assert not cached_networks()
 
 
 def test_a_setting_cannot_add_a_line_to_the_job_script(cli):
@@ -110,30 +97,38 @@ def test_a_wrong_option_says_what_to_write(cli, text, words):
 
 
 @real_slurm
-def test_a_matrix_gives_the_local_numbers_and_a_failure_stays_alone(monkeypatch):
+def test_a_matrix_gives_the_local_numbers_and_a_failure_stays_alone(
+    cached_networks, cells, method_file, run, run_process, monkeypatch
+):
     good = method_file(
         "def fit(self, *_): Path('job').write_text(os.environ.get('SLURM_JOB_ID', ''))"
     )
     dies = method_file("def fit(self, *_): os._exit(1)", "Dies", "dies.py")
-    done = process(*config('options.comment = "a b"'), "--method", f"{good},{dies},softmax", code=1)
+    done = run_process(
+        *config('options.comment = "a b"'), "--method", f"{good},{dies},softmax", code=1
+    )
     assert Path("job").read_text().isdigit()
     assert "ended without a result" in done.stdout
     scripts = [path.read_text() for path in RESULTS.glob(".status/*/slurm/*.sh")]
     assert any("--dependency=afterany" in text and "--array=0-2" in text for text in scripts)
-    assert len(networks()) == 1
+    assert len(cached_networks()) == 1
     monkeypatch.setenv("OSR_BENCH_CACHE", "local-cache")
     run([good, "softmax"])
     assert cells() == [cell for cell in cells(RESULTS) if cell["n"]]
 
 
 @real_slurm
-def test_a_detached_job_that_is_pre_empted_goes_on_from_its_checkpoint(monkeypatch):
-    Path("slow.py").write_text(SLOW)
+def test_a_detached_job_that_is_pre_empted_goes_on_from_its_checkpoint(
+    logged_steps, records, run, run_process, slow_method_code, wait_for, monkeypatch
+):
+    Path("slow.py").write_text(slow_method_code)
     Path("slow").touch()
-    done = process(*config(), "--method", "slow.py", "--set", "Slow.recipe.epochs=60", "--detach")
+    done = run_process(
+        *config(), "--method", "slow.py", "--set", "Slow.recipe.epochs=60", "--detach"
+    )
     assert "osr-bench status" in done.stdout
-    wait_for(lambda: len(steps()) > 60)
-    assert "running" in process("status", "--results", RESULTS).stdout
+    wait_for(lambda: len(logged_steps()) > 60)
+    assert "running" in run_process("status", "--results", RESULTS).stdout
     (job,) = status_folders(RESULTS)[0].roster.slurm_jobs.values()
     # The signal that Slurm sends ahead of a time limit or a pre-emption.
     subprocess.run(["scancel", "--signal=USR2", job], check=True)
@@ -144,7 +139,7 @@ def test_a_detached_job_that_is_pre_empted_goes_on_from_its_checkpoint(monkeypat
         ["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True
     )  # skip the delay
     wait_for(lambda: records(RESULTS), 240)
-    assert len(steps()) - len(set(steps())) <= len(set(steps())) / 60
+    assert len(logged_steps()) - len(set(logged_steps())) <= len(set(logged_steps())) / 60
     monkeypatch.setenv("OSR_BENCH_CACHE", "local-cache")
     run("slow.py", set={"Slow.recipe.epochs": 60})
     assert records()[0].predictions == records(RESULTS)[0].predictions
@@ -158,12 +153,26 @@ def test_a_wrong_partition_is_a_clear_error(cli):
 
 
 @real_slurm
-def test_a_users_frozen_network_passes_its_images_once_for_all_jobs():
+def test_a_users_frozen_network_passes_its_images_once_for_all_jobs(
+    batch_sizes_seen,
+    class_folders,
+    network_reference,
+    records,
+    run_process,
+    save_checkpoint,
+    trained_network,
+):
     data = "--dataset", class_folders("pets"), "--unknown", "fox"
-    chosen = "--backbone", named("Small"), "--checkpoint", saved(trained()), "--frozen"
+    chosen = (
+        "--backbone",
+        network_reference("Small"),
+        "--checkpoint",
+        save_checkpoint(trained_network()),
+        "--frozen",
+    )
     command = *config(), "--method", "react", "--seeds", "0-1", *data, *chosen
-    process(*command, "--dry-run")
-    passes()  # those of the backbone's trial, which the cache remembers
-    process(*command)
+    run_process(*command, "--dry-run")
+    batch_sizes_seen()  # those of the backbone's trial, which the cache remembers
+    run_process(*command)
     assert [record.cells["fox"].metrics["accuracy"] for record in records(RESULTS)] == [1, 1]
-    assert sum(size > 2 for size in passes()) == 4  # a batch for each part of the data
+    assert sum(size > 2 for size in batch_sizes_seen()) == 4  # a batch for each part of the data

@@ -14,7 +14,6 @@ from osr_bench_methods.aosr import Aosr, AOSRClassifier, density, risk
 from osr_bench_methods.aosr.domain import Domain
 from osr_bench_methods.aosr.fitting import weighted_sample
 from osr_bench_methods.aosr.params import RiskParams
-from tests.helpers import inputs, new
 
 QUICK = {"trees": 20, "steps": 400}
 
@@ -120,15 +119,15 @@ def test_far_points_are_rejected_on_two_moons(estimator):
     assert model.score(fresh, truth) > 0.85
 
 
-def test_zero_sum_logits_do_not_collapse():
+def test_zero_sum_logits_do_not_collapse(make_inputs, make_method):
     x, y = logits(3000, 0)
-    method = new(Aosr, 5, **QUICK)
-    method.fit(inputs(y, logits=x), None)
+    method = make_method(Aosr, 5, **QUICK)
+    method.fit(make_inputs(y, logits=x), None)
     unsure, known = logits(500, 1, strength=0)[0], logits(500, 2)[0]
-    assert method.predict(inputs(logits=unsure)).reject.mean() > 0.9
-    assert method.predict(inputs(logits=known)).reject.mean() < 0.15
+    assert method.predict(make_inputs(logits=unsure)).reject.mean() > 0.9
+    assert method.predict(make_inputs(logits=known)).reject.mean() < 0.15
     np.testing.assert_allclose(
-        *(method.predict(inputs(logits=known + c)).score for c in (0, 50)), atol=1e-6
+        *(method.predict(make_inputs(logits=known + c)).score for c in (0, 50)), atol=1e-6
     )
 
 
@@ -159,14 +158,14 @@ def test_a_degenerate_head_warns(alpha, words):
         AOSRClassifier(alpha=alpha, **QUICK).fit(*logits(500, 0, strength=3))
 
 
-def test_embeddings_and_the_notebooks_weight_are_options():
+def test_embeddings_and_the_notebooks_weight_are_options(make_inputs, make_method):
     x, y = logits(1500, 0)
-    method = new(Aosr, 5, features="embeddings", weighting="notebook", **QUICK)
-    method.fit(inputs(y, embeddings=x), None)
-    known = method.predict(inputs(embeddings=x, logits=np.eye(5)[y]))
+    method = make_method(Aosr, 5, features="embeddings", weighting="notebook", **QUICK)
+    method.fit(make_inputs(y, embeddings=x), None)
+    known = method.predict(make_inputs(embeddings=x, logits=np.eye(5)[y]))
     assert (known.label == y).all()
     assert known.reject.mean() < 0.15
-    assert method.predict(inputs(embeddings=np.zeros((1, 5)), logits=x[:1])).reject.all()
+    assert method.predict(make_inputs(embeddings=np.zeros((1, 5)), logits=x[:1])).reject.all()
 
 
 def test_the_estimator_works_in_a_pipeline_with_named_classes():

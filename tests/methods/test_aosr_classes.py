@@ -13,7 +13,6 @@ from osr_bench_methods.aosr.head import decide
 from osr_bench_methods.aosr.penalty import Penalty
 from osr_bench_methods.aosr_deep import AosrDeep
 from osr_bench_methods.aosr_tails import AosrTails
-from tests.helpers import new
 
 QUICK = {"trees": 10, "steps": 300}
 CLASS_SIZES = {
@@ -32,13 +31,17 @@ def outputs(y, n_classes, seed):
     return Inputs(arrays, lambda: layer, y)
 
 
-def fitted(cls, sizes, **params):
-    """Fit a method on classes of these sizes. The samples stand in for the one inner layer."""
-    y = np.repeat(np.arange(len(sizes)), sizes)
-    method = new(cls, len(sizes), **QUICK, **params)
-    method.layer_moments = lambda rows: [rows[: len(rows)]]
-    method.fit(outputs(y, len(sizes), 0), outputs(y, len(sizes), 1))
-    return method
+@pytest.fixture(scope="module")
+def fitted(make_method):
+    def fitted(cls, sizes, **params):
+        """Fit a method on classes of these sizes. The samples stand in for the one inner layer."""
+        y = np.repeat(np.arange(len(sizes)), sizes)
+        method = make_method(cls, len(sizes), **QUICK, **params)
+        method.layer_moments = lambda rows: [rows[: len(rows)]]
+        method.fit(outputs(y, len(sizes), 0), outputs(y, len(sizes), 1))
+        return method
+
+    return fitted
 
 
 def test_the_score_is_the_unknown_logit_minus_the_largest_known_one():
@@ -49,7 +52,7 @@ def test_the_score_is_the_unknown_logit_minus_the_largest_known_one():
 
 @pytest.mark.filterwarnings("error:AOSR")
 @pytest.mark.parametrize("cls", [Aosr, AosrDeep, AosrTails])
-def test_the_rule_is_the_threshold_zero_on_the_score(cls):
+def test_the_rule_is_the_threshold_zero_on_the_score(fitted, cls):
     prediction = fitted(cls, [60] * 5).predict(outputs(np.arange(2000) % 10, 5, 2))
     assert 0 < prediction.reject.mean() < 1
     np.testing.assert_array_equal(prediction.reject, prediction.score > 0)
@@ -65,7 +68,7 @@ def test_the_estimator_predicts_unknown_where_its_score_is_positive():
 @pytest.mark.filterwarnings("ignore:The 20th neighbour")
 @pytest.mark.parametrize("cls", [Aosr, AosrDeep])
 @pytest.mark.parametrize("sizes", CLASS_SIZES.values(), ids=CLASS_SIZES)
-def test_the_accuracy_is_the_backbones_and_the_penalty_improves_the_ranking(cls, sizes):
+def test_the_accuracy_is_the_backbones_and_the_penalty_improves_the_ranking(fitted, cls, sizes):
     n_classes = len(sizes)
     test = outputs(np.arange(2400) % (2 * n_classes), n_classes, 2)
     penalised = fitted(cls, sizes).predict(test)

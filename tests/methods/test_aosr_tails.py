@@ -9,13 +9,16 @@ from osr_bench.method import Task
 from osr_bench.recipe import Recipe
 from osr_bench_methods.aosr_tails import AosrTails
 from osr_bench_methods.aosr_tails.surprise import surprise
-from tests.helpers import inputs, new
 
 
-def classes(count, seed, spread=1.0):
-    y = np.arange(count) % 3
-    x = 6 * np.eye(5)[y] + np.random.default_rng(seed).normal(0, spread, (count, 5))
-    return inputs(y, embeddings=x, logits=x[:, :3])
+@pytest.fixture(scope="module")
+def classes(make_inputs):
+    def classes(count, seed, spread=1.0):
+        y = np.arange(count) % 3
+        x = 6 * np.eye(5)[y] + np.random.default_rng(seed).normal(0, spread, (count, 5))
+        return make_inputs(y, embeddings=x, logits=x[:, :3])
+
+    return classes
 
 
 def test_the_surprise_of_a_reference_score_is_its_rank_and_ties_share_the_larger_p():
@@ -38,9 +41,9 @@ def test_a_reference_without_a_tail_keeps_the_order_past_it(reference):
     assert (np.diff(found) > 0).all()
 
 
-def test_the_sum_is_fishers_statistic_and_k_falls_to_half_a_class():
+def test_the_sum_is_fishers_statistic_and_k_falls_to_half_a_class(classes, make_method):
     train, validation = classes(30, 0), classes(90, 1)
-    method = new(AosrTails, 3, combine="sum", k=20)
+    method = make_method(AosrTails, 3, combine="sum", k=20)
     method.fit(train, validation)
     search = NearestNeighbors(n_neighbors=5).fit(normalize(train.embeddings))
     apart = search.kneighbors(normalize(validation.embeddings))[0][:, -1]
@@ -50,14 +53,16 @@ def test_the_sum_is_fishers_statistic_and_k_falls_to_half_a_class():
     assert prediction.reject is None
 
 
-def test_its_rule_rejects_what_lies_between_the_classes_and_the_label_is_the_backbones():
-    method = new(AosrTails, 3, steps=300, trees=10)
+def test_its_rule_rejects_what_lies_between_the_classes_and_the_label_is_the_backbones(
+    classes, make_inputs, make_method
+):
+    method = make_method(AosrTails, 3, steps=300, trees=10)
     method.fit(classes(300, 0), classes(300, 1))
     known = method.predict(fresh := classes(300, 2))
     assert (known.label == fresh.logits.argmax(1)).all()
     assert known.reject.mean() < 0.15
     between = np.array([[1.0, 1, 1, 5, 0], [0, 1, 0, 0, -6]])
-    assert method.predict(inputs(embeddings=between, logits=between[:, :3])).reject.all()
+    assert method.predict(make_inputs(embeddings=between, logits=between[:, :3])).reject.all()
 
 
 def test_the_layers_are_refused_on_vectors():

@@ -14,7 +14,6 @@ from osr_bench_methods.arpl.network import ReciprocalPoints
 from osr_bench_methods.cssr import Cssr
 from osr_bench_methods.cssr.augmentation import distorted, with_random_contrast
 from osr_bench_methods.cssr.network import ClassAutoEncoders, gram
-from tests.helpers import run
 
 RECIPE = Recipe(network="convnet", widths=(6, 12))
 X, Y = torch.rand(6, 1, 8, 8, generator=torch.Generator().manual_seed(0)), torch.arange(6) % 3
@@ -31,7 +30,7 @@ def test_arpls_logits_and_loss():
 
 
 @pytest.mark.parametrize("name", ["arpl", "arpl-cs"])
-def test_arpls_radius_keeps_up_with_the_embeddings(name):
+def test_arpls_radius_keeps_up_with_the_embeddings(run, name):
     run(name, "digits")
     net = osr_bench.load_model(f"digits/{name}", device="cpu").network.module
     digits = load_digits()

@@ -11,7 +11,6 @@ from osr_bench.recipe import Recipe
 from osr_bench_methods.cgdl import Cgdl, detector
 from osr_bench_methods.cgdl.gaussians import Gaussian, kl, merge
 from osr_bench_methods.cgdl.network import LadderVAE
-from tests.helpers import inputs, new
 
 
 def normal(gaussian):
@@ -121,12 +120,12 @@ def test_distances_are_mahalanobis_distances():
     [("both", [0, 1, 1]), ("latent", [0, 1, 0]), ("reconstruction", [0, 0, 1])],
 )
 @pytest.mark.parametrize("region", ["box", "paper", "ellipsoid"])
-def test_each_test_rejects_on_its_own(tests, expected, region):
+def test_each_test_rejects_on_its_own(make_inputs, make_method, tests, expected, region):
     random, y = np.random.default_rng(0), np.arange(600) % 2
     z = random.normal(size=(600, 8)) + 10 * y[:, None]
-    method = new(Cgdl, 2, tests=tests, region=region)
-    method.fit(inputs(y, logits=np.eye(2)[y], embeddings=z, error=random.random(600)), None)
-    probes = inputs(
+    method = make_method(Cgdl, 2, tests=tests, region=region)
+    method.fit(make_inputs(y, logits=np.eye(2)[y], embeddings=z, error=random.random(600)), None)
+    probes = make_inputs(
         logits=np.eye(3, 2),
         embeddings=np.outer([0, 5, 10], np.ones(8)),
         error=np.array([0.5, 0.5, 2]),

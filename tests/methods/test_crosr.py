@@ -6,7 +6,6 @@ import torch.nn.functional as F
 from osr_bench.recipe import Recipe
 from osr_bench_methods.crosr import Crosr
 from osr_bench_methods.crosr.network import DHRNet
-from tests.helpers import inputs, new
 
 
 @pytest.mark.parametrize(
@@ -42,15 +41,15 @@ def test_the_decoder_reaches_odd_sides_behind_the_whitening_layer(shape):
     assert net.decode(net.encode(x)[1], x.shape).shape == x.shape
 
 
-def test_distances_see_the_latents_but_only_the_logits_are_revised():
+def test_distances_see_the_latents_but_only_the_logits_are_revised(make_inputs, make_method):
     random, y = np.random.default_rng(0), np.arange(600) % 3
     logits, latents = (
         8 * np.eye(3)[y] - 8 / 3 + random.normal(size=(600, 3)),
         random.random((600, 4)),
     )
-    odd = inputs(logits=logits, latents=latents + 20)
+    odd = make_inputs(logits=logits, latents=latents + 20)
     for use_latents, low, high in ((True, 1, 1), (False, 0, 0.1)):
-        method = new(Crosr, 3, use_latents=use_latents)
-        method.fit(inputs(y, logits=logits, latents=latents), None)
+        method = make_method(Crosr, 3, use_latents=use_latents)
+        method.fit(make_inputs(y, logits=logits, latents=latents), None)
         assert low <= method.predict(odd).reject.mean() <= high
         assert (method.predict(odd).label == y).mean() > 0.98

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from osr_bench.core import registry
-from tests.helpers import run
 
 
 @pytest.mark.parametrize("shape", [(5, 60, 3), (9, 7, 3), (2, 41, 1)])
 @pytest.mark.slow
-def test_every_method_takes_images_of_any_shape(shape):
+def test_every_method_takes_images_of_any_shape(run, shape):
     random, y = np.random.RandomState(0), np.arange(90) % 3
     x = (random.randint(0, 100, (90, *shape)) + 70 * y.reshape(-1, 1, 1, 1)).astype(np.uint8)
     np.save(outliers := "more.npy", 255 - x)

@@ -7,7 +7,6 @@ from sklearn.metrics import roc_auc_score
 
 from osr_bench_methods.openmax import OpenMax
 from osr_bench_methods.weibull import fit_tails, w_score
-from tests.helpers import inputs, new
 
 
 def scipy_w(tail, distances):
@@ -22,10 +21,14 @@ def separable(count, seed=0):
     return 10 * np.eye(4)[y] - 2.5 + np.random.default_rng(seed).normal(0, 1, (count, 4)), y
 
 
-def fitted(x, y, **params):
-    method = new(OpenMax, x.shape[1], **params)
-    method.fit(inputs(y, logits=x), None)
-    return method
+@pytest.fixture(scope="module")
+def fitted(make_inputs, make_method):
+    def fitted(x, y, **params):
+        method = make_method(OpenMax, x.shape[1], **params)
+        method.fit(make_inputs(y, logits=x), None)
+        return method
+
+    return fitted
 
 
 def test_libmrs_test_vector():
@@ -54,7 +57,7 @@ def test_the_fit_recovers_a_known_weibull_distribution():
 
 @pytest.mark.parametrize("alpha", [None, 2, 10])
 @pytest.mark.parametrize("distance", ["euclidean", "cosine", "eucos"])
-def test_predictions_equal_a_sample_by_sample_computation(distance, alpha):
+def test_predictions_equal_a_sample_by_sample_computation(fitted, make_inputs, distance, alpha):
     x, y = separable(400)
     test = np.r_[separable(20, 1)[0], np.random.default_rng(2).normal(0, 4, (20, 4))]
 
@@ -70,7 +73,7 @@ def test_predictions_equal_a_sample_by_sample_computation(distance, alpha):
     w = np.transpose(
         [scipy_w(np.sort(apart(x[y == k], m))[-20:], apart(test, m)) for k, m in enumerate(means)]
     )
-    got = fitted(x, y, distance=distance, alpha=alpha).predict(inputs(logits=test))
+    got = fitted(x, y, distance=distance, alpha=alpha).predict(make_inputs(logits=test))
     for index, v in enumerate(test):
         top = min(alpha or 4, 4)
         a = np.maximum(top + 1 - stats.rankdata(-v), 0) / top if alpha else 1
@@ -81,46 +84,46 @@ def test_predictions_equal_a_sample_by_sample_computation(distance, alpha):
         assert got.label[index] == (v.argmax() if got.reject[index] else p.argmax())
 
 
-def test_most_known_samples_are_accepted():
+def test_most_known_samples_are_accepted(fitted, make_inputs):
     method = fitted(*separable(2000))
-    assert method.predict(inputs(logits=separable(1000, 1)[0])).reject.mean() < 0.05
+    assert method.predict(make_inputs(logits=separable(1000, 1)[0])).reject.mean() < 0.05
 
 
 @pytest.mark.filterwarnings("error")
-def test_huge_logits_and_constant_tails_stay_finite():
+def test_huge_logits_and_constant_tails_stay_finite(fitted, make_inputs):
     y = np.arange(40) % 4
     x = 2000.0 * np.eye(4)[y] - 1000
-    prediction = fitted(x, y, distance="eucos").predict(inputs(logits=np.r_[x, -x, 0 * x]))
+    prediction = fitted(x, y, distance="eucos").predict(make_inputs(logits=np.r_[x, -x, 0 * x]))
     assert np.isfinite(prediction.score).all()
     assert (prediction.label[:40] == y).all()
     assert prediction.reject[40:].all()
 
 
-def test_classes_with_one_or_no_correct_sample():
+def test_classes_with_one_or_no_correct_sample(fitted, make_inputs):
     x, y = separable(40)
     x[y == 3, 3] = -20
     x[np.flatnonzero(y == 2)[1:], 2] = -20
     with pytest.warns(UserWarning, match="class 3"):
         method = fitted(x, y)
-    assert np.isfinite(method.predict(inputs(logits=x)).score).all()
+    assert np.isfinite(method.predict(make_inputs(logits=x)).score).all()
 
 
 @pytest.mark.parametrize(
     "shifted", [lambda x: x - 20, lambda x: x + 5, lambda x: log_softmax(x, axis=1)]
 )
-def test_logits_far_from_zero_give_the_predictions_of_centred_ones(shifted):
+def test_logits_far_from_zero_give_the_predictions_of_centred_ones(fitted, make_inputs, shifted):
     def centred(x):
         return x - x.mean(axis=1, keepdims=True)
 
     x, y = separable(400)
     test = np.r_[separable(20, 1)[0], np.random.default_rng(2).normal(0, 2, (20, 4))]
-    expected = fitted(centred(x), y).predict(inputs(logits=centred(test)))
-    found = fitted(shifted(x), y).predict(inputs(logits=shifted(test)))
+    expected = fitted(centred(x), y).predict(make_inputs(logits=centred(test)))
+    found = fitted(shifted(x), y).predict(make_inputs(logits=shifted(test)))
     np.testing.assert_allclose(found.score, expected.score, atol=1e-6)
     assert (found.reject == expected.reject).all()
 
 
-def test_on_a_hundred_classes_it_ranks_about_as_well_as_the_largest_logit():
+def test_on_a_hundred_classes_it_ranks_about_as_well_as_the_largest_logit(fitted, make_inputs):
     random = np.random.default_rng(0)
     centres = random.standard_normal((200, 2048), np.float32)
     weight = 0.04 * (centres[:100] - centres[:100].mean(axis=1, keepdims=True))
@@ -132,12 +135,12 @@ def test_on_a_hundred_classes_it_ranks_about_as_well_as_the_largest_logit():
 
     y, test_y = np.arange(5000) % 100, np.arange(1000) % 200
     test = logits(test_y)
-    score = fitted(logits(y), y).predict(inputs(logits=test)).score
+    score = fitted(logits(y), y).predict(make_inputs(logits=test)).score
     of_largest_logit = roc_auc_score(test_y >= 100, -test.max(axis=1))
     assert roc_auc_score(test_y >= 100, score) > of_largest_logit - 0.03
 
 
-def test_a_small_class_takes_the_tail_of_all_classes_with_its_own_samples_left_out():
+def test_a_small_class_takes_the_tail_of_all_classes_with_its_own_samples_left_out(fitted):
     x, y = separable(400)
     kept = (y != 3) | (np.arange(400) < 12)
     x, y = x[kept], y[kept]

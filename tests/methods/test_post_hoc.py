@@ -17,7 +17,6 @@ from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
 from osr_bench_methods import aosr_deep, energy, gram, knn, mahalanobis, mls, neighbours, react, vim
 from osr_bench_methods.aosr_tails import AosrTails
-from tests.helpers import inputs, new, picture
 
 RANDOM = np.random.default_rng(0)
 Y = np.arange(600) % 3
@@ -29,37 +28,43 @@ LOGITS = TEST @ W.T + B
 CPU = Hardware(torch.device("cpu"))
 
 
-def scores(cls, copies=1, **params):
-    head = torch.nn.Linear(8, 3)
-    head.load_state_dict({"weight": torch.tensor(W), "bias": torch.tensor(B)})
-    method = cls(cls.Params(**params), Task(3, (8,), "smoke", Recipe()), lambda: head)
-    x = np.tile(TRAIN, (copies, 1))
-    method.fit(inputs(np.tile(Y, copies), embeddings=x, logits=x @ W.T + B), None)
-    prediction = method.predict(inputs(embeddings=TEST, logits=LOGITS))
-    assert (prediction.label == LOGITS.argmax(1)).all()
-    return prediction.score
+@pytest.fixture(scope="module")
+def scores(make_inputs):
+    def scores(cls, copies=1, **params):
+        head = torch.nn.Linear(8, 3)
+        head.load_state_dict({"weight": torch.tensor(W), "bias": torch.tensor(B)})
+        method = cls(cls.Params(**params), Task(3, (8,), "smoke", Recipe()), lambda: head)
+        x = np.tile(TRAIN, (copies, 1))
+        method.fit(make_inputs(np.tile(Y, copies), embeddings=x, logits=x @ W.T + B), None)
+        prediction = method.predict(make_inputs(embeddings=TEST, logits=LOGITS))
+        assert (prediction.label == LOGITS.argmax(1)).all()
+        return prediction.score
+
+    return scores
 
 
-def test_the_maximum_logit_moves_with_a_constant():
+def test_the_maximum_logit_moves_with_a_constant(make_inputs):
     method = mls.MaxLogit(None, None)
-    np.testing.assert_allclose(method.predict(inputs(logits=LOGITS + 5)).score, -LOGITS.max(1) - 5)
+    np.testing.assert_allclose(
+        method.predict(make_inputs(logits=LOGITS + 5)).score, -LOGITS.max(1) - 5
+    )
 
 
 @pytest.mark.parametrize("temperature", [0.001, 1, 10])
-def test_energy(temperature):
+def test_energy(scores, temperature):
     expected = -temperature * torch.tensor(LOGITS / temperature).logsumexp(1).numpy()
     np.testing.assert_allclose(scores(energy.Energy, temperature=temperature), expected)
 
 
 @pytest.mark.parametrize("copies", [1, 2])
-def test_mahalanobis_equals_scikit_learns_however_often_the_data_is_repeated(copies):
+def test_mahalanobis_equals_scikit_learns_however_often_the_data_is_repeated(scores, copies):
     means = np.stack([TRAIN[k == Y].mean(axis=0) for k in range(3)])
     fitted = EmpiricalCovariance(assume_centered=True).fit(TRAIN - means[Y])
     expected = np.min([fitted.mahalanobis(TEST - mean) for mean in means], axis=0)
     np.testing.assert_allclose(scores(mahalanobis.Mahalanobis, copies), expected, rtol=1e-4)
 
 
-def test_knn_equals_scikit_learns_in_any_blocks(monkeypatch):
+def test_knn_equals_scikit_learns_in_any_blocks(scores, monkeypatch):
     monkeypatch.setattr(neighbours, "BLOCK", 7 * 600)
     monkeypatch.setattr(neighbours, "MIN_ROWS", 1)
     expected = NearestNeighbors(n_neighbors=9).fit(normalize(TRAIN)).kneighbors(normalize(TEST))[0]
@@ -74,18 +79,18 @@ def test_the_shortlist_loses_none_of_the_largest_products(count, k):
     np.testing.assert_allclose(found, [top[:, 0], top.mean(1)], atol=1e-5)
 
 
-def test_knn_finds_unknowns_beside_classes_that_are_smaller_than_k():
+def test_knn_finds_unknowns_beside_classes_that_are_smaller_than_k(make_inputs, make_method):
     random, y = np.random.default_rng(0), np.arange(120) % 3
     train, known = (np.eye(4)[y] + random.normal(0, 0.05, (120, 4)) for _ in range(2))
-    test = inputs(embeddings=np.vstack([known, np.ones((30, 4))]), logits=np.zeros((150, 3)))
+    test = make_inputs(embeddings=np.vstack([known, np.ones((30, 4))]), logits=np.zeros((150, 3)))
     for params, warning, auroc in (({}, "uses k=20", 1), ({"k": 60}, "into other classes", 0)):
-        method = new(knn.Knn, 3, **params)
+        method = make_method(knn.Knn, 3, **params)
         with pytest.warns(UserWarning, match=warning):
-            method.fit(inputs(y, embeddings=train), None)
+            method.fit(make_inputs(y, embeddings=train), None)
         assert roc_auc_score(np.arange(150) >= 120, method.predict(test).score) == auroc
 
 
-def test_vim():
+def test_vim(scores):
     origin = np.linalg.lstsq(W, -B, rcond=None)[0]
     outside = null_space(
         TruncatedSVD(3, algorithm="arpack", random_state=0).fit(TRAIN - origin).components_
@@ -95,7 +100,7 @@ def test_vim():
     np.testing.assert_allclose(scores(vim.Vim, dimensions=3), expected, atol=1e-3)
 
 
-def test_react():
+def test_react(scores):
     clipped = TEST.clip(max=np.quantile(TRAIN, 0.8, method="nearest"))
     expected = -logsumexp(clipped @ W.T + B, axis=1)
     np.testing.assert_allclose(scores(react.React, quantile=0.8), expected, atol=1e-4)
@@ -111,15 +116,19 @@ def test_gram_row_sums_equal_those_of_the_whole_matrix_and_do_not_overflow():
     )
 
 
-def images(first, count):
-    return np.stack([picture(index % 3, index) for index in range(first, first + count)])
+@pytest.fixture(scope="module")
+def images(picture):
+    def images(first, count):
+        return np.stack([picture(index % 3, index) for index in range(first, first + count)])
+
+    return images
 
 
 @pytest.mark.parametrize(
     ("cls", "params"),
     [(gram.Gram, {}), (aosr_deep.AosrDeep, {}), (AosrTails, {"scores": "all", "steps": 200})],
 )
-def test_inner_layers_give_away_a_frame_that_the_logits_never_see(cls, params):
+def test_inner_layers_give_away_a_frame_that_the_logits_never_see(images, cls, params):
     torch.manual_seed(0)
     recipe = Recipe(network="convnet", widths=(6, 6))
     network = FrozenNetwork(Classifier(recipe, (12, 12, 3), 3), CPU, mirror_average=False)
@@ -140,7 +149,7 @@ def test_inner_layers_give_away_a_frame_that_the_logits_never_see(cls, params):
 @pytest.mark.parametrize(
     ("network", "count"), [("airnet", 6), ("resnet18", 3), ("timm:test_resnet", 5)]
 )
-def test_every_kind_of_backbone_shows_its_layers(network, count):
+def test_every_kind_of_backbone_shows_its_layers(images, network, count):
     built = classifiers.build(
         Task(3, (12, 12, 3), "smoke", Recipe(network=network, widths=(4, 4, 4)))
     )

@@ -1,5 +1,6 @@
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from osr_bench.networks import Classifier, inner_layers
 from osr_bench.recipe import Recipe
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
-from tests.helpers import ROOT, picture, records, run
+
+ROOT = Path(__file__).parents[2]
 
 detector = pytest.importorskip("pytorch_ood.detector")
 PAGE = (ROOT / "docs/pytorch-ood.md").read_text(encoding="utf-8").partition("## Ours")[0]
@@ -28,7 +30,7 @@ def test_each_detector_that_the_docs_name_keeps_the_contract(name):
 
 
 @pytest.mark.parametrize("name", ["Gram", "MultiMahalanobis", "RankFeat", "ODIN"])
-def test_the_stand_ins_for_a_networks_parts_give_what_its_real_parts_give(name):
+def test_the_stand_ins_for_a_networks_parts_give_what_its_real_parts_give(picture, name):
     torch.manual_seed(0)
     y = np.arange(300) % 3
     x = np.stack([picture(label, index, 16) for index, label in enumerate(y)])
@@ -54,7 +56,7 @@ def test_the_stand_ins_for_a_networks_parts_give_what_its_real_parts_give(name):
     np.testing.assert_allclose(found, expected, 2e-2 if name == "MultiMahalanobis" else 1e-3)
 
 
-def test_a_detector_runs_with_its_settings_and_is_exported(cli):
+def test_a_detector_runs_with_its_settings_and_is_exported(records, run, cli):
     found = run("PyTorch-OOD:knn,knn", "digits", set={"pytorch-ood:KNN.k": 7, "knn.k": 7})
     auroc = found.pivot_table("auroc", "method", "unknown")
     np.testing.assert_allclose(auroc.loc["pytorch-ood:KNN"], auroc.loc["knn"], atol=1e-4)
@@ -69,18 +71,18 @@ def test_a_detector_runs_with_its_settings_and_is_exported(cli):
     ("name", "message"),
     [("", "There are: ASH, DICE"), (":MCM", "text encoder"), (":Energy", "Did you mean")],
 )
-def test_what_cannot_run_says_why(name, message):
+def test_what_cannot_run_says_why(run, name, message):
     with pytest.raises(UsageError, match=message):
         run(f"pytorch-ood{name}")
 
 
-def test_without_the_library_the_extra_is_named(monkeypatch):
+def test_without_the_library_the_extra_is_named(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "pytorch_ood", None)
     with pytest.raises(UsageError, match=r"osr-bench\[pytorch-ood\]"):
         run("pytorch-ood:KNN")
 
 
-def test_monte_carlo_dropout_runs_on_a_backbone_that_has_dropout():
+def test_monte_carlo_dropout_runs_on_a_backbone_that_has_dropout(run):
     def net(num_classes):
         nn = torch.nn
         return nn.Sequential(nn.Linear(2, 16), nn.ReLU(), nn.Dropout(), nn.Linear(16, num_classes))

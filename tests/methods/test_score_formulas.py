@@ -14,7 +14,6 @@ from osr_bench.method import Inputs, Task
 from osr_bench.recipe import Recipe
 from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
-from tests.helpers import inputs
 
 RANDOM = np.random.default_rng(0)
 Y = np.arange(900) % 3
@@ -32,33 +31,43 @@ def logits(h):
 CORRECT = logits(TRAIN).argmax(1) == Y
 
 
-def scores(name, train=TRAIN, test=TEST, **params):
-    head = torch.nn.Linear(20, 3)
-    head.load_state_dict({"weight": torch.tensor(W), "bias": torch.tensor(B)})
-    cls = registry.methods.load(name).cls
-    method = cls(cls.Params(**params), Task(3, (20,), "smoke", Recipe()), lambda: head)
-    method.fit(inputs(Y[: len(train)], embeddings=train, logits=np.float32(logits(train))), None)
-    prediction = method.predict(inputs(embeddings=test, logits=np.float32(logits(test))))
-    assert (prediction.label == logits(test).argmax(1)).all()
-    return prediction.score
+@pytest.fixture(scope="module")
+def scores(make_inputs):
+    def scores(name, train=TRAIN, test=TEST, **params):
+        head = torch.nn.Linear(20, 3)
+        head.load_state_dict({"weight": torch.tensor(W), "bias": torch.tensor(B)})
+        cls = registry.methods.load(name).cls
+        method = cls(cls.Params(**params), Task(3, (20,), "smoke", Recipe()), lambda: head)
+        method.fit(
+            make_inputs(Y[: len(train)], embeddings=train, logits=np.float32(logits(train))), None
+        )
+        prediction = method.predict(make_inputs(embeddings=test, logits=np.float32(logits(test))))
+        assert (prediction.label == logits(test).argmax(1)).all()
+        return prediction.score
+
+    return scores
 
 
-def agrees(name, knownness, rtol=1e-4, **params):
-    """`knownness` gets one embedding, its logits and their argmax."""
-    expected = [-knownness(h, logits(h), logits(h).argmax()) for h in np.float64(TEST)]
-    np.testing.assert_allclose(scores(name, **params), expected, rtol, 1e-5)
+@pytest.fixture(scope="module")
+def agrees(scores):
+    def agrees(name, knownness, rtol=1e-4, **params):
+        """`knownness` gets one embedding, its logits and their argmax."""
+        expected = [-knownness(h, logits(h), logits(h).argmax()) for h in np.float64(TEST)]
+        np.testing.assert_allclose(scores(name, **params), expected, rtol, 1e-5)
+
+    return agrees
 
 
 def test_some_training_samples_are_wrong():
     assert 0.7 < CORRECT.mean() < 0.95
 
 
-def test_scale():
+def test_scale(agrees):
     agrees("scale", lambda h, z, c: logsumexp(logits(h * np.exp(h.sum() / np.sort(h)[-3:].sum()))))
 
 
 @pytest.mark.parametrize("variant", "bps")
-def test_ash(variant):
+def test_ash(agrees, variant):
     def knownness(h, z, c):
         top, shaped = np.argsort(h)[-2:], np.zeros(20)
         sharpened = h[top] * np.exp(h.sum() / h[top].sum())
@@ -68,13 +77,15 @@ def test_ash(variant):
     agrees("ash", knownness, variant=variant)
 
 
-def test_ash_keeps_exactly_k_of_tied_entries():
+def test_ash_keeps_exactly_k_of_tied_entries(scores):
     expected = -logsumexp(logits(np.r_[np.zeros(18), 10, 10]))
     assert scores("ash", test=np.ones((1, 20), np.float32)) == pytest.approx([expected])
 
 
 @pytest.mark.parametrize("variant", ["b", "p", "s", "scale"])
-def test_signed_embeddings_are_shaped_as_their_positive_and_negative_parts_would_be(variant):
+def test_signed_embeddings_are_shaped_as_their_positive_and_negative_parts_would_be(
+    scores, variant
+):
     name, params = ("scale", {}) if variant == "scale" else ("ash", {"variant": variant})
     signed, expected = TEST - 1, []
     for h in np.float64(signed):
@@ -91,7 +102,7 @@ def test_signed_embeddings_are_shaped_as_their_positive_and_negative_parts_would
 
 
 @pytest.mark.parametrize(("gamma", "classes"), [(0.1, 100), (2, 2)])
-def test_gen(gamma, classes):
+def test_gen(agrees, gamma, classes):
     def knownness(h, z, c):
         p = np.sort(softmax(z))[-classes:]
         return -np.sum(p**gamma * (1 - p) ** gamma)
@@ -99,7 +110,7 @@ def test_gen(gamma, classes):
     agrees("gen", knownness, gamma=gamma, classes=classes)
 
 
-def test_gen_tells_very_confident_samples_apart():
+def test_gen_tells_very_confident_samples_apart(scores):
     test = np.float32(np.eye(20)[0] * np.array([[30], [40], [50]]))
     assert (np.diff(scores("gen", test=test)) < 0).all()
 
@@ -112,7 +123,7 @@ def test_gen_tells_very_confident_samples_apart():
         ("mahalanobis++", {"relative": True}, normalize, True),
     ],
 )
-def test_the_mahalanobis_family_equals_scikit_learns(name, params, change, relative):
+def test_the_mahalanobis_family_equals_scikit_learns(scores, name, params, change, relative):
     train, y, test = change(TRAIN[:700]), Y[:700], change(TEST)  # with unequal classes
     means = np.stack([train[y == label].mean(0) for label in range(3)])
     pooled = EmpiricalCovariance(assume_centered=True).fit(train - means[y])
@@ -121,7 +132,7 @@ def test_the_mahalanobis_family_equals_scikit_learns(name, params, change, relat
     np.testing.assert_allclose(scores(name, TRAIN[:700], **params), expected, 1e-3, 1e-3)
 
 
-def test_fdbd():
+def test_fdbd(agrees):
     def knownness(h, z, c):
         apart = [abs(z[c] - z[j]) / np.linalg.norm(W[c] - W[j]) for j in range(3) if j != c]
         return sum(apart) / np.linalg.norm(h - MEAN)
@@ -129,14 +140,14 @@ def test_fdbd():
     agrees("fdbd", knownness)
 
 
-def test_nci():
+def test_nci(agrees):
     def knownness(h, z, c):
         return W[c] @ (h - MEAN) / np.linalg.norm(h - MEAN) + 0.01 * np.abs(h).sum()
 
     agrees("nci", knownness, alpha=0.01)
 
 
-def test_nnguide():
+def test_nnguide(agrees):
     bank = normalize(TRAIN) * logsumexp(logits(TRAIN), axis=1, keepdims=True)
 
     def knownness(h, z, c):
@@ -145,15 +156,17 @@ def test_nnguide():
     agrees("nnguide", knownness, k=7, share=1)
 
 
-def test_nnguides_bank_is_random_and_large_enough_for_class_sorted_data():
+def test_nnguides_bank_is_random_and_large_enough_for_class_sorted_data(make_inputs):
     cls, order = registry.methods.load("nnguide").cls, np.argsort(Y)
     method = cls(cls.Params(k=20), Task(3, (3,), "smoke", Recipe()))
-    method.fit(inputs(Y[order], embeddings=np.eye(3)[Y[order]], logits=np.ones((900, 3))), None)
+    method.fit(
+        make_inputs(Y[order], embeddings=np.eye(3)[Y[order]], logits=np.ones((900, 3))), None
+    )
     assert len(method.bank) == 100
     assert np.bincount(method.bank.argmax(1)).min() > 20
 
 
-def test_postmax_is_the_pareto_tail_and_ranks_as_the_normalised_logit():
+def test_postmax_is_the_pareto_tail_and_ranks_as_the_normalised_logit(scores):
     def normalised(h):
         return np.float32(logits(h)).max(1) / np.linalg.norm(np.float64(h), axis=1)
 
@@ -166,7 +179,7 @@ def test_postmax_is_the_pareto_tail_and_ranks_as_the_normalised_logit():
     assert (np.argsort(found) == np.argsort(-s)).all()
 
 
-def test_ghost_leaves_out_dimensions_that_never_vary():
+def test_ghost_leaves_out_dimensions_that_never_vary(agrees):
     train = TRAIN * (np.arange(20) != 19)
 
     def knownness(h, z, c):
@@ -176,7 +189,7 @@ def test_ghost_leaves_out_dimensions_that_never_vary():
     agrees("ghost", knownness, train=train)
 
 
-def test_costarr():
+def test_costarr(agrees):
     low, high = logits(TRAIN[CORRECT]).min(), logits(TRAIN[CORRECT]).max()
 
     def knownness(h, z, c):

@@ -12,7 +12,6 @@ from osr_bench.core import registry
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
 from osr_bench.training import building
-from tests.helpers import inputs
 
 RECIPE = Recipe(network="convnet", widths=(4, 6, 8))
 X, Y = torch.rand(8, 1, 12, 12, generator=torch.Generator().manual_seed(0)), torch.arange(8) % 3
@@ -52,7 +51,7 @@ def test_oe_adds_the_cross_entropy_of_twice_as_many_outliers_with_the_uniform_di
     torch.testing.assert_close(step.updates[0][0], F.cross_entropy(logits[:8], Y) + 0.5 * uniform)
 
 
-def test_proser_mixes_one_half_after_the_second_stage_and_masks_the_other():
+def test_proser_mixes_one_half_after_the_second_stage_and_masks_the_other(make_inputs):
     method, network = built("proser", dummies=2, mixup=0.3)
     encoder = network.backbone.model.encoder
 
@@ -73,7 +72,9 @@ def test_proser_mixes_one_half_after_the_second_stage_and_masks_the_other():
     torch.testing.assert_close(method.loss(network, X, Y, None), expected)
 
     p = softmax(np.array([900, -50, 20, 300]) / 1024)
-    found = method.predict(inputs(logits=np.array([[900.0, -50, 20]]), dummy=np.array([[300.0]])))
+    found = method.predict(
+        make_inputs(logits=np.array([[900.0, -50, 20]]), dummy=np.array([[300.0]]))
+    )
     assert found.score == pytest.approx([p[3] - p[0]])
 
 

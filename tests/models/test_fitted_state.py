@@ -20,28 +20,35 @@ from osr_bench import RunFailed, UsageError
 from osr_bench.models import fitted_state
 from osr_bench.models.guards import ContractError
 from osr_bench_methods.mls import MaxLogit
-from tests.helpers import method_file, new, records, run
 
 X = np.random.RandomState(0).normal(size=(40, 4)).astype(np.float32)
 
 
-def stored(**attributes):
-    vars(method := new(MaxLogit, 2)).update(attributes)
-    return fitted_state.encode(method)
+@pytest.fixture(scope="module")
+def stored(make_method):
+    def stored(**attributes):
+        vars(method := make_method(MaxLogit, 2)).update(attributes)
+        return fitted_state.encode(method)
+
+    return stored
 
 
-def round_trip(value):
-    fitted_state.load(method := new(MaxLogit, 2), stored(value=value))
-    return method.value
+@pytest.fixture(scope="module")
+def round_trip(make_method, stored):
+    def round_trip(value):
+        fitted_state.load(method := make_method(MaxLogit, 2), stored(value=value))
+        return method.value
+
+    return round_trip
 
 
-def test_containers_come_back_as_they_were():
+def test_containers_come_back_as_they_were(round_trip):
     value = {1: ("a", None, 2.5), "sets": [{3}, np.float32(1.5), True], (0, 1): float("inf")}
     assert repr(round_trip(value)) == repr(value)
     np.testing.assert_array_equal(round_trip([X, X[0]])[0], X)
 
 
-def test_a_module_keeps_its_weights_its_mode_and_what_it_shares():
+def test_a_module_keeps_its_weights_its_mode_and_what_it_shares(round_trip):
     shared = nn.Linear(4, 4)
     attention = nn.TransformerEncoderLayer(4, 2, 8, activation="gelu")
     module = nn.Sequential(shared, nn.BatchNorm1d(4), nn.Dropout(0.3), attention, shared)
@@ -63,7 +70,7 @@ def test_a_module_keeps_its_weights_its_mode_and_what_it_shares():
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
-def test_estimators_score_as_before(estimator):
+def test_estimators_score_as_before(round_trip, estimator):
     pytest.importorskip("skops")
     (copy,) = round_trip([estimator.fit(X)])
     np.testing.assert_array_equal(copy.score_samples(X + 1), estimator.score_samples(X + 1))
@@ -85,27 +92,27 @@ def local_module():
         (lambda: FunctionTransformer(shutil.which), "shutil.which|skops"),
     ],
 )
-def test_what_cannot_be_stored_is_named_with_the_reason(value, why):
+def test_what_cannot_be_stored_is_named_with_the_reason(stored, value, why):
     with pytest.raises(ContractError, match=f"'thing' cannot be stored.*({why})"):
         stored(thing=value())
 
 
-def test_without_skops_the_extra_is_named(monkeypatch):
+def test_without_skops_the_extra_is_named(stored, monkeypatch):
     monkeypatch.setitem(sys.modules, "skops.io", None)
     with pytest.raises(ContractError, match=r"osr-bench\[sklearn\]"):
         stored(svm=OneClassSVM())
 
 
 @pytest.mark.parametrize("named", [["pathlib", "Path"], ["this", "s"], ["torch", "load"]])
-def test_a_file_can_name_nothing_but_a_module_class(named):
+def test_a_file_can_name_nothing_but_a_module_class(make_method, named):
     tree = {"value": {"module": named, "number": 0, "attributes": {"kind": "dict", "items": []}}}
     content = {"__objects__": np.frombuffer(json.dumps(tree).encode(), np.uint8)}
     with pytest.raises(UsageError, match="cannot be loaded"):
-        fitted_state.load(new(MaxLogit, 2), safetensors.numpy.save(content))
+        fitted_state.load(make_method(MaxLogit, 2), safetensors.numpy.save(content))
     assert "this" not in sys.modules
 
 
-def test_an_export_loads_a_module_of_the_methods_own_file_from_another_place():
+def test_an_export_loads_a_module_of_the_methods_own_file_from_another_place(method_file, run):
     body = """
     from torch import nn
     class Head(nn.Linear):
@@ -120,7 +127,7 @@ def test_an_export_loads_a_module_of_the_methods_own_file_from_another_place():
 
 
 @pytest.mark.parametrize("before", ["", "_svm = None"])
-def test_lost_state_that_breaks_the_prediction_is_explained(before):
+def test_lost_state_that_breaks_the_prediction_is_explained(method_file, run, before):
     body = f"{before}\ndef fit(self, *_): self._svm = np.ones(2)"
     method = method_file(body, score="inputs.logits[:, 0] * self._svm.sum()")
     with pytest.raises(RunFailed):
@@ -132,7 +139,7 @@ def test_lost_state_that_breaks_the_prediction_is_explained(before):
 
 
 @pytest.mark.parametrize(("used", "warned"), [("self._c", True), ("0", False)])
-def test_lost_state_is_warned_of_if_it_changes_the_scores(used, warned):
+def test_lost_state_is_warned_of_if_it_changes_the_scores(method_file, records, run, used, warned):
     run(
         method_file(
             "_c = 0\ndef fit(self, *_): self._c = 1", score=f"{used} - inputs.logits.max(1)"

@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 
 import osr_bench
-from tests.helpers import method_file, run
-from tests.report.made_up import scored
 
 
 def states_while(write, folder, monkeypatch):
@@ -29,7 +27,7 @@ def listing(folder):
     return sorted(path.relative_to(folder) for path in Path(folder).rglob("*"))
 
 
-def test_a_killed_export_can_be_repeated_with_any_model(monkeypatch):
+def test_a_killed_export_can_be_repeated_with_any_model(method_file, run, monkeypatch):
     run([method_file(), "mls"])
     osr_bench.export_model("moons/mls", "clean")
     states = states_while(lambda out: osr_bench.export_model("moons/Mine", out), "m", monkeypatch)
@@ -47,9 +45,9 @@ def test_a_killed_export_can_be_repeated_with_any_model(monkeypatch):
         assert listing(folder) == before
 
 
-def test_a_killed_leaderboard_leaves_no_page_of_a_withdrawn_record(monkeypatch):
+def test_a_killed_leaderboard_leaves_no_page_of_a_withdrawn_record(made_up_records, monkeypatch):
     monkeypatch.setattr("osr_bench.report.site.manual.pages", dict)  # they take most of the time
-    scored("kept", 1, seeds=1), scored("withdrawn", 1, seeds=1, dataset="other")
+    made_up_records("kept", 1, seeds=1), made_up_records("withdrawn", 1, seeds=1, dataset="other")
     states = states_while(osr_bench.leaderboard, "site", monkeypatch)
     shutil.rmtree("results/local/other")
     osr_bench.leaderboard("clean")

@@ -8,11 +8,13 @@ from PIL import Image
 
 import osr_bench
 from osr_bench.evaluation.metrics import rejected
+from osr_bench.planning.paper import PAPER_METHODS
 from osr_bench.results import predictions
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.training import hardware
 from osr_bench_datasets.digits import Digits
-from tests.helpers import BUILT_INS, RELEASE, cells, method_file, process, run
+
+RELEASE = Path(__file__).parents[1] / "fixtures/release-0.1.0"
 
 UNKNOWNS = Digits().unknown("other-digits", None).load().x
 
@@ -31,7 +33,7 @@ def tolerance(scores):
     return (0.05 if hardware.detect("cpu").bfloat16 else 1e-4) * np.ptp(scores)
 
 
-@pytest.mark.parametrize("name", BUILT_INS)
+@pytest.mark.parametrize("name", PAPER_METHODS)
 def test_a_loaded_model_labels_one_sample_as_in_evaluation(digits, name):
     model = osr_bench.load_model(f"digits/{name}/1", digits, device="cpu")
     for decision in ("native", "calibrated"):
@@ -42,12 +44,16 @@ def test_a_loaded_model_labels_one_sample_as_in_evaluation(digits, name):
 
 
 @pytest.mark.slow
-def test_an_export_outlives_the_cache_and_labels_files_in_a_new_process(digits, cli, monkeypatch):
+def test_an_export_outlives_the_cache_and_labels_files_in_a_new_process(
+    run_process, digits, cli, monkeypatch
+):
     cli("export", "digits/aosr/0", "--results", digits, "--out", "model")
     monkeypatch.setenv("OSR_BENCH_CACHE", "empty")
     for index in range(8):
         Image.fromarray(UNKNOWNS[index, ..., 0]).save(f"{index}.png")
-    done = process("predict", "model", *(f"{index}.png" for index in range(8)), "--device", "cpu")
+    done = run_process(
+        "predict", "model", *(f"{index}.png" for index in range(8)), "--device", "cpu"
+    )
     labels, scores = evaluated(digits, "digits/aosr/0")
     names, said, scored = zip(*(line.split("\t") for line in done.stdout.splitlines()), strict=True)
     assert (names, said) == (tuple(f"{i}.png" for i in range(8)), tuple(labels[:8]))
@@ -58,7 +64,7 @@ def test_an_export_outlives_the_cache_and_labels_files_in_a_new_process(digits, 
     assert "damaged" in cli("predict", "model", "0.png", code=2).stderr
 
 
-def test_an_exported_file_plugin_runs_only_when_trusted(cli):
+def test_an_exported_file_plugin_runs_only_when_trusted(method_file, run, cli):
     run(method_file())
     osr_bench.export_model("moons/Mine", "model")
     shutil.rmtree("cache")
@@ -70,7 +76,7 @@ def test_an_exported_file_plugin_runs_only_when_trusted(cli):
 
 
 @pytest.mark.slow
-def test_python_and_the_command_line_give_the_same_numbers(monkeypatch):
+def test_python_and_the_command_line_give_the_same_numbers(cells, run, run_process, monkeypatch):
     frame = run("aosr", seeds=2, set={"aosr.trees": 10})
     monkeypatch.setenv("OSR_BENCH_CACHE", "other")
     words = (
@@ -85,7 +91,7 @@ def test_python_and_the_command_line_give_the_same_numbers(monkeypatch):
         "--device",
         "cpu",
     )
-    done = process("run", "--method", "aosr", *words, "--results", "shell", "--format", "json")
+    done = run_process("run", "--method", "aosr", *words, "--results", "shell", "--format", "json")
     assert json.loads(done.stdout) == cells()
     assert cells()[0]["mean"] == frame.macro_f1[0]
     assert osr_bench.load_results("shell").drop(columns="path").equals(frame.drop(columns="path"))

@@ -9,15 +9,15 @@ import pytest
 import osr_bench
 from osr_bench.planning import matrix, plan
 from osr_bench.results import record as records
-from tests.helpers import INLINE, edit, method_file, run
-from tests.results.edited import places, rewrite, with_value
 
 MARKING = "open('ran', 'w').close()\ndef make(): pass\n"
 
 
 @pytest.mark.parametrize("own_network", [False, True])
 @pytest.mark.parametrize("has_design", [False, True])
-def test_no_text_of_a_card_runs_a_file(own_network, has_design):
+def test_no_text_of_a_card_runs_a_file(
+    edit_json, run, text_places, with_value, own_network, has_design
+):
     run("mls")
     osr_bench.export_model("moons/mls", "model")
     if has_design:
@@ -27,9 +27,9 @@ def test_no_text_of_a_card_runs_a_file(own_network, has_design):
     (folder / "backbone").mkdir()
     for name in ("extra.py", "method.py", "backbone/extra.py"):
         (folder / name).write_text(MARKING)
-    edit(folder / "model.json", lambda card: card["spec"].update(own_network=own_network))
+    edit_json(folder / "model.json", lambda card: card["spec"].update(own_network=own_network))
     card, refusals = json.loads((folder / "model.json").read_text()), []
-    for number, place in enumerate(places(card)):
+    for number, place in enumerate(text_places(card)):
         edited = with_value(card, place, f"{folder}/extra.py:make")
         (folder / "model.json").write_text(json.dumps(edited))
         with suppress(osr_bench.UsageError):
@@ -42,7 +42,7 @@ def test_no_text_of_a_card_runs_a_file(own_network, has_design):
     assert any("--trust-code" in refusal for refusal in refusals)
 
 
-def test_a_file_that_has_run_before_still_needs_trust():
+def test_a_file_that_has_run_before_still_needs_trust(method_file, run):
     run(method_file())
     osr_bench.export_model("moons/Mine", "model")
     osr_bench.load_model("model", trust_code=True)
@@ -50,21 +50,25 @@ def test_a_file_that_has_run_before_still_needs_trust():
         osr_bench.load_model("model")
 
 
-def test_no_text_of_a_record_makes_its_repetition_run_a_file():
+def test_no_text_of_a_record_makes_its_repetition_run_a_file(
+    rewrite_record, run, text_places, with_value
+):
     path = Path(run("mls").path[0])
     content = json.loads(path.read_text())
     Path("extra.py").write_text(MARKING)
-    texts = [place for place in places(content) if place[0] in ("spec", "request")]
+    texts = [place for place in text_places(content) if place[0] in ("spec", "request")]
     for place in [*texts, ("request", "backbone"), ("request", "auxiliary")]:
-        if rewrite(path, with_value(content, place, "extra.py:make")):
+        if rewrite_record(path, with_value(content, place, "extra.py:make")):
             with suppress(osr_bench.OsrBenchError):
                 osr_bench.run(record=path, executor="inline", device="cpu", results="again")
             assert not Path("ran").exists(), place
 
 
-def test_a_record_of_a_users_file_repeats_if_the_user_names_or_trusts_the_file(cli):
+def test_a_record_of_a_users_file_repeats_if_the_user_names_or_trusts_the_file(
+    inline_flags, method_file, run, cli
+):
     path = Path(run(reference := method_file()).path[0])
-    words = "run", "--from", path, "--dry-run", *INLINE[2:]
+    words = "run", "--from", path, "--dry-run", *inline_flags[2:]
     assert "--trust-code" in cli(*words, code=2).stderr
     assert "Done: 1." in cli(*words, "--method", reference).stdout
     given = matrix.build()

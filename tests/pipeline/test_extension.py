@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 import osr_bench
-from tests.helpers import INLINE, LATE_DATASET, cells, described, method_file, records, run
 
 
-def test_a_missing_set_leaves_a_reason_and_is_filled_in_alone(capsys):
-    Path("late.py").write_text(LATE_DATASET)
+def test_a_missing_set_leaves_a_reason_and_is_filled_in_alone(
+    cells, late_dataset_code, method_file, run, capsys
+):
+    Path("late.py").write_text(late_dataset_code)
     counting = method_file(
         """
         def fit(self, train, validation):
@@ -38,11 +39,11 @@ def test_a_missing_set_leaves_a_reason_and_is_filled_in_alone(capsys):
 
 
 @pytest.mark.parametrize("cache_is_kept", [True, False])
-def test_an_extended_record_equals_one_made_at_once(cache_is_kept):
-    run("openmax", described(near=2))
+def test_an_extended_record_equals_one_made_at_once(described_dataset, records, run, cache_is_kept):
+    run("openmax", described_dataset(near=2))
     if not cache_is_kept:
         shutil.rmtree("cache")
-    run("openmax", described(near=2, far=9), unknown="far")
+    run("openmax", described_dataset(near=2, far=9), unknown="far")
     run("openmax", "own.toml", results="at-once")
     ((extended,), (whole,)) = records(), records("at-once")
     assert (extended.cells, extended.predictions) == (whole.cells, whole.predictions)
@@ -50,34 +51,36 @@ def test_an_extended_record_equals_one_made_at_once(cache_is_kept):
     assert not any(osr_bench.verify().values())
 
 
-def test_a_renamed_unknown_set_has_one_column_for_every_method():
-    run("softmax,mls", described(old=2, far=9))
+def test_a_renamed_unknown_set_has_one_column_for_every_method(
+    cells, described_dataset, records, run
+):
+    run("softmax,mls", described_dataset(old=2, far=9))
     before = [cell["mean"] for cell in cells()]
-    run("softmax", described(new=2, far=9))
+    run("softmax", described_dataset(new=2, far=9))
     assert [cell["unknown"] for cell in cells()] == ["new", "far"] * 2
     assert [cell["mean"] for cell in cells()] == before
     assert {r.spec.method: r.columns for r in records()}["softmax"] == ("new", "far")
     assert not any(osr_bench.verify().values())
 
 
-def test_a_set_that_is_gone_keeps_its_result():
-    run(dataset=described(gone=2, far=9))
-    run(dataset=described(far=9), force=True)
+def test_a_set_that_is_gone_keeps_its_result(cells, described_dataset, run):
+    run(dataset=described_dataset(gone=2, far=9))
+    run(dataset=described_dataset(far=9), force=True)
     assert {cell["unknown"]: cell["n"] for cell in cells()} == {"gone": 1, "far": 1}
 
 
-def test_changed_content_replaces_its_column():
-    run(dataset=described(near=2))
+def test_changed_content_replaces_its_column(cells, described_dataset, run):
+    run(dataset=described_dataset(near=2))
     (before,) = cells()
-    run(dataset=described(near=9))
+    run(dataset=described_dataset(near=9))
     (after,) = cells()
     assert (after["unknown"], after["n"]) == ("near", 1)
     assert after["mean"] != before["mean"]
 
 
 @pytest.mark.parametrize("first", ["noise", "noise,other-digits"])
-def test_run_and_table_have_the_data_sets_order_of_columns(cli, first):
-    words = ("run", "--dataset", "digits", "--format", "json", *INLINE)
+def test_run_and_table_have_the_data_sets_order_of_columns(cells, inline_flags, cli, first):
+    words = ("run", "--dataset", "digits", "--format", "json", *inline_flags)
     cli(*words, "--method", "mls", "--unknown", first)
     shown = json.loads(cli(*words, "--method", "mls,softmax").stdout)
     assert shown == cells()

@@ -11,7 +11,6 @@ from torch import nn
 import osr_bench
 from osr_bench import Method, Prediction
 from osr_bench.dataset import Dataset, Known, Part
-from tests.helpers import records, run
 
 CLASSES, COUNT = 4, 2000
 
@@ -31,17 +30,21 @@ def memorised_data(inputs="x"):
     return data | {"name": "made-up", "unknown": {"far": {inputs: vectors(2, 0, 100)[0]}}}
 
 
-def assert_accepts_95_percent(frame, results="results/local"):
-    """Within 99.9% of the beta-binomial law of a quantile's share among exchangeable samples."""
-    for record in records(results):
-        (cell,) = record.cells.values()
-        tested = int(np.sum(cell.decisions["calibrated"].confusion[:-1]))
-        count = record.validation_count
-        rank = int(np.ceil(0.95 * count))
-        low, high = stats.betabinom(tested, rank, count + 1 - rank).interval(0.999)
-        accepted = frame.query("decision == 'calibrated' and key == @record.key").known_recall
-        assert count >= 100
-        assert low <= round(accepted.item() * tested) <= high
+@pytest.fixture(scope="module")
+def assert_accepts_95_percent(records):
+    def assert_accepts_95_percent(frame, results="results/local"):
+        """Check the accepted share against the central 99.9% of its beta-binomial law."""
+        for record in records(results):
+            (cell,) = record.cells.values()
+            tested = int(np.sum(cell.decisions["calibrated"].confusion[:-1]))
+            count = record.validation_count
+            rank = int(np.ceil(0.95 * count))
+            low, high = stats.betabinom(tested, rank, count + 1 - rank).interval(0.999)
+            accepted = frame.query("decision == 'calibrated' and key == @record.key").known_recall
+            assert count >= 100
+            assert low <= round(accepted.item() * tested) <= high
+
+    return assert_accepts_95_percent
 
 
 def passes_logits_on():
@@ -73,7 +76,7 @@ TRAINED_ELSEWHERE = {
 
 
 @pytest.mark.parametrize("source", TRAINED_ELSEWHERE)
-def test_a_network_that_was_trained_elsewhere(source, capsys):
+def test_a_network_that_was_trained_elsewhere(assert_accepts_95_percent, run, source, capsys):
     assert_accepts_95_percent(run("mls", memorised_data(), **TRAINED_ELSEWHERE[source]()))
     said = capsys.readouterr().err
     assert "2,000 training, 500 validation and 1,500 test samples" in said
@@ -81,7 +84,7 @@ def test_a_network_that_was_trained_elsewhere(source, capsys):
 
 
 @pytest.mark.parametrize(("inputs", "frozen"), [("logits", False), ("embeddings", True)])
-def test_given_outputs(inputs, frozen):
+def test_given_outputs(assert_accepts_95_percent, run, inputs, frozen):
     assert_accepts_95_percent(run("mls", memorised_data(inputs), backbone="given", frozen=frozen))
 
 
@@ -122,14 +125,16 @@ def library_checkpoint(library):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("library", ["timm", "torchvision", "hf"])
-def test_a_librarys_network_with_weights_for_a_particular_task(library):
+def test_a_librarys_network_with_weights_for_a_particular_task(
+    assert_accepts_95_percent, run, library
+):
     """The training images have less noise, so their embeddings lie closer to their class."""
     chosen = library_checkpoint(library)
     assert_accepts_95_percent(run("mahalanobis", image_data(10), frozen=True, **chosen))
 
 
 @pytest.mark.slow
-def test_general_purpose_weights_keep_the_whole_test_part(capsys):
+def test_general_purpose_weights_keep_the_whole_test_part(assert_accepts_95_percent, run, capsys):
     transformers = pytest.importorskip("transformers")
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1])
     transformers.ResNetModel(config).save_pretrained("encoder")
@@ -172,7 +177,7 @@ class Oversampled(Dataset):
 
 
 @pytest.mark.parametrize("backbone", [None, f"{__file__}:passes_logits_on"], ids=["ours", "yours"])
-def test_a_network_that_is_trained_here_on_data_with_copies(backbone, capsys):
+def test_a_network_that_is_trained_here_on_data_with_copies(run, backbone, capsys):
     frame = run(f"{__file__}:Nearest", f"{__file__}:Oversampled", backbone=backbone)
     assert frame.query("decision == 'calibrated'").known_recall.item() == pytest.approx(
         0.95, abs=0.04
@@ -180,7 +185,9 @@ def test_a_network_that_is_trained_here_on_data_with_copies(backbone, capsys):
     assert "the validation samples are held out of the training part" in capsys.readouterr().err
 
 
-def test_a_method_that_is_fitted_on_validation_samples_is_calibrated_on_others():
+def test_a_method_that_is_fitted_on_validation_samples_is_calibrated_on_others(
+    assert_accepts_95_percent, records, run
+):
     (x_train, y_train), (x_test, y_test) = vectors(0), vectors(1)
     data = {"x_train": x_train, "y_train": y_train, "x_test": x_test, "y_test": y_test}
     data |= {"name": "made-up", "unknown": {"far": vectors(2, 0, 100)[0]}}
@@ -191,7 +198,7 @@ def test_a_method_that_is_fitted_on_validation_samples_is_calibrated_on_others()
     assert not any(osr_bench.verify(Path("results/local")).values())
 
 
-def test_a_repeated_record_and_a_further_unknown_set_keep_their_validation_samples():
+def test_a_repeated_record_and_a_further_unknown_set_keep_their_validation_samples(records, run):
     data, method = memorised_data("logits"), f"{__file__}:NearestInValidation"
     run(method, data, backbone="given")
     (first,) = records()

@@ -7,14 +7,6 @@ import pytest
 
 from osr_bench.errors import UsageError
 from osr_bench.planning import matrix, plan
-from tests.helpers import (
-    class_folders,
-    method_file,
-    networks,
-    picture,
-    records,
-    run,
-)
 
 
 def keys(**changes):
@@ -36,14 +28,16 @@ def keys(**changes):
         ({"method": "aosr"}, False),
     ],
 )
-def test_a_change_misses_the_cache(change, retrains):
+def test_a_change_misses_the_cache(class_folders, change, retrains):
     class_folders("pets")
     before, after = keys(), keys(**change)
     assert before[0] != after[0]
     assert (before[1] != after[1]) == retrains
 
 
-def test_changed_data_code_or_version_misses_and_a_spelt_out_default_does_not(monkeypatch):
+def test_changed_data_code_or_version_misses_and_a_spelt_out_default_does_not(
+    class_folders, method_file, picture, monkeypatch
+):
     class_folders("pets")
     seen = [keys()[0]]
     assert keys(set={"softmax.threshold": 0.5}, jobs=4, results="elsewhere")[0] == seen[0]
@@ -53,10 +47,12 @@ def test_changed_data_code_or_version_misses_and_a_spelt_out_default_does_not(mo
     assert len({*seen, keys()[0]}) == 5
 
 
-def test_reordering_methods_and_moving_folders_recomputes_nothing(monkeypatch, capsys):
+def test_reordering_methods_and_moving_folders_recomputes_nothing(
+    cached_networks, class_folders, run, monkeypatch, capsys
+):
     class_folders("pets")
     first = run("softmax,openmax", "pets", unknown="fox")
-    trained = networks()
+    trained = cached_networks()
     for folder in ("pets", "cache", "results"):
         shutil.move(folder, f"moved/{folder}")
     monkeypatch.chdir("moved")
@@ -65,12 +61,14 @@ def test_reordering_methods_and_moving_folders_recomputes_nothing(monkeypatch, c
     assert "Nothing to do" in capsys.readouterr().err
     assert first.drop(columns="path").equals(again.drop(columns="path"))
     run("softmax", "pets", unknown="fox", set={"softmax.threshold": 0.9})
-    assert networks() == trained
+    assert cached_networks() == trained
     assert len(trained) == 1
 
 
 @pytest.mark.slow
-def test_replacing_the_test_data_changes_nothing_that_is_fitted(monkeypatch):
+def test_replacing_the_test_data_changes_nothing_that_is_fitted(
+    class_folders, records, run, monkeypatch
+):
     for name, first in (("a", 50), ("b", 70)):
         class_folders(f"{name}/train"), class_folders(f"{name}/test", count=4, first=first)
         monkeypatch.setenv("OSR_BENCH_CACHE", f"cache-{name}")
@@ -89,7 +87,7 @@ def test_replacing_the_test_data_changes_nothing_that_is_fitted(monkeypatch):
     assert fitted("a") == fitted("b")
 
 
-def test_a_record_alone_repeats_its_run(cli, monkeypatch):
+def test_a_record_alone_repeats_its_run(records, run, cli, monkeypatch):
     run("openmax", seeds=3, set={"openmax.tail": 7, "backbone.lr": 0.01})
     (path,) = Path("results/local/moons").glob("*.json")
     shutil.copy(path, "sent.json")
@@ -112,7 +110,7 @@ def test_a_record_alone_repeats_its_run(cli, monkeypatch):
     )
 
 
-def test_the_planner_asks_the_methods_instance_what_it_needs():
+def test_the_planner_asks_the_methods_instance_what_it_needs(class_folders, method_file):
     body = """
     class Params(Params):
         outliers: bool = False

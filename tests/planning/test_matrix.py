@@ -5,9 +5,11 @@ import pytest
 
 from osr_bench.planning import matrix
 from osr_bench.planning.paper import paper_experiments
-from tests.helpers import INLINE, cells, networks, records, run
 
-MOONS = ("run", "--method", "softmax", "--dataset", "moons", *INLINE)
+
+@pytest.fixture(scope="module")
+def moons_command(inline_flags):
+    return ("run", "--method", "softmax", "--dataset", "moons", *inline_flags)
 
 
 @pytest.mark.parametrize(
@@ -27,9 +29,9 @@ MOONS = ("run", "--method", "softmax", "--dataset", "moons", *INLINE)
         (("--detach",), "needs --executor slurm"),
     ],
 )
-def test_a_mistake_fails_before_any_training(cli, words, message):
-    assert message in cli(*MOONS, *words, code=2).stderr
-    assert not networks()
+def test_a_mistake_fails_before_any_training(cached_networks, moons_command, cli, words, message):
+    assert message in cli(*moons_command, *words, code=2).stderr
+    assert not cached_networks()
 
 
 @pytest.mark.parametrize(
@@ -45,11 +47,11 @@ def test_a_mistake_in_a_config_file(cli, text, message):
     assert message in cli("run", "--config", "m.toml", code=2).stderr
 
 
-def test_a_huge_matrix_is_refused_at_once(cli):
+def test_a_huge_matrix_is_refused_at_once(moons_command, cli):
     started, values = time.monotonic(), ",".join(map(str, range(1, 1000)))
     grid = ("--set", f"backbone.epochs={values}", "--set", f"backbone.shift={values}")
-    assert "the limit is 100,000" in cli(*MOONS, *grid, code=2).stderr
-    assert "at most 100,000" in cli(*MOONS, "--seeds", "0-999999999", code=2).stderr
+    assert "the limit is 100,000" in cli(*moons_command, *grid, code=2).stderr
+    assert "at most 100,000" in cli(*moons_command, "--seeds", "0-999999999", code=2).stderr
     assert time.monotonic() - started < 2
 
 
@@ -66,12 +68,14 @@ def test_a_file_as_people_type_it_equals_the_options():
     assert matrix.build("m.toml", seeds=7).experiment.seeds == (7,)
 
 
-def test_dry_run_shows_what_is_done_cached_and_to_do(cli):
-    cli(*MOONS)
-    lines = cli(*MOONS, "--method", "openmax", "--seeds", "0,1", "--dry-run").stdout.splitlines()
+def test_dry_run_shows_what_is_done_cached_and_to_do(cached_networks, moons_command, records, cli):
+    cli(*moons_command)
+    lines = cli(
+        *moons_command, "--method", "openmax", "--seeds", "0,1", "--dry-run"
+    ).stdout.splitlines()
     states = [" ".join(line.split()[5:]) for line in lines[2:6]]
     assert states == ["done", "to do cached", "to do to train", "to do shared"]
-    assert len(records()) == len(networks()) == 1
+    assert len(records()) == len(cached_networks()) == 1
 
 
 def test_reproduce_plans_the_papers_matrix():
@@ -87,9 +91,9 @@ def test_missing_data_says_how_to_get_it(cli):
     assert "data fetch" in cli("reproduce", "--dry-run", code=1).stderr
 
 
-def test_each_point_of_a_grid_equals_a_fresh_run(monkeypatch):
+def test_each_point_of_a_grid_equals_a_fresh_run(cached_networks, records, run, monkeypatch):
     run("openmax", set={"openmax.tail": [5, 50], "backbone.epochs": [2, 4]})
-    assert len(networks()) == 2
+    assert len(cached_networks()) == 2
     for index, record in enumerate(records()):
         monkeypatch.setenv("OSR_BENCH_CACHE", f"cache-{index}")
         point = {
@@ -101,7 +105,9 @@ def test_each_point_of_a_grid_equals_a_fresh_run(monkeypatch):
     assert len({record.predictions for record in records()}) == 4
 
 
-def test_the_best_point_is_an_oracle_in_every_format_unless_classes_are_held_out(cli):
+def test_the_best_point_is_an_oracle_in_every_format_unless_classes_are_held_out(
+    cells, inline_flags, records, cli
+):
     grid = (
         "run",
         "--method",
@@ -110,7 +116,7 @@ def test_the_best_point_is_an_oracle_in_every_format_unless_classes_are_held_out
         "digits",
         "--set",
         "softmax.threshold=0,0.7,1",
-        *INLINE,
+        *inline_flags,
     )
     for format in ("rich", "markdown", "latex", "csv", "json"):
         assert (

@@ -10,7 +10,6 @@ import torch
 import osr_bench
 from osr_bench import UsageError
 from osr_bench.results.labels import command
-from tests.helpers import INLINE, class_folders, networks, picture, records, run
 
 FIXED = """
 import torch.nn.functional as F
@@ -50,14 +49,18 @@ def fixed_size(*, on_our_encoder=False, changes=""):
     return "mine.py:Mine"
 
 
-def colour(method, **settings):
-    y = np.arange(60) % 3
-    x = np.stack([picture(label, index, 32) for index, label in enumerate(y)])
-    key = run(method, {"x": x, "y": y}, unknown="2", preset="fast", **settings).key[0]
-    return next(record for record in records() if record.key == key)
+@pytest.fixture(scope="module")
+def colour(picture, records, run):
+    def colour(method, **settings):
+        y = np.arange(60) % 3
+        x = np.stack([picture(label, index, 32) for index, label in enumerate(y)])
+        key = run(method, {"x": x, "y": y}, unknown="2", preset="fast", **settings).key[0]
+        return next(record for record in records() if record.key == key)
+
+    return colour
 
 
-def test_a_foreign_network_gets_adamw_at_the_rate_that_its_record_states(capsys):
+def test_a_foreign_network_gets_adamw_at_the_rate_that_its_record_states(colour, capsys):
     usual = colour(fixed_size())
     assert "so its recipe has AdamW and full-size images" in capsys.readouterr().err
     recipe = usual.spec.recipe
@@ -72,17 +75,17 @@ def test_a_foreign_network_gets_adamw_at_the_rate_that_its_record_states(capsys)
     assert colour(fixed_size(changes="lr=1e-6")).curve == by_option.curve
 
 
-def test_a_fixed_size_network_on_our_encoder_keeps_muon_and_loses_the_small_images():
+def test_a_fixed_size_network_on_our_encoder_keeps_muon_and_loses_the_small_images(colour):
     recipe = colour(fixed_size(on_our_encoder=True)).spec.recipe
     assert (recipe.optimizer, recipe.scales) == ("muon", (1,))
 
 
-def test_a_network_that_takes_any_size_keeps_the_whole_recipe():
+def test_a_network_that_takes_any_size_keeps_the_whole_recipe(colour):
     recipe = colour("logitnorm", set={"logitnorm.recipe.epochs": 1}).spec.recipe
     assert (recipe.optimizer, recipe.scales[0]) == ("muon", 0.5)
 
 
-def test_muon_that_is_asked_for_in_vain_is_warned_of():
+def test_muon_that_is_asked_for_in_vain_is_warned_of(colour):
     (warning,) = colour(fixed_size(), set={"Mine.recipe.optimizer": "muon"}).warnings
     assert "`lr` has no effect" in warning
 
@@ -100,14 +103,16 @@ def weights(key):
     )
 
 
-def test_a_method_starts_from_the_very_backbone_that_the_others_share(cli):
-    words = "run", "--method", "proser", "--dataset", "digits", *INLINE
+def test_a_method_starts_from_the_very_backbone_that_the_others_share(
+    cached_networks, inline_flags, records, run, cli
+):
+    words = "run", "--method", "proser", "--dataset", "digits", *inline_flags
     assert "Networks to train: 2." in cli(*words, "--dry-run").stdout
     run("mls", "digits", set={"backbone.epochs": 3})
-    (backbone,) = before = networks()
+    (backbone,) = before = cached_networks()
     run("proser", "digits", set={"backbone.epochs": 3, "proser.recipe.lr": 1e-12})
-    (tuned,) = networks().keys() - before
-    assert networks()[backbone] == before[backbone]
+    (tuned,) = cached_networks().keys() - before
+    assert cached_networks()[backbone] == before[backbone]
     torch.testing.assert_close(
         weights(tuned)["backbone.model.head.weight"], weights(backbone)["model.head.weight"]
     )
@@ -122,7 +127,7 @@ def run_path(record):
     return next(Path("results").rglob(f"*{record.key[:12]}.json"))
 
 
-def test_it_tunes_a_users_checkpoint_and_is_ranked_and_exported_with_it():
+def test_it_tunes_a_users_checkpoint_and_is_ranked_and_exported_with_it(class_folders, run):
     class_folders("pets")
     Path("net.py").write_text(
         "from torch import nn\n"

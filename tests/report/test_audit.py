@@ -9,7 +9,6 @@ from sklearn.metrics import roc_auc_score
 import osr_bench
 from osr_bench.data.audit import findings
 from osr_bench.evaluation.ranking import auroc
-from tests.helpers import class_folders, picture
 
 
 def test_a_detectors_auroc_equals_scikit_learns_in_either_direction():
@@ -26,7 +25,7 @@ def test_a_detectors_auroc_equals_scikit_learns_in_either_direction():
     assert found["known test", "copies of train"].value == 1
 
 
-def test_a_frame_and_a_copy_are_warned_of_and_a_fair_set_is_not(cli):
+def test_a_frame_and_a_copy_are_warned_of_and_a_fair_set_is_not(class_folders, picture, cli):
     class_folders("pets/train", ("cat", "dog")), class_folders("pets/test", ("cat", "dog"), 30, 100)
     for folder in ("framed", "fair"):
         Path(folder).mkdir()

@@ -14,9 +14,8 @@ from osr_bench.report.options import Options
 from osr_bench.report.tables.comparison import differences
 from osr_bench.results import predictions
 from osr_bench.results.folder import ResultsFolder
-from tests.helpers import cells, run
-from tests.report.made_up import scored
-from tests.report.test_tables import NASTY, REFERENCE, nasty_results
+
+REFERENCE = Path(__file__).parents[2] / "results/reference"
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs chromium")]
@@ -73,13 +72,19 @@ def methods(page):
     return list(column(page, "Rank"))
 
 
-def ranked(results=REFERENCE / "cifar10", unknown=DEFAULTS, sign=1, **options):
-    found = cells(results, unknown=unknown, mean=True, **options)
-    means = {c["method"]: c["mean"] for c in found if c["unknown"] == "mean" and not c["auxiliary"]}
-    return sorted(means, key=lambda name: -sign * means[name])
+@pytest.fixture(scope="module")
+def ranked(cells):
+    def ranked(results=REFERENCE / "cifar10", unknown=DEFAULTS, sign=1, **options):
+        found = cells(results, unknown=unknown, mean=True, **options)
+        means = {
+            c["method"]: c["mean"] for c in found if c["unknown"] == "mean" and not c["auxiliary"]
+        }
+        return sorted(means, key=lambda name: -sign * means[name])
+
+    return ranked
 
 
-def test_the_view_survives_a_reload_a_shared_link_and_back(page, reference):
+def test_the_view_survives_a_reload_a_shared_link_and_back(ranked, page, reference):
     open_table(page, reference, "cifar10, fast preset")
     page.select_option("#decision", "calibrated")
     assert methods(page) == ranked(decision="calibrated") != ranked()
@@ -123,7 +128,9 @@ def test_it_opens_on_an_overview_with_the_caveats_a_guide_downloads_and_docs(pag
     assert page.inner_text("h1") == "Results"
 
 
-def test_the_mean_is_of_the_default_sets_and_marks_say_what_the_seeds_support(page, reference):
+def test_the_mean_is_of_the_default_sets_and_marks_say_what_the_seeds_support(
+    ranked, page, reference
+):
     open_table(page, reference, "cifar10, fast preset")
     assert methods(page) == ranked()
     assert page.locator("th.apart:visible button").all_inner_texts() == [
@@ -153,7 +160,7 @@ def test_the_mean_is_of_the_default_sets_and_marks_say_what_the_seeds_support(pa
     assert (min(map(float, np.ravel(ends))), max(map(float, np.ravel(ends)))) == (0, 1)
 
 
-def test_published_figures_stand_under_their_like(page, reference):
+def test_published_figures_stand_under_their_like(cells, page, reference):
     open_table(page, reference, "cifar10, fast preset")
     ours = next(c for c in cells(REFERENCE / "cifar10", method="aosr", unknown="lsun-resize"))
     assert column(page, "lsun-resize", "quoted")["AOSR"] == [
@@ -165,8 +172,8 @@ def test_published_figures_stand_under_their_like(page, reference):
     assert page.locator(".quoted:visible").count() == 0
 
 
-def test_any_usual_rate_can_be_chosen(page):
-    scored("a", 1), scored("b", 2)
+def test_any_usual_rate_can_be_chosen(cells, made_up_records, page):
+    made_up_records("a", 1), made_up_records("b", 2)
     open_table(page, osr_bench.leaderboard("site").absolute().as_uri(), "own, given scores")
     page.select_option("#decision", "calibrated"), page.select_option("#accept", "0.8")
     assert "accept=0.8" in page.url
@@ -192,7 +199,7 @@ def test_a_phone_keeps_the_names_under_their_heading(page, reference):
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
-def test_a_runs_page_has_its_figures_its_mistakes_and_a_command_that_repeats_it(page, cli):
+def test_a_runs_page_has_its_figures_its_mistakes_and_a_command_that_repeats_it(run, page, cli):
     run("openmax", "digits", set={"openmax.tail": 9}, seeds="0-1")
     osr_bench.leaderboard("plain")
     assert not list(Path("plain").rglob("*.png"))
@@ -224,13 +231,13 @@ def test_a_runs_page_has_its_figures_its_mistakes_and_a_command_that_repeats_it(
     assert "Nothing to do" in cli(*shlex.split(copied)[1:]).stderr
 
 
-def test_names_stay_text(page):
+def test_names_stay_text(nasty_names, nasty_results, page):
     nasty_results()
     open_table(page, osr_bench.leaderboard("site").absolute().as_uri(), "<script>, smoke preset")
-    assert sorted(methods(page)) == sorted(f"Named (note={name})" for name in NASTY)
-    page.get_by_role("button", name=NASTY[2]).click()
+    assert sorted(methods(page)) == sorted(f"Named (note={name})" for name in nasty_names)
+    page.get_by_role("button", name=nasty_names[2]).click()
     page.reload()
-    assert page.locator("[aria-sort]:visible").inner_text() == NASTY[2]
+    assert page.locator("[aria-sort]:visible").inner_text() == nasty_names[2]
     for link in (page.locator("tbody a:visible"), page.get_by_role("link", name="Guide")):
         assert page.locator("script").count() == 1
         follow(page, link)

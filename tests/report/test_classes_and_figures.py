@@ -16,7 +16,6 @@ from osr_bench.report.figures import charts, overlays
 from osr_bench.report.options import Options
 from osr_bench.results import predictions
 from osr_bench.results.folder import ResultsFolder
-from tests.helpers import cells, class_folders, run
 
 _Y = load_digits().target
 OTHERS = _Y[(_Y >= 6) & (np.random.RandomState(0).random_sample(len(_Y)) < 0.3)]
@@ -52,7 +51,7 @@ def test_per_class_counts_equal_a_cross_table(digits, cli):
     )
 
 
-def test_own_data_keeps_each_unknown_samples_class():
+def test_own_data_keeps_each_unknown_samples_class(class_folders, run):
     class_folders("pets", ("cat", "dog", "fox", "owl"))
     class_folders("wild", ("elk", "emu", "yak"), count=3, first=20)
     Path("wild/emu/20.png").unlink()
@@ -63,7 +62,7 @@ def test_own_data_keeps_each_unknown_samples_class():
     assert totals.to_dict() == {"elk": 3, "emu": 2, "yak": 3, "fox": 2, "owl": 2}
 
 
-def test_classes_survive_a_further_set_and_name_held_out_ones():
+def test_classes_survive_a_further_set_and_name_held_out_ones(run):
     run("mls", "digits", unknown="other-digits"), run("mls", "digits", unknown="noise")
     assert (
         stored(Path("results/local"), "digits/mls/0")[1].classes["other-digits"][1].tolist()
@@ -76,7 +75,7 @@ def test_classes_survive_a_further_set_and_name_held_out_ones():
     }
 
 
-def test_openness_is_the_mean_f1_over_choices_of_classes(digits):
+def test_openness_is_the_mean_f1_over_choices_of_classes(cells, digits):
     found = osr_bench.openness(digits, method="aosr").set_index("classes")
     means = []
     for seed in (0, 1):
@@ -102,7 +101,7 @@ def test_openness_is_one_command_and_one_figure(digits, cli):
     )
 
 
-def test_overlays_are_means_over_seeds_with_the_tables_point(digits):
+def test_overlays_are_means_over_seeds_with_the_tables_point(cells, digits):
     (run_group,) = run_groups_in(digits, (), "other-digits")
     drawn = {kind: chart for _, kind, chart in overlays.overlay_charts(run_group, Options())}
     assert [len(chart.traces) for chart in drawn.values()] == [5, 5, 5]

@@ -1,10 +1,11 @@
 """Runs that different code made stand in different rows, and the table says so."""
 
 import osr_bench
-from tests.helpers import cells, method_file, records, run
 
 
-def test_rows_that_differ_in_code_alone_are_tagged_and_put_in_order():
+def test_rows_that_differ_in_code_alone_are_tagged_and_put_in_order(
+    cells, method_file, records, run
+):
     run(method_file(), seeds="0-1")
     run(method_file(score="inputs.logits.max(1)"), seeds=2)
     first, _, second = (r.spec.code[:6] for r in sorted(records(), key=lambda r: r.spec.seed))

@@ -2,13 +2,14 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import osr_bench
-from tests.helpers import INLINE, ROOT
-from tests.report.made_up import scored
+
+ROOT = Path(__file__).parents[2]
 
 TUTORIAL = ROOT / "results/tutorial"
 UNEQUAL = "The methods accept different shares of the known samples"
@@ -56,18 +57,20 @@ def test_the_note_needs_two_native_decisions(options):
 @pytest.mark.parametrize(
     ("rejected", "validation", "has_note"), [(2, 60, False), (9, 60, True), (9, 0, False)]
 )
-def test_the_note_needs_a_clear_gap_and_validation_samples(rejected, validation, has_note):
+def test_the_note_needs_a_clear_gap_and_validation_samples(
+    made_up_records, rejected, validation, has_note
+):
     positions = np.arange(190 + validation) - validation  # the 90 known test samples start at 0
     for method, count in (("lenient", 1), ("strict", rejected)):
         reject = (positions >= 0) & (positions < count)
-        scored(method, 1, seeds=1, validation=validation, reject=reject)
+        made_up_records(method, 1, seeds=1, validation=validation, reject=reject)
     assert (UNEQUAL in osr_bench.table()) == has_note
 
 
 @pytest.mark.parametrize("folder", [(), ("--results", "my results")])
-def test_the_command_that_run_names_shows_both_methods_at_one_rate(cli, folder):
+def test_the_command_that_run_names_shows_both_methods_at_one_rate(inline_flags, cli, folder):
     grid = "--method", "softmax", "--set", "softmax.threshold=0.51,0.99"
-    printed = cli("run", *grid, "--dataset", "moons", *INLINE, *folder).stdout
+    printed = cli("run", *grid, "--dataset", "moons", *inline_flags, *folder).stdout
     (command,) = re.findall(r"run: osr-bench (.+)", printed)
     again = cli(*shlex.split(command)).stdout
     assert "calibrated decision at 95%" in again

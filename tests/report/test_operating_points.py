@@ -11,8 +11,8 @@ from sklearn.metrics import auc, f1_score, precision_recall_curve
 
 import osr_bench
 from osr_bench.results import record as records
-from tests.helpers import ROOT, cells, run
-from tests.report.made_up import grid, scored
+
+ROOT = Path(__file__).parents[2]
 
 OLD = ROOT / "tests/fixtures/format-1/results"
 
@@ -44,7 +44,7 @@ def f1(path, name, rank, share=None):
         ({"accept": 0.8, "unknown_share": 0.7}, lambda n: math.ceil(4 * n / 5)),
     ],
 )
-def test_a_table_at_any_point_equals_scikit_learn(digits, options, rank):
+def test_a_table_at_any_point_equals_scikit_learn(cells, digits, options, rank):
     paths = osr_bench.load_results(digits).query("method == 'aosr'").path.unique()
     for cell in cells(digits, method="aosr", **options):
         seeds = [f1(path, cell["unknown"], rank, options.get("unknown_share")) for path in paths]
@@ -52,7 +52,7 @@ def test_a_table_at_any_point_equals_scikit_learn(digits, options, rank):
         assert cell["decision"] != "native"
 
 
-def test_records_alone_switch_to_the_usual_rates_and_explain_the_others(digits):
+def test_records_alone_switch_to_the_usual_rates_and_explain_the_others(cells, digits):
     shutil.copytree(digits, "bare", ignore=shutil.ignore_patterns("*.npz"))
     for options in ({"accept": 0.99}, {"accept": 0.9, "decision": "conformal"}):
         assert cells("bare", **options) == cells(digits, **options)
@@ -65,7 +65,7 @@ def test_records_alone_switch_to_the_usual_rates_and_explain_the_others(digits):
     }
 
 
-def test_a_record_of_release_0_1_0_gets_other_rates_and_later_metrics_from_its_predictions():
+def test_a_record_of_release_0_1_0_gets_other_rates_and_later_metrics_from_its_predictions(cells):
     (path,) = OLD.glob("*/*-????????????.json")
     assert "aupr_out_trapezoid" not in path.read_text()
     found = next(cell for cell in cells(OLD, accept=0.9) if cell["n"])
@@ -76,24 +76,24 @@ def test_a_record_of_release_0_1_0_gets_other_rates_and_later_metrics_from_its_p
     assert later.tolist() == pytest.approx([auc(recall, precision)] * 2)
 
 
-def test_a_native_table_shows_what_each_method_accepts(digits, cli):
+def test_a_native_table_shows_what_each_method_accepts(cells, markdown_rows, digits, cli):
     expected = osr_bench.load_results(digits).query("decision == 'native' and method == 'aosr'")
     share = expected.known_recall.mean()
-    assert grid(osr_bench.table(digits))["aosr"]["accepted"] == f"{share:.3f}"
+    assert markdown_rows(osr_bench.table(digits))["aosr"]["accepted"] == f"{share:.3f}"
     assert cells(digits, method="aosr")[0]["accepted"] == pytest.approx(share)
     assert f"aosr accepts {share:.1%}" in cli("compare", "aosr", "cgdl", "--results", digits).stdout
     assert "accepted" not in osr_bench.table(digits, metric="auroc")
 
 
-def test_compare_takes_a_rate(digits):
+def test_compare_takes_a_rate(cells, digits):
     a, b = (cells(digits, method=name, accept=0.8)[0]["mean"] for name in ("aosr", "cgdl"))
     assert osr_bench.compare("aosr", "cgdl", digits, accept=0.8).difference[0] == pytest.approx(
         a - b
     )
 
 
-def test_too_small_a_validation_set_is_named():
-    scored("mine", 1, seeds=1)
+def test_too_small_a_validation_set_is_named(cells, made_up_records):
+    made_up_records("mine", 1, seeds=1)
     words = "60 validation samples are too few to accept 99%, which takes 99"
     assert words in osr_bench.table(accept=0.99)
     assert words in cells(accept=0.99)[0]["threshold_caveat"]
@@ -109,15 +109,15 @@ def test_an_earlier_record_of_a_method_that_was_calibrated_on_its_own_samples_is
     assert "The threshold of aosr-deep may" in reference
 
 
-def test_outputs_that_were_split_at_random_have_no_caveat_on_their_threshold():
+def test_outputs_that_were_split_at_random_have_no_caveat_on_their_threshold(run):
     y = np.arange(300) % 4
     np.savez("out.npz", logits=np.eye(4)[y, :3] * 5 + np.random.RandomState(0).rand(300, 3), y=y)
     run("mls", "out.npz", backbone="given", unknown="3")
     assert "may accept too few" not in osr_bench.table()
 
 
-def test_verify_recomputes_the_curves():
-    scored("mine", 1, seeds=1)
+def test_verify_recomputes_the_curves(made_up_records):
+    made_up_records("mine", 1, seeds=1)
     (path,) = Path("results").rglob("*.json")
     content = json.loads(path.read_text())
     content["cells"]["near"]["curves"]["calibrated"]["macro_f1"][6] = 0.99

@@ -7,20 +7,22 @@ from rich.console import Console
 from scipy import stats
 
 import osr_bench
-from tests.helpers import ROOT, cells
-from tests.report.made_up import grid, scored
+
+ROOT = Path(__file__).parents[2]
 
 REFERENCE = ROOT / "results/reference"
 
 
-def test_metrics_and_data_sets_stand_side_by_side_with_chosen_rows_and_names(cli):
+def test_metrics_and_data_sets_stand_side_by_side_with_chosen_rows_and_names(
+    cells, made_up_records, markdown_rows, cli
+):
     for name, apart in (("a", 0.5), ("b", 2), ("c", 1), ("d", 3)):
-        scored(name, apart, seeds=2)
-    scored("a", 1, seeds=1, dataset="other", sets=("odd",))
+        made_up_records(name, apart, seeds=2)
+    made_up_records("a", 1, seeds=1, dataset="other", sets=("odd",))
     words = "--metric", "macro_f1", "--metric", "AUROC", "--method", "c,a", "--method", "b"
     names = "--name", "b=Ours (β=1)", "--name", "near=Near", "--name", "own=Birds"
     marks = "--side-by-side", "--percent", "--second", "--mean", "--format", "markdown"
-    rows = grid(cli("table", *words, *names, *marks).stdout)
+    rows = markdown_rows(cli("table", *words, *names, *marks).stdout)
     assert list(rows)[:3] == ["c", "a", "Ours (β=1)"]
     found = {c["method"]: c for c in cells(metric="auroc", dataset="own", unknown="near")}
     shown = {name: f"{100 * c['mean']:.1f} ± {100 * c['sd']:.1f}" for name, c in found.items()}
@@ -33,18 +35,18 @@ def test_metrics_and_data_sets_stand_side_by_side_with_chosen_rows_and_names(cli
         cli("table", *wrong, code=2)
 
 
-def test_a_grids_rows_can_be_picked_and_named_by_their_labels():
+def test_a_grids_rows_can_be_picked_and_named_by_their_labels(cells, markdown_rows):
     folder = ROOT / "results/ablations/mnist"
     labels = [cell["method"] for cell in cells(folder, unknown="noise")]
     label = next(one for one in labels if ", " in one)
     text = osr_bench.table(folder, method=f"{label},cgdl ()", name=f"{label}=Both")
-    assert list(grid(text))[:2] == ["Both", "cgdl"]
+    assert list(markdown_rows(text))[:2] == ["Both", "cgdl"]
     assert len(cells(folder, unknown="noise", method="cgdl")) == len(labels) > 2
 
 
-def test_marks_are_those_of_a_paired_test_with_holms_correction():
+def test_marks_are_those_of_a_paired_test_with_holms_correction(made_up_records, markdown_rows):
     for name, apart in (("best", 1), ("close", 0.98), ("poor", 0.2)):
-        scored(name, apart, seeds=4, sets=("near",))
+        made_up_records(name, apart, seeds=4, sets=("near",))
     seeds = (
         osr_bench.load_results()
         .query("decision == 'native'")
@@ -58,7 +60,7 @@ def test_marks_are_those_of_a_paired_test_with_holms_correction():
         pair[1]: all(holds[: at + 1]) for at, pair in enumerate(order) if pair[0] == "best"
     }
     assert supported["poor"]
-    rows = grid(osr_bench.table(metric="auroc", significance=True))
+    rows = markdown_rows(osr_bench.table(metric="auroc", significance=True))
     assert {name: "†" in row["near"] for name, row in rows.items()} == {"best": False} | supported
 
 
@@ -111,7 +113,7 @@ def test_a_wide_table_fits_the_page_as_it_is():
     assert "Overfull" not in Path("t.log").read_text(errors="replace")
 
 
-def test_every_published_figure_has_a_source_that_can_be_traced():
+def test_every_published_figure_has_a_source_that_can_be_traced(cells):
     quoted = [c for c in cells(REFERENCE, metric="macro_f1,auroc", published=True) if c["quoted"]]
     assert len(quoted) > 100
     assert all(c["url"].startswith("https://") and "third-party" not in c["source"] for c in quoted)

@@ -11,30 +11,38 @@ import pytest
 
 import osr_bench
 from osr_bench.report.site.ranking import RankedRow
-from tests.helpers import ROOT, cells, edit, run
-from tests.report.made_up import grid, scored
+
+ROOT = Path(__file__).parents[2]
 
 REFERENCE = ROOT / "results/reference"
 
 
-def ranking():
-    return grid(Path("site/leaderboard.md").read_text(encoding="utf-8").partition("\n\n")[2])
+@pytest.fixture(scope="module")
+def ranking(markdown_rows):
+    def ranking():
+        return markdown_rows(
+            Path("site/leaderboard.md").read_text(encoding="utf-8").partition("\n\n")[2]
+        )
+
+    return ranking
 
 
 def written():
     return {path.name: path.stat().st_mtime_ns for path in Path("site").rglob("*.html")}
 
 
-def test_a_method_with_a_missing_cell_gets_no_mean_or_rank():
-    scored("whole", 1), scored("partial", 9, sets=("near",))
+def test_a_method_with_a_missing_cell_gets_no_mean_or_rank(made_up_records, ranking):
+    made_up_records("whole", 1), made_up_records("partial", 9, sets=("near",))
     osr_bench.leaderboard("site")
     row = ranking()["partial"]
     assert (row["rank"], row["far"], row["mean (95% interval)"]) == ("", "not run", "incomplete")
 
 
-def test_runs_without_predictions_are_marked_as_unchecked_and_keep_their_confusion():
+def test_runs_without_predictions_are_marked_as_unchecked_and_keep_their_confusion(
+    made_up_records, ranking
+):
     for name in "abc":
-        scored(name, 1, seeds=2)
+        made_up_records(name, 1, seeds=2)
     for path in [*Path().rglob("b-*.npz"), *Path().rglob("c-seed1*.npz")]:
         path.unlink()
     osr_bench.leaderboard("site")
@@ -45,14 +53,14 @@ def test_runs_without_predictions_are_marked_as_unchecked_and_keep_their_confusi
     assert all(page.count('class="confusion"') == 2 and "F1 against" in page for page in pages)
 
 
-def test_only_what_changed_is_checked_and_drawn_again(capsys):
-    scored("a", 1), scored("b", 2)
+def test_only_what_changed_is_checked_and_drawn_again(edit_json, made_up_records, capsys):
+    made_up_records("a", 1), made_up_records("b", 2)
     osr_bench.leaderboard("site")
     first = written()
     osr_bench.leaderboard("site")
     assert written() == first
 
-    scored("c", 3, seeds=1)
+    made_up_records("c", 3, seeds=1)
     next(Path().rglob("b-seed2*.json")).unlink()
     osr_bench.leaderboard("site")
     keys = osr_bench.load_results().groupby("method").key.unique()
@@ -65,15 +73,15 @@ def test_only_what_changed_is_checked_and_drawn_again(capsys):
     assert Path(f"site/runs/{keys['a'][0]}.html").exists()
 
     next(Path().rglob("a-seed1*.npz")).write_bytes(b"damaged")
-    edit(next(Path().rglob("c-seed0*.json")), lambda record: record.update(threshold=0))
+    edit_json(next(Path().rglob("c-seed0*.json")), lambda record: record.update(threshold=0))
     for _ in range(2):
         capsys.readouterr()
         assert "edited or damaged: 2" in osr_bench.leaderboard("site").read_text(encoding="utf-8")
         assert capsys.readouterr().err.count("left out") == 2
 
 
-def test_the_downloads_hold_the_tables_figures():
-    scored("=a", 1)
+def test_the_downloads_hold_the_tables_figures(cells, made_up_records):
+    made_up_records("=a", 1)
     osr_bench.leaderboard("site")
     found = json.loads(Path("site/leaderboard.json").read_text(encoding="utf-8"))
     assert all(
@@ -86,7 +94,7 @@ def test_the_downloads_hold_the_tables_figures():
 
 
 @pytest.mark.slow
-def test_every_link_leads_somewhere_and_no_path_of_this_machine_shows():
+def test_every_link_leads_somewhere_and_no_path_of_this_machine_shows(run):
     shutil.copytree(REFERENCE / "cifar+10", "results/local/more")
     run("mahalanobis++", "digits")
     osr_bench.leaderboard("site")

@@ -13,32 +13,13 @@ from sklearn.metrics import f1_score
 
 import osr_bench
 from osr_bench.report import escaping
-from tests.helpers import INLINE, ROOT, cells, run
 
-NASTY = ("<script>", "=1+1", "a_b&c%", "[x]|$y^~\\{")
+ROOT = Path(__file__).parents[2]
+
 REFERENCE = ROOT / "results/reference"
 
 
-def nasty_results():
-    """Such names as data set, classes, unknown sets and method."""
-    y = np.arange(400) % 4
-    np.savez(
-        "x.npz",
-        x=np.eye(4)[y] * 5 + np.random.RandomState(0).normal(size=(400, 4)),
-        y=np.array(NASTY)[y],
-    )
-    Path("x.toml").write_text(
-        "name = '<script>'\nknown = 'x.npz'\n[unknown]\n"
-        + "".join(f"'{n}' = ['{NASTY[3]}']\n" for n in NASTY)
-    )
-    Path("named.py").write_text(
-        "import osr_bench\nfrom osr_bench_methods.softmax import Softmax\n"
-        "class Named(Softmax):\n    class Params(Softmax.Params):\n        note: str = ''\n"
-    )
-    run("named.py", "x.toml", set={"Named.note": list(NASTY)})
-
-
-def test_json_has_the_mean_and_sample_deviation_of_the_seeds(digits):
+def test_json_has_the_mean_and_sample_deviation_of_the_seeds(cells, digits):
     frame = osr_bench.load_results(digits).query("decision == 'calibrated'")
     expected = frame.groupby(["method", "unknown"]).macro_f1.agg(["mean", "std", "count"])
     found = cells(digits, decision="calibrated")
@@ -63,7 +44,7 @@ def test_every_f1_can_be_recomputed_from_the_saved_predictions(digits):
         assert row.macro_f1 == pytest.approx(f1_score(truth, predicted, average="macro"))
 
 
-def test_the_best_is_bold_and_the_floor_stands_beside_it(digits):
+def test_the_best_is_bold_and_the_floor_stands_beside_it(cells, digits):
     text = osr_bench.table(digits)
     best = max(
         (cell for cell in cells(digits) if cell["unknown"] == "noise"),
@@ -74,7 +55,7 @@ def test_the_best_is_bold_and_the_floor_stands_beside_it(digits):
     assert "unknown positive" in osr_bench.table(digits, metric="fpr95_unknown_positive")
 
 
-def test_presets_and_parameters_are_never_pooled_and_one_seed_has_no_spread():
+def test_presets_and_parameters_are_never_pooled_and_one_seed_has_no_spread(cells, run):
     (
         run(),
         run(seeds=1, set={"softmax.threshold": 0.9}),
@@ -84,7 +65,7 @@ def test_presets_and_parameters_are_never_pooled_and_one_seed_has_no_spread():
     assert "±" not in osr_bench.table()
 
 
-def test_published_figures_are_marked_and_never_bold():
+def test_published_figures_are_marked_and_never_bold(cells):
     lines = osr_bench.table(REFERENCE, dataset="mnist", published=True).partition(
         "Published (quoted)"
     )[2]
@@ -98,7 +79,7 @@ def test_published_figures_are_marked_and_never_bold():
     assert quoted["difference"] == pytest.approx(found["aosr", "omniglot"]["mean"] - 0.825)
 
 
-def test_compare_equals_a_paired_t_interval():
+def test_compare_equals_a_paired_t_interval(run):
     frame = run("softmax,openmax", seeds="0-3").query("decision == 'native'")
     a, b = (frame[frame.method == name].macro_f1.to_numpy() for name in ("openmax", "softmax"))
     (row,) = osr_bench.compare("openmax", "softmax").itertuples()
@@ -106,18 +87,18 @@ def test_compare_equals_a_paired_t_interval():
     assert ("cannot tell" in row.verdict) == (stats.ttest_rel(a, b).pvalue > 0.05)
 
 
-def test_compare_says_when_the_seeds_cannot_tell(cli):
-    cli("run", "--method", "softmax,openmax", "--dataset", "moons", *INLINE)
+def test_compare_says_when_the_seeds_cannot_tell(inline_flags, cli):
+    cli("run", "--method", "softmax,openmax", "--dataset", "moons", *inline_flags)
     assert "one seed cannot tell" in cli("compare", "softmax", "openmax").stdout
     assert "Did you mean 'openmax'" in cli("compare", "softmax", "openmx", code=2).stderr
 
 
-def test_names_stay_text_in_csv_markdown_and_the_terminal():
+def test_names_stay_text_in_csv_markdown_and_the_terminal(nasty_names, nasty_results):
     nasty_results()
     rows = list(csv.DictReader(io.StringIO(osr_bench.table(format="csv"))))
-    assert {row["unknown"] for row in rows} == {*NASTY, "'=1+1"} - {"=1+1"}
+    assert {row["unknown"] for row in rows} == {*nasty_names, "'=1+1"} - {"=1+1"}
     assert "<script>" not in osr_bench.table(format="markdown")
-    assert all(name in osr_bench.table(format="rich") for name in NASTY)
+    assert all(name in osr_bench.table(format="rich") for name in nasty_names)
     assert {path.name for path in Path("results/local").glob("[!.]*")} == {"script"}
 
 
@@ -126,7 +107,7 @@ def test_names_stay_text_in_csv_markdown_and_the_terminal():
     reason="needs pdflatex and pdftotext",
 )
 @pytest.mark.slow
-def test_latex_compiles_and_keeps_names_as_text():
+def test_latex_compiles_and_keeps_names_as_text(nasty_results):
     nasty_results()
     body = osr_bench.table(format="latex") + osr_bench.table(
         REFERENCE, format="latex", published=True

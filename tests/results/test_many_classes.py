@@ -6,11 +6,10 @@ from sklearn.metrics import f1_score
 
 import osr_bench
 from osr_bench.results import predictions
-from tests.helpers import records, run
 
 
 @pytest.mark.slow
-def test_a_thousand_classes_give_a_small_record_one_warning_and_a_head_in_good_time():
+def test_a_thousand_classes_give_a_small_record_one_warning_and_a_head_in_good_time(records, run):
     y = np.arange(6000) % 1000
     logits = np.random.RandomState(0).normal(size=(6000, 1000))
     logits[np.arange(6000), y] += 8 * (y >= 600)

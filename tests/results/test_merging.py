@@ -4,10 +4,9 @@ from pathlib import Path
 import pytest
 
 import osr_bench
-from tests.helpers import cells, described, run
 
 
-def test_seeds_merge_and_none_counts_twice():
+def test_seeds_merge_and_none_counts_twice(cells, run):
     run(seeds="0-1"), run(seeds="1-2", results="other")
     shutil.copytree("other", "results/local/from-the-cluster")
     assert cells()[0]["n"] == 3
@@ -15,11 +14,13 @@ def test_seeds_merge_and_none_counts_twice():
 
 @pytest.mark.parametrize("folders", [("merged", "merged"), ("merged/a", "merged/b")])
 @pytest.mark.parametrize("own", [False, True])
-def test_one_run_on_different_unknown_sets_keeps_them_all(folders, own, capsys, monkeypatch):
+def test_one_run_on_different_unknown_sets_keeps_them_all(
+    cells, described_dataset, run, folders, own, capsys, monkeypatch
+):
     monkeypatch.setattr(
         "osr_bench.report.figures.drawing.draw_run", lambda *_, **options: {"scores": b""}
     )
-    dataset = described(near=2, far=9) if own else "digits"
+    dataset = described_dataset(near=2, far=9) if own else "digits"
     names = ("far", "near") if own else ("noise", "other-digits")
     for name, folder in zip(names, folders, strict=True):
         run(dataset=dataset, unknown=name, results=name)
@@ -38,14 +39,14 @@ def test_one_run_on_different_unknown_sets_keeps_them_all(folders, own, capsys, 
     assert cells("merged") == cells("whole")
 
 
-def test_two_sets_of_one_name_get_a_column_each():
+def test_two_sets_of_one_name_get_a_column_each(cells, described_dataset, run):
     for centre in (2, 9):
-        run(dataset=described(near=centre), results=str(centre))
+        run(dataset=described_dataset(near=centre), results=str(centre))
         shutil.copytree(str(centre), "merged", dirs_exist_ok=True)
     assert {cell["mean"] for cell in cells("merged")} == {cells(n)[0]["mean"] for n in "29"}
     assert all(cell["unknown"].startswith("near [") for cell in cells("merged"))
 
 
-def test_a_run_on_the_default_sets_has_the_plain_file_name():
+def test_a_run_on_the_default_sets_has_the_plain_file_name(run):
     frame = run(seeds=3)
     assert Path(frame.path[0]).name == f"softmax-seed3-{frame.key[0][:12]}.json"

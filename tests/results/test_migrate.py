@@ -15,7 +15,6 @@ from osr_bench.evaluation.definitions import METRICS, Metric
 from osr_bench.results import migrate, record
 from osr_bench.results.labels import command
 from osr_bench.storage.entry import Entry
-from tests.helpers import cells, edit, records, run
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMAT_1, FIRST, SECOND = (FIXTURES / n for n in ("format-1", "release-0.1.0", "release-0.2.0"))
@@ -58,10 +57,16 @@ def assert_same_answers(folder, answers):
     np.testing.assert_allclose(now.score, answers["score"], 1e-3, 1e-4 * np.ptp(answers["score"]))
 
 
-def resigned(path, change):
-    """Edit a record of format 1 and give it the key that its release would have given it."""
-    edit(path, change)
-    edit(path, lambda content: content.update(key=digest_of(migrate._keyed(content["spec"]))))
+@pytest.fixture(scope="module")
+def resigned(edit_json):
+    def resigned(path, change):
+        """Edit a record of format 1 and give it the key that its release would have given it."""
+        edit_json(path, change)
+        edit_json(
+            path, lambda content: content.update(key=digest_of(migrate._keyed(content["spec"])))
+        )
+
+    return resigned
 
 
 @pytest.mark.parametrize("name", EXPORTS)
@@ -120,7 +125,9 @@ def test_an_older_state_shapes_signed_embeddings_by_value(name):
     ],
     ids=["format-1", "0.1.0", "0.2.0", "0.2.0-folds"],
 )
-def test_records_verify_make_the_same_table_and_stay_as_they_are(folder, table, options, capsys):
+def test_records_verify_make_the_same_table_and_stay_as_they_are(
+    cells, folder, table, options, capsys
+):
     results = Path(shutil.copytree(folder / "results", "older"))
     files = {path: path.read_bytes() for path in results.rglob("*.*")}
     assert set(map(tuple, osr_bench.verify(results).values())) == {()}
@@ -149,7 +156,7 @@ def test_the_key_in_an_older_files_name_still_finds_its_run():
     assert by_key.equals(osr_bench.per_class(path))
 
 
-def test_results_that_are_known_to_be_wrong_are_marked_in_every_output():
+def test_results_that_are_known_to_be_wrong_are_marked_in_every_output(cells):
     results = SECOND / "results"
     for format in ("markdown", "latex", "rich"):
         text = " ".join(osr_bench.table(results, method="arpl,cgdl", format=format).split())
@@ -179,14 +186,14 @@ def test_results_that_are_known_to_be_wrong_are_marked_in_every_output():
     ],
 )
 @pytest.mark.parametrize("release", [FIRST, SECOND], ids=lambda folder: folder.name)
-def test_an_edit_of_an_older_record_is_noticed(release, change, words):
+def test_an_edit_of_an_older_record_is_noticed(edit_json, release, change, words):
     path = shutil.copy(min(release.glob("results/tiles/aosr*.json")), "aosr.json")
-    edit(path, change)
+    edit_json(path, change)
     with pytest.raises(osr_bench.UsageError, match=words):
         osr_bench.per_class(path)
 
 
-def test_a_retired_setting_keeps_its_run_in_a_row_of_its_own():
+def test_a_retired_setting_keeps_its_run_in_a_row_of_its_own(records, resigned):
     (source,) = FIRST.glob("results/tiles/energy*.json")
     shutil.copy(source, "plain.json")
     resigned(
@@ -198,7 +205,7 @@ def test_a_retired_setting_keeps_its_run_in_a_row_of_its_own():
     assert command(fused.spec, fused.request) == command(plain.spec, plain.request)
 
 
-def test_records_of_one_file_with_different_helpers_are_not_pooled():
+def test_records_of_one_file_with_different_helpers_are_not_pooled(cells, resigned):
     (source,) = FIRST.glob("results/tiles/energy*.json")
     for seed, helpers in enumerate("aab"):
 
@@ -223,7 +230,7 @@ def test_records_of_one_file_with_different_helpers_are_not_pooled():
         ("release-0.2.0/results/trees/mls*.json", {"dataset": SECOND / "inputs/trees.csv"}),
     ],
 )
-def test_an_older_record_repeats_its_settings_with_todays_code(pattern, moved):
+def test_an_older_record_repeats_its_settings_with_todays_code(records, pattern, moved):
     (path,) = FIXTURES.glob(pattern)
     now = osr_bench.run(record=path, **moved, **HERE)
     (new,), old = records(), record.read(path)
@@ -234,7 +241,7 @@ def test_an_older_record_repeats_its_settings_with_todays_code(pattern, moved):
 
 
 @pytest.mark.slow
-def test_a_timm_record_of_the_first_release_is_repeated_with_todays_preprocessing(capsys):
+def test_a_timm_record_of_the_first_release_is_repeated_with_todays_preprocessing(records, capsys):
     (path,) = FIRST.glob("timm/*.json")
     osr_bench.run(record=path, **HERE)
     (new,) = records()
@@ -243,7 +250,7 @@ def test_a_timm_record_of_the_first_release_is_repeated_with_todays_preprocessin
     assert "will not be the record's run" in capsys.readouterr().err
 
 
-def test_a_new_run_stands_beside_the_releases_record_of_it():
+def test_a_new_run_stands_beside_the_releases_record_of_it(cells):
     shutil.copytree(FIRST / "results", "results/local")
     before = [cell["mean"] for cell in cells(method="centroid")]
     osr_bench.run("centroid", "tiles", preset="smoke", set={"backbone.widths": [4] * 3}, **HERE)
@@ -259,7 +266,9 @@ def test_imported_data_is_whole(cli):
     assert (samples.x.ravel().tolist(), samples.y.tolist()) == (list(range(8)), [0, 1])
 
 
-def test_a_metric_added_later_leaves_records_valid_and_is_computed_for_them(monkeypatch, capsys):
+def test_a_metric_added_later_leaves_records_valid_and_is_computed_for_them(
+    cells, run, monkeypatch, capsys
+):
     run()
     shutil.copytree(FORMAT_1 / "results", "results/local/older")
     before = cells()
@@ -271,7 +280,7 @@ def test_a_metric_added_later_leaves_records_valid_and_is_computed_for_them(monk
     assert "left out" not in capsys.readouterr().err
 
 
-def test_a_newer_format_is_refused_by_name_and_never_overwritten(cli):
+def test_a_newer_format_is_refused_by_name_and_never_overwritten(run, cli):
     path = Path(run().path[0])
     path.write_text(newer := json.dumps(read_json(path) | {"format": 99}))
     shutil.copytree(FORMAT_1 / "results", "results/local/older")

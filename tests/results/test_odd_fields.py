@@ -8,35 +8,37 @@ from pathlib import Path
 import pytest
 
 import osr_bench
-from tests.helpers import edit, run
-from tests.results.edited import places, rewrite, with_value
 
 ODD = "../../../a/b"
 
 
-def variants(content):
-    """Yield the record with each text replaced: in its own place, and wherever it is repeated."""
-    texts = set()
-    for place in places(content):
-        yield with_value(content, place, ODD)
-        text = content
-        for key in place:
-            text = text[key]
-        texts.add(json.dumps(text))
-    whole = json.dumps(content)
-    for text in sorted(text for text in texts if whole.count(text) > 1):
-        yield json.loads(whole.replace(text, json.dumps(ODD)))
+@pytest.fixture(scope="module")
+def variants(text_places, with_value):
+    def variants(content):
+        """Yield the record with each text replaced, in one place and in all of its places."""
+        texts = set()
+        for place in text_places(content):
+            yield with_value(content, place, ODD)
+            text = content
+            for key in place:
+                text = text[key]
+            texts.add(json.dumps(text))
+        whole = json.dumps(content)
+        for text in sorted(text for text in texts if whole.count(text) > 1):
+            yield json.loads(whole.replace(text, json.dumps(ODD)))
+
+    return variants
 
 
-def test_a_slash_in_the_name_of_the_predictions_is_reported():
+def test_a_slash_in_the_name_of_the_predictions_is_reported(edit_json, run):
     path = Path(run("mls").path[0])
-    edit(path, lambda record: record.update(predictions="a/b"))
+    edit_json(path, lambda record: record.update(predictions="a/b"))
     ((fault,),) = osr_bench.verify().values()
     assert "is damaged: predictions = 'a/b'" in fault
 
 
 @pytest.mark.slow
-def test_no_command_crashes_or_writes_elsewhere(monkeypatch):
+def test_no_command_crashes_or_writes_elsewhere(rewrite_record, run, variants, monkeypatch):
     Path("x/y/z").mkdir(parents=True)
     monkeypatch.chdir("x/y/z")
     monkeypatch.setattr("osr_bench.report.site.manual.pages", dict)  # they take most of the time
@@ -53,7 +55,7 @@ def test_no_command_crashes_or_writes_elsewhere(monkeypatch):
         lambda: osr_bench.load_model(path, device="cpu"),
     ]
     for content in variants(json.loads(path.read_text())):
-        if "status" in content and rewrite(path, content):
+        if "status" in content and rewrite_record(path, content):
             for command in commands:
                 with suppress(osr_bench.OsrBenchError):
                     command()

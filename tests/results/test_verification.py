@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import osr_bench
-from tests.helpers import ROOT, cells, edit, records, run
+
+ROOT = Path(__file__).parents[2]
 
 
 def native(record):
@@ -40,7 +41,7 @@ EDITS = {
 
 
 @pytest.fixture(scope="module")
-def made(tmp_path_factory):
+def made(run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("made")
     changes = {"softmax.threshold": 0.9, "backbone.epochs": 2, "backbone.widths": [4, 8]}
     with pytest.MonkeyPatch.context() as patch:
@@ -59,9 +60,9 @@ def path(made):
 
 
 @pytest.mark.parametrize("name", EDITS)
-def test_an_edited_record_is_refused(path, name, cli):
+def test_an_edited_record_is_refused(edit_json, path, name, cli):
     change, words = EDITS[name]
-    edit(path, change)
+    edit_json(path, change)
     done = cli("verify", code=1)
     assert words in done.stdout
     assert "1 of 2" in done.stderr
@@ -82,15 +83,15 @@ def test_missing_or_other_predictions_are_refused(path):
     assert "are missing" in osr_bench.verify(path)[path][0]
 
 
-def test_an_edited_record_is_made_again():
+def test_an_edited_record_is_made_again(edit_json, run):
     first = run()
-    edit(first.path[0], lambda r: r["cells"]["background"]["metrics"].update(auroc=1.0))
+    edit_json(first.path[0], lambda r: r["cells"]["background"]["metrics"].update(auroc=1.0))
     assert run().equals(first)
 
 
-def test_paths_may_be_shortened_and_the_file_reformatted(path):
+def test_paths_may_be_shortened_and_the_file_reformatted(cells, edit_json, path):
     before = cells()
-    edit(path, lambda r: r["request"]["data"].update(reference="./digits"))
+    edit_json(path, lambda r: r["request"]["data"].update(reference="./digits"))
     assert cells() == before
     assert not any(osr_bench.verify().values())
 
@@ -99,7 +100,7 @@ def test_paths_may_be_shortened_and_the_file_reformatted(path):
 COMMITTED = "ablations", "main", "openood", "pretrained", "reference", "strong", "tutorial"
 
 
-def test_every_committed_record_is_sound():
+def test_every_committed_record_is_sound(records):
     paths = [path for name in COMMITTED for path in ROOT.glob(f"results/{name}/*/**/*.json")]
     paths = [path for path in paths if ".status" not in path.parts]  # a run's progress files
     found = [record for name in COMMITTED for record in records(ROOT / "results" / name)]

@@ -11,24 +11,40 @@ from osr_bench.recipe import Recipe
 from osr_bench.training import hardware, loop
 from osr_bench.training import trainer as training
 from osr_bench.training.batches import Batches
+from osr_bench.training.hardware import Hardware
 from osr_bench.training.trainer import Trainer, reseed
-from tests.training.test_loop import CPU, X, Y
 
-VECTORS = X.mean((1, 2), dtype=np.float32)
+CPU = Hardware(torch.device("cpu"))
+Y = np.arange(96) % 3
+
+
+@pytest.fixture(scope="module")
+def vectors(training_images):
+    return training_images.mean((1, 2), dtype=np.float32)
+
+
 RECIPE = Recipe(network="mlp", widths=(8,), epochs=2, batch_size=16)
 
 
-def untrained(seed=0):
-    reseed(seed)
-    network = classifiers.build(Task(3, (3,), "smoke", RECIPE))
-    loop.prepare(network, VECTORS)
-    return network
+@pytest.fixture(scope="module")
+def untrained(vectors):
+    def untrained(seed=0):
+        reseed(seed)
+        network = classifiers.build(Task(3, (3,), "smoke", RECIPE))
+        loop.prepare(network, vectors)
+        return network
+
+    return untrained
 
 
-def trained(where, seed=0, loss=classifiers.loss):
-    network = untrained(seed)
-    course = loop.train(network, loss, (VECTORS, Y), RECIPE, seed, where)
-    return network.state_dict(), course.compiled
+@pytest.fixture(scope="module")
+def trained(untrained, vectors):
+    def trained(where, seed=0, loss=classifiers.loss):
+        network = untrained(seed)
+        course = loop.train(network, loss, (vectors, Y), RECIPE, seed, where)
+        return network.state_dict(), course.compiled
+
+    return trained
 
 
 def test_compiling_is_dropped_without_a_compiler(monkeypatch, capsys):
@@ -42,7 +58,7 @@ def fail(*_):
 
 
 @pytest.mark.parametrize("in_backward", [False, True])
-def test_a_failing_compiler_is_an_error_only_if_it_was_asked_for(in_backward, monkeypatch):
+def test_a_failing_compiler_is_an_error_only_if_it_was_asked_for(trained, in_backward, monkeypatch):
     def compiled(*arguments):
         loss = training._call(*arguments) if in_backward else fail()
         loss.register_hook(fail)
@@ -57,7 +73,7 @@ def test_a_failing_compiler_is_an_error_only_if_it_was_asked_for(in_backward, mo
         trained(replace(CPU, compile=True, must_compile=True))
 
 
-def test_a_methods_own_error_is_not_blamed_on_the_compiler(monkeypatch):
+def test_a_methods_own_error_is_not_blamed_on_the_compiler(trained, monkeypatch):
     monkeypatch.setattr(training, "_compiled", lambda: training._call)
     with pytest.raises(ZeroDivisionError):
         trained(replace(CPU, compile=True, must_compile=True), loss=lambda *_: 1 / 0)
@@ -66,7 +82,7 @@ def test_a_methods_own_error_is_not_blamed_on_the_compiler(monkeypatch):
 @pytest.mark.parametrize("bfloat16", [False, True])
 @pytest.mark.parametrize("name", ["mlp", "convnet", "airnet", "plain", "resnet18"])
 def test_a_built_in_backbone_compiles_to_one_graph_for_all_steps_and_seeds(
-    name, bfloat16, monkeypatch
+    training_images, vectors, name, bfloat16, monkeypatch
 ):
     graphs = []
 
@@ -77,7 +93,7 @@ def test_a_built_in_backbone_compiles_to_one_graph_for_all_steps_and_seeds(
     torch._dynamo.reset()
     compiled = torch.compile(training._call, backend=backend, fullgraph=True, dynamic=False)
     monkeypatch.setattr(training, "_compiled", lambda: compiled)
-    x = VECTORS if name == "mlp" else X
+    x = vectors if name == "mlp" else training_images
     recipe = Recipe(network=name, widths=(16,), epochs=2, batch_size=16)
     hardware = replace(CPU, bfloat16=bfloat16, compile=True, must_compile=True)
     watch = loop.Monitoring(validation=(x, Y))  # uncompiled passes run between the epochs
@@ -90,17 +106,17 @@ def test_a_built_in_backbone_compiles_to_one_graph_for_all_steps_and_seeds(
 
 
 @pytest.mark.slow
-def test_the_float32_head_gets_float32_gradients_when_compiled(monkeypatch):
+def test_the_float32_head_gets_float32_gradients_when_compiled(untrained, vectors, monkeypatch):
     monkeypatch.setattr(
         training, "_compiled", lambda: torch.compile(training._call, backend="aot_eager")
     )
 
     def gradient(compile):
         where = replace(CPU, bfloat16=True, compile=compile, must_compile=True)
-        batches = Batches(VECTORS, Y, RECIPE, 0, CPU.device)
+        batches = Batches(vectors, Y, RECIPE, 0, CPU.device)
         trainer = Trainer(untrained(), classifiers.loss, batches, where)
         trainer.backward(*next(batches.epoch(0)), torch.zeros(()))
-        return trainer.network.head.weight.grad
+        return trainer.network.model.head.weight.grad
 
     torch.testing.assert_close(gradient(True), gradient(False), rtol=1e-5, atol=1e-7)
     torch._dynamo.reset()
@@ -108,7 +124,7 @@ def test_the_float32_head_gets_float32_gradients_when_compiled(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not hardware.detect("cpu", compile=True).compile, reason="needs a C++ compiler")
-def test_compiled_training_equals_eager_training_and_is_reused_by_the_next_seed():
+def test_compiled_training_equals_eager_training_and_is_reused_by_the_next_seed(trained):
     from torch._dynamo.utils import counters
 
     counters.clear()

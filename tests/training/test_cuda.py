@@ -9,9 +9,8 @@ from osr_bench.method import Task
 from osr_bench.training import hardware, loop
 from osr_bench.training.batches import Batches
 from osr_bench.training.trainer import Trainer
-from tests.backbones.helpers import IMAGES, named, saved, trained
-from tests.helpers import class_folders, records, run
-from tests.training.test_loop import RECIPES, X, Y
+
+Y = np.arange(96) % 3
 
 pytestmark = [
     pytest.mark.cuda,
@@ -23,7 +22,7 @@ BUILT_INS = [name for name in registry.methods.names() if name != "oe"]  # it ne
 FEW_EPOCHS = {"backbone.epochs": 20}
 
 
-def test_every_method_learns_on_the_gpu_and_loads_on_the_cpu():
+def test_every_method_learns_on_the_gpu_and_loads_on_the_cpu(records, run):
     from sklearn.datasets import load_digits
 
     frame = run(BUILT_INS, "digits", device="cuda", preset="fast", compile=False)
@@ -37,7 +36,7 @@ def test_every_method_learns_on_the_gpu_and_loads_on_the_cpu():
         assert (on_cpu.nearest == on_gpu.nearest).mean() > 0.95
 
 
-def test_deterministic_runs_repeat_exactly(monkeypatch):
+def test_deterministic_runs_repeat_exactly(records, run, monkeypatch):
     for name in "ab":
         monkeypatch.setenv("OSR_BENCH_CACHE", f"cache-{name}")
         run(BUILT_INS, "digits", device="cuda", deterministic=True, executor="local", results=name)
@@ -45,13 +44,17 @@ def test_deterministic_runs_repeat_exactly(monkeypatch):
 
 
 @pytest.mark.parametrize(("compiled", "resident"), [(False, True), (False, False), (True, True)])
-def test_steps_learn_without_making_the_host_wait(compiled, resident, monkeypatch):
+def test_steps_learn_without_making_the_host_wait(
+    small_recipes, training_images, compiled, resident, monkeypatch
+):
     monkeypatch.setattr("osr_bench.training.batches.fits_on", lambda *_: resident)
     where = hardware.detect("cuda", compile=compiled)
-    recipe = RECIPES["muon"].changed(widths=(16, 16, 32), epochs=6, batch_size=16)
-    network = classifiers.build(Task(3, X.shape[1:], "smoke", recipe))
-    loop.prepare(network, X)
-    trainer = Trainer(network, classifiers.loss, Batches(X, Y, recipe, 0, where.device), where)
+    recipe = small_recipes["muon"].changed(widths=(16, 16, 32), epochs=6, batch_size=16)
+    network = classifiers.build(Task(3, training_images.shape[1:], "smoke", recipe))
+    loop.prepare(network, training_images)
+    trainer = Trainer(
+        network, classifiers.loss, Batches(training_images, Y, recipe, 0, where.device), where
+    )
     losses = [trainer.epoch(0, lambda steps: None)]
     for epoch in range(1, 6):
         try:  # from the end of the epoch's first step, since its plan is copied to the device
@@ -64,32 +67,44 @@ def test_steps_learn_without_making_the_host_wait(compiled, resident, monkeypatc
 
 
 @pytest.mark.parametrize("use", [{}, {"frozen": True}, {"set": {"backbone.epochs": 2}}])
-def test_a_users_network_gives_on_the_gpu_what_it_gives_on_the_cpu(use):
-    chosen = {"backbone": named("Small"), "checkpoint": saved(trained()), "device": "cuda"}
+def test_a_users_network_gives_on_the_gpu_what_it_gives_on_the_cpu(
+    class_folders, network_reference, pet_images, run, save_checkpoint, trained_network, use
+):
+    chosen = {
+        "backbone": network_reference("Small"),
+        "checkpoint": save_checkpoint(trained_network()),
+        "device": "cuda",
+    }
     frame = run("react,gram", class_folders("pets"), unknown="fox", **chosen, **use)
     assert (frame.accuracy == 1).all()
     on_cpu, on_gpu = (
-        osr_bench.load_model("pets/react", device=d).predict(IMAGES).score for d in ("cpu", "cuda")
+        osr_bench.load_model("pets/react", device=d).predict(pet_images).score
+        for d in ("cpu", "cuda")
     )
     np.testing.assert_allclose(on_gpu, on_cpu, atol=0.05 * np.abs(on_cpu).max())
 
 
-def test_strong_learns_on_the_gpu():
+def test_strong_learns_on_the_gpu(run):
     frame = run("mls", "digits", device="cuda", preset="strong", compile=False, set=FEW_EPOCHS)
     assert (frame.accuracy > 0.95).all()
 
 
-def test_a_frozen_vit_over_streamed_files_gives_the_cpus_scores_and_odins(monkeypatch):
+def test_a_frozen_vit_over_streamed_files_gives_the_cpus_scores_and_odins(
+    class_folders, pet_images, run, save_checkpoint, monkeypatch
+):
     import timm
 
     monkeypatch.setattr("osr_bench.samples.rows.RESIDENT_BYTES", 2000)
     torch.manual_seed(0)
-    chosen = {"backbone": "timm:test_vit", "checkpoint": saved(timm.create_model("test_vit"))}
+    chosen = {
+        "backbone": "timm:test_vit",
+        "checkpoint": save_checkpoint(timm.create_model("test_vit")),
+    }
     chosen |= {"frozen": True, "unknown": "fox", "device": "cuda"}
     assert (run("mls,odin", class_folders("pets"), **chosen).accuracy == 1).all()
     for name in ("mls", "odin"):
         on_cpu, on_gpu = (
-            osr_bench.load_model(f"pets/{name}", device=d).predict(IMAGES).score
+            osr_bench.load_model(f"pets/{name}", device=d).predict(pet_images).score
             for d in ("cpu", "cuda")
         )
         np.testing.assert_allclose(on_gpu, on_cpu, atol=0.05 * np.abs(on_cpu).max())

@@ -11,13 +11,19 @@ from osr_bench.backbones import classifiers
 from osr_bench.core import progress
 from osr_bench.method import Task
 from osr_bench.training import loop
+from osr_bench.training.hardware import Hardware
 from osr_bench.training.trainer import reseed
-from tests.helpers import records, run
-from tests.training.test_loop import CPU, RECIPES, X, Y
+
+CPU = Hardware(torch.device("cpu"))
+Y = np.arange(96) % 3
 
 
-def test_it_holds_the_mean_loss_and_is_shown_and_changes_no_weight():
-    recipe, losses, shown = RECIPES["muon"].changed(widths=(8, 8), epochs=3, batch_size=32), [], []
+def test_it_holds_the_mean_loss_and_is_shown_and_changes_no_weight(small_recipes, training_images):
+    recipe, losses, shown = (
+        small_recipes["muon"].changed(widths=(8, 8), epochs=3, batch_size=32),
+        [],
+        [],
+    )
 
     def loss(network, x, y, done):
         losses.append(F.cross_entropy(network(x)["logits"], y))
@@ -25,11 +31,14 @@ def test_it_holds_the_mean_loss_and_is_shown_and_changes_no_weight():
 
     def trained(watch):
         reseed(0)
-        loop.prepare(network := classifiers.build(Task(3, X.shape[1:], "smoke", recipe)), X)
-        return network, loop.train(network, loss, (X, Y), recipe, 0, CPU, watch).curve
+        loop.prepare(
+            network := classifiers.build(Task(3, training_images.shape[1:], "smoke", recipe)),
+            training_images,
+        )
+        return network, loop.train(network, loss, (training_images, Y), recipe, 0, CPU, watch).curve
 
     token = progress.listener.set(lambda stage: shown.append(str(stage)))
-    network, curve = trained(loop.Monitoring(validation=(X[:45], Y[:45])))
+    network, curve = trained(loop.Monitoring(validation=(training_images[:45], Y[:45])))
     progress.listener.reset(token)
     means = torch.stack(losses).detach().view(3, 3).mean(1)
     np.testing.assert_allclose([epoch.loss for epoch in curve], means, 1e-4)
@@ -40,7 +49,7 @@ def test_it_holds_the_mean_loss_and_is_shown_and_changes_no_weight():
 
 
 @pytest.mark.slow
-def test_a_record_keeps_it_and_tensorboard_gets_it_from_new_cached_and_finished_runs():
+def test_a_record_keeps_it_and_tensorboard_gets_it_from_new_cached_and_finished_runs(records, run):
     events = pytest.importorskip("tensorboard.backend.event_processing.plugin_event_accumulator")
     run("mls", tensorboard="new")
     run("energy", tensorboard="cached")
@@ -57,7 +66,7 @@ def test_a_record_keeps_it_and_tensorboard_gets_it_from_new_cached_and_finished_
     assert "training" in osr_bench.plot("moons/mls", "figures", training=True)[4].name
 
 
-def test_without_tensorboard_the_extra_is_named_before_any_training(monkeypatch):
+def test_without_tensorboard_the_extra_is_named_before_any_training(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard", None)
     with pytest.raises(osr_bench.UsageError, match=r"osr-bench\[tensorboard\]"):
         run(tensorboard="logs")

@@ -27,7 +27,6 @@ from osr_bench.training import building, hardware, loop, presets
 from osr_bench.training.batches import Batches
 from osr_bench.training.trainer import Trainer
 from osr_bench_methods.aosr import risk
-from tests.backbones.nets import Small
 
 META = torch.device("meta")
 
@@ -89,12 +88,15 @@ def test_training_and_inference_stay_on_the_device_and_never_wait(name, shape, p
 
 
 @pytest.mark.parametrize("probe_first", [False, True])
-def test_a_users_network_behind_the_adapter_stays_on_the_device(probe_first):
+def test_a_users_network_behind_the_adapter_stays_on_the_device(nets, probe_first):
     x, y = np.zeros((8, 12, 10, 1), np.uint8), np.arange(8) % 2
     recipe = Recipe(input_size=8, crop=0.8, interpolation="bicubic", probe_first=probe_first)
     anatomy = Anatomy(outputs=2, width=24, heads=("fc",), linear=True)
     network = Adapter(
-        Small(), Task(2, x.shape[1:], "smoke", recipe), anatomy, order=() if probe_first else (1, 0)
+        nets.Small(),
+        Task(2, x.shape[1:], "smoke", recipe),
+        anatomy,
+        order=() if probe_first else (1, 0),
     )
     batches, where = Batches(x, y, recipe, 0, META), hardware.Hardware(META)
     trainer = Trainer(network, classifiers.loss, batches, where)

@@ -15,47 +15,48 @@ from osr_bench.training import hardware, inference, loop
 from osr_bench.training.batches import Batches
 from osr_bench.training.optimisers import orthogonalise, rate
 from osr_bench.training.trainer import Trainer, reseed
-from tests.helpers import picture
 
 CPU = hardware.Hardware(torch.device("cpu"))
 Y = np.arange(96) % 3
-X = np.stack([picture(label, index, 16) for index, label in enumerate(Y)])
-RECIPES = {
-    "muon": Recipe(network="airnet", optimizer="muon", lr=0.05, shift=1, flip=True),
-    "adamw": Recipe(network="convnet"),
-    "sgd": Recipe(network="resnet18", optimizer="sgd", lr=0.02),
-}
 
 
-def trained(name, where=CPU, resume_file=None, **changes):
-    recipe = RECIPES[name].changed(
-        **{"widths": (8, 8, 16), "epochs": 4, "batch_size": 16} | changes
-    )
-    reseed(0)
-    network = classifiers.build(Task(3, X.shape[1:], "smoke", recipe))
-    loop.prepare(network, X)
-    loop.train(
-        network,
-        classifiers.loss,
-        (X, Y),
-        recipe,
-        0,
-        where,
-        loop.Monitoring(resume_file=resume_file),
-    )
-    return network
+@pytest.fixture(scope="module")
+def trained(small_recipes, training_images):
+    def trained(name, where=CPU, resume_file=None, **changes):
+        recipe = small_recipes[name].changed(
+            **{"widths": (8, 8, 16), "epochs": 4, "batch_size": 16} | changes
+        )
+        reseed(0)
+        network = classifiers.build(Task(3, training_images.shape[1:], "smoke", recipe))
+        loop.prepare(network, training_images)
+        loop.train(
+            network,
+            classifiers.loss,
+            (training_images, Y),
+            recipe,
+            0,
+            where,
+            loop.Monitoring(resume_file=resume_file),
+        )
+        return network
+
+    return trained
 
 
-def test_augmentation_equals_padding_cropping_and_flipping_each_image():
+def test_augmentation_equals_padding_cropping_and_flipping_each_image(training_images):
     shifts, flips = np.array([[0, 0], [2, -1], [-2, 2]]), np.array([False, True, False])
-    got = shift_and_flip(*map(torch.from_numpy, (X[:3], shifts, flips)))
-    for image, (down, right), flip, result in zip(X, shifts, flips, got, strict=False):
+    got = shift_and_flip(*map(torch.from_numpy, (training_images[:3], shifts, flips)))
+    for image, (down, right), flip, result in zip(
+        training_images, shifts, flips, got, strict=False
+    ):
         padded = np.pad(image[:, ::-1] if flip else image, ((2, 2), (2, 2), (0, 0)), "reflect")
         np.testing.assert_array_equal(result, padded[2 + down :, 2 + right :][:16, :16])
 
 
 @pytest.mark.parametrize("channels", [2, 4, 7, 12, 16])
-def test_a_narrow_strided_shortcut_gets_the_gradient_that_float64_gives(channels):
+def test_a_narrow_strided_shortcut_gets_the_gradient_that_float64_gives(
+    small_recipes, training_images, channels
+):
     def loss(network, x, y, done):
         return network(x).square().mean()
 
@@ -64,7 +65,7 @@ def test_a_narrow_strided_shortcut_gets_the_gradient_that_float64_gives(channels
         torch.nn.Conv2d(3, channels, 3, padding=1), torch.nn.Conv2d(channels, 8, 1, stride=2)
     )
     exact = copy.deepcopy(network).double()
-    batches = Batches(X, Y, RECIPES["sgd"], 0, CPU.device)
+    batches = Batches(training_images, Y, small_recipes["sgd"], 0, CPU.device)
     x, y = next(batches.epoch(0))
     loss(exact, x.double().contiguous(), y, None).backward()
     Trainer(network, loss, batches, CPU).backward(x, y, torch.zeros(()))
@@ -97,8 +98,8 @@ def test_the_cosine_schedule_equals_torchs():
         theirs.step()
 
 
-@pytest.mark.parametrize("name", RECIPES)
-def test_resumed_training_equals_uninterrupted_training(name, tmp_path):
+@pytest.mark.parametrize("name", ["muon", "adamw", "sgd"])
+def test_resumed_training_equals_uninterrupted_training(trained, name, tmp_path):
     def interrupt(stage):
         if stage.done == 15:
             raise KeyboardInterrupt
@@ -114,39 +115,45 @@ def test_resumed_training_equals_uninterrupted_training(name, tmp_path):
     torch.testing.assert_close(resumed.state_dict(), trained(name).state_dict(), rtol=0, atol=0)
 
 
-def test_divergence_is_an_error():
+def test_divergence_is_an_error(trained):
     with pytest.raises(FloatingPointError, match="diverged"):
         trained("sgd", lr=1e30)
 
 
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 0.05)])
 @pytest.mark.parametrize("name", ["muon", "adamw"])
-def test_the_fast_path_predicts_as_the_plain_network(name, bfloat16, tolerance):
+def test_the_fast_path_predicts_as_the_plain_network(
+    trained, training_images, name, bfloat16, tolerance
+):
     network = trained(name, epochs=10).eval()
     plain = (
-        network(torch.from_numpy(X).permute(0, 3, 1, 2).contiguous() / 255)["logits"]
+        network(torch.from_numpy(training_images).permute(0, 3, 1, 2).contiguous() / 255)["logits"]
         .detach()
         .numpy()
     )
     frozen = inference.FrozenNetwork(
         copy.deepcopy(network), replace(CPU, bfloat16=bfloat16), mirror_average=False
     )
-    fast = inference.extract(frozen, X)["logits"]
+    fast = inference.extract(frozen, training_images)["logits"]
     assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in frozen.modules())
     assert np.abs(fast - plain).max() < tolerance * np.abs(plain).max()
     assert (fast.argmax(1) == Y).mean() > 0.95
-    np.testing.assert_array_equal(inference.extract(frozen, X[7:8])["logits"], fast[7:8])
+    np.testing.assert_array_equal(
+        inference.extract(frozen, training_images[7:8])["logits"], fast[7:8]
+    )
 
 
-def test_inference_halves_its_batch_when_memory_runs_out():
+def test_inference_halves_its_batch_when_memory_runs_out(training_images):
     class Small(torch.nn.Module):
         def forward(self, x):
             if len(x) > 20:
                 raise torch.OutOfMemoryError
             return {"logits": F.adaptive_avg_pool2d(x, 1).flatten(1)}
 
-    outputs = inference.extract(inference.FrozenNetwork(Small(), CPU, mirror_average=True), X)
-    np.testing.assert_allclose(outputs["logits"], X.mean((1, 2)) / 255, atol=1e-5)
+    outputs = inference.extract(
+        inference.FrozenNetwork(Small(), CPU, mirror_average=True), training_images
+    )
+    np.testing.assert_allclose(outputs["logits"], training_images.mean((1, 2)) / 255, atol=1e-5)
 
 
 @pytest.mark.parametrize(("flags", "native"), [("avx2 avx512f", False), ("avx512_bf16", True)])

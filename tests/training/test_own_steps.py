@@ -14,9 +14,17 @@ from osr_bench.recipe import Recipe
 from osr_bench.samples.rows import Rows
 from osr_bench.training import building, loop, tensor_files
 from osr_bench.training.batches import Batches
-from tests.training.test_loop import CPU, X, Y
+from osr_bench.training.hardware import Hardware
 
-VECTORS = X.mean((1, 2), dtype=np.float32) / 255
+CPU = Hardware(torch.device("cpu"))
+Y = np.arange(96) % 3
+
+
+@pytest.fixture(scope="module")
+def vectors(training_images):
+    return training_images.mean((1, 2), dtype=np.float32) / 255
+
+
 SGD = Recipe(epochs=1, batch_size=96, optimizer="sgd", lr=0.5, momentum=0, schedule="constant")
 
 
@@ -40,23 +48,33 @@ class Base(NetworkMethod):
         return {"b": torch.optim.SGD(network.b.parameters(), 0.1)}
 
 
-def moved(cls, where=CPU):
-    """The network after one step, and as it was before."""
-    method = cls(Params(), Task(3, (3,), "smoke", SGD))
-    before, after = (building.initial_network(method, SGD, VECTORS) for _ in range(2))
-    building.train_network(method, SGD, (VECTORS, Y), where, network=after)
-    return after, before
+@pytest.fixture(scope="module")
+def moved(vectors):
+    def moved(cls, where=CPU):
+        """The network after one step, and as it was before."""
+        method = cls(Params(), Task(3, (3,), "smoke", SGD))
+        before, after = (building.initial_network(method, SGD, vectors) for _ in range(2))
+        building.train_network(method, SGD, (vectors, Y), where, network=after)
+        return after, before
+
+    return moved
 
 
 def entropy(network, x, y):
     return F.cross_entropy(network(x)["logits"], y)
 
 
-def slope(network, weight):
-    return torch.autograd.grad(entropy(network, torch.tensor(VECTORS), torch.tensor(Y)), weight)[0]
+@pytest.fixture(scope="module")
+def slope(vectors):
+    def slope(network, weight):
+        return torch.autograd.grad(
+            entropy(network, torch.tensor(vectors), torch.tensor(Y)), weight
+        )[0]
+
+    return slope
 
 
-def test_with_one_loss_every_optimiser_steps_at_its_own_rate():
+def test_with_one_loss_every_optimiser_steps_at_its_own_rate(moved, slope):
     class OneLoss(Base):
         def loss(self, network, x, y, progress):
             return entropy(network, x, y)
@@ -66,7 +84,7 @@ def test_with_one_loss_every_optimiser_steps_at_its_own_rate():
     torch.testing.assert_close(after.b.bias, before.b.bias - 0.1 * slope(before, before.b.bias))
 
 
-def test_an_update_moves_its_own_weights_and_leaves_no_gradient_for_the_next():
+def test_an_update_moves_its_own_weights_and_leaves_no_gradient_for_the_next(moved, slope):
     class InTurn(Base):
         def training_step(self, network, x, y, step):
             step.update(entropy(network, x, y), "b")
@@ -81,7 +99,7 @@ def test_an_update_moves_its_own_weights_and_leaves_no_gradient_for_the_next():
     torch.testing.assert_close(after.state_dict(), expected.state_dict())
 
 
-def test_under_bfloat16_a_pass_after_an_update_sees_the_new_weights():
+def test_under_bfloat16_a_pass_after_an_update_sees_the_new_weights(moved):
     seen = []
 
     class Twice(Base):
@@ -96,7 +114,7 @@ def test_under_bfloat16_a_pass_after_an_update_sees_the_new_weights():
     assert (seen[1] < seen[0]).all()
 
 
-def test_several_views_reach_the_loss_together():
+def test_several_views_reach_the_loss_together(moved):
     class Views(Base):
         def training_views(self, x):
             return x, -x
@@ -118,7 +136,7 @@ def test_several_views_reach_the_loss_together():
         (lambda loss, step: step.auxiliary(4), RuntimeError, 'list "auxiliary"'),
     ],
 )
-def test_a_wrong_step_is_explained(body, error, message):
+def test_a_wrong_step_is_explained(moved, body, error, message):
     class Wrong(Base):
         def training_step(self, network, x, y, step):
             return body(entropy(network, x, y), step)
@@ -128,16 +146,21 @@ def test_a_wrong_step_is_explained(body, error, message):
 
 
 @pytest.mark.parametrize("name", ["arpl-cs", "oe", "cssr", "proser"])
-def test_resuming_gives_the_same_weights_and_curve(name, tmp_path):
+def test_resuming_gives_the_same_weights_and_curve(training_images, name, tmp_path):
     recipe = Recipe(network="convnet", widths=(4, 8), epochs=3, batch_size=32, shift=1, flip=True)
     cls = registry.methods.load(name).cls
 
     def trained(resume_file=None):
-        method = cls(cls.Params(), Task(3, X.shape[1:], "smoke", recipe))
+        method = cls(cls.Params(), Task(3, training_images.shape[1:], "smoke", recipe))
         building.lend_backbone(method, None)
-        watch = loop.Monitoring(resume_file=resume_file, validation=(X[:30], Y[:30]))
+        watch = loop.Monitoring(resume_file=resume_file, validation=(training_images[:30], Y[:30]))
         content, course = building.train_network(
-            method, recipe, (X, Y), CPU, watch=watch, auxiliary=Rows.of(255 - X)
+            method,
+            recipe,
+            (training_images, Y),
+            CPU,
+            watch=watch,
+            auxiliary=Rows.of(255 - training_images),
         )
         return tensor_files.decode(content), course.curve
 
@@ -158,10 +181,14 @@ def test_resuming_gives_the_same_weights_and_curve(name, tmp_path):
 
 
 @pytest.mark.parametrize("resident", [True, False])
-def test_outliers_are_drawn_from_all_of_their_set_at_the_batchs_size(resident, monkeypatch):
+def test_outliers_are_drawn_from_all_of_their_set_at_the_batchs_size(
+    training_images, resident, monkeypatch
+):
     monkeypatch.setattr("osr_bench.training.batches.fits_on", lambda *_: resident)
     outliers = np.arange(5, dtype=np.uint8).reshape(5, 1, 1, 1) * np.ones((32, 32, 3), np.uint8)
     recipe = Recipe(epochs=2, scales=(0.5, 1), shift=2, flip=True)
-    drawn = Batches(X, Y, recipe, 0, CPU.device, Rows.of(outliers)).drawn_outliers(200, 0)
+    drawn = Batches(training_images, Y, recipe, 0, CPU.device, Rows.of(outliers)).drawn_outliers(
+        200, 0
+    )
     assert drawn.shape == (200, 3, 16, 16)
     assert (drawn * 255).round().unique().tolist() == [0, 1, 2, 3, 4]

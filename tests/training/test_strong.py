@@ -13,7 +13,6 @@ from osr_bench.samples.image_batches import GREY, cut_out
 from osr_bench.training import hardware, presets
 from osr_bench.training.kernels import library
 from osr_bench.training.optimisers import CUBIC, LINEAR, QUINTIC, orthogonalise_by_gram
-from tests.helpers import INLINE, records, run
 
 
 @pytest.mark.parametrize(
@@ -27,7 +26,7 @@ def test_the_epochs_share_one_budget_and_shifts_grow_with_the_images(count, shap
     assert (recipe.epochs, recipe.shift) == (epochs, shift)
 
 
-def test_it_learns_the_digits_with_some_of_their_classes_held_out():
+def test_it_learns_the_digits_with_some_of_their_classes_held_out(records, run):
     brief = {"backbone.epochs": 6, "backbone.widths": [16, 32], "backbone.embedding": 48}
     run("mls", "digits~holdout", preset="strong", set=brief)
     (found,) = records()
@@ -35,11 +34,13 @@ def test_it_learns_the_digits_with_some_of_their_classes_held_out():
     assert found.cells["held-out"].metrics["accuracy"] > 0.9
 
 
-def test_the_kernels_train_by_default_and_no_fused_keeps_the_key(monkeypatch, cli):
+def test_the_kernels_train_by_default_and_no_fused_keeps_the_key(
+    inline_flags, records, run, monkeypatch, cli
+):
     monkeypatch.setattr(hardware, "_has_bfloat16", lambda device: False)
     run("softmax", "digits", results="default")
     monkeypatch.setenv("OSR_BENCH_CACHE", "another")
-    cli("run", "--method", "softmax", "--dataset", "digits", "--no-fused", *INLINE)
+    cli("run", "--method", "softmax", "--dataset", "digits", "--no-fused", *inline_flags)
     (default,), (plain,) = records("default"), records()
     assert default.trained_on.get("fused", False) == bool(library.load())
     assert "fused" not in plain.trained_on
@@ -63,14 +64,14 @@ def test_the_kernels_are_chosen_only_where_they_are_faster(flags, network, wante
     assert hardware.detect("cpu").wants_kernels(recipe) == wanted
 
 
-def test_float32_reaches_every_network():
+def test_float32_reaches_every_network(records, run):
     run("mls,logitnorm,proser", "digits", float32=True)
     found = records()
     assert [one.trained_on["precision"] for one in found] == ["float32"] * 3
     assert all(one.spec.recipe.float32 and one.spec.first_recipe.float32 for one in found)
 
 
-def test_a_pooling_that_a_network_lacks_is_refused():
+def test_a_pooling_that_a_network_lacks_is_refused(run):
     with pytest.raises(UsageError, match=r"backbone\.average has no effect"):
         run("mls", "digits", backbone="resnet18", set={"backbone.average": True})
 

@@ -1,0 +1,1 @@
+"""Fixtures that several test files use. `tests/conftest.py` registers these modules."""

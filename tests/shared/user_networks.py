@@ -1,0 +1,73 @@
+"""Trained networks and checkpoints, as users bring them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from tests.shared import small_networks
+
+
+@pytest.fixture(scope="session")
+def pet_images(picture):
+    return np.stack([picture(index % 3, 100 + index) for index in range(6)])
+
+
+@pytest.fixture(scope="session")
+def network_reference():
+    def network_reference(name):
+        return f"{small_networks.__file__}:{name}"
+
+    return network_reference
+
+
+@pytest.fixture(scope="session")
+def as_batch(pet_images):
+    def as_batch(images=None):
+        images = pet_images if images is None else images
+        return torch.from_numpy(images).permute(0, 3, 1, 2).contiguous() / 255
+
+    return as_batch
+
+
+@pytest.fixture(scope="session")
+def trained_network(as_batch, picture):
+    def trained_network(cls=small_networks.Small, order=(0, 1), seed=0):
+        """Its logit i stands for the class `order[i]` of `picture`. Only its head is fitted."""
+        torch.manual_seed(seed)
+        network = cls(len(order)).eval()
+        with torch.no_grad():
+            centres = network.embed(as_batch(np.stack([picture(label, 0) for label in order])))
+            network.fc.weight.copy_(20 * centres)
+            network.fc.bias.copy_(-10 * centres.square().sum(1))
+        return network
+
+    return trained_network
+
+
+@pytest.fixture(scope="session")
+def save_checkpoint():
+    def save_checkpoint(network, path="net.pt"):
+        torch.save(network.state_dict(), path)
+        return path
+
+    return save_checkpoint
+
+
+@pytest.fixture(scope="session")
+def batch_sizes_seen():
+    def batch_sizes_seen():
+        """The size of each batch that has passed `Small` since the last call."""
+        sizes = (
+            list(map(int, Path("passes").read_text().split())) if Path("passes").exists() else []
+        )
+        Path("passes").unlink(missing_ok=True)
+        return sizes
+
+    return batch_sizes_seen
+
+
+@pytest.fixture(scope="session")
+def nets():
+    return small_networks
