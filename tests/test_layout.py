@@ -29,3 +29,11 @@ def test_a_public_function_describes_its_arguments(name):
     assert re.findall(r"^    \**(\w+):", listed, re.M) == list(
         inspect.signature(function).parameters
     )
+
+
+def test_no_test_imports_another_test_or_a_shared_helper():
+    for path in ROOT.glob("tests/**/test_*.py"):
+        imports = (
+            n for n in ast.walk(ast.parse(path.read_bytes())) if isinstance(n, ast.ImportFrom)
+        )
+        assert not [n.module for n in imports if n.level or n.module.startswith("tests")], path

@@ -138,7 +138,7 @@ def _spec(old: Json) -> Json:
 
 
 def _recipe(old: Json) -> Json:
-    """A recipe without a version has today's first version, unless that runs in another way."""
+    """Return a recipe in today's form. Version 0 is left only where version 1 runs otherwise."""
     recipe = {name: value for name, value in old.items() if name != "fused"}
     runs_otherwise = old["network"].startswith("timm:") or old.get("weights")
     return recipe | {"version": old.get("version") or (0 if runs_otherwise else 1)}
@@ -288,12 +288,13 @@ def _first_timm_backbone() -> type:
         mean: Tensor
         std: Tensor
 
-        def __init__(self, name: str, task: Task, given: Mapping[str, Any]) -> None:
+        def __init__(self, name: str, task: Task, images: Mapping[str, Any]) -> None:
             super().__init__()
             channels = task.shape[2]
             self.model: Any = timm.create_model(name, num_classes=task.n_classes, in_chans=channels)
-            own = self.model.pretrained_cfg
-            self.size = own["input_size"][1] if own.get("fixed_input_size") else given["input_size"]
+            config, self.size = self.model.pretrained_cfg, images["input_size"]
+            if config.get("fixed_input_size"):
+                self.size = config["input_size"][1]
             for buffer in ("mean", "std"):  # the export holds their values
                 self.register_buffer(buffer, torch.ones(channels, 1, 1))
 
@@ -323,7 +324,8 @@ def _first_timm_backbone() -> type:
 
         def layers(self, module: Any) -> dict[str, int | None]:
             present = dict(module.named_modules())
-            names = (f"model.{one['module']}" for one in getattr(module.model, "feature_info", ()))
+            stages = getattr(module.model, "feature_info", ())
+            names = (f"model.{stage['module']}" for stage in stages)
             return {name: 1 for name in names if name in present}
 
     return FirstTimm

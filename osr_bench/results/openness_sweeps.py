@@ -52,8 +52,8 @@ def sweeps(run_groups: Sequence[RunGroup], point: OperatingPoint) -> list[Openne
     if not all_sweeps:
         raise UsageError(
             "An openness sweep needs per-sample predictions on an unknown set of several classes, "
-            "such as `cifar100`, `other-classes` or classes that you hold out. For a run of "
-            "release 0.1.0, add them with `run --force`."
+            "such as `cifar100`, `other-classes` or classes that you hold out. If a run's "
+            "predictions are missing or name no classes, repeat that run with `run --force`."
         )
     return all_sweeps
 

@@ -40,7 +40,8 @@ def of_defects(rows: Sequence[Row], options: Options) -> Iterator[str]:
         for defect in row.defects:
             names_by_defect[defect].append(options.name_of(row))
     for defect, names in names_by_defect.items():
-        yield f"Do not report {', '.join(names)} without a new run: {defect}."
+        opening = f"Do not report {', '.join(names)} without a new run"
+        yield f"{opening}: {defect}." if len(names) == 1 else f"{opening}. For each, {defect}."
 
 
 def of_thresholds(rows: Sequence[Row], options: Options) -> Iterator[str]:
