@@ -103,14 +103,16 @@ def _figures_of_run(
         if not record.cells:
             continue
         saved = predictions.load(record, file.path)
-        _warn_of_threshold(record, point, len(saved.validation.score))
+        _warn_of_run(record, point, len(saved.validation.score))
         drawn = drawing.draw_run(record, saved, format, point, training=training)
         for name, content in drawn.items():
             figures[f"{file.path.stem}-{name}"] = content
     return figures
 
 
-def _warn_of_threshold(record: Record, point: OperatingPoint, validation_count: int) -> None:
+def _warn_of_run(record: Record, point: OperatingPoint, validation_count: int) -> None:
+    for defect in record.defects:
+        progress.warn(f"Do not report this run: {defect}.")
     point = point.for_method(own_rule=record.own_rule)
     if reason := measuring.no_threshold(record, point, validation_count):
         progress.warn(f"No decision is drawn. {measuring.as_sentence(reason)}")
@@ -132,7 +134,8 @@ def _overlaid_figures(
             if stem in figures:
                 stem += f"-{len(figures)}"
             figures[stem] = drawing.draw([chart], format)
-        for note in notes.of_doubts(run_group.rows, options):
+        rows = run_group.rows
+        for note in (*notes.of_defects(rows, options), *notes.of_doubts(rows, options)):
             progress.warn(note)
     return figures
 
@@ -245,7 +248,7 @@ def outcomes_by_class(
         saved = predictions.load(record, file.path)
         for outcomes in class_outcomes.of_run(record, saved, point):
             by_set[outcomes.name] = outcomes
-    _warn_of_threshold(record, point, len(saved.validation.score))
+    _warn_of_run(record, point, len(saved.validation.score))
     offered = [name for name in by_set if name is not None]
     names = [choose("unknown set", name, offered) for name in split_names(unknown)] or offered
     rule = point.for_method(own_rule=record.own_rule).rule

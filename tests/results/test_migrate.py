@@ -288,3 +288,18 @@ def test_a_newer_format_is_refused_by_name_and_never_overwritten(run, cli):
     with pytest.raises(osr_bench.UsageError, match="record format 99"):
         run()
     assert path.read_text() == newer
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("compare", "arpl", "softmax", "--metric", "auroc"),
+        ("plot", "--dataset", "tiles", "--method", "arpl,cgdl"),
+        ("plot", "tiles/arpl"),
+        ("per-class", "tiles/arpl"),
+    ],
+    ids=" ".join,
+)
+def test_other_commands_warn_of_a_result_that_is_known_to_be_wrong(cli, words):
+    done = cli(*words, "--results", SECOND / "results")
+    assert "its radius was trained wrongly" in " ".join((done.stdout + done.stderr).split())

@@ -148,14 +148,14 @@ class TablePage:
 
     @property
     def warnings(self) -> list[str]:
-        return list(notes.of_advantages(self.run_group))
+        defects = notes.of_defects(self.run_group.rows, self.options)
+        return [*defects, *notes.of_advantages(self.run_group)]
 
     @property
     def notes(self) -> Iterator[str]:
         """Yield the notes that hold for every view."""
         run_group = self.run_group
         yield f"{ranking.mean_note(run_group)} {ranking.TIES_NOTE}"
-        yield from notes.of_defects(run_group.rows, self.options)
         yield from run_group.caveats
         if any(self.unchecked_marks.values()):
             yield ranking.UNCHECKED_NOTE

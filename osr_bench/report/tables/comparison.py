@@ -65,6 +65,7 @@ def _entries(
 ) -> Iterator[Difference]:
     caveats = list(run_group.caveats)
     accepted_a = accepted_b = None
+    caveats += notes.of_defects([a, b], options)
     if METRICS[metric].needs_decision:
         accepted_a = a.known_sample_summary("known_recall", options.point)
         accepted_b = b.known_sample_summary("known_recall", options.point)

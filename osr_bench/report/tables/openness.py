@@ -38,6 +38,7 @@ def as_table(sweep: OpennessSweep, options: Options) -> Table:
         [
             "Each column has that many unknown classes, with the openness in brackets. It is "
             f"the mean over up to {DRAWS} choices of them, which all methods share.",
+            *notes.of_defects([row for row, _ in sweep.rows], options),
             *sweep.run_group.caveats,
             *notes.of_thresholds([row for row, _ in sweep.rows], options),
         ],
