@@ -3,7 +3,7 @@ import signal
 import sys
 from subprocess import CompletedProcess
 
-# One thread each: tests run side by side, and equal thread counts give equal numbers.
+# Each process gets one thread: tests run side by side, and equal thread counts give equal numbers.
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import pytest
@@ -23,18 +23,21 @@ settings.load_profile("quick")
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
-    """Each test has its own working, data and cache folders, and no network."""
+    """Give each test its own working, data and cache folders, and turn downloads off."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OSR_BENCH_DATA", str(tmp_path / "store"))
     monkeypatch.setenv("OSR_BENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("OSR_BENCH_OFFLINE", "1")
-    monkeypatch.setenv("COLUMNS", "")  # readline sets it, and tables would wrap
+    monkeypatch.setenv("COLUMNS", "")  # readline sets COLUMNS, which would make tables wrap.
     monkeypatch.delenv("OSR_BENCH_MIRRORS", raising=False)
 
 
 @pytest.fixture
 def cli(capsys, monkeypatch):
-    """The command line in this process, which spares starting torch again."""
+    """`cli(*words, code=0)` runs a command, checks its exit code and returns its output.
+
+    The command runs in this process, so torch is not imported again.
+    """
 
     def call(*words, code=0):
         capsys.readouterr()
@@ -44,15 +47,16 @@ def cli(capsys, monkeypatch):
             main()
         for number, handler in handlers.items():
             signal.signal(number, handler)
-        done = CompletedProcess(words, stopped.value.code, *capsys.readouterr())
-        assert done.returncode == code, done.stderr
-        return done
+        process = CompletedProcess(words, stopped.value.code, *capsys.readouterr())
+        assert process.returncode == code, process.stderr
+        return process
 
     return call
 
 
 @pytest.fixture(scope="session")
-def _digits(paper_methods, tmp_path_factory):
+def _digits_folder(paper_methods, tmp_path_factory):
+    """Run the paper's methods on digits once, and return the folder of results and cache."""
     folder = tmp_path_factory.mktemp("digits")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OSR_BENCH_CACHE", str(folder / "cache"))
@@ -69,7 +73,10 @@ def _digits(paper_methods, tmp_path_factory):
 
 
 @pytest.fixture
-def digits(_digits, monkeypatch):
-    """Results of every built-in method on two seeds, with their cache. Tests must not edit them."""
-    monkeypatch.setenv("OSR_BENCH_CACHE", str(_digits / "cache"))
-    return _digits / "results"
+def digits(_digits_folder, monkeypatch):
+    """Return the results folder of the paper's methods on two seeds. Tests must not edit it.
+
+    The test also gets the cache of those runs.
+    """
+    monkeypatch.setenv("OSR_BENCH_CACHE", str(_digits_folder / "cache"))
+    return _digits_folder / "results"

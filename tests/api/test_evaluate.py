@@ -21,7 +21,7 @@ TABLE = pd.DataFrame({"label": LABEL, "prediction": PREDICTION, "score": SCORE})
 def test_the_metrics_are_scikit_learns_and_the_threshold_is_the_validation_samples():
     split, test = np.where(VALIDATION, "val", "test"), ~VALIDATION
     frame = osr_bench.evaluate(LABEL, PREDICTION, SCORE, split=split, reject=SCORE > 1)
-    threshold = np.sort(SCORE[VALIDATION])[56]  # the 57th of 60
+    threshold = np.sort(SCORE[VALIDATION])[56]  # The threshold is the 57th of 60 scores.
     for row, limit in zip(frame.itertuples(), (1, threshold), strict=True):
         decided = np.where(limit < SCORE, -1, PREDICTION)
         assert row.macro_f1 == pytest.approx(f1_score(LABEL[test], decided[test], average="macro"))
@@ -47,8 +47,9 @@ def test_without_validation_samples_no_threshold_is_taken_from_the_test_data(cel
 
 
 @pytest.mark.slow
-def test_such_records_are_drawn_and_ranked():
-    osr_bench.evaluate(TABLE, method="<b>"), osr_bench.evaluate(TABLE.assign(reject=SCORE > 1))
+def test_records_of_given_scores_are_drawn_and_ranked():
+    osr_bench.evaluate(TABLE, method="<b>")
+    osr_bench.evaluate(TABLE.assign(reject=SCORE > 1))
     page = osr_bench.leaderboard("site").read_text()
     assert "&lt;b&gt;" in page
     assert len(osr_bench.plot("own/mine", "figures", format="png")) == 5
@@ -133,10 +134,11 @@ def test_data_without_a_name_shares_a_table_only_if_its_labels_are_in_the_same_o
 
 @pytest.mark.parametrize("rule", [{"reject": SCORE > 1}, {"higher_is_known": True}])
 def test_seeds_of_another_rule_are_not_pooled_and_replace_each_other_only_by_force(cells, rule):
-    def evaluate(**more):
-        osr_bench.evaluate(LABEL, PREDICTION, SCORE, dataset="pets", **more)
+    def evaluate(**options):
+        osr_bench.evaluate(LABEL, PREDICTION, SCORE, dataset="pets", **options)
 
-    evaluate(seed=0), evaluate(seed=1, **rule)
+    evaluate(seed=0)
+    evaluate(seed=1, **rule)
     assert [cell["n"] for cell in cells(metric="auroc")] == [1, 1]
     with pytest.raises(UsageError, match="holds other scores"):
         evaluate(seed=1)
@@ -150,9 +152,9 @@ def test_scores_in_a_tensor_keep_their_precision():
     scores = 1 + 1e-12 * SCORE
     frame = osr_bench.evaluate(list(torch.tensor(LABEL)), PREDICTION, torch.tensor(scores))
     assert frame.auroc[0] == pytest.approx(roc_auc_score(LABEL < 0, scores))
-    halved = torch.tensor(SCORE).bfloat16()
-    frame = osr_bench.evaluate(LABEL, PREDICTION, halved, method="halved")
-    assert frame.auroc[0] == pytest.approx(roc_auc_score(LABEL < 0, halved.float()))
+    in_bfloat16 = torch.tensor(SCORE).bfloat16()
+    frame = osr_bench.evaluate(LABEL, PREDICTION, in_bfloat16, method="halved")
+    assert frame.auroc[0] == pytest.approx(roc_auc_score(LABEL < 0, in_bfloat16.float()))
 
 
 @pytest.mark.parametrize("name", ["split", "Subset", "set", "partition", "phase"])

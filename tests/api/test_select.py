@@ -11,11 +11,11 @@ import osr_bench
 from osr_bench.data.folds import held_out_classes
 from osr_bench.results.labels import command
 
-QUICK = {"preset": "smoke", "executor": "inline", "device": "cpu"}
+SMOKE_SETTINGS = {"preset": "smoke", "executor": "inline", "device": "cpu"}
 
 
-def blobs(file="blobs.npz", test_shift=0):
-    """Five classes, and no unknown ones."""
+def write_blobs(file="blobs.npz", test_shift=0):
+    """Write a data set of five known classes and no unknown set, and return its path."""
     y = np.arange(500) % 5
     x = np.random.RandomState(0).normal(size=(500, 5)) + 6 * np.eye(5)[y]
     np.savez(file, x_train=x[:400], y_train=y[:400], x_test=x[400:] + test_shift, y_test=y[400:])
@@ -42,32 +42,40 @@ def test_three_classes_give_three_folds_however_many_are_asked_for():
     assert many.equals(few)
 
 
-def test_it_ranks_methods_and_settings_and_exports_the_best(
+def test_select_ranks_methods_and_settings_and_exports_the_best(
     cached_networks, inline_flags, method_file, records, cli
 ):
     backwards = method_file(name="Backwards", score="inputs.logits.max(1)")
-    words = "select", "--dataset", blobs(), "--method", f"{backwards},knn", "--set", "knn.k=2,5"
+    words = (
+        "select",
+        "--dataset",
+        write_blobs(),
+        "--method",
+        f"{backwards},knn",
+        "--set",
+        "knn.k=2,5",
+    )
     words += "--folds", "3", "--accept", "0.9", *inline_flags
-    found = json.loads(cli(*words, "--format", "json").stdout)
-    assert [one["verdict"] for one in found[::2]] == ["best", "worse"]
-    assert found[2]["method"] == "Backwards"
+    ranking = json.loads(cli(*words, "--format", "json").stdout)
+    assert [row["verdict"] for row in ranking[::2]] == ["best", "worse"]
+    assert ranking[2]["method"] == "Backwards"
 
     frame = osr_bench.load_results(accept=0.9).query("decision == 'calibrated'")
     folds = frame.pivot_table("macro_f1", "seed", "label")
-    best, second = (folds[one["method"]] for one in found[:2])
-    assert best.mean() == folds.mean().max() == pytest.approx(found[0]["mean"])
-    assert found[0]["low"] == pytest.approx(stats.ttest_1samp(best, 0).confidence_interval().low)
+    best, second = (folds[row["method"]] for row in ranking[:2])
+    assert best.mean() == folds.mean().max() == pytest.approx(ranking[0]["mean"])
+    assert ranking[0]["low"] == pytest.approx(stats.ttest_1samp(best, 0).confidence_interval().low)
     paired = stats.ttest_rel(second, best).confidence_interval()
-    assert (found[1]["difference_low"], found[1]["difference_high"]) == pytest.approx(paired)
+    assert (ranking[1]["difference_low"], ranking[1]["difference_high"]) == pytest.approx(paired)
 
     trained = cached_networks()
     assert len(trained) == 3 + 1
     assert "Its model is in model" in cli(*words, "--out", "model").stdout
     assert cached_networks() == trained
     model = osr_bench.load_model("model")
-    assert model.method.params.k == int(found[0]["method"][-2])
+    assert model.method.params.k == int(ranking[0]["method"][-2])
     assert model.predict(6 * np.eye(5)).label.tolist() == list("01234")
-    assert model.threshold < osr_bench.load_model(found[0]["run"]).threshold
+    assert model.threshold < osr_bench.load_model(ranking[0]["run"]).threshold
 
     fold = next(r for r in records() if r.spec.seed == 2 and r.spec.method == "knn")
     again = shlex.split(command(fold.spec, fold.request, fold.columns))[1:]
@@ -77,7 +85,9 @@ def test_it_ranks_methods_and_settings_and_exports_the_best(
 
 def test_test_samples_have_no_part_in_the_choice():
     first, second = (
-        osr_bench.select("mls,knn", blobs(test_shift=shift), folds=2, metric="auroc", **QUICK)
+        osr_bench.select(
+            "mls,knn", write_blobs(test_shift=shift), folds=2, metric="auroc", **SMOKE_SETTINGS
+        )
         for shift in (0, 50)
     )
     assert first.drop(columns="run").equals(second.drop(columns="run"))
@@ -85,16 +95,25 @@ def test_test_samples_have_no_part_in_the_choice():
 
 @pytest.mark.slow
 def test_several_data_sets_are_averaged_over_the_default_methods():
-    found = osr_bench.select(dataset=["digits", blobs()], folds=2, **QUICK)
-    assert {"mls", "knn", "aosr"} < set(found.method)
-    assert found.run.isna().all()
+    ranking = osr_bench.select(dataset=["digits", write_blobs()], folds=2, **SMOKE_SETTINGS)
+    assert {"mls", "knn", "aosr"} < set(ranking.method)
+    assert ranking.run.isna().all()
     per_set = osr_bench.load_results().query("decision == 'calibrated' and method == 'mls'")
-    assert found.set_index("method")["mean"]["mls"] == pytest.approx(per_set.macro_f1.mean())
+    assert ranking.set_index("method")["mean"]["mls"] == pytest.approx(per_set.macro_f1.mean())
 
 
 def test_a_candidate_that_fails_cannot_win(inline_flags, method_file, cli):
     broken = method_file(name="Broken", score="1 / 0")
-    words = "--dataset", blobs(), "--method", f"{broken},mls", "--folds", "2", "--out", "model"
+    words = (
+        "--dataset",
+        write_blobs(),
+        "--method",
+        f"{broken},mls",
+        "--folds",
+        "2",
+        "--out",
+        "model",
+    )
     assert (
         "Broken: failed: ZeroDivisionError" in cli("select", *words, *inline_flags, code=1).stdout
     )
@@ -102,7 +121,7 @@ def test_a_candidate_that_fails_cannot_win(inline_flags, method_file, cli):
 
 
 @pytest.mark.parametrize(
-    ("words", "said"),
+    ("words", "message"),
     [
         (("--dataset", "moons"), "three known classes"),
         (("--dataset", "digits", "--folds", "1"), "2 to 100"),
@@ -113,7 +132,7 @@ def test_a_candidate_that_fails_cannot_win(inline_flags, method_file, cli):
         ((), "Name a data set"),
     ],
 )
-def test_mistakes_are_refused_before_any_training(cached_networks, cli, words, said):
+def test_mistakes_are_refused_before_any_training(cached_networks, cli, words, message):
     Path("file").touch()
-    assert said in cli("select", *words, code=2).stderr
+    assert message in cli("select", *words, code=2).stderr
     assert not cached_networks()

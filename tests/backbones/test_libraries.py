@@ -1,4 +1,4 @@
-"""The models of timm, torchvision and transformers, against those libraries' own results."""
+"""The models of timm, torchvision and transformers give those libraries' own results."""
 
 import hashlib
 import shutil
@@ -22,7 +22,8 @@ from osr_bench.networks import last_layer
 pytestmark = pytest.mark.usefixtures("float32")
 slow = pytest.mark.slow
 
-FAMILIES = {  # the side at which each runs, and the channels of its inner layers if timm's are not
+# Each model has its input size, and the channels of its inner layers if they differ from timm's.
+TIMM_FAMILIES = {
     "test_resnet": (32, None),
     "test_vit": (32, None),
     "test_convnext": (32, None),
@@ -42,12 +43,13 @@ FAMILIES = {  # the side at which each runs, and the channels of its inner layer
 }
 
 
-def shaken(network):
-    """With no zero head and no neutral BatchNorm, which would hide a wrong one."""
+def perturbed(network):
+    """Add noise to the weights, since a zero head or a neutral BatchNorm would hide a fault."""
     with torch.no_grad():
         for name, tensor in network.state_dict().items():
             if tensor.is_floating_point():
-                tensor.add_(0.02 * torch.rand_like(tensor) - 0.01 * ("running_var" not in name))
+                offset = 0 if "running_var" in name else 0.01
+                tensor.add_(0.02 * torch.rand_like(tensor) - offset)
     return network.eval()
 
 
@@ -62,14 +64,17 @@ def normalised(as_batch):
 
 def layer_shapes(model, x):
     shapes = []
-    model.method.layer_statistics(
-        x, lambda ls: (shapes.extend(m.shape for m in ls), ls[0][:, 0, 0])[1]
-    )
+
+    def note_shapes(layers):
+        shapes.extend(layer.shape for layer in layers)
+        return layers[0][:, 0, 0]
+
+    model.method.layer_statistics(x, note_shapes)
     return shapes
 
 
 @slow
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", TIMM_FAMILIES)
 def test_a_timm_family_serves_methods_of_its_head_and_its_layers(
     as_batch, normalised, picture, save_checkpoint, name, on_pets, monkeypatch
 ):
@@ -77,32 +82,34 @@ def test_a_timm_family_serves_methods_of_its_head_and_its_layers(
 
     # A random head may tell the two classes apart in the wrong order, which is refused.
     monkeypatch.setattr("osr_bench.backbones.misuse.in_logits", lambda *trial: None)
-    side, channels = FAMILIES[name]
+    side, channels = TIMM_FAMILIES[name]
     fixed = timm.get_pretrained_cfg(name).fixed_input_size and side != 224
     torch.manual_seed(0)
-    theirs = shaken(timm.create_model(name, num_classes=2, **{"img_size": side} if fixed else {}))
+    reference = perturbed(
+        timm.create_model(name, num_classes=2, **{"img_size": side} if fixed else {})
+    )
     settings = {"backbone.input_size": side, "gram.orders": 1, "react.quantile": 1}
     settings |= {"aosr-deep.steps": 5, "aosr-deep.trees": 2}
     methods = "react,vim,gram,aosr-deep"
     frame = on_pets(
-        methods, backbone=f"timm:{name}", checkpoint=save_checkpoint(theirs), set=settings
+        methods, backbone=f"timm:{name}", checkpoint=save_checkpoint(reference), set=settings
     )
     assert frame.auroc.notna().sum() == 8
 
     model = osr_bench.load_model("pets/react", device="cpu")
     images = np.stack([picture(index, 0, side) for index in range(2)])
     with torch.no_grad():
-        logits = theirs(normalised(theirs.pretrained_cfg, images)).numpy()
-        ours = model.network(as_batch(images))
+        logits = reference(normalised(reference.pretrained_cfg, images)).numpy()
+        outputs = model.network(as_batch(images))
     close = partial(np.testing.assert_allclose, atol=1e-3 * np.abs(logits).max())
-    close(ours["logits"], logits)
+    close(outputs["logits"], logits)
     weight, bias = last_layer(model.network)
-    close(ours["embeddings"].numpy() @ weight.T + bias, logits)
+    close(outputs["embeddings"].numpy() @ weight.T + bias, logits)
 
     shapes = layer_shapes(model, images)
     assert {len(shape) for shape in shapes} == {4}
     assert [shape[1] for shape in shapes] == (
-        channels or [s["num_chs"] for s in theirs.feature_info]
+        channels or [s["num_chs"] for s in reference.feature_info]
     )
 
 
@@ -114,8 +121,8 @@ def test_a_timm_backbone_trains_from_scratch_and_a_misspelt_one_is_caught(run):
         run("softmax", "digits", backbone="timm:resnt18")
 
 
-def publish(repository, monkeypatch):
-    """Returns a folder that Hugging Face's cache takes for that repository's files."""
+def hub_cache_folder(repository, monkeypatch):
+    """Return the folder in which Hugging Face's cache looks for the repository's files."""
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(Path("hub").absolute()))
     root = Path("hub", f"models--{repository.replace('/', '--')}")
     (folder := root / "snapshots" / ("0" * 40)).mkdir(parents=True)
@@ -124,17 +131,15 @@ def publish(repository, monkeypatch):
     return folder
 
 
-@pytest.fixture(scope="module")
-def photographs(picture):
-    def photographs(root="photos"):
-        for label, name in enumerate(("cat", "dog", "fox")):
-            Path(root, name).mkdir(parents=True)
-            for index in range(5):
-                size = (90 + 7 * index, 121 - 9 * index)
-                picture(label, index).resize(size, Image.BICUBIC).save(f"{root}/{name}/{index}.png")
-        return Path(root)
-
-    return photographs
+@pytest.fixture
+def photos(picture):
+    """Write class folders of images in several sizes, and return their root."""
+    for label, name in enumerate(("cat", "dog", "fox")):
+        Path("photos", name).mkdir(parents=True)
+        for index in range(5):
+            size = (90 + 7 * index, 121 - 9 * index)
+            picture(label, index).resize(size, Image.BICUBIC).save(f"photos/{name}/{index}.png")
+    return Path("photos")
 
 
 @pytest.fixture(scope="module")
@@ -149,18 +154,18 @@ def embedding_of(as_batch):
 @slow
 @pytest.mark.parametrize("side", [None, 64])
 def test_a_pretrained_vit_sees_photographs_as_timm_prepares_them(
-    embedding_of, photographs, records, run, side, monkeypatch
+    embedding_of, photos, records, run, side, monkeypatch
 ):
     import safetensors.torch
     import timm
 
-    name = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"  # its configuration has `custom_load`
-    file = publish(f"timm/{name}", monkeypatch) / "model.safetensors"
-    safetensors.torch.save_file(shaken(timm.create_model(name)).state_dict(), file)
+    name = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"  # Its configuration has `custom_load`.
+    file = hub_cache_folder(f"timm/{name}", monkeypatch) / "model.safetensors"
+    safetensors.torch.save_file(perturbed(timm.create_model(name)).state_dict(), file)
     settings = {"backbone.input_size": side} if side else {}
     run(
         "mls",
-        photographs(),
+        photos,
         unknown="fox",
         backbone=f"timm:{name}",
         pretrained=True,
@@ -169,12 +174,12 @@ def test_a_pretrained_vit_sees_photographs_as_timm_prepares_them(
     )
 
     overlay, size = {"file": str(file), "custom_load": False}, side or 224
-    theirs = timm.create_model(
+    reference = timm.create_model(
         name, True, pretrained_cfg_overlay=overlay, num_classes=0, img_size=size
     )
-    config = timm.data.resolve_model_data_config(theirs) | {"input_size": (3, size, size)}
+    config = timm.data.resolve_model_data_config(reference) | {"input_size": (3, size, size)}
     x = timm.data.create_transform(**config)(Image.open("photos/cat/1.png"))
-    expected = theirs.eval()(x[None]).detach()
+    expected = reference.eval()(x[None]).detach()
     torch.testing.assert_close(
         embedding_of("photos/mls", "photos/cat/1.png"), expected, atol=1e-4, rtol=0
     )
@@ -204,15 +209,15 @@ def test_published_weights_are_fine_tuned_from_a_probe_and_ranked_apart(
         path = hub.file("timm/resnet18.a1_in1k", "model.safetensors", offline=True)
     except Unavailable:
         pytest.skip("needs `hf download timm/resnet18.a1_in1k model.safetensors`")
-    chosen = {"backbone": "timm:resnet18.a1_in1k", "pretrained": True}
+    options = {"backbone": "timm:resnet18.a1_in1k", "pretrained": True}
     with pytest.raises(UsageError, match=r"no trained head for these classes. Add --frozen"):
-        on_pets(**chosen, set={"backbone.epochs": 0})
+        on_pets(**options, set={"backbone.epochs": 0})
     assert not cached_networks()
-    assert (on_pets(**chosen, set={"backbone.input_size": 32}).accuracy == 1).all()
-    ours = osr_bench.load_model("pets/mls", device="cpu").network.module.model
-    theirs = timm.create_model("resnet18", checkpoint_path=str(path))
-    assert 0 < (ours.conv1.weight - theirs.conv1.weight).abs().max() < 1e-3
-    torch.testing.assert_close(ours.bn1.running_mean, theirs.bn1.running_mean)
+    assert (on_pets(**options, set={"backbone.input_size": 32}).accuracy == 1).all()
+    tuned = osr_bench.load_model("pets/mls", device="cpu").network.module.model
+    reference = timm.create_model("resnet18", checkpoint_path=str(path))
+    assert 0 < (tuned.conv1.weight - reference.conv1.weight).abs().max() < 1e-3
+    torch.testing.assert_close(tuned.bn1.running_mean, reference.bn1.running_mean)
     on_pets()
     assert [cell["weights"] for cell in cells()] == ["pretrained", "scratch"]
     assert "may have seen the unknown classes" in osr_bench.table()
@@ -233,7 +238,7 @@ def test_a_torchvision_checkpoint_runs_as_in_torchvision(
 ):
     from torchvision import models
 
-    theirs = shaken(
+    reference = perturbed(
         models.get_model(
             name, num_classes=2, **{"init_weights": True} if name == "googlenet" else {}
         )
@@ -242,12 +247,12 @@ def test_a_torchvision_checkpoint_runs_as_in_torchvision(
     on_pets(
         "react,gram",
         backbone=f"torchvision:{name}",
-        checkpoint=save_checkpoint(theirs),
+        checkpoint=save_checkpoint(reference),
         set=settings,
     )
     model, images = osr_bench.load_model("pets/react", device="cpu"), np.stack([picture(0, 0, 64)])
     config = vars(models.get_model_weights(name).DEFAULT.transforms())
-    logits = theirs(normalised(config, images)).detach()
+    logits = reference(normalised(config, images)).detach()
     torch.testing.assert_close(
         model.network(as_batch(images))["logits"], logits, atol=1e-4, rtol=1e-4
     )
@@ -256,20 +261,20 @@ def test_a_torchvision_checkpoint_runs_as_in_torchvision(
 
 @slow
 def test_torchvisions_weights_are_downloaded_once_and_checked(
-    embedding_of, photographs, run, save_checkpoint, monkeypatch
+    embedding_of, photos, run, save_checkpoint, monkeypatch
 ):
     from torchvision import models
 
-    theirs, weights = shaken(models.squeezenet1_1()), models.SqueezeNet1_1_Weights.DEFAULT
-    digest = hashlib.sha256(Path(save_checkpoint(theirs)).read_bytes()).hexdigest()[:8]
+    reference, weights = perturbed(models.squeezenet1_1()), models.SqueezeNet1_1_Weights.DEFAULT
+    digest = hashlib.sha256(Path(save_checkpoint(reference)).read_bytes()).hexdigest()[:8]
     for name in (digest, "00000000"):
         shutil.copy("net.pt", f"squeezenet-{name}.pth")
     server = HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     monkeypatch.setenv("TORCH_HOME", "torch")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    chosen = {"backbone": "torchvision:squeezenet1_1", "pretrained": True, "frozen": True}
-    frozen = partial(run, dataset=photographs(), unknown="fox", **chosen)
+    options = {"backbone": "torchvision:squeezenet1_1", "pretrained": True, "frozen": True}
+    frozen = partial(run, dataset=photos, unknown="fox", **options)
     base = f"http://127.0.0.1:{server.server_port}/squeezenet-"
     try:
         monkeypatch.setattr(weights.value, "url", f"{base}00000000.pth")
@@ -284,12 +289,12 @@ def test_torchvisions_weights_are_downloaded_once_and_checked(
         server.shutdown()
         server.server_close()
     x = weights.transforms()(Image.open("photos/dog/3.png"))
-    expected = theirs.features(x[None]).mean((2, 3)).detach()
+    expected = reference.features(x[None]).mean((2, 3)).detach()
     torch.testing.assert_close(embedding_of("photos/softmax", "photos/dog/3.png"), expected)
 
 
-def tiny(kind, folder, **options):
-    """A saved model of transformers, with its processor."""
+def save_tiny_model(kind, folder, **options):
+    """Save a model of transformers. Return it, and a function that prepares an image for it."""
     transformers = pytest.importorskip("transformers")
     vit = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8}
     vit |= {"intermediate_size": 16, "image_size": 32}
@@ -305,10 +310,11 @@ def tiny(kind, folder, **options):
         processor = transformers.CLIPImageProcessor(**cut)
     else:
         config = cls.config_class(**vit, **options)
-        whole = transformers.ViTImageProcessor(size={"height": 32, "width": 32})
-        processor = whole if kind.startswith("ViT") else transformers.BitImageProcessor(**cut)
-    model = shaken(cls(config))
-    model.save_pretrained(folder), processor.save_pretrained(folder)
+        uncropped = transformers.ViTImageProcessor(size={"height": 32, "width": 32})
+        processor = uncropped if kind.startswith("ViT") else transformers.BitImageProcessor(**cut)
+    model = perturbed(cls(config))
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
     return model, lambda file: processor(Image.open(file), return_tensors="pt")["pixel_values"]
 
 
@@ -323,42 +329,49 @@ def tiny(kind, folder, **options):
     ],
 )
 def test_a_frozen_model_of_transformers_gives_its_embedding_and_its_export_stands_alone(
-    embedding_of, photographs, run, kind, embed, monkeypatch
+    embedding_of, photos, run, kind, embed, monkeypatch
 ):
-    theirs, prepare = tiny(kind, publish("lab/model", monkeypatch))
-    chosen = {"backbone": "hf:lab/model", "pretrained": True, "frozen": True}
-    frame = run("react,gram", photographs(), unknown="fox", **chosen)
+    reference, prepare = save_tiny_model(kind, hub_cache_folder("lab/model", monkeypatch))
+    options = {"backbone": "hf:lab/model", "pretrained": True, "frozen": True}
+    frame = run("react,gram", photos, unknown="fox", **options)
     assert (frame.accuracy == 1).all()
     osr_bench.export_model("photos/react", "model")
-    shutil.rmtree("hub"), shutil.rmtree("cache")
+    shutil.rmtree("hub")
+    shutil.rmtree("cache")
     Image.open("photos/cat/0.png").crop((0, 0, 90, 90)).save("square.png")
-    expected = embed(theirs, prepare("square.png")).detach()
+    expected = embed(reference, prepare("square.png")).detach()
     torch.testing.assert_close(embedding_of("model", "square.png"), expected, atol=0.02, rtol=0)
 
 
 @slow
 def test_a_classifier_of_transformers_in_a_folder_runs_as_it_is_in_its_own_class_order(
-    photographs, records, run, save_checkpoint
+    photos, records, run, save_checkpoint
 ):
-    theirs, prepare = tiny("ViTForImageClassification", "mine", id2label={0: "dog", 1: "cat"})
-    chosen = {"backbone": "hf:./mine", "pretrained": True, "set": {"backbone.epochs": 0}}
-    run("energy", photographs(), unknown="fox", **chosen)
-    logits = theirs(prepare("photos/cat/2.png")).logits.detach().numpy()
+    reference, prepare = save_tiny_model(
+        "ViTForImageClassification", "mine", id2label={0: "dog", 1: "cat"}
+    )
+    options = {"backbone": "hf:./mine", "pretrained": True, "set": {"backbone.epochs": 0}}
+    run("energy", photos, unknown="fox", **options)
+    logits = reference(prepare("photos/cat/2.png")).logits.detach().numpy()
     (answer,) = osr_bench.load_model("photos/energy").predict("photos/cat/2.png").itertuples()
     assert answer.score == pytest.approx(-logsumexp(logits), abs=1e-3)
     assert answer.nearest == ("dog", "cat")[logits.argmax()]
     assert records()[0].spec.recipe.network == "hf:mine"
-    run("energy", "photos", unknown="fox", backbone="hf:./mine", checkpoint=save_checkpoint(theirs))
+    run(
+        "energy",
+        "photos",
+        unknown="fox",
+        backbone="hf:./mine",
+        checkpoint=save_checkpoint(reference),
+    )
     assert list(osr_bench.verify("results/local").values()) == [[], []]
 
 
 @slow
-def test_a_repository_is_fetched_file_by_file_and_only_once(
-    edit_json, photographs, run, monkeypatch
-):
-    tiny("ViTForImageClassification", "remote")
+def test_a_repository_is_fetched_file_by_file_and_only_once(edit_json, photos, run, monkeypatch):
+    save_tiny_model("ViTForImageClassification", "remote")
     edit_json("remote/preprocessor_config.json", lambda config: config.pop("image_processor_type"))
-    folder, fetched = publish("lab/model", monkeypatch), []
+    folder, fetched = hub_cache_folder("lab/model", monkeypatch), []
 
     def download(repository, name):
         fetched.append(name)
@@ -366,9 +379,9 @@ def test_a_repository_is_fetched_file_by_file_and_only_once(
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     monkeypatch.setenv("OSR_BENCH_OFFLINE", "0")
-    photos, chosen = photographs(), {"backbone": "hf:lab/model", "pretrained": True}
+    options = {"backbone": "hf:lab/model", "pretrained": True}
     for frozen in (True, False):
-        assert (run("mls", photos, unknown="fox", frozen=frozen, **chosen).accuracy == 1).all()
+        assert (run("mls", photos, unknown="fox", frozen=frozen, **options).accuracy == 1).all()
     assert sorted(fetched) == ["config.json", "model.safetensors", "preprocessor_config.json"]
 
 
@@ -383,11 +396,10 @@ def test_a_missing_extra_or_model_says_how_to_get_it(on_pets, monkeypatch):
 
 @slow
 def test_backbones_with_other_crops_share_one_split_and_one_table(
-    cells, photographs, records, run, save_checkpoint
+    cells, photos, records, run, save_checkpoint
 ):
     import timm
 
-    photos = photographs()
     save_checkpoint(timm.create_model("test_resnet", num_classes=2))
     settings = {"backbone.input_size": [32, 48], "backbone.crop": [0.8, 1]}
     run(
@@ -397,6 +409,6 @@ def test_backbones_with_other_crops_share_one_split_and_one_table(
     assert len({(cell["data"], cell["unknown"]) for cell in cells()}) == 1
 
 
-def test_shrunk_photographs_are_mentioned(photographs, run, capsys):
-    run("mls", photographs(), unknown="fox")
+def test_shrunk_photographs_are_mentioned(photos, run, capsys):
+    run("mls", photos, unknown="fox")
     assert "about 94 pixels a side, are shrunk to 64" in capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""A user's network that is faulty, or used otherwise than it was trained."""
+"""osr-bench notices a user's network that is faulty, or is not used as it was trained."""
 
 import shlex
 from pathlib import Path
@@ -14,8 +14,8 @@ from osr_bench import UsageError
 from osr_bench.backbones import misuse
 from osr_bench.errors import RunFailed
 
-GREYS = np.array([70, 110, 150, 190])  # of the classes
-IMAGENET = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+GREYS = np.array([70, 110, 150, 190])  # Each class has one grey level.
+IMAGENET_MEAN_STD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
 def tiles(count, seed):
@@ -25,7 +25,7 @@ def tiles(count, seed):
 
 
 @pytest.fixture
-def data():
+def tile_dataset():
     (x_train, y_train), (x_test, y_test) = tiles(200, 0), tiles(80, 1)
     np.savez("tiles.npz", x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test)
     np.savez("dark.npz", x=tiles(20, 2)[0] // 8)
@@ -33,7 +33,7 @@ def data():
 
 
 class Greys(nn.Module):
-    """It picks the nearest class mean. `order` is the class of each logit."""
+    """This network picks the nearest class mean. `order` gives the class of each logit."""
 
     def __init__(self, order=(0, 1, 2, 3), normalised=False):
         super().__init__()
@@ -41,7 +41,9 @@ class Greys(nn.Module):
         means = (
             torch.tensor(GREYS[list(order)] / 255).float()[:, None, None, None].repeat(1, 3, 1, 1)
         )
-        means = ((means - IMAGENET[0]) / IMAGENET[1] if normalised else means).flatten(1)
+        means = (
+            (means - IMAGENET_MEAN_STD[0]) / IMAGENET_MEAN_STD[1] if normalised else means
+        ).flatten(1)
         self.fc.load_state_dict({"weight": 20 * means, "bias": -10 * means.square().sum(1)})
 
     def forward(self, x):
@@ -58,10 +60,18 @@ class Greys(nn.Module):
     ids=["normalisation", "order", "both"],
 )
 def test_a_misused_network_is_refused_with_options_that_mend_it(
-    inline_flags, network, expected, data, cli
+    inline_flags, network, expected, tile_dataset, cli
 ):
     torch.save(network.state_dict(), "net.pt")
-    words = "run", "--method", "mls", "--dataset", data["dataset"], "--unknown", data["unknown"]
+    words = (
+        "run",
+        "--method",
+        "mls",
+        "--dataset",
+        tile_dataset["dataset"],
+        "--unknown",
+        tile_dataset["unknown"],
+    )
     words += "--backbone", f"{__file__}:Greys", "--checkpoint", "net.pt", *inline_flags
     options = cli(*words, code=2).stderr.split("options:\n")[1].splitlines()[0]
     assert [name in options for name in ("backbone.mean", "--class-order")] == [
@@ -72,9 +82,14 @@ def test_a_misused_network_is_refused_with_options_that_mend_it(
     assert osr_bench.load_results().accuracy.min() == 1
 
 
-def test_a_normalisation_that_the_user_gave_is_obeyed_with_a_warning(run, data, capsys):
-    given = {"backbone.mean": [0], "backbone.std": [1]}
-    assert run("mls", **data, backbone=Greys(normalised=True), set=given).accuracy.max() < 0.6
+def test_a_normalisation_that_the_user_gave_is_obeyed_with_a_warning(run, tile_dataset, capsys):
+    normalisation = {"backbone.mean": [0], "backbone.std": [1]}
+    assert (
+        run(
+            "mls", **tile_dataset, backbone=Greys(normalised=True), set=normalisation
+        ).accuracy.max()
+        < 0.6
+    )
     assert "with another normalisation" in capsys.readouterr().err
 
 
@@ -87,7 +102,7 @@ def test_given_logits_in_another_order_are_refused(run):
 
 
 class DarkEncoder(nn.Module):
-    """Its features are dead unless some inputs are negative, as normalised ones are."""
+    """This network's features are zero unless some inputs are negative, as normalised ones are."""
 
     def __init__(self):
         super().__init__()
@@ -98,9 +113,9 @@ class DarkEncoder(nn.Module):
         return self.fc(F.relu(self.edges - x.mean((1, 2, 3))[:, None]))
 
 
-def test_a_frozen_network_without_its_normalisation_is_refused(run, data):
+def test_a_frozen_network_without_its_normalisation_is_refused(run, tile_dataset):
     with pytest.raises(UsageError, match=r"(?s)class means.*--set backbone\.mean="):
-        run("mls", **data, backbone=DarkEncoder(), frozen=True)
+        run("mls", **tile_dataset, backbone=DarkEncoder(), frozen=True)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -130,9 +145,11 @@ class Squeezed(Greys):
 @pytest.mark.parametrize(
     ("cls", "cause"), [(DropoutLeftOn, "random outputs"), (CentredOnItsBatch, "rest of its batch")]
 )
-def test_outputs_that_depend_on_more_than_the_sample_are_refused(run, cls, cause, trained, data):
+def test_outputs_that_depend_on_more_than_the_sample_are_refused(
+    run, cls, cause, trained, tile_dataset
+):
     with pytest.raises(UsageError, match=cause):
-        run("mls", **data, backbone=cls() if trained else cls)
+        run("mls", **tile_dataset, backbone=cls() if trained else cls)
 
 
 def test_a_methods_own_network_is_checked_before_it_is_trained(network_file, run):
@@ -150,8 +167,8 @@ def test_a_methods_own_network_is_checked_before_it_is_trained(network_file, run
     assert "random outputs" in osr_bench.table()
 
 
-def test_a_network_that_squeezes_its_batch_labels_one_sample_as_it_does_many(run, data):
-    run("mls,odin", **data, backbone=(network := Squeezed()))
+def test_a_network_that_squeezes_its_batch_labels_one_sample_as_it_does_many(run, tile_dataset):
+    run("mls,odin", **tile_dataset, backbone=(network := Squeezed()))
     x = tiles(4, 3)[0]
     for method in ("mls", "odin"):
         model = osr_bench.load_model(f"tiles/{method}", backbone=network)
@@ -160,11 +177,11 @@ def test_a_network_that_squeezes_its_batch_labels_one_sample_as_it_does_many(run
         assert alone.score.item() == pytest.approx(together.score.iloc[2], abs=1e-4)
 
 
-def test_fine_tuning_that_ends_below_its_probe_is_undone(records, run, data):
+def test_fine_tuning_that_ends_below_its_probe_is_undone(records, run, tile_dataset):
     network = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 5), nn.Linear(5, 9))
     ruinous = {"backbone.epochs": 1, "backbone.lr": 30}
-    tuned = run("mls", **data, backbone=network, set=ruinous, results="tuned")
-    frozen = run("mls", **data, backbone=network, frozen=True)
+    tuned = run("mls", **tile_dataset, backbone=network, set=ruinous, results="tuned")
+    frozen = run("mls", **tile_dataset, backbone=network, frozen=True)
     (record,) = records("tuned")
     assert record.backbone_facts["fine_tuned_validation_accuracy"] < 0.9
     assert "kept as it was before fine-tuning" in record.warnings[0]

@@ -1,3 +1,5 @@
+"""`--auxiliary` gives a method outliers to learn from."""
+
 import shutil
 from pathlib import Path
 
@@ -10,18 +12,21 @@ from osr_bench import UsageError
 from osr_bench.results.labels import command
 
 
-def outliers(path="more.npy", centre=9, seed=5):
+def write_outliers(path="more.npy", centre=9, seed=5):
     np.save(path, np.random.RandomState(seed).normal(centre, size=(200, 3)))
     return path
 
 
-def test_they_teach_the_method_and_such_runs_are_ranked_apart(
+def test_outliers_teach_the_method_and_such_runs_are_ranked_apart(
     cells, described_dataset, records, run
 ):
-    found = run(
-        "oe,softmax", described_dataset(far=9), auxiliary=outliers(), set={"oe.recipe.epochs": 20}
+    frame = run(
+        "oe,softmax",
+        described_dataset(far=9),
+        auxiliary=write_outliers(),
+        set={"oe.recipe.epochs": 20},
     )
-    auroc = found.groupby("method").auroc.mean()
+    auroc = frame.groupby("method").auroc.mean()
     assert auroc["oe"] > 0.95 > 0.5 > auroc["softmax"]
     assert {(cell["method"][:2], cell["auxiliary"]) for cell in cells()} == {
         ("oe", "more"),
@@ -37,22 +42,24 @@ def test_they_teach_the_method_and_such_runs_are_ranked_apart(
     )
 
 
-def test_their_content_is_in_the_key_and_their_place_is_not(
+def test_the_outliers_content_is_in_the_key_and_their_place_is_not(
     cached_networks, described_dataset, run
 ):
-    first = run("oe", described_dataset(far=9), auxiliary=outliers())
+    first = run("oe", described_dataset(far=9), auxiliary=write_outliers())
     Path("elsewhere").mkdir()
     moved = shutil.move("more.npy", "elsewhere")
     assert run("oe", "own.toml", auxiliary=moved).key[0] == first.key[0]
     repeated = osr_bench.run(record=first.path[0], auxiliary=moved, executor="inline", force=True)
     assert repeated.key[0] == first.key[0]
     assert len(cached_networks()) == 1
-    assert run("oe", "own.toml", auxiliary=outliers(moved, seed=6)).key[0] != first.key[0]
+    assert run("oe", "own.toml", auxiliary=write_outliers(moved, seed=6)).key[0] != first.key[0]
     assert len(cached_networks()) == 2
     assert osr_bench.table().count("auxiliary outliers more") == 2
 
 
-def test_a_post_hoc_method_gets_the_backbones_outputs_on_them(described_dataset, method_file, run):
+def test_a_post_hoc_method_gets_the_backbones_outputs_on_the_outliers(
+    described_dataset, method_file, run
+):
     body = """
     needs = ("auxiliary",)
     def fit(self, train, validation):
@@ -60,7 +67,7 @@ def test_a_post_hoc_method_gets_the_backbones_outputs_on_them(described_dataset,
         self.centre = train.auxiliary.embeddings.mean(0)
     """
     method = method_file(body, score="-np.linalg.norm(inputs.embeddings - self.centre, axis=1)")
-    assert run(method, described_dataset(far=9), auxiliary=outliers()).auroc.min() > 0.99
+    assert run(method, described_dataset(far=9), auxiliary=write_outliers()).auroc.min() > 0.99
 
 
 def test_an_installed_set_is_resized_and_a_matrix_file_finds_its_neighbours(
@@ -90,7 +97,7 @@ def test_what_is_wrong_is_refused_before_any_training(
     cached_networks, described_dataset, run, method, auxiliary, message
 ):
     data = described_dataset(far=9)
-    np.save("test.npy", np.vstack([np.load(outliers()), np.load("known.npz")["x_test"]]))
+    np.save("test.npy", np.vstack([np.load(write_outliers()), np.load("known.npz")["x_test"]]))
     with pytest.raises(UsageError, match=message):
         run(method, data, auxiliary=auxiliary)
     assert not cached_networks()

@@ -1,4 +1,4 @@
-"""Sets that do not fit the memory, with its limit made small."""
+"""Sets that do not fit in memory are streamed. These tests make the memory limit small."""
 
 import os
 import shutil
@@ -17,13 +17,13 @@ from osr_bench.storage.entry import Damaged, Entry
 
 
 @pytest.fixture
-def large(monkeypatch):
+def small_memory(monkeypatch):
     monkeypatch.setattr(rows, "RESIDENT_BYTES", 2000)
 
 
 @pytest.fixture
-def reads(monkeypatch):
-    """The names of the files that were surveyed or decoded."""
+def files_read(monkeypatch):
+    """Return a list that collects the name of each file that is surveyed or decoded."""
     names = []
     for module, name in ((survey, "looks_of"), (image_files, "read_image")):
 
@@ -60,7 +60,7 @@ def test_forked_workers_keep_the_order_the_errors_and_the_random_numbers(monkeyp
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_streamed_images_are_the_decoded_ones_and_are_not_stored(
-    class_folders, open_user_data, picture, large, packed
+    class_folders, open_user_data, picture, small_memory, packed
 ):
     pets = class_folders("pets")
     data = open_user_data(shutil.make_archive("pets", "zip", pets) if packed else pets)
@@ -72,7 +72,7 @@ def test_streamed_images_are_the_decoded_ones_and_are_not_stored(
 
 
 def test_training_from_disk_gives_the_numbers_of_training_in_memory(
-    class_folders, method_file, records, run, large, monkeypatch
+    class_folders, method_file, records, run, small_memory, monkeypatch
 ):
     reader = method_file(
         "def fit(self, train, validation):\n"
@@ -89,16 +89,16 @@ def test_training_from_disk_gives_the_numbers_of_training_in_memory(
 
 @pytest.mark.parametrize("limit", [2000, 10**9])
 def test_each_file_is_read_once_whatever_is_held_out(
-    class_folders, open_user_data, picture, reads, monkeypatch, limit
+    class_folders, open_user_data, picture, files_read, monkeypatch, limit
 ):
     monkeypatch.setattr(rows, "RESIDENT_BYTES", limit)
     open_user_data(pets := class_folders("pets"))
-    reads.clear()
+    files_read.clear()
     assert len(open_user_data(pets, ("cat",)).known(None).train.labels()) == 16
-    assert not reads
+    assert not files_read
     picture(0, 99).save("pets/cat/new.png")
     open_user_data(pets)
-    assert limit > 2000 or [Path(name).name for name in reads] == ["new.png"]
+    assert limit > 2000 or [Path(name).name for name in files_read] == ["new.png"]
 
 
 @pytest.mark.parametrize("fixed", [True, False])
@@ -110,7 +110,7 @@ def test_a_stopped_extraction_goes_on_where_it_was(
     run,
     save_checkpoint,
     trained_network,
-    large,
+    small_memory,
     monkeypatch,
     fixed,
 ):

@@ -1,1 +1,1 @@
-"""Fixtures that several test files use. `tests/conftest.py` registers these modules."""
+"""Several test files use these fixtures. `tests/conftest.py` registers their modules."""

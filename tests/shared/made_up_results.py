@@ -1,4 +1,4 @@
-"""Records that take no training, and records that someone has edited."""
+"""These fixtures make records with little or no training, and read and edit them."""
 
 import copy
 import json
@@ -14,14 +14,19 @@ from osr_bench.results.record import Failure, Record
 
 @pytest.fixture(scope="session")
 def made_up_records():
+    """`made_up_records(method, apart)` stores a record of random scores for each seed.
+
+    The scores of the nth unknown set lie n times `apart` above the known scores. All methods get
+    the same noise for the same seed.
+    """
+
     def made_up_records(
         method, apart, seeds=3, dataset="own", sets=("near", "far"), validation=60, **more
     ):
-        """Unknown scores lie `apart` above the known ones. A seed's methods share their noise."""
         for seed in range(seeds):
             random, count = np.random.RandomState(seed), 90 + validation
             labels = [*np.arange(count) % 3, *["unknown"] * 50 * len(sets)]
-            shifts = np.repeat([apart * (at + 1) for at in range(len(sets))], 50)
+            shifts = np.repeat([apart * (index + 1) for index in range(len(sets))], 50)
             osr_bench.evaluate(
                 labels,
                 np.arange(len(labels)) % 3,
@@ -39,8 +44,9 @@ def made_up_records():
 
 @pytest.fixture(scope="session")
 def markdown_rows():
+    """`markdown_rows(text)` returns the first Markdown table as {row name: {column: cell}}."""
+
     def markdown_rows(text):
-        """The first Markdown table, as a dict of rows."""
         lines = [line.split("|")[1:-1] for line in text.split("\n\n")[1].splitlines()]
         header, _, *rows = ([cell.strip() for cell in line] for line in lines)
         return {row[0]: dict(zip(header[1:], row[1:], strict=True)) for row in rows}
@@ -50,13 +56,18 @@ def markdown_rows():
 
 @pytest.fixture(scope="session")
 def nasty_names():
+    """Return names that HTML, spreadsheets, LaTeX or Markdown would misread unless escaped."""
     return ("<script>", "=1+1", "a_b&c%", "[x]|$y^~\\{")
 
 
 @pytest.fixture(scope="session")
 def nasty_results(nasty_names, run):
+    """`nasty_results()` runs a method with `nasty_names` wherever a user can choose a name.
+
+    They name the data set, its classes, its unknown sets and the values of a parameter.
+    """
+
     def nasty_results():
-        """Such names as data set, classes, unknown sets and method."""
         y = np.arange(400) % 4
         np.savez(
             "x.npz",
@@ -78,6 +89,8 @@ def nasty_results(nasty_names, run):
 
 @pytest.fixture(scope="session")
 def edit_json():
+    """`edit_json(path, change)` lets `change` edit a JSON file's content, and saves the file."""
+
     def edit_json(path, change):
         change(content := json.loads(Path(path).read_text(encoding="utf-8")))
         Path(path).write_text(json.dumps(content), encoding="utf-8")
@@ -87,8 +100,12 @@ def edit_json():
 
 @pytest.fixture(scope="session")
 def text_places():
+    """`text_places(content)` yields the keys that lead to each string in nested JSON content.
+
+    Only the first item of a list is visited.
+    """
+
     def text_places(content, above=()):
-        """Yield the keys that lead to each text. Of a list, the first item stands for all."""
         if isinstance(content, str):
             yield above
         elif isinstance(content, dict | list):
@@ -100,6 +117,8 @@ def text_places():
 
 @pytest.fixture(scope="session")
 def with_value():
+    """`with_value(content, place, value)` returns a copy with `value` under the keys `place`."""
+
     def with_value(content, place, value):
         holder = edited = copy.deepcopy(content)
         for key in place[:-1]:
@@ -112,8 +131,12 @@ def with_value():
 
 @pytest.fixture(scope="session")
 def rewrite_record():
+    """`rewrite_record(path, content)` writes a record with the right key and checksum.
+
+    It returns whether the content is valid, and writes nothing if it is not.
+    """
+
     def rewrite_record(path, content):
-        """Write a record with the right key and checksum. Return whether it is valid."""
         try:
             stored = (Failure if content["status"] == "failed" else Record).model_validate(content)
         except ValidationError:

@@ -1,4 +1,4 @@
-"""Networks as users write them. Each pass of `Small` adds its batch's size to the file `passes`."""
+"""These networks imitate a user's. `Small` logs the size of each batch in the file `passes`."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ class Small(nn.Module):
         self.fc = nn.Linear(24, num_classes)
 
     def embed(self, x):
-        return self.second(self.first(x)).view(len(x), -1)  # it fails with the channels last
+        return self.second(self.first(x)).view(len(x), -1)  # view fails on channels-last maps.
 
     def forward(self, x):
         with Path("passes").open("a") as log:
@@ -57,7 +57,7 @@ def ten_classes():
 
 
 def encoder():
-    """It brings its weights, as a function that calls `torch.hub.load` does."""
+    """Return an encoder with fixed weights, as a function that calls `torch.hub.load` does."""
     with torch.random.fork_rng([]):
         torch.manual_seed(5)
         return nn.Sequential(nn.Conv2d(3, 8, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten())

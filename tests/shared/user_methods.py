@@ -1,4 +1,4 @@
-"""Methods as users write them, and what a test needs to call a method directly."""
+"""These fixtures write methods as users do, and let a test call a method directly."""
 
 import textwrap
 from pathlib import Path
@@ -12,8 +12,9 @@ from osr_bench.recipe import Recipe
 
 @pytest.fixture(scope="session")
 def method_file():
+    """`method_file(body)` writes a post-hoc method around `body`, and returns its reference."""
+
     def method_file(body="", name="Mine", file="mine.py", score="-inputs.logits.max(1)"):
-        """A post-hoc method with `body` in its class. Returns its reference."""
         Path(file).write_text(
             "import os, signal, time\nfrom pathlib import Path\nimport numpy as np\n"
             "from osr_bench import Method, Params, Prediction\n"
@@ -29,8 +30,13 @@ def method_file():
 
 @pytest.fixture(scope="session")
 def network_file():
+    """`network_file()` writes a method that has its own network, and returns its reference.
+
+    The method logs each training step in the file `steps`. If the file `stop` exists, training is
+    interrupted once its progress exceeds the number in that file.
+    """
+
     def network_file(file="mine.py", name="Mine", loss="F.cross_entropy(logits, y)", head=""):
-        """A method with its own network. It logs each step, and stops at the progress in `stop`."""
         Path(file).write_text(
             f"{head}\nfrom pathlib import Path\nimport torch.nn.functional as F\n"
             "from osr_bench import NetworkMethod, Params, Prediction\n"
@@ -58,6 +64,8 @@ def network_file():
 
 @pytest.fixture(scope="session")
 def logged_steps():
+    """`logged_steps()` returns the lines of the file `steps`, one for each training step."""
+
     def logged_steps():
         return Path("steps").read_text().splitlines() if Path("steps").exists() else []
 
@@ -66,6 +74,8 @@ def logged_steps():
 
 @pytest.fixture(scope="session")
 def make_inputs():
+    """`make_inputs(y, **outputs)` returns `Inputs` with labels and outputs, but no samples."""
+
     def make_inputs(y=(), **outputs):
         return Inputs(outputs, lambda: None, np.asarray(y, np.int64))
 
@@ -74,6 +84,8 @@ def make_inputs():
 
 @pytest.fixture(scope="session")
 def make_method():
+    """`make_method(cls, n_classes, **params)` builds a method for a task on vectors of two."""
+
     def make_method(cls, n_classes, **params):
         return cls(cls.Params(**params), Task(n_classes, (2,), "smoke", Recipe()))
 
@@ -82,6 +94,7 @@ def make_method():
 
 @pytest.fixture(scope="session")
 def slow_method_code():
+    """Return the code of a method that logs its steps, and is slow while the file `slow` exists."""
     return """
 import time
 from pathlib import Path

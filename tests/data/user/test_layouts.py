@@ -14,14 +14,18 @@ CLASSES = "cat", "dog", "fox"
 
 
 @pytest.fixture
-def split(class_folders, classes_and_digests):
-    """Each image's path, class and split, and what its folders give."""
-    class_folders("pets/train", count=6), class_folders("pets/test", count=2, first=50)
+def split_pets(class_folders, classes_and_digests):
+    """Write split folders. Return each image's path, class and split, and the expected data.
+
+    The expected data is what `classes_and_digests` gives for the folders.
+    """
+    class_folders("pets/train", count=6)
+    class_folders("pets/test", count=2, first=50)
     files = sorted(Path("pets").glob("*/*/*"))
     return [(file, file.parent.name, file.parts[1]) for file in files], classes_and_digests("pets")
 
 
-def flat(listed, folder):
+def copy_to_flat_folder(listed, folder):
     Path(folder).mkdir(parents=True, exist_ok=True)
     for number, (file, label, part) in enumerate(listed, 1000):
         yield Path(shutil.copy(file, f"{folder}/{number}.png")), label, part
@@ -31,8 +35,8 @@ def flat(listed, folder):
     ("top", "line"),
     [("", "{} {}\n"), ("My list\npath label\n", "{}\t{}\r\n\r\n"), ("\ufeff", '"{}", {}\n')],
 )
-def test_lines_of_path_and_label(classes_and_digests, open_user_data, split, top, line):
-    listed, expected = split
+def test_lines_of_path_and_label(classes_and_digests, open_user_data, split_pets, top, line):
+    listed, expected = split_pets
     for name in ("train", "test"):
         rows = (line.format(f.relative_to("pets"), y) for f, y, part in listed if part == name)
         Path(f"{name}.txt").write_text(top + "".join(rows), encoding="utf-8", newline="")
@@ -46,22 +50,24 @@ def test_lines_of_path_and_label(classes_and_digests, open_user_data, split, top
     ("line", "cause"),
     [("{} 3 0.5", "give one label"), ("{}", "give one label"), ("oops 3", "does not start with")],
 )
-def test_a_doubtful_line_is_refused(open_user_data, split, line, cause):
-    file = split[0][0][0]
+def test_a_doubtful_line_is_refused(open_user_data, split_pets, line, cause):
+    file = split_pets[0][0][0]
     Path("list.txt").write_text(f"{file} 3\n{line.format(file)}\n")
     with pytest.raises(UsageError, match=f"line 2.*{cause}"):
         open_user_data("list.txt")
 
 
-def test_cubs_lists_give_its_official_split(classes_and_digests, split):
-    listed, expected = split
+def test_cubs_lists_give_its_official_split(classes_and_digests, split_pets):
+    listed, expected = split_pets
     names = [f"{label}/{file.name}" for file, label, _ in listed]
     for name, (file, *_) in zip(names, listed, strict=True):
         Path("cub/CUB/images", name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, f"cub/CUB/images/{name}")
     Path("cub/CUB/parts").mkdir()
-    Path("cub/CUB/images.txt").write_text("".join(f"{at} {n}\n" for at, n in enumerate(names)))
-    marks = [f"{at} {int(part == 'train')}\n" for at, (*_, part) in enumerate(listed)]
+    Path("cub/CUB/images.txt").write_text(
+        "".join(f"{number} {n}\n" for number, n in enumerate(names))
+    )
+    marks = [f"{number} {int(part == 'train')}\n" for number, (*_, part) in enumerate(listed)]
     Path("cub/CUB/train_test_split.txt").write_text("".join(marks[::-1]))
     assert (
         classes_and_digests("cub")
@@ -70,14 +76,16 @@ def test_cubs_lists_give_its_official_split(classes_and_digests, split):
     )
 
 
-@pytest.mark.parametrize("where", ["root", "splits"])
+@pytest.mark.parametrize("metadata_in", ["root", "splits"])
 @pytest.mark.parametrize("kind", ["csv", "jsonl"])
-def test_hugging_faces_image_folders(classes_and_digests, split, where, kind):
-    listed, expected = split
+def test_hugging_faces_image_folders(classes_and_digests, split_pets, metadata_in, kind):
+    listed, expected = split_pets
     rows = {}
     for name in ("train", "test"):
-        for file, label, _ in flat((one for one in listed if one[2] == name), f"hub/{name}"):
-            home = Path("hub") if where == "root" else file.parent
+        for file, label, _ in copy_to_flat_folder(
+            (entry for entry in listed if entry[2] == name), f"hub/{name}"
+        ):
+            home = Path("hub") if metadata_in == "root" else file.parent
             rows.setdefault(home, []).append((file.relative_to(home).as_posix(), label))
     for home, pairs in rows.items():
         lines = ["file_name,label", *map(",".join, pairs)]
@@ -87,9 +95,11 @@ def test_hugging_faces_image_folders(classes_and_digests, split, where, kind):
     assert classes_and_digests("hub") == expected
 
 
-def test_a_table_of_ids_beside_its_folder(classes_and_digests, open_user_data, split):
-    listed, expected = split
-    rows = [f"{file.stem},{label},{part}" for file, label, part in flat(listed, "train")]
+def test_a_table_of_ids_beside_its_folder(classes_and_digests, open_user_data, split_pets):
+    listed, expected = split_pets
+    rows = [
+        f"{file.stem},{label},{part}" for file, label, part in copy_to_flat_folder(listed, "train")
+    ]
     Path("train.csv").write_text("\n".join(["ImageId,Class,Split", *rows]))
     assert classes_and_digests("train.csv") == expected
 
@@ -108,9 +118,9 @@ def test_a_table_of_ids_beside_its_folder(classes_and_digests, open_user_data, s
 
 
 def test_arrays_of_images_under_kerass_and_medmnists_names(
-    classes_and_digests, open_user_data, split
+    classes_and_digests, open_user_data, split_pets
 ):
-    listed, (_, expected) = split
+    listed, (_, expected) = split_pets
 
     def arrays(x, y, change=lambda images: images, shape=-1):
         for name in ("train", "test"):
@@ -127,8 +137,8 @@ def test_arrays_of_images_under_kerass_and_medmnists_names(
 
 
 @pytest.fixture(scope="module")
-def digests(records, run):
-    def digests(dataset, results, **settings):
+def run_digests(records, run):
+    def run_digests(dataset, results, **settings):
         run("softmax", dataset, results=results, **{"unknown": "fox"} | settings)
         (record,) = records(results)
         data = record.spec.dataset
@@ -136,47 +146,61 @@ def digests(records, run):
             f"unknown/{name}": cell.digest for name, cell in record.cells.items()
         }
 
-    return digests
+    return run_digests
 
 
 @pytest.mark.slow
-def test_torch_data_sets(digests, run, split):
+def test_torch_data_sets(run_digests, run, split_pets):
     import torch
     from torch.utils.data import DataLoader, Subset, TensorDataset
     from torchvision import transforms
     from torchvision.datasets import ImageFolder
 
-    def both(transform=None, wrap=lambda dataset: dataset):
+    def image_folders(transform=None, wrap=lambda dataset: dataset):
         return {name: wrap(ImageFolder(f"pets/{name}", transform)) for name in ("train", "test")}
 
-    assert digests(both(), "files") == split[1]
-    assert digests(both(transforms.ToTensor()), "tensors") == split[1]
-    assert digests(both(wrap=lambda one: Subset(one, range(len(one)))), "pictures") == split[1]
+    assert run_digests(image_folders(), "files") == split_pets[1]
+    assert run_digests(image_folders(transforms.ToTensor()), "tensors") == split_pets[1]
+    assert (
+        run_digests(
+            image_folders(wrap=lambda dataset: Subset(dataset, range(len(dataset)))), "pictures"
+        )
+        == split_pets[1]
+    )
     vectors = TensorDataset(torch.arange(60.0).view(30, 2), torch.arange(30) % 3)
-    assert digests(vectors, "vectors", unknown=2)[0] == ("0", "1")
+    assert run_digests(vectors, "vectors", unknown=2)[0] == ("0", "1")
     for dataset, cause in (
-        (both(transforms.RandomCrop(4)), "random transforms"),
-        (both(lambda image: transforms.ToTensor()(image) - 0.5), "before any normalisation"),
-        (both(wrap=DataLoader), "Of a loader"),
+        (image_folders(transforms.RandomCrop(4)), "random transforms"),
+        (
+            image_folders(lambda image: transforms.ToTensor()(image) - 0.5),
+            "before any normalisation",
+        ),
+        (image_folders(wrap=DataLoader), "Of a loader"),
     ):
         with pytest.raises(UsageError, match=cause):
             run("softmax", dataset, unknown="fox")
 
 
 @pytest.mark.slow
-def test_hugging_face_data_sets(classes_and_digests, digests, open_user_data, split, monkeypatch):
+def test_hugging_face_data_sets(
+    classes_and_digests, run_digests, open_user_data, split_pets, monkeypatch
+):
     monkeypatch.setenv("HF_DATASETS_CACHE", str(Path("hf").absolute()))
     datasets = pytest.importorskip("datasets")
-    listed, expected = split
+    listed, expected = split_pets
 
     def part(name):
-        own = [(str(file.absolute()), label) for file, label, at in listed if at == name]
+        rows = [
+            (str(file.absolute()), label)
+            for file, label, split_name in listed
+            if split_name == name
+        ]
         kinds = {"img": datasets.Image(), "kind": datasets.ClassLabel(names=CLASSES[::-1])}
-        columns = dict(zip(kinds, map(list, zip(*own, strict=True)), strict=True))
+        columns = dict(zip(kinds, map(list, zip(*rows, strict=True)), strict=True))
         return datasets.Dataset.from_dict(columns, datasets.Features(kinds))
 
     loaded = datasets.DatasetDict({name: part(name) for name in ("train", "test")})
-    assert digests(loaded, "object") == expected
+    assert run_digests(loaded, "object") == expected
     loaded.save_to_disk("saved")
     assert classes_and_digests("saved") == classes_and_digests("hf:./pets") == expected
     loaded.map(lambda row: {"coarse": 0}).cast_column(

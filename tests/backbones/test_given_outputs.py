@@ -1,3 +1,5 @@
+"""`--backbone given` runs methods on logits and embeddings that the user has saved."""
+
 from pathlib import Path
 
 import numpy as np
@@ -14,21 +16,22 @@ WEIGHT, BIAS = np.eye(3, 8) + RANDOM.normal(0, 0.1, (3, 8)), np.array([0.5, 0, -
 HEAD = {"head_weight": WEIGHT, "head_bias": BIAS}
 
 
-def outputs(count, distance):
+def random_outputs(count, distance):
     y = np.arange(count) % 3
     embeddings = RANDOM.normal(size=(count, 8)) + distance * np.eye(8)[y]
     return {"logits": embeddings @ WEIGHT.T + BIAS, "embeddings": embeddings, "labels": y}
 
 
-TRAIN, TEST, UNKNOWN = outputs(300, 3), outputs(90, 3), outputs(60, 0)
-VALIDATION = outputs(60, 3)
+TRAIN, TEST, UNKNOWN = random_outputs(300, 3), random_outputs(90, 3), random_outputs(60, 0)
+VALIDATION = random_outputs(60, 3)
 AUROC = roc_auc_score([0] * 90 + [1] * 60, -np.vstack([TEST["logits"], UNKNOWN["logits"]]).max(1))
 ACCURACY = (TEST["logits"].argmax(1) == TEST["labels"]).mean()
 
 
-def files(change=lambda arrays: arrays, head=HEAD):
+def write_outputs(change=lambda arrays: arrays, head=HEAD):
     np.savez("train.npz", **change(TRAIN), **head)
-    np.savez("test.npz", **change(TEST)), np.savez("far.npz", **change(UNKNOWN))
+    np.savez("test.npz", **change(TEST))
+    np.savez("far.npz", **change(UNKNOWN))
     np.savez("val.npz", **change(VALIDATION))
     Path("mine.toml").write_text(
         "train = 'train.npz'\nvalidation = 'val.npz'\ntest = 'test.npz'\n[unknown]\nfar = 'far.npz'"
@@ -36,7 +39,7 @@ def files(change=lambda arrays: arrays, head=HEAD):
     return "mine.toml"
 
 
-def only(*names):
+def keep_only(*names):
     return lambda arrays: {name: arrays[name] for name in (*names, "labels")}
 
 
@@ -47,7 +50,7 @@ def assert_as_given(frame):
 
 def test_every_method_that_needs_only_outputs_runs_on_them_as_they_are(cells, records, run):
     methods = "softmax,mls,energy,openmax,knn,mahalanobis,react,vim,aosr"
-    frame = run(methods, files(), backbone="given", set={"aosr.steps": 20, "aosr.trees": 5})
+    frame = run(methods, write_outputs(), backbone="given", set={"aosr.steps": 20, "aosr.trees": 5})
     assert_as_given(frame.query("method == 'mls'"))
     assert frame.auroc.notna().all()
     assert {record.seconds["training"] for record in records()} == {0}
@@ -62,9 +65,11 @@ def test_every_method_that_needs_only_outputs_runs_on_them_as_they_are(cells, re
 
 
 def test_one_file_arrays_and_tables_give_the_same(run):
-    both = {f"train_{k}": v for k, v in TRAIN.items()} | {f"{k}_test": v for k, v in TEST.items()}
-    both |= {f"val_{name}": values for name, values in VALIDATION.items()}
-    assert_as_given(run("mls", both | {"unknown": {"far": UNKNOWN}}, backbone="given"))
+    arrays_by_name = {f"train_{k}": v for k, v in TRAIN.items()} | {
+        f"{k}_test": v for k, v in TEST.items()
+    }
+    arrays_by_name |= {f"val_{name}": values for name, values in VALIDATION.items()}
+    assert_as_given(run("mls", arrays_by_name | {"unknown": {"far": UNKNOWN}}, backbone="given"))
     frames = [
         pd.DataFrame(part["logits"])
         .add_prefix("Logit ")
@@ -84,7 +89,7 @@ def test_one_file_arrays_and_tables_give_the_same(run):
 
 
 def test_logits_are_trained_on_only_when_the_user_says_so(inline_flags, records, cli):
-    words = "run", "--method", "mls", "--dataset", files(), *inline_flags
+    words = "run", "--method", "mls", "--dataset", write_outputs(), *inline_flags
     np.savez("far.npz", embeddings=UNKNOWN["embeddings"])
     assert "Add `--backbone given`" in cli(*words, code=2).stderr
     cli(*words, "--backbone", "mlp")
@@ -93,9 +98,9 @@ def test_logits_are_trained_on_only_when_the_user_says_so(inline_flags, records,
 
 def test_named_classes_take_their_order_and_embeddings_alone_take_a_probe(run):
     names = np.array(["wren", "owl", "tit"])
-    data = files(lambda arrays: arrays | {"labels": names[arrays["labels"]]})
+    data = write_outputs(lambda arrays: arrays | {"labels": names[arrays["labels"]]})
     assert_as_given(run("mls", data, backbone="given", class_order=list(names)))
-    data = files(only("embeddings"), {})
+    data = write_outputs(keep_only("embeddings"), {})
     with pytest.raises(UsageError, match=r"no logits. Add --frozen"):
         run("mls", data, backbone="given")
     assert (run("react", data, backbone="given", frozen=True).accuracy > 0.9).all()
@@ -104,7 +109,7 @@ def test_named_classes_take_their_order_and_embeddings_alone_take_a_probe(run):
 @pytest.mark.parametrize(
     ("method", "change", "head", "cause"),
     [
-        ("knn", only("logits"), {}, "knn needs the backbone's embeddings"),
+        ("knn", keep_only("logits"), {}, "knn needs the backbone's embeddings"),
         ("vim", dict, {}, "no head_weight and head_bias"),
         ("gram", dict, {}, "gram needs the samples"),
         ("crosr", dict, {}, "crosr needs the samples"),
@@ -117,7 +122,7 @@ def test_named_classes_take_their_order_and_embeddings_alone_take_a_probe(run):
 )
 def test_what_the_files_cannot_serve_is_refused(run, method, change, head, cause):
     with pytest.raises(UsageError, match=cause):
-        run(f"softmax,{method}", files(change, head), backbone="given")
+        run(f"softmax,{method}", write_outputs(change, head), backbone="given")
 
 
 @pytest.mark.parametrize(
@@ -132,5 +137,9 @@ def test_a_wrong_head_or_probabilities_give_no_result(
     cells, method_file, run, method, change, head, cause
 ):
     with pytest.raises(RunFailed):
-        run(method or method_file(score="inputs.x[:, 0]"), files(change, head), backbone="given")
+        run(
+            method or method_file(score="inputs.x[:, 0]"),
+            write_outputs(change, head),
+            backbone="given",
+        )
     assert cause in cells()[0]["reason"]

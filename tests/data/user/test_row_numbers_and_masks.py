@@ -15,15 +15,15 @@ TREES["label"] = np.repeat(["ash", "elm", "fox"], [90, 70, 40])
 RESAMPLED = TREES.groupby("label").sample(90, replace=True, random_state=0)
 
 
-def saved(frame):
+def write_table(frame):
     frame.to_csv("rows.csv", index=False)
     return "rows.csv"
 
 
 @pytest.mark.parametrize("name", ["Unnamed: 0.1", "Unnamed: 0_x", "...1", "__index_level_0__"])
 def test_a_row_number_that_was_saved_without_a_name_is_left_out(classes_and_digests, name):
-    clean = classes_and_digests(saved(RESAMPLED))
-    assert classes_and_digests(saved(RESAMPLED.reset_index(names=name))) == clean
+    clean = classes_and_digests(write_table(RESAMPLED))
+    assert classes_and_digests(write_table(RESAMPLED.reset_index(names=name))) == clean
 
 
 @pytest.mark.parametrize(
@@ -37,17 +37,17 @@ def test_a_row_number_that_was_saved_without_a_name_is_left_out(classes_and_dige
 )
 def test_a_row_number_of_any_name_is_known_by_its_values(open_user_data, frame):
     with pytest.raises(UsageError, match="'x' numbers the rows"):
-        open_user_data(saved(frame.reset_index(names="X")))
+        open_user_data(write_table(frame.reset_index(names="X")))
 
 
 def test_whole_numbers_can_be_measurements(open_user_data):
     random = np.random.RandomState(0)
     counts = {"hour": np.arange(200) % 24, "age": random.randint(0, 90, 200)}
     frame = TREES.assign(**counts, price=random.randint(0, 10**6, 200))
-    assert open_user_data(saved(frame)).known(None).shape == (5,)
+    assert open_user_data(write_table(frame)).known(None).shape == (5,)
 
 
-def outline(index):
+def mask_image(index):
     mask = np.zeros((12, 12), np.uint8)
     mask[index % 5 : 8, 2:9] = 255
     return Image.fromarray(mask)
@@ -70,7 +70,7 @@ def test_masks_are_left_out(class_folders, classes_and_digests, open_user_data, 
     for file in list(Path("pets").glob("*/*")):
         path = Path("pets", pattern.format(file.parent.name, file.stem))
         path.parent.mkdir(exist_ok=True)
-        outline(int(file.stem)).save(path)
+        mask_image(int(file.stem)).save(path)
     assert (
         classes_and_digests("pets")
         == classes_and_digests(shutil.make_archive("packed", "zip", "pets"))
@@ -88,7 +88,8 @@ def test_photographs_that_are_named_after_others_are_samples(class_folders, open
 
 
 def test_a_class_of_flat_images_is_no_set_of_masks(class_folders, classes_and_digests, picture):
-    class_folders("pets", ("cat", "fox")), Path("pets/mask").mkdir()
+    class_folders("pets", ("cat", "fox"))
+    Path("pets/mask").mkdir()
     for index in range(10):
         Image.new("RGB", (12, 12), picture(5, index).getpixel((0, 0))).save(
             f"pets/mask/{index}.png"

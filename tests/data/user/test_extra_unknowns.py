@@ -1,4 +1,4 @@
-"""An installed data set with its own classes, or a user's files, as the unknowns."""
+"""An installed data set can take its own classes, or a user's files, as the unknowns."""
 
 from pathlib import Path
 
@@ -44,7 +44,7 @@ def test_vectors_are_an_extra_set_of_vectors_alone(run):
         run("softmax", "digits", unknown="far.npy")
 
 
-def test_known_images_in_such_a_folder_are_refused(class_folders, run):
+def test_known_images_in_a_folder_of_unknowns_are_refused(class_folders, run):
     class_folders("photos")
     Image.fromarray(Digits().known(None).test.load().x[3, ..., 0]).save("photos/digit.png")
     with pytest.raises(UsageError, match=r"also known samples, such as .*digit\.png"):

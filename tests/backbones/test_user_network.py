@@ -1,3 +1,5 @@
+"""A network in the user's own code serves as the backbone."""
+
 import json
 import shutil
 from pathlib import Path
@@ -33,15 +35,15 @@ def test_a_users_class_is_trained_from_scratch(nets, network_reference, records,
 def test_react_clips_the_true_input_of_the_head(
     as_batch, network_reference, pet_images, save_checkpoint, trained_network, name, on_pets
 ):
-    theirs = trained_network()
+    network = trained_network()
     on_pets(
         "react",
         backbone=network_reference(name),
-        checkpoint=save_checkpoint(theirs),
+        checkpoint=save_checkpoint(network),
         set={"react.quantile": 0.5},
     )
     model = osr_bench.load_model("pets/react", device="cpu")
-    logits = theirs.fc(theirs.embed(as_batch()).clamp(max=model.method.ceiling)).detach()
+    logits = network.fc(network.embed(as_batch()).clamp(max=model.method.ceiling)).detach()
     np.testing.assert_allclose(
         model.predict(pet_images).score, -logsumexp(logits, axis=1), rtol=1e-4
     )
@@ -111,47 +113,39 @@ def test_a_plugin_declares_its_preprocessing_and_its_layers(records, on_pets):
     assert record.backbone_facts["layers"] == ["second.0"]
 
 
-@pytest.fixture(scope="module")
-def project(class_folders, nets, save_checkpoint, trained_network):
-    def project():
-        """A network in a file that imports a package beside it."""
-        Path("lab/parts").mkdir(parents=True)
-        Path("lab/parts/__init__.py").write_text("")
-        shutil.copy(nets.__file__, "lab/parts/blocks.py")
-        Path("lab/model.py").write_text(
-            "from parts.blocks import Small\ndef make(): return Small()\n"
-        )
-        class_folders("pets")
-        chosen = (
-            "--backbone",
-            "lab/model.py:make",
-            "--checkpoint",
-            save_checkpoint(trained_network()),
-        )
-        return "run", "--method", "react", "--dataset", "pets", "--unknown", "fox", *chosen
-
-    return project
+@pytest.fixture
+def project_command(class_folders, nets, save_checkpoint, trained_network):
+    """Write a network's file that imports a package beside it. Return the command that runs it."""
+    Path("lab/parts").mkdir(parents=True)
+    Path("lab/parts/__init__.py").write_text("")
+    shutil.copy(nets.__file__, "lab/parts/blocks.py")
+    Path("lab/model.py").write_text("from parts.blocks import Small\ndef make(): return Small()\n")
+    class_folders("pets")
+    options = "--backbone", "lab/model.py:make", "--checkpoint", save_checkpoint(trained_network())
+    return "run", "--method", "react", "--dataset", "pets", "--unknown", "fox", *options
 
 
 @pytest.mark.slow
 def test_a_users_file_works_in_workers_and_runs_from_an_export_only_when_trusted(
-    batch_sizes_seen, project, run_process, smoke_flags
+    batch_sizes_seen, project_command, run_process, smoke_flags
 ):
-    run_process(*project(), *smoke_flags, "--jobs", 2, "--seeds", "0-1")
+    run_process(*project_command, *smoke_flags, "--jobs", 2, "--seeds", "0-1")
     before = run_process("predict", "pets/react/0", "pets/dog/1.png").stdout
     run_process("export", "pets/react/0", "--out", "model")
-    shutil.rmtree("lab"), shutil.rmtree("cache"), batch_sizes_seen()
+    shutil.rmtree("lab")
+    shutil.rmtree("cache")
+    batch_sizes_seen()
     assert "--trust-code" in run_process("predict", "model", "pets/dog/1.png", code=2).stderr
     assert str(Path.cwd()) not in Path("model/model.json").read_text()
     assert run_process("predict", "model", "pets/dog/1.png", "--trust-code").stdout == before
-    # Pairs try the shortcuts, and one pass tries whether the network takes a batch of one.
+    # Batches of two test the shortcuts. One pass tests whether the network takes a batch of one.
     assert [size for size in batch_sizes_seen() if size != 2] == [1, 1]
 
 
 def test_an_edited_import_makes_a_new_run_and_a_record_repeats_its_own(
-    inline_flags, project, records, cli
+    inline_flags, project_command, records, cli
 ):
-    cli(*project(), *inline_flags, "--frozen")
+    cli(*project_command, *inline_flags, "--frozen")
     (record,) = records()
     assert "--backbone" in (words := command(record.spec, record.request))
     assert "--frozen" in words
@@ -180,10 +174,8 @@ def test_a_matrix_file_finds_the_backbone_beside_it(
     cells, class_folders, inline_flags, nets, save_checkpoint, trained_network, cli
 ):
     class_folders("study/pets")
-    (
-        shutil.copy(nets.__file__, "study/nets.py"),
-        save_checkpoint(trained_network(order=(1, 0)), "study/net.pt"),
-    )
+    shutil.copy(nets.__file__, "study/nets.py")
+    save_checkpoint(trained_network(order=(1, 0)), "study/net.pt")
     Path("study/order.txt").write_text("dog\ncat\n")
     Path("study/m.toml").write_text(
         "methods = 'mls'\ndatasets = 'pets'\nunknown = 'fox'\nbackbone = 'nets.py:Small'\n"
@@ -204,16 +196,16 @@ def test_seeds_methods_and_class_splits_share_one_pass(
     frozen,
 ):
     data = class_folders("data", ("a", "b", "c", "d"))
-    chosen = {
+    options = {
         "backbone": network_reference("Small"),
         "checkpoint": save_checkpoint(trained_network()),
         "frozen": frozen,
     }
-    run("knn", data, unknown="c,d", **chosen)
+    run("knn", data, unknown="c,d", **options)
     assert batch_sizes_seen()
-    run("softmax,mls,knn,react,vim,mahalanobis", data, unknown="c,d", seeds="0-1", **chosen)
+    run("softmax,mls,knn,react,vim,mahalanobis", data, unknown="c,d", seeds="0-1", **options)
     assert not batch_sizes_seen()
-    run("gram", data, unknown="c,d", **chosen)
+    run("gram", data, unknown="c,d", **options)
     assert batch_sizes_seen()
 
 
@@ -222,21 +214,20 @@ def test_a_frozen_network_passes_no_sample_twice_under_other_known_classes(
 ):
     for split, first in (("train", 0), ("test", 50)):
         class_folders(f"data/{split}", ("a", "b", "c", "d"), first=first)
-    chosen = {
+    options = {
         "backbone": network_reference("Small"),
         "checkpoint": save_checkpoint(trained_network()),
         "frozen": True,
     }
-    run("mls", "data", unknown="d", **chosen)
+    run("mls", "data", unknown="d", **options)
     batch_sizes_seen()
-    frame = run("mls", "data", unknown="c,d", **chosen)
-    assert (
-        sum(batch_sizes_seen()) <= 6
-    )  # the two made-up samples of the inspection, and no batch of images
+    frame = run("mls", "data", unknown="c,d", **options)
+    # Only the inspection's two made-up samples pass the network, and no batch of images does.
+    assert sum(batch_sizes_seen()) <= 6
     assert (frame.accuracy == 1).all()
     for path in Path("cache").glob("networks/*/outputs-*"):
         path.write_bytes(path.read_bytes()[:-1] + b"!")
-    again = run("mls", "data", unknown="c,d", **chosen, force=True)
+    again = run("mls", "data", unknown="c,d", **options, force=True)
     assert batch_sizes_seen()
     assert again.auroc.tolist() == frame.auroc.tolist()
 
@@ -259,13 +250,13 @@ def test_the_probe_is_the_logistic_regression_with_the_lowest_validation_loss(cl
     x = (random.normal(size=(240, 30)) + np.eye(30)[y]) * random.uniform(1, 50, 30) + 100
     train, validation = (x[:120].astype(np.float32), y[:120]), (x[120:], y[120:])
     fitted = probe.fit(train, validation)
-    theirs = {
+    expected = {
         c: make_pipeline(StandardScaler(), LogisticRegression(C=c, max_iter=999))
         .fit(*train)
         .predict_proba(x[120:])
         for c in probe.STRENGTHS
     }
-    best = min(theirs, key=lambda c: log_loss(y[120:], theirs[c]))
+    best = min(expected, key=lambda c: log_loss(y[120:], expected[c]))
     assert fitted.c == pytest.approx(best, rel=0.01)
-    ours = torch.from_numpy(x[120:] @ fitted.weight.T + fitted.bias).softmax(1)
-    np.testing.assert_allclose(ours, theirs[best], atol=5e-3)
+    probabilities = torch.from_numpy(x[120:] @ fitted.weight.T + fitted.bias).softmax(1)
+    np.testing.assert_allclose(probabilities, expected[best], atol=5e-3)

@@ -1,4 +1,4 @@
-"""Downloads, against a server of our own on loopback."""
+"""Downloads are tested against a local server on the loopback address."""
 
 import hashlib
 import threading
@@ -20,7 +20,7 @@ CHECKSUM = f"sha256:{hashlib.sha256(BODY).hexdigest()}"
 
 
 class Handler(BaseHTTPRequestHandler):
-    """The first part of a path says how to behave."""
+    """The first part of the requested path names the fault that this handler shows."""
 
     def do_GET(self):
         mode = self.path.split("/")[1]
@@ -58,7 +58,7 @@ def server(monkeypatch):
         server.shutdown()
 
 
-def source(server, *modes):
+def blob_source(server, *modes):
     urls = tuple(
         f"{server.url}/{mode}/blob.bin".replace("http:", "https:" if mode == "tls" else "http:")
         for mode in modes
@@ -78,7 +78,7 @@ def source(server, *modes):
     )
 
 
-def content(source):
+def stored_bytes(source):
     return DataStore().get(source)["all"].load().x.tobytes()
 
 
@@ -86,23 +86,23 @@ def content(source):
     "fault", ["403", "404", "503", "slow", "tls", "html", "wrong", "short", "long"]
 )
 def test_each_fault_leads_to_the_next_mirror(server, fault):
-    assert content(source(server, fault, "good", "unused")) == BODY
+    assert stored_bytes(blob_source(server, fault, "good", "unused")) == BODY
     assert server.asked[-1][0] == "/good/blob.bin"
 
 
 def test_a_passing_fault_is_retried_and_a_lasting_one_is_not(server):
-    assert content(source(server, "404", "flaky")) == BODY
+    assert stored_bytes(blob_source(server, "404", "flaky")) == BODY
     assert Counter(path for path, _ in server.asked) == {"/404/blob.bin": 1, "/flaky/blob.bin": 2}
 
 
 def test_a_transfer_that_is_cut_off_resumes(server):
-    assert content(source(server, "cut")) == BODY
+    assert stored_bytes(blob_source(server, "cut")) == BODY
     assert [bool(asked_range) for _, asked_range in server.asked] == [False, True, True]
 
 
 def test_total_failure_lists_each_attempt_and_publishes_nothing(server):
     with pytest.raises(Unavailable) as failure:
-        content(source(server, "403", "html", "wrong", "tls", "short"))
+        stored_bytes(blob_source(server, "403", "html", "wrong", "tls", "short"))
     for words in (
         "HTTP 403",
         "HTML page",
@@ -118,24 +118,24 @@ def test_total_failure_lists_each_attempt_and_publishes_nothing(server):
 
 def test_a_users_mirror_comes_first(server, monkeypatch):
     monkeypatch.setenv("OSR_BENCH_MIRRORS", f"{server.url}/mine/")
-    assert content(source(server, "good")) == BODY
+    assert stored_bytes(blob_source(server, "good")) == BODY
     assert server.asked == [("/mine/blob/blob.bin", None)]
 
 
 def test_offline_asks_nobody_and_takes_a_copy_made_by_hand(server, monkeypatch):
     monkeypatch.setenv("OSR_BENCH_OFFLINE", "1")
     with pytest.raises(Unavailable, match="store/downloads/blob"):
-        content(source(server, "good"))
+        stored_bytes(blob_source(server, "good"))
     Path("store/downloads/blob").mkdir(parents=True)
     Path("store/downloads/blob/blob.bin").write_bytes(BODY)
-    assert content(source(server, "good")) == BODY
+    assert stored_bytes(blob_source(server, "good")) == BODY
     assert not server.asked
 
 
 def test_arrays_are_memory_mapped_and_rebuilt_when_cut_short(server):
-    blob = source(server, "good")
+    blob = blob_source(server, "good")
     assert isinstance(DataStore().get(blob)["all"].load().x.base, np.memmap)
     (stored,) = Path("store/blob").glob("*.npy")
     stored.write_bytes(stored.read_bytes()[:1000])
-    assert content(blob) == BODY
+    assert stored_bytes(blob) == BODY
     assert len(server.asked) == 1

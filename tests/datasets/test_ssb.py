@@ -1,4 +1,4 @@
-"""The Semantic Shift Benchmark, on made-up images in each data set's layout."""
+"""The Semantic Shift Benchmark runs on made-up images in each data set's layout."""
 
 import os
 import shutil
@@ -19,22 +19,23 @@ from osr_bench_datasets import ssb
 CUB_LISTS = Path(os.environ.get("OSR_BENCH_TEST_DATA", "none"), "cub-lists")
 
 
-def put(path, label, split):
-    """Its red value is its class, and its blue value keeps it from being a copy."""
+def write_image(path, label, split):
+    """Write an image whose red is its class, whose green is its split and whose blue varies."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     blue = int(Path(path).stem) % 256
-    Image.new("RGB", (6, 4), (label, 200 * (split == "test"), blue)).save(path, "PNG")
+    green = 200 if split == "test" else 0
+    Image.new("RGB", (6, 4), (label, green, blue)).save(path, "PNG")
 
 
-def images(count):
+def image_list(count):
     pairs = [(label, split) for label in range(count) for split in ("train", "train", "test")]
     return [(number, *pair) for number, pair in enumerate(pairs[::-1], 1)]
 
 
-def cub():
-    root, listed = Path("data/CUB_200_2011"), images(200)
+def write_cub():
+    root, listed = Path("data/CUB_200_2011"), image_list(200)
     for number, label, split in listed:
-        put(root / f"images/{label + 1:03}.Bird/{number}.jpg", label, split)
+        write_image(root / f"images/{label + 1:03}.Bird/{number}.jpg", label, split)
     for name, lines in {
         "images": (f"{number} {y + 1:03}.Bird/{number}.jpg" for number, y, _ in listed),
         "image_class_labels": (f"{number} {y + 1}" for number, y, _ in listed),
@@ -44,29 +45,29 @@ def cub():
         (root / f"{name}.txt").write_text("\n".join(lines))
 
 
-def aircraft():
+def write_aircraft():
     root = Path("data/fgvc-aircraft-2013b/data")
-    for number, label, split in images(100):
-        put(root / f"images/{number:07}.jpg", label, split)
+    for number, label, split in image_list(100):
+        write_image(root / f"images/{number:07}.jpg", label, split)
         with (root / f"images_variant_{split.replace('train', 'trainval')}.txt").open("a") as file:
             print(f"{number:07} Model {label:03}", file=file)
 
 
-def kaggle_cars():
-    for number, label, split in images(196):
+def write_kaggle_cars():
+    for number, label, split in image_list(196):
         name = ssb._facts()["car_names"][label]
-        put(f"data/car_data/car_data/{split}/{name}/{number}.jpg", label, split)
+        write_image(f"data/car_data/car_data/{split}/{name}/{number}.jpg", label, split)
 
 
-def torchvision_cars():
+def write_torchvision_cars():
     Path("data/stanford_cars/devkit").mkdir(parents=True)
     for name, file in (
         ("train", "devkit/cars_train_annos"),
         ("test", "cars_test_annos_withlabels"),
     ):
-        rows = [(y + 1, f"{number}.jpg") for number, y, split in images(196) if split == name]
+        rows = [(y + 1, f"{number}.jpg") for number, y, split in image_list(196) if split == name]
         for label, image in rows:
-            put(f"data/stanford_cars/cars_{name}/{image}", label - 1, name)
+            write_image(f"data/stanford_cars/cars_{name}/{image}", label - 1, name)
         table = np.array(rows, [("class", "O"), ("fname", "O")])
         savemat(f"data/stanford_cars/{file}.mat", {"annotations": table})
 
@@ -74,10 +75,10 @@ def torchvision_cars():
 @pytest.mark.parametrize(
     ("write", "name", "first", "counts"),
     [
-        (cub, "cub", [150, 70, 34], (100, 32, 68)),
-        (aircraft, "aircraft", [0, 1, 2], (50, 20, 30)),
-        (kaggle_cars, "cars", [1, 11, 25], (98, 76, 22)),
-        (torchvision_cars, "cars", [1, 11, 25], (98, 76, 22)),
+        (write_cub, "cub", [150, 70, 34], (100, 32, 68)),
+        (write_aircraft, "aircraft", [0, 1, 2], (50, 20, 30)),
+        (write_kaggle_cars, "cars", [1, 11, 25], (98, 76, 22)),
+        (write_torchvision_cars, "cars", [1, 11, 25], (98, 76, 22)),
     ],
 )
 def test_each_layout_gives_the_benchmarks_classes_in_its_order(write, name, first, counts):
@@ -97,7 +98,7 @@ def test_each_layout_gives_the_benchmarks_classes_in_its_order(write, name, firs
 
 
 def test_an_archive_is_imported_and_runs_at_two_sizes_share_a_table(cells, run):
-    aircraft()
+    write_aircraft()
     archive = shutil.make_archive("fgvc-aircraft-2013b", "gztar", "data")
     shutil.rmtree("data")
     osr_bench.import_data(archive)
@@ -110,7 +111,7 @@ def test_an_archive_is_imported_and_runs_at_two_sizes_share_a_table(cells, run):
 
 
 def test_a_copy_with_a_class_missing_is_refused(run):
-    kaggle_cars()
+    write_kaggle_cars()
     shutil.rmtree(next(Path("data/car_data/car_data/test").iterdir()))
     osr_bench.import_data("data")
     with pytest.raises(UsageError, match="195 classes"):

@@ -13,7 +13,7 @@ from osr_bench.data.user import python_objects
 X = np.random.RandomState(0).normal(size=(120, 2))
 
 
-def table(*classes):
+def write_table(*classes):
     labels = np.resize(np.array([*classes, "fox"], object), 120)
     pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "label": labels}).to_csv("rows.csv", index=False)
     return "rows.csv"
@@ -31,7 +31,7 @@ def test_a_label_that_is_no_class_is_refused_until_it_is_held_out_or_listed(
     classes_and_digests, open_user_data, label, cause
 ):
     with pytest.raises(UsageError, match=f"rows.csv, line 4: the label .* {cause}"):
-        open_user_data(table("0", "1", label))
+        open_user_data(write_table("0", "1", label))
     assert classes_and_digests("rows.csv", unknown=(label,))[0] == ("0", "1", "fox")
     Path("rows.toml").write_text(f'known = "rows.csv"\nclasses = [0, 1, "{label}"]')
     assert label in classes_and_digests("rows.toml")[0]
@@ -49,7 +49,7 @@ def test_a_label_that_is_no_class_is_refused_until_it_is_held_out_or_listed(
     ],
 )
 def test_ordinary_names_stay_classes(classes_and_digests, classes):
-    assert set(classes_and_digests(table(*classes))[0]) == set(classes)
+    assert set(classes_and_digests(write_table(*classes))[0]) == set(classes)
 
 
 def test_the_names_of_folders_were_chosen_as_classes(

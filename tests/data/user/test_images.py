@@ -1,3 +1,5 @@
+"""A user's images are read from class folders, archives and manifests."""
+
 import shutil
 import time
 import unicodedata
@@ -87,7 +89,8 @@ def test_mixed_and_unbalanced_folders_run(inline_flags, picture, records, pets, 
 
 
 def test_train_and_test_folders_are_kept_and_a_leak_is_caught(class_folders, open_user_data):
-    class_folders("a/Train"), class_folders("a/test", count=3, first=50)
+    class_folders("a/Train")
+    class_folders("a/test", count=3, first=50)
     assert [part.count for part in open_user_data("a").parts.values()] == [20, 6, 3]
     shutil.copy("a/Train/dog/4.png", "a/test/dog/copy.png")
     with pytest.raises(UsageError, match=r"also training samples.*copy\.png.*4\.png"):

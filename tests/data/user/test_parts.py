@@ -18,18 +18,18 @@ PART = np.array(["train", "train", "train", "val", "test"])[PATIENT // 3 % 5]
 ROWS = pd.DataFrame({"a": (ROW + 0.5) / 256, "b": np.random.RandomState(0).normal(size=180)})
 ROWS["label"] = np.array(["cat", "dog", "fox"])[PATIENT % 3]
 KNOWN = (ROWS.label != "fox").to_numpy()
-EXPECTED = {
+EXPECTED_ROWS = {
     name: set(ROW[KNOWN & (part == PART)])
     for name, part in (("train", "train"), ("validation", "val"), ("test", "test"))
 }
 
 
-def saved(frame, name="rows.csv"):
+def write_table(frame, name="rows.csv"):
     frame.to_csv(name, index=False)
     return name
 
 
-def described(text):
+def write_description(text):
     Path("rows.toml").write_text(text)
     return "rows.toml"
 
@@ -42,7 +42,9 @@ def rows_of(part):
 def parts_of(open_user_data):
     def parts_of(path, **options):
         known = open_user_data(path, **options).known(None)
-        return {name: set(rows_of(part)) for name in EXPECTED if (part := getattr(known, name))}
+        return {
+            name: set(rows_of(part)) for name in EXPECTED_ROWS if (part := getattr(known, name))
+        }
 
     return parts_of
 
@@ -52,23 +54,26 @@ def arrays_of(frame, prefix=""):
 
 
 @pytest.fixture(scope="module")
-def photographs(picture):
-    def photographs(**columns):
-        """Save a table of 180 images, each of which has its row's number in its first pixel."""
+def write_image_table(picture):
+    """`write_image_table(**columns)` lists 180 images. Each has its row in its first pixel."""
+
+    def write_image_table(**columns):
         Path("images").mkdir(exist_ok=True)
         for row in ROW:
             image = picture(PATIENT[row] % 3, row)
             image.putpixel((0, 0), (row, 0, 0))
             image.save(f"images/{row}.png")
         paths = [f"images/{row}.png" for row in ROW]
-        return saved(pd.DataFrame({"file_name": paths, "label": ROWS.label, **columns}), "list.csv")
+        return write_table(
+            pd.DataFrame({"file_name": paths, "label": ROWS.label, **columns}), "list.csv"
+        )
 
-    return photographs
+    return write_image_table
 
 
 @pytest.mark.parametrize("name", ["split", "Set", "usage", "Unnamed: 0"])
 def test_a_split_column_of_any_name_gives_three_parts(parts_of, name):
-    assert parts_of(saved(ROWS.assign(**{name: PART}))) == EXPECTED
+    assert parts_of(write_table(ROWS.assign(**{name: PART}))) == EXPECTED_ROWS
 
 
 def test_arrays_and_descriptions_give_the_same_parts(parts_of):
@@ -76,11 +81,13 @@ def test_arrays_and_descriptions_give_the_same_parts(parts_of):
     named = [arrays_of(ROWS[part == PART], f"{part}_") for part in ("train", "val", "test")]
     np.savez("named.npz", **named[0], **named[1], **named[2])
     for part in ("train", "val", "test"):
-        saved(ROWS[part == PART], f"{part}.csv")
-    description = described('train = "train.csv"\nvalidation = "val.csv"\ntest = "test.csv"')
-    assert parts_of("column.npz") == parts_of("named.npz") == parts_of(description) == EXPECTED
-    saved(ROWS.assign(split=PART)[PART != "test"], "train.csv")
-    assert parts_of(described('train = "train.csv"\ntest = "test.csv"')) == EXPECTED
+        write_table(ROWS[part == PART], f"{part}.csv")
+    description = write_description(
+        'train = "train.csv"\nvalidation = "val.csv"\ntest = "test.csv"'
+    )
+    assert parts_of("column.npz") == parts_of("named.npz") == parts_of(description) == EXPECTED_ROWS
+    write_table(ROWS.assign(split=PART)[PART != "test"], "train.csv")
+    assert parts_of(write_description('train = "train.csv"\ntest = "test.csv"')) == EXPECTED_ROWS
 
 
 def test_folders_and_library_data_sets_keep_their_validation_part(
@@ -102,10 +109,10 @@ def test_folders_and_library_data_sets_keep_their_validation_part(
 
 
 def test_of_two_parts_the_second_is_tested(parts_of):
-    train, validation, test = EXPECTED.values()
+    train, validation, test = EXPECTED_ROWS.values()
     frame = ROWS.assign(split=PART)
-    assert parts_of(saved(frame[PART != "test"])) == {"train": train, "test": validation}
-    assert parts_of(saved(frame[PART != "train"])) == {"train": validation, "test": test}
+    assert parts_of(write_table(frame[PART != "test"])) == {"train": train, "test": validation}
+    assert parts_of(write_table(frame[PART != "train"])) == {"train": validation, "test": test}
 
 
 def test_the_threshold_of_given_outputs_comes_from_their_validation_part(records, run):
@@ -126,7 +133,7 @@ def test_the_threshold_of_given_outputs_comes_from_their_validation_part(records
 def test_a_validation_sample_that_is_a_copy_is_left_out(open_user_data, parts_of, source):
     frame = ROWS.assign(split=PART)
     copies = frame[KNOWN & (source == PART)][:5].assign(split="val")
-    assert parts_of(saved(pd.concat([frame, copies]))) == EXPECTED
+    assert parts_of(write_table(pd.concat([frame, copies]))) == EXPECTED_ROWS
     assert "Left out 5 of the 29 validation samples" in " ".join(
         open_user_data("rows.csv").notes["doubts"]
     )
@@ -141,7 +148,7 @@ def test_a_validation_sample_that_is_a_copy_is_left_out(open_user_data, parts_of
     ],
 )
 def test_a_flag_is_a_split(parts_of, column):
-    assert parts_of(saved(ROWS.assign(**column)))["test"] == EXPECTED["test"]
+    assert parts_of(write_table(ROWS.assign(**column)))["test"] == EXPECTED_ROWS["test"]
 
 
 @pytest.mark.parametrize(
@@ -157,67 +164,70 @@ def test_a_flag_is_a_split(parts_of, column):
     ],
 )
 def test_a_column_that_may_say_how_to_split_is_refused_until_it_is_ignored(
-    classes_and_digests, open_user_data, photographs, columns, cause
+    classes_and_digests, open_user_data, write_image_table, columns, cause
 ):
-    clean = classes_and_digests(photographs())
-    for path in (saved(ROWS.assign(**columns)), photographs(**columns)):
+    clean = classes_and_digests(write_image_table())
+    for path in (write_table(ROWS.assign(**columns)), write_image_table(**columns)):
         with pytest.raises(UsageError, match=cause):
             open_user_data(path)
     ignoring = f'known = "list.csv"\ncolumns.ignore = {json.dumps(list(columns))}'
-    assert classes_and_digests(described(ignoring)) == clean
+    assert classes_and_digests(write_description(ignoring)) == clean
 
 
-def test_groups_of_any_name_are_known_by_their_values(open_user_data, photographs):
+def test_groups_of_any_name_are_known_by_their_values(open_user_data, write_image_table):
     with pytest.raises(UsageError, match='group = "mouse"'):
-        open_user_data(photographs(mouse=[f"M{patient}" for patient in PATIENT]))
+        open_user_data(write_image_table(mouse=[f"M{patient}" for patient in PATIENT]))
 
 
 def test_other_columns_are_reported_and_change_nothing(
-    classes_and_digests, open_user_data, photographs
+    classes_and_digests, open_user_data, write_image_table
 ):
-    clean = classes_and_digests(photographs())
+    clean = classes_and_digests(write_image_table())
     others = {"image_id": ROW, "species_id": PATIENT % 3, "age": PATIENT, "note": "test a train"}
-    assert classes_and_digests(photographs(**others)) == clean
+    assert classes_and_digests(write_image_table(**others)) == clean
     assert (
         open_user_data("list.csv").notes["layout"].endswith("from image_id, species_id, age, note")
     )
 
 
 @pytest.fixture(scope="module")
-def grouped(photographs):
-    def grouped(kind):
+def write_grouped_data(write_image_table):
+    def write_grouped_data(kind):
         if kind == "arrays":
             return python_objects.store(
                 arrays_of(ROWS) | {"groups": PATIENT}, Path("cache").absolute()
             )
         if kind == "vectors":
-            source = saved(ROWS.assign(patient=PATIENT))
+            source = write_table(ROWS.assign(patient=PATIENT))
         else:
-            source = photographs(patient=PATIENT)
+            source = write_image_table(patient=PATIENT)
         if kind == "json lines":
-            Path("hub").mkdir(), shutil.move("images", "hub")
+            Path("hub").mkdir()
+            shutil.move("images", "hub")
             pd.read_csv(source).to_json("hub/metadata.jsonl", orient="records", lines=True)
             source = "hub"
         if kind == "hugging face":
             datasets = pytest.importorskip("datasets")
             dataset = datasets.Dataset.from_pandas(pd.read_csv(source))
-            given = {"known": dataset.cast_column("file_name", datasets.Image())}
+            objects = {"known": dataset.cast_column("file_name", datasets.Image())}
             return python_objects.store(
-                given | {"columns": {"group": "patient"}}, Path("cache").absolute()
+                objects | {"columns": {"group": "patient"}}, Path("cache").absolute()
             )
-        return described(f'known = "{source}"\ncolumns.group = "Patient"')
+        return write_description(f'known = "{source}"\ncolumns.group = "Patient"')
 
-    return grouped
+    return write_grouped_data
 
 
 @pytest.mark.parametrize("kind", ["vectors", "arrays", "images", "json lines", "hugging face"])
-def test_a_group_stays_in_one_part(grouped, open_user_data, kind):
-    known, patients = open_user_data(grouped(kind)).known(None), []
+def test_a_group_stays_in_one_part(write_grouped_data, open_user_data, kind):
+    known, patients = open_user_data(write_grouped_data(kind)).known(None), []
     for part in (known.train, known.test):
         x = part.load().x
-        own = PATIENT[rows_of(part) if x.ndim == 2 else x[:, 0, 0, 0]]
-        assert np.array_equal(own[:, None] == own, part.groups()[:, None] == part.groups())
-        patients.append(set(own))
+        patient_of_sample = PATIENT[rows_of(part) if x.ndim == 2 else x[:, 0, 0, 0]]
+        assert np.array_equal(
+            patient_of_sample[:, None] == patient_of_sample, part.groups()[:, None] == part.groups()
+        )
+        patients.append(set(patient_of_sample))
     assert (len(patients[0]), len(patients[1]), patients[0] & patients[1]) == (16, 4, set())
 
 
@@ -225,10 +235,10 @@ def test_groups_are_in_the_digest_but_their_spelling_and_the_order_of_rows_are_n
     classes_and_digests,
 ):
     def digest(frame):
-        saved(frame)
-        return classes_and_digests(described('known = "rows.csv"\ncolumns.group = "patient"'))[1][
-            "train"
-        ]
+        write_table(frame)
+        return classes_and_digests(
+            write_description('known = "rows.csv"\ncolumns.group = "patient"')
+        )[1]["train"]
 
     frame = ROWS.assign(split=PART, patient=PATIENT)
     renamed = frame.assign(patient=[f"P{99 - patient}" for patient in PATIENT])
@@ -239,9 +249,11 @@ def test_groups_are_in_the_digest_but_their_spelling_and_the_order_of_rows_are_n
 
 def test_a_copy_joins_two_groups(open_user_data):
     frame = ROWS.assign(split=PART, patient=PATIENT)
-    saved(pd.concat([frame, frame[:1].assign(patient=3)]))
+    write_table(pd.concat([frame, frame[:1].assign(patient=3)]))
     train = (
-        open_user_data(described('known = "rows.csv"\ncolumns.group = "patient"')).known(None).train
+        open_user_data(write_description('known = "rows.csv"\ncolumns.group = "patient"'))
+        .known(None)
+        .train
     )
     assert np.bincount(train.groups()).max() == 13
 
@@ -250,27 +262,30 @@ def test_a_group_on_both_sides_of_the_users_split_is_refused_or_left_out_of_vali
     open_user_data, parts_of
 ):
     description = 'known = "rows.csv"\ncolumns.group = "patient"\n'
-    saved(ROWS.assign(patient=PATIENT, split=np.where(ROW == 0, "test", PART)))
+    write_table(ROWS.assign(patient=PATIENT, split=np.where(ROW == 0, "test", PART)))
     with pytest.raises(UsageError, match="1 test samples share their 'patient' with training"):
-        open_user_data(described(description))
-    allowed = open_user_data(described(description + "allow_duplicates = true"))
+        open_user_data(write_description(description))
+    allowed = open_user_data(write_description(description + "allow_duplicates = true"))
     assert "share their 'patient'" in " ".join(allowed.notes["doubts"])
-    saved(ROWS.assign(patient=PATIENT, split=np.where(ROW == 0, "val", PART)))
-    assert parts_of(described(description))["validation"] == EXPECTED["validation"]
+    write_table(ROWS.assign(patient=PATIENT, split=np.where(ROW == 0, "val", PART)))
+    assert parts_of(write_description(description))["validation"] == EXPECTED_ROWS["validation"]
 
 
-def test_beside_the_users_split_an_unnamed_id_is_a_group_or_a_warning(open_user_data, photographs):
-    train = open_user_data(photographs(split=PART, lesion_id=ROW // 2)).known(None).train
+def test_beside_the_users_split_an_unnamed_id_is_a_group_or_a_warning(
+    open_user_data, write_image_table
+):
+    train = open_user_data(write_image_table(split=PART, lesion_id=ROW // 2)).known(None).train
     assert set(np.bincount(train.groups())) == {2}
-    data = open_user_data(photographs(split=PART, camera_id=ROW % 4))
+    data = open_user_data(write_image_table(split=PART, camera_id=ROW % 4))
     assert "share their 'camera_id'" in data.notes["doubts"][0]
 
 
 def test_a_group_column_must_exist(class_folders, open_user_data):
-    class_folders("pets"), saved(ROWS)
+    class_folders("pets")
+    write_table(ROWS)
     for source, cause in (("pets", "has no columns"), ("rows.csv", "no column 'patient'")):
         with pytest.raises(UsageError, match=cause):
-            open_user_data(described(f'known = "{source}"\ncolumns.group = "patient"'))
+            open_user_data(write_description(f'known = "{source}"\ncolumns.group = "patient"'))
 
 
 def test_an_object_that_another_release_cached_is_not_read(

@@ -1,4 +1,4 @@
-"""OpenOOD's benchmarks, on made-up images in its layout."""
+"""OpenOOD's benchmarks run on made-up images in OpenOOD's layout."""
 
 import io
 import shutil
@@ -22,8 +22,8 @@ CIFAR = "openood-cifar10"
 
 
 @pytest.fixture(scope="module")
-def write_list(picture):
-    def write_list(benchmark, name, folder, labels, first, size=(32, 32)):
+def write_image_list(picture):
+    def write_image_list(benchmark, name, folder, labels, first, size=(32, 32)):
         kind = "classic" if folder == "texture" or benchmark.startswith("cifar") else "largescale"
         lines = []
         for index, label in enumerate(labels, first):
@@ -38,16 +38,16 @@ def write_list(picture):
         )
         path.write_text("".join(lines))
 
-    return write_list
+    return write_image_list
 
 
 @pytest.fixture
-def data(write_list):
+def openood_folder(write_image_list):
     for name, count, first in (("train", 12, 0), ("val", 3, 100), ("test", 4, 200)):
-        write_list("cifar10", f"{name}_cifar10", "cifar10", [0, 1] * count, first)
+        write_image_list("cifar10", f"{name}_cifar10", "cifar10", [0, 1] * count, first)
     for first, name in enumerate(openood.OpenOodCifar10.unknown_sets, 3):
-        write_list("cifar10", f"test_{name}", name, [-1] * 5, 100 * first)
-    write_list("cifar10", "val_tin", "tin", [-1] * 4, 900)
+        write_image_list("cifar10", f"test_{name}", name, [-1] * 5, 100 * first)
+    write_image_list("cifar10", "val_tin", "tin", [-1] * 4, 900)
     return Path("data")
 
 
@@ -66,22 +66,22 @@ def on_checkpoint(network_reference, run, save_checkpoint, trained_network):
 
 
 def test_a_folder_is_read_in_place_and_its_groups_get_their_means(
-    cells, on_checkpoint, records, data, cli
+    cells, on_checkpoint, records, openood_folder, cli
 ):
     shutil.move("data/images_classic/svhn", "svhn")
-    assert len(osr_bench.import_data(data)) == 7
+    assert len(osr_bench.import_data(openood_folder)) == 7
     assert {path.name for path in Path("store").glob("*/*")} == {"link.json"}
     on_checkpoint()
     (record,) = records()
     assert record.spec.dataset.classes == ("a", "b")
     assert record.spec.recipe.mean == (0.4914, 0.4822, 0.4465)
-    found = {(cell["metric"], cell["unknown"]): cell["mean"] for cell in cells()}
-    assert {metric for metric, _ in found} == {"auroc", "fpr95_unknown_positive"}
-    assert found["auroc", "near"] == (found["auroc", "cifar100"] + found["auroc", "tin"]) / 2
-    assert found["auroc", "far"] is None
+    means = {(cell["metric"], cell["unknown"]): cell["mean"] for cell in cells()}
+    assert {metric for metric, _ in means} == {"auroc", "fpr95_unknown_positive"}
+    assert means["auroc", "near"] == (means["auroc", "cifar100"] + means["auroc", "tin"]) / 2
+    assert means["auroc", "far"] is None
 
     shutil.move("svhn", "data/images_classic/svhn")
-    osr_bench.import_data(data)
+    osr_bench.import_data(openood_folder)
     on_checkpoint(unknown="far")
     far = [cell["mean"] for cell in cells(metric="auroc", unknown="far")]
     assert far[4] == pytest.approx(np.mean(far[:4]))
@@ -94,9 +94,9 @@ def test_a_folder_is_read_in_place_and_its_groups_get_their_means(
 
 
 def test_the_validation_outliers_serve_their_rule_alone(
-    cells, on_checkpoint, records, run, data, cli
+    cells, on_checkpoint, records, run, openood_folder, cli
 ):
-    osr_bench.import_data(data)
+    osr_bench.import_data(openood_folder)
     grid = {"knn.k": [1, 20]}
     with pytest.raises(UsageError, match="val_tin"):
         on_checkpoint("knn", unknown="val_tin")
@@ -114,8 +114,10 @@ def test_the_validation_outliers_serve_their_rule_alone(
         run("knn", set=grid, select="outliers")
 
 
-def test_only_a_run_that_reads_the_training_images_needs_them(cells, on_checkpoint, run, data):
-    osr_bench.import_data(data)
+def test_only_a_run_that_reads_the_training_images_needs_them(
+    cells, on_checkpoint, run, openood_folder
+):
+    osr_bench.import_data(openood_folder)
     run("mls", CIFAR, unknown="tin")
     shutil.rmtree("data/images_classic/cifar10/tra")
     on_checkpoint(unknown="tin")
@@ -129,26 +131,29 @@ def test_only_a_run_that_reads_the_training_images_needs_them(cells, on_checkpoi
 
 
 def test_a_replaced_training_image_makes_a_new_network_in_another_row(
-    cached_networks, cells, picture, run, data
+    cached_networks, cells, picture, run, openood_folder
 ):
-    osr_bench.import_data(data)
+    osr_bench.import_data(openood_folder)
     first = run("mls", CIFAR, unknown="tin")
     picture(1, 999, 32).save("data/images_classic/cifar10/tra/a/0.png")
     assert run("mls", CIFAR, unknown="tin").key[0] != first.key[0]
     assert len(cached_networks()) == 2
-    found = [cell for cell in cells(metric="auroc") if cell["unknown"] == "tin"]
-    assert [(cell["n"], cell["method"][:18]) for cell in found] == [(1, "mls [training data")] * 2
+    tin_cells = [cell for cell in cells(metric="auroc") if cell["unknown"] == "tin"]
+    assert [(cell["n"], cell["method"][:18]) for cell in tin_cells] == [
+        (1, "mls [training data")
+    ] * 2
 
 
 @pytest.mark.parametrize("name", ["imagenet", "imagenet200"])
-def test_photographs_are_cut_as_torchvision_cuts_them(picture, write_list, name):
+def test_photographs_are_cut_as_torchvision_cuts_them(picture, write_image_list, name):
     from torchvision import transforms
 
     for part, first in (("val", 0), ("test", 10)):
-        write_list(name, f"{part}_{name}", "imagenet_1k", [0, 1], first, (301, 400))
-    write_list(name, "test_textures", "texture", [-1], 20)
+        write_image_list(name, f"{part}_{name}", "imagenet_1k", [0, 1], first, (301, 400))
+    write_image_list(name, "test_textures", "texture", [-1], 20)
     (path,) = Path("data/images_classic").rglob("*.png")
-    (exif := Image.Exif())[0x0112] = 6  # OpenOOD turns no image, and reads one that is cut short
+    # OpenOOD ignores an image's EXIF rotation, and reads an image that is cut short.
+    (exif := Image.Exif())[0x0112] = 6
     picture(0, 0, 300).crop((0, 0, 300, 270)).save(file := io.BytesIO(), "JPEG", exif=exif)
     path.write_bytes(file.getvalue()[:-2])
     osr_bench.import_data("data")
@@ -170,27 +175,27 @@ def test_photographs_are_cut_as_torchvision_cuts_them(picture, write_list, name)
         ("cifar10/tes/a/200.png 0", "both the validation and the test list"),
     ],
 )
-def test_a_wrong_list_is_refused(run, data, line, cause):
+def test_a_wrong_list_is_refused(run, openood_folder, line, cause):
     Path("data/benchmark_imglist/cifar10/val_cifar10.txt").write_text(line)
-    osr_bench.import_data(data)
+    osr_bench.import_data(openood_folder)
     with pytest.raises(UsageError, match=cause):
         run("mls", CIFAR)
 
 
-def test_a_folder_that_has_moved_is_reported(run, data, cli):
-    osr_bench.import_data(data)
-    data.rename("moved")
+def test_a_folder_that_has_moved_is_reported(run, openood_folder, cli):
+    osr_bench.import_data(openood_folder)
+    openood_folder.rename("moved")
     assert "is gone" in cli("data", "verify", code=1).stderr
     with pytest.raises(Unavailable, match="not where it was imported"):
         run("mls", CIFAR)
 
 
-def test_fetch_unpacks_each_archive_from_a_mirror(on_checkpoint, data, monkeypatch):
+def test_fetch_unpacks_each_archive_from_a_mirror(on_checkpoint, openood_folder, monkeypatch):
     sources = openood.OpenOodCifar10.sources
     for source in sources:
         stem = f"mirror/{source.name}/{source.downloads[0].name.removesuffix('.zip')}"
         inside = None if source.into else source.endings[0]
-        shutil.make_archive(stem, "zip", data / source.into, inside)
+        shutil.make_archive(stem, "zip", openood_folder / source.into, inside)
     # Nothing but our own server may be asked.
     bare = [type(s)(**vars(s) | {"downloads": _without_addresses(s)}) for s in sources]
     monkeypatch.setattr("osr_bench.data.published.catalogue.named", lambda name: bare)
@@ -198,16 +203,19 @@ def test_fetch_unpacks_each_archive_from_a_mirror(on_checkpoint, data, monkeypat
     with monkeypatch.context() as patch, ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         patch.setenv("OSR_BENCH_MIRRORS", f"http://127.0.0.1:{server.server_port}")
-        patch.setenv("no_proxy", "127.0.0.1"), patch.delenv("OSR_BENCH_OFFLINE")
+        patch.setenv("no_proxy", "127.0.0.1")
+        patch.delenv("OSR_BENCH_OFFLINE")
         Path("mirror/openood.svhn/svhn.zip").write_bytes(b"PK, but cut short")
         with pytest.raises(Unavailable, match=r"Cannot read the archive .*svhn\.zip"):
             osr_bench.fetch_data(CIFAR)
         server.shutdown()
-    shutil.rmtree(data)
+    shutil.rmtree(openood_folder)
     shutil.move("store", "moved")
     monkeypatch.setenv("OSR_BENCH_DATA", "moved")
     assert set(on_checkpoint().query("auroc.isna()").unknown) == {"svhn"}
 
 
 def _without_addresses(source):
-    return tuple(type(one)(one.name, (), one.checksum) for one in source.downloads)
+    return tuple(
+        type(download)(download.name, (), download.checksum) for download in source.downloads
+    )

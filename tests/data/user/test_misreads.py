@@ -1,4 +1,4 @@
-"""Ordinary files that could give a wrong figure with no sign of it."""
+"""Ordinary files that are easy to misread must not give a wrong figure in silence."""
 
 import shutil
 import struct
@@ -17,13 +17,15 @@ NAMES = np.array(["cat", "dog", "fox"])[Y]
 NOISE = np.random.RandomState(0).normal(size=(120, 2))
 
 
-def table(header=True, **columns):
-    rows = (",".join(map(str, row)) for row in zip(*columns.values(), strict=True))
-    Path("rows.csv").write_text("\n".join([",".join(columns)] * header + list(rows)))
+def write_table(header=True, **columns):
+    lines = [",".join(map(str, row)) for row in zip(*columns.values(), strict=True)]
+    if header:
+        lines.insert(0, ",".join(columns))
+    Path("rows.csv").write_text("\n".join(lines))
     return "rows.csv"
 
 
-def described(columns):
+def write_description(columns):
     Path("rows.toml").write_text(f'known = "rows.csv"\n[columns]\n{columns}')
     return "rows.toml"
 
@@ -44,16 +46,18 @@ def described(columns):
 def test_an_id_or_a_second_label_is_no_feature(
     classes_and_digests, open_user_data, name, values, cause
 ):
-    clean = classes_and_digests(table(a=NOISE[:, 0], b=NOISE[:, 1], label=NAMES))
-    table(a=NOISE[:, 0], **{name: values}, b=NOISE[:, 1], label=NAMES)
+    clean = classes_and_digests(write_table(a=NOISE[:, 0], b=NOISE[:, 1], label=NAMES))
+    write_table(a=NOISE[:, 0], **{name: values}, b=NOISE[:, 1], label=NAMES)
     with pytest.raises(UsageError, match=f"'{name.lower()}' {cause}"):
         open_user_data("rows.csv")
-    assert classes_and_digests(described(f'ignore = "{name}"')) == clean
-    assert open_user_data(described(f'features = ["{name}", "a"]')).known(None).shape == (2,)
+    assert classes_and_digests(write_description(f'ignore = "{name}"')) == clean
+    assert open_user_data(write_description(f'features = ["{name}", "a"]')).known(None).shape == (
+        2,
+    )
 
 
 def test_a_run_first_says_what_it_read_and_its_record_keeps_the_doubts(inline_flags, records, cli):
-    table(id=range(120), x=NOISE[:, 0], y=NOISE[:, 1], legs=4 * (Y > 0), Class=NAMES)
+    write_table(id=range(120), x=NOISE[:, 0], y=NOISE[:, 1], legs=4 * (Y > 0), Class=NAMES)
     done = cli("run", "--method", "mls", "--dataset", "rows.csv", "--unknown", "fox", *inline_flags)
     assert done.stderr.splitlines()[:6] == [
         "Read rows: features from the columns x, y, legs, labels from class, nothing from id.",
@@ -71,17 +75,21 @@ def test_a_run_first_says_what_it_read_and_its_record_keeps_the_doubts(inline_fl
 def test_a_row_of_data_is_no_header(classes_and_digests, open_user_data, first, values):
     letters = np.array([first, "C", "Y" if first == "A" else "A"])[np.arange(120) % 3]
     clean = classes_and_digests(
-        table(label=letters, a=values[:, 0], b=values[:, 1]), unknown=("C",)
+        write_table(label=letters, a=values[:, 0], b=values[:, 1]), unknown=("C",)
     )
-    table(False, label=letters, a=values[:, 0], b=values[:, 1])
+    write_table(False, label=letters, a=values[:, 0], b=values[:, 1])
     with pytest.raises(UsageError, match="no header row"):
         open_user_data("rows.csv", ("C",))
-    assert classes_and_digests(described("header = false\nlabel = 1"), unknown=("C",)) == clean
+    assert (
+        classes_and_digests(write_description("header = false\nlabel = 1"), unknown=("C",)) == clean
+    )
 
 
 def test_numbers_can_name_columns(classes_and_digests):
-    clean = classes_and_digests(table(a=NOISE[:, 0], b=NOISE[:, 1], y=NAMES))
-    assert classes_and_digests(table(**{"0": NOISE[:, 0], "1": NOISE[:, 1]}, y=NAMES)) == clean
+    clean = classes_and_digests(write_table(a=NOISE[:, 0], b=NOISE[:, 1], y=NAMES))
+    assert (
+        classes_and_digests(write_table(**{"0": NOISE[:, 0], "1": NOISE[:, 1]}, y=NAMES)) == clean
+    )
 
 
 def test_minus_one_is_a_class_only_beside_plus_one_or_when_it_is_listed(
@@ -99,15 +107,15 @@ def test_minus_one_is_a_class_only_beside_plus_one_or_when_it_is_listed(
 @pytest.mark.parametrize(("unit", "offset"), [(1e-14, 0), (1, 1e9)])
 def test_features_beyond_single_precision_are_learnt_and_predicted(run, unit, offset):
     x = (NOISE + 8 * np.eye(3)[Y, :2]) * unit + offset
-    frame = run("softmax", table(a=x[:, 0], b=x[:, 1], label=NAMES), unknown="fox")
+    frame = run("softmax", write_table(a=x[:, 0], b=x[:, 1], label=NAMES), unknown="fox")
     assert (frame.accuracy == 1).all()
     model = osr_bench.load_model("rows/softmax", device="cpu")
     assert (model.predict(x[:80]).nearest == NAMES[:80]).all()
 
 
 @pytest.fixture(scope="module")
-def deep_folders(picture):
-    def deep_folders(low, span):
+def write_16_bit_folders(picture):
+    def write_16_bit_folders(low, span):
         for label, name in enumerate(("cat", "dog", "fox")):
             Path("deep", name).mkdir(parents=True)
             for index in range(10):
@@ -116,14 +124,14 @@ def deep_folders(picture):
                     f"deep/{name}/{index}.png"
                 )
 
-    return deep_folders
+    return write_16_bit_folders
 
 
 @pytest.mark.parametrize(("low", "span"), [(0, 255), (0, 4095), (29_000, 600)])
 def test_deep_images_get_the_range_of_the_training_images(
-    deep_folders, open_user_data, picture, run, low, span
+    write_16_bit_folders, open_user_data, picture, run, low, span
 ):
-    deep_folders(low, span)
+    write_16_bit_folders(low, span)
     x = open_user_data("deep").known(None).train.load().x
     assert (x.min(), x.max()) == (0, 255)
     run("softmax", "deep", unknown="fox")
@@ -133,7 +141,7 @@ def test_deep_images_get_the_range_of_the_training_images(
     plain = {picture(2, index).convert("L").tobytes() for index in range(10)}
     if span > 255 * 4:
         assert {
-            one.tobytes() for one in open_user_data("deep.toml").unknown("fox", None).load().x
+            image.tobytes() for image in open_user_data("deep.toml").unknown("fox", None).load().x
         } < plain
 
 
@@ -154,7 +162,8 @@ def test_deep_colour_that_would_turn_black_is_refused(class_folders, open_user_d
 
 @pytest.mark.parametrize("known", ["pets/train", "pets"])
 def test_known_images_in_an_unknown_set_are_refused(class_folders, open_user_data, known):
-    class_folders("pets/train", ("cat", "dog")), class_folders("pets/test", ("cat", "dog"), 3, 50)
+    class_folders("pets/train", ("cat", "dog"))
+    class_folders("pets/test", ("cat", "dog"), 3, 50)
     class_folders("far", ("x",), first=90)
     copied = "pets/test/cat/50.png" if known == "pets" else "pets/train/cat/0.png"
     Image.open(copied).save("far/x/copy.bmp")
@@ -192,7 +201,7 @@ def test_an_unknown_sets_own_numbers_do_not_clash_and_it_leaves_the_split_alone(
 
 
 def test_a_name_is_a_set_of_one_data_set_and_a_class_of_another(records, run):
-    table(a=NOISE[:, 0], b=NOISE[:, 1], label=np.array(["cat", "dog", "noise"])[Y])
+    write_table(a=NOISE[:, 0], b=NOISE[:, 1], label=np.array(["cat", "dog", "noise"])[Y])
     frame = run("mls", "digits,rows.csv", unknown="noise")
     assert set(zip(frame.dataset, frame.unknown, strict=True)) == {
         ("digits", "noise"),
@@ -209,7 +218,8 @@ def test_a_class_with_a_comma_can_be_held_out(class_folders, cli):
     class_folders("data", ("a,b", "c", "d", "e"))
     assert "classes: c, d, e\n" in known("a,b")
     assert "classes: c, d\n" in known("e, a,b")
-    shutil.move("data/d", "data/a"), shutil.move("data/e", "data/b")
+    shutil.move("data/d", "data/a")
+    shutil.move("data/e", "data/b")
     assert "its parts are classes too" in known("a,b", 2)
     assert "classes: a, b, c\n" in known('"a,b"')
     assert "classes: a,b, c\n" in known('"a","b"')

@@ -1,4 +1,4 @@
-"""`data import`, on made-up files in the publishers' layouts."""
+"""`data import` reads made-up files in the publishers' layouts."""
 
 import gzip
 import os
@@ -17,11 +17,11 @@ from osr_bench.data.published.store import DataStore
 from osr_bench_datasets import cifar10, mnist, odin
 
 RANDOM = np.random.RandomState(0)
-GREY, COLOUR = (
+GREY_IMAGES, COLOUR_IMAGES = (
     RANDOM.randint(0, 256, (6, *shape), np.uint8) for shape in ((28, 28, 1), (32, 32, 3))
 )
 LABELS = np.arange(6, dtype=np.uint8)
-SMALL = {
+SMALL_SOURCES = {
     "mnist": replace(mnist.MNIST, counts={"train": 6}, digests={}),
     "omniglot": replace(mnist.OMNIGLOT, counts={"images": 1}, digests={}),
     "cifar10": replace(cifar10.CIFAR10, counts={"train": 30}, digests={}),
@@ -31,7 +31,7 @@ SMALL = {
 
 @pytest.fixture(autouse=True)
 def small_sources(monkeypatch):
-    monkeypatch.setattr(catalogue, "all_sources", lambda: list(SMALL.values()))
+    monkeypatch.setattr(catalogue, "all_sources", lambda: list(SMALL_SOURCES.values()))
 
 
 @pytest.fixture(scope="module")
@@ -39,33 +39,34 @@ def write_mnist(write_file):
     def write_mnist(folder, zipped):
         for part in ("train", "t10k"):
             for name, content in (
-                ("images-idx3", bytes(16) + GREY.tobytes()),
+                ("images-idx3", bytes(16) + GREY_IMAGES.tobytes()),
                 ("labels-idx1", bytes(8) + LABELS.tobytes()),
             ):
-                write_file(
-                    f"{folder}/{part}-{name}-ubyte{'.gz' * zipped}",
-                    gzip.compress(content) if zipped else content,
-                )
+                path = f"{folder}/{part}-{name}-ubyte"
+                if zipped:
+                    write_file(f"{path}.gz", gzip.compress(content))
+                else:
+                    write_file(path, content)
 
     return write_mnist
 
 
-def stored(name, part):
-    return DataStore().get(SMALL[name])[part].load()
+def stored_part(name, part):
+    return DataStore().get(SMALL_SOURCES[name])[part].load()
 
 
 @pytest.mark.parametrize(("folder", "zipped"), [("root/MNIST/raw", False), ("root", True)])
 def test_mnist(write_mnist, folder, zipped):
     write_mnist(folder, zipped)
     assert list(osr_bench.import_data("root")) == ["mnist"]
-    np.testing.assert_array_equal(stored("mnist", "test").x, GREY)
-    np.testing.assert_array_equal(stored("mnist", "test").y, LABELS)
+    np.testing.assert_array_equal(stored_part("mnist", "test").x, GREY_IMAGES)
+    np.testing.assert_array_equal(stored_part("mnist", "test").y, LABELS)
 
 
 @pytest.mark.parametrize("archived", [False, True])
 @pytest.mark.parametrize("kind", ["python", "binary"])
 def test_cifar10(write_file, kind, archived):
-    planes = COLOUR.transpose(0, 3, 1, 2).reshape(6, -1)
+    planes = COLOUR_IMAGES.transpose(0, 3, 1, 2).reshape(6, -1)
     content = pickle.dumps({b"data": planes, b"labels": LABELS.tolist()}, 4)
     for name in [*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]:
         if kind == "binary":
@@ -74,7 +75,7 @@ def test_cifar10(write_file, kind, archived):
     if archived:
         shutil.make_archive(f"packed/cifar-10-{kind} (1)", "gztar", "loose")
     osr_bench.import_data("packed" if archived else "loose")
-    np.testing.assert_array_equal(stored("cifar10", "test").x, COLOUR)
+    np.testing.assert_array_equal(stored_part("cifar10", "test").x, COLOUR_IMAGES)
 
 
 def test_a_pickle_that_names_a_function_is_not_run(write_file):
@@ -97,13 +98,13 @@ def test_omniglot_is_inverted_and_crops_are_resized(png, write_file):
     for index in range(6):
         write_file(f"root/Imagenet/test/{index}.png", png(np.full((36, 36, 3), index, np.uint8)))
     assert set(osr_bench.import_data("root")) == {"omniglot", "imagenet-crop"}
-    np.testing.assert_array_equal(stored("omniglot", "images").x, np.zeros((1, 28, 28, 1)))
+    np.testing.assert_array_equal(stored_part("omniglot", "images").x, np.zeros((1, 28, 28, 1)))
     part = cifar10.Cifar10().unknown("imagenet-crop", DataStore())
     assert (part.load().x.shape, part.preprocessing) == ((6, 32, 32, 3), "bicubic resize to 32")
 
 
 def test_other_data_under_mnists_file_names_is_refused(write_mnist, monkeypatch, cli):
-    monkeypatch.setitem(SMALL, "mnist", replace(mnist.MNIST, counts={}))
+    monkeypatch.setitem(SMALL_SOURCES, "mnist", replace(mnist.MNIST, counts={}))
     write_mnist("fashion", True)
     assert "holds other data" in cli("data", "import", "fashion", code=2).stderr
 
@@ -138,5 +139,5 @@ def test_generated_sets_keep_the_digits_and_never_change(write_mnist):
     osr_bench.import_data("root")
     first, again = (mnist.Mnist().unknown("mnist-noise", DataStore()).load().x for _ in range(2))
     np.testing.assert_array_equal(first, again)
-    np.testing.assert_array_equal(first[GREY > 0], GREY[GREY > 0])
-    assert first[GREY == 0].std() > 40
+    np.testing.assert_array_equal(first[GREY_IMAGES > 0], GREY_IMAGES[GREY_IMAGES > 0])
+    assert first[GREY_IMAGES == 0].std() > 40
