@@ -1,4 +1,4 @@
-"""A metric is one function with its description."""
+"""A metric needs only a function and a description to be recorded and shown."""
 
 import numpy as np
 import pytest

@@ -1,3 +1,5 @@
+"""The metrics and their summaries agree with scikit-learn, SciPy and closed forms."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,12 +11,11 @@ from osr_bench.evaluation.metrics import calibrate, evaluate
 from osr_bench.evaluation.ranking import Sweep
 from osr_bench.evaluation.statistics import Summary
 from osr_bench.method import Prediction
-from osr_bench_methods.softmax import Softmax
 
 tied_scores = st.lists(st.integers(0, 6), min_size=1, max_size=40).map(np.array)
 
 
-def ranking(known, unknown, correct=None):
+def ranking_metrics(known, unknown, correct=None):
     correct = np.ones(len(known), bool) if correct is None else correct
     return Sweep.of(known, correct, unknown).metrics()
 
@@ -22,15 +23,15 @@ def ranking(known, unknown, correct=None):
 @given(tied_scores, tied_scores)
 def test_ranking_metrics_equal_scikit_learns_under_ties(known, unknown):
     score, out = np.r_[known, unknown], np.r_[np.zeros(len(known)), np.ones(len(unknown))]
-    ours = ranking(known, unknown)
-    assert ours["auroc"] == pytest.approx(sk.roc_auc_score(out, score))
-    assert ours["aupr_out"] == pytest.approx(sk.average_precision_score(out, score))
-    assert ours["aupr_in"] == pytest.approx(sk.average_precision_score(1 - out, -score))
+    metrics = ranking_metrics(known, unknown)
+    assert metrics["auroc"] == pytest.approx(sk.roc_auc_score(out, score))
+    assert metrics["aupr_out"] == pytest.approx(sk.average_precision_score(out, score))
+    assert metrics["aupr_in"] == pytest.approx(sk.average_precision_score(1 - out, -score))
     for name, truth, sign in (("unknown", out, 1), ("known", 1 - out, -1)):
         false, true, _ = sk.roc_curve(truth, sign * score, drop_intermediate=False)
-        assert ours[f"fpr95_{name}_positive"] == pytest.approx(false[true >= 0.95 - 1e-12][0])
+        assert metrics[f"fpr95_{name}_positive"] == pytest.approx(false[true >= 0.95 - 1e-12][0])
         precision, recall, _ = sk.precision_recall_curve(truth, sign * score)
-        area = ours[f"aupr_{'out' if sign > 0 else 'in'}_trapezoid"]
+        area = metrics[f"aupr_{'out' if sign > 0 else 'in'}_trapezoid"]
         assert area == pytest.approx(sk.auc(recall, precision))
 
 
@@ -38,24 +39,24 @@ def test_ranking_metrics_equal_scikit_learns_under_ties(known, unknown):
 def test_oscr_is_the_chance_that_a_known_sample_is_correct_and_scores_lower(known, unknown):
     correct = np.arange(len(known)) % 3 > 0
     wins = (known[:, None] < unknown) + (known[:, None] == unknown) / 2
-    assert ranking(known, unknown, correct)["oscr"] == pytest.approx(
+    assert ranking_metrics(known, unknown, correct)["oscr"] == pytest.approx(
         (wins * correct[:, None]).mean()
     )
 
 
 def test_the_two_fpr95_conventions_match_their_closed_forms():
     grid = stats.norm.ppf(np.linspace(0, 1, 20_002)[1:-1])
-    ours = ranking(-(3 + 2 * grid), -grid)
+    metrics = ranking_metrics(-(3 + 2 * grid), -grid)
     z = stats.norm.ppf(0.95)
-    assert ours["fpr95_known_positive"] == pytest.approx(stats.norm.sf(3 - 2 * z), abs=1e-3)
-    assert ours["fpr95_unknown_positive"] == pytest.approx(stats.norm.cdf((z - 3) / 2), abs=1e-3)
+    assert metrics["fpr95_known_positive"] == pytest.approx(stats.norm.sf(3 - 2 * z), abs=1e-3)
+    assert metrics["fpr95_unknown_positive"] == pytest.approx(stats.norm.cdf((z - 3) / 2), abs=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_constant_scores_in_any_order(seed):
     correct = np.random.default_rng(seed).permutation(900) < 720
-    ours = ranking(np.zeros(900), np.zeros(100), correct)
-    assert [ours[name] for name in ("aupr_in", "aupr_out", "auroc", "oscr")] == pytest.approx(
+    metrics = ranking_metrics(np.zeros(900), np.zeros(100), correct)
+    assert [metrics[name] for name in ("aupr_in", "aupr_out", "auroc", "oscr")] == pytest.approx(
         [0.9, 0.1, 0.5, 0.4]
     )
 
@@ -100,14 +101,3 @@ def test_summary_matches_scipy_and_one_seed_has_no_spread():
     assert summary.sd == pytest.approx(np.std(values, ddof=1))
     assert summary.interval() == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
     assert (str(Summary.of([0.8])), Summary.of([0.8]).interval()) == ("0.800", None)
-
-
-def test_softmax_reads_logits_and_ignores_a_constant_added_to_them(make_inputs, make_method):
-    from scipy.special import softmax
-
-    logits = np.random.default_rng(0).normal(0, 2, (200, 5))
-    top = softmax(logits, axis=1).max(axis=1)
-    for shift in (0, 1000):
-        prediction = make_method(Softmax, 5).predict(make_inputs(logits=logits + shift))
-        np.testing.assert_allclose(prediction.score, 1 - top)
-        np.testing.assert_array_equal(prediction.reject, top < 0.5)

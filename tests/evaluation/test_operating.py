@@ -1,3 +1,5 @@
+"""Operating points give the right thresholds and metrics, and paired tests equal SciPy's."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -20,7 +22,7 @@ def test_a_rate_is_read_as_people_type_it(text):
 @pytest.mark.parametrize(
     "text", [90, 1, 0, "100%", "-0.5", "nan", "", "0.9,0.95", "9" * 5000, True]
 )
-def test_anything_else_is_refused(text):
+def test_what_is_not_a_rate_is_refused(text):
     with pytest.raises(UsageError, match="--accept takes a rate"):
         OperatingPoint.of(None, text)
 
@@ -57,13 +59,13 @@ def test_weighted_metrics_equal_scikit_learns(seed, share):
         Prediction(random.randint(4, size=n), random.randint(8, size=n)) for n in counts
     )
     point = OperatingPoint("calibrated", 0.9, share)
-    found = metrics.without_decision(point, y, known, unknown, 4)
-    found |= metrics.decided_at(point, y, known, unknown, 4, 3)
+    values = metrics.without_decision(point, y, known, unknown, 4)
+    values |= metrics.decided_at(point, y, known, unknown, 4, 3)
     truth, score = np.r_[y, [4] * counts[1]], np.r_[known.score, unknown.score]
     label = np.r_[known.label, unknown.label]
     weights = share and np.where(truth == 4, share / counts[1], (1 - share) / 40)
     options = {"labels": range(5), "average": "macro", "zero_division": 0, "sample_weight": weights}
-    assert [found[name] for name in ("macro_f1", "floor", "aupr_in", "aupr_out")] == pytest.approx(
+    assert [values[name] for name in ("macro_f1", "floor", "aupr_in", "aupr_out")] == pytest.approx(
         [
             f1_score(truth, np.where(score > 3, 4, label), **options),
             f1_score(truth, label, **options),

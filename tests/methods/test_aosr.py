@@ -1,3 +1,5 @@
+"""AOSR's weights, risk and head agree with direct computations and reject far points."""
+
 from itertools import pairwise
 
 import numpy as np
@@ -15,11 +17,11 @@ from osr_bench_methods.aosr.domain import Domain
 from osr_bench_methods.aosr.fitting import weighted_sample
 from osr_bench_methods.aosr.params import RiskParams
 
-QUICK = {"trees": 20, "steps": 400}
+QUICK_PARAMS = {"trees": 20, "steps": 400}
 
 
-def logits(count, seed, strength=8.0):
-    """Like a network's: one large entry each, and a sum that is almost constant."""
+def made_up_logits(count, seed, strength=8.0):
+    """Return logits and labels. Each row has one large entry and an almost constant sum."""
     random = np.random.default_rng(seed)
     y = np.arange(count) % 5
     x = strength * np.eye(5)[y] + random.normal(0, 1, (count, 5))
@@ -41,12 +43,8 @@ def test_the_notebooks_weight():
 @pytest.mark.parametrize("sizes", [(3, 5), (3, 7, 7, 5)])
 def test_the_risk_equals_a_direct_computation(sizes):
     random = np.random.default_rng(0)
-    x, t, y, weight = (
-        random.normal(size=(40, 3)),
-        random.normal(size=(90, 3)),
-        random.integers(0, 4, 40),
-        random.random(90),
-    )
+    x, t = random.normal(size=(40, 3)), random.normal(size=(90, 3))
+    y, weight = random.integers(0, 4, 40), random.random(90)
     layers = [random.normal(size=(a + 1, b)) for a, b in pairwise(sizes)]
 
     def log_p(points):
@@ -67,15 +65,15 @@ def test_minibatch_steps_equal_those_of_torchs_adam():
     sample = risk.Sample(
         torch.randn(40, 3), torch.arange(40) % 4, torch.randn(90, 3), torch.rand(90)
     )
-    ours, theirs = (risk.new_layers([3, 7, 5], 0, torch.device("cpu")) for _ in range(2))
-    risk.minimise(sample, ours, 20, full_batch=False, mu=1.5, beta=0.05)
-    optimiser = torch.optim.Adam(theirs)
+    layers, adam_layers = (risk.new_layers([3, 7, 5], 0, torch.device("cpu")) for _ in range(2))
+    risk.minimise(sample, layers, 20, full_batch=False, mu=1.5, beta=0.05)
+    optimiser = torch.optim.Adam(adam_layers)
     for step in range(20):
         optimiser.param_groups[0]["lr"] = risk.LEARNING_RATE * (1 - step / 20)
         optimiser.zero_grad()
-        sum(sample.risk_terms(theirs, torch.tensor(1.5))).backward()
+        sum(sample.risk_terms(adam_layers, torch.tensor(1.5))).backward()
         optimiser.step()
-    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-5)
+    torch.testing.assert_close(layers, adam_layers, rtol=1e-4, atol=1e-5)
 
 
 def test_kulsif_recovers_a_known_density_ratio_from_60_000_samples():
@@ -120,10 +118,10 @@ def test_far_points_are_rejected_on_two_moons(estimator):
 
 
 def test_zero_sum_logits_do_not_collapse(make_inputs, make_method):
-    x, y = logits(3000, 0)
-    method = make_method(Aosr, 5, **QUICK)
+    x, y = made_up_logits(3000, 0)
+    method = make_method(Aosr, 5, **QUICK_PARAMS)
     method.fit(make_inputs(y, logits=x), None)
-    unsure, known = logits(500, 1, strength=0)[0], logits(500, 2)[0]
+    unsure, known = made_up_logits(500, 1, strength=0)[0], made_up_logits(500, 2)[0]
     assert method.predict(make_inputs(logits=unsure)).reject.mean() > 0.9
     assert method.predict(make_inputs(logits=known)).reject.mean() < 0.15
     np.testing.assert_allclose(
@@ -133,7 +131,7 @@ def test_zero_sum_logits_do_not_collapse(make_inputs, make_method):
 
 @pytest.mark.slow
 def test_mu_settles_where_it_equals_beta_n_over_n_prime_under_both_solvers():
-    x, y = logits(3000, 0, strength=5)
+    x, y = made_up_logits(3000, 0, strength=5)
     adam, lbfgs = (
         AOSRClassifier(centre=True, trees=20, solver=s, steps=n).fit(x, y)
         for s, n in (("adam", 1500), ("lbfgs", 500))
@@ -144,7 +142,7 @@ def test_mu_settles_where_it_equals_beta_n_over_n_prime_under_both_solvers():
 
 
 def test_a_fixed_alpha_fixes_mu():
-    x, y = logits(500, 0)
+    x, y = made_up_logits(500, 0)
     params = RiskParams(alpha=0.2, trees=10)
     *_, mu = weighted_sample(x, y, Domain.around(x, 1.2, centre=True), params, 0, "cpu")
     assert mu == pytest.approx(0.2 / (0.05 * 0.9) / 0.8, rel=0.01)
@@ -155,12 +153,12 @@ def test_a_fixed_alpha_fixes_mu():
 )
 def test_a_degenerate_head_warns(alpha, words):
     with pytest.warns(UserWarning, match=words):
-        AOSRClassifier(alpha=alpha, **QUICK).fit(*logits(500, 0, strength=3))
+        AOSRClassifier(alpha=alpha, **QUICK_PARAMS).fit(*made_up_logits(500, 0, strength=3))
 
 
 def test_embeddings_and_the_notebooks_weight_are_options(make_inputs, make_method):
-    x, y = logits(1500, 0)
-    method = make_method(Aosr, 5, features="embeddings", weighting="notebook", **QUICK)
+    x, y = made_up_logits(1500, 0)
+    method = make_method(Aosr, 5, features="embeddings", weighting="notebook", **QUICK_PARAMS)
     method.fit(make_inputs(y, embeddings=x), None)
     known = method.predict(make_inputs(embeddings=x, logits=np.eye(5)[y]))
     assert (known.label == y).all()
@@ -171,7 +169,7 @@ def test_embeddings_and_the_notebooks_weight_are_options(make_inputs, make_metho
 def test_the_estimator_works_in_a_pipeline_with_named_classes():
     x, y = make_blobs(600, centers=[[0, 9], [9, 0], [-9, -9]], random_state=0)
     names = np.array(["a", "b", "c"])[y]
-    pipeline = clone(make_pipeline(StandardScaler(), AOSRClassifier(**QUICK))).fit(x, names)
+    pipeline = clone(make_pipeline(StandardScaler(), AOSRClassifier(**QUICK_PARAMS))).fit(x, names)
     assert pipeline.predict([[0, 9], [9, 0], [0, 0]]).tolist() == ["a", "b", "unknown"]
     np.testing.assert_allclose(pipeline.predict_proba(x).sum(axis=1), 1)
     with pytest.raises(ValueError, match="unknown_label"):

@@ -14,7 +14,7 @@ from osr_bench_methods.aosr.penalty import Penalty
 from osr_bench_methods.aosr_deep import AosrDeep
 from osr_bench_methods.aosr_tails import AosrTails
 
-QUICK = {"trees": 10, "steps": 300}
+QUICK_PARAMS = {"trees": 10, "steps": 300}
 CLASS_SIZES = {
     "many": [20] * 60,
     "small": [3] * 20,
@@ -22,7 +22,7 @@ CLASS_SIZES = {
 }
 
 
-def outputs(y, n_classes, seed):
+def backbone_outputs(y, n_classes, seed):
     """Return a made-up backbone's outputs. A label of `n_classes` or more has no logit."""
     random = np.random.default_rng(seed)
     embeddings = 3.5 * np.eye(2 * n_classes)[y] + random.normal(size=(len(y), 2 * n_classes))
@@ -32,16 +32,16 @@ def outputs(y, n_classes, seed):
 
 
 @pytest.fixture(scope="module")
-def fitted(make_method):
-    def fitted(cls, sizes, **params):
+def fit_method(make_method):
+    def fit_method(cls, sizes, **params):
         """Fit a method on classes of these sizes. The samples stand in for the one inner layer."""
         y = np.repeat(np.arange(len(sizes)), sizes)
-        method = make_method(cls, len(sizes), **QUICK, **params)
+        method = make_method(cls, len(sizes), **QUICK_PARAMS, **params)
         method.layer_moments = lambda rows: [rows[: len(rows)]]
-        method.fit(outputs(y, len(sizes), 0), outputs(y, len(sizes), 1))
+        method.fit(backbone_outputs(y, len(sizes), 0), backbone_outputs(y, len(sizes), 1))
         return method
 
-    return fitted
+    return fit_method
 
 
 def test_the_score_is_the_unknown_logit_minus_the_largest_known_one():
@@ -52,15 +52,18 @@ def test_the_score_is_the_unknown_logit_minus_the_largest_known_one():
 
 @pytest.mark.filterwarnings("error:AOSR")
 @pytest.mark.parametrize("cls", [Aosr, AosrDeep, AosrTails])
-def test_the_rule_is_the_threshold_zero_on_the_score(fitted, cls):
-    prediction = fitted(cls, [60] * 5).predict(outputs(np.arange(2000) % 10, 5, 2))
+def test_the_rule_is_the_threshold_zero_on_the_score(fit_method, cls):
+    prediction = fit_method(cls, [60] * 5).predict(backbone_outputs(np.arange(2000) % 10, 5, 2))
     assert 0 < prediction.reject.mean() < 1
     np.testing.assert_array_equal(prediction.reject, prediction.score > 0)
 
 
 def test_the_estimator_predicts_unknown_where_its_score_is_positive():
-    train, test = outputs(np.arange(300) % 5, 5, 0), outputs(np.arange(2000) % 10, 5, 1)
-    model = AOSRClassifier(centre=True, **QUICK).fit(train.logits, train.y)
+    train, test = (
+        backbone_outputs(np.arange(300) % 5, 5, 0),
+        backbone_outputs(np.arange(2000) % 10, 5, 1),
+    )
+    model = AOSRClassifier(centre=True, **QUICK_PARAMS).fit(train.logits, train.y)
     unknown = model.predict(test.logits) == -1
     np.testing.assert_array_equal(unknown, model.unknown_score(test.logits) > 0)
 
@@ -68,11 +71,11 @@ def test_the_estimator_predicts_unknown_where_its_score_is_positive():
 @pytest.mark.filterwarnings("ignore:The 20th neighbour")
 @pytest.mark.parametrize("cls", [Aosr, AosrDeep])
 @pytest.mark.parametrize("sizes", CLASS_SIZES.values(), ids=CLASS_SIZES)
-def test_the_accuracy_is_the_backbones_and_the_penalty_improves_the_ranking(fitted, cls, sizes):
+def test_the_accuracy_is_the_backbones_and_the_penalty_improves_the_ranking(fit_method, cls, sizes):
     n_classes = len(sizes)
-    test = outputs(np.arange(2400) % (2 * n_classes), n_classes, 2)
-    penalised = fitted(cls, sizes).predict(test)
-    free = fitted(cls, sizes, penalty=0).predict(test)
+    test = backbone_outputs(np.arange(2400) % (2 * n_classes), n_classes, 2)
+    penalised = fit_method(cls, sizes).predict(test)
+    free = fit_method(cls, sizes, penalty=0).predict(test)
     np.testing.assert_array_equal(penalised.label, test.logits.argmax(axis=1))
     unknown = test.y >= n_classes
     assert roc_auc_score(unknown, penalised.score) > roc_auc_score(unknown, free.score) + 0.02
@@ -91,8 +94,9 @@ def test_the_penalty_is_the_distance_to_the_nearest_multiple_of_the_logits():
 
     def distance(multiple):
         gap = layer - multiple * backbone
-        gap[3:, -1] = 0  # the unknown class's bias and its weight on the fourth feature are free
+        # The unknown class's bias and its weight on the fourth feature are free.
+        gap[3:, -1] = 0
         return 3.0 * (gap**2).sum()
 
-    found = penalty.cost(torch.tensor(layer, dtype=torch.float32))
-    assert found.item() == pytest.approx(minimize_scalar(distance).fun, rel=1e-4)
+    cost = penalty.cost(torch.tensor(layer, dtype=torch.float32))
+    assert cost.item() == pytest.approx(minimize_scalar(distance).fun, rel=1e-4)

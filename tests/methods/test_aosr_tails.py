@@ -1,3 +1,5 @@
+"""`aosr-tails` turns scores into surprises, and combines them by a sum or by AOSR's head."""
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -12,13 +14,13 @@ from osr_bench_methods.aosr_tails.surprise import surprise
 
 
 @pytest.fixture(scope="module")
-def classes(make_inputs):
-    def classes(count, seed, spread=1.0):
+def three_classes(make_inputs):
+    def three_classes(count, seed, spread=1.0):
         y = np.arange(count) % 3
         x = 6 * np.eye(5)[y] + np.random.default_rng(seed).normal(0, spread, (count, 5))
         return make_inputs(y, embeddings=x, logits=x[:, :3])
 
-    return classes
+    return three_classes
 
 
 def test_the_surprise_of_a_reference_score_is_its_rank_and_ties_share_the_larger_p():
@@ -36,13 +38,13 @@ def test_an_exponential_score_is_its_own_surprise_also_far_past_the_reference():
 
 @pytest.mark.parametrize("reference", [[2.0], [2.0, 2, 2], [1.0, 2, 2, 2]])
 def test_a_reference_without_a_tail_keeps_the_order_past_it(reference):
-    found = surprise(np.array([2.0, 3, 4]), np.array(reference))
-    assert np.isfinite(found).all()
-    assert (np.diff(found) > 0).all()
+    surprises = surprise(np.array([2.0, 3, 4]), np.array(reference))
+    assert np.isfinite(surprises).all()
+    assert (np.diff(surprises) > 0).all()
 
 
-def test_the_sum_is_fishers_statistic_and_k_falls_to_half_a_class(classes, make_method):
-    train, validation = classes(30, 0), classes(90, 1)
+def test_the_sum_is_fishers_statistic_and_k_falls_to_half_a_class(three_classes, make_method):
+    train, validation = three_classes(30, 0), three_classes(90, 1)
     method = make_method(AosrTails, 3, combine="sum", k=20)
     method.fit(train, validation)
     search = NearestNeighbors(n_neighbors=5).fit(normalize(train.embeddings))
@@ -53,12 +55,12 @@ def test_the_sum_is_fishers_statistic_and_k_falls_to_half_a_class(classes, make_
     assert prediction.reject is None
 
 
-def test_its_rule_rejects_what_lies_between_the_classes_and_the_label_is_the_backbones(
-    classes, make_inputs, make_method
+def test_the_rule_rejects_what_lies_between_the_classes_and_the_label_is_the_backbones(
+    three_classes, make_inputs, make_method
 ):
     method = make_method(AosrTails, 3, steps=300, trees=10)
-    method.fit(classes(300, 0), classes(300, 1))
-    known = method.predict(fresh := classes(300, 2))
+    method.fit(three_classes(300, 0), three_classes(300, 1))
+    known = method.predict(fresh := three_classes(300, 2))
     assert (known.label == fresh.logits.argmax(1)).all()
     assert known.reject.mean() < 0.15
     between = np.array([[1.0, 1, 1, 5, 0], [0, 1, 0, 0, -6]])

@@ -104,10 +104,12 @@ def test_cssrs_score_adds_three_statistics_standardised_on_augmented_training_im
             ]
         )
 
-    usual = statistics(train.astype(np.float32) / 2)
-    expected = -((statistics(test) - usual.mean(0)) / usual.std(0)).sum(1)
+    training_statistics = statistics(train.astype(np.float32) / 2)
+    expected = -((statistics(test) - training_statistics.mean(0)) / training_statistics.std(0)).sum(
+        1
+    )
     frozen = FrozenNetwork(net, Hardware(torch.device("cpu")), mirror_average=False)
     method = Cssr(Cssr.Params(), Task(3, (8, 8, 1), "fast", RECIPE), lambda: frozen)
     method.fit(Inputs(extract(frozen, train), lambda: train, y), None)
-    found = method.predict(Inputs(extract(frozen, test), lambda: test)).score
-    np.testing.assert_allclose(found, expected, 1e-2)
+    scores = method.predict(Inputs(extract(frozen, test), lambda: test)).score
+    np.testing.assert_allclose(scores, expected, 1e-2)

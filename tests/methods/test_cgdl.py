@@ -13,23 +13,27 @@ from osr_bench_methods.cgdl.gaussians import Gaussian, kl, merge
 from osr_bench_methods.cgdl.network import LadderVAE
 
 
-def normal(gaussian):
+def as_torch_normal(gaussian):
     return Normal(gaussian.mean, gaussian.variance.sqrt())
 
 
 @pytest.fixture
-def pair():
+def two_gaussians():
     torch.manual_seed(0)
     return [Gaussian(torch.randn(5, 7).double(), torch.rand(5, 7).double() + 0.1) for _ in range(2)]
 
 
-def test_kl_equals_torchs(pair):
-    torch.testing.assert_close(kl(*pair), kl_divergence(*map(normal, pair)).sum(1))
+def test_kl_equals_torchs(two_gaussians):
+    torch.testing.assert_close(
+        kl(*two_gaussians), kl_divergence(*map(as_torch_normal, two_gaussians)).sum(1)
+    )
 
 
-def test_the_merge_is_the_normalised_product_of_the_densities(pair):
+def test_the_merge_is_the_normalised_product_of_the_densities(two_gaussians):
     points = torch.randn(9, 5, 7).double()
-    gap = normal(merge(*pair)).log_prob(points) - sum(normal(g).log_prob(points) for g in pair)
+    gap = as_torch_normal(merge(*two_gaussians)).log_prob(points) - sum(
+        as_torch_normal(g).log_prob(points) for g in two_gaussians
+    )
     assert gap.std(0).max() < 1e-9
 
 
@@ -42,10 +46,10 @@ def test_the_loss_has_the_papers_terms_and_warms_its_kl_up(monkeypatch, squared,
     x, y = torch.rand(6, 1, 28, 28), torch.arange(6) % 3
     risen = net.rise(x)
     prior = Normal(net.class_means(F.one_hot(y).float()), 1)
-    terms, z = [kl_divergence(normal(risen[2]), prior).sum(1)], risen[2].mean
+    terms, z = [kl_divergence(as_torch_normal(risen[2]), prior).sum(1)], risen[2].mean
     for level in (1, 0):
         posterior = merge(risen[level], down := net.down[level](z))
-        terms.append(kl_divergence(normal(posterior), normal(down)).sum(1))
+        terms.append(kl_divergence(as_torch_normal(posterior), as_torch_normal(down)).sum(1))
         z = posterior.mean
     error = loss(net.output(z).sigmoid(), x, reduction="sum") / 6
     for beta in (0.0, 0.7):
@@ -80,18 +84,8 @@ def test_the_paper_network_has_the_published_ladder():
     with torch.device("meta"):
         net = method.build(method.recipe())
     assert [shape[1] for shape in net.encoder.shapes] == [32, 16, 16, 8, 8, 4, 4, 2, 2, 1]
-    assert [head.linear.out_features // 2 for head in net.up] == [
-        512,
-        512,
-        256,
-        256,
-        128,
-        128,
-        64,
-        64,
-        32,
-        32,
-    ]
+    latent_widths = [head.linear.out_features // 2 for head in net.up]
+    assert latent_widths == [512, 512, 256, 256, 128, 128, 64, 64, 32, 32]
     assert sum(weight.numel() for weight in net.parameters()) == pytest.approx(291e6, rel=0.01)
 
 

@@ -43,10 +43,8 @@ def test_the_decoder_reaches_odd_sides_behind_the_whitening_layer(shape):
 
 def test_distances_see_the_latents_but_only_the_logits_are_revised(make_inputs, make_method):
     random, y = np.random.default_rng(0), np.arange(600) % 3
-    logits, latents = (
-        8 * np.eye(3)[y] - 8 / 3 + random.normal(size=(600, 3)),
-        random.random((600, 4)),
-    )
+    logits = 8 * np.eye(3)[y] - 8 / 3 + random.normal(size=(600, 3))
+    latents = random.random((600, 4))
     odd = make_inputs(logits=logits, latents=latents + 20)
     for use_latents, low, high in ((True, 1, 1), (False, 0, 0.1)):
         method = make_method(Crosr, 3, use_latents=use_latents)

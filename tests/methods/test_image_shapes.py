@@ -13,5 +13,5 @@ def test_every_method_takes_images_of_any_shape(run, shape):
     x = (random.randint(0, 100, (90, *shape)) + 70 * y.reshape(-1, 1, 1, 1)).astype(np.uint8)
     np.save(outliers := "more.npy", 255 - x)
     names = registry.methods.names()
-    found = run(names, {"x": x, "y": y}, unknown="2", auxiliary=outliers, set={"aosr.steps": 20})
-    assert set(found.dropna(subset="auroc").method) == set(names)
+    frame = run(names, {"x": x, "y": y}, unknown="2", auxiliary=outliers, set={"aosr.steps": 20})
+    assert set(frame.dropna(subset="auroc").method) == set(names)

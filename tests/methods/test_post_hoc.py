@@ -1,8 +1,10 @@
+"""The post-hoc methods on logits, embeddings and inner layers agree with reference values."""
+
 import numpy as np
 import pytest
 import torch
 from scipy.linalg import null_space
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.decomposition import TruncatedSVD
 from sklearn.metrics import roc_auc_score
@@ -17,6 +19,7 @@ from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
 from osr_bench_methods import aosr_deep, energy, gram, knn, mahalanobis, mls, neighbours, react, vim
 from osr_bench_methods.aosr_tails import AosrTails
+from osr_bench_methods.softmax import Softmax
 
 RANDOM = np.random.default_rng(0)
 Y = np.arange(600) % 3
@@ -29,8 +32,8 @@ CPU = Hardware(torch.device("cpu"))
 
 
 @pytest.fixture(scope="module")
-def scores(make_inputs):
-    def scores(cls, copies=1, **params):
+def method_scores(make_inputs):
+    def method_scores(cls, copies=1, **params):
         head = torch.nn.Linear(8, 3)
         head.load_state_dict({"weight": torch.tensor(W), "bias": torch.tensor(B)})
         method = cls(cls.Params(**params), Task(3, (8,), "smoke", Recipe()), lambda: head)
@@ -40,7 +43,16 @@ def scores(make_inputs):
         assert (prediction.label == LOGITS.argmax(1)).all()
         return prediction.score
 
-    return scores
+    return method_scores
+
+
+def test_softmax_reads_logits_and_ignores_a_constant_added_to_them(make_inputs, make_method):
+    logits = np.random.default_rng(0).normal(0, 2, (200, 5))
+    top = softmax(logits, axis=1).max(axis=1)
+    for shift in (0, 1000):
+        prediction = make_method(Softmax, 5).predict(make_inputs(logits=logits + shift))
+        np.testing.assert_allclose(prediction.score, 1 - top)
+        np.testing.assert_array_equal(prediction.reject, top < 0.5)
 
 
 def test_the_maximum_logit_moves_with_a_constant(make_inputs):
@@ -51,32 +63,32 @@ def test_the_maximum_logit_moves_with_a_constant(make_inputs):
 
 
 @pytest.mark.parametrize("temperature", [0.001, 1, 10])
-def test_energy(scores, temperature):
+def test_energy(method_scores, temperature):
     expected = -temperature * torch.tensor(LOGITS / temperature).logsumexp(1).numpy()
-    np.testing.assert_allclose(scores(energy.Energy, temperature=temperature), expected)
+    np.testing.assert_allclose(method_scores(energy.Energy, temperature=temperature), expected)
 
 
 @pytest.mark.parametrize("copies", [1, 2])
-def test_mahalanobis_equals_scikit_learns_however_often_the_data_is_repeated(scores, copies):
+def test_mahalanobis_equals_scikit_learns_however_often_the_data_is_repeated(method_scores, copies):
     means = np.stack([TRAIN[k == Y].mean(axis=0) for k in range(3)])
     fitted = EmpiricalCovariance(assume_centered=True).fit(TRAIN - means[Y])
     expected = np.min([fitted.mahalanobis(TEST - mean) for mean in means], axis=0)
-    np.testing.assert_allclose(scores(mahalanobis.Mahalanobis, copies), expected, rtol=1e-4)
+    np.testing.assert_allclose(method_scores(mahalanobis.Mahalanobis, copies), expected, rtol=1e-4)
 
 
-def test_knn_equals_scikit_learns_in_any_blocks(scores, monkeypatch):
+def test_knn_equals_scikit_learns_in_any_blocks(method_scores, monkeypatch):
     monkeypatch.setattr(neighbours, "BLOCK", 7 * 600)
     monkeypatch.setattr(neighbours, "MIN_ROWS", 1)
     expected = NearestNeighbors(n_neighbors=9).fit(normalize(TRAIN)).kneighbors(normalize(TEST))[0]
-    np.testing.assert_allclose(scores(knn.Knn, k=9), expected[:, -1], atol=1e-5)
+    np.testing.assert_allclose(method_scores(knn.Knn, k=9), expected[:, -1], atol=1e-5)
 
 
 @pytest.mark.parametrize(("count", "k"), [(40, 40), (601, 3), (5003, 50)])
 def test_the_shortlist_loses_none_of_the_largest_products(count, k):
     bank = np.random.default_rng(1).normal(size=(count, 8))
     top = np.sort(normalize(TEST) @ bank.T)[:, -k:]
-    found = neighbours.largest_products(TEST, bank, k)
-    np.testing.assert_allclose(found, [top[:, 0], top.mean(1)], atol=1e-5)
+    products = neighbours.largest_products(TEST, bank, k)
+    np.testing.assert_allclose(products, [top[:, 0], top.mean(1)], atol=1e-5)
 
 
 def test_knn_finds_unknowns_beside_classes_that_are_smaller_than_k(make_inputs, make_method):
@@ -90,20 +102,20 @@ def test_knn_finds_unknowns_beside_classes_that_are_smaller_than_k(make_inputs, 
         assert roc_auc_score(np.arange(150) >= 120, method.predict(test).score) == auroc
 
 
-def test_vim(scores):
+def test_vim(method_scores):
     origin = np.linalg.lstsq(W, -B, rcond=None)[0]
     outside = null_space(
         TruncatedSVD(3, algorithm="arpack", random_state=0).fit(TRAIN - origin).components_
     )
     train, test = (np.linalg.norm((x - origin) @ outside, axis=1) for x in (TRAIN, TEST))
     expected = (TRAIN @ W.T + B).max(1).mean() / train.mean() * test - logsumexp(LOGITS, axis=1)
-    np.testing.assert_allclose(scores(vim.Vim, dimensions=3), expected, atol=1e-3)
+    np.testing.assert_allclose(method_scores(vim.Vim, dimensions=3), expected, atol=1e-3)
 
 
-def test_react(scores):
+def test_react(method_scores):
     clipped = TEST.clip(max=np.quantile(TRAIN, 0.8, method="nearest"))
     expected = -logsumexp(clipped @ W.T + B, axis=1)
-    np.testing.assert_allclose(scores(react.React, quantile=0.8), expected, atol=1e-4)
+    np.testing.assert_allclose(method_scores(react.React, quantile=0.8), expected, atol=1e-4)
 
 
 def test_gram_row_sums_equal_those_of_the_whole_matrix_and_do_not_overflow():
@@ -117,45 +129,48 @@ def test_gram_row_sums_equal_those_of_the_whole_matrix_and_do_not_overflow():
 
 
 @pytest.fixture(scope="module")
-def images(picture):
-    def images(first, count):
+def make_images(picture):
+    def make_images(first, count):
         return np.stack([picture(index % 3, index) for index in range(first, first + count)])
 
-    return images
+    return make_images
 
 
 @pytest.mark.parametrize(
     ("cls", "params"),
     [(gram.Gram, {}), (aosr_deep.AosrDeep, {}), (AosrTails, {"scores": "all", "steps": 200})],
 )
-def test_inner_layers_give_away_a_frame_that_the_logits_never_see(images, cls, params):
+def test_inner_layers_give_away_a_frame_that_the_logits_never_see(make_images, cls, params):
     torch.manual_seed(0)
     recipe = Recipe(network="convnet", widths=(6, 6))
     network = FrozenNetwork(Classifier(recipe, (12, 12, 3), 3), CPU, mirror_average=False)
 
-    def seen(x):
+    def inputs_for(x):
         outputs = extract(network, x) | {
             "logits": 5 * np.eye(3)[Y[: len(x)]] + TRAIN[: len(x), :3] / 9
         }
         return Inputs(outputs, lambda: x, Y[: len(x)])
 
     method = cls(cls.Params(**params), Task(3, (12, 12, 3), "smoke", recipe), lambda: network)
-    method.fit(seen(images(0, 600)), seen(images(600, 300)))
-    plain = images(900, 60)
+    method.fit(inputs_for(make_images(0, 600)), inputs_for(make_images(600, 300)))
+    plain = make_images(900, 60)
     framed = np.pad(plain[:, 1:-1, 1:-1], ((0, 0), (1, 1), (1, 1), (0, 0)))
-    assert method.predict(seen(framed)).score.min() > method.predict(seen(plain)).score.max()
+    assert (
+        method.predict(inputs_for(framed)).score.min()
+        > method.predict(inputs_for(plain)).score.max()
+    )
 
 
 @pytest.mark.parametrize(
     ("network", "count"), [("airnet", 6), ("resnet18", 3), ("timm:test_resnet", 5)]
 )
-def test_every_kind_of_backbone_shows_its_layers(images, network, count):
+def test_every_kind_of_backbone_shows_its_layers(make_images, network, count):
     built = classifiers.build(
         Task(3, (12, 12, 3), "smoke", Recipe(network=network, widths=(4, 4, 4)))
     )
     frozen = FrozenNetwork(built, CPU, mirror_average=True)
-    found = frozen.layer_statistics(
-        images(0, 2), lambda maps: torch.stack([m.mean((1, 2, 3)) for m in maps], 1)
+    statistics = frozen.layer_statistics(
+        make_images(0, 2), lambda maps: torch.stack([m.mean((1, 2, 3)) for m in maps], 1)
     )
-    assert found.shape == (2, count)
+    assert statistics.shape == (2, count)
     assert not any(layer._forward_hooks for layer in inner_layers(built))

@@ -1,4 +1,4 @@
-"""Every post-hoc method, with its defaults, on made-up outputs whose unknowns are easy to find."""
+"""Every post-hoc method, with its defaults, finds the easy unknowns in made-up outputs."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +16,7 @@ from osr_bench.training.hardware import Hardware
 from osr_bench.training.inference import FrozenNetwork, extract
 
 TEST_SAMPLES = 600
-LEAD = 12  # of a known sample's own logit over the mean logit
+LOGIT_LEAD = 12  # A known sample's own logit exceeds the mean logit by this much.
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ CASES = {
     "negative logits": Case(logit_shift=-30),
     "positive logits": Case(logit_shift=30),
 }
-CLASSES = {name: registry.methods.load(name).cls for name in registry.methods.names()}
-POST_HOC = [name for name, cls in CLASSES.items() if not issubclass(cls, NetworkMethod)]
+METHOD_CLASSES = {name: registry.methods.load(name).cls for name in registry.methods.names()}
+POST_HOC = [name for name, cls in METHOD_CLASSES.items() if not issubclass(cls, NetworkMethod)]
 
 
 class PixelsAsEmbeddings(torch.nn.Module):
-    """A network whose only inner layer and whose embedding are the channels of its input."""
+    """This network uses its input's channels as its only inner layer and as its embedding."""
 
     def __init__(self, weight, bias, signed):
         super().__init__()
@@ -59,7 +59,7 @@ class PixelsAsEmbeddings(torch.nn.Module):
 
 
 @cache
-def made_up(case):
+def network_and_inputs(case):
     """Return a network, and its inputs for training, validation, known and unknown samples.
 
     Each class is a Gaussian around a random centre, and each unknown has a centre of its own.
@@ -69,7 +69,7 @@ def made_up(case):
     means = centres if case.signed else np.maximum(centres, 0)
     weight = means - means.mean(axis=0)
     weight -= weight.mean(axis=1, keepdims=True)
-    weight *= LEAD / (weight**2).sum(axis=1).mean()
+    weight *= LOGIT_LEAD / (weight**2).sum(axis=1).mean()
     bias = case.logit_shift - weight @ means.mean(axis=0)
     module = PixelsAsEmbeddings(weight, bias, case.signed)
     network = FrozenNetwork(module, Hardware(torch.device("cpu")), mirror_average=False)
@@ -96,11 +96,11 @@ def every_method_in_every_case():
             yield pytest.param(name, case, id=f"{name}-{title}", marks=marks)
 
 
-def predictions(name, case):
+def fit_and_predict(name, case):
     """Fit the method, store and restore it, and predict the known and the unknown samples."""
-    network, train, validation, known, unknown = made_up(case)
+    network, train, validation, known, unknown = network_and_inputs(case)
     task = Task(len(case.class_sizes), (1, 1, case.width), "smoke", Recipe())
-    cls = CLASSES[name]
+    cls = METHOD_CLASSES[name]
     fitted, restored = (cls(cls.Params(), task, lambda: network) for _ in range(2))
     fitted.fit(train, validation)
     fitted_state.load(restored, fitted_state.encode(fitted))
@@ -110,21 +110,21 @@ def predictions(name, case):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("name", "case"), list(every_method_in_every_case()))
 def test_a_method_finds_easy_unknowns_and_keeps_the_accuracy(name, case):
-    known_sample_summary, of_unknown = predictions(name, case)
+    on_known, on_unknown = fit_and_predict(name, case)
     is_unknown = np.arange(2 * TEST_SAMPLES) >= TEST_SAMPLES
-    assert roc_auc_score(is_unknown, np.r_[known_sample_summary.score, of_unknown.score]) > 0.97
+    assert roc_auc_score(is_unknown, np.r_[on_known.score, on_unknown.score]) > 0.97
 
-    *_, known, _ = made_up(case)
+    *_, known, _ = network_and_inputs(case)
     accuracy = np.mean(known.logits.argmax(axis=1) == known.y)
-    assert np.mean(known_sample_summary.label == known.y) >= accuracy - 0.01
-    if known_sample_summary.reject is not None:
-        assert known_sample_summary.reject.mean() < 0.3
+    assert np.mean(on_known.label == known.y) >= accuracy - 0.01
+    if on_known.reject is not None:
+        assert on_known.reject.mean() < 0.3
 
 
 @pytest.mark.parametrize("sign", [-1, 1])
 @pytest.mark.parametrize("name", ["ghost", "nnguide", "openmax", "postmax", "vim"])
 def test_the_size_of_a_large_shift_of_the_logits_does_not_matter(name, sign):
-    near, far = (predictions(name, Case(logit_shift=sign * size))[1] for size in (30, 100))
+    near, far = (fit_and_predict(name, Case(logit_shift=sign * size))[1] for size in (30, 100))
     np.testing.assert_allclose(
         far.score - far.score.mean(), near.score - near.score.mean(), 0, 0.02
     )

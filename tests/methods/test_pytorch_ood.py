@@ -1,3 +1,5 @@
+"""The detectors of pytorch-ood run as methods, and score as they do in their own library."""
+
 import re
 import sys
 from pathlib import Path
@@ -18,14 +20,16 @@ from osr_bench.training.inference import FrozenNetwork, extract
 ROOT = Path(__file__).parents[2]
 
 detector = pytest.importorskip("pytorch_ood.detector")
-PAGE = (ROOT / "docs/pytorch-ood.md").read_text(encoding="utf-8").partition("## Ours")[0]
-WORKING = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", PAGE, re.M)))
+DOCS_PAGE = (ROOT / "docs/pytorch-ood.md").read_text(encoding="utf-8").partition("## Ours")[0]
+DOCUMENTED_DETECTORS = re.findall(
+    r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", DOCS_PAGE, re.M))
+)
 
 
-@pytest.mark.parametrize("name", WORKING)
+@pytest.mark.parametrize("name", DOCUMENTED_DETECTORS)
 @pytest.mark.slow
 def test_each_detector_that_the_docs_name_keeps_the_contract(name):
-    assert len(WORKING) == 32
+    assert len(DOCUMENTED_DETECTORS) == 32
     assert not any(osr_bench.check_method(f"pytorch-ood:{name}").values())
 
 
@@ -40,7 +44,7 @@ def test_the_stand_ins_for_a_networks_parts_give_what_its_real_parts_give(pictur
     method = cls(cls.Params(), Task(3, (16, 16, 3), "smoke", Recipe()), lambda: network)
     layers, head = inner_layers(module), torch.nn.Sequential(module.encoder.neck, module.head)
     body = torch.nn.Sequential(*layers)
-    theirs = {
+    reference = {
         "Gram": lambda: detector.Gram(head, layers, 3, list(range(1, 11))),
         "MultiMahalanobis": lambda: detector.MultiMahalanobis(layers),
         "RankFeat": lambda: detector.RankFeat(lambda x: body(x).contiguous(), head),
@@ -50,21 +54,21 @@ def test_the_stand_ins_for_a_networks_parts_give_what_its_real_parts_give(pictur
     torch.manual_seed(1)
     method.fit(Inputs(extract(network, x), lambda: x, y), None)
     torch.manual_seed(1)
-    theirs.fit([(torch.tensor(x).movedim(3, 1) / 255, torch.tensor(y))])
-    expected = theirs.predict(torch.tensor(test).movedim(3, 1) / 255).detach()
-    found = method.predict(Inputs(extract(network, test), lambda: test)).score
-    np.testing.assert_allclose(found, expected, 2e-2 if name == "MultiMahalanobis" else 1e-3)
+    reference.fit([(torch.tensor(x).movedim(3, 1) / 255, torch.tensor(y))])
+    expected = reference.predict(torch.tensor(test).movedim(3, 1) / 255).detach()
+    scores = method.predict(Inputs(extract(network, test), lambda: test)).score
+    np.testing.assert_allclose(scores, expected, 2e-2 if name == "MultiMahalanobis" else 1e-3)
 
 
 def test_a_detector_runs_with_its_settings_and_is_exported(records, run, cli):
-    found = run("PyTorch-OOD:knn,knn", "digits", set={"pytorch-ood:KNN.k": 7, "knn.k": 7})
-    auroc = found.pivot_table("auroc", "method", "unknown")
+    frame = run("PyTorch-OOD:knn,knn", "digits", set={"pytorch-ood:KNN.k": 7, "knn.k": 7})
+    auroc = frame.pivot_table("auroc", "method", "unknown")
     np.testing.assert_allclose(auroc.loc["pytorch-ood:KNN"], auroc.loc["knn"], atol=1e-4)
     assert {record.label for record in records()} == {"knn (k=7)", "pytorch-ood:KNN (k=7)"}
     cli("export", "digits/pytorch-ood:KNN", "--out", "model")
     x = np.random.RandomState(0).randint(0, 256, (5, 8, 8, 1), np.uint8)
-    theirs, ours = (osr_bench.load_model(one).predict(x) for one in ("model", "digits/knn"))
-    np.testing.assert_allclose(theirs.score, ours.score, atol=1e-4)
+    exported, built_in = (osr_bench.load_model(name).predict(x) for name in ("model", "digits/knn"))
+    np.testing.assert_allclose(exported.score, built_in.score, atol=1e-4)
 
 
 @pytest.mark.parametrize(

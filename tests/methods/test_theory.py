@@ -1,3 +1,5 @@
+"""The experiment on AOSR's error bound computes the risk and fits the rate of its decay."""
+
 import json
 from pathlib import Path
 
@@ -35,6 +37,6 @@ def test_the_command_writes_its_figures_and_both_slopes(cli):
         "risk.png",
         "theory.json",
     }
-    for found in json.loads(Path("theory/theory.json").read_text())["estimators"].values():
-        assert found["slope"][0] < 0 < np.min(found["excess"])
+    for estimator in json.loads(Path("theory/theory.json").read_text())["estimators"].values():
+        assert estimator["slope"][0] < 0 < np.min(estimator["excess"])
     cli("theory", "--seeds", 1, code=2)

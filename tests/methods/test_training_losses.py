@@ -1,4 +1,4 @@
-"""The losses and steps of logitnorm, oe, proser and arpl-cs, against their formulas."""
+"""The losses and steps of logitnorm, oe, proser and arpl-cs equal their formulas."""
 
 import copy
 
@@ -17,14 +17,14 @@ RECIPE = Recipe(network="convnet", widths=(4, 6, 8))
 X, Y = torch.rand(8, 1, 12, 12, generator=torch.Generator().manual_seed(0)), torch.arange(8) % 3
 
 
-def built(name, **params):
+def method_and_network(name, **params):
     cls = registry.methods.load(name).cls
     method = cls(cls.Params(**params), Task(3, (12, 12, 1), "fast", RECIPE))
     building.lend_backbone(method, None)
     return method, method.build(method.recipe()).train()
 
 
-class Recorder:
+class RecordingStep:
     progress, epoch = torch.zeros(()), 0
 
     def __init__(self):
@@ -38,13 +38,13 @@ class Recorder:
 
 
 def test_logitnorm():
-    method, network = built("logitnorm")
+    method, network = method_and_network("logitnorm")
     expected = F.cross_entropy(F.normalize(network(X)["logits"]) / 0.04, Y)
     torch.testing.assert_close(method.loss(network, X, Y, None), expected)
 
 
 def test_oe_adds_the_cross_entropy_of_twice_as_many_outliers_with_the_uniform_distribution():
-    (method, network), step = built("oe"), Recorder()
+    (method, network), step = method_and_network("oe"), RecordingStep()
     logits = network(torch.cat([X, step.auxiliary(16)]))["logits"]
     uniform = F.cross_entropy(logits[8:], torch.full((16, 3), 1 / 3))
     method.training_step(network, X, Y, step)
@@ -52,7 +52,7 @@ def test_oe_adds_the_cross_entropy_of_twice_as_many_outliers_with_the_uniform_di
 
 
 def test_proser_mixes_one_half_after_the_second_stage_and_masks_the_other(make_inputs):
-    method, network = built("proser", dummies=2, mixup=0.3)
+    method, network = method_and_network("proser", dummies=2, mixup=0.3)
     encoder = network.backbone.model.encoder
 
     def joined(hidden):
@@ -72,21 +72,21 @@ def test_proser_mixes_one_half_after_the_second_stage_and_masks_the_other(make_i
     torch.testing.assert_close(method.loss(network, X, Y, None), expected)
 
     p = softmax(np.array([900, -50, 20, 300]) / 1024)
-    found = method.predict(
+    prediction = method.predict(
         make_inputs(logits=np.array([[900.0, -50, 20]]), dummy=np.array([[300.0]]))
     )
-    assert found.score == pytest.approx([p[3] - p[0]])
+    assert prediction.score == pytest.approx([p[3] - p[0]])
 
 
 def test_arpl_cs_updates_its_three_parts_in_turn():
-    (method, network), step = built("arpl-cs", beta=0.4), Recorder()
+    (method, network), step = method_and_network("arpl-cs", beta=0.4), RecordingStep()
     torch.manual_seed(1)
     first, second = network.generate_like(X), network.generate_like(X)
 
     def judged(x, real):
         return F.binary_cross_entropy(network.discriminator(x).sigmoid(), torch.full((8, 1), real))
 
-    def certainty(fakes):  # the twins still equal the encoder's own layers
+    def certainty(fakes):  # The twin BatchNorm layers still equal the encoder's own.
         f = network.encoder(fakes)[1]
         q = (torch.cdist(f, network.points) ** 2 / 8).softmax(1)
         return (-torch.distributions.Categorical(q).entropy().mean()).exp()
@@ -107,7 +107,7 @@ def test_arpl_cs_updates_its_three_parts_in_turn():
 
 
 def test_generated_images_leave_the_real_images_batch_norm_alone():
-    _, network = built("arpl-cs")
+    _, network = method_and_network("arpl-cs")
     before = copy.deepcopy(network.encoder.state_dict())
     network.certainty(X).backward()
     torch.testing.assert_close(network.encoder.state_dict(), before, rtol=0, atol=0)

@@ -1,3 +1,5 @@
+"""A method's fitted state survives storage, or the user is told what is lost and why."""
+
 import json
 import shutil
 import sys
@@ -25,18 +27,18 @@ X = np.random.RandomState(0).normal(size=(40, 4)).astype(np.float32)
 
 
 @pytest.fixture(scope="module")
-def stored(make_method):
-    def stored(**attributes):
+def encode_state(make_method):
+    def encode_state(**attributes):
         vars(method := make_method(MaxLogit, 2)).update(attributes)
         return fitted_state.encode(method)
 
-    return stored
+    return encode_state
 
 
 @pytest.fixture(scope="module")
-def round_trip(make_method, stored):
+def round_trip(make_method, encode_state):
     def round_trip(value):
-        fitted_state.load(method := make_method(MaxLogit, 2), stored(value=value))
+        fitted_state.load(method := make_method(MaxLogit, 2), encode_state(value=value))
         return method.value
 
     return round_trip
@@ -92,15 +94,15 @@ def local_module():
         (lambda: FunctionTransformer(shutil.which), "shutil.which|skops"),
     ],
 )
-def test_what_cannot_be_stored_is_named_with_the_reason(stored, value, why):
+def test_what_cannot_be_stored_is_named_with_the_reason(encode_state, value, why):
     with pytest.raises(ContractError, match=f"'thing' cannot be stored.*({why})"):
-        stored(thing=value())
+        encode_state(thing=value())
 
 
-def test_without_skops_the_extra_is_named(stored, monkeypatch):
+def test_without_skops_the_extra_is_named(encode_state, monkeypatch):
     monkeypatch.setitem(sys.modules, "skops.io", None)
     with pytest.raises(ContractError, match=r"osr-bench\[sklearn\]"):
-        stored(svm=OneClassSVM())
+        encode_state(svm=OneClassSVM())
 
 
 @pytest.mark.parametrize("named", [["pathlib", "Path"], ["this", "s"], ["torch", "load"]])

@@ -9,7 +9,7 @@ import pytest
 import osr_bench
 
 
-def states_while(write, folder, monkeypatch):
+def killed_copies(write, folder, monkeypatch):
     """Return copies of the folder as a kill before each rename would leave it."""
     copies, numbers, rename = [], count(), Path.replace
 
@@ -23,34 +23,36 @@ def states_while(write, folder, monkeypatch):
     return copies
 
 
-def listing(folder):
+def paths_under(folder):
     return sorted(path.relative_to(folder) for path in Path(folder).rglob("*"))
 
 
 def test_a_killed_export_can_be_repeated_with_any_model(method_file, run, monkeypatch):
     run([method_file(), "mls"])
     osr_bench.export_model("moons/mls", "clean")
-    states = states_while(lambda out: osr_bench.export_model("moons/Mine", out), "m", monkeypatch)
+    states = killed_copies(lambda out: osr_bench.export_model("moons/Mine", out), "m", monkeypatch)
     assert len(states) == 5
     shutil.copytree(states[-1], "mixed")
     for folder in states:
         osr_bench.export_model("moons/mls", folder)
-        assert listing(folder) == listing("clean")
+        assert paths_under(folder) == paths_under("clean")
 
     Path("mixed/notes.txt").write_text("mine")
     for folder in ("mixed", "clean"):
-        before = listing(folder)
+        before = paths_under(folder)
         with pytest.raises(osr_bench.UsageError, match="not an empty folder"):
             osr_bench.export_model("moons/mls", folder)
-        assert listing(folder) == before
+        assert paths_under(folder) == before
 
 
 def test_a_killed_leaderboard_leaves_no_page_of_a_withdrawn_record(made_up_records, monkeypatch):
-    monkeypatch.setattr("osr_bench.report.site.manual.pages", dict)  # they take most of the time
-    made_up_records("kept", 1, seeds=1), made_up_records("withdrawn", 1, seeds=1, dataset="other")
-    states = states_while(osr_bench.leaderboard, "site", monkeypatch)
+    # The manual's pages would take most of the time.
+    monkeypatch.setattr("osr_bench.report.site.manual.pages", dict)
+    made_up_records("kept", 1, seeds=1)
+    made_up_records("withdrawn", 1, seeds=1, dataset="other")
+    states = killed_copies(osr_bench.leaderboard, "site", monkeypatch)
     shutil.rmtree("results/local/other")
     osr_bench.leaderboard("clean")
     for folder in states:
         osr_bench.leaderboard(folder)
-        assert listing(folder) == listing("clean")
+        assert paths_under(folder) == paths_under("clean")

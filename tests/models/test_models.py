@@ -1,3 +1,5 @@
+"""A loaded or exported model predicts as its run did, at any acceptance rate."""
+
 import json
 import shutil
 from pathlib import Path
@@ -14,22 +16,22 @@ from osr_bench.results.folder import ResultsFolder
 from osr_bench.training import hardware
 from osr_bench_datasets.digits import Digits
 
-RELEASE = Path(__file__).parents[1] / "fixtures/release-0.1.0"
+RELEASE_0_1_0 = Path(__file__).parents[1] / "fixtures/release-0.1.0"
 
 UNKNOWNS = Digits().unknown("other-digits", None).load().x
 
 
-def evaluated(results, name, decision="native"):
+def recorded_labels_and_scores(results, name, decision="native"):
     (file,) = ResultsFolder(results).find(name)
     record = file.content
-    one = predictions.load(record, file.path).unknown["other-digits"]
+    prediction = predictions.load(record, file.path).unknown["other-digits"]
     return np.where(
-        rejected(one, decision, record.threshold), "unknown", one.label.astype(str)
-    ), one.score
+        rejected(prediction, decision, record.threshold), "unknown", prediction.label.astype(str)
+    ), prediction.score
 
 
 def tolerance(scores):
-    """What another batch size may cost, as the docs state it."""
+    """Return how far the docs allow a score to move when the batch size changes."""
     return (0.05 if hardware.detect("cpu").bfloat16 else 1e-4) * np.ptp(scores)
 
 
@@ -37,7 +39,7 @@ def tolerance(scores):
 def test_a_loaded_model_labels_one_sample_as_in_evaluation(digits, name):
     model = osr_bench.load_model(f"digits/{name}/1", digits, device="cpu")
     for decision in ("native", "calibrated"):
-        labels, scores = evaluated(digits, f"digits/{name}/1", decision)
+        labels, scores = recorded_labels_and_scores(digits, f"digits/{name}/1", decision)
         assert (model.predict(UNKNOWNS, decision).label == labels).mean() > 0.99
     alone = model.predict(UNKNOWNS[5:6]).score.item()
     assert alone == pytest.approx(scores[5], abs=tolerance(scores))
@@ -54,10 +56,12 @@ def test_an_export_outlives_the_cache_and_labels_files_in_a_new_process(
     done = run_process(
         "predict", "model", *(f"{index}.png" for index in range(8)), "--device", "cpu"
     )
-    labels, scores = evaluated(digits, "digits/aosr/0")
-    names, said, scored = zip(*(line.split("\t") for line in done.stdout.splitlines()), strict=True)
-    assert (names, said) == (tuple(f"{i}.png" for i in range(8)), tuple(labels[:8]))
-    assert list(map(float, scored)) == pytest.approx(scores[:8], abs=tolerance(scores))
+    labels, scores = recorded_labels_and_scores(digits, "digits/aosr/0")
+    names, printed_labels, printed_scores = zip(
+        *(line.split("\t") for line in done.stdout.splitlines()), strict=True
+    )
+    assert (names, printed_labels) == (tuple(f"{i}.png" for i in range(8)), tuple(labels[:8]))
+    assert list(map(float, printed_scores)) == pytest.approx(scores[:8], abs=tolerance(scores))
     assert "--from" in cli("predict", "digits/aosr/0", "0.png", "--results", digits, code=1).stderr
     assert "no file 9.png" in cli("predict", "model", "9.png", code=2).stderr
     Path("model/network.safetensors").write_bytes(b"")
@@ -79,18 +83,8 @@ def test_an_exported_file_plugin_runs_only_when_trusted(method_file, run, cli):
 def test_python_and_the_command_line_give_the_same_numbers(cells, run, run_process, monkeypatch):
     frame = run("aosr", seeds=2, set={"aosr.trees": 10})
     monkeypatch.setenv("OSR_BENCH_CACHE", "other")
-    words = (
-        "--dataset",
-        "moons",
-        "--seeds",
-        2,
-        "--preset",
-        "smoke",
-        "--set",
-        "aosr.trees=10",
-        "--device",
-        "cpu",
-    )
+    words = ("--dataset", "moons", "--seeds", 2, "--preset", "smoke", "--device", "cpu")
+    words += ("--set", "aosr.trees=10")
     done = run_process("run", "--method", "aosr", *words, "--results", "shell", "--format", "json")
     assert json.loads(done.stdout) == cells()
     assert cells()[0]["mean"] == frame.macro_f1[0]
@@ -104,12 +98,12 @@ def test_a_model_accepts_any_rate_and_an_export_remembers_its_own(digits, cli, c
     cli("export", "digits/softmax/0", "--results", digits, "--out", "half", "--accept", "50%")
     cached, exported = (osr_bench.load_model(name, digits) for name in ("digits/softmax/0", "half"))
     assert exported.threshold == half
-    for found, threshold in (
+    for frame, threshold in (
         (cached.predict(UNKNOWNS, accept=0.5), half),
         (exported.predict(UNKNOWNS), half),
         (exported.predict(UNKNOWNS, "conformal", 0.9), conformal),
     ):
-        assert (found.label == "unknown").tolist() == (found.score > threshold).tolist()
+        assert (frame.label == "unknown").tolist() == (frame.score > threshold).tolist()
     assert exported.predict(UNKNOWNS, "native").equals(cached.predict(UNKNOWNS))
     with pytest.raises(osr_bench.UsageError, match=r"too few to accept 99\.9%, which takes 999"):
         exported.predict(UNKNOWNS, "conformal", 0.999)
@@ -118,8 +112,8 @@ def test_a_model_accepts_any_rate_and_an_export_remembers_its_own(digits, cli, c
 
 
 def test_an_export_of_release_0_1_0_has_one_rate():
-    model = osr_bench.load_model(RELEASE / "exports/energy")
-    samples = np.load(RELEASE / "samples.npy")
+    model = osr_bench.load_model(RELEASE_0_1_0 / "exports/energy")
+    samples = np.load(RELEASE_0_1_0 / "samples.npy")
     assert model.predict(samples, accept=0.95).equals(model.predict(samples, "calibrated"))
     with pytest.raises(osr_bench.UsageError, match="Export it again"):
         model.predict(samples, accept=0.9)

@@ -1,3 +1,5 @@
+"""A model takes new images and vectors in many forms, and refuses doubtful ones."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,11 +22,11 @@ def pixels(large_image):
 
 @pytest.fixture
 def model(class_folders, network_reference, run, save_checkpoint, trained_network):
-    chosen = {
+    options = {
         "backbone": network_reference("Small"),
         "checkpoint": save_checkpoint(trained_network()),
     }
-    run("gram", class_folders("pets"), unknown="fox", **chosen)
+    run("gram", class_folders("pets"), unknown="fox", **options)
     return osr_bench.load_model("pets/gram", device="cpu")
 
 
@@ -45,7 +47,8 @@ def test_an_image_of_any_size_and_form_gets_the_answer_of_its_file_quietly(
         pixels.tolist(),
     ]
     forms += [tensor, tensor[0].requires_grad_(), [tensor[0].double()], torch.tensor(pixels).long()]
-    capfd.readouterr(), recwarn.clear()
+    capfd.readouterr()
+    recwarn.clear()
     for form in forms:
         assert model.predict(form).score.tolist() == expected.score.tolist()
     assert len(model.predict([large_image, "dog.png", pixels[:9], np.zeros((5, 7), np.uint8)])) == 4
@@ -55,7 +58,7 @@ def test_an_image_of_any_size_and_form_gets_the_answer_of_its_file_quietly(
 def test_one_image_costs_one_pass_and_one_more_for_the_inner_layers(
     batch_sizes_seen, large_image, model
 ):
-    model.predict(large_image)  # the first call also tries the shortcuts
+    model.predict(large_image)  # The first call also tries the shortcuts.
     batch_sizes_seen()
     model.predict(large_image)
     assert batch_sizes_seen() == [1, 1]

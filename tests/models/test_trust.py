@@ -10,7 +10,7 @@ import osr_bench
 from osr_bench.planning import matrix, plan
 from osr_bench.results import record as records
 
-MARKING = "open('ran', 'w').close()\ndef make(): pass\n"
+CODE_THAT_LEAVES_A_MARK = "open('ran', 'w').close()\ndef make(): pass\n"
 
 
 @pytest.mark.parametrize("own_network", [False, True])
@@ -26,7 +26,7 @@ def test_no_text_of_a_card_runs_a_file(
     folder = Path("other-model" if has_design else "model")
     (folder / "backbone").mkdir()
     for name in ("extra.py", "method.py", "backbone/extra.py"):
-        (folder / name).write_text(MARKING)
+        (folder / name).write_text(CODE_THAT_LEAVES_A_MARK)
     edit_json(folder / "model.json", lambda card: card["spec"].update(own_network=own_network))
     card, refusals = json.loads((folder / "model.json").read_text()), []
     for number, place in enumerate(text_places(card)):
@@ -55,7 +55,7 @@ def test_no_text_of_a_record_makes_its_repetition_run_a_file(
 ):
     path = Path(run("mls").path[0])
     content = json.loads(path.read_text())
-    Path("extra.py").write_text(MARKING)
+    Path("extra.py").write_text(CODE_THAT_LEAVES_A_MARK)
     texts = [place for place in text_places(content) if place[0] in ("spec", "request")]
     for place in [*texts, ("request", "backbone"), ("request", "auxiliary")]:
         if rewrite_record(path, with_value(content, place, "extra.py:make")):
@@ -71,6 +71,6 @@ def test_a_record_of_a_users_file_repeats_if_the_user_names_or_trusts_the_file(
     words = "run", "--from", path, "--dry-run", *inline_flags[2:]
     assert "--trust-code" in cli(*words, code=2).stderr
     assert "Done: 1." in cli(*words, "--method", reference).stdout
-    given = matrix.build()
-    (job,) = plan.make([given.experiment], given.execution, record=path, trust_code=True).jobs
+    defaults = matrix.build()
+    (job,) = plan.make([defaults.experiment], defaults.execution, record=path, trust_code=True).jobs
     assert job.key == records.read(path).key

@@ -1,4 +1,4 @@
-"""A finished run meets other unknown sets."""
+"""A finished run is extended when its unknown sets are added, renamed, changed or removed."""
 
 import json
 import shutil
@@ -30,10 +30,8 @@ def test_a_missing_set_leaves_a_reason_and_is_filled_in_alone(
     Path("arrived").touch()
     Path("calls").unlink()
     run(counting, "late.py")
-    assert Path("calls").read_text().split() == [
-        "40",
-        "200",
-    ]  # the validation set, then the new one
+    # The method scores the validation set, then the new unknown set.
+    assert Path("calls").read_text().split() == ["40", "200"]
     assert cells()[0] == early
     assert np.isfinite(cells()[1]["mean"])
 
@@ -45,8 +43,8 @@ def test_an_extended_record_equals_one_made_at_once(described_dataset, records, 
         shutil.rmtree("cache")
     run("openmax", described_dataset(near=2, far=9), unknown="far")
     run("openmax", "own.toml", results="at-once")
-    ((extended,), (whole,)) = records(), records("at-once")
-    assert (extended.cells, extended.predictions) == (whole.cells, whole.predictions)
+    ((extended,), (at_once,)) = records(), records("at-once")
+    assert (extended.cells, extended.predictions) == (at_once.cells, at_once.predictions)
     assert sorted(path.suffix for path in Path("results/local/own").iterdir()) == [".json", ".npz"]
     assert not any(osr_bench.verify().values())
 

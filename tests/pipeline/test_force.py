@@ -1,3 +1,5 @@
+"""`--force` fits and evaluates a method again, but reuses the training that is already done."""
+
 from pathlib import Path
 
 import pytest

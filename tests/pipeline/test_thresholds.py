@@ -12,22 +12,22 @@ import osr_bench
 from osr_bench import Method, Prediction
 from osr_bench.dataset import Dataset, Known, Part
 
-CLASSES, COUNT = 4, 2000
+N_CLASSES, N_SAMPLES = 4, 2000
 
 
-def vectors(seed, lead=3.0, count=COUNT):
-    """The first features are logits, in which a sample's own class has a `lead`."""
-    y = np.arange(count) % CLASSES
-    x = np.random.RandomState(seed).normal(size=(count, CLASSES)) + lead * np.eye(CLASSES)[y]
+def logit_vectors(seed, lead=3.0, count=N_SAMPLES):
+    """Return vectors and labels. Each vector holds logits, where its own class has a `lead`."""
+    y = np.arange(count) % N_CLASSES
+    x = np.random.RandomState(seed).normal(size=(count, N_CLASSES)) + lead * np.eye(N_CLASSES)[y]
     return x.astype(np.float32), y
 
 
 def memorised_data(inputs="x"):
-    """A network is surer of the samples that it was trained on, so theirs have a larger lead."""
-    (x_train, y_train), (x_test, y_test) = vectors(0, lead=6), vectors(1)
+    """A network is surer of its training samples, so the training logits have a larger lead."""
+    (x_train, y_train), (x_test, y_test) = logit_vectors(0, lead=6), logit_vectors(1)
     data = {f"train_{inputs}": x_train, "train_labels": y_train}
     data |= {f"test_{inputs}": x_test, "test_labels": y_test}
-    return data | {"name": "made-up", "unknown": {"far": {inputs: vectors(2, 0, 100)[0]}}}
+    return data | {"name": "made-up", "unknown": {"far": {inputs: logit_vectors(2, 0, 100)[0]}}}
 
 
 @pytest.fixture(scope="module")
@@ -47,40 +47,41 @@ def assert_accepts_95_percent(records):
     return assert_accepts_95_percent
 
 
-def passes_logits_on():
-    network = nn.Sequential(nn.Linear(CLASSES, CLASSES), nn.Linear(CLASSES, CLASSES))
+def identity_network():
+    network = nn.Sequential(nn.Linear(N_CLASSES, N_CLASSES), nn.Linear(N_CLASSES, N_CLASSES))
     for layer in network:
-        nn.init.eye_(layer.weight), nn.init.zeros_(layer.bias)
+        nn.init.eye_(layer.weight)
+        nn.init.zeros_(layer.bias)
     return network
 
 
-def checkpoint(network):
+def checkpoint_file(network):
     torch.save(network.state_dict(), "net.pt")
     return "net.pt"
 
 
 TRAINED_ELSEWHERE = {
-    "a module": lambda: {"backbone": passes_logits_on()},
+    "a module": lambda: {"backbone": identity_network()},
     "a checkpoint": lambda: {
-        "backbone": f"{__file__}:passes_logits_on",
-        "checkpoint": checkpoint(passes_logits_on()),
+        "backbone": f"{__file__}:identity_network",
+        "checkpoint": checkpoint_file(identity_network()),
     },
     "a function that loads weights": lambda: {
-        "backbone": f"{__file__}:passes_logits_on",
+        "backbone": f"{__file__}:identity_network",
         "pretrained": True,
         "set": {"backbone.epochs": 0},
     },
-    "a frozen module": lambda: {"backbone": passes_logits_on(), "frozen": True},
-    "a fine-tuned module": lambda: {"backbone": passes_logits_on(), "set": {"backbone.epochs": 1}},
+    "a frozen module": lambda: {"backbone": identity_network(), "frozen": True},
+    "a fine-tuned module": lambda: {"backbone": identity_network(), "set": {"backbone.epochs": 1}},
 }
 
 
 @pytest.mark.parametrize("source", TRAINED_ELSEWHERE)
 def test_a_network_that_was_trained_elsewhere(assert_accepts_95_percent, run, source, capsys):
     assert_accepts_95_percent(run("mls", memorised_data(), **TRAINED_ELSEWHERE[source]()))
-    said = capsys.readouterr().err
-    assert "2,000 training, 500 validation and 1,500 test samples" in said
-    assert "the validation samples come from the test part" in said
+    stderr = capsys.readouterr().err
+    assert "2,000 training, 500 validation and 1,500 test samples" in stderr
+    assert "the validation samples come from the test part" in stderr
 
 
 @pytest.mark.parametrize(("inputs", "frozen"), [("logits", False), ("embeddings", True)])
@@ -88,7 +89,7 @@ def test_given_outputs(assert_accepts_95_percent, run, inputs, frozen):
     assert_accepts_95_percent(run("mls", memorised_data(inputs), backbone="given", frozen=frozen))
 
 
-def images(seed, noise, count=1200):
+def noisy_images(seed, noise, count=1200):
     y = np.arange(count) % 2
     x = np.random.RandomState(seed).normal(
         90 + 70 * y[:, None, None, None], noise, (count, 8, 8, 3)
@@ -97,9 +98,9 @@ def images(seed, noise, count=1200):
 
 
 def image_data(training_noise):
-    (x_train, y_train), (x_test, y_test) = images(0, training_noise), images(1, 40)
+    (x_train, y_train), (x_test, y_test) = noisy_images(0, training_noise), noisy_images(1, 40)
     data = {"x_train": x_train, "y_train": y_train, "x_test": x_test, "y_test": y_test}
-    return data | {"name": "made-up", "unknown": {"far": images(2, 200, 20)[0]}}
+    return data | {"name": "made-up", "unknown": {"far": noisy_images(2, 200, 20)[0]}}
 
 
 def library_checkpoint(library):
@@ -108,13 +109,13 @@ def library_checkpoint(library):
         import timm
 
         network = timm.create_model("test_resnet", num_classes=2)
-        return {"backbone": "timm:test_resnet", "checkpoint": checkpoint(network)}
+        return {"backbone": "timm:test_resnet", "checkpoint": checkpoint_file(network)}
     if library == "torchvision":
         from torchvision.models import resnet18
 
         return {
             "backbone": "torchvision:resnet18",
-            "checkpoint": checkpoint(resnet18(num_classes=2)),
+            "checkpoint": checkpoint_file(resnet18(num_classes=2)),
         }
     transformers = pytest.importorskip("transformers")
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1])
@@ -129,8 +130,8 @@ def test_a_librarys_network_with_weights_for_a_particular_task(
     assert_accepts_95_percent, run, library
 ):
     """The training images have less noise, so their embeddings lie closer to their class."""
-    chosen = library_checkpoint(library)
-    assert_accepts_95_percent(run("mahalanobis", image_data(10), frozen=True, **chosen))
+    options = library_checkpoint(library)
+    assert_accepts_95_percent(run("mahalanobis", image_data(10), frozen=True, **options))
 
 
 @pytest.mark.slow
@@ -139,13 +140,13 @@ def test_general_purpose_weights_keep_the_whole_test_part(assert_accepts_95_perc
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1])
     transformers.ResNetModel(config).save_pretrained("encoder")
     transformers.ViTImageProcessor(size={"height": 8, "width": 8}).save_pretrained("encoder")
-    chosen = {"backbone": "hf:./encoder", "pretrained": True, "frozen": True}
-    assert_accepts_95_percent(run("knn", image_data(40), set={"knn.k": 1}, **chosen))
+    options = {"backbone": "hf:./encoder", "pretrained": True, "frozen": True}
+    assert_accepts_95_percent(run("knn", image_data(40), set={"knn.k": 1}, **options))
     assert "960 training, 240 validation and 1,200 test samples" in capsys.readouterr().err
 
 
 class Nearest(Method):
-    """It knows by heart the samples that `learnt` chooses, which therefore score 0."""
+    """This method memorises the samples that `learnt` chooses, which therefore score 0."""
 
     def fit(self, train, validation):
         self.seen = self.learnt(train, validation).logits
@@ -164,19 +165,19 @@ class NearestInValidation(Nearest):
 
 
 class Oversampled(Dataset):
-    """Each training sample is there twice."""
+    """This data set holds each training sample twice."""
 
     unknown_sets = ("far",)
 
     def known(self, store):
-        train = Part.of(*(np.concatenate([values] * 2) for values in vectors(0)))
-        return Known(tuple("abcd"), (CLASSES,), train, Part.of(*vectors(1)))
+        train = Part.of(*(np.concatenate([values] * 2) for values in logit_vectors(0)))
+        return Known(tuple("abcd"), (N_CLASSES,), train, Part.of(*logit_vectors(1)))
 
     def unknown(self, name, store):
-        return Part.of(vectors(2, 0, 100)[0])
+        return Part.of(logit_vectors(2, 0, 100)[0])
 
 
-@pytest.mark.parametrize("backbone", [None, f"{__file__}:passes_logits_on"], ids=["ours", "yours"])
+@pytest.mark.parametrize("backbone", [None, f"{__file__}:identity_network"], ids=["ours", "yours"])
 def test_a_network_that_is_trained_here_on_data_with_copies(run, backbone, capsys):
     frame = run(f"{__file__}:Nearest", f"{__file__}:Oversampled", backbone=backbone)
     assert frame.query("decision == 'calibrated'").known_recall.item() == pytest.approx(
@@ -188,9 +189,9 @@ def test_a_network_that_is_trained_here_on_data_with_copies(run, backbone, capsy
 def test_a_method_that_is_fitted_on_validation_samples_is_calibrated_on_others(
     assert_accepts_95_percent, records, run
 ):
-    (x_train, y_train), (x_test, y_test) = vectors(0), vectors(1)
+    (x_train, y_train), (x_test, y_test) = logit_vectors(0), logit_vectors(1)
     data = {"x_train": x_train, "y_train": y_train, "x_test": x_test, "y_test": y_test}
-    data |= {"name": "made-up", "unknown": {"far": vectors(2, 0, 100)[0]}}
+    data |= {"name": "made-up", "unknown": {"far": logit_vectors(2, 0, 100)[0]}}
     assert_accepts_95_percent(run([f"{__file__}:NearestInValidation", "mls"], data))
     counts = {record.spec.method: record.validation_count for record in records()}
     assert counts == {"NearestInValidation": 200, "mls": 400}
@@ -202,7 +203,7 @@ def test_a_repeated_record_and_a_further_unknown_set_keep_their_validation_sampl
     data, method = memorised_data("logits"), f"{__file__}:NearestInValidation"
     run(method, data, backbone="given")
     (first,) = records()
-    data["unknown"]["near"] = {"logits": vectors(3, 1, 100)[0]}
+    data["unknown"]["near"] = {"logits": logit_vectors(3, 1, 100)[0]}
     run(method, data, backbone="given")
     (extended,) = records()
     assert (extended.threshold, extended.seconds["fit"]) == (first.threshold, first.seconds["fit"])

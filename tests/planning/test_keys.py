@@ -1,4 +1,4 @@
-"""What hits the cache and what misses it."""
+"""A run's keys change with what affects its results, and with nothing else."""
 
 import shutil
 from pathlib import Path
@@ -9,9 +9,9 @@ from osr_bench.errors import UsageError
 from osr_bench.planning import matrix, plan
 
 
-def keys(**changes):
-    given = {"method": "softmax", "dataset": "pets", "unknown": "fox", "preset": "smoke"}
-    built = matrix.build(**given | changes)
+def run_and_network_keys(**changes):
+    defaults = {"method": "softmax", "dataset": "pets", "unknown": "fox", "preset": "smoke"}
+    built = matrix.build(**defaults | changes)
     (job,) = plan.make([built.experiment], built.execution).jobs
     return job.key, job.network_key
 
@@ -30,7 +30,7 @@ def keys(**changes):
 )
 def test_a_change_misses_the_cache(class_folders, change, retrains):
     class_folders("pets")
-    before, after = keys(), keys(**change)
+    before, after = run_and_network_keys(), run_and_network_keys(**change)
     assert before[0] != after[0]
     assert (before[1] != after[1]) == retrains
 
@@ -39,12 +39,19 @@ def test_changed_data_code_or_version_misses_and_a_spelt_out_default_does_not(
     class_folders, method_file, picture, monkeypatch
 ):
     class_folders("pets")
-    seen = [keys()[0]]
-    assert keys(set={"softmax.threshold": 0.5}, jobs=4, results="elsewhere")[0] == seen[0]
+    seen = [run_and_network_keys()[0]]
+    assert (
+        run_and_network_keys(set={"softmax.threshold": 0.5}, jobs=4, results="elsewhere")[0]
+        == seen[0]
+    )
     monkeypatch.setattr("osr_bench_methods.softmax.Softmax.version", 2)
-    seen += [keys()[0], keys(method=method_file())[0], keys(method=method_file("x = 1"))[0]]
+    seen += [
+        run_and_network_keys()[0],
+        run_and_network_keys(method=method_file())[0],
+        run_and_network_keys(method=method_file("x = 1"))[0],
+    ]
     picture(0, 99).save("pets/cat/0.png")
-    assert len({*seen, keys()[0]}) == 5
+    assert len({*seen, run_and_network_keys()[0]}) == 5
 
 
 def test_reordering_methods_and_moving_folders_recomputes_nothing(
@@ -70,7 +77,8 @@ def test_replacing_the_test_data_changes_nothing_that_is_fitted(
     class_folders, records, run, monkeypatch
 ):
     for name, first in (("a", 50), ("b", 70)):
-        class_folders(f"{name}/train"), class_folders(f"{name}/test", count=4, first=first)
+        class_folders(f"{name}/train")
+        class_folders(f"{name}/test", count=4, first=first)
         monkeypatch.setenv("OSR_BENCH_CACHE", f"cache-{name}")
         run("aosr,cgdl", name, unknown="fox", results=f"results-{name}", set={"aosr.steps": 100})
 
@@ -92,17 +100,8 @@ def test_a_record_alone_repeats_its_run(records, run, cli, monkeypatch):
     (path,) = Path("results/local/moons").glob("*.json")
     shutil.copy(path, "sent.json")
     monkeypatch.setenv("OSR_BENCH_CACHE", "another")
-    cli(
-        "run",
-        "--from",
-        "sent.json",
-        "--results",
-        "again",
-        "--executor",
-        "inline",
-        "--device",
-        "cpu",
-    )
+    inline_on_cpu = ("--executor", "inline", "--device", "cpu")
+    cli("run", "--from", "sent.json", "--results", "again", *inline_on_cpu)
     (first,), (second,) = records(), records("again")
     assert (first.key, first.cells) == (second.key, second.cells)
     assert (
@@ -119,6 +118,6 @@ def test_the_planner_asks_the_methods_instance_what_it_needs(class_folders, meth
         return ("auxiliary",) if self.params.outliers else ()
     """
     class_folders("pets")
-    assert keys(method=method_file(body))
+    assert run_and_network_keys(method=method_file(body))
     with pytest.raises(UsageError, match="Mine learns from outliers"):
-        keys(method="mine.py", set={"Mine.outliers": True})
+        run_and_network_keys(method="mine.py", set={"Mine.outliers": True})

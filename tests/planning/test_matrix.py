@@ -1,3 +1,5 @@
+"""Options and configuration files become a matrix of runs, and mistakes fail early."""
+
 import time
 from pathlib import Path
 
@@ -61,9 +63,13 @@ def test_a_file_as_people_type_it_equals_the_options():
     Path("m.toml").write_text(
         text + "[set.aosr]\r\nbeta = [0.1, 0.2]\r\n", encoding="utf-8", newline=""
     )
-    given = {"set": matrix.assignments(["aosr.beta=0.1,0.2"]), "seeds": range(3), "preset": "smoke"}
+    options = {
+        "set": matrix.assignments(["aosr.beta=0.1,0.2"]),
+        "seeds": range(3),
+        "preset": "smoke",
+    }
     assert matrix.build("m.toml") == matrix.build(
-        method=["aosr", "softmax"], dataset="moons", **given
+        method=["aosr", "softmax"], dataset="moons", **options
     )
     assert matrix.build("m.toml", seeds=7).experiment.seeds == (7,)
 
@@ -108,16 +114,8 @@ def test_each_point_of_a_grid_equals_a_fresh_run(cached_networks, records, run, 
 def test_the_best_point_is_an_oracle_in_every_format_unless_classes_are_held_out(
     cells, inline_flags, records, cli
 ):
-    grid = (
-        "run",
-        "--method",
-        "softmax",
-        "--dataset",
-        "digits",
-        "--set",
-        "softmax.threshold=0,0.7,1",
-        *inline_flags,
-    )
+    grid = ("run", "--method", "softmax", "--dataset", "digits", *inline_flags)
+    grid += ("--set", "softmax.threshold=0,0.7,1")
     for format in ("rich", "markdown", "latex", "csv", "json"):
         assert (
             "oracle: softmax (threshold=0.7)"

@@ -1,3 +1,5 @@
+"""Compiled training equals eager training, and a failing compiler is handled."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +18,7 @@ from osr_bench.training.trainer import Trainer, reseed
 
 CPU = Hardware(torch.device("cpu"))
 Y = np.arange(96) % 3
+RECIPE = Recipe(network="mlp", widths=(8,), epochs=2, batch_size=16)
 
 
 @pytest.fixture(scope="module")
@@ -23,28 +26,18 @@ def vectors(training_images):
     return training_images.mean((1, 2), dtype=np.float32)
 
 
-RECIPE = Recipe(network="mlp", widths=(8,), epochs=2, batch_size=16)
+def untrained_network(vectors, seed=0):
+    reseed(seed)
+    network = classifiers.build(Task(3, (3,), "smoke", RECIPE))
+    loop.prepare(network, vectors)
+    return network
 
 
-@pytest.fixture(scope="module")
-def untrained(vectors):
-    def untrained(seed=0):
-        reseed(seed)
-        network = classifiers.build(Task(3, (3,), "smoke", RECIPE))
-        loop.prepare(network, vectors)
-        return network
-
-    return untrained
-
-
-@pytest.fixture(scope="module")
-def trained(untrained, vectors):
-    def trained(where, seed=0, loss=classifiers.loss):
-        network = untrained(seed)
-        course = loop.train(network, loss, (vectors, Y), RECIPE, seed, where)
-        return network.state_dict(), course.compiled
-
-    return trained
+def train_mlp(vectors, machine, seed=0, loss=classifiers.loss):
+    """Return the trained weights, and whether the training was compiled."""
+    network = untrained_network(vectors, seed)
+    course = loop.train(network, loss, (vectors, Y), RECIPE, seed, machine)
+    return network.state_dict(), course.compiled
 
 
 def test_compiling_is_dropped_without_a_compiler(monkeypatch, capsys):
@@ -53,30 +46,30 @@ def test_compiling_is_dropped_without_a_compiler(monkeypatch, capsys):
     assert "needs a C++ compiler" in capsys.readouterr().err
 
 
-def fail(*_):
+def raise_compiler_error(*_):
     raise RuntimeError("Python.h: No such file or directory")
 
 
 @pytest.mark.parametrize("in_backward", [False, True])
-def test_a_failing_compiler_is_an_error_only_if_it_was_asked_for(trained, in_backward, monkeypatch):
+def test_a_failing_compiler_is_an_error_only_if_it_was_asked_for(vectors, in_backward, monkeypatch):
     def compiled(*arguments):
-        loss = training._call(*arguments) if in_backward else fail()
-        loss.register_hook(fail)
+        loss = training._call(*arguments) if in_backward else raise_compiler_error()
+        loss.register_hook(raise_compiler_error)
         return loss
 
     monkeypatch.setattr(training, "_compiled", lambda: compiled)
     with pytest.warns(UserWarning, match=r"goes on without it.*Python\.h"):
-        weights, was_compiled = trained(replace(CPU, compile=True))
+        weights, was_compiled = train_mlp(vectors, replace(CPU, compile=True))
     assert not was_compiled
-    torch.testing.assert_close(weights, trained(CPU)[0], rtol=0, atol=0)
+    torch.testing.assert_close(weights, train_mlp(vectors, CPU)[0], rtol=0, atol=0)
     with pytest.raises(OsrBenchError, match="Run without --compile"):
-        trained(replace(CPU, compile=True, must_compile=True))
+        train_mlp(vectors, replace(CPU, compile=True, must_compile=True))
 
 
-def test_a_methods_own_error_is_not_blamed_on_the_compiler(trained, monkeypatch):
+def test_a_methods_own_error_is_not_blamed_on_the_compiler(vectors, monkeypatch):
     monkeypatch.setattr(training, "_compiled", lambda: training._call)
     with pytest.raises(ZeroDivisionError):
-        trained(replace(CPU, compile=True, must_compile=True), loss=lambda *_: 1 / 0)
+        train_mlp(vectors, replace(CPU, compile=True, must_compile=True), loss=lambda *_: 1 / 0)
 
 
 @pytest.mark.parametrize("bfloat16", [False, True])
@@ -96,7 +89,7 @@ def test_a_built_in_backbone_compiles_to_one_graph_for_all_steps_and_seeds(
     x = vectors if name == "mlp" else training_images
     recipe = Recipe(network=name, widths=(16,), epochs=2, batch_size=16)
     hardware = replace(CPU, bfloat16=bfloat16, compile=True, must_compile=True)
-    watch = loop.Monitoring(validation=(x, Y))  # uncompiled passes run between the epochs
+    watch = loop.Monitoring(validation=(x, Y))  # Uncompiled passes run between the epochs.
     for seed in (0, 1):
         network = classifiers.build(Task(3, x.shape[1:], "smoke", recipe))
         loop.prepare(network, x)
@@ -106,15 +99,15 @@ def test_a_built_in_backbone_compiles_to_one_graph_for_all_steps_and_seeds(
 
 
 @pytest.mark.slow
-def test_the_float32_head_gets_float32_gradients_when_compiled(untrained, vectors, monkeypatch):
+def test_the_float32_head_gets_float32_gradients_when_compiled(vectors, monkeypatch):
     monkeypatch.setattr(
         training, "_compiled", lambda: torch.compile(training._call, backend="aot_eager")
     )
 
     def gradient(compile):
-        where = replace(CPU, bfloat16=True, compile=compile, must_compile=True)
+        machine = replace(CPU, bfloat16=True, compile=compile, must_compile=True)
         batches = Batches(vectors, Y, RECIPE, 0, CPU.device)
-        trainer = Trainer(untrained(), classifiers.loss, batches, where)
+        trainer = Trainer(untrained_network(vectors), classifiers.loss, batches, machine)
         trainer.backward(*next(batches.epoch(0)), torch.zeros(()))
         return trainer.network.model.head.weight.grad
 
@@ -124,12 +117,12 @@ def test_the_float32_head_gets_float32_gradients_when_compiled(untrained, vector
 
 @pytest.mark.slow
 @pytest.mark.skipif(not hardware.detect("cpu", compile=True).compile, reason="needs a C++ compiler")
-def test_compiled_training_equals_eager_training_and_is_reused_by_the_next_seed(trained):
+def test_compiled_training_equals_eager_training_and_is_reused_by_the_next_seed(vectors):
     from torch._dynamo.utils import counters
 
     counters.clear()
     for seed in (0, 1):
-        weights, compiled = trained(replace(CPU, compile=True, must_compile=True), seed)
+        weights, compiled = train_mlp(vectors, replace(CPU, compile=True, must_compile=True), seed)
         assert compiled
-        torch.testing.assert_close(weights, trained(CPU, seed)[0], rtol=1e-3, atol=1e-4)
+        torch.testing.assert_close(weights, train_mlp(vectors, CPU, seed)[0], rtol=1e-3, atol=1e-4)
     assert counters["stats"]["unique_graphs"] == 1

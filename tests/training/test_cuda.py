@@ -1,3 +1,5 @@
+"""Training and prediction work on an NVIDIA GPU, and agree with the CPU."""
+
 import numpy as np
 import pytest
 import torch
@@ -18,7 +20,8 @@ pytestmark = [
 ]
 
 
-BUILT_INS = [name for name in registry.methods.names() if name != "oe"]  # it needs outliers
+# `oe` is left out because it needs outliers.
+BUILT_INS = [name for name in registry.methods.names() if name != "oe"]
 FEW_EPOCHS = {"backbone.epochs": 20}
 
 
@@ -48,16 +51,17 @@ def test_steps_learn_without_making_the_host_wait(
     small_recipes, training_images, compiled, resident, monkeypatch
 ):
     monkeypatch.setattr("osr_bench.training.batches.fits_on", lambda *_: resident)
-    where = hardware.detect("cuda", compile=compiled)
+    gpu = hardware.detect("cuda", compile=compiled)
     recipe = small_recipes["muon"].changed(widths=(16, 16, 32), epochs=6, batch_size=16)
     network = classifiers.build(Task(3, training_images.shape[1:], "smoke", recipe))
     loop.prepare(network, training_images)
     trainer = Trainer(
-        network, classifiers.loss, Batches(training_images, Y, recipe, 0, where.device), where
+        network, classifiers.loss, Batches(training_images, Y, recipe, 0, gpu.device), gpu
     )
     losses = [trainer.epoch(0, lambda steps: None)]
     for epoch in range(1, 6):
-        try:  # from the end of the epoch's first step, since its plan is copied to the device
+        # The check starts after the first step, which copies the epoch's plan to the device.
+        try:
             losses.append(
                 trainer.epoch(epoch, lambda steps: torch.cuda.set_sync_debug_mode("error"))
             )
@@ -70,12 +74,12 @@ def test_steps_learn_without_making_the_host_wait(
 def test_a_users_network_gives_on_the_gpu_what_it_gives_on_the_cpu(
     class_folders, network_reference, pet_images, run, save_checkpoint, trained_network, use
 ):
-    chosen = {
+    options = {
         "backbone": network_reference("Small"),
         "checkpoint": save_checkpoint(trained_network()),
         "device": "cuda",
     }
-    frame = run("react,gram", class_folders("pets"), unknown="fox", **chosen, **use)
+    frame = run("react,gram", class_folders("pets"), unknown="fox", **options, **use)
     assert (frame.accuracy == 1).all()
     on_cpu, on_gpu = (
         osr_bench.load_model("pets/react", device=d).predict(pet_images).score
@@ -96,12 +100,12 @@ def test_a_frozen_vit_over_streamed_files_gives_the_cpus_scores_and_odins(
 
     monkeypatch.setattr("osr_bench.samples.rows.RESIDENT_BYTES", 2000)
     torch.manual_seed(0)
-    chosen = {
+    options = {
         "backbone": "timm:test_vit",
         "checkpoint": save_checkpoint(timm.create_model("test_vit")),
     }
-    chosen |= {"frozen": True, "unknown": "fox", "device": "cuda"}
-    assert (run("mls,odin", class_folders("pets"), **chosen).accuracy == 1).all()
+    options |= {"frozen": True, "unknown": "fox", "device": "cuda"}
+    assert (run("mls,odin", class_folders("pets"), **options).accuracy == 1).all()
     for name in ("mls", "odin"):
         on_cpu, on_gpu = (
             osr_bench.load_model(f"pets/{name}", device=d).predict(pet_images).score

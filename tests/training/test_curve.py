@@ -1,3 +1,5 @@
+"""The training curve is measured, shown, recorded and written for TensorBoard."""
+
 import sys
 from pathlib import Path
 
@@ -18,12 +20,11 @@ CPU = Hardware(torch.device("cpu"))
 Y = np.arange(96) % 3
 
 
-def test_it_holds_the_mean_loss_and_is_shown_and_changes_no_weight(small_recipes, training_images):
-    recipe, losses, shown = (
-        small_recipes["muon"].changed(widths=(8, 8), epochs=3, batch_size=32),
-        [],
-        [],
-    )
+def test_the_curve_holds_the_mean_loss_and_is_shown_and_changes_no_weight(
+    small_recipes, training_images
+):
+    recipe = small_recipes["muon"].changed(widths=(8, 8), epochs=3, batch_size=32)
+    losses, shown = [], []
 
     def loss(network, x, y, done):
         losses.append(F.cross_entropy(network(x)["logits"], y))
@@ -31,10 +32,8 @@ def test_it_holds_the_mean_loss_and_is_shown_and_changes_no_weight(small_recipes
 
     def trained(watch):
         reseed(0)
-        loop.prepare(
-            network := classifiers.build(Task(3, training_images.shape[1:], "smoke", recipe)),
-            training_images,
-        )
+        network = classifiers.build(Task(3, training_images.shape[1:], "smoke", recipe))
+        loop.prepare(network, training_images)
         return network, loop.train(network, loss, (training_images, Y), recipe, 0, CPU, watch).curve
 
     token = progress.listener.set(lambda stage: shown.append(str(stage)))
@@ -49,7 +48,9 @@ def test_it_holds_the_mean_loss_and_is_shown_and_changes_no_weight(small_recipes
 
 
 @pytest.mark.slow
-def test_a_record_keeps_it_and_tensorboard_gets_it_from_new_cached_and_finished_runs(records, run):
+def test_a_record_keeps_the_curve_and_tensorboard_gets_it_from_new_cached_and_finished_runs(
+    records, run
+):
     events = pytest.importorskip("tensorboard.backend.event_processing.plugin_event_accumulator")
     run("mls", tensorboard="new")
     run("energy", tensorboard="cached")
@@ -60,8 +61,8 @@ def test_a_record_keeps_it_and_tensorboard_gets_it_from_new_cached_and_finished_
     assert [epoch.epoch for epoch in first.curve] == [*range(1, first.spec.recipe.epochs + 1)]
     for name in ("new", "cached", "finished"):
         (folder,) = Path(name).glob("moons/backbone-seed0-*")
-        found = events.EventAccumulator(str(folder)).Reload().Tensors("validation accuracy")
-        read = [(one.step, one.tensor_proto.float_val[0]) for one in found]
+        logged = events.EventAccumulator(str(folder)).Reload().Tensors("validation accuracy")
+        read = [(event.step, event.tensor_proto.float_val[0]) for event in logged]
         np.testing.assert_allclose(read, [(e.epoch, e.accuracy) for e in first.curve], 1e-6)
     assert "training" in osr_bench.plot("moons/mls", "figures", training=True)[4].name
 

@@ -1,4 +1,4 @@
-"""Device mistakes, found without a GPU.
+"""These tests find device mistakes without a GPU.
 
 Meta tensors have no values: reading one on the host raises, just where CUDA would make the host
 wait. `SameDevice` raises where CUDA would refuse a tensor that was left on the host.
@@ -44,7 +44,7 @@ def meta_passes_for_a_gpu(monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda kind, *a, **k: autocast("cpu", *a, **k))
     for name in ("torch.optim.adam", "torch.optim.sgd"):
         monkeypatch.setattr(sys.modules[name], "_device_dtype_check_for_fused", lambda *_: None)
-    monkeypatch.setattr(torch, "_fused_sgd_", lambda *a, **k: None)  # it has no meta kernel
+    monkeypatch.setattr(torch, "_fused_sgd_", lambda *a, **k: None)  # Fused SGD has no meta kernel.
 
 
 def test_the_guard_catches_both_mistakes():
@@ -61,7 +61,8 @@ def test_the_guard_catches_both_mistakes():
     "name", ["softmax", "crosr", "cgdl", "arpl", "cssr", "arpl-cs", "oe", "proser"]
 )
 def test_training_and_inference_stay_on_the_device_and_never_wait(name, shape, preset, monkeypatch):
-    monkeypatch.setattr("osr_bench_methods.cssr.augmentation.distorted", lambda x: x)  # on the CPU
+    # CSSR distorts its images on the CPU, so the test leaves that step out.
+    monkeypatch.setattr("osr_bench_methods.cssr.augmentation.distorted", lambda x: x)
     x, y = np.zeros((16, *shape), np.uint8), np.arange(16) % 2
     part = Part.of(x, y)
     task = Task(
@@ -69,17 +70,17 @@ def test_training_and_inference_stay_on_the_device_and_never_wait(name, shape, p
     )
     cls = registry.methods.load(name).cls
     method = cls(cls.Params(), task)
-    own = isinstance(method, NetworkMethod)
-    recipe = (method.recipe() if own else task.backbone).changed(batch_size=16)
+    has_own_network = isinstance(method, NetworkMethod)
+    recipe = (method.recipe() if has_own_network else task.backbone).changed(batch_size=16)
     building.lend_backbone(method, None)
     with META:
         network = building.build_network(method, recipe)
-    where = hardware.Hardware(META)
+    machine = hardware.Hardware(META)
     trainer = Trainer(
         network,
-        method if own else classifiers.loss,
+        method if has_own_network else classifiers.loss,
         Batches(x, y, recipe, 0, META, Rows.of(x)),
-        where,
+        machine,
     )
     with SameDevice():
         assert trainer.epoch(0, lambda steps: None).is_meta
@@ -98,8 +99,8 @@ def test_a_users_network_behind_the_adapter_stays_on_the_device(nets, probe_firs
         anatomy,
         order=() if probe_first else (1, 0),
     )
-    batches, where = Batches(x, y, recipe, 0, META), hardware.Hardware(META)
-    trainer = Trainer(network, classifiers.loss, batches, where)
+    batches, machine = Batches(x, y, recipe, 0, META), hardware.Hardware(META)
+    trainer = Trainer(network, classifiers.loss, batches, machine)
     with SameDevice():
         assert trainer.epoch(0, lambda steps: None).is_meta
         assert network.eval()(torch.zeros(4, 1, 12, 10, device=META))["embeddings"].shape == (4, 24)
@@ -125,7 +126,7 @@ def test_cuda_without_a_gpu_is_a_clear_error(cli, device):
     assert "sees no CUDA GPU" in done.stderr
 
 
-CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
+CUDA_13_ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 
 
 def pretend_gpus(monkeypatch, capability, built_for):
@@ -137,7 +138,7 @@ def pretend_gpus(monkeypatch, capability, built_for):
 
 @pytest.mark.parametrize("device", ["auto", "cuda"])
 def test_a_gpu_without_kernels_is_refused_before_any_run(device, cli, monkeypatch):
-    pretend_gpus(monkeypatch, (7, 0), CUDA_13)
+    pretend_gpus(monkeypatch, (7, 0), CUDA_13_ARCHITECTURES)
     done = cli("run", "--method", "softmax", "--dataset", "moons", "--device", device, code=2)
     assert "no kernels for the Tesla V100 (sm_70)" in done.stderr
     assert not Path("results").exists()
@@ -146,8 +147,8 @@ def test_a_gpu_without_kernels_is_refused_before_any_run(device, cli, monkeypatc
 @pytest.mark.parametrize(
     ("capability", "built_for", "works"),
     [
-        ((8, 9), CUDA_13, True),
-        ((13, 0), CUDA_13, True),
+        ((8, 9), CUDA_13_ARCHITECTURES, True),
+        ((13, 0), CUDA_13_ARCHITECTURES, True),
         ((12, 0), ["sm_80", "sm_90"], False),
         ((9, 0), ["sm_90a"], True),
         ((9, 4), ["gfx90a", "gfx942"], True),
@@ -164,10 +165,8 @@ def test_on_an_apple_gpu_batchnorm_sees_contiguous_tensors_only(channels, monkey
     layout = memory_format(torch.device("mps"))
     for module in ("samples.image_batches", "training.trainer"):
         monkeypatch.setattr(f"osr_bench.{module}.memory_format", lambda device: layout)
-    x, y = (
-        np.random.RandomState(0).randint(0, 256, (8, 32, 32, channels), np.uint8),
-        np.arange(8) % 2,
-    )
+    x = np.random.RandomState(0).randint(0, 256, (8, 32, 32, channels), np.uint8)
+    y = np.arange(8) % 2
     seen, cpu = [], hardware.Hardware(torch.device("cpu"))
     for name in ("convnet", "airnet", "resnet18"):
         recipe = Recipe(network=name, widths=(4, 4), epochs=2, shift=1, scales=(0.5, 1))
@@ -184,7 +183,7 @@ def test_workers_are_spread_over_the_visible_gpus_and_share_the_cores(monkeypatc
     from osr_bench.pipeline.workspace import Workspace
     from osr_bench.planning import matrix
 
-    pretend_gpus(monkeypatch, (9, 0), CUDA_13)
+    pretend_gpus(monkeypatch, (9, 0), CUDA_13_ARCHITECTURES)
     monkeypatch.setenv("OMP_NUM_THREADS", "12")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
     place = Workspace(data=tmp_path, cache=tmp_path, results=tmp_path)

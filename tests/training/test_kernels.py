@@ -1,4 +1,4 @@
-"""The C kernels against torch's own operations in float64."""
+"""The C kernels agree with torch's own operations in float64."""
 
 import copy
 import platform
@@ -15,21 +15,22 @@ from osr_bench.training.kernels.normalisation import normalise
 
 pytestmark = pytest.mark.skipif(not library.load(), reason="needs a C compiler with OpenMP")
 
-# Images, channels before and after, height, width. They end in part tiles, vectors and blocks.
-LAYERS = [(5, 24, 48, 31, 31), (3, 16, 80, 7, 10), (9, 64, 64, 4, 4), (1, 40, 16, 3, 5)]
+# Each shape lists the images, input channels, output channels, height and width.
+# The sizes leave the last tile, vector or block partly filled.
+LAYER_SHAPES = [(5, 24, 48, 31, 31), (3, 16, 80, 7, 10), (9, 64, 64, 4, 4), (1, 40, 16, 3, 5)]
 
 
-def assert_close(found, expected, tolerance=3e-5):
-    for one, other in zip(found, expected, strict=True):
-        assert one.shape == other.shape
-        assert (one - other).abs().max() <= tolerance * other.abs().max()
+def assert_close(actual, expected, tolerance=3e-5):
+    for tensor, reference in zip(actual, expected, strict=True):
+        assert tensor.shape == reference.shape
+        assert (tensor - reference).abs().max() <= tolerance * reference.abs().max()
 
 
 def with_gradients(compute, tensors, dtype):
-    given = [tensor.to(dtype, copy=True).requires_grad_() for tensor in tensors]
-    y = compute(*given)
+    inputs = [tensor.to(dtype, copy=True).requires_grad_() for tensor in tensors]
+    y = compute(*inputs)
     dy = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).to(dtype)
-    return y, *torch.autograd.grad(y, given, dy)
+    return y, *torch.autograd.grad(y, inputs, dy)
 
 
 def check_convolution(images, before, after, height, width, pool):
@@ -49,24 +50,28 @@ def check_convolution(images, before, after, height, width, pool):
 
 def check_normalisation(silu, skip, mean=3.0):
     torch.manual_seed(0)
-    ours = nn.BatchNorm2d(48, momentum=0.2)
-    nn.init.normal_(ours.weight), nn.init.normal_(ours.bias)
-    theirs = copy.deepcopy(ours).double()
+    fused = nn.BatchNorm2d(48, momentum=0.2)
+    nn.init.normal_(fused.weight)
+    nn.init.normal_(fused.bias)
+    reference = copy.deepcopy(fused).double()
     z, x, dy = torch.randn(3, 7, 48, 5, 3)
-    found = []
-    for norm in (ours, theirs):
+    results = []
+    for norm in (fused, reference):
         a, b = (t.to(norm.weight.dtype, copy=True).requires_grad_() for t in (z + mean, x))
-        if norm is ours:
+        if norm is fused:
             y = normalise(a, norm, b if skip else None, silu=silu)
         else:
             y = (F.silu if silu else F.relu)(norm(a)) + (b if skip else 0)
-        gradients = torch.autograd.grad(y, [a, norm.weight, norm.bias, *[b] * skip], dy.to(y.dtype))
-        found.append([y, *gradients, *norm.buffers()])
-    assert_close(*found, 1e-5 * max(mean / 10, 1))
+        inputs = [a, norm.weight, norm.bias]
+        if skip:
+            inputs.append(b)
+        gradients = torch.autograd.grad(y, inputs, dy.to(y.dtype))
+        results.append([y, *gradients, *norm.buffers()])
+    assert_close(*results, 1e-5 * max(mean / 10, 1))
 
 
 @pytest.mark.parametrize("pool", [False, True])
-@pytest.mark.parametrize("layer", LAYERS)
+@pytest.mark.parametrize("layer", LAYER_SHAPES)
 def test_a_convolution_and_its_gradients_are_torchs(layer, pool):
     check_convolution(*layer, pool)
 
@@ -85,7 +90,7 @@ def test_any_number_of_threads_gives_the_same(threads):
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        check_convolution(*LAYERS[1], pool=True)
+        check_convolution(*LAYER_SHAPES[1], pool=True)
         check_normalisation(silu=True, skip=True)
     finally:
         torch.set_num_threads(before)
@@ -94,14 +99,14 @@ def test_any_number_of_threads_gives_the_same(threads):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 @pytest.mark.parametrize(
     ("options", "lanes"),
-    # The second has the vectors and the patches of AVX-512, in whatever this CPU can run.
+    # The second build has AVX-512's vector and patch sizes, in instructions that this CPU has.
     [("-mno-avx", 4), ("-D__AVX512F__ -Wno-psabi", 16)],
 )
 def test_other_vector_widths_give_the_same(options, lanes, monkeypatch):
     monkeypatch.setenv("CC", f"cc {options}")
     monkeypatch.setattr(library, "load", cache(library.load.__wrapped__))
     assert library.lanes() == lanes
-    for layer in LAYERS:
+    for layer in LAYER_SHAPES:
         check_convolution(*layer, pool=True)
     check_normalisation(silu=True, skip=True)
 
@@ -125,35 +130,37 @@ def test_the_gradient_of_a_gradient_is_torchs():
 
 def test_a_network_gets_the_same_gradients_and_its_own_code_back(monkeypatch):
     torch.manual_seed(0)
-    ours = nn.Sequential(
+    fused = nn.Sequential(
         ConvUnit(3, 16),
         ConvUnit(16, 32, pool=True, airbench=True),
         ConvUnit(32, 32, skip=True, airbench=True),
     )
-    for unit in ours:  # near the identity, ReLU's zeros would tie in the pool
+    for unit in fused:  # With weights near the identity, ReLU's zeros would tie in the pool.
         unit.conv.reset_parameters()
-    theirs, x = copy.deepcopy(ours).double(), torch.randn(32, 3, 8, 8)
+    reference, x = copy.deepcopy(fused).double(), torch.randn(32, 3, 8, 8)
     calls, call = [], library.call
     monkeypatch.setattr(library, "call", lambda name, *a: calls.append(name) or call(name, *a))
-    with forwards.lent(forwards.for_training(ours)):
-        ours(x).square().mean().backward()
-    theirs(x.double()).square().mean().backward()
-    found = ([p.grad for p in net.parameters() if p.requires_grad] for net in (ours, theirs))
-    assert_close(*found, 2e-4)
+    with forwards.lent(forwards.for_training(fused)):
+        fused(x).square().mean().backward()
+    reference(x.double()).square().mean().backward()
+    gradients = (
+        [p.grad for p in net.parameters() if p.requires_grad] for net in (fused, reference)
+    )
+    assert_close(*gradients, 2e-4)
     assert (calls.count("convolve_back"), calls.count("normalise_back")) == (2, 3)
-    assert not any("forward" in vars(module) for module in ours.modules())
+    assert not any("forward" in vars(module) for module in fused.modules())
 
 
 def test_a_gradient_penalty_through_the_kernels_has_torchs_gradients():
     torch.manual_seed(0)
-    ours = nn.Sequential(ConvUnit(3, 16), ConvUnit(16, 16, skip=True, airbench=True))
-    theirs, x = copy.deepcopy(ours).double(), torch.randn(32, 3, 8, 8)
+    fused = nn.Sequential(ConvUnit(3, 16), ConvUnit(16, 16, skip=True, airbench=True))
+    reference, x = copy.deepcopy(fused).double(), torch.randn(32, 3, 8, 8)
 
     def penalise(network, x):
         (slope,) = torch.autograd.grad(network(x.requires_grad_()).sum(), x, create_graph=True)
         weights = [weight for weight in network.parameters() if weight.requires_grad]
         return torch.autograd.grad(slope.square().mean(), weights)
 
-    expected = penalise(theirs, x.double())
-    with forwards.lent(forwards.for_training(ours)):
-        assert_close(penalise(ours, x), expected, 2e-4)
+    expected = penalise(reference, x.double())
+    with forwards.lent(forwards.for_training(fused)):
+        assert_close(penalise(fused, x), expected, 2e-4)

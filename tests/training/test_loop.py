@@ -1,3 +1,5 @@
+"""The training loop, its batches and optimisers, and inference agree with plain references."""
+
 import copy
 from dataclasses import replace
 
@@ -21,8 +23,8 @@ Y = np.arange(96) % 3
 
 
 @pytest.fixture(scope="module")
-def trained(small_recipes, training_images):
-    def trained(name, where=CPU, resume_file=None, **changes):
+def train_classifier(small_recipes, training_images):
+    def train_classifier(name, machine=CPU, resume_file=None, **changes):
         recipe = small_recipes[name].changed(
             **{"widths": (8, 8, 16), "epochs": 4, "batch_size": 16} | changes
         )
@@ -35,19 +37,19 @@ def trained(small_recipes, training_images):
             (training_images, Y),
             recipe,
             0,
-            where,
+            machine,
             loop.Monitoring(resume_file=resume_file),
         )
         return network
 
-    return trained
+    return train_classifier
 
 
 def test_augmentation_equals_padding_cropping_and_flipping_each_image(training_images):
     shifts, flips = np.array([[0, 0], [2, -1], [-2, 2]]), np.array([False, True, False])
-    got = shift_and_flip(*map(torch.from_numpy, (training_images[:3], shifts, flips)))
+    augmented = shift_and_flip(*map(torch.from_numpy, (training_images[:3], shifts, flips)))
     for image, (down, right), flip, result in zip(
-        training_images, shifts, flips, got, strict=False
+        training_images, shifts, flips, augmented, strict=False
     ):
         padded = np.pad(image[:, ::-1] if flip else image, ((2, 2), (2, 2), (0, 0)), "reflect")
         np.testing.assert_array_equal(result, padded[2 + down :, 2 + right :][:16, :16])
@@ -69,8 +71,8 @@ def test_a_narrow_strided_shortcut_gets_the_gradient_that_float64_gives(
     x, y = next(batches.epoch(0))
     loss(exact, x.double().contiguous(), y, None).backward()
     Trainer(network, loss, batches, CPU).backward(x, y, torch.zeros(()))
-    for ours, theirs in zip(network.parameters(), exact.parameters(), strict=True):
-        np.testing.assert_allclose(ours.grad, theirs.grad, rtol=1e-3, atol=1e-5)
+    for weight, exact_weight in zip(network.parameters(), exact.parameters(), strict=True):
+        np.testing.assert_allclose(weight.grad, exact_weight.grad, rtol=1e-3, atol=1e-5)
 
 
 def test_an_epoch_shows_each_sample_once_with_its_label_resident_or_streamed(monkeypatch):
@@ -91,41 +93,43 @@ def test_muons_update_has_singular_values_near_one():
 
 def test_the_cosine_schedule_equals_torchs():
     optimiser = torch.optim.SGD([torch.zeros(1, requires_grad=True)], 1.0)
-    theirs = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 20)
+    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 20)
     for step in range(20):
-        assert rate(Recipe(epochs=2), step, 10) == pytest.approx(theirs.get_last_lr()[0])
+        assert rate(Recipe(epochs=2), step, 10) == pytest.approx(scheduler.get_last_lr()[0])
         optimiser.step()
-        theirs.step()
+        scheduler.step()
 
 
 @pytest.mark.parametrize("name", ["muon", "adamw", "sgd"])
-def test_resumed_training_equals_uninterrupted_training(trained, name, tmp_path):
+def test_resumed_training_equals_uninterrupted_training(train_classifier, name, tmp_path):
     def interrupt(stage):
         if stage.done == 15:
             raise KeyboardInterrupt
 
     token = progress.listener.set(interrupt)
     with pytest.raises(KeyboardInterrupt):
-        trained(name, resume_file=tmp_path / "checkpoint")
+        train_classifier(name, resume_file=tmp_path / "checkpoint")
     steps = []
     progress.listener.set(lambda stage: steps.append(stage.done))
-    resumed = trained(name, resume_file=tmp_path / "checkpoint")
+    resumed = train_classifier(name, resume_file=tmp_path / "checkpoint")
     progress.listener.reset(token)
     assert steps[0] == 12
-    torch.testing.assert_close(resumed.state_dict(), trained(name).state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(
+        resumed.state_dict(), train_classifier(name).state_dict(), rtol=0, atol=0
+    )
 
 
-def test_divergence_is_an_error(trained):
+def test_divergence_is_an_error(train_classifier):
     with pytest.raises(FloatingPointError, match="diverged"):
-        trained("sgd", lr=1e30)
+        train_classifier("sgd", lr=1e30)
 
 
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 0.05)])
 @pytest.mark.parametrize("name", ["muon", "adamw"])
 def test_the_fast_path_predicts_as_the_plain_network(
-    trained, training_images, name, bfloat16, tolerance
+    train_classifier, training_images, name, bfloat16, tolerance
 ):
-    network = trained(name, epochs=10).eval()
+    network = train_classifier(name, epochs=10).eval()
     plain = (
         network(torch.from_numpy(training_images).permute(0, 3, 1, 2).contiguous() / 255)["logits"]
         .detach()

@@ -1,4 +1,4 @@
-"""A method's own step, optimisers and views."""
+"""A method can bring its own training step, optimisers and views."""
 
 from dataclasses import replace
 
@@ -18,6 +18,9 @@ from osr_bench.training.hardware import Hardware
 
 CPU = Hardware(torch.device("cpu"))
 Y = np.arange(96) % 3
+SGD_RECIPE = Recipe(
+    epochs=1, batch_size=96, optimizer="sgd", lr=0.5, momentum=0, schedule="constant"
+)
 
 
 @pytest.fixture(scope="module")
@@ -25,10 +28,7 @@ def vectors(training_images):
     return training_images.mean((1, 2), dtype=np.float32) / 255
 
 
-SGD = Recipe(epochs=1, batch_size=96, optimizer="sgd", lr=0.5, momentum=0, schedule="constant")
-
-
-class Two(nn.Module):
+class TwoLayers(nn.Module):
     def __init__(self):
         super().__init__()
         self.a, self.b = nn.Linear(3, 3), nn.Linear(3, 3)
@@ -37,9 +37,9 @@ class Two(nn.Module):
         return {"logits": self.a(x) + self.b(x)}
 
 
-class Base(NetworkMethod):
+class TwoOptimisers(NetworkMethod):
     def build(self, recipe):
-        return Two()
+        return TwoLayers()
 
     def predict(self, inputs):
         raise NotImplementedError
@@ -48,81 +48,76 @@ class Base(NetworkMethod):
         return {"b": torch.optim.SGD(network.b.parameters(), 0.1)}
 
 
-@pytest.fixture(scope="module")
-def moved(vectors):
-    def moved(cls, where=CPU):
-        """The network after one step, and as it was before."""
-        method = cls(Params(), Task(3, (3,), "smoke", SGD))
-        before, after = (building.initial_network(method, SGD, vectors) for _ in range(2))
-        building.train_network(method, SGD, (vectors, Y), where, network=after)
-        return after, before
-
-    return moved
+def train_one_step(cls, vectors, machine=CPU):
+    """Return the method's network after one step, and the same network before that step."""
+    method = cls(Params(), Task(3, (3,), "smoke", SGD_RECIPE))
+    before, after = (building.initial_network(method, SGD_RECIPE, vectors) for _ in range(2))
+    building.train_network(method, SGD_RECIPE, (vectors, Y), machine, network=after)
+    return after, before
 
 
-def entropy(network, x, y):
+def cross_entropy(network, x, y):
     return F.cross_entropy(network(x)["logits"], y)
 
 
-@pytest.fixture(scope="module")
-def slope(vectors):
-    def slope(network, weight):
-        return torch.autograd.grad(
-            entropy(network, torch.tensor(vectors), torch.tensor(Y)), weight
-        )[0]
-
-    return slope
+def gradient(network, weight, vectors):
+    loss = cross_entropy(network, torch.tensor(vectors), torch.tensor(Y))
+    return torch.autograd.grad(loss, weight)[0]
 
 
-def test_with_one_loss_every_optimiser_steps_at_its_own_rate(moved, slope):
-    class OneLoss(Base):
+def test_with_one_loss_every_optimiser_steps_at_its_own_rate(vectors):
+    class OneLoss(TwoOptimisers):
         def loss(self, network, x, y, progress):
-            return entropy(network, x, y)
+            return cross_entropy(network, x, y)
 
-    after, before = moved(OneLoss)
-    torch.testing.assert_close(after.a.bias, before.a.bias - 0.5 * slope(before, before.a.bias))
-    torch.testing.assert_close(after.b.bias, before.b.bias - 0.1 * slope(before, before.b.bias))
+    after, before = train_one_step(OneLoss, vectors)
+    torch.testing.assert_close(
+        after.a.bias, before.a.bias - 0.5 * gradient(before, before.a.bias, vectors)
+    )
+    torch.testing.assert_close(
+        after.b.bias, before.b.bias - 0.1 * gradient(before, before.b.bias, vectors)
+    )
 
 
-def test_an_update_moves_its_own_weights_and_leaves_no_gradient_for_the_next(moved, slope):
-    class InTurn(Base):
+def test_an_update_moves_its_own_weights_and_leaves_no_gradient_for_the_next(vectors):
+    class InTurn(TwoOptimisers):
         def training_step(self, network, x, y, step):
-            step.update(entropy(network, x, y), "b")
-            step.update(loss := entropy(network, x, y), "recipe")
+            step.update(cross_entropy(network, x, y), "b")
+            step.update(loss := cross_entropy(network, x, y), "recipe")
             return loss
 
-    after, expected = moved(InTurn)
+    after, expected = train_one_step(InTurn, vectors)
     for layer, rate in ((expected.b, 0.1), (expected.a, 0.5)):
-        steps = [rate * slope(expected, weight) for weight in layer.parameters()]
+        steps = [rate * gradient(expected, weight, vectors) for weight in layer.parameters()]
         for weight, step in zip(layer.parameters(), steps, strict=True):
             weight.data -= step
     torch.testing.assert_close(after.state_dict(), expected.state_dict())
 
 
-def test_under_bfloat16_a_pass_after_an_update_sees_the_new_weights(moved):
+def test_under_bfloat16_a_pass_after_an_update_sees_the_new_weights(vectors):
     seen = []
 
-    class Twice(Base):
+    class Twice(TwoOptimisers):
         def training_step(self, network, x, y, step):
             for _ in range(2):
                 seen.append(network.a(x).detach())
                 step.update(loss := network.a(x).float().mean(), "recipe")
             return loss
 
-    moved(Twice, replace(CPU, bfloat16=True))
+    train_one_step(Twice, vectors, replace(CPU, bfloat16=True))
     assert seen[0].dtype == torch.bfloat16
     assert (seen[1] < seen[0]).all()
 
 
-def test_several_views_reach_the_loss_together(moved):
-    class Views(Base):
+def test_several_views_reach_the_loss_together(vectors):
+    class Views(TwoOptimisers):
         def training_views(self, x):
             return x, -x
 
         def loss(self, network, x, y, progress):
             return network.a(x[0]).sum() + network.a(x[1]).sum()
 
-    after, before = moved(Views)
+    after, before = train_one_step(Views, vectors)
     torch.testing.assert_close(after.a.weight, before.a.weight)
     torch.testing.assert_close(after.a.bias, before.a.bias - 0.5 * 2 * 96)
 
@@ -136,13 +131,13 @@ def test_several_views_reach_the_loss_together(moved):
         (lambda loss, step: step.auxiliary(4), RuntimeError, 'list "auxiliary"'),
     ],
 )
-def test_a_wrong_step_is_explained(moved, body, error, message):
-    class Wrong(Base):
+def test_a_wrong_step_is_explained(vectors, body, error, message):
+    class Wrong(TwoOptimisers):
         def training_step(self, network, x, y, step):
-            return body(entropy(network, x, y), step)
+            return body(cross_entropy(network, x, y), step)
 
     with pytest.raises(error, match=message):
-        moved(Wrong)
+        train_one_step(Wrong, vectors)
 
 
 @pytest.mark.parametrize("name", ["arpl-cs", "oe", "cssr", "proser"])
@@ -173,11 +168,11 @@ def test_resuming_gives_the_same_weights_and_curve(training_images, name, tmp_pa
         trained(tmp_path / "checkpoint")
     steps = []
     progress.listener.set(lambda stage: steps.append(stage.done))
-    (resumed, curve), (whole, expected) = trained(tmp_path / "checkpoint"), trained()
+    (resumed, curve), (uninterrupted, expected) = trained(tmp_path / "checkpoint"), trained()
     progress.listener.reset(token)
     assert steps[0] == 3
     assert curve == expected
-    torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+    torch.testing.assert_close(resumed, uninterrupted, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("resident", [True, False])

@@ -1,4 +1,4 @@
-"""The `strong` preset, and the settings that it is made of."""
+"""The `strong` preset learns, and each of its settings does what it says."""
 
 from types import SimpleNamespace
 
@@ -26,12 +26,12 @@ def test_the_epochs_share_one_budget_and_shifts_grow_with_the_images(count, shap
     assert (recipe.epochs, recipe.shift) == (epochs, shift)
 
 
-def test_it_learns_the_digits_with_some_of_their_classes_held_out(records, run):
+def test_the_preset_learns_the_digits_with_some_of_their_classes_held_out(records, run):
     brief = {"backbone.epochs": 6, "backbone.widths": [16, 32], "backbone.embedding": 48}
     run("mls", "digits~holdout", preset="strong", set=brief)
-    (found,) = records()
-    assert len(found.spec.dataset.classes) < 6
-    assert found.cells["held-out"].metrics["accuracy"] > 0.9
+    (record,) = records()
+    assert len(record.spec.dataset.classes) < 6
+    assert record.cells["held-out"].metrics["accuracy"] > 0.9
 
 
 def test_the_kernels_train_by_default_and_no_fused_keeps_the_key(
@@ -66,9 +66,9 @@ def test_the_kernels_are_chosen_only_where_they_are_faster(flags, network, wante
 
 def test_float32_reaches_every_network(records, run):
     run("mls,logitnorm,proser", "digits", float32=True)
-    found = records()
-    assert [one.trained_on["precision"] for one in found] == ["float32"] * 3
-    assert all(one.spec.recipe.float32 and one.spec.first_recipe.float32 for one in found)
+    stored = records()
+    assert [record.trained_on["precision"] for record in stored] == ["float32"] * 3
+    assert all(record.spec.recipe.float32 and record.spec.first_recipe.float32 for record in stored)
 
 
 def test_a_pooling_that_a_network_lacks_is_refused(run):
@@ -82,8 +82,8 @@ def test_steps_on_the_gram_matrix_apply_the_polynomial_to_each_singular_value(sh
     u, s, v = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
     for _ in range(3):
         s = LINEAR * s + CUBIC * s**3 + QUINTIC * s**5
-    found = orthogonalise_by_gram(torch.tensor(matrix).float())
-    np.testing.assert_allclose(found, u * s @ v, atol=1e-4)
+    orthogonalised = orthogonalise_by_gram(torch.tensor(matrix).float())
+    np.testing.assert_allclose(orthogonalised, u * s @ v, atol=1e-4)
 
 
 def test_cutout_paints_a_square_that_the_border_clips():
