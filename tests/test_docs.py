@@ -1,3 +1,5 @@
+"""The documentation is up to date, and its examples run."""
+
 import re
 import shlex
 import subprocess
@@ -14,15 +16,16 @@ from tools.generate import PAGES, filled
 
 ROOT = Path(__file__).parents[1]
 
-ABOUT_RESULTS = "results", "operating-points", "tables", "choosing"  # their runs need no workers
-pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+# The examples on these pages need no worker processes.
+PAGES_ON_RESULTS = "results", "operating-points", "tables", "choosing"
+for_each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def blocks(page):
+def code_blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
-@pages
+@for_each_page
 def test_generated_tables_have_not_drifted_and_links_lead_somewhere(page):
     text = page.read_text(encoding="utf-8")
     assert filled(text) == text, "run `make docs`"
@@ -34,7 +37,7 @@ def test_generated_tables_have_not_drifted_and_links_lead_somewhere(page):
     [
         "tutorial",
         "plugins",
-        *ABOUT_RESULTS,
+        *PAGES_ON_RESULTS,
         "running",
         "aosr",
         "own-models",
@@ -45,7 +48,7 @@ def test_generated_tables_have_not_drifted_and_links_lead_somewhere(page):
 @pytest.mark.slow
 def test_the_examples_run(name, cli):
     """A block that opens with a file's name is saved; other Python and shell blocks are run."""
-    examples = blocks(ROOT / f"docs/{name}.md")
+    examples = code_blocks(ROOT / f"docs/{name}.md")
     assert examples
     for language, text in examples:
         if named := re.match(r"# (\w+\.\w+)\n", text):
@@ -58,14 +61,15 @@ def test_the_examples_run(name, cli):
         else:
             for line in text.splitlines():
                 words = shlex.split(line, comments=True)[1:]
-                if name in ABOUT_RESULTS and words[0] in ("run", "select"):
+                if name in PAGES_ON_RESULTS and words[0] in ("run", "select"):
                     words += ["--executor", "inline"]
                 assert cli(*words).stdout
 
 
 def test_the_data_set_description_runs(class_folders, run):
-    class_folders("birds", ("tit", "wren", "heron")), class_folders("backgrounds", ("a",), first=50)
-    Path("birds.toml").write_text(blocks(ROOT / "docs/own-data.md")[0][1], encoding="utf-8")
+    class_folders("birds", ("tit", "wren", "heron"))
+    class_folders("backgrounds", ("a",), first=50)
+    Path("birds.toml").write_text(code_blocks(ROOT / "docs/own-data.md")[0][1], encoding="utf-8")
     assert set(run("softmax", "birds.toml").unknown) == {"waders", "clutter"}
 
 

@@ -1,3 +1,5 @@
+"""Runs on the real data sets reach the published figures and agree with other code."""
+
 import gzip
 import json
 import os
@@ -94,19 +96,21 @@ def test_the_public_resnet20_scores_as_in_plain_pytorch_and_so_do_its_saved_outp
     outputs |= {"val_logits": logits(train.x[2000:2200]), "val_labels": train.y[2000:2200]}
     outputs |= {"test_logits": logits(test.x), "test_labels": test.y}
     far = logits(unknown.load().x)
-    given = run(
+    from_outputs = run(
         "mls", outputs | {"unknown": {"far": {"logits": far}}}, backbone="given", results="given"
     )
-    assert (given.accuracy[0], given.auroc[0]) == pytest.approx((0.9173, 0.8811), abs=3e-4)
+    assert (from_outputs.accuracy[0], from_outputs.auroc[0]) == pytest.approx(
+        (0.9173, 0.8811), abs=3e-4
+    )
 
     # The checkpoint has learnt the training images, so test images set its threshold.
     tested = ~hold_out(test.y, 0.1)
     top, label = outputs["test_logits"][tested].max(1)
     auroc = roc_auc_score([1] * len(top) + [0] * len(far), torch.cat([top, far.amax(1)]))
-    (ours,) = osr_bench.load_results("results/local").query("decision == 'native'").itertuples()
+    (row,) = osr_bench.load_results("results/local").query("decision == 'native'").itertuples()
     accuracy = (label.numpy() == test.y[tested]).mean()
-    assert (ours.accuracy, ours.auroc) == pytest.approx((accuracy, auroc), abs=3e-4)
-    assert ours.known_recall == pytest.approx(0.95, abs=0.015)
+    assert (row.accuracy, row.auroc) == pytest.approx((accuracy, auroc), abs=3e-4)
+    assert row.known_recall == pytest.approx(0.95, abs=0.015)
 
 
 @pytest.mark.real_data
@@ -137,12 +141,12 @@ def test_recent_methods_agree_with_pytorch_ood_on_the_public_resnet20(run):
     data = {"x_train": train.x[:3000], "y_train": train.y[:3000]}
     data |= {"x_test": test.x[:400], "y_test": test.y[:400]}
     data |= {"x_val": test.x[400:500], "y_val": test.y[400:500]}
-    theirs = {"scale": "SCALE", "ash": "ASH", "gen": "GEN", "rmds": "RMD", "fdbd": "fDBD"}
-    theirs |= {"nci": "NCI", "nnguide": "NNGuide", "odin": "ODIN"}
+    counterparts = {"scale": "SCALE", "ash": "ASH", "gen": "GEN", "rmds": "RMD", "fdbd": "fDBD"}
+    counterparts |= {"nci": "NCI", "nnguide": "NNGuide", "odin": "ODIN"}
     settings = {"SCALE.percentile": 0.85, "ASH.percentile": 0.9, "ASH.variant": "ash-b"}
     settings |= {"NCI.alpha": 1e-4, "NNGuide.k": 100}
-    found = run(
-        [*theirs, *(f"pytorch-ood:{name}" for name in theirs.values())],
+    frame = run(
+        [*counterparts, *(f"pytorch-ood:{name}" for name in counterparts.values())],
         data | {"unknown": {"near": unknown.load().x[::25]}},
         preset="fast",
         backbone=f"{MODELS}/tiny_resnet.py:ResNet20",
@@ -151,10 +155,10 @@ def test_recent_methods_agree_with_pytorch_ood_on_the_public_resnet20(run):
         | {"nnguide.share": 1, "backbone.mean": [0.485, 0.456, 0.406]}
         | {"backbone.std": [0.229, 0.224, 0.225]},
     )
-    auroc = found.groupby("method").auroc.mean()
+    auroc = frame.groupby("method").auroc.mean()
     assert auroc.min() > 0.7
-    for ours, name in theirs.items():
-        assert auroc[ours] == pytest.approx(auroc[f"pytorch-ood:{name}"], abs=0.002)
+    for method, name in counterparts.items():
+        assert auroc[method] == pytest.approx(auroc[f"pytorch-ood:{name}"], abs=0.002)
 
 
 @pytest.mark.real_data
@@ -162,7 +166,8 @@ def test_recent_methods_agree_with_pytorch_ood_on_the_public_resnet20(run):
 @pytest.mark.slow
 def test_cssr_does_not_take_noise_for_a_digit(run):
     osr_bench.import_data(Path(DATA, "mnist"))
-    found = run("cssr", "mnist", preset="fast", unknown="mnist-noise,noise")
-    assert found.auroc.min() > 0.6  # another CPU acts like another seed, and seeds differ by 0.13
+    frame = run("cssr", "mnist", preset="fast", unknown="mnist-noise,noise")
+    # Another CPU acts like another seed, and seeds differ by 0.13.
+    assert frame.auroc.min() > 0.6
     committed = osr_bench.load_results(ROOT / "results/reference/mnist")
     assert committed.query("method == 'cssr' and unknown.str.endswith('noise')").auroc.min() >= 0.8

@@ -1,15 +1,17 @@
+"""`methods check` passes every built-in method, and finds each kind of flaw."""
+
 import pytest
 
 import osr_bench
 from osr_bench.core import registry
 
 
-def mostly_slow(name):
+def marked_slow_unless_quick(name):
     quick = name in ("softmax", "openmax", "odin")
     return pytest.param(name, marks=() if quick else pytest.mark.slow)
 
 
-@pytest.mark.parametrize("name", list(map(mostly_slow, registry.methods.names())))
+@pytest.mark.parametrize("name", list(map(marked_slow_unless_quick, registry.methods.names())))
 def test_every_built_in_passes_and_explains_itself(name, cli):
     assert "save and load (images)" in cli("methods", "check", name).stdout
     shown = cli("methods", "show", name).stdout

@@ -1,4 +1,4 @@
-"""Plugin packages, built and installed outside the checkout."""
+"""Plugin packages work when they are built and installed outside the checkout."""
 
 import json
 import os
@@ -11,7 +11,7 @@ import pytest
 from osr_bench_methods.softmax import Softmax
 
 
-def package(name, group, entry, code):
+def write_package(name, group, entry, code):
     Path(name).mkdir()
     Path(name, f"{name}.py").write_text(code)
     Path(name, "pyproject.toml").write_text(
@@ -24,7 +24,7 @@ def package(name, group, entry, code):
 
 
 def install(*folders):
-    """Returns the environment that sees them."""
+    """Install the packages, and return an environment in which Python finds them."""
     options = [
         "--no-deps",
         "--no-index",
@@ -41,14 +41,22 @@ def install(*folders):
 def test_new_packages_pass_their_tests_and_reach_the_table(
     late_dataset_code, run_process, smoke_flags, cli
 ):
-    cli("methods", "new", "near-mean"), cli("methods", "new", "smooth", "--network")
+    cli("methods", "new", "near-mean")
+    cli("methods", "new", "smooth", "--network")
     env = install(
         "./near-mean",
         "./smooth",
-        package("blobs", "datasets", 'blobs = "blobs:Late"', late_dataset_code),
+        write_package("blobs", "datasets", 'blobs = "blobs:Late"', late_dataset_code),
     )
-    theirs = [sys.executable, "-m", "pytest", "--import-mode=importlib", "near-mean", "smooth"]
-    subprocess.run(theirs, env=env, check=True)
+    package_tests = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "--import-mode=importlib",
+        "near-mean",
+        "smooth",
+    ]
+    subprocess.run(package_tests, env=env, check=True)
     done = run_process(
         "run",
         "--method",
@@ -69,8 +77,8 @@ def test_new_packages_pass_their_tests_and_reach_the_table(
 @pytest.mark.slow
 def test_a_broken_plugin_and_a_clash_are_reported_and_the_rest_work(run_process):
     env = install(
-        package("needy", "methods", 'needy = "needy:Needy"', "import faiss_that_is_absent"),
-        package("twin", "methods", 'openmax = "twin:Twin"', ""),
+        write_package("needy", "methods", 'needy = "needy:Needy"', "import faiss_that_is_absent"),
+        write_package("twin", "methods", 'openmax = "twin:Twin"', ""),
     )
     lines = {
         line.split()[0]: line

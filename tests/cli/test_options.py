@@ -22,16 +22,16 @@ DOCUMENTED = json.loads(
 
 
 @pytest.fixture
-def flags(cli):
+def flags_in_help(cli):
     return lambda *words: set(
         re.findall(r"(?:^  |, |/ )(--[\w-]+)", cli(*words, "-h").stdout, re.M)
     )
 
 
-def test_the_training_commands_take_the_same_options(flags):
+def test_the_training_commands_take_the_same_options(flags_in_help):
     declared = {name for flag in flags_of(Experiment, Execution).values() for name in flag.names}
-    assert declared <= flags("run") & flags("reproduce")
-    assert declared - flags("select") == {"--seeds", "--seed", "--select", "--detach"}
+    assert declared <= flags_in_help("run") & flags_in_help("reproduce")
+    assert declared - flags_in_help("select") == {"--seeds", "--seed", "--select", "--detach"}
 
 
 def test_every_option_but_the_slurm_table_has_a_flag():
@@ -52,11 +52,11 @@ def test_an_absent_flag_leaves_the_file_alone_and_a_given_one_overrides_it(
 
 def test_the_repeat_command_shows_the_options_that_were_given(class_folders, records, cli):
     class_folders("pets")
-    given = "--unknown fox --image-size 8 --skip-unreadable --preset smoke --backbone convnet"
-    cli("run", "--method", "mls", "--dataset", "pets", *given.split(), "--executor", "inline")
+    options = "--unknown fox --image-size 8 --skip-unreadable --preset smoke --backbone convnet"
+    cli("run", "--method", "mls", "--dataset", "pets", *options.split(), "--executor", "inline")
     (record,) = records()
     repeat = command(record.spec, record.request)
-    assert repeat.endswith(given)
+    assert repeat.endswith(options)
     assert "Done: 1. To do: 0." in cli(*shlex.split(repeat)[1:], "--dry-run").stdout
 
 
@@ -87,13 +87,15 @@ def test_help_names_every_metric(cli, name):
     assert set(METRICS) <= set(re.findall(r"\w+", cli(name, "-h").stdout))
 
 
-def test_every_documented_flag_name_argument_and_key_is_still_there(cli, flags):
+def test_every_documented_flag_name_argument_and_key_is_still_there(cli, flags_in_help):
     for words, documented in DOCUMENTED["flags"].items():
-        assert set(documented) <= flags(*words.split())
+        assert set(documented) <= flags_in_help(*words.split())
     for name, arguments in DOCUMENTED["arguments"].items():
-        found = pkgutil.resolve_name(name)
+        documented_object = pkgutil.resolve_name(name)
         if arguments:
-            assert [a for a in inspect.signature(found).parameters if a in arguments] == arguments
+            assert [
+                a for a in inspect.signature(documented_object).parameters if a in arguments
+            ] == arguments
     for table, keys in DOCUMENTED["settings"].items():
         Path("m.toml").write_text("[slurm]\nno_key = 1" if table == "slurm" else "no_key = 1")
         choices = cli("run", "--config", "m.toml", code=2).stderr.partition("Choices: ")[2]
@@ -102,6 +104,6 @@ def test_every_documented_flag_name_argument_and_key_is_still_there(cli, flags):
 
 
 def test_a_class_order_with_commas_and_quotes_survives_the_repeat_command():
-    given = Experiment(class_order=["tench, Tinca", '5" nail', "goldfish"])
-    flag, value = as_arguments(given, RunOptions)
-    assert (flag, Experiment(class_order=value)) == ("--class-order", given)
+    experiment = Experiment(class_order=["tench, Tinca", '5" nail', "goldfish"])
+    flag, value = as_arguments(experiment, RunOptions)
+    assert (flag, Experiment(class_order=value)) == ("--class-order", experiment)

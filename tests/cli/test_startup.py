@@ -1,4 +1,4 @@
-"""Commands that only read must not pay for torch."""
+"""Commands that only read results do not import torch or other heavy libraries."""
 
 import os
 from pathlib import Path
@@ -8,15 +8,15 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-REFERENCE = ("--results", ROOT / "results/reference")
+REFERENCE_FLAGS = ("--results", ROOT / "results/reference")
 
 
 @pytest.mark.parametrize(
     ("words", "absent"),
     [
         (("--help",), {"numpy", "pydantic", "rich"}),
-        (("table", *REFERENCE), {"numpy", "pandas"}),
-        (("leaderboard", *REFERENCE, "--out", "site"), set()),
+        (("table", *REFERENCE_FLAGS), {"numpy", "pandas"}),
+        (("leaderboard", *REFERENCE_FLAGS, "--out", "site"), set()),
         (
             ("run", "--method", "softmax", "--dataset", "moons", "--preset", "smoke"),
             {"pandas", "sklearn"},

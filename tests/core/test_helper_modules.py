@@ -1,4 +1,4 @@
-"""The modules that a user's file imports: whose they are, and what an edit of one does."""
+"""Each user's file imports its own helper modules, and an edit of a helper takes effect."""
 
 import pickle
 import shutil
@@ -31,15 +31,15 @@ class Mine(osr_bench.Method):
         import helper
         return osr_bench.Prediction(inputs.logits.argmax(1), helper.SIGN * inputs.logits.max(1))
 """
-OWN_PATH = "sys.path.insert(0, os.path.dirname(__file__) + '/lib'); import helper"
-# The helper's file, and the statements at the top of `nets/net.py` and inside `forward`.
+IMPORT_FROM_LIB = "sys.path.insert(0, os.path.dirname(__file__) + '/lib'); import helper"
+# A layout gives the helper's file, and the statements atop `nets/net.py` and inside `forward`.
 LAYOUTS = {
     "beside": ("nets/helper.py", "import helper", ""),
     "inside a function": ("nets/helper.py", "", "import helper"),
     "through its package": ("nets/helper.py", "from nets import helper", ""),
     "another package": ("toolbox/helper.py", "import toolbox.helper as helper", ""),
     "computed name": ("nets/helper.py", "", "helper = importlib.import_module('hel' + 'per')"),
-    "own path": ("nets/lib/helper.py", OWN_PATH, ""),
+    "own path": ("nets/lib/helper.py", IMPORT_FROM_LIB, ""),
 }
 
 
@@ -48,22 +48,22 @@ def restored_path(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
-def write(path, text):
+def write_source(path, text):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_text(text)
 
 
-def project(folder, layout, sign):
+def write_project(folder, layout, sign):
     helper, top, inside = LAYOUTS[layout]
-    write(f"{folder}/nets/__init__.py", "")
-    write(f"{folder}/nets/net.py", NETWORK.format(top=top, inside=inside))
-    write(f"{folder}/{helper}", f"SIGN = {sign:+}\n")
+    write_source(f"{folder}/nets/__init__.py", "")
+    write_source(f"{folder}/nets/net.py", NETWORK.format(top=top, inside=inside))
+    write_source(f"{folder}/{helper}", f"SIGN = {sign:+}\n")
     return f"{folder}/nets/net.py:Net"
 
 
 @pytest.fixture(scope="module")
-def accuracy(run):
-    def accuracy(backbone, **settings):
+def accuracy_with(run):
+    def accuracy_with(backbone, **settings):
         y = np.arange(200) % 2
         x = np.random.RandomState(0).normal(size=(230, 2))
         x[:200] += 20 * np.eye(2)[y]
@@ -72,10 +72,10 @@ def accuracy(run):
         frame = run("mls", data | {"unknown": x[200:]}, backbone=backbone, **settings)
         return frame.accuracy[0]
 
-    return accuracy
+    return accuracy_with
 
 
-def sign_of(backbone):
+def sign_and_hash(backbone):
     """Return the helper's sign as the network sees it, and the hash of the network's code."""
     source = sources.find(backbone)
     network = source.backbone.definition()
@@ -85,23 +85,27 @@ def sign_of(backbone):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_an_edited_helper_runs_at_once_and_under_another_hash(layout):
-    sign, code = sign_of(project("a", layout, 1))
-    edited_sign, edited_code = sign_of(project("a", layout, -1))
+    sign, code = sign_and_hash(write_project("a", layout, 1))
+    edited_sign, edited_code = sign_and_hash(write_project("a", layout, -1))
     assert (sign, edited_sign) == (1, -1)
     assert code != edited_code
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_two_projects_keep_their_own_helpers(layout):
-    first, second, copy = project("a", layout, 1), project("b", layout, -1), project("c", layout, 1)
-    assert [sign_of(one)[0] for one in (first, second, first)] == [1, -1, 1]
-    assert sign_of(copy) == sign_of(first)
+    first, second, copy = (
+        write_project("a", layout, 1),
+        write_project("b", layout, -1),
+        write_project("c", layout, 1),
+    )
+    assert [sign_and_hash(backbone)[0] for backbone in (first, second, first)] == [1, -1, 1]
+    assert sign_and_hash(copy) == sign_and_hash(first)
     assert "helper" not in sys.modules
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_an_export_holds_the_helpers(accuracy, layout):
-    assert accuracy(project("a", layout, 1), checkpoint="weights.pt") == 1
+def test_an_export_holds_the_helpers(accuracy_with, layout):
+    assert accuracy_with(write_project("a", layout, 1), checkpoint="weights.pt") == 1
     osr_bench.export_model("arrays/mls", "model")
     shutil.rmtree("a")
     model = osr_bench.load_model("model", trust_code=True)
@@ -109,33 +113,35 @@ def test_an_export_holds_the_helpers(accuracy, layout):
 
 
 @pytest.mark.parametrize("executor", ["inline", pytest.param("local", marks=pytest.mark.slow)])
-def test_the_cache_holds_no_outputs_of_the_earlier_helper(accuracy, executor):
-    found = []
+def test_the_cache_holds_no_outputs_of_the_earlier_helper(accuracy_with, executor):
+    accuracies = []
     for sign in (1, 0):
-        backbone = project("a", "through its package", sign)
-        found.append(accuracy(backbone, checkpoint="weights.pt", executor=executor))
-    assert found == [1, pytest.approx(0.5, abs=0.1)]
+        backbone = write_project("a", "through its package", sign)
+        accuracies.append(accuracy_with(backbone, checkpoint="weights.pt", executor=executor))
+    assert accuracies == [1, pytest.approx(0.5, abs=0.1)]
 
 
 def test_a_method_and_a_backbone_each_use_their_own_helper(run):
-    write("b/mine.py", METHOD), write("b/helper.py", "SIGN = -3")
-    run("b/mine.py", backbone=project("a", "inside a function", 1))
+    write_source("b/mine.py", METHOD)
+    write_source("b/helper.py", "SIGN = -3")
+    run("b/mine.py", backbone=write_project("a", "inside a function", 1))
     osr_bench.export_model("moons/Mine", "model")
-    shutil.rmtree("a"), shutil.rmtree("b")
+    shutil.rmtree("a")
+    shutil.rmtree("b")
     model = osr_bench.load_model("model", trust_code=True)
     logits = model.network.module.model.fc(torch.ones(1, 2))
     assert model.predict(np.ones((1, 2))).score.item() == pytest.approx(
         -3 * logits.max().item(), rel=0.05
     )
-    write("model/helper.py", "SIGN = 3")
+    write_source("model/helper.py", "SIGN = 3")
     with pytest.raises(osr_bench.UsageError, match=r"helper\.py is missing or damaged"):
         osr_bench.load_model("model", trust_code=True)
 
 
 def test_a_fitted_module_of_a_helpers_class_loads_from_an_export(run):
-    write("b/helper.py", "import torch\nSIGN = -1\nclass Part(torch.nn.Module): pass")
+    write_source("b/helper.py", "import torch\nSIGN = -1\nclass Part(torch.nn.Module): pass")
     fit = "    def fit(self, train, validation): self.part = helper.Part()\n"
-    write("b/mine.py", f"import helper{METHOD}{fit}")
+    write_source("b/mine.py", f"import helper{METHOD}{fit}")
     run("b/mine.py")
     osr_bench.export_model("moons/Mine", "model")
     part = osr_bench.load_model("model", trust_code=True).method.part
@@ -143,28 +149,28 @@ def test_a_fitted_module_of_a_helpers_class_loads_from_an_export(run):
 
 
 def test_a_library_wins_over_a_neighbour_of_its_name():
-    write("a/numpy.py", "raise RuntimeError")
-    write("a/net.py", "import numpy, json\ndef make(): return numpy")
+    write_source("a/numpy.py", "raise RuntimeError")
+    write_source("a/net.py", "import numpy, json\ndef make(): return numpy")
     assert registry.named_in_file("backbone", Path("a/net.py").resolve(), "make")[1]() is np
 
 
 def test_a_file_can_unpickle_an_object_of_its_neighbour():
-    write("a/pickled_settings.py", "class Settings: width = 3")
+    write_source("a/pickled_settings.py", "class Settings: width = 3")
     content = pickle.GLOBAL + b"pickled_settings\nSettings\n" + pickle.STOP
-    write("a/net.py", f"import pickle\ndef make(): return pickle.loads({content}).width")
+    write_source("a/net.py", f"import pickle\ndef make(): return pickle.loads({content}).width")
     assert registry.named_in_file("backbone", Path("a/net.py").resolve(), "make")[1]() == 3
 
 
 @pytest.mark.slow
 def test_a_network_with_a_helper_compiles():
-    network = sources.find(project("a", "beside", -1)).backbone.definition()
+    network = sources.find(write_project("a", "beside", -1)).backbone.definition()
     compiled = torch.compile(network, backend="eager", fullgraph=True)
     torch.testing.assert_close(compiled(torch.ones(1, 2)), network(torch.ones(1, 2)))
 
 
 def test_seeds_of_an_edited_helper_get_a_row_of_their_own(cells, run):
-    write("mine.py", METHOD)
+    write_source("mine.py", METHOD)
     for seed, sign in enumerate((-1, 1)):
-        write("helper.py", f"SIGN = {sign}")
+        write_source("helper.py", f"SIGN = {sign}")
         run("mine.py", seeds=seed)
     assert [cell["n"] for cell in cells()] == [1, 1]

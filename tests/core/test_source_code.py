@@ -1,4 +1,4 @@
-"""An edited method never meets what its earlier code made."""
+"""An edited method never reuses the networks or results of its earlier code."""
 
 import importlib
 import sys
@@ -12,12 +12,14 @@ from osr_bench.backbones import sources
 from osr_bench.core import registry, source_code
 from osr_bench.core.source_code import syntax
 
-LOSS = "from torch.nn.functional import cross_entropy\ndef loss(*a): return {}cross_entropy(*a)\n"
+LOSS_MODULE = (
+    "from torch.nn.functional import cross_entropy\ndef loss(*a): return {}cross_entropy(*a)\n"
+)
 
 
 @pytest.fixture
 def restart(monkeypatch):
-    """Installs `lab.method:Mine` as `mine`. Call it to forget the modules, as a new process has."""
+    """Install `lab.method:Mine` as `mine`, and yield a function that unloads the `lab` modules."""
     for name in ("lab-1", "other-1"):
         Path(f"site/{name}.dist-info").mkdir(parents=True)
         Path(f"site/{name}.dist-info/METADATA").write_text(f"Name: {name[:-2]}\nVersion: 1\n")
@@ -38,48 +40,39 @@ def restart(monkeypatch):
     forget()
 
 
-@pytest.fixture(scope="module")
-def in_its_file(network_file):
-    def in_its_file(sign):
-        network_file("site/lab/method.py", loss=f"{sign}F.cross_entropy(logits, y)")
-
-    return in_its_file
+def loss_in_its_file(network_file, sign):
+    network_file("site/lab/method.py", loss=f"{sign}F.cross_entropy(logits, y)")
 
 
-@pytest.fixture(scope="module")
-def in_a_sibling(network_file):
-    def in_a_sibling(sign):
-        Path("site/lab/losses.py").write_text(LOSS.format(sign))
-        network_file(
-            "site/lab/method.py", loss="losses.loss(logits, y)", head="from . import losses"
-        )
-
-    return in_a_sibling
+def loss_in_a_sibling(network_file, sign):
+    Path("site/lab/losses.py").write_text(LOSS_MODULE.format(sign))
+    network_file("site/lab/method.py", loss="losses.loss(logits, y)", head="from . import losses")
 
 
-@pytest.fixture(scope="module")
-def in_a_base_class(network_file):
-    def in_a_base_class(sign):
-        network_file("site/lab/base.py", "Base", f"{sign}F.cross_entropy(logits, y)")
-        Path("site/lab/method.py").write_text("from lab.base import Base\nclass Mine(Base): pass\n")
-
-    return in_a_base_class
+def loss_in_a_base_class(network_file, sign):
+    network_file("site/lab/base.py", "Base", f"{sign}F.cross_entropy(logits, y)")
+    Path("site/lab/method.py").write_text("from lab.base import Base\nclass Mine(Base): pass\n")
 
 
-@pytest.mark.parametrize("place", ["in_its_file", "in_a_sibling", "in_a_base_class"])
-def test_a_flipped_loss_makes_the_run_again_on_a_new_network(cells, run, place, restart, request):
-    write = request.getfixturevalue(place)
-    write("+")
+@pytest.mark.parametrize(
+    "write_method", [loss_in_its_file, loss_in_a_sibling, loss_in_a_base_class]
+)
+def test_a_flipped_loss_makes_the_run_again_on_a_new_network(
+    cells, network_file, run, write_method, restart
+):
+    write_method(network_file, "+")
     assert run("mine").accuracy[0] > 0.9
-    write("-"), restart()
+    write_method(network_file, "-")
+    restart()
     assert run("mine").accuracy[0] <= 0.5
     assert [cell["n"] for cell in cells()] == [1, 1]
 
 
 def test_comments_docstrings_and_layout_leave_a_run_finished(
-    cached_networks, in_a_sibling, records, run, restart, capsys
+    cached_networks, network_file, records, run, restart, capsys
 ):
-    in_a_sibling("+"), run("mine")
+    loss_in_a_sibling(network_file, "+")
+    run("mine")
     trained = cached_networks()
     path = Path("site/lab/losses.py")
     described = path.read_text().replace(": return", ':\n    """The loss."""\n\n    return')
@@ -91,10 +84,11 @@ def test_comments_docstrings_and_layout_leave_a_run_finished(
 
 
 def test_code_that_changed_after_its_import_is_refused_until_it_is_reloaded(
-    in_a_sibling, run, restart
+    network_file, run, restart
 ):
-    in_a_sibling("+"), run("mine")
-    in_a_sibling("-")
+    loss_in_a_sibling(network_file, "+")
+    run("mine")
+    loss_in_a_sibling(network_file, "-")
     with pytest.raises(osr_bench.OsrBenchError, match=r"losses\.py has changed.*Restart Python"):
         run("mine")
     importlib.reload(sys.modules["lab.losses"])
@@ -102,13 +96,13 @@ def test_code_that_changed_after_its_import_is_refused_until_it_is_reloaded(
 
 
 def test_an_edit_between_the_import_and_the_first_run_is_noticed(
-    in_a_sibling, run, restart, monkeypatch
+    network_file, run, restart, monkeypatch
 ):
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
-    in_a_sibling("+")
+    loss_in_a_sibling(network_file, "+")
     importlib.import_module("lab.method")
     time.sleep(0.05)
-    in_a_sibling("-")
+    loss_in_a_sibling(network_file, "-")
     with pytest.raises(osr_bench.OsrBenchError, match="Restart Python"):
         run("mine")
 
@@ -173,13 +167,15 @@ def test_a_model_in_the_cache_refuses_edited_code_and_an_export_follows_the_vers
     method_file(file="site/lab/method.py")
     run("mine")
     osr_bench.export_model("moons/mine", "model")
-    method_file("unused = 1", file="site/lab/method.py"), restart()
+    method_file("unused = 1", file="site/lab/method.py")
+    restart()
     with pytest.raises(osr_bench.UsageError, match="has changed since this model was fitted"):
         osr_bench.load_model("moons/mine")
     osr_bench.load_model("model")
     run("mine")
     osr_bench.load_model("moons/mine")  # the name now means the later run
-    method_file("version = 2", file="site/lab/method.py"), restart()
+    method_file("version = 2", file="site/lab/method.py")
+    restart()
     with pytest.raises(osr_bench.UsageError, match="has changed since this model was fitted"):
         osr_bench.load_model("model")
 

@@ -1,3 +1,5 @@
+"""The audit finds copies, and unknown sets that a trivial detector can tell apart."""
+
 import shutil
 from pathlib import Path
 
@@ -17,16 +19,17 @@ def test_a_detectors_auroc_equals_scikit_learns_in_either_direction():
         random.randint(low, low + 200, (80, 6, 6, 1), np.uint8) for low in (20, 10, 30)
     )
     unknown = {"dark": dark, "light": light}
-    found = {(f.set, f.check): f for f in findings(test[:1], test, unknown, auroc)}
+    by_check = {(f.set, f.check): f for f in findings(test[:1], test, unknown, auroc)}
     for name, x, sign in (("dark", dark, -1), ("light", light, 1)):
         expected = roc_auc_score(np.arange(160) >= 80, sign * np.r_[test, x].mean((1, 2, 3)))
-        assert found[name, "brightness"].value == pytest.approx(expected)
-        assert found[name, "brightness"].detail == f"{name}er"
-    assert found["known test", "copies of train"].value == 1
+        assert by_check[name, "brightness"].value == pytest.approx(expected)
+        assert by_check[name, "brightness"].detail == f"{name}er"
+    assert by_check["known test", "copies of train"].value == 1
 
 
 def test_a_frame_and_a_copy_are_warned_of_and_a_fair_set_is_not(class_folders, picture, cli):
-    class_folders("pets/train", ("cat", "dog")), class_folders("pets/test", ("cat", "dog"), 30, 100)
+    class_folders("pets/train", ("cat", "dog"))
+    class_folders("pets/test", ("cat", "dog"), 30, 100)
     for folder in ("framed", "fair"):
         Path(folder).mkdir()
     for index in range(60):

@@ -1,4 +1,4 @@
-"""Failing methods, damaged files, full disks and concurrent commands."""
+"""Failing methods, damaged files, full disks and concurrent commands spoil no result."""
 
 import json
 import os
@@ -92,12 +92,12 @@ def test_two_commands_at_once_corrupt_nothing(
         "0-2",
         *smoke_flags,
     )
-    for one in [
+    for process in [
         start_process(*command, "--method", order)
         for order in ("softmax,openmax", "openmax,softmax")
     ]:
-        errors = one.communicate()[1]
-        assert one.returncode == 0, errors
+        errors = process.communicate()[1]
+        assert process.returncode == 0, errors
     assert not any(osr_bench.verify().values())
     monkeypatch.setenv("OSR_BENCH_CACHE", "alone-cache")
     run("softmax,openmax", "pets", unknown="fox", seeds="0-2", results="alone")
@@ -110,11 +110,14 @@ def test_a_full_disk_gives_a_message_and_no_wrong_number(
 ):
     command = ("run", "--method", "softmax", "--dataset", "moons", *smoke_flags)
 
-    def full():
+    def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 
     done = run_process(
-        *command, code=1, preexec_fn=full, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+        *command,
+        code=1,
+        preexec_fn=limit_file_size,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
     )
     assert "Cannot write" in done.stderr
     assert "Traceback" not in done.stderr

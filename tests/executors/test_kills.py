@@ -1,4 +1,4 @@
-"""Kill real processes at random moments."""
+"""A command that is killed at random moments loses no finished work."""
 
 import os
 import random
@@ -11,7 +11,7 @@ import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
 
-# Its steps are slow while the file `slow` exists, so that kills land inside the training.
+# The method in slow.py pauses while the file `slow` exists, so that kills land in the training.
 METHODS, SEEDS, EPOCHS = "slow.py,softmax,openmax", "0-11", 10
 
 
@@ -33,16 +33,17 @@ def slow_command(smoke_flags):
     )
 
 
-def workers():
-    """Those that work in this test's folder."""
-    found = []
+def running_workers():
+    """Return the ids of the worker processes that run in this test's folder."""
+    process_ids = []
     for folder in Path("/proc").glob("[0-9]*"):
         try:
-            if b"osr_bench.executors.worker" in (folder / "cmdline").read_bytes():
-                found += [folder.name] * ((folder / "cwd").readlink() == Path.cwd())
+            is_worker = b"osr_bench.executors.worker" in (folder / "cmdline").read_bytes()
+            if is_worker and (folder / "cwd").readlink() == Path.cwd():
+                process_ids.append(folder.name)
         except OSError:
             continue
-    return found
+    return process_ids
 
 
 @pytest.mark.slow
@@ -64,19 +65,19 @@ def test_twenty_one_kills_lose_nothing(
     chance, finished = random.Random(0), {}
     for attempt, number in enumerate([signal.SIGKILL, signal.SIGTERM, signal.SIGINT] * 7):
         before = len(logged_steps())
-        command = start_process(
-            *slow_command, "--jobs", 1 + (attempt % 5 == 1), start_new_session=True
-        )
-        if attempt % 4:  # the others are killed while they start
+        jobs = 2 if attempt % 5 == 1 else 1
+        kill_at_start = attempt % 4 == 0
+        command = start_process(*slow_command, "--jobs", jobs, start_new_session=True)
+        if not kill_at_start:
             wait_for(lambda before=before: len(logged_steps()) > before)
         if attempt == 1:
             assert "running" in cli("status").stdout
-        time.sleep(chance.uniform(0, 0.7) + 1.0 * (attempt % 4 == 0))
+        time.sleep(chance.uniform(0, 0.7) + (1.0 if kill_at_start else 0.0))
         (os.killpg if number == signal.SIGINT else os.kill)(command.pid, number)
         errors = command.communicate(timeout=60)[1]
         assert command.returncode in (-number, 128 + number), errors
-        assert "Traceback" not in errors or attempt % 4 == 0
-        wait_for(lambda: not workers(), 10)
+        assert "Traceback" not in errors or kill_at_start
+        wait_for(lambda: not running_workers(), 10)
         written = {
             path: path.stat().st_mtime_ns for path in Path("results/local").glob("moons/*.json")
         }

@@ -1,4 +1,4 @@
-"""Against a real Slurm cluster, whose partition OSR_BENCH_TEST_PARTITION names."""
+"""The Slurm executor is tested on a fake cluster, and on OSR_BENCH_TEST_PARTITION if it is set."""
 
 import os
 import pickle
@@ -17,7 +17,7 @@ def real_slurm(test):
     return pytest.mark.slow(pytest.mark.slurm(needed(test)))
 
 
-def config(text="", partition=PARTITION):
+def slurm_command(text="", partition=PARTITION):
     Path("m.toml").write_text(
         'datasets = "moons"\npreset = "smoke"\nexecutor = "slurm"\nresults = "my results; $HOME"\n'
         f'[slurm]\npartition = "{partition}"\ncpus = 1\n{text}'
@@ -32,7 +32,7 @@ def test_missing_slurm_is_an_error_and_never_a_local_run(cached_networks, cli, m
     monkeypatch.setenv("PATH", "")
     assert (
         "sbatch is not on the PATH"
-        in cli(*config(partition="a"), "--method", "softmax", code=2).stderr
+        in cli(*slurm_command(partition="a"), "--method", "softmax", code=2).stderr
     )
     assert not cached_networks()
 
@@ -40,13 +40,13 @@ def test_missing_slurm_is_an_error_and_never_a_local_run(cached_networks, cli, m
 def test_a_setting_cannot_add_a_line_to_the_job_script(cli):
     assert (
         "slurm.partition"
-        in cli(*config(partition=r"a\ntouch x"), "--method", "softmax", code=2).stderr
+        in cli(*slurm_command(partition=r"a\ntouch x"), "--method", "softmax", code=2).stderr
     )
 
 
 @pytest.fixture
 def fake_slurm(monkeypatch):
-    """Its one job is in a hidden partition, which squeue lists only with --all."""
+    """Fake a cluster whose one job is in a hidden partition, which squeue lists only with --all."""
     Path("bin").mkdir()
     for name, script in {
         "sbatch": "echo Submitted batch job 7",
@@ -58,19 +58,19 @@ def fake_slurm(monkeypatch):
     monkeypatch.setenv("PATH", f"{Path('bin').absolute()}{os.pathsep}{os.environ['PATH']}")
 
 
-def submitted(cli, text):
-    cli(*config(text, "a"), "--method", "softmax", "--detach")
+def sbatch_options(cli, text):
+    cli(*slurm_command(text, "a"), "--method", "softmax", "--detach")
     (script,) = RESULTS.glob(".status/*/slurm/*submission.sh")
     return {line[8:] for line in script.read_text().splitlines() if line.startswith("#SBATCH")}
 
 
 def test_a_job_has_no_wckey_and_is_found_in_a_hidden_partition(cli, fake_slurm):
-    assert not any(line.startswith(("--wckey", "--gres")) for line in submitted(cli, ""))
+    assert not any(line.startswith(("--wckey", "--gres")) for line in sbatch_options(cli, ""))
     assert "1 queued" in cli("status", "--results", RESULTS).stdout
 
 
 def test_a_typed_gpu_and_further_options_reach_sbatch(cli, fake_slurm):
-    lines = submitted(
+    lines = sbatch_options(
         cli,
         'gres = "gpu:a100:1"\n[slurm.options]\nMail_Type = "END"\nexclusive = true\n'
         'requeue = false\n"--wckey" = "lab"\ncomment = "a b; $HOME"\njob-name = "mine"',
@@ -93,7 +93,7 @@ def test_a_typed_gpu_and_further_options_reach_sbatch(cli, fake_slurm):
     ],
 )
 def test_a_wrong_option_says_what_to_write(cli, text, words):
-    assert words in cli(*config(text, "a"), "--method", "softmax", code=2).stderr
+    assert words in cli(*slurm_command(text, "a"), "--method", "softmax", code=2).stderr
 
 
 @real_slurm
@@ -105,7 +105,7 @@ def test_a_matrix_gives_the_local_numbers_and_a_failure_stays_alone(
     )
     dies = method_file("def fit(self, *_): os._exit(1)", "Dies", "dies.py")
     done = run_process(
-        *config('options.comment = "a b"'), "--method", f"{good},{dies},softmax", code=1
+        *slurm_command('options.comment = "a b"'), "--method", f"{good},{dies},softmax", code=1
     )
     assert Path("job").read_text().isdigit()
     assert "ended without a result" in done.stdout
@@ -124,20 +124,19 @@ def test_a_detached_job_that_is_pre_empted_goes_on_from_its_checkpoint(
     Path("slow.py").write_text(slow_method_code)
     Path("slow").touch()
     done = run_process(
-        *config(), "--method", "slow.py", "--set", "Slow.recipe.epochs=60", "--detach"
+        *slurm_command(), "--method", "slow.py", "--set", "Slow.recipe.epochs=60", "--detach"
     )
     assert "osr-bench status" in done.stdout
     wait_for(lambda: len(logged_steps()) > 60)
     assert "running" in run_process("status", "--results", RESULTS).stdout
     (job,) = status_folders(RESULTS)[0].roster.slurm_jobs.values()
-    # The signal that Slurm sends ahead of a time limit or a pre-emption.
+    # Slurm sends this signal ahead of a time limit or a pre-emption.
     subprocess.run(["scancel", "--signal=USR2", job], check=True)
     wait_for(lambda: slurm_queue().get(job) == "PENDING")
     Path("slow").unlink()
     assert not records(RESULTS)
-    subprocess.run(
-        ["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True
-    )  # skip the delay
+    # Slurm delays a requeued job, so the test starts the job at once.
+    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
     wait_for(lambda: records(RESULTS), 240)
     assert len(logged_steps()) - len(set(logged_steps())) <= len(set(logged_steps())) / 60
     monkeypatch.setenv("OSR_BENCH_CACHE", "local-cache")
@@ -148,7 +147,8 @@ def test_a_detached_job_that_is_pre_empted_goes_on_from_its_checkpoint(
 @real_slurm
 def test_a_wrong_partition_is_a_clear_error(cli):
     assert (
-        "Slurm refused" in cli(*config(partition="nowhere"), "--method", "softmax", code=2).stderr
+        "Slurm refused"
+        in cli(*slurm_command(partition="nowhere"), "--method", "softmax", code=2).stderr
     )
 
 
@@ -170,9 +170,11 @@ def test_a_users_frozen_network_passes_its_images_once_for_all_jobs(
         save_checkpoint(trained_network()),
         "--frozen",
     )
-    command = *config(), "--method", "react", "--seeds", "0-1", *data, *chosen
+    command = *slurm_command(), "--method", "react", "--seeds", "0-1", *data, *chosen
     run_process(*command, "--dry-run")
-    batch_sizes_seen()  # those of the backbone's trial, which the cache remembers
+    # This call discards the batches of the backbone's trial, which the cache remembers.
+    batch_sizes_seen()
     run_process(*command)
     assert [record.cells["fox"].metrics["accuracy"] for record in records(RESULTS)] == [1, 1]
-    assert sum(size > 2 for size in batch_sizes_seen()) == 4  # a batch for each part of the data
+    # Each part of the data passes through the network in one batch.
+    assert sum(size > 2 for size in batch_sizes_seen()) == 4

@@ -1,4 +1,4 @@
-"""The leaderboard, as a visitor uses it."""
+"""The leaderboard works for a visitor in a real browser."""
 
 import re
 import shlex
@@ -19,7 +19,7 @@ REFERENCE = Path(__file__).parents[2] / "results/reference"
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs chromium")]
-DEFAULTS = "imagenet-crop,imagenet-resize,lsun-resize"
+DEFAULT_SETS = "imagenet-crop,imagenet-resize,lsun-resize"
 
 
 @pytest.fixture(scope="module")
@@ -32,18 +32,19 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A test fails if a page errs, opens a dialog or asks the network."""
+    """Yield a page that fails the test if it errs, opens a dialog or uses the network."""
     page = browser.new_page(offline=True, permissions=["clipboard-read", "clipboard-write"])
     faults = []
     for event in ("pageerror", "dialog", "requestfailed"):
         page.on(event, lambda fault: faults.append(fault))
     yield page
     page.close()
-    assert not [fault for fault in faults if "leaderboard.csv" not in str(fault)]  # a download
+    # The browser reports a download as a failed request.
+    assert not [fault for fault in faults if "leaderboard.csv" not in str(fault)]
 
 
 @pytest.fixture(scope="module")
-def reference(tmp_path_factory):
+def reference_site(tmp_path_factory):
     out = tmp_path_factory.mktemp("site")
     return osr_bench.leaderboard(out, REFERENCE, dataset="cifar+10,cifar10").as_uri()
 
@@ -59,60 +60,67 @@ def open_table(page, site, name):
 
 
 def column(page, title, body="measured"):
-    """The lines of each visible cell under a heading, by the row's name."""
+    """Return the lines of each visible cell under a heading, by the row's name."""
     table = page.locator("table.ranking:visible")
-    at = [text.split("\n")[0] for text in table.locator("thead th").all_inner_texts()].index(title)
+    index = [text.split("\n")[0] for text in table.locator("thead th").all_inner_texts()].index(
+        title
+    )
     texts = table.locator(f"tbody.{body} tr:has([scope])").evaluate_all(
-        "(rows, at) => rows.map(row => [row.cells[0].innerText, row.cells[at].innerText])", at
+        "(rows, i) => rows.map(row => [row.cells[0].innerText, row.cells[i].innerText])", index
     )
     return {name: text.strip().split("\n") for name, text in texts}
 
 
-def methods(page):
+def listed_methods(page):
     return list(column(page, "Rank"))
 
 
 @pytest.fixture(scope="module")
-def ranked(cells):
-    def ranked(results=REFERENCE / "cifar10", unknown=DEFAULTS, sign=1, **options):
-        found = cells(results, unknown=unknown, mean=True, **options)
+def expected_ranking(cells):
+    def expected_ranking(results=REFERENCE / "cifar10", unknown=DEFAULT_SETS, sign=1, **options):
+        table_cells = cells(results, unknown=unknown, mean=True, **options)
         means = {
-            c["method"]: c["mean"] for c in found if c["unknown"] == "mean" and not c["auxiliary"]
+            c["method"]: c["mean"]
+            for c in table_cells
+            if c["unknown"] == "mean" and not c["auxiliary"]
         }
         return sorted(means, key=lambda name: -sign * means[name])
 
-    return ranked
+    return expected_ranking
 
 
-def test_the_view_survives_a_reload_a_shared_link_and_back(ranked, page, reference):
-    open_table(page, reference, "cifar10, fast preset")
+def test_the_view_survives_a_reload_a_shared_link_and_back(expected_ranking, page, reference_site):
+    open_table(page, reference_site, "cifar10, fast preset")
     page.select_option("#decision", "calibrated")
-    assert methods(page) == ranked(decision="calibrated") != ranked()
+    assert listed_methods(page) == expected_ranking(decision="calibrated") != expected_ranking()
     assert "calibrated decision at 95%" in page.locator("section:visible h2").inner_text()
     page.select_option("#metric", "auroc")
     assert page.is_disabled("#decision")
     page.get_by_role("button", name="Method").click()
     page.get_by_role("button", name="Method").click()
-    address, backwards = page.url, sorted(ranked(), reverse=True)
-    assert methods(page) == backwards
+    address, backwards = page.url, sorted(expected_ranking(), reverse=True)
+    assert listed_methods(page) == backwards
     page.reload()
-    assert (page.input_value("#metric"), methods(page)) == ("auroc", backwards)
+    assert (page.input_value("#metric"), listed_methods(page)) == ("auroc", backwards)
     follow(page, page.get_by_role("link", name="knn", exact=True))
     page.go_back()
-    assert methods(page) == backwards
-    page.go_back(), page.go_back()
+    assert listed_methods(page) == backwards
+    page.go_back()
+    page.go_back()
     page.wait_for_function(
         "document.querySelector('section:not([hidden]) [data-key=rank]').ariaSort"
     )
-    assert methods(page) == ranked(metric="auroc")
-    page.goto("about:blank"), page.goto(address)
-    assert methods(page) == backwards
-    page.goto("about:blank"), page.goto(address.partition("#")[0] + "#metric=nonsense&sort=x")
-    assert methods(page) == ranked()
+    assert listed_methods(page) == expected_ranking(metric="auroc")
+    page.goto("about:blank")
+    page.goto(address)
+    assert listed_methods(page) == backwards
+    page.goto("about:blank")
+    page.goto(address.partition("#")[0] + "#metric=nonsense&sort=x")
+    assert listed_methods(page) == expected_ranking()
 
 
-def test_it_opens_on_an_overview_with_the_caveats_a_guide_downloads_and_docs(page, reference):
-    page.goto(reference)
+def test_it_opens_on_an_overview_with_the_caveats_a_guide_downloads_and_docs(page, reference_site):
+    page.goto(reference_site)
     assert page.locator(".overview tbody th a").first.inner_text() == "cifar10, fast preset"
     text = page.inner_text("main")
     assert "has not run on a GPU" in text
@@ -129,10 +137,10 @@ def test_it_opens_on_an_overview_with_the_caveats_a_guide_downloads_and_docs(pag
 
 
 def test_the_mean_is_of_the_default_sets_and_marks_say_what_the_seeds_support(
-    ranked, page, reference
+    expected_ranking, page, reference_site
 ):
-    open_table(page, reference, "cifar10, fast preset")
-    assert methods(page) == ranked()
+    open_table(page, reference_site, "cifar10, fast preset")
+    assert listed_methods(page) == expected_ranking()
     assert page.locator("th.apart:visible button").all_inner_texts() == [
         "cifar100",
         "imagenet-crop-frameless",
@@ -144,15 +152,15 @@ def test_the_mean_is_of_the_default_sets_and_marks_say_what_the_seeds_support(
     assert weights[:2] == ["700", "400"]
     seeds, means, ranks = (column(page, title) for title in ("Seeds", "Mean", "Rank"))
     assert all((seeds[name][0] == "1") == (means[name][1] == "one seed") for name in seeds)
-    run_groups = run_groups_in(REFERENCE / "cifar10", (), DEFAULTS)
+    run_groups = run_groups_in(REFERENCE / "cifar10", (), DEFAULT_SETS)
     first, *others = (name for name in seeds if seeds[name][0] != "1")
     for name in (first, others[3]):
         rest = (other for other in (first, *others) if other != name)
-        found = (differences(run_groups, name, other, Options(("macro_f1",)))[-1] for other in rest)
-        tied = any("cannot tell" in mean.verdict for mean in found)
+        gaps = (differences(run_groups, name, other, Options(("macro_f1",)))[-1] for other in rest)
+        tied = any("cannot tell" in mean.verdict for mean in gaps)
         assert ranks[name][-1].startswith("≈") == tied
     page.select_option("#metric", "fpr95_known_positive")
-    assert methods(page) == ranked(metric="fpr95_known_positive", sign=-1)
+    assert listed_methods(page) == expected_ranking(metric="fpr95_known_positive", sign=-1)
     page.get_by_role("button", name="lsun-resize").click()
     figures = [float(lines[0]) for lines in column(page, "lsun-resize").values()]
     assert figures == sorted(figures)
@@ -160,12 +168,12 @@ def test_the_mean_is_of_the_default_sets_and_marks_say_what_the_seeds_support(
     assert (min(map(float, np.ravel(ends))), max(map(float, np.ravel(ends)))) == (0, 1)
 
 
-def test_published_figures_stand_under_their_like(cells, page, reference):
-    open_table(page, reference, "cifar10, fast preset")
-    ours = next(c for c in cells(REFERENCE / "cifar10", method="aosr", unknown="lsun-resize"))
+def test_published_figures_stand_under_their_like(cells, page, reference_site):
+    open_table(page, reference_site, "cifar10, fast preset")
+    measured = next(c for c in cells(REFERENCE / "cifar10", method="aosr", unknown="lsun-resize"))
     assert column(page, "lsun-resize", "quoted")["AOSR"] == [
         "0.838",
-        f"ours {ours['mean'] - 0.838:+.3f}",
+        f"ours {measured['mean'] - 0.838:+.3f}",
     ]
     assert page.locator(".quoted a:visible").first.get_attribute("href").startswith("https://arxiv")
     page.select_option("#metric", "auroc")
@@ -173,19 +181,21 @@ def test_published_figures_stand_under_their_like(cells, page, reference):
 
 
 def test_any_usual_rate_can_be_chosen(cells, made_up_records, page):
-    made_up_records("a", 1), made_up_records("b", 2)
+    made_up_records("a", 1)
+    made_up_records("b", 2)
     open_table(page, osr_bench.leaderboard("site").absolute().as_uri(), "own, given scores")
-    page.select_option("#decision", "calibrated"), page.select_option("#accept", "0.8")
+    page.select_option("#decision", "calibrated")
+    page.select_option("#accept", "0.8")
     assert "accept=0.8" in page.url
     assert column(page, "near")["a"][0] == f"{cells(accept=0.8, unknown='near')[0]['mean']:.3f}"
 
 
-def test_a_phone_keeps_the_names_under_their_heading(page, reference):
+def test_a_phone_keeps_the_names_under_their_heading(page, reference_site):
     page.set_viewport_size({"width": 390, "height": 800})
-    open_table(page, reference, "cifar10, fast preset")
+    open_table(page, reference_site, "cifar10, fast preset")
     page.locator(".scroll:visible").evaluate("box => box.scrollLeft = 300")
     heading, name = (page.locator(f"{part} .pinned:visible").first for part in ("thead", "tbody"))
-    boxes = [one.bounding_box() for one in (heading, name)]
+    boxes = [cell.bounding_box() for cell in (heading, name)]
     assert heading.inner_text() == "Method"
     assert (boxes[0]["x"], boxes[0]["width"]) == (boxes[1]["x"], boxes[1]["width"])
     assert 0 <= boxes[0]["x"] < 20
@@ -213,11 +223,11 @@ def test_a_runs_page_has_its_figures_its_mistakes_and_a_command_that_repeats_it(
     (file,) = ResultsFolder(Path("results/local")).find("digits/openmax/1")
     sets = list(predictions.load(file.content, file.path).unknown.values())
     images = page.evaluate("[...document.images].map(image => [image.src, image.naturalWidth])")
-    assert len(images) == sum(min((~one.reject).sum(), 12) for one in sets) > 0
+    assert len(images) == sum(min((~unknown.reject).sum(), 12) for unknown in sets) > 0
     for source, width in images:
-        at, sample = map(int, source.removesuffix(".png").split("-")[-2:])
+        set_index, sample = map(int, source.removesuffix(".png").split("-")[-2:])
         assert width
-        assert not sets[at].reject[sample]
+        assert not sets[set_index].reject[sample]
     assert re.match(
         r"taken for \d\s+true class \d\s+score", page.inner_text(".mistakes figcaption")
     )
@@ -225,7 +235,8 @@ def test_a_runs_page_has_its_figures_its_mistakes_and_a_command_that_repeats_it(
     page.get_by_role("link", name="Seed 1").focus()
     page.keyboard.press("Tab")
     assert page.evaluate("document.activeElement.id") == "command"
-    page.keyboard.press("Tab"), page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
     page.get_by_role("button", name="Copied").wait_for()
     copied = page.evaluate("navigator.clipboard.readText()")
     assert "Nothing to do" in cli(*shlex.split(copied)[1:]).stderr
@@ -234,7 +245,7 @@ def test_a_runs_page_has_its_figures_its_mistakes_and_a_command_that_repeats_it(
 def test_names_stay_text(nasty_names, nasty_results, page):
     nasty_results()
     open_table(page, osr_bench.leaderboard("site").absolute().as_uri(), "<script>, smoke preset")
-    assert sorted(methods(page)) == sorted(f"Named (note={name})" for name in nasty_names)
+    assert sorted(listed_methods(page)) == sorted(f"Named (note={name})" for name in nasty_names)
     page.get_by_role("button", name=nasty_names[2]).click()
     page.reload()
     assert page.locator("[aria-sort]:visible").inner_text() == nasty_names[2]

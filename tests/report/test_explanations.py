@@ -12,7 +12,7 @@ import osr_bench
 ROOT = Path(__file__).parents[2]
 
 TUTORIAL = ROOT / "results/tutorial"
-UNEQUAL = "The methods accept different shares of the known samples"
+UNEQUAL_SHARES_NOTE = "The methods accept different shares of the known samples"
 
 
 def explained_words(text):
@@ -39,19 +39,19 @@ def test_the_first_tables_glossary_and_note_take_two_lines_each(cli, monkeypatch
     monkeypatch.setenv("COLUMNS", "80")
     lines = cli("table", "--results", TUTORIAL).stdout.split("\n\n")[-1].splitlines()
     assert len(lines) == 4
-    assert lines[2].startswith(f"{UNEQUAL}, from 89% to 99%.")
+    assert lines[2].startswith(f"{UNEQUAL_SHARES_NOTE}, from 89% to 99%.")
     assert "--accept 0.95" in lines[3]
 
 
 def test_a_latex_caption_has_neither_the_glossary_nor_the_note():
     text = osr_bench.table(TUTORIAL, format="latex")
     assert not explained_words(text)
-    assert [line[0] for line in text.splitlines() if UNEQUAL in line] == ["%"]
+    assert [line[0] for line in text.splitlines() if UNEQUAL_SHARES_NOTE in line] == ["%"]
 
 
 @pytest.mark.parametrize("options", [{"accept": 0.95}, {"metric": "auroc"}, {"method": "aosr"}])
 def test_the_note_needs_two_native_decisions(options):
-    assert UNEQUAL not in osr_bench.table(TUTORIAL, **options)
+    assert UNEQUAL_SHARES_NOTE not in osr_bench.table(TUTORIAL, **options)
 
 
 @pytest.mark.parametrize(
@@ -60,11 +60,11 @@ def test_the_note_needs_two_native_decisions(options):
 def test_the_note_needs_a_clear_gap_and_validation_samples(
     made_up_records, rejected, validation, has_note
 ):
-    positions = np.arange(190 + validation) - validation  # the 90 known test samples start at 0
+    positions = np.arange(190 + validation) - validation  # The 90 known test samples start at 0.
     for method, count in (("lenient", 1), ("strict", rejected)):
         reject = (positions >= 0) & (positions < count)
         made_up_records(method, 1, seeds=1, validation=validation, reject=reject)
-    assert (UNEQUAL in osr_bench.table()) == has_note
+    assert (UNEQUAL_SHARES_NOTE in osr_bench.table()) == has_note
 
 
 @pytest.mark.parametrize("folder", [(), ("--results", "my results")])
@@ -75,4 +75,4 @@ def test_the_command_that_run_names_shows_both_methods_at_one_rate(inline_flags,
     again = cli(*shlex.split(command)).stdout
     assert "calibrated decision at 95%" in again
     assert again.count("softmax (threshold=") == 2
-    assert UNEQUAL not in again
+    assert UNEQUAL_SHARES_NOTE not in again

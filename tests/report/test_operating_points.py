@@ -1,4 +1,4 @@
-"""Other rates and shares of unknowns, from what is stored."""
+"""Stored results give tables at other acceptance rates and other shares of unknowns."""
 
 import json
 import math
@@ -14,10 +14,10 @@ from osr_bench.results import record as records
 
 ROOT = Path(__file__).parents[2]
 
-OLD = ROOT / "tests/fixtures/format-1/results"
+FORMAT_1_RESULTS = ROOT / "tests/fixtures/format-1/results"
 
 
-def arrays(path, name):
+def saved_arrays(path, name):
     saved = np.load(next(Path(path).parent.glob(f"{Path(path).stem}.*.npz")))
     label, score = (
         np.r_[saved[f"known/{k}"], saved[f"unknown/{name}/{k}"]] for k in ("label", "score")
@@ -26,12 +26,12 @@ def arrays(path, name):
     return truth, label, score, np.sort(saved["validation/score"])
 
 
-def f1(path, name, rank, share=None):
-    truth, label, score, validation = arrays(path, name)
-    given = np.where(score > validation[rank(len(validation)) - 1], -1, label)
+def reference_f1(path, name, rank, share=None):
+    truth, label, score, validation = saved_arrays(path, name)
+    predicted = np.where(score > validation[rank(len(validation)) - 1], -1, label)
     unknown = truth < 0
     weights = share and np.where(unknown, share / unknown.sum(), (1 - share) / (~unknown).sum())
-    return f1_score(truth, given, average="macro", sample_weight=weights)
+    return f1_score(truth, predicted, average="macro", sample_weight=weights)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,10 @@ def f1(path, name, rank, share=None):
 def test_a_table_at_any_point_equals_scikit_learn(cells, digits, options, rank):
     paths = osr_bench.load_results(digits).query("method == 'aosr'").path.unique()
     for cell in cells(digits, method="aosr", **options):
-        seeds = [f1(path, cell["unknown"], rank, options.get("unknown_share")) for path in paths]
+        seeds = [
+            reference_f1(path, cell["unknown"], rank, options.get("unknown_share"))
+            for path in paths
+        ]
         assert cell["mean"] == pytest.approx(np.mean(seeds), abs=1e-9)
         assert cell["decision"] != "native"
 
@@ -57,7 +60,7 @@ def test_records_alone_switch_to_the_usual_rates_and_explain_the_others(cells, d
     for options in ({"accept": 0.99}, {"accept": 0.9, "decision": "conformal"}):
         assert cells("bare", **options) == cells(digits, **options)
     shared = [
-        [cell["mean"] for cell in cells(where, unknown_share=0.2)] for where in ("bare", digits)
+        [cell["mean"] for cell in cells(folder, unknown_share=0.2)] for folder in ("bare", digits)
     ]
     assert shared[0] == shared[1]
     assert {cell["reason"].partition(":")[0] for cell in cells("bare", accept=0.91)} == {
@@ -66,13 +69,15 @@ def test_records_alone_switch_to_the_usual_rates_and_explain_the_others(cells, d
 
 
 def test_a_record_of_release_0_1_0_gets_other_rates_and_later_metrics_from_its_predictions(cells):
-    (path,) = OLD.glob("*/*-????????????.json")
+    (path,) = FORMAT_1_RESULTS.glob("*/*-????????????.json")
     assert "aupr_out_trapezoid" not in path.read_text()
-    found = next(cell for cell in cells(OLD, accept=0.9) if cell["n"])
-    assert found["mean"] == pytest.approx(f1(path, "background", lambda n: math.ceil(9 * n / 10)))
-    truth, _, score, _ = arrays(path, "background")
+    measured = next(cell for cell in cells(FORMAT_1_RESULTS, accept=0.9) if cell["n"])
+    assert measured["mean"] == pytest.approx(
+        reference_f1(path, "background", lambda n: math.ceil(9 * n / 10))
+    )
+    truth, _, score, _ = saved_arrays(path, "background")
     precision, recall, _ = precision_recall_curve(truth < 0, score)
-    later = osr_bench.load_results(OLD).aupr_out_trapezoid.dropna()
+    later = osr_bench.load_results(FORMAT_1_RESULTS).aupr_out_trapezoid.dropna()
     assert later.tolist() == pytest.approx([auc(recall, precision)] * 2)
 
 

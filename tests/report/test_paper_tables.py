@@ -1,3 +1,5 @@
+"""Tables can be laid out for a paper, with chosen rows, names, marks and captions."""
+
 import shutil
 import subprocess
 from pathlib import Path
@@ -24,8 +26,8 @@ def test_metrics_and_data_sets_stand_side_by_side_with_chosen_rows_and_names(
     marks = "--side-by-side", "--percent", "--second", "--mean", "--format", "markdown"
     rows = markdown_rows(cli("table", *words, *names, *marks).stdout)
     assert list(rows)[:3] == ["c", "a", "Ours (β=1)"]
-    found = {c["method"]: c for c in cells(metric="auroc", dataset="own", unknown="near")}
-    shown = {name: f"{100 * c['mean']:.1f} ± {100 * c['sd']:.1f}" for name, c in found.items()}
+    by_method = {c["method"]: c for c in cells(metric="auroc", dataset="own", unknown="near")}
+    shown = {name: f"{100 * c['mean']:.1f} ± {100 * c['sd']:.1f}" for name, c in by_method.items()}
     column = [row["Birds, AUROC: Near"] for row in rows.values()]
     assert column[:3] == [f"*{shown['c']}*", shown["a"], f"**{shown['b']}**"]
     assert [bool(row["other, Macro-F1: odd"]) for row in rows.values()][:3] == [False, True, False]
@@ -38,7 +40,7 @@ def test_metrics_and_data_sets_stand_side_by_side_with_chosen_rows_and_names(
 def test_a_grids_rows_can_be_picked_and_named_by_their_labels(cells, markdown_rows):
     folder = ROOT / "results/ablations/mnist"
     labels = [cell["method"] for cell in cells(folder, unknown="noise")]
-    label = next(one for one in labels if ", " in one)
+    label = next(label for label in labels if ", " in label)
     text = osr_bench.table(folder, method=f"{label},cgdl ()", name=f"{label}=Both")
     assert list(markdown_rows(text))[:2] == ["Both", "cgdl"]
     assert len(cells(folder, unknown="noise", method="cgdl")) == len(labels) > 2
@@ -55,9 +57,11 @@ def test_marks_are_those_of_a_paired_test_with_holms_correction(made_up_records,
     pairs = ("best", "poor"), ("close", "poor"), ("best", "close")
     p = {pair: stats.ttest_rel(*(seeds[name] for name in pair)).pvalue for pair in pairs}
     order = sorted(pairs, key=p.get)
-    holds = [p[pair] * (3 - at) < 0.05 for at, pair in enumerate(order)]
+    holds = [p[pair] * (3 - position) < 0.05 for position, pair in enumerate(order)]
     supported = {
-        pair[1]: all(holds[: at + 1]) for at, pair in enumerate(order) if pair[0] == "best"
+        pair[1]: all(holds[: position + 1])
+        for position, pair in enumerate(order)
+        if pair[0] == "best"
     }
     assert supported["poor"]
     rows = markdown_rows(osr_bench.table(metric="auroc", significance=True))
@@ -74,7 +78,7 @@ def test_a_terminal_gets_every_figure_within_its_width(cli, monkeypatch):
         assert "…" not in text
     assert " more" not in wide
     assert "Unknown recall" not in wide
-    assert wide.count("Never-reject floor") == 2  # a line for each table
+    assert wide.count("Never-reject floor") == 2  # Each table has one such line.
     monkeypatch.setenv("COLUMNS", "70")
     detailed = cli("table", "--results", folder, "--details").stdout
     assert "Unknown recall" in detailed

@@ -1,4 +1,4 @@
-"""What the leaderboard writes. `test_browser` visits it."""
+"""The leaderboard writes the right files. `test_browser.py` opens them in a browser."""
 
 import csv
 import json
@@ -17,36 +17,35 @@ ROOT = Path(__file__).parents[2]
 REFERENCE = ROOT / "results/reference"
 
 
-@pytest.fixture(scope="module")
-def ranking(markdown_rows):
-    def ranking():
-        return markdown_rows(
-            Path("site/leaderboard.md").read_text(encoding="utf-8").partition("\n\n")[2]
-        )
-
-    return ranking
+def ranking_text():
+    return Path("site/leaderboard.md").read_text(encoding="utf-8").partition("\n\n")[2]
 
 
-def written():
+def page_times():
     return {path.name: path.stat().st_mtime_ns for path in Path("site").rglob("*.html")}
 
 
-def test_a_method_with_a_missing_cell_gets_no_mean_or_rank(made_up_records, ranking):
-    made_up_records("whole", 1), made_up_records("partial", 9, sets=("near",))
+def test_a_method_with_a_missing_cell_gets_no_mean_or_rank(made_up_records, markdown_rows):
+    made_up_records("whole", 1)
+    made_up_records("partial", 9, sets=("near",))
     osr_bench.leaderboard("site")
-    row = ranking()["partial"]
+    row = markdown_rows(ranking_text())["partial"]
     assert (row["rank"], row["far"], row["mean (95% interval)"]) == ("", "not run", "incomplete")
 
 
 def test_runs_without_predictions_are_marked_as_unchecked_and_keep_their_confusion(
-    made_up_records, ranking
+    made_up_records, markdown_rows
 ):
     for name in "abc":
         made_up_records(name, 1, seeds=2)
     for path in [*Path().rglob("b-*.npz"), *Path().rglob("c-seed1*.npz")]:
         path.unlink()
     osr_bench.leaderboard("site")
-    assert [ranking()[name]["n"] for name in "abc"] == ["2", "2 (unchecked)", "2 (1 unchecked)"]
+    assert [markdown_rows(ranking_text())[name]["n"] for name in "abc"] == [
+        "2",
+        "2 (unchecked)",
+        "2 (1 unchecked)",
+    ]
     assert ">1 unchecked<" in next(Path("site/tables").iterdir()).read_text(encoding="utf-8")
     pages = [path.read_text(encoding="utf-8") for path in Path("site/runs").iterdir()]
     assert sum("An unchecked run" in page for page in pages) == 3
@@ -54,19 +53,20 @@ def test_runs_without_predictions_are_marked_as_unchecked_and_keep_their_confusi
 
 
 def test_only_what_changed_is_checked_and_drawn_again(edit_json, made_up_records, capsys):
-    made_up_records("a", 1), made_up_records("b", 2)
+    made_up_records("a", 1)
+    made_up_records("b", 2)
     osr_bench.leaderboard("site")
-    first = written()
+    first = page_times()
     osr_bench.leaderboard("site")
-    assert written() == first
+    assert page_times() == first
 
     made_up_records("c", 3, seeds=1)
     next(Path().rglob("b-seed2*.json")).unlink()
     osr_bench.leaderboard("site")
     keys = osr_bench.load_results().groupby("method").key.unique()
     assert {path.stem for path in Path("site/runs").iterdir()} == set(keys.explode())
-    kept = {name.removesuffix(".html") for name, _ in written().items() & first.items()}
-    assert kept == set(keys["a"])  # those of b link to one seed less
+    unchanged = {name.removesuffix(".html") for name, _ in page_times().items() & first.items()}
+    assert unchanged == set(keys["a"])  # The pages of b now link to one seed fewer.
 
     Path(f"site/runs/{keys['a'][0]}.html").unlink()
     osr_bench.leaderboard("site")
@@ -83,14 +83,16 @@ def test_only_what_changed_is_checked_and_drawn_again(edit_json, made_up_records
 def test_the_downloads_hold_the_tables_figures(cells, made_up_records):
     made_up_records("=a", 1)
     osr_bench.leaderboard("site")
-    found = json.loads(Path("site/leaderboard.json").read_text(encoding="utf-8"))
+    downloaded = json.loads(Path("site/leaderboard.json").read_text(encoding="utf-8"))
     assert all(
-        cell in found for cell in cells(metric="auroc,macro_f1") + cells(decision="calibrated")
+        cell in downloaded for cell in cells(metric="auroc,macro_f1") + cells(decision="calibrated")
     )
     rows = list(
         csv.DictReader(Path("site/leaderboard.csv").read_text(encoding="utf-8").splitlines())
     )
-    assert [(r["method"], float(r["mean"])) for r in rows] == [("'=a", c["mean"]) for c in found]
+    assert [(r["method"], float(r["mean"])) for r in rows] == [
+        ("'=a", c["mean"]) for c in downloaded
+    ]
 
 
 @pytest.mark.slow

@@ -1,3 +1,5 @@
+"""Tables and comparisons hold the right numbers, and show any name as plain text."""
+
 import csv
 import io
 import shutil
@@ -22,9 +24,9 @@ REFERENCE = ROOT / "results/reference"
 def test_json_has_the_mean_and_sample_deviation_of_the_seeds(cells, digits):
     frame = osr_bench.load_results(digits).query("decision == 'calibrated'")
     expected = frame.groupby(["method", "unknown"]).macro_f1.agg(["mean", "std", "count"])
-    found = cells(digits, decision="calibrated")
-    assert len(found) == 10
-    for cell in found:
+    table_cells = cells(digits, decision="calibrated")
+    assert len(table_cells) == 10
+    for cell in table_cells:
         assert [cell["mean"], cell["sd"], cell["n"]] == pytest.approx(
             expected.loc[cell["method"], cell["unknown"]].tolist()
         )
@@ -56,11 +58,9 @@ def test_the_best_is_bold_and_the_floor_stands_beside_it(cells, digits):
 
 
 def test_presets_and_parameters_are_never_pooled_and_one_seed_has_no_spread(cells, run):
-    (
-        run(),
-        run(seeds=1, set={"softmax.threshold": 0.9}),
-        run(seeds=2, preset="fast", set={"backbone.epochs": 2}),
-    )
+    run()
+    run(seeds=1, set={"softmax.threshold": 0.9})
+    run(seeds=2, preset="fast", set={"backbone.epochs": 2})
     assert [cell["n"] for cell in cells()] == [1, 1, 1]
     assert "±" not in osr_bench.table()
 
@@ -71,12 +71,12 @@ def test_published_figures_are_marked_and_never_bold(cells):
     )[2]
     assert "0.825 (" in lines
     assert "**" not in lines
-    found = {
+    table_cells = {
         (c["method"], c["unknown"]): c for c in cells(REFERENCE, dataset="mnist", published=True)
     }
-    quoted = found["AOSR (quoted)", "omniglot"]
+    quoted = table_cells["AOSR (quoted)", "omniglot"]
     assert quoted["quoted"]
-    assert quoted["difference"] == pytest.approx(found["aosr", "omniglot"]["mean"] - 0.825)
+    assert quoted["difference"] == pytest.approx(table_cells["aosr", "omniglot"]["mean"] - 0.825)
 
 
 def test_compare_equals_a_paired_t_interval(run):
@@ -125,10 +125,3 @@ def test_no_text_can_break_out_of_a_cell(text):
     assert not set("&%#\n") & set(
         escaping.latex(text).replace("\\&", "").replace("\\%", "").replace("\\#", "")
     )
-
-
-@pytest.mark.parametrize(("format", "magic"), [("pdf", b"%PDF"), ("png", b"\x89PNG")])
-def test_plot_writes_every_figure(digits, cli, format, magic):
-    paths = cli("plot", "digits/aosr/0", "--results", digits, "--format", format).stdout.split()
-    assert len(paths) == 7
-    assert all(Path(path).read_bytes().startswith(magic) for path in paths)

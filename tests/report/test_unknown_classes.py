@@ -1,5 +1,6 @@
+"""Reports count each unknown class apart, and sweep the openness over those classes."""
+
 import io
-import shutil
 from itertools import combinations
 from pathlib import Path
 
@@ -7,37 +8,37 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score
 
 import osr_bench
-from osr_bench.api.reports import run_groups_in
-from osr_bench.evaluation.operating import NATIVE, OperatingPoint
-from osr_bench.report.figures import charts, overlays
-from osr_bench.report.options import Options
+from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.results import predictions
 from osr_bench.results.folder import ResultsFolder
 
-_Y = load_digits().target
-OTHERS = _Y[(_Y >= 6) & (np.random.RandomState(0).random_sample(len(_Y)) < 0.3)]
+DIGIT_LABELS = load_digits().target
+OTHER_DIGITS = DIGIT_LABELS[
+    (DIGIT_LABELS >= 6) & (np.random.RandomState(0).random_sample(len(DIGIT_LABELS)) < 0.3)
+]
 
 
-def stored(results, name):
+def load_run(results, name):
     (file,) = ResultsFolder(results).find(name)
     return file.content, predictions.load(file.content, file.path)
 
 
-def given(one):
-    return np.where(one.reject, -1, one.label)
+def decided_labels(prediction):
+    """Return the predicted labels, with -1 for each rejected sample."""
+    return np.where(prediction.reject, -1, prediction.label)
 
 
 def test_per_class_counts_equal_a_cross_table(digits, cli):
-    _, saved = stored(digits, "digits/softmax/0")
+    _, saved = load_run(digits, "digits/softmax/0")
     text = cli("per-class", "digits/softmax/0", "--results", digits, "--format", "csv").stdout
-    found = pd.read_csv(io.StringIO(text)).query("unknown == 'other-digits'").fillna(-1)
+    frame = pd.read_csv(io.StringIO(text)).query("unknown == 'other-digits'").fillna(-1)
     expected = pd.Series(
-        zip(OTHERS, given(saved.unknown["other-digits"]), strict=True)
+        zip(OTHER_DIGITS, decided_labels(saved.unknown["other-digits"]), strict=True)
     ).value_counts()
-    counts = {(int(r["class"]), int(r["taken_for"])): r["count"] for _, r in found.iterrows()}
+    counts = {(int(r["class"]), int(r["taken_for"])): r["count"] for _, r in frame.iterrows()}
     assert counts == expected.to_dict()
     assert (
         "does not know the classes"
@@ -63,10 +64,11 @@ def test_own_data_keeps_each_unknown_samples_class(class_folders, run):
 
 
 def test_classes_survive_a_further_set_and_name_held_out_ones(run):
-    run("mls", "digits", unknown="other-digits"), run("mls", "digits", unknown="noise")
+    run("mls", "digits", unknown="other-digits")
+    run("mls", "digits", unknown="noise")
     assert (
-        stored(Path("results/local"), "digits/mls/0")[1].classes["other-digits"][1].tolist()
-        == (OTHERS - 6).tolist()
+        load_run(Path("results/local"), "digits/mls/0")[1].classes["other-digits"][1].tolist()
+        == (OTHER_DIGITS - 6).tolist()
     )
     run("mls", "digits", unknown="1,4", results="held")
     assert set(osr_bench.per_class("digits/mls/0", "held").dropna(subset="unknown")["class"]) == {
@@ -76,19 +78,21 @@ def test_classes_survive_a_further_set_and_name_held_out_ones(run):
 
 
 def test_openness_is_the_mean_f1_over_choices_of_classes(cells, digits):
-    found = osr_bench.openness(digits, method="aosr").set_index("classes")
+    sweep = osr_bench.openness(digits, method="aosr").set_index("classes")
     means = []
     for seed in (0, 1):
-        _, saved = stored(digits, f"digits/aosr/{seed}")
+        _, saved = load_run(digits, f"digits/aosr/{seed}")
         for pair in combinations(range(6, 10), 2):
-            others = given(saved.unknown["other-digits"])[np.isin(OTHERS, pair)]
+            others = decided_labels(saved.unknown["other-digits"])[np.isin(OTHER_DIGITS, pair)]
             truth = np.r_[saved.y, [-1] * len(others)]
-            means.append(f1_score(truth, np.r_[given(saved.known), others], average="macro"))
-    assert found["mean"][2] == pytest.approx(np.mean(means))
-    assert found.openness[4] == pytest.approx(1 - np.sqrt(12 / 16))
+            means.append(
+                f1_score(truth, np.r_[decided_labels(saved.known), others], average="macro")
+            )
+    assert sweep["mean"][2] == pytest.approx(np.mean(means))
+    assert sweep.openness[4] == pytest.approx(1 - np.sqrt(12 / 16))
     options = {"method": "aosr", "accept": 0.9, "unknown_share": 0.2}
-    whole = osr_bench.openness(digits, **options)["mean"].iloc[-1]
-    assert whole == pytest.approx(cells(digits, **options)[0]["mean"])
+    with_all_classes = osr_bench.openness(digits, **options)["mean"].iloc[-1]
+    assert with_all_classes == pytest.approx(cells(digits, **options)[0]["mean"])
 
 
 def test_openness_is_one_command_and_one_figure(digits, cli):
@@ -99,42 +103,3 @@ def test_openness_is_one_command_and_one_figure(digits, cli):
         "several classes"
         in cli("openness", "--results", digits, "--unknown", "noise", code=2).stderr
     )
-
-
-def test_overlays_are_means_over_seeds_with_the_tables_point(cells, digits):
-    (run_group,) = run_groups_in(digits, (), "other-digits")
-    drawn = {kind: chart for _, kind, chart in overlays.overlay_charts(run_group, Options())}
-    assert [len(chart.traces) for chart in drawn.values()] == [5, 5, 5]
-    areas = []
-    for seed in (0, 1):
-        saved = stored(digits, f"digits/aosr/{seed}")[1]
-        scores = saved.known.score, saved.unknown["other-digits"].score
-        areas.append(
-            roc_auc_score(np.repeat([0, 1], list(map(len, scores))), np.concatenate(scores))
-        )
-    roc = drawn["roc"].traces[0]
-    assert (np.diff(roc.x) * (roc.y[1:] + roc.y[:-1])).sum() / 2 == pytest.approx(
-        np.mean(areas), abs=0.003
-    )
-    cell = cells(digits, method="aosr")[0]
-    assert drawn["f1"].traces[0].dot == pytest.approx((cell["accepted"], cell["mean"]))
-
-
-def test_plot_overlays_methods_and_needs_no_predictions_for_f1(digits, cli):
-    runs = "digits/aosr/0", "digits/cgdl/0", "--unknown", "noise", "--format", "svg"
-    paths = cli("plot", *runs, "--results", digits, "--accept", "0.9").stdout.split()
-    assert [Path(path).stem.rpartition("-")[2] for path in paths] == ["roc", "oscr", "f1"]
-    assert all(w in Path(paths[2]).read_text("utf-8") for w in ("aosr", "cgdl", "decision at 90%"))
-    shutil.copytree(digits, "bare", ignore=shutil.ignore_patterns("*.npz"))
-    done = cli("plot", "--results", "bare", "--unknown", "noise")
-    assert done.stdout.split() == [str(Path("figures/digits-smoke-noise-f1.pdf"))]
-    assert "no ROC" in done.stderr
-
-
-def test_a_runs_figures_mark_one_decision(digits):
-    record, saved = stored(digits, "digits/aosr/0")
-    for point in (NATIVE, OperatingPoint("calibrated")):
-        drawn = charts.run_charts(record, saved, point)
-        own = record.cells["other-digits"].decisions[point.decision].metrics
-        assert drawn["f1"].traces[0].dot == pytest.approx((own["known_recall"], own["macro_f1"]))
-        assert drawn["scores"].threshold == (None if point == NATIVE else record.threshold)

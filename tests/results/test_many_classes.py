@@ -1,3 +1,5 @@
+"""Records stay small and correct when a data set has a thousand classes."""
+
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +14,12 @@ from osr_bench.results import predictions
 def test_a_thousand_classes_give_a_small_record_one_warning_and_a_head_in_good_time(records, run):
     y = np.arange(6000) % 1000
     logits = np.random.RandomState(0).normal(size=(6000, 1000))
-    logits[np.arange(6000), y] += 8 * (y >= 600)
+    logits[np.arange(6000), y] += np.where(y >= 600, 8, 0)
     data = {"logits": logits, "labels": y, "unknown": {"far": {"logits": -logits[:500]}}}
     run("openmax,aosr", data, backbone="given", set={"aosr.steps": 100})
     aosr, openmax = sorted(records(), key=lambda record: record.spec.method)
-    assert aosr.seconds["fit"] < 120  # with subnormal products it takes twice that, and more
+    # With subnormal products, the fit takes more than twice this limit.
+    assert aosr.seconds["fit"] < 120
     assert sum("No training sample" in warning for warning in openmax.warnings) == 1
     (path,) = Path("results").rglob("openmax*.json")
     assert path.stat().st_size < 50_000

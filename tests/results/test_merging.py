@@ -1,3 +1,5 @@
+"""Results folders merge when they are copied together, and no run counts twice."""
+
 import shutil
 from pathlib import Path
 
@@ -7,28 +9,31 @@ import osr_bench
 
 
 def test_seeds_merge_and_none_counts_twice(cells, run):
-    run(seeds="0-1"), run(seeds="1-2", results="other")
+    run(seeds="0-1")
+    run(seeds="1-2", results="other")
     shutil.copytree("other", "results/local/from-the-cluster")
     assert cells()[0]["n"] == 3
 
 
 @pytest.mark.parametrize("folders", [("merged", "merged"), ("merged/a", "merged/b")])
-@pytest.mark.parametrize("own", [False, True])
+@pytest.mark.parametrize("user_data", [False, True])
 def test_one_run_on_different_unknown_sets_keeps_them_all(
-    cells, described_dataset, run, folders, own, capsys, monkeypatch
+    cells, described_dataset, run, folders, user_data, capsys, monkeypatch
 ):
     monkeypatch.setattr(
         "osr_bench.report.figures.drawing.draw_run", lambda *_, **options: {"scores": b""}
     )
-    dataset = described_dataset(near=2, far=9) if own else "digits"
-    names = ("far", "near") if own else ("noise", "other-digits")
+    dataset = described_dataset(near=2, far=9) if user_data else "digits"
+    names = ("far", "near") if user_data else ("noise", "other-digits")
     for name, folder in zip(names, folders, strict=True):
         run(dataset=dataset, unknown=name, results=name)
         shutil.copytree(name, folder, dirs_exist_ok=True)
     run(dataset=dataset, results="whole")
     assert cells("merged") == cells("whole")
-    merged, whole = (osr_bench.load_results(n).drop(columns="path") for n in ("merged", "whole"))
-    assert merged.equals(whole)
+    merged, single_run = (
+        osr_bench.load_results(n).drop(columns="path") for n in ("merged", "whole")
+    )
+    assert merged.equals(single_run)
     assert list(osr_bench.verify("merged").values()) == [[], []]
     assert len(osr_bench.plot(merged.key[0], "figures", "merged")) == 2
     osr_bench.leaderboard("site", "merged")

@@ -9,25 +9,25 @@ import pytest
 
 import osr_bench
 
-ODD = "../../../a/b"
+PATH_LIKE = "../../../a/b"
 
 
 @pytest.fixture(scope="module")
-def variants(text_places, with_value):
-    def variants(content):
+def edited_records(text_places, with_value):
+    def edited_records(content):
         """Yield the record with each text replaced, in one place and in all of its places."""
         texts = set()
         for place in text_places(content):
-            yield with_value(content, place, ODD)
+            yield with_value(content, place, PATH_LIKE)
             text = content
             for key in place:
                 text = text[key]
             texts.add(json.dumps(text))
-        whole = json.dumps(content)
-        for text in sorted(text for text in texts if whole.count(text) > 1):
-            yield json.loads(whole.replace(text, json.dumps(ODD)))
+        serialised = json.dumps(content)
+        for text in sorted(text for text in texts if serialised.count(text) > 1):
+            yield json.loads(serialised.replace(text, json.dumps(PATH_LIKE)))
 
-    return variants
+    return edited_records
 
 
 def test_a_slash_in_the_name_of_the_predictions_is_reported(edit_json, run):
@@ -38,10 +38,11 @@ def test_a_slash_in_the_name_of_the_predictions_is_reported(edit_json, run):
 
 
 @pytest.mark.slow
-def test_no_command_crashes_or_writes_elsewhere(rewrite_record, run, variants, monkeypatch):
+def test_no_command_crashes_or_writes_elsewhere(rewrite_record, run, edited_records, monkeypatch):
     Path("x/y/z").mkdir(parents=True)
     monkeypatch.chdir("x/y/z")
-    monkeypatch.setattr("osr_bench.report.site.manual.pages", dict)  # they take most of the time
+    # The manual's pages would take most of the time.
+    monkeypatch.setattr("osr_bench.report.site.manual.pages", dict)
     path = Path(run("mls").path[0])
     numbers = count()
     commands = [
@@ -54,9 +55,9 @@ def test_no_command_crashes_or_writes_elsewhere(rewrite_record, run, variants, m
         lambda: osr_bench.per_class(path),
         lambda: osr_bench.load_model(path, device="cpu"),
     ]
-    for content in variants(json.loads(path.read_text())):
+    for content in edited_records(json.loads(path.read_text())):
         if "status" in content and rewrite_record(path, content):
             for command in commands:
                 with suppress(osr_bench.OsrBenchError):
                     command()
-    assert not [found for found in Path("../../..").rglob("a") if found.is_dir()]
+    assert not [entry for entry in Path("../../..").rglob("a") if entry.is_dir()]

@@ -10,18 +10,18 @@ import osr_bench
 ROOT = Path(__file__).parents[2]
 
 
-def native(record):
+def native_decision(record):
     return record["cells"]["noise"]["decisions"]["native"]
 
 
-def without_noise(record):
+def delete_noise_column(record):
     del record["cells"]["noise"]
     record["columns"].remove("noise")
 
 
-# Each edit, with what `verify` says of it.
+# Each edit is paired with the words that `verify` must print.
 EDITS = {
-    "f1": (lambda r: native(r)["metrics"].update(macro_f1=0.987), "macro_f1 is 0.987"),
+    "f1": (lambda r: native_decision(r)["metrics"].update(macro_f1=0.987), "macro_f1 is 0.987"),
     "auroc": (lambda r: r["cells"]["noise"]["metrics"].update(auroc=0.1), "auroc is 0.1"),
     "threshold": (lambda r: r.update(threshold=0.1), "the threshold is 0.1"),
     "spec": (lambda r: r["spec"].update(preset="paper"), "specification was edited"),
@@ -33,16 +33,16 @@ EDITS = {
     "seed": (lambda r: r["request"].update(seed=4), "its seed"),
     "own rule": (lambda r: r.update(own_rule=False), "own_rule is false"),
     "cell": (lambda r: r["cells"].pop("noise"), "column was deleted"),
-    "column": (without_noise, "column was deleted"),
+    "column": (delete_noise_column, "column was deleted"),
     "metric": (lambda r: r["cells"]["noise"]["metrics"].pop("oscr"), "oscr was deleted"),
-    "recall": (lambda r: native(r)["metrics"].pop("known_recall"), "recall was deleted"),
-    "confusion": (lambda r: native(r)["confusion"].pop(), "confusion matrix differs"),
+    "recall": (lambda r: native_decision(r)["metrics"].pop("known_recall"), "recall was deleted"),
+    "confusion": (lambda r: native_decision(r)["confusion"].pop(), "confusion matrix differs"),
 }
 
 
 @pytest.fixture(scope="module")
-def made(run, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("made")
+def sound_results(run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sound")
     changes = {"softmax.threshold": 0.9, "backbone.epochs": 2, "backbone.widths": [4, 8]}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OSR_BENCH_CACHE", str(folder / "cache"))
@@ -52,35 +52,39 @@ def made(run, tmp_path_factory):
 
 
 @pytest.fixture
-def path(made):
-    shutil.copytree(made, "results/local")
-    (path,) = Path("results/local/digits").glob("softmax*.json")
+def record_path(sound_results):
+    shutil.copytree(sound_results, "results/local")
+    (record_path,) = Path("results/local/digits").glob("softmax*.json")
     assert not any(osr_bench.verify().values())
-    return path
+    return record_path
 
 
 @pytest.mark.parametrize("name", EDITS)
-def test_an_edited_record_is_refused(edit_json, path, name, cli):
+def test_an_edited_record_is_refused(edit_json, record_path, name, cli):
     change, words = EDITS[name]
-    edit_json(path, change)
+    edit_json(record_path, change)
     done = cli("verify", code=1)
     assert words in done.stdout
     assert "1 of 2" in done.stderr
-    assert path.name in cli("leaderboard", "--out", "site").stderr
+    assert record_path.name in cli("leaderboard", "--out", "site").stderr
     for page in ("leaderboard.md", "index.html"):
         assert "softmax" not in Path("site", page).read_text()
         assert "left out as edited or damaged: 1" in Path("site", page).read_text()
     done = cli("table")
     assert "softmax" not in done.stdout
-    assert f"{path.name} was edited" in done.stderr
+    assert f"{record_path.name} was edited" in done.stderr
 
 
-def test_missing_or_other_predictions_are_refused(path):
-    ours, other = (next(path.parent.glob(f"{name}*.npz")) for name in ("softmax", "mls"))
-    shutil.copy(other, ours)
-    assert "not those that the record was made from" in osr_bench.verify(path)[path][0]
-    ours.unlink()
-    assert "are missing" in osr_bench.verify(path)[path][0]
+def test_missing_or_other_predictions_are_refused(record_path):
+    softmax_file, mls_file = (
+        next(record_path.parent.glob(f"{name}*.npz")) for name in ("softmax", "mls")
+    )
+    shutil.copy(mls_file, softmax_file)
+    assert (
+        "not those that the record was made from" in osr_bench.verify(record_path)[record_path][0]
+    )
+    softmax_file.unlink()
+    assert "are missing" in osr_bench.verify(record_path)[record_path][0]
 
 
 def test_an_edited_record_is_made_again(edit_json, run):
@@ -89,19 +93,22 @@ def test_an_edited_record_is_made_again(edit_json, run):
     assert run().equals(first)
 
 
-def test_paths_may_be_shortened_and_the_file_reformatted(cells, edit_json, path):
+def test_paths_may_be_shortened_and_the_file_reformatted(cells, edit_json, record_path):
     before = cells()
-    edit_json(path, lambda r: r["request"]["data"].update(reference="./digits"))
+    edit_json(record_path, lambda r: r["request"]["data"].update(reference="./digits"))
     assert cells() == before
     assert not any(osr_bench.verify().values())
 
 
-# Named one by one, since a user's own runs go into this folder too.
-COMMITTED = "ablations", "main", "openood", "pretrained", "reference", "strong", "tutorial"
+# The folders are listed by name, since a user's own runs go into `results` too.
+COMMITTED_FOLDERS = "ablations", "main", "openood", "pretrained", "reference", "strong", "tutorial"
 
 
 def test_every_committed_record_is_sound(records):
-    paths = [path for name in COMMITTED for path in ROOT.glob(f"results/{name}/*/**/*.json")]
-    paths = [path for path in paths if ".status" not in path.parts]  # a run's progress files
-    found = [record for name in COMMITTED for record in records(ROOT / "results" / name)]
-    assert len(found) == len(paths) > 100
+    paths = [
+        path for name in COMMITTED_FOLDERS for path in ROOT.glob(f"results/{name}/*/**/*.json")
+    ]
+    # A `.status` folder holds a run's progress files, which are not records.
+    paths = [path for path in paths if ".status" not in path.parts]
+    loaded = [record for name in COMMITTED_FOLDERS for record in records(ROOT / "results" / name)]
+    assert len(loaded) == len(paths) > 100
