@@ -8,7 +8,7 @@ from osr_bench.pipeline.context import JobContext
 from osr_bench.planning.job import Job
 from osr_bench.results.folder import ResultsFolder, read_all, record_name
 from osr_bench.results.predictions import Predictions
-from osr_bench.results.record import Record, predictions_path
+from osr_bench.results.record import Record
 from osr_bench.results.runs import Run
 
 
@@ -55,12 +55,7 @@ def replace(
     digests = {name: cell.digest for name, cell in record.cells.items()}
     path = home / record_name(job.spec, digests, job.unknown.defaults)
     predictions.save(path)
-    folder.write(record, path)
-    in_use = path, predictions_path(path, record.predictions)
-    for file in covered:
-        for old_path in (file.path, predictions_path(file.path, file.content.predictions)):
-            if old_path not in in_use:
-                old_path.unlink(missing_ok=True)
+    folder.write(record, path, replacing=covered)
 
 
 def _covers(job: Job, new: Record, old: Record) -> bool:

@@ -21,7 +21,7 @@ from osr_bench.method import Prediction
 from osr_bench.recipe import SCORES, Recipe
 from osr_bench.results.folder import ResultsFolder, record_name
 from osr_bench.results.predictions import Predictions, fingerprint
-from osr_bench.results.record import Cell, Record, now, predictions_path
+from osr_bench.results.record import Cell, Record, now
 from osr_bench.results.spec import Request, Spec
 from osr_bench.samples import OUTPUTS
 
@@ -163,12 +163,7 @@ def store(record: Record, predictions: Predictions, root: Path, *, force: bool) 
     digests = {name: cell.digest for name, cell in record.cells.items()}
     path = folder.folder_of(spec) / record_name(spec, digests)
     predictions.save(path)
-    folder.write(record, path)
-    in_use = path, predictions_path(path, record.predictions)
-    for file in earlier:
-        for old_path in (file.path, predictions_path(file.path, file.content.predictions)):
-            if old_path not in in_use:
-                old_path.unlink(missing_ok=True)
+    folder.write(record, path, replacing=earlier)
 
 
 def _predictions(scored: Scored) -> tuple[tuple[str, ...], Predictions]:

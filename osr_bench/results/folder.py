@@ -14,7 +14,7 @@ from osr_bench.core.files import digest_of, publish, slug
 from osr_bench.errors import UsageError
 from osr_bench.results import consistency
 from osr_bench.results import record as records
-from osr_bench.results.record import Failure, NewerFormat, Record
+from osr_bench.results.record import Failure, NewerFormat, Record, predictions_path
 from osr_bench.results.runs import File, Results, Run
 from osr_bench.results.spec import Spec
 
@@ -102,10 +102,15 @@ class ResultsFolder:
     def write_failure(self, failure: Failure) -> None:
         publish(self.failure_path(failure.spec), failure.to_json())
 
-    def write(self, record: Record, path: Path) -> None:
-        """Write a record, and remove any earlier failure of its run."""
+    def write(self, record: Record, path: Path, replacing: Iterable[File[Record]] = ()) -> None:
+        """Publish a record, and then delete any failure of its run and the records it replaces."""
         publish(path, record.to_json())
         self.failure_path(record.spec).unlink(missing_ok=True)
+        in_use = path, predictions_path(path, record.predictions)
+        for file in replacing:
+            for old_path in (file.path, predictions_path(file.path, file.content.predictions)):
+                if old_path not in in_use:
+                    old_path.unlink(missing_ok=True)
 
     def load(self, check: Check | None = None) -> Results:
         return read_all((path for path in self._files if path.name != "model.json"), check)
