@@ -7,6 +7,7 @@ from typer import Context, Option
 
 from osr_bench.cli import options, output
 from osr_bench.cli.training_options import HOW_TO_CHOOSE, ResultFormat, matrix_of
+from osr_bench.core.options.flags import OUTPUT
 from osr_bench.errors import UsageError, choose
 
 
@@ -38,7 +39,7 @@ def select(
         Option(
             metavar="DIR",
             help="Export the best model to this new folder.",
-            rich_help_panel="Results",
+            rich_help_panel=OUTPUT,
         ),
     ] = None,
     format: ResultFormat = "rich",

@@ -10,6 +10,7 @@ from typer import Context, Option
 
 from osr_bench.cli import output
 from osr_bench.cli.training_options import ResultFormat, matrix_of
+from osr_bench.core.options.flags import OUTPUT, WHAT
 from osr_bench.core.settings import DEFAULT_RESULTS, cache_dir
 
 if TYPE_CHECKING:
@@ -20,9 +21,7 @@ if TYPE_CHECKING:
 
 _DryRun = Annotated[
     bool,
-    Option(
-        "--dry-run", help="Show what is done, cached and still to do.", rich_help_panel="Results"
-    ),
+    Option("--dry-run", help="Show what is done, cached and still to do.", rich_help_panel=OUTPUT),
 ]
 
 
@@ -30,16 +29,14 @@ def run(
     context: Context,
     record: Annotated[
         Path | None,
-        Option(
-            "--from", metavar="RECORD", help="Repeat a record's run.", rich_help_panel="What to run"
-        ),
+        Option("--from", metavar="RECORD", help="Repeat a record's run.", rich_help_panel=WHAT),
     ] = None,
     trust_code: Annotated[
         bool,
         Option(
             "--trust-code",
             help="Run the Python files that this record names.",
-            rich_help_panel="What to run",
+            rich_help_panel=WHAT,
         ),
     ] = False,
     dry_run: _DryRun = False,

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from osr_bench.cli.commands import GroupedCommand
+from osr_bench.core.options.flags import GROUPS, OUTPUT, WHAT, Flag, flags_of
 
 if TYPE_CHECKING:
-    from osr_bench.core.options.flags import Flag
     from osr_bench.planning.matrix import Matrix
 
 _META_KEY = "osr_bench.options"  # under this key, the context's `meta` holds the flags' values
@@ -25,7 +25,7 @@ HOW_TO_CHOOSE = "How to choose"  # the heading of the options that only `select`
 ResultFormat = Annotated[
     str,
     typer.Option(
-        metavar="NAME", help="rich, markdown, latex, csv or json.", rich_help_panel="Results"
+        metavar="NAME", help="rich, markdown, latex, csv or json.", rich_help_panel=OUTPUT
     ),
 ]
 
@@ -38,7 +38,6 @@ class TrainingCommand(GroupedCommand):
         return ()
 
     def headings(self) -> tuple[str, ...]:
-        from osr_bench.core.options.declarations import GROUPS
 
         return GROUPS
 
@@ -55,8 +54,7 @@ class TrainingCommand(GroupedCommand):
 
     @cached_property
     def _declared(self) -> list[Any]:
-        from osr_bench.core.options.declarations import WHAT, Execution, Experiment
-        from osr_bench.core.options.flags import Flag, flags_of
+        from osr_bench.core.options.declarations import Execution, Experiment
 
         fields = Experiment.model_fields | Execution.model_fields
         parameters = [

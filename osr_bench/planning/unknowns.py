@@ -1,12 +1,12 @@
 """Decide what each name in --unknown means to each data set: an unknown set, a class or a path."""
 
-import csv
 import os
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 
 from osr_bench.core import progress, registry
+from osr_bench.core.options.flags import split_quoted
 from osr_bench.data.opened import is_own_data
 from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import HUB, DataRequest
@@ -127,8 +127,8 @@ def _class_in_plugins(name: str, offers: Sequence[Offer]) -> dict[Offer, str]:
 
 def _split_names(item: str, offers: Sequence[Offer]) -> list[str]:
     """Split one value of --unknown at its commas, except within quotes, a path or a class name."""
-    if '"' in item and item.isprintable():
-        return _stripped(next(csv.reader([item], skipinitialspace=True)))
+    if quoted := split_quoted(item):
+        return _stripped(quoted)
     if _is_path(item):
         return [item]
     words = _stripped(item.split(","))

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from osr_bench.backbones.design import Design
-from osr_bench.core.files import digest_of
 from osr_bench.core.user_code import held_objects
 from osr_bench.errors import UsageError
 from osr_bench.recipe import GIVEN, SCORES, ImageInput, Recipe
@@ -51,13 +50,16 @@ _BUILT_IN = ("mlp", "convnet", "airnet", "plain", "resnet18")
 # Records
 
 
-def edits(content: Json) -> Iterator[str]:
-    """Yield the signs that an older record was edited, apart from its checksum."""
-    if digest_of(_keyed(content["spec"])) != content["key"]:
-        yield "the specification was edited: it does not hash to the key"
-    if not has_checksum(content):
-        for name, cell in content.get("cells", {}).items():
-            yield from (f"{name}: {fault}" for fault in _contradictions(cell, content["own_rule"]))
+def hashed_spec(content: Json) -> Json:
+    """Return the part of a record's spec that its release hashed into the key."""
+    spec: Json = content["spec"]
+    return _keyed(spec) if content["format"] <= LAST_OLDER_FORMAT else spec
+
+
+def contradictions(content: Json) -> Iterator[str]:
+    """Yield the figures of a record without a checksum that disagree with each other."""
+    for name, cell in content.get("cells", {}).items():
+        yield from (f"{name}: {fault}" for fault in _contradictions(cell, content["own_rule"]))
 
 
 def has_checksum(content: Json) -> bool:

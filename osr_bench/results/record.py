@@ -182,12 +182,12 @@ def read(path: Path) -> Record | Failure:
 
 
 def _edits(content: dict[str, Any]) -> Iterator[str]:
-    """Yield each sign, in the key or the checksum, that a file was changed by hand."""
-    if content["format"] <= migrate.LAST_OLDER_FORMAT:
-        yield from migrate.edits(content)
-    elif content["key"] != digest_of(content["spec"]):
+    """Yield each sign that a file was changed by hand."""
+    if content["key"] != digest_of(migrate.hashed_spec(content)):
         yield "the specification was edited: it does not hash to the key"
-    if migrate.has_checksum(content) and content.get("checksum") != _checksum(content):
+    if not migrate.has_checksum(content):
+        yield from migrate.contradictions(content)
+    elif content.get("checksum") != _checksum(content):
         yield "its content does not match its checksum"
 
 

@@ -59,22 +59,17 @@ class CacheEntry(Entry):
         return entry
 
     @classmethod
-    def find_or_make(cls, path: Path, fill: Fill, *, durable: bool = True) -> CacheEntry:
-        """Return the entry whose manifest is `path`. If it is absent, make it with `fill`."""
+    def of_data(cls, root: Path, identity: object, fill: Fill) -> CacheEntry:
+        """Find or make an entry about a data set. `identity` determines its content."""
+        path = cache.data_manifest(root, digest_of([DATA_VERSION, identity]))
         with locked(path):
             if entry := cls.find(path):
                 return entry
-            writer = EntryWriter(path, durable=durable)
+            writer = EntryWriter(path)
             writer.finish(fill(writer))
             if entry := cls.find(path):
                 return entry
         raise Damaged(f"The cache lost {path.parent} while it was being written. Run again.")
-
-    @classmethod
-    def of_data(cls, root: Path, identity: object, fill: Fill) -> CacheEntry:
-        """Find or make an entry about a data set. `identity` determines its content."""
-        key = digest_of([DATA_VERSION, identity])
-        return cls.find_or_make(cache.data_manifest(root, key), fill)
 
     @classmethod
     def notes_on_network(

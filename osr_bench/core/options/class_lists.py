@@ -1,11 +1,12 @@
 """Read the value of `--class-order`, in any of the forms in which users have it."""
 
-import csv
 import json
 import os
 from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+from osr_bench.core.options.flags import split_quoted
 
 MAX_BYTES = 10_000_000
 
@@ -20,17 +21,12 @@ def listed(value: Any) -> Any:
         value = _read(Path(value).expanduser())
     if isinstance(value, Mapping):
         value = _by_index(value)
-    items = _split(value) if isinstance(value, str) else value
+    items = value
+    if isinstance(value, str):
+        items = split_quoted(value.strip()) or value.split(",")
     if not isinstance(items, Iterable):
         raise ValueError("give the names of the classes")
     return [name for item in items if (name := str(item).strip())]
-
-
-def _split(text: str) -> list[str]:
-    """Split at the commas outside quotation marks, as in `"tench, Tinca",goldfish`."""
-    if '"' in text and text.strip().isprintable():
-        return next(csv.reader([text.strip()], skipinitialspace=True))
-    return text.split(",")
 
 
 def _names_a_file(value: Any) -> bool:

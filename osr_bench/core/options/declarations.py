@@ -17,16 +17,11 @@ from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 
 from osr_bench.core import settings
 from osr_bench.core.options import class_lists
-from osr_bench.core.options.flags import Flag
+from osr_bench.core.options.flags import BACKBONE, DATA, HOW, OUTPUT, WHAT, WHERE, Flag
 from osr_bench.core.options.slurm import Slurm
 from osr_bench.core.options.values import Lowered, Names, Seeds, as_texts
 from osr_bench.core.schema import Frozen
 from osr_bench.core.user_code import held_objects
-
-WHAT, DATA, BACKBONE = "What to run", "Data", "Backbone"
-WHERE, HOW = "Where to run", "How to compute"
-OUTPUT = "Results"
-GROUPS = WHAT, DATA, BACKBONE, WHERE, HOW, OUTPUT
 
 
 class DataOptions(Frozen):

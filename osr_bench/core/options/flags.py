@@ -1,9 +1,19 @@
 """Describe how options are written on the command line."""
 
+from __future__ import annotations
+
+import csv
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from pydantic import BaseModel
+if TYPE_CHECKING:  # `osr-bench --help` imports this module, and must not import pydantic
+    from pydantic import BaseModel
+
+# These are the headings under which `--help` lists the options.
+WHAT, DATA, BACKBONE = "What to run", "Data", "Backbone"
+WHERE, HOW, OUTPUT = "Where to run", "How to compute", "Results"
+GROUPS = WHAT, DATA, BACKBONE, WHERE, HOW, OUTPUT
 
 
 @dataclass(frozen=True)
@@ -60,3 +70,10 @@ def with_commas(names: Iterable[str]) -> str:
         '"' + name.replace('"', '""') + '"' if "," in name or '"' in name else name
         for name in names
     )
+
+
+def split_quoted(text: str) -> list[str] | None:
+    """Undo `with_commas`, or return None if the text is not one line with quotation marks."""
+    if '"' in text and text.isprintable():
+        return next(csv.reader([text], skipinitialspace=True))
+    return None
