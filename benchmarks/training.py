@@ -92,7 +92,7 @@ def our_epoch(recipe: Recipe, data: Data, hardware: Hardware) -> Callable[[], ob
     batches = Batches(*data, recipe, 0, hardware.device)
     network = network_for(recipe, data[0])
     trainer = Trainer(network, classifiers.loss, batches, hardware.for_recipe(recipe))
-    return lambda: trainer.epoch(0, lambda steps: None)
+    return lambda: trainer.epoch(0)
 
 
 def throughput(hardware: Hardware) -> Iterator[Figure]:
@@ -154,8 +154,8 @@ def _epoch_flops(recipe: Recipe, x: Array) -> float:
 def compiled(hardware: Hardware) -> Iterator[Figure]:
     recipe = made_up.recipe("fast").changed(scales=(1,))
     data = made_up.images(recipe.batch_size * 6)
-    compiled_epoch = our_epoch(recipe, data, replace(hardware, compile=True))
-    plain_epoch = our_epoch(recipe, data, replace(hardware, compile=False))
+    compiled_epoch = our_epoch(recipe, data, replace(hardware, compile="always"))
+    plain_epoch = our_epoch(recipe, data, replace(hardware, compile="never"))
     yield with_compiling("Training with `--compile`", compiled_epoch, plain_epoch, rounds=3)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
+from importlib.metadata import distribution
 from typing import ClassVar
 
 import numpy as np
@@ -13,12 +14,14 @@ SCALED = "scaled from 0-16 to 0-255"
 
 @cache
 def _digits() -> tuple[Array, Array, Array]:
-    """Return the images, their labels and the mask of the test samples."""
-    from sklearn.datasets import load_digits
+    """Return the images, their labels and the mask of the test samples.
 
-    digits = load_digits()
-    x = np.rint(digits.images * (255 / 16)).astype(np.uint8)[..., None]
-    return x, digits.target, np.random.RandomState(0).random_sample(len(x)) < 0.3
+    The file is that of `sklearn.datasets.load_digits`. Importing that function takes a second.
+    """
+    path = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    table = np.loadtxt(str(path), np.int64, delimiter=",")
+    x = np.rint(table[:, :-1] * (255 / 16)).astype(np.uint8).reshape(-1, 8, 8, 1)
+    return x, table[:, -1], np.random.RandomState(0).random_sample(len(x)) < 0.3
 
 
 class Digits(Dataset):

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from osr_bench.backbones.design import NO_HEAD, NO_LAYERS, Anatomy
+from osr_bench.backbones.placement import on_cpu
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.layers import Head
@@ -43,7 +44,7 @@ class Adapter(nn.Module):
     ) -> None:
         super().__init__()
         recipe = task.backbone
-        self.model = model.float()
+        self.model = on_cpu(model).float()
         self.kind = task.kind
         self.recipe = recipe
         self.anatomy = anatomy

@@ -1,5 +1,6 @@
 """Build a backbone once while a run is planned, so that its faults show before any training."""
 
+import re
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from torch import nn
 from osr_bench.backbones import classifiers, sanity
 from osr_bench.backbones.adapter import Adapter
 from osr_bench.backbones.design import Anatomy, Design
+from osr_bench.backbones.placement import on_cpu
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.backbones.tracing import Trace
 from osr_bench.core.user_code import held_objects
@@ -19,6 +21,7 @@ from osr_bench.errors import OsrBenchError, UsageError, choose
 from osr_bench.method import Task
 
 _AXES = {"": None, "first": 1, "last": -1}
+_DEVICE_ERROR = re.compile(r"\bCUDA\b|cuda:\d|torch\.cuda|NVIDIA driver|same device")
 
 
 def inspect(
@@ -61,7 +64,7 @@ def trained_weights_digest(source: BackboneSource, task: Task) -> tuple[str, boo
 
     def built(seed: int) -> nn.Module:
         with _running_backbone_code(source, task, seed):
-            return source.backbone.build(task, source.config, None)
+            return on_cpu(source.backbone.build(task, source.config, None))
 
     first = built(0)
     digest = held_objects.digest(first.state_dict())
@@ -98,6 +101,13 @@ def _running_backbone_code(source: BackboneSource, task: Task, seed: int = 0) ->
     except OsrBenchError:
         raise
     except Exception as error:
+        if _DEVICE_ERROR.search(str(error)):
+            raise UsageError(
+                f"The backbone {source.name} chooses a device of its own: {error}"
+                f"{_users_line(error)}. osr-bench builds a network on the CPU and then moves it. "
+                'Leave out `.cuda()` and `.to(...)`, load files with `map_location="cpu"`, and '
+                "keep fixed tensors with `register_buffer`."
+            ) from error
         message = (
             f"The backbone {source.name} cannot be built for, or run on, samples of shape "
             f"{'×'.join(map(str, shape))}: {type(error).__name__}: {error}{_users_line(error)}"

@@ -25,13 +25,13 @@ def attempt(
         with statuses.reporting(job.key), exit_guard:
             from osr_bench.pipeline.execute import execute
 
-            warnings = execute(job, workspace)
+            device, warnings = execute(job, workspace)
     except Exception as error:
         is_expected = isinstance(error, OsrBenchError)
         message = str(error) if is_expected else f"{type(error).__name__}: {error}"
         return fail(job, workspace, statuses, message, traceback.format_exc())
     duration = progress.duration(time.monotonic() - started)
-    status = JobStatus(state="done", detail=duration, warnings=warnings)
+    status = JobStatus(state="done", detail=f"{duration} on {device}", warnings=warnings)
     statuses.post(job.key, status)
     return status
 

@@ -77,6 +77,8 @@ def carry_out(plan: Plan, execution: Execution) -> list[str]:
         slurm_ids = slurm.submit(plan.todo, workspace, execution, statuses)
         if execution.detach:
             return []
+    else:
+        progress.say(f"Running on {slots.device_titles(workspaces)}.")
     with LiveView(statuses, plan.jobs, plan.todo) as view:
         if on_slurm:
             slurm.wait(plan.todo, slurm_ids, workspace, statuses, view)

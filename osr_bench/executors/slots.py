@@ -1,14 +1,15 @@
 """Divide one machine among worker processes."""
 
 import os
-import shutil
 import sys
+from collections.abc import Sequence
 from itertools import cycle, islice
 from pathlib import Path
 
 from osr_bench.core.options.declarations import Execution
 from osr_bench.errors import UsageError
 from osr_bench.pipeline.workspace import Workspace
+from osr_bench.training import nvidia
 
 # Without these variables, glibc hands each large tensor back to the kernel and faults it in again.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
@@ -29,9 +30,10 @@ def workspaces(execution: Execution, workspace: Workspace) -> list[Workspace]:
     if count < len(devices):
         raise UsageError(f"--jobs {count} would leave some of the {len(devices)} devices idle.")
     names_an_accelerator = bool(set(devices) - {"cpu", "auto"})
-    must_resolve_auto = "auto" in devices and (count > 1 or _may_have_a_gpu())
-    if names_an_accelerator or must_resolve_auto:
+    if names_an_accelerator or ("auto" in devices and _may_have_a_gpu()):
         devices = _resolved_devices(devices, spread=count > 1)
+    else:
+        devices = ["cpu"]
     threads = execution.threads
     if not threads and count > 1:
         threads = max(_cores() // count, 1)
@@ -39,6 +41,16 @@ def workspaces(execution: Execution, workspace: Workspace) -> list[Workspace]:
         workspace.model_copy(update={"device": device, "threads": threads})
         for device in islice(cycle(devices), count)
     ]
+
+
+def device_titles(workspaces: Sequence[Workspace]) -> str:
+    """Return the workers' devices for the user, such as "the CPU" or "cuda:0 (NVIDIA A100)"."""
+    names = list(dict.fromkeys(workspace.device for workspace in workspaces))
+    if names == ["cpu"]:
+        return "the CPU"
+    from osr_bench.training.devices import device_named, title
+
+    return ", ".join(title(device_named(name)) for name in names)
 
 
 def environment(workspace: Workspace) -> dict[str, str]:
@@ -51,14 +63,13 @@ def environment(workspace: Workspace) -> dict[str, str]:
 
 
 def _may_have_a_gpu() -> bool:
-    """Return whether to ask torch about GPUs, so that an unusable GPU is refused before any run.
+    """Return whether to ask torch about GPUs, so that an unusable GPU is named before any run.
 
     A machine that shows no sign of a GPU is spared the import of torch.
     """
+    has_amd_gpu = Path("/dev/kfd").exists()
     return (
-        "torch" in sys.modules
-        or bool(shutil.which("nvidia-smi"))
-        or Path("/dev/nvidiactl").exists()
+        "torch" in sys.modules or sys.platform == "darwin" or has_amd_gpu or nvidia.may_be_present()
     )
 
 
@@ -66,7 +77,7 @@ def _resolved_devices(devices: list[str], *, spread: bool) -> list[str]:
     """Check the devices with torch. With `spread`, a lone "auto" or "cuda" becomes every GPU."""
     import torch
 
-    from osr_bench.training.hardware import device_named
+    from osr_bench.training.devices import device_named
 
     resolved = [device_named(name) for name in devices]
     if spread and devices in (["auto"], ["cuda"]) and resolved[0].type == "cuda":

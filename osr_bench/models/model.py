@@ -14,7 +14,7 @@ from osr_bench.models import fitted_state, guards
 from osr_bench.models.files import ModelFiles, task_of
 from osr_bench.models.new_samples import reader_for
 from osr_bench.results import migrate
-from osr_bench.training import building, hardware
+from osr_bench.training import building, hardware, switches
 from osr_bench.training.inference import extract
 
 UNKNOWN = "unknown"
@@ -93,7 +93,7 @@ class Model:
             self._warned_points.add(point)
             self._card.warn_of(point)
         names, x = self._reader.read(samples)
-        with progress.only_on_a_terminal():
+        with progress.only_on_a_terminal(), switches.exact_float32():
             outputs = extract(self.network, x, "predicting")
             guards.check_finite(outputs)
             load_samples = (lambda: x) if self.method.task.kind.has_samples else None

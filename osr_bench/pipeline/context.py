@@ -115,8 +115,10 @@ def opened(job: Job, workspace: Workspace) -> Iterator[JobContext]:
     planned_files = registry.files_named([request.method, request.data.reference, request.backbone])
     with (
         trust.only(planned_files, "This run's recipe", "Name a network with --backbone."),
-        machine.selected(),
         warnings.catch_warnings(record=True) as caught_warnings,
     ):
         warnings.simplefilter("always", UserWarning)
-        yield JobContext(job, workspace, machine, caught_warnings)
+        context = JobContext(job, workspace, machine, caught_warnings)
+        # The user's files have now run, so any switches that they set cannot overrule ours.
+        with machine.selected():
+            yield context

@@ -9,24 +9,25 @@ from osr_bench.results.folder import ResultsFolder
 from osr_bench.storage import cache
 
 
-def execute(job: Job, workspace: Workspace) -> tuple[str, ...]:
-    """Write the job's record unless that exists already, and return the warnings that came up."""
+def execute(job: Job, workspace: Workspace) -> tuple[str, tuple[str, ...]]:
+    """Write the job's record unless that exists, and return the device used and any warnings."""
     folder = ResultsFolder(workspace.results)
     with (
         context.opened(job, workspace) as job_context,
         locked(cache.model_folder(workspace.cache, job.key)),
     ):
+        device = str(job_context.hardware.device)
         earlier = earlier_records.find(job, folder)
         outcome = None
         if earlier and not workspace.force:
             if job.is_done(earlier):
-                return ()
+                return device, ()
             outcome = extension.extend(job_context, earlier)
         if outcome is None:
             outcome = stages.run(job_context, earlier_records.sets_to_measure(job_context, earlier))
         record, predictions = outcome
         earlier_records.replace(job, folder, earlier, record, predictions)
-        return job_context.warnings()
+        return device, job_context.warnings()
 
 
 def train_only(job: Job, workspace: Workspace) -> None:

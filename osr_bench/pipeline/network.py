@@ -25,6 +25,7 @@ class NetworkNotes(Frozen):
     label: str
     digest: str  # the SHA-256 of the network's file
     seconds: float
+    compiling_seconds: float = 0.0
     hardware: dict[str, Any]
     shared: str | None = None  # the key of the network's outputs, if it is not trained here
     probe: dict[str, Any] = {}  # noqa: RUF012

@@ -77,6 +77,7 @@ def _train(context: JobContext, key: str) -> CachedNetwork:
         label=_label(spec, same_for_all_seeds=outputs_key is not None),
         digest=hashlib.sha256(content).hexdigest(),
         seconds=start.seconds + course.seconds,
+        compiling_seconds=course.compiling_seconds,
         hardware=context.hardware.describe() | {"compiled": course.compiled},
         shared=outputs_key,
         probe=probe_notes,

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from osr_bench.backbones import probe
 from osr_bench.backbones.adapter import Adapter
 from osr_bench.core import progress
 from osr_bench.dataset import Array, Part
@@ -33,6 +32,8 @@ def fit_probe(context: JobContext, network: Adapter, key: str) -> tuple[dict[str
 
     `key` is the network's `encoder_key`.
     """
+    from osr_bench.backbones import probe  # Importing scikit-learn takes a second.
+
     mirror = network.recipe.averages_mirrors(context.data.known.kind)
 
     @cache

@@ -40,6 +40,8 @@ def new_record(
     if own_rule and cells:
         _warn_of_extremes(predictions)
     seconds = {"training": network.notes.seconds} | context.seconds
+    if network.notes.compiling_seconds:
+        seconds["compiling"] = network.notes.compiling_seconds
     trained_on = network.notes.hardware
     return Record(
         key=job.key,

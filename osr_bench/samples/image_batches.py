@@ -52,11 +52,16 @@ def cut_out(x: Tensor, centres: Tensor, share: float) -> Tensor:
     return x.masked_fill((rows[:, :, None] & columns[:, None, :])[..., None], GREY)
 
 
-def scaled_for_epoch(x: Tensor, recipe: Recipe, epoch: int) -> Tensor:
-    """Shrink float images to the size that the recipe's `scales` give this epoch."""
+def scale_of(recipe: Recipe, epoch: int) -> float:
+    """Return the share of their sides at which an epoch trains on the images."""
     # The scales are counted from the end, so that the last epoch has the last scale.
     epochs_left = recipe.epochs - 1 - epoch
-    scale = recipe.scales[-1 - epochs_left * len(recipe.scales) // recipe.epochs]
+    return recipe.scales[-1 - epochs_left * len(recipe.scales) // recipe.epochs]
+
+
+def scaled_for_epoch(x: Tensor, recipe: Recipe, epoch: int) -> Tensor:
+    """Shrink float images to the size that the recipe's `scales` give this epoch."""
+    scale = scale_of(recipe, epoch)
     if scale == 1:
         return x
     size = [max(round(side * scale), min(side, MIN_SIDE)) for side in x.shape[2:]]

@@ -164,5 +164,8 @@ class Batches:
         for batch in self.rows.batches([order[start : start + self.size] for start in starts]):
             x = as_tensor(batch)
             if self.device.type == "cuda":
-                x = x.pin_memory()
-            yield x.to(self.device, non_blocking=True)
+                yield x.pin_memory().to(self.device, non_blocking=True)
+            else:
+                # Without pinned memory, a copy that does not block may read freed data on an Apple
+                # GPU. See pytorch/pytorch#139550.
+                yield x.to(self.device)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from osr_bench.backbones import classifiers
 from osr_bench.backbones.adapter import Adapter
 from osr_bench.backbones.design import Design
+from osr_bench.backbones.placement import on_cpu
 from osr_bench.dataset import Array
 from osr_bench.method import Inputs, Method, NetworkMethod, Params, Prediction, Task
 from osr_bench.recipe import Recipe
@@ -52,7 +53,7 @@ def build_network(
 ) -> nn.Module:
     """Build the method's own network if the method has one, and otherwise the shared backbone."""
     if isinstance(method, NetworkMethod):
-        return method.build(recipe)
+        return on_cpu(method.build(recipe))
     return classifiers.build(method.task, design, start_file)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,80 +11,18 @@ from torch import Tensor, nn
 from osr_bench.errors import choose
 from osr_bench.layers import ConvUnit
 from osr_bench.recipe import Recipe
+from osr_bench.training.update_rules import (
+    AdamW,
+    Muon,
+    UpdateRule,
+    orthogonalise,
+    orthogonalise_by_gram,
+)
 
 RECIPE = "recipe"  # This name sets the recipe's optimisers apart from a method's own optimisers.
 BIAS_BOOST = 10  # Without a learnt scale, BatchNorm's bias must move faster than other weights.
 
-# These are the coefficients of the polynomial in a Newton-Schulz step.
-LINEAR, CUBIC, QUINTIC = 3.4445, -4.775, 2.0315
-
-
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """Push all singular values towards 1, by three quintic Newton-Schulz steps."""
-    tall = matrix.shape[0] > matrix.shape[1]
-    x = matrix.T if tall else matrix
-    x = x / (x.norm() + 1e-7)
-    for _ in range(3):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=CUBIC, alpha=QUINTIC), x, beta=LINEAR)
-    return x.T if tall else x
-
-
-def orthogonalise_by_gram(matrix: Tensor) -> Tensor:
-    """Take the steps of `orthogonalise` on the small Gram matrix.
-
-    This form needs about half the arithmetic, but suits only float32.
-    """
-    tall = matrix.shape[0] > matrix.shape[1]
-    x = matrix.T if tall else matrix
-    x = x / (x.norm() + 1e-7)
-    gram = x @ x.T
-    all_steps = step = _newton_schulz_step(gram)
-    for _ in range(2):
-        gram = step @ gram @ step
-        step = _newton_schulz_step(gram)
-        all_steps = step @ all_steps
-    orthogonal: Tensor = all_steps @ x
-    return orthogonal.T if tall else orthogonal
-
-
-def _newton_schulz_step(gram: Tensor) -> Tensor:
-    """Return the matrix by which one step multiplies x, where `gram` is x @ x.T."""
-    step = torch.addmm(gram, gram, gram, beta=CUBIC, alpha=QUINTIC)
-    step.diagonal().add_(LINEAR)
-    return step
-
-
-class Muon(torch.optim.Optimizer):
-    """Muon (Jordan et al.) trains convolutions by orthogonalised Nesterov momentum.
-
-    BatchNorm must follow each convolution. The filters' scale is then free, so they are held at
-    unit norm in place of weight decay.
-    """
-
-    def __init__(
-        self,
-        parameters: Iterable[Tensor],
-        lr: float,
-        momentum: float,
-        orthogonal: Callable[[Tensor], Tensor],
-    ):
-        super().__init__(parameters, {"lr": lr, "momentum": momentum})
-        self.orthogonal = orthogonal
-
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        for group in self.param_groups:
-            for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                if not self.state[weight]:
-                    self.state[weight]["velocity"] = torch.zeros_like(weight)
-                velocity = self.state[weight]["velocity"].mul_(group["momentum"]).add_(weight.grad)
-                ahead = weight.grad.add(velocity, alpha=group["momentum"]).permute(0, 2, 3, 1)
-                update = self.orthogonal(ahead.flatten(1)).reshape(ahead.shape)
-                weight.mul_(len(weight) ** 0.5 / weight.norm())
-                weight.add_(update.permute(0, 3, 1, 2), alpha=-group["lr"])
+AnyOptimiser = torch.optim.Optimizer | UpdateRule
 
 
 def rate(recipe: Recipe, step: int, per_epoch: int) -> float:
@@ -103,11 +41,11 @@ def rate(recipe: Recipe, step: int, per_epoch: int) -> float:
 
 
 class Optimiser:
-    """This class steps the recipe's one or two torch optimisers, and a method's own optimisers.
+    """This class steps the recipe's one or two optimisers, and a method's own optimisers.
 
     Attributes:
-        named: The torch optimisers under each name: `RECIPE`, or a name that the method chose.
-        parts: All the torch optimisers, in the order in which a checkpoint numbers them.
+        named: The optimisers under each name: `RECIPE`, or a name that the method chose.
+        parts: All the optimisers, in the order in which a checkpoint numbers them.
         peaks: Each parameter group that follows the recipe's schedule, with its peak rate.
     """
 
@@ -173,29 +111,29 @@ class Optimiser:
                 value = value.to(weight.device)
             part.state[weight][key] = value
 
-    def _chosen(self, names: Sequence[str]) -> list[torch.optim.Optimizer]:
+    def _chosen(self, names: Sequence[str]) -> list[AnyOptimiser]:
         checked_names = (choose("optimiser", name, self.named) for name in names or self.named)
         return [part for name in checked_names for part in self.named[name]]
 
 
-def _weights_of(parts: Iterable[torch.optim.Optimizer]) -> list[Tensor]:
+def _weights_of(parts: Iterable[AnyOptimiser]) -> list[Tensor]:
     return [weight for part in parts for group in part.param_groups for weight in group["params"]]
 
 
 def _build(
     network: nn.Module, parameters: list[nn.Parameter], recipe: Recipe, bfloat16: bool
-) -> list[torch.optim.Optimizer]:
-    common: dict[str, Any] = {"weight_decay": recipe.weight_decay, "fused": True}
+) -> list[AnyOptimiser]:
+    lr, momentum, decay = recipe.lr, recipe.momentum, recipe.weight_decay
     if recipe.optimizer == "sgd":
-        return [torch.optim.SGD(parameters, recipe.lr, recipe.momentum, **common)]
+        return [torch.optim.SGD(parameters, lr, momentum, weight_decay=decay, fused=True)]
     if recipe.optimizer == "adamw":
-        return [torch.optim.AdamW(parameters, recipe.lr, (recipe.momentum, 0.999), **common)]
+        return [AdamW([{"params": parameters}], lr, (momentum, 0.999), decay)]
     return _muon_and_adamw(network, parameters, recipe, bfloat16)
 
 
 def _muon_and_adamw(
     network: nn.Module, parameters: list[nn.Parameter], recipe: Recipe, bfloat16: bool
-) -> list[torch.optim.Optimizer]:
+) -> list[AnyOptimiser]:
     """Return AdamW for most weights, and Muon for the filters of any `ConvUnit`."""
     trained = set(parameters)
     units = [m for m in network.modules() if isinstance(m, ConvUnit) and m.conv.weight in trained]
@@ -212,9 +150,7 @@ def _muon_and_adamw(
         {"params": [weight for weight in parameters if weight not in filters_and_biases]},
         {"params": biases, "lr": BIAS_BOOST * recipe.adam_lr},
     ]
-    adam = torch.optim.AdamW(
-        groups, recipe.adam_lr, (0.85, 0.99), weight_decay=recipe.weight_decay, fused=True
-    )
+    adam = AdamW(groups, recipe.adam_lr, (0.85, 0.99), recipe.weight_decay)
     if not filters:
         return [adam]
 

@@ -2,11 +2,9 @@
 
 import random
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -17,16 +15,14 @@ from torch import Tensor, nn
 from osr_bench.backbones.modes import evaluating
 from osr_bench.core import progress
 from osr_bench.dataset import Array
-from osr_bench.errors import OsrBenchError
 from osr_bench.method import NetworkMethod
 from osr_bench.samples.image_batches import memory_format
 from osr_bench.samples.rows import Rows
 from osr_bench.training.batches import Batches, as_tensor
+from osr_bench.training.compilation import Gradients, Loss
 from osr_bench.training.hardware import Hardware, guard_narrow_shortcuts
 from osr_bench.training.kernels import forwards
 from osr_bench.training.optimisers import Optimiser, rate
-
-Loss = Callable[[Any, Any, Tensor, Tensor], Tensor]
 
 
 def reseed(*numbers: int) -> None:
@@ -69,35 +65,12 @@ def to_device(network: nn.Module, device: torch.device) -> nn.Module:
     return network.to(device, memory_format=memory_format(device))  # type: ignore[call-overload,no-any-return]
 
 
-def _call(loss: Loss, network: nn.Module, x: Any, y: Tensor, done: Tensor) -> Tensor:
-    """Compute a loss. This is the function that `torch.compile` compiles."""
-    return loss(network, x, y, done)
-
-
-@cache
-def _compiled() -> Callable[..., Tensor]:
-    """Return the compiled `_call`.
-
-    The network is an argument, so the next seed's network reuses the compiled code.
-    """
-    torch._dynamo.config.recompile_limit = 64  # Each network and image size needs a variant.
-    return torch.compile(_call, dynamic=False)
-
-
-def _compiled_call(*arguments: Any) -> Tensor:
-    from torch._functorch import config
-
-    # The compiler assumes that the backward pass runs under the forward's autocast. Ours does not.
-    with config.patch(backward_pass_autocast="off"):
-        return _compiled()(*arguments)
-
-
 class Trainer:
     """A trainer holds a network with its optimiser and batches, and runs one epoch at a time.
 
     Attributes:
         own_step: The method's `training_step`, or None if the standard step is used.
-        compiled: Whether the standard step runs through `torch.compile`.
+        gradients: The computation of the standard step's gradients, which may be compiled.
         forwards: The `forward` functions that make layers use our CPU kernels.
     """
 
@@ -112,7 +85,6 @@ class Trainer:
             guard_narrow_shortcuts(self.network)
 
         self.method = goal if isinstance(goal, NetworkMethod) else None
-        self.loss = goal.loss if isinstance(goal, NetworkMethod) else goal
         self.own_step = None
         method_optimisers = None
         if self.method:
@@ -125,7 +97,11 @@ class Trainer:
             bfloat16=hardware.bfloat16,
             method_optimisers=method_optimisers,
         )
-        self.compiled = hardware.compile and self.own_step is None
+        self.gradients = Gradients(
+            self.network,
+            goal.loss if isinstance(goal, NetworkMethod) else goal,
+            replace(hardware, compile="never") if self.own_step else hardware,
+        )
 
         if not hardware.fused and hardware.wants_kernels(self.recipe) and sys.platform == "linux":
             progress.warn(
@@ -135,38 +111,7 @@ class Trainer:
         is_fused = hardware.fused and not is_contiguous(self.network)
         self.forwards = forwards.for_training(self.network) if is_fused else {}
 
-    def backward(self, x: Any, y: Tensor, done: Tensor) -> Tensor:
-        """Compute a batch's gradients, and return its loss.
-
-        `done` is the share of the training that is done. If the compiler fails, training goes on
-        without it, unless the user asked for it. The compiler can fail at any new image size, and
-        in either pass: Triton needs `Python.h`, which many machines lack.
-        """
-        if not self.compiled:
-            return self._backward(_call, x, y, done)
-        try:
-            return self._backward(_compiled_call, x, y, done)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]
-        self.compiled = False
-        self.network.zero_grad()
-        loss = self._backward(_call, x, y, done)  # If the method is at fault, this raises too.
-        if self.hardware.must_compile:
-            raise OsrBenchError(f"torch.compile failed ({cause}). Run without --compile.")
-        warnings.warn(
-            f"torch.compile failed, so training goes on without it ({cause}).", stacklevel=1
-        )
-        return loss
-
-    def _backward(self, call: Callable[..., Tensor], x: Any, y: Tensor, done: Tensor) -> Tensor:
-        with self.hardware.autocast():
-            loss = call(self.loss, self.network, x, y, done)
-        loss.backward()
-        return loss.detach()
-
-    def epoch(self, epoch: int, advance: Callable[[int], None]) -> Tensor:
+    def epoch(self, epoch: int, after_step: Callable[[], None] = lambda: None) -> Tensor:
         """Train for one epoch, and return the sum of its steps' losses.
 
         Nothing in this loop makes the host wait for the device.
@@ -182,13 +127,13 @@ class Trainer:
             with forwards.lent(self.forwards):
                 loss = self._step(x, y, step)
             summed_loss.add_(loss)
-            advance(1)
+            after_step()
         return summed_loss
 
     def _step(self, x: Tensor, y: Tensor, step: "_Step") -> Tensor:
         views = self.method.training_views(x) if self.method else x
         if not self.own_step:
-            loss = self.backward(views, y, step.progress)
+            loss = self.gradients.backward(views, y, step.progress)
             self.optimiser.step(step.rate)
             return loss
         with self.hardware.autocast():

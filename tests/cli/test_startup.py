@@ -33,3 +33,12 @@ def test_heavy_libraries_stay_unloaded(run, run_process, words, absent):
     loaded = {line.rpartition("|")[2].strip() for line in lines}
     assert "typer" in loaded
     assert not loaded & {"torch", *absent}
+
+
+@pytest.mark.slow
+def test_the_first_command_loads_neither_scikit_learn_nor_torchs_compiler(run_process):
+    words = "run", "--method", "softmax", "--dataset", "digits", "--executor", "inline"
+    done = run_process(*words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "torch" in loaded
+    assert not loaded & {"sklearn", "torch._dynamo"}

@@ -15,8 +15,9 @@ from osr_bench.recipe import Recipe
 from osr_bench.samples.image_batches import shift_and_flip
 from osr_bench.training import hardware, inference, loop
 from osr_bench.training.batches import Batches
-from osr_bench.training.optimisers import orthogonalise, rate
+from osr_bench.training.optimisers import rate
 from osr_bench.training.trainer import Trainer, reseed
+from osr_bench.training.update_rules import AdamW, orthogonalise
 
 CPU = hardware.Hardware(torch.device("cpu"))
 Y = np.arange(96) % 3
@@ -164,3 +165,20 @@ def test_inference_halves_its_batch_when_memory_runs_out(training_images):
 def test_bfloat16_needs_native_support(flags, native, monkeypatch):
     monkeypatch.setattr(hardware, "_cpuinfo", lambda: f"flags : {flags}")
     assert hardware.detect("cpu").bfloat16 is native
+
+
+def test_our_adamw_gives_the_numbers_of_torchs():
+    def trained(make_optimiser):
+        torch.manual_seed(0)
+        layer, unused = torch.nn.Linear(5, 3), torch.nn.Parameter(torch.ones(2))
+        groups = [{"params": [layer.weight, unused]}, {"params": [layer.bias], "lr": 0.5}]
+        optimiser = make_optimiser(groups)
+        for _ in range(4):
+            layer(torch.randn(8, 5)).square().mean().backward()
+            optimiser.step()
+            optimiser.zero_grad()
+        return layer.weight, layer.bias, unused
+
+    ours = trained(lambda groups: AdamW(groups, 0.1, (0.85, 0.99), 0.2))
+    theirs = trained(lambda groups: torch.optim.AdamW(groups, 0.1, (0.85, 0.99), weight_decay=0.2))
+    torch.testing.assert_close(ours, theirs)

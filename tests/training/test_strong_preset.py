@@ -12,7 +12,7 @@ from osr_bench.recipe import Recipe
 from osr_bench.samples.image_batches import GREY, cut_out
 from osr_bench.training import hardware, presets
 from osr_bench.training.kernels import library
-from osr_bench.training.optimisers import CUBIC, LINEAR, QUINTIC, orthogonalise_by_gram
+from osr_bench.training.update_rules import CUBIC, LINEAR, QUINTIC, orthogonalise_by_gram
 
 
 @pytest.mark.parametrize(

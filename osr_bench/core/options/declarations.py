@@ -138,7 +138,7 @@ class WorkerOptions(Frozen):
     """The options that reach the process in which a run is carried out."""
 
     threads: Annotated[PositiveInt | None, Flag(WHERE, "CPU threads of each worker.", "N")] = None
-    compile: Annotated[bool | None, Flag(HOW, "Use torch.compile. [default: on CUDA]")] = None
+    compile: Annotated[bool | None, Flag(HOW, "Use torch.compile. [default: if it pays]")] = None
     deterministic: Annotated[bool, Flag(HOW, "Make runs on CUDA repeatable too.")] = False
     fused: Annotated[
         bool, Flag(HOW, "Train with our CPU kernels, not torch's. [default: where faster]")
