@@ -14,7 +14,14 @@ from osr_bench.cli import main
 
 pytest_plugins = [
     f"tests.shared.{name}"
-    for name in ("running", "made_up_data", "made_up_results", "user_methods", "user_networks")
+    for name in (
+        "running",
+        "made_up_data",
+        "made_up_results",
+        "user_methods",
+        "user_networks",
+        "gpus",
+    )
 ]
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
