@@ -1,5 +1,6 @@
 """Compiled training equals eager training, and a failing compiler is handled."""
 
+import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -146,9 +147,7 @@ def test_the_float32_head_gets_float32_gradients_when_compiled(vectors, monkeypa
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(
-    hardware.detect("cpu", compile=True).compile == "never", reason="needs a C++ compiler"
-)
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 def test_compiled_training_equals_eager_training_and_is_reused_by_the_next_seed(vectors):
     from torch._dynamo.utils import counters
 

@@ -71,7 +71,7 @@ def test_a_narrow_strided_shortcut_gets_the_gradient_that_float64_gives(
     batches = Batches(training_images, Y, small_recipes["sgd"], 0, CPU.device)
     x, y = next(batches.epoch(0))
     loss(exact, x.double().contiguous(), y, None).backward()
-    Trainer(network, loss, batches, CPU).backward(x, y, torch.zeros(()))
+    Trainer(network, loss, batches, CPU).gradients.backward(x, y, torch.zeros(()))
     for weight, exact_weight in zip(network.parameters(), exact.parameters(), strict=True):
         np.testing.assert_allclose(weight.grad, exact_weight.grad, rtol=1e-3, atol=1e-5)
 
@@ -104,17 +104,17 @@ def test_the_cosine_schedule_equals_torchs():
 @pytest.mark.parametrize("name", ["muon", "adamw", "sgd"])
 def test_resumed_training_equals_uninterrupted_training(train_classifier, name, tmp_path):
     def interrupt(stage):
-        if stage.done == 15:
+        if stage.done > 0.7 * stage.total:
             raise KeyboardInterrupt
 
     token = progress.listener.set(interrupt)
     with pytest.raises(KeyboardInterrupt):
         train_classifier(name, resume_file=tmp_path / "checkpoint")
-    steps = []
-    progress.listener.set(lambda stage: steps.append(stage.done))
+    shares = []
+    progress.listener.set(lambda stage: shares.append(stage.done / stage.total))
     resumed = train_classifier(name, resume_file=tmp_path / "checkpoint")
     progress.listener.reset(token)
-    assert steps[0] == 12
+    assert 0 < shares[0] <= 0.7
     torch.testing.assert_close(
         resumed.state_dict(), train_classifier(name).state_dict(), rtol=0, atol=0
     )

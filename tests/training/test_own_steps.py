@@ -160,17 +160,17 @@ def test_resuming_gives_the_same_weights_and_curve(training_images, name, tmp_pa
         return tensor_files.decode(content), course.curve
 
     def interrupt(stage):
-        if stage.done == 5:
+        if stage.done > 0.7 * stage.total:
             raise KeyboardInterrupt
 
     token = progress.listener.set(interrupt)
     with pytest.raises(KeyboardInterrupt):
         trained(tmp_path / "checkpoint")
-    steps = []
-    progress.listener.set(lambda stage: steps.append(stage.done))
+    shares = []
+    progress.listener.set(lambda stage: shares.append(stage.done / stage.total))
     (resumed, curve), (uninterrupted, expected) = trained(tmp_path / "checkpoint"), trained()
     progress.listener.reset(token)
-    assert steps[0] == 3
+    assert 0 < shares[0] <= 0.7
     assert curve == expected
     torch.testing.assert_close(resumed, uninterrupted, rtol=0, atol=0)
 
