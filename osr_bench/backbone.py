@@ -35,6 +35,10 @@ class Preprocessing:
         interpolation: The filter with which an image is scaled.
         mean: The value that is subtracted from each channel, whose pixels lie in [0, 1].
         std: The value that each channel is divided by afterwards.
+        unmatched_scaling: Why these steps do not scale an image as the network's publisher does,
+            if they do not. A trained network then runs only at a size that the user chooses.
+        unmatched_normalisation: Why `mean` and `std` are not the publisher's normalisation, if they
+            are not. A trained network then runs only with a normalisation that the user chooses.
     """
 
     size: int | None = None
@@ -44,6 +48,8 @@ class Preprocessing:
     interpolation: Interpolation = "bilinear"
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
+    unmatched_scaling: str = ""
+    unmatched_normalisation: str = ""
 
 
 @dataclass(frozen=True)
@@ -51,8 +57,8 @@ class Published:
     """The published weights that `--pretrained` starts from.
 
     Attributes:
-        path: The file of the weights, or a folder of safetensors files. Leave it None if `build`
-            loads the weights itself.
+        path: The file of the weights, or a folder of them as transformers saves it. Leave it None
+            if `build` loads the weights itself.
         n_classes: The number of classes that the weights' head was trained on, or 0 if there is no
             head.
         classes: The names of those classes, in the order of the logits, if the names are known.

@@ -1,6 +1,7 @@
 """Find a network's tensors in a checkpoint, and load all of them or none."""
 
 import re
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,12 +68,12 @@ def load(
     ]
     if entry:
         chosen = _choose(path, _within_entry(path, candidates, entry))
-        module.load_state_dict(chosen.state, strict=False)
+        load_state(module, chosen.state, strict=False)
         return ""
     chosen = _choose(path, candidates)
     fitting = _without_faults(candidates)
     _refuse_leftovers(path, states[chosen.location], chosen, fitting)
-    module.load_state_dict(chosen.state, strict=False)
+    load_state(module, chosen.state, strict=False)
     others = [candidate for candidate in fitting if not _have_same_weights(candidate, chosen)]
     if not others:
         return ""
@@ -85,6 +86,17 @@ def load(
 def last_part(module: nn.Module) -> list[str]:
     """Return the name of the last submodule, which in a published classifier is the head."""
     return [list(module.state_dict())[-1].rpartition(".")[0]]
+
+
+def load_state(module: nn.Module, state: State, *, strict: bool = True) -> None:
+    """Load tensors that have the names and the shapes of the module's own.
+
+    The tensors get the versions of the module's layers too, which our files do not store. Without
+    a version, a layer may convert its tensors from an older form, or refuse them as MNASNet does.
+    """
+    versioned = OrderedDict(state)
+    vars(versioned)["_metadata"] = getattr(module.state_dict(), "_metadata", None)
+    module.load_state_dict(versioned, strict=strict)
 
 
 def _prefixes(state: State) -> list[str]:

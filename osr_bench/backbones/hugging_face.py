@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,14 +13,19 @@ from osr_bench.backbone import Backbone, Preprocessing, Published
 from osr_bench.backbones import hub
 from osr_bench.errors import Unavailable, UsageError
 from osr_bench.method import Task
-from osr_bench.recipe import Interpolation
 
 if TYPE_CHECKING:
     from torch import nn
 
-WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
-PROCESSOR = "preprocessor_config.json"
-_RESAMPLING: dict[int, Interpolation] = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+# transformers looks for weights in this order. An index lists the files of a large model.
+WEIGHTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+IMAGE_PROCESSOR = "preprocessor_config.json"
+WHOLE_PROCESSOR = "processor_config.json"  # It may hold the image processor beside a tokeniser.
 
 
 class HuggingFace(Backbone):
@@ -31,27 +37,19 @@ class HuggingFace(Backbone):
         super().__init__(name, offline=offline)
 
     def preprocessing(self) -> Preprocessing:
-        """Return the preprocessing of the model's image processor.
+        """Return the steps that the model's image processor is seen to take."""
+        from osr_bench.backbones.library_transforms import LibraryTransform
 
-        The processor itself is asked, because a repository's file leaves the defaults out.
-        """
-        if Path(self.name).is_absolute() and not Path(self.name, PROCESSOR).exists():
-            return Preprocessing()
-        from transformers import AutoImageProcessor
-
-        self.config()  # An older processor takes its type from the model's file, so fetch that too.
-        folder = self._file(PROCESSOR).parent
-        processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False).to_dict()
-        side, crop, stretch = self._geometry(processor)
-        mean, std = _normalisation(processor)
-        return Preprocessing(
-            size=side,
-            crop=min(crop, 1.0),
-            stretch=stretch,
-            interpolation=_RESAMPLING.get(int(processor.get("resample", 2)), "bilinear"),
-            mean=mean,
-            std=std,
-        )
+        folder = self._processor_folder()
+        config = self.config()  # An older processor takes its type from this file, so fetch it.
+        if folder is None:
+            return Preprocessing(unmatched_normalisation="it was saved without its image processor")
+        processor = self._load_processor(folder)
+        return LibraryTransform(
+            self.name,
+            lambda image: processor(image, return_tensors="pt")["pixel_values"][0],
+            grey=config.get("num_channels") == 1,
+        ).measured()
 
     def published(self) -> Published:
         folder = self._weights_folder()
@@ -63,7 +61,7 @@ class HuggingFace(Backbone):
         return Published(folder, len(classes), classes)
 
     def config(self) -> dict[str, Any]:
-        config: dict[str, Any] = json.loads(self._file("config.json").read_bytes())
+        config = _read_json(self._file("config.json"))
         return {k: v for k, v in config.items() if k != "transformers_version" and k[0] != "_"}
 
     def build(self, task: Task, config: Mapping[str, Any], weights: Path | None) -> nn.Module:
@@ -71,60 +69,64 @@ class HuggingFace(Backbone):
 
         return build(config, task.n_classes, weights, classifier=is_classifier(config))
 
-    def _geometry(self, processor: Mapping[str, Any]) -> tuple[int, float, bool]:
-        """Return the `size`, `crop` and `stretch` of `Preprocessing` for a processor's settings."""
-        size = processor.get("size") or {}
-        crop_size: dict[str, int] = {}
-        if processor.get("do_center_crop"):
-            crop_size = processor.get("crop_size") or {}
-        scaled_side = size.get("shortest_edge") or size.get("height")
-        is_square = all(sides.get("height") == sides.get("width") for sides in (size, crop_size))
-        if not scaled_side or not is_square or processor.get("do_flip_channel_order"):
-            raise UsageError(f"{self.name} prepares images in a way that osr-bench cannot repeat.")
-        stretch = "height" in size
-        if crop_size:
-            return crop_size["height"], crop_size["height"] / scaled_side, stretch
-        if not processor.get("crop_pct"):
-            return scaled_side, 1.0, stretch
-        # ConvNeXt's processor, which ResNets share, crops small images and stretches large images.
-        if scaled_side < 384:
-            return scaled_side, processor["crop_pct"], False
-        return scaled_side, 1.0, True
+    def _processor_folder(self) -> Path | None:
+        """Fetch the image processor's files, and return their folder if the model has any."""
+        if "pretrained_cfg" in self.config():  # A model of timm has no file for its processor.
+            return self._file("config.json").parent
+        # transformers prefers the whole processor's file, but a cache without it must still serve.
+        with suppress(Unavailable):
+            if folder := self._folder_of_whole_processor():
+                return folder
+        path = self._first_file(IMAGE_PROCESSOR)
+        return path.parent if path else self._folder_of_whole_processor()
+
+    def _folder_of_whole_processor(self) -> Path | None:
+        path = self._first_file(WHOLE_PROCESSOR)
+        return path.parent if path and "image_processor" in _read_json(path) else None
+
+    def _load_processor(self, folder: Path) -> Any:
+        from transformers import AutoImageProcessor
+
+        try:
+            return AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+        except (OSError, ValueError, ImportError) as error:
+            raise UsageError(
+                f"transformers cannot load the image processor of {self.name}, and a repository's "
+                f"own code is never run. Upgrade transformers, or load the model in a function "
+                f"that you give as `--backbone FILE.py:NAME`. The error was: {error}"
+            ) from error
 
     def _weights_folder(self) -> Path:
         """Fetch the file of weights, or else all its shards, and return their folder."""
-        try:
-            return self._file(WEIGHTS).parent
-        except Unavailable as error:
-            try:
-                shards = json.loads(self._file(INDEX).read_bytes())["weight_map"].values()
-            except Unavailable:
-                raise error from None
-            paths = [self._file(name) for name in set(shards)]
-            return paths[-1].parent
+        path = self._first_file(*WEIGHTS)
+        if path is None:
+            raise UsageError(
+                f"{self.name} has no weights for PyTorch: neither {WEIGHTS[0]} nor {WEIGHTS[2]}. "
+                "Choose a model that has them, or leave out --pretrained."
+            )
+        if path.suffix == ".json":
+            for shard in sorted(set(_read_json(path)["weight_map"].values())):
+                self._file(shard)
+        return path.parent
 
     def _file(self, name: str) -> Path:
+        if path := self._first_file(name):
+            return path
+        raise Unavailable(f"{self.name} has no file {name}. `save_pretrained` writes it.")
+
+    def _first_file(self, *names: str) -> Path | None:
+        """Return the first of these files that the folder or the repository has."""
         if not Path(self.name).is_absolute():
-            return hub.file(self.name, name, offline=self.offline)
-        if not (path := Path(self.name, name)).is_file():
-            raise Unavailable(f"There is no file {path}. `save_pretrained` writes it.")
-        return path
+            return hub.first_file(self.name, names, offline=self.offline)
+        return next(filter(Path.is_file, (Path(self.name, name) for name in names)), None)
 
 
 def is_classifier(config: Mapping[str, Any]) -> bool:
     return any("ForImageClassification" in name for name in config.get("architectures") or ())
 
 
-def _normalisation(processor: Mapping[str, Any]) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """Return a processor's mean and standard deviation, for pixel values in [0, 1]."""
-    white = 255 * processor["rescale_factor"] if processor.get("do_rescale") else 255
-    if processor.get("do_normalize"):
-        mean, std = processor["image_mean"], processor["image_std"]
-    else:
-        mean, std = 0, 1
-    return _per_channel(mean, white), _per_channel(std, white)
-
-
-def _per_channel(values: Any, unit: float) -> tuple[float, ...]:
-    listed = values if isinstance(values, list | tuple) else [values]
-    return tuple(round(value / unit, 8) for value in listed)
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"{path} is damaged: {error}. Save or download it again.") from None

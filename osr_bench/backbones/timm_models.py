@@ -23,21 +23,32 @@ class Timm(Backbone):
 
     def published(self) -> Published:
         config = self._published_config()
-        if not (repository := config.get("hf_hub_id")):
-            raise UsageError(f"timm has no pretrained weights for {self.name}.")
-        path = hub.file(repository, "model.safetensors", offline=self.offline)
+        if repository := config.get("hf_hub_id"):
+            names = _weight_names(config.get("hf_hub_filename") or "pytorch_model.bin")
+            path = hub.first_file(repository, names, offline=self.offline)
+        elif url := config.get("url"):
+            # timm checks no hash either, as some names only seem to end in one.
+            path = hub.file_at(url, offline=self.offline, name_has_hash=False)
+        else:
+            path = None
+        if path is None:
+            raise UsageError(
+                f"timm has no pretrained weights for {self.name}. Leave out --pretrained, or "
+                "choose one of the models that `timm.list_pretrained()` names."
+            )
         return Published(path, config.get("num_classes", 0))
 
     def build(self, task: Task, config: Mapping[str, Any], weights: Path | None) -> nn.Module:
         import timm
 
         recipe = task.backbone
-        preprocessing = self.preprocessing()
+        published = self._published_config()
         options: dict[str, Any] = {}
         if not recipe.pretrained:
             options["in_chans"] = task.shape[2]
-        if preprocessing.fixed and recipe.input_size not in (None, preprocessing.size):
-            options["img_size"] = recipe.input_size
+        side = recipe.input_size
+        if side and published.get("fixed_input_size") and side != published["input_size"][1]:
+            options["img_size"] = side
         # Up to timm 1.0.22, `custom_load` would send a ViT's file to the reader of JAX's arrays.
         overlay = {"file": str(weights), "custom_load": False} if weights else None
         module: nn.Module = timm.create_model(
@@ -61,9 +72,19 @@ class Timm(Backbone):
         return config.to_dict() if config else {}
 
 
+def _weight_names(torch_file: str) -> list[str]:
+    """Return the files in which a repository may hold its weights, with safetensors first."""
+    stem = Path(torch_file).stem
+    return [f"{stem.replace('pytorch_', '')}.safetensors", f"{stem}.safetensors", torch_file]
+
+
 def preprocessing_of(config: Mapping[str, Any]) -> Preprocessing:
-    """Return the preprocessing that a `pretrained_cfg` of timm describes."""
-    return Preprocessing(
+    """Return the preprocessing that a `pretrained_cfg` describes, compared with timm's own."""
+    from timm.data import create_transform, resolve_data_config
+
+    from osr_bench.backbones.library_transforms import LibraryTransform
+
+    steps = Preprocessing(
         size=config["input_size"][1] if "input_size" in config else None,
         fixed=bool(config.get("fixed_input_size")),
         crop=min(config.get("crop_pct") or 1.0, 1.0),
@@ -72,6 +93,10 @@ def preprocessing_of(config: Mapping[str, Any]) -> Preprocessing:
         mean=tuple(config.get("mean", ())),
         std=tuple(config.get("std", ())),
     )
+    if not (steps.size and len(steps.mean) == 3):  # timm describes no steps for colour images.
+        return steps
+    transform = create_transform(**resolve_data_config(pretrained_cfg=dict(config)))
+    return LibraryTransform(config.get("architecture", "the model"), transform).compared(steps)
 
 
 def listed_layers(module: nn.Module) -> dict[str, int | None]:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from osr_bench.backbone import Backbone, Preprocessing, Published
-from osr_bench.errors import Unavailable, choose
+from osr_bench.backbones import hub
+from osr_bench.errors import UsageError, choose
 from osr_bench.method import Task
 
 if TYPE_CHECKING:
@@ -24,9 +25,11 @@ class Torchvision(Backbone):
     channels_last: ClassVar[bool] = True
 
     def preprocessing(self) -> Preprocessing:
+        from osr_bench.backbones.library_transforms import LibraryTransform
+
         model, weights = self._model_and_weights()
         transform = weights.transforms()
-        return Preprocessing(
+        steps = Preprocessing(
             size=transform.crop_size[0],
             fixed=model.startswith(_FIXED_SIZE),
             crop=min(transform.crop_size[0] / transform.resize_size[0], 1.0),
@@ -34,24 +37,17 @@ class Torchvision(Backbone):
             mean=tuple(transform.mean),
             std=tuple(transform.std),
         )
+        return LibraryTransform(self.name, transform).compared(steps)
 
     def published(self) -> Published:
         """Return the published weights, and download them to torch's cache if they are missing."""
-        from torch import hub
-
-        _, weights = self._model_and_weights()
-        path = Path(hub.get_dir(), "checkpoints", weights.url.rpartition("/")[2])
-        if not path.is_file():
-            remedy = f"Fetch {weights.url} where there is a network, and put it in {path.parent}."
-            if self.offline:
-                raise Unavailable(f"{path.name} is not cached, and downloads are off. {remedy}")
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                # The file's name ends in the start of its SHA-256.
-                hash_prefix = path.stem.rpartition("-")[2]
-                hub.download_url_to_file(weights.url, str(path), hash_prefix)
-            except (OSError, RuntimeError) as error:
-                raise Unavailable(f"Could not download {path.name}: {error}. {remedy}") from error
+        model, weights = self._model_and_weights()
+        if not weights.meta["categories"]:
+            raise UsageError(
+                f"{self.name} has no weights for the layers that make its embeddings. Choose "
+                f"`--backbone torchvision:{model}`."
+            )
+        path = hub.file_at(weights.url, offline=self.offline, name_has_hash=True)
         classes = tuple(weights.meta["categories"])
         return Published(path, len(classes), classes)
 
@@ -72,16 +68,26 @@ class Torchvision(Backbone):
             options["input_size"] = (side, side)
         module: nn.Module = get_model(model, **options)
         if weights:
-            checkpoints.load(module, weights, self.translate, spare=checkpoints.last_part(module))
+            spare = checkpoints.last_part(module)
+            checkpoints.load(module, weights, self._translate_published, spare=spare)
         return module
 
     def translate(self, state: dict[str, Tensor], module: nn.Module) -> dict[str, Tensor]:
-        """Drop the auxiliary heads, which only training uses, and update DenseNet's older names."""
+        """Drop the auxiliary heads, which only training uses, and update older names."""
         return {
-            re.sub(r"(denselayer\d+\.(?:norm|conv))\.([12])\.", r"\1\2.", name): tensor
+            _present_name(name): tensor
             for name, tensor in state.items()
             if not name.startswith(("aux1.", "aux2.", "AuxLogits."))
         }
+
+    def _translate_published(self, state: dict[str, Tensor], module: Any) -> dict[str, Tensor]:
+        """Translate published weights, and scale a ViT's positions to the size that it takes."""
+        from torchvision.models.vision_transformer import interpolate_embeddings
+
+        state = self.translate(state, module)
+        if "encoder.pos_embedding" in state:
+            return dict(interpolate_embeddings(module.image_size, module.patch_size, state))
+        return state
 
     def _model_and_weights(self) -> tuple[str, Any]:
         """Return the model's name, and torchvision's description of the chosen weights."""
@@ -91,3 +97,9 @@ class Torchvision(Backbone):
         model = choose("torchvision model", model, models.list_models(models))
         offered = models.get_model_weights(model).__members__
         return model, offered[choose(f"weights of {model}", tag or "DEFAULT", offered)]
+
+
+def _present_name(name: str) -> str:
+    """Rename a tensor of a DenseNet or a ViT, as torchvision does while it loads older weights."""
+    name = re.sub(r"(denselayer\d+\.(?:norm|conv))\.([12])\.", r"\1\2.", name)
+    return name.replace(".mlp.linear_1.", ".mlp.0.").replace(".mlp.linear_2.", ".mlp.3.")

@@ -1,6 +1,8 @@
 """Build a model of transformers as a plain module that maps images to logits."""
 
+import copy
 import inspect
+import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,6 +59,8 @@ def build(
     Only the classes of transformers itself are used, so a repository's code and kernels never run.
     """
     model_type = settings.get("model_type")
+    if model_type is None and "pretrained_cfg" in settings:
+        raise UsageError("This is a model of timm. Give it as `--backbone timm:NAME`.")
     if model_type not in transformers.CONFIG_MAPPING:
         raise UsageError(
             f"transformers {transformers.__version__} has no model of type {model_type!r}."
@@ -71,18 +75,7 @@ def build(
     if hasattr(config, "mask_ratio"):  # A masked auto-encoder would hide patches at random.
         config.mask_ratio = 0.0
     with _quiet():
-        if weights:
-            model, report = cls.from_pretrained(
-                weights,
-                config=config,
-                dtype=torch.float32,
-                use_safetensors=True,
-                ignore_mismatched_sizes=True,
-                output_loading_info=True,
-            )
-            _check_loading(report, weights)
-        else:
-            model = cls(config)
+        model = _load(cls, config, weights) if weights else cls(config)
     if classifier:
         return _Network(model, None)
     model = getattr(model, "vision_model", model)
@@ -99,19 +92,47 @@ def _without_code(settings: Any) -> Any:
     return {k: _without_code(v) for k, v in settings.items() if not str(k).endswith(unsafe)}
 
 
-def _check_loading(report: Mapping[str, Any], weights: Path) -> None:
-    """Refuse weights that lack a tensor of the model, other than the head's and the pooler's."""
+def _load(cls: Any, config: Any, weights: Path) -> Any:
+    """Load a model, and refuse weights that lack a tensor other than a head's or a pooler's."""
+    try:
+        model, report = cls.from_pretrained(
+            weights,
+            config=config,
+            dtype=torch.float32,
+            weights_only=True,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    except pickle.UnpicklingError:
+        raise UsageError(
+            f"The weights in {weights} are damaged, or are not plain tensors. Pickled objects are "
+            "never loaded: save the model with `save_pretrained`."
+        ) from None
     mismatched = (key if isinstance(key, str) else key[0] for key in report["mismatched_keys"])
-    for name in (*report["missing_keys"], *mismatched):
-        if "classifier" not in name and "pooler.dense" not in name:
-            raise UsageError(f"The weights in {weights} have no tensor that fits {name!r}.")
+    unloaded = [name for name in (*report["missing_keys"], *mismatched) if not _is_spare(name)]
+    if unloaded and (lacking := sorted(set(unloaded) - _head_tensors(model))):
+        raise UsageError(f"The weights in {weights} have no tensor that fits {lacking[0]!r}.")
+    return model
+
+
+def _is_spare(name: str) -> bool:
+    return "classifier" in name or "pooler.dense" in name
+
+
+def _head_tensors(model: Any) -> set[str]:
+    """Return the names of the tensors whose shapes depend on the number of classes."""
+    config = copy.deepcopy(model.config)
+    config.num_labels += 1
+    with torch.device("meta"):
+        wider = type(model)(config).state_dict()
+    return {name for name, x in model.state_dict().items() if x.shape != wider[name].shape}
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Silence transformers, whose report would call the new head a fault.
 
-    `_check_loading` finds the real faults.
+    `_load` finds the real faults.
     """
     logging = transformers.utils.logging
     level = logging.get_verbosity()

@@ -53,6 +53,7 @@ def choose(
     order = _class_order(default, request, source, data)
     default = default.changed(weights=weights, class_order=order)
     recipe = default.changed(**request.recipe)
+    backbone_input.refuse_unmatched_steps(request, source, recipe, data)
     backbone_checks.check_recipe(recipe, default, source, data, head_is_trained=head_is_trained)
 
     design, remarks = designs.describe(source, config, recipe, data, start_file)

@@ -84,9 +84,10 @@ def _size_and_scaling(
     request: Request, source: BackboneSource, data: OpenedDataset, *, user_sets_size: bool
 ) -> tuple[int | None, Preprocessing]:
     """Return the default input size, if any, and the preprocessing that goes with that size."""
-    expected, fit = source.preprocessing, data.known.fit
-    if fit and fit.size > SMALL and (not expected.fixed or expected.size == fit.size):
-        # The benchmark has cut its images to a size that the network takes.
+    expected = source.preprocessing
+    if user_sets_size and expected.unmatched_scaling:
+        return None, expected  # Without a default, the record keeps any size that the user chose.
+    if fit := _benchmarks_fit(expected, data):
         if user_sets_size:
             return None, expected
         return fit.size, replace(expected, **fit.model_dump(include=fields_of(Scaling)))
@@ -95,3 +96,41 @@ def _size_and_scaling(
     if request.pretrained or expected.fixed:
         return expected.size, expected
     return None, expected
+
+
+def _benchmarks_fit(expected: Preprocessing, data: OpenedDataset) -> Fit | None:
+    """Return how the benchmark has cut its images, if the network takes them at that size."""
+    fit = data.known.fit
+    if fit and fit.size > SMALL and (not expected.fixed or expected.size == fit.size):
+        return fit
+    return None
+
+
+def refuse_unmatched_steps(
+    request: Request, source: BackboneSource, recipe: Recipe, data: OpenedDataset
+) -> None:
+    """Refuse to prepare a trained network's images otherwise than its publisher does.
+
+    A step that the user or the benchmark has chosen need not be the publisher's.
+    """
+    if not (data.known.kind.is_image and has_weights(request, source)):
+        return
+    expected = source.preprocessing
+    refusal = f"osr-bench cannot prepare images as {source.name} expects, because"
+    if expected.unmatched_normalisation and not request.recipe.keys() & {"mean", "std"}:
+        raise UsageError(
+            f"{refusal} {expected.unmatched_normalisation}. Give the normalisation that it was "
+            "trained with, as in `--set backbone.mean=0.5 --set backbone.std=0.5`. For values "
+            "from 0 to 1, the mean is 0 and the deviation is 1."
+        )
+    size_is_chosen = (
+        request.recipe.get("input_size")
+        or request.data.image_size
+        or (data.user_data and data.user_data.description.size)
+        or _benchmarks_fit(expected, data)
+    )
+    if expected.unmatched_scaling and recipe.input_size and not size_is_chosen:
+        raise UsageError(
+            f"{refusal} {expected.unmatched_scaling}. To run it on a square from the centre of "
+            f"each image, choose the side, as in `--set backbone.input_size={expected.size}`."
+        )

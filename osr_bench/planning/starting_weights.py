@@ -60,12 +60,20 @@ def identify(
 
 
 def start_digest(path: Path) -> str:
-    """Return the digest of a file of weights, or of a folder of safetensors files."""
-    if path.is_dir() and (files := sorted(path.glob("*.safetensors"))):
+    """Return the digest of a file of weights, or of a folder of such files."""
+    if path.is_dir() and (files := _weight_files(path)):
         return digest_of([start_digest(file) for file in files])
     if not path.is_file():
         raise UsageError(f"There is no checkpoint {path}.")
     return _remembered_digest(path, path.stat().st_size, path.stat().st_ctime_ns)
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    """Return a folder's safetensors files, and torch's files if transformers would load those."""
+    files = sorted(folder.glob("*.safetensors"))
+    if not any(folder.glob("model*.safetensors")):
+        files += sorted(folder.glob("pytorch_model*.bin"))
+    return files
 
 
 @cache

@@ -212,6 +212,32 @@ def test_hugging_face_data_sets(
     assert classes_and_digests("set.toml") == expected
 
 
+@pytest.mark.slow
+def test_a_hugging_face_split_with_secret_labels_is_left_out(
+    classes_and_digests, run, split_pets, capsys
+):
+    datasets = pytest.importorskip("datasets")
+    listed, expected = split_pets
+
+    def part(name, *, secret=False):
+        rows = [
+            {"image": str(file.absolute()), "label": -1 if secret else label}
+            for file, label, split_name in listed
+            if split_name == name
+        ]
+        kinds = {"image": datasets.Image(), "label": datasets.ClassLabel(names=list(CLASSES))}
+        return datasets.Dataset.from_list(rows, datasets.Features(kinds))
+
+    parts = {"train": part("train"), "validation": part("test"), "test": part("test", secret=True)}
+    datasets.DatasetDict(parts).save_to_disk("saved")
+    assert classes_and_digests("saved") == expected
+    with pytest.raises(UsageError, match="has no labels"):
+        run("mls", {"train": parts["train"], "test": parts["test"]}, unknown="fox")
+    del parts["validation"]
+    assert run("mls", datasets.DatasetDict(parts), unknown="fox").auroc.notna().all()
+    assert "Left out, as every label is -1 or empty: test." in capsys.readouterr().err
+
+
 def test_the_hub_is_not_asked_in_offline_mode(cli):
     done = cli("run", "--method", "mls", "--dataset", "hf:lab/pets", "--unknown", "fox", code=1)
     assert "downloads are off" in done.stderr

@@ -64,6 +64,8 @@ def read(loaded: Any, name: str, roles: tables.Columns, *, labelled: bool) -> Co
     if labelled:
         label_column = _only_column(name, "label", roles.label, _label_columns(features), features)
         layout += f", labels from {label_column}"
+        parts, label_doubts = _parts_with_labels(parts, label_column, name)
+        doubts += label_doubts
 
     declared = isinstance(features.get(label_column), datasets.ClassLabel)
     collection = Collection(declared=declared, doubts=doubts)
@@ -99,6 +101,29 @@ def _usable_parts(loaded: Any, name: str, *, labelled: bool) -> tuple[dict[str, 
     if not any(map(len, parts.values())):
         raise UsageError(f"{name} has no samples in a train, validation or test split.")
     return parts, doubts
+
+
+def _parts_with_labels(
+    parts: dict[str, Any], column: str, name: str
+) -> tuple[dict[str, Any], list[str]]:
+    """Return the splits that have labels, and a doubt if other splits are left out.
+
+    A data set keeps the labels of a split secret by making all of them -1 or empty.
+    """
+    secret = [
+        split
+        for split, part in parts.items()
+        if len(part) and all(label in (-1, None) for label in part.with_format(None)[column][:])
+    ]
+    remaining = {split: part for split, part in parts.items() if split not in secret}
+    if not any(map(len, remaining.values())):
+        raise UsageError(
+            f"{name} has no labels, as its column {column} is always -1 or empty. Leave it out, "
+            "and give only labelled samples as the known data, of which a part is then tested."
+        )
+    if not secret:
+        return parts, []
+    return remaining, [f"Left out, as every label is -1 or empty: {', '.join(secret)}."]
 
 
 def _label_columns(features: Any) -> list[str]:
