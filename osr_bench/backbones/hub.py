@@ -20,9 +20,15 @@ def first_file(repository: str, names: Sequence[str], *, offline: bool) -> Path 
         raise UsageError(f"{repository!r} is not the name of a repository.") from None
     if cached := [answer for answer in answers.values() if isinstance(answer, str)]:
         return Path(cached[0])
+    failures: list[Unavailable] = []
     for name, answer in answers.items():
-        if answer is None and (path := _download(repository, name, offline=offline)):
-            return path
+        try:
+            if answer is None and (path := _download(repository, name, offline=offline)):
+                return path
+        except Unavailable as failure:  # A mirror of the hub may answer so for an absent file.
+            failures.append(failure)
+    if failures:
+        raise failures[0]
     return None
 
 

@@ -189,6 +189,20 @@ def test_a_model_that_takes_bgr_is_refused_and_runs_in_a_module_of_the_users(
     assert frame.auroc.notna().all()
 
 
+def test_a_mirror_that_fails_for_an_absent_file_still_gives_the_next(monkeypatch):
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    def download(repository, name):
+        if name != "present":
+            raise LocalEntryNotFoundError("no answer")
+        return name
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert hub.first_file("lab/none", ["absent", "present"], offline=False) == Path("present")
+    with pytest.raises(Unavailable, match="Could not download absent"):
+        hub.first_file("lab/none", ["absent", "other"], offline=False)
+
+
 def test_a_missing_extra_or_model_says_how_to_get_it(on_pets, monkeypatch):
     pytest.importorskip("transformers")
     with pytest.raises(Unavailable, match="hf download lab/none"):
