@@ -6,6 +6,7 @@ model cards of formats 1 and 2 take the same steps, because format 2 only added 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -170,6 +171,8 @@ def _defects(spec: Json, reference: str, format: int) -> Iterator[str]:
             yield "its pretrained network did not get its own preprocessing"
         else:
             yield "its network has an untrained head, so its figures mean nothing"
+    if recipe.get("weights") and _lacks_its_preprocessing(recipe):
+        yield "its network's images were not prepared as its library prepares them"
     if format == 1 and recipe["network"] == "resnet18" and min(recipe["widths"][:-1] or [16]) < 16:
         yield "a CPU may have computed wrong gradients for so narrow a network"
 
@@ -194,6 +197,22 @@ def _defects_of_method(spec: Json, recipe: Json) -> Iterator[str]:
         yield "its scores are wrong on a distilled, BatchNorm or convolutional head"
     if _is_first_timm(recipe) and method in ("gram", "aosr-deep") and "swin" in recipe["network"]:
         yield "it read the inner layers of Swin along the wrong axis"
+
+
+def _lacks_its_preprocessing(recipe: Json) -> bool:
+    """Return whether a trained network shows the signs of a misread image processor."""
+    name = recipe["network"].lower()
+    if name.startswith("timm:"):
+        return bool(re.search("volo_d[45]_(448|512)|deepseek_vit|sapiens2", name))
+    if not name.startswith("hf:"):
+        return False
+    return bool(
+        not recipe.get("mean")
+        or ("efficientnet" in name and min(recipe["std"], default=0) >= 0.4)
+        or (re.search("levit|poolformer", name) and recipe.get("crop", 1) == 1)
+        or ("perceiver" in name and recipe.get("stretch"))
+        or re.search("detr|yolos|textnet|donut", name)
+    )
 
 
 def _is_first_timm(recipe: Json) -> bool:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from osr_bench.backbones import classifiers
 from osr_bench.backbones.adapter import Adapter
+from osr_bench.backbones.checkpoints import load_state
 from osr_bench.backbones.design import Design
 from osr_bench.backbones.placement import on_cpu
 from osr_bench.dataset import Array
@@ -39,7 +40,7 @@ def lend_backbone(method: Method, design: Design | None, content: bytes | None =
     def backbone() -> nn.Module:
         network = classifiers.build(method.task, design)
         if content:
-            network.load_state_dict(tensor_files.decode(content))
+            load_state(network, tensor_files.decode(content))
             for module in network.modules():
                 setattr(module, loop.PREPARED, True)
         return network
@@ -116,7 +117,7 @@ def frozen_network(
     lend_backbone(method, design)
     network = build_network(method, recipe, design)
     state = tensor_files.decode(content)
-    network.load_state_dict(rename(state, network) if rename else state)
+    load_state(network, rename(state, network) if rename else state)
     return FrozenNetwork(
         network, hardware, mirror_average=recipe.averages_mirrors(method.task.kind)
     )

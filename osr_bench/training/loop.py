@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from osr_bench.backbones.adapter import Adapter
+from osr_bench.backbones.checkpoints import load_state
 from osr_bench.core import progress
 from osr_bench.dataset import Array
 from osr_bench.method import NetworkMethod
@@ -154,7 +155,7 @@ def _resume(trainer: Trainer, path: Path | None) -> Course:
     saved = CacheEntry.find(path) if path else None
     if not saved:
         return Course()
-    trainer.network.load_state_dict(tensor_files.decode(saved.file("network").read_bytes()))
+    load_state(trainer.network, tensor_files.decode(saved.file("network").read_bytes()))
     trainer.optimiser.restore(tensor_files.decode(saved.file("optimiser").read_bytes()))
     curve = tuple(Epoch.model_validate(epoch) for epoch in saved.notes["curve"])
     return Course(**saved.notes | {"curve": curve})

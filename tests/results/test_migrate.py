@@ -303,3 +303,22 @@ def test_a_newer_format_is_refused_by_name_and_never_overwritten(run, cli):
 def test_other_commands_warn_of_a_result_that_is_known_to_be_wrong(cli, words):
     done = cli(*words, "--results", SECOND / "results")
     assert "its radius was trained wrongly" in " ".join((done.stdout + done.stderr).split())
+
+
+@pytest.mark.parametrize(
+    ("network", "changes", "is_wrong"),
+    [
+        ("hf:microsoft/resnet-50", {}, False),
+        ("hf:microsoft/resnet-50", {"mean": []}, True),
+        ("hf:microsoft/resnet-50", {"mean": [], "weights": None}, False),
+        ("hf:google/efficientnet-b0", {"std": [0.47, 0.47, 0.47]}, True),
+        ("hf:facebook/levit-128S", {"crop": 1.0}, True),
+        ("hf:facebook/levit-128S", {}, False),
+        ("timm:volo_d5_448", {}, True),
+    ],
+)
+def test_older_runs_with_misread_image_processors_are_marked(network, changes, is_wrong):
+    recipe = {"network": network, "weights": "digest", "pretrained": True, "version": 1}
+    recipe |= {"mean": [0.5] * 3, "std": [0.25] * 3, "crop": 0.875} | changes
+    spec = {"method": "mls", "version": 1, "recipe": recipe}
+    assert bool(list(migrate._defects(spec, "mls", 2))) == is_wrong
