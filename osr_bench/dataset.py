@@ -230,7 +230,7 @@ class Download:
 
     Attributes:
         name: The file's name.
-        urls: The file's addresses, which are tried in order.
+        urls: The file's addresses, fastest first. A slow or failing address is left for the next.
         checksum: The file's checksum, as "sha256:HEX" or "md5:HEX". The archive of a `Folder` may
             have "", if no checksum is published.
         size: The file's size in bytes, if that is known.

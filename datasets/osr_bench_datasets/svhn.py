@@ -8,8 +8,8 @@ import numpy as np
 from osr_bench.dataset import Download, Samples, Source
 
 _MIRRORS = (
-    "http://ufldl.stanford.edu/housenumbers/",
     "https://cseweb.ucsd.edu/~weijian/static/datasets/svhn/",
+    "http://ufldl.stanford.edu/housenumbers/",
 )
 _FILES = {
     "train_32x32.mat": (
