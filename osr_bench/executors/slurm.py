@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,14 +16,19 @@ from osr_bench.core.options.slurm import Slurm
 from osr_bench.errors import OsrBenchError, UsageError
 from osr_bench.executors.attempt import attempt, fail
 from osr_bench.executors.slots import ALLOCATOR
-from osr_bench.executors.status import StatusFolder, slurm_queue
-from osr_bench.executors.view import LiveView
+from osr_bench.executors.slurm_advice import Wait, advice_on_refusal, explain_waits
+from osr_bench.executors.slurm_queue import QueuedJob
+from osr_bench.executors.status import REPORT_INTERVAL, StatusFolder
+from osr_bench.executors.view import LiveView, wait_line
 from osr_bench.pipeline.workspace import Workspace
 from osr_bench.planning.job import Job
 from osr_bench.storage import cache
 
 ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001.
 SIGNAL_LEAD = 90  # A job requeues itself this many seconds before its time limit.
+FIRST_POLL = 2.0  # The seconds between two questions to Slurm grow from this number,
+LONGEST_POLL = 30.0  # up to this number.
+SCHEDULING_DELAY = 4.0  # By default, Slurm looks at a new job within 3 seconds.
 
 
 @dataclass
@@ -110,6 +115,8 @@ def submit(
     id_by_key = dict(zip(run_keys, run_ids, strict=True))
     statuses.note_slurm_jobs(id_by_key | {f"network {job_id}": job_id for job_id in network_ids})
     progress.say(f"Submitted Slurm jobs {', '.join(_array_ids(submitted))}. Logs: {logs}")
+    if execution.detach:
+        _check_before_detaching(statuses)
     return id_by_key
 
 
@@ -120,25 +127,28 @@ def wait(
     statuses: StatusFolder,
     view: LiveView,
 ) -> None:
-    """Follow the jobs to their end. An interrupt cancels them."""
+    """Follow the jobs to their end. They are cancelled on an interrupt, or if none can start."""
     unfinished = {job.key: job for job in jobs}
     polls_absent = Counter[str]()  # It counts the polls since each job was last in the queue.
-    pause = 1.0
+    pause = FIRST_POLL
+    next_poll = time.monotonic() + pause
     for job in jobs:
         view.start(job)
     try:
         while unfinished:
-            time.sleep(pause)
-            pause = min(pause * 1.05, 30)
-            try:
-                queue = slurm_queue()
-            except OsrBenchError as error:  # The controller may be busy, and the jobs go on.
-                progress.warn(str(error))
-                continue
+            time.sleep(REPORT_INTERVAL)
+            if time.monotonic() >= next_poll:
+                if (queue := _poll(statuses)) is not None:
+                    waits = _waits_unless_endless(queue, statuses)
+                    ids = {key: id_by_key[key] for key in unfinished}
+                    view.show_waits({key: str(waits[ids[key]]) for key in ids if ids[key] in waits})
+                    for key, job_id in ids.items():
+                        polls_absent[key] = 0 if job_id in queue else polls_absent[key] + 1
+                pause = min(pause * 1.15, LONGEST_POLL)
+                next_poll = time.monotonic() + pause
             for key, job in list(unfinished.items()):
                 job_id = id_by_key[key]
                 status = statuses.read(key)
-                polls_absent[key] = 0 if job_id in queue else polls_absent[key] + 1
                 if status and status.is_final:
                     view.finish(unfinished.pop(key), status)
                 elif polls_absent[key] > 3:  # A shared file system may show the status late.
@@ -148,6 +158,58 @@ def wait(
     except KeyboardInterrupt:
         _cancel(list(statuses.roster.slurm_jobs.values()))
         raise
+
+
+def _poll(statuses: StatusFolder) -> dict[str, QueuedJob] | None:
+    """Return the command's unfinished jobs, or warn and return None if Slurm does not answer."""
+    try:
+        return statuses.queued_jobs()
+    except OsrBenchError as error:  # The controller may be busy, and the jobs go on.
+        progress.warn(str(error))
+        return None
+
+
+def _check_before_detaching(statuses: StatusFolder) -> None:
+    """Say why the new jobs wait, and cancel them if they can never start."""
+    queue = _poll(statuses) or {}
+    if any(job.state == "PENDING" and job.reason == "None" for job in queue.values()):
+        time.sleep(SCHEDULING_DELAY)
+        queue = _poll(statuses) or {}
+    waits = _waits_unless_endless(queue, statuses)
+    for wait, count in Counter(waits.values()).items():
+        progress.say(wait_line(str(wait), count))
+
+
+def _waits_unless_endless(
+    queue: Mapping[str, QueuedJob], statuses: StatusFolder
+) -> dict[str, Wait]:
+    """Return why each pending job waits, by its id. Cancel the jobs if they can never start.
+
+    Slurm's first reason for a job is provisional, so a second look must confirm an endless wait.
+    Jobs that are running may finish first.
+    """
+    waits = explain_waits(queue)
+    if not _endless_wait(queue, waits):
+        return waits
+    time.sleep(SCHEDULING_DELAY)
+    queue = _poll(statuses) or {}
+    waits = explain_waits(queue)
+    if endless := _endless_wait(queue, waits):
+        _cancel(list(queue))
+        raise UsageError(
+            f"Slurm can never start the jobs ({endless.reason}), so they are cancelled. "
+            f"{endless.advice}"
+        )
+    return waits
+
+
+def _endless_wait(queue: Mapping[str, QueuedJob], waits: Mapping[str, Wait]) -> Wait | None:
+    """Return the wait of a job that can never start, provided that every job is waiting."""
+    if len(waits) < len(queue):
+        return None
+    # A dependent job only repeats the wait of its network's job.
+    own_waits = (wait for job_id, wait in waits.items() if queue[job_id].reason != "Dependency")
+    return next((wait for wait in own_waits if wait.is_endless), None)
 
 
 def _node_workspace(workspace: Workspace, execution: Execution) -> Workspace:
@@ -198,7 +260,8 @@ def _submit_array(tasks: list[_Task], config: Slurm, logs: Path, after: Sequence
     try:
         return [job.job_id for job in executor.submit_array(tasks)]
     except FailedJobError as error:
-        raise UsageError(f"Slurm refused the jobs: {error}") from None
+        message = f"Slurm refused the jobs: {str(error).strip()}\n{advice_on_refusal(str(error))}"
+        raise UsageError(message.strip()) from None
 
 
 def _array_ids(ids: Sequence[str]) -> list[str]:

@@ -3,7 +3,6 @@
 import os
 import shutil
 import socket
-import subprocess
 import threading
 import time
 import uuid
@@ -18,6 +17,8 @@ from osr_bench.core import progress
 from osr_bench.core.files import publish
 from osr_bench.core.schema import Frozen
 from osr_bench.errors import OsrBenchError
+from osr_bench.executors.slurm_advice import explain_waits
+from osr_bench.executors.slurm_queue import QueuedJob, slurm_queue
 from osr_bench.planning.job import Job
 from osr_bench.results.record import now
 
@@ -29,7 +30,7 @@ class JobStatus(Frozen):
     """How far one job has come."""
 
     state: Literal["queued", "running", "done", "failed", "interrupted"]
-    detail: str = ""  # The detail is the stage, the time taken or the error.
+    detail: str = ""  # The detail is the wait, the stage, the time taken or the error.
     share: float | None = None  # This share of the stage is finished.
     warnings: tuple[str, ...] = ()
 
@@ -124,11 +125,18 @@ class StatusFolder:
             thread.join()
             progress.listener.reset(token)
 
+    def queued_jobs(self) -> dict[str, QueuedJob]:
+        """Return the command's unfinished Slurm jobs, by their ids."""
+        ids = self.roster.slurm_jobs.values()
+        queue = slurm_queue() if ids else {}
+        return {job_id: queue[job_id] for job_id in ids if job_id in queue}
+
     def is_alive(self) -> bool:
         """Return whether the command, or any of its Slurm jobs, is still at work."""
+        return bool(self.queued_jobs()) or self._is_command_alive()
+
+    def _is_command_alive(self) -> bool:
         roster = self.roster
-        if roster.slurm_jobs and not slurm_queue().keys().isdisjoint(roster.slurm_jobs.values()):
-            return True
         if roster.host != socket.gethostname() or os.name != "posix":
             return time.time() - self.folder.stat().st_mtime < MAX_SILENCE
         try:
@@ -143,8 +151,9 @@ class StatusFolder:
     def snapshot(self) -> list[tuple[str, JobStatus]]:
         """Return each run's label and status. An unfinished job that is gone is interrupted."""
         roster = self.roster
-        alive = self.is_alive()
-        queue = slurm_queue() if roster.slurm_jobs else {}
+        queue = self.queued_jobs()
+        waits = explain_waits(queue)
+        alive = bool(queue) or self._is_command_alive()
 
         def status_of(key: str) -> JobStatus:
             if key not in roster.todo:
@@ -152,12 +161,12 @@ class StatusFolder:
             status = self.read(key)
             if status and status.is_final:
                 return status
-            slurm_state = queue.get(roster.slurm_jobs.get(key, ""))
-            if not alive or (roster.slurm_jobs and slurm_state is None):
+            job_id = roster.slurm_jobs.get(key, "")
+            if not alive or (roster.slurm_jobs and job_id not in queue):
                 return JobStatus(state="interrupted")
-            if status is None or slurm_state == "PENDING":
-                return JobStatus(state="queued")
-            return status
+            if job_id in waits:
+                return JobStatus(state="queued", detail=str(waits[job_id]))
+            return status or JobStatus(state="queued")
 
         return [(label, status_of(key)) for key, label in roster.labels.items()]
 
@@ -167,17 +176,3 @@ class StatusFolder:
 
 def status_folders(results: Path) -> list[StatusFolder]:
     return [StatusFolder(path.parent) for path in sorted(results.glob(".status/*/roster.json"))]
-
-
-def slurm_queue() -> dict[str, str]:
-    """Return the state of each of the user's unfinished Slurm jobs, by the job's id.
-
-    The states come from `squeue`, which needs no accounting database.
-    """
-    # Without --all, jobs in hidden partitions are not listed, and would count as dead.
-    command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i %T"]
-    try:
-        listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
-    except (OSError, subprocess.SubprocessError) as error:
-        raise OsrBenchError(f"Cannot ask Slurm for its queue: {error}") from error
-    return dict(line.split()[:2] for line in listing.stdout.splitlines())

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from rich.console import Group, RenderableType
@@ -29,8 +29,13 @@ _STYLES = {
 def render(rows: Sequence[tuple[str, JobStatus]], limit: int | None = None) -> RenderableType:
     """Return a table of the jobs' labels and statuses, above a count of each state.
 
-    If there are more rows than `limit`, the running and the failed jobs come first.
+    If there are more rows than `limit`, the running and the failed jobs come first. Any advice on
+    queued jobs follows the count.
     """
+    advice = {status.detail.partition("\n")[2] for _, status in rows if status.state == "queued"}
+    notes = [
+        Text(line, "yellow", no_wrap=False, overflow="fold") for line in sorted(advice) if line
+    ]
     counts = Counter[str](status.state for _, status in rows)
     if limit is not None and len(rows) > limit:
         rows = sorted(rows, key=lambda row: list(_STYLES).index(row[1].state))[:limit]
@@ -40,7 +45,12 @@ def render(rows: Sequence[tuple[str, JobStatus]], limit: int | None = None) -> R
         state = Text(status.state, _STYLES[status.state])
         table.add_row(Text(label), state, bar, Text(status.detail.partition("\n")[0]))
     totals = ", ".join(f"{counts[state]} {state}" for state in _STYLES if counts[state])
-    return Group(table, Text(totals))
+    return Group(table, Text(totals), *notes)
+
+
+def wait_line(wait: str, count: int) -> str:
+    """Return the line of a log that says why `count` jobs are queued."""
+    return f"{count} queued. {wait}".replace("\n", ". ")
 
 
 class LiveView:
@@ -55,6 +65,9 @@ class LiveView:
         self.latest |= dict.fromkeys((job.key for job in todo), JobStatus(state="queued"))
         # Each started job's key maps to the stage and the time of the job's last plain line.
         self.active: dict[str, tuple[str, float]] = {}
+        # A requeued job's file still holds the last status that the job posted.
+        self.outdated: dict[str, JobStatus | None] = {}
+        self.printed_waits: set[str] = set()
         self.lock = threading.Lock()
         self.stop = threading.Event()
         self.thread = threading.Thread(target=self._follow, daemon=True)
@@ -77,6 +90,21 @@ class LiveView:
         with self.lock:
             self.active.setdefault(job.key, ("", 0.0))
 
+    def show_waits(self, wait_by_key: Mapping[str, str]) -> None:
+        """Show why jobs are queued. A log gets one line for all the jobs that share a new wait."""
+        with self.lock:
+            for key in self.outdated.keys() - wait_by_key.keys():
+                if self.latest[key].state == "queued":
+                    self.latest[key] = JobStatus(state="queued")
+            self.outdated = {key: self.statuses.read(key) for key in wait_by_key}
+            for key, wait in wait_by_key.items():
+                self.latest[key] = JobStatus(state="queued", detail=wait)
+            counts = Counter(wait_by_key.values())
+            for wait, count in counts.items():
+                if wait not in self.printed_waits and not self.live.is_started:
+                    progress.say(wait_line(wait, count))
+            self.printed_waits = set(counts)
+
     def finish(self, job: Job, status: JobStatus) -> None:
         with self.lock:
             self.active.pop(job.key, None)
@@ -92,7 +120,7 @@ class LiveView:
             with self.lock:
                 for key in self.active:
                     status = self.statuses.read(key)
-                    if status and status.state == "running":
+                    if status and status.state == "running" and status != self.outdated.get(key):
                         self.latest[key] = status
                         if not self.live.is_started:
                             self._print_plain_line(key, status)
