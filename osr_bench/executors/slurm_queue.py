@@ -39,7 +39,8 @@ class PartitionLimits:
 def slurm_queue() -> dict[str, QueuedJob]:
     """Return the user's unfinished Slurm jobs, by their ids."""
     queue = {}
-    for line in _listing("squeue", "--me", "--array", "--format=%i|%T|%P|%c|%l|%r"):
+    # Without --all, hidden partitions are not listed, and their jobs would count as dead.
+    for line in _listing("squeue", "--me", "--all", "--array", "--format=%i|%T|%P|%c|%l|%r"):
         job_id, state, partition, cpus, time_limit, reason = line.split("|", 5)
         queue[job_id] = QueuedJob(state, partition, _count(cpus), _minutes(time_limit), reason)
     return queue
@@ -58,8 +59,7 @@ def partition_limits(partition: str) -> PartitionLimits:
 
 def _listing(program: str, *options: str) -> list[str]:
     """Return the rows that squeue or sinfo prints."""
-    # Without --all, hidden partitions are not listed, and their jobs would count as dead.
-    command = [program, "--all", "--noheader", *options]
+    command = [program, "--noheader", *options]
     try:
         listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
     except (OSError, subprocess.SubprocessError) as error:

@@ -185,6 +185,7 @@ def test_too_many_cpus_cancel_a_network_and_the_runs_that_wait_for_it(cli, flags
     before = slurm_queue().keys()
     done = cli(*slurm_command(cpus=9999), "--method", "softmax,mls", *flags, code=2)
     assert "slurm.cpus" in done.stderr
+    assert "Check" not in done.stderr  # The advice names the one setting that is at fault.
     assert slurm_queue().keys() <= before
 
 
