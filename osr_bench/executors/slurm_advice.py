@@ -63,7 +63,8 @@ class Wait:
     def __str__(self) -> str:
         """Return the reason, and any advice on a second line."""
         verdict = "The jobs can never start. " if self.is_endless else ""
-        return f"Slurm: {self.reason}\n{verdict}{self.advice}".strip()
+        reason = "no reason given yet" if self.reason == "None" else self.reason
+        return f"Slurm: {reason}\n{verdict}{self.advice}".strip()
 
 
 def explain_waits(jobs: Mapping[str, QueuedJob]) -> dict[str, Wait]:

@@ -139,6 +139,7 @@ def test_a_job_that_can_never_start_is_cancelled_with_advice(cli, fake_slurm, jo
     ("job", "words"),
     [
         ("a|1|30:00|Priority", "Priority"),
+        ("a|1|30:00|None", "no reason given yet"),
         ("a|1|30:00|ReqNodeNotAvail, Reserved for maintenance", "shorter slurm.time"),
         ("a|1|30:00|QOSMaxGRESPerUser", "lower slurm.gpus"),
         ("a|1|30:00|AssocGrpCPUMinutesLimit", "lower slurm.time"),
