@@ -10,6 +10,7 @@ from osr_bench.data.user.readers import scores as score_reader
 from osr_bench.errors import UsageError
 from osr_bench.pipeline import given_scores
 from osr_bench.results.folder import ResultsFolder
+from osr_bench.results.runs import Results
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,11 +53,6 @@ def evaluate(
     """
     from osr_bench.report.tables.frames import frame
 
-    method = method.strip()
-    if dataset:
-        dataset = dataset.strip()
-    if not method or dataset == "" or seed < 0:
-        raise UsageError("The method and the data set need names, and a seed is 0 or more.")
     arguments = {
         "prediction": predictions,
         "score": scores,
@@ -65,6 +61,39 @@ def evaluate(
         "unknown_set": unknown_set,
     }
     columns = {name: values for name, values in arguments.items() if values is not None}
+    stored = measure_and_store(
+        labels,
+        columns,
+        method=method,
+        dataset=dataset,
+        seed=seed,
+        higher_is_known=higher_is_known,
+        results=results,
+        force=force,
+    )
+    return frame(stored)
+
+
+def measure_and_store(
+    labels: Any,
+    columns: dict[str, Any],
+    *,
+    method: str,
+    dataset: str | None,
+    seed: int,
+    higher_is_known: bool,
+    results: str | Path,
+    force: bool,
+) -> Results:
+    """Do the work of `evaluate` without pandas, and return the run as it was stored.
+
+    `columns` holds the columns that were given beside the labels, by their names.
+    """
+    method = method.strip()
+    if dataset:
+        dataset = dataset.strip()
+    if not method or dataset == "" or seed < 0:
+        raise UsageError("The method and the data set need names, and a seed is 0 or more.")
     if columns:
         scored = score_reader.read_columns({"label": labels} | columns, "The call")
     elif isinstance(labels, str | Path):
@@ -78,4 +107,4 @@ def evaluate(
     )
     folder = Path(results).expanduser()
     given_scores.store(record, saved, folder, force=force)
-    return frame(ResultsFolder(folder).load_keys([record.key]))
+    return ResultsFolder(folder).load_keys([record.key])

@@ -30,12 +30,12 @@ def evaluate(
     from osr_bench.api import scores
     from osr_bench.report.options import Options
     from osr_bench.report.tables import formats
-    from osr_bench.results.folder import ResultsFolder
     from osr_bench.results.grouping import group_runs
 
     format = choose("format", format, formats.FORMATS)
-    rows = scores.evaluate(
+    stored = scores.measure_and_store(
         file,
+        {},
         method=method or file.stem,
         dataset=dataset,
         seed=seed,
@@ -43,7 +43,7 @@ def evaluate(
         results=results,
         force=force,
     )
-    run_groups = group_runs(ResultsFolder(results.expanduser()).load_keys(set(rows.key)))
-    has_decision = rows.macro_f1.notna().any()
+    run_groups = group_runs(stored)
+    has_decision = any(record.own_rule or record.threshold is not None for record in stored.records)
     table_options = Options(("macro_f1",) if has_decision else ("auroc",))
     output.show(formats.render(run_groups, table_options, format, output.terminal()), end="")

@@ -185,7 +185,7 @@ def _predictions(scored: Scored) -> tuple[tuple[str, ...], Predictions]:
         )
 
     def indices(names: Array) -> Array:
-        return np.array([index_of[name] for name in names.tolist()], "<i8")
+        return np.fromiter(map(index_of.__getitem__, names.tolist()), "<i8", len(names))
 
     def part(rows: Array) -> Prediction:
         reject = None if scored.reject is None else scored.reject[rows]

@@ -1,6 +1,7 @@
 """Read a user's own labels, predictions and unknown scores, from a file or from arrays."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,18 +60,27 @@ def read(path: Path) -> Scored:
     if table is None:
         raise UsageError(f"{path} needs a header row with the columns {', '.join(_REQUIRED)}.")
     score_column = _roles_without_set(table.header, str(path))["score"]
-    rows = vectors.read_table(table, (score_column,), labelled=False)
-    assert rows.vectors is not None
     first_row = table.first_row()
     needed = [index for index, name in enumerate(table.header) if _is_text(name, first_row[index])]
-    texts: dict[str, list[str]] = {
-        name: [] for name in table.header if name not in ("", score_column)
-    }
-    texts |= table.cells(needed)
+    texts: dict[str, list[str]] = {name: [] for name in table.header if name}
+    texts |= table.cells([*needed, table.header.index(score_column)])
+    scores = _as_numbers(texts.pop(score_column), table, score_column)
     roles = _roles(texts, score_column, str(path))
-    return _check_and_convert(
-        _Columns(texts, rows.vectors.whole()[:, 0], roles, rows.names.__getitem__)
-    )
+    return _check_and_convert(_Columns(texts, scores, roles, table.place_of))
+
+
+def _as_numbers(cells: Sequence[str], table: tables.CsvFile, column: str) -> Array:
+    """Convert a column's cells at once, if all of them are plain, finite numbers.
+
+    Any other column is read row by row, which accepts decimal commas and names a bad cell's line.
+    """
+    with suppress(ValueError):
+        numbers = np.array(cells, np.float64)
+        if cells and (np.abs(numbers) <= np.finfo(np.float32).max).all():
+            return numbers
+    rows = vectors.read_table(table, (column,), labelled=False)
+    assert rows.vectors is not None
+    return rows.vectors.whole()[:, 0]
 
 
 def read_columns(table: Mapping[Any, Any], name: str) -> Scored:
@@ -188,11 +198,14 @@ class _Columns:
         if role not in self.roles:
             return np.full(len(self.scores), "", object)
         cells = self.texts[self.roles[role]]
-        for row, cell in enumerate(cells):
+
+        def spelt(cell: str) -> str:
             if len(cell) > MAX_LABEL:
-                raise UsageError(f"{self.place_of(row)}: the {role} {too_long(cell)}.")
-        spelt = ["" if cell in _EMPTY_CELLS else class_name(cell) for cell in cells]
-        return np.array(spelt, object)
+                place = self.place_of(cells.index(cell))
+                raise UsageError(f"{place}: the {role} {too_long(cell)}.")
+            return "" if cell in _EMPTY_CELLS else class_name(cell)
+
+        return _mapped(spelt, cells, object)
 
     def parts(self) -> Array:
         """Return each row's part. Without a column for the split, every row is tested."""
@@ -200,15 +213,16 @@ class _Columns:
         if not column:
             return np.full(len(self.scores), "test")
         parts = splits.read(column, self.texts[column], self.place_of)
-        return np.array(splits.completed(parts), str)
+        return np.array(splits.completed(parts), object)
 
     def rejections(self) -> Array | None:
         """Return whether each row was rejected, or None if no column says so."""
         if "reject" not in self.roles:
             return None
-        flags = [splits.TRUTH.get(word.lower()) for word in self.cells("reject")]
-        self.refuse(np.array([flag is None for flag in flags]), "reject must be true or false")
-        return np.array(flags, bool)
+        words = self.cells("reject")
+        is_no_flag = _mask(lambda word: word.lower() not in splits.TRUTH, words)
+        self.refuse(is_no_flag, "reject must be true or false")
+        return _mask(lambda word: splits.TRUTH[word.lower()], words)
 
     def layout(self) -> str:
         """Say in words what each column was taken for."""
@@ -290,6 +304,11 @@ def _folded(name: str) -> str:
 
 
 def _mask(condition: Callable[[str], bool], texts: Array) -> Array:
-    """Return whether each text meets a condition, which is tested once for equal texts."""
-    answers = {text: condition(text) for text in set(texts)}
-    return np.array([answers[text] for text in texts], bool)
+    """Return whether each text meets a condition."""
+    return _mapped(condition, texts.tolist(), bool)
+
+
+def _mapped(function: Callable[[str], object], texts: Sequence[str], dtype: type) -> Array:
+    """Return a function's value for each text. The function is called once for equal texts."""
+    values = {text: function(text) for text in dict.fromkeys(texts)}
+    return np.fromiter(map(values.__getitem__, texts), dtype, len(texts))

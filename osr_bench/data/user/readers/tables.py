@@ -49,7 +49,7 @@ def _rows(path: Path, separator: str) -> Iterator[Line]:
     with _open_text(path) as file:
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            cells = list(map(str.strip, row))
             if any(cells):
                 yield reader.line_num, cells
 
@@ -154,29 +154,43 @@ class CsvFile:
         """Return the cells of some columns, by the columns' titles."""
         if not indices:
             return {}
-        columns: dict[int, list[str]] = {index: [] for index in indices}
+        columns: list[tuple[int, list[str]]] = [(index, []) for index in indices]
         for _, cells in self.rows():
-            for index, column in columns.items():
+            for index, column in columns:
                 column.append(cells[index])
         # Spreadsheets pad their rows with columns that have neither a name nor any cells.
         return {
             self.title(index): column
-            for index, column in columns.items()
+            for index, column in columns
             if self.header[index] or any(column)
         }
 
     def rows(self) -> Iterator[Line]:
         """Yield the rows below the header, padded to its width. A repeated header is skipped."""
         width = len(self.header)
+        # Spelling a row as names is slow, so the header's longest word is looked for first.
+        word, index = max(
+            ((word, index) for index, name in enumerate(self.header) for word in name.split("_")),
+            key=lambda pair: len(pair[0]),
+        )
         for line, cells in _rows(self.path, self.separator):
             if line <= self.header_line:
                 continue
-            if any(cells[width:]):
+            if len(cells) == width:
+                if word not in cells[index].casefold() or not self._is_header(cells):
+                    yield line, cells
+            elif any(cells[width:]):
                 raise self.error(line, f"it has {len(cells)} fields, but the header has {width}")
-            starts_like_header = column_name(cells[0]) == self.header[0]  # This test is quick.
-            if starts_like_header and list(map(column_name, cells)) == self.header:
-                continue
-            yield line, cells + [""] * (width - len(cells))
+            else:
+                yield line, cells + [""] * (width - len(cells))
+
+    def _is_header(self, cells: list[str]) -> bool:
+        return all(column_name(cell) == name for cell, name in zip(cells, self.header, strict=True))
+
+    def place_of(self, row: int) -> str:
+        """Return the file and the line of a row, for a message. This reads the file again."""
+        line, _ = next(islice(self.rows(), row, None))
+        return f"{self.path}, line {line}"
 
     def first_row(self) -> list[str]:
         """Return the cells of the first row, or the header if the table has no rows."""
