@@ -1,8 +1,11 @@
 """Make groups of commands, whose help lists commands and options under headings."""
 
+import atexit
+import gc
 import inspect
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import typer
@@ -63,6 +66,20 @@ class _Commands(typer.Typer):
         options.setdefault("cls", GroupedCommand)
         register = super().command(*args, **options)
         return lambda function: register(output.reserved()(exits_refused()(function)))
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """Spare a short command the search for garbage, both while it works and as the process ends.
+
+    Each search walks through all the records that have been read, and frees none of them.
+    """
+    atexit.register(gc.freeze)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def group(help: str) -> typer.Typer:

@@ -6,10 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from osr_bench.cli import options, output
+from osr_bench.cli.commands import without_garbage_collection
 from osr_bench.core.settings import DEFAULT_RESULTS
 from osr_bench.errors import OsrBenchError, choose
 
 
+@without_garbage_collection()
 def table(
     results: options.Results = DEFAULT_RESULTS,
     dataset: options.Datasets = None,
@@ -48,6 +50,7 @@ def table(
     output.show(reports.table(**arguments, terminal=output.terminal()), end="")
 
 
+@without_garbage_collection()
 def compare(
     a: Annotated[str, Argument(help="A method, as the table names it.")],
     b: Annotated[str, Argument(help="The method to subtract.")],

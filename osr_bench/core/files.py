@@ -9,8 +9,6 @@ from contextlib import contextmanager, suppress
 from os import fsync, stat
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from osr_bench.core import progress
 from osr_bench.errors import OsrBenchError
 
@@ -94,6 +92,8 @@ def locked(path: Path) -> Iterator[None]:
 
     The lock only saves duplicate work. Safety comes from renaming finished files.
     """
+    from filelock import FileLock, Timeout  # Commands that only read start faster without it.
+
     lock = FileLock(path.with_name(f".{path.name}.lock"))
     with suppress(OSError, NotImplementedError):  # some network file systems have no locks
         try:

@@ -14,6 +14,7 @@ from osr_bench.core.files import digest_of, publish, slug
 from osr_bench.errors import UsageError
 from osr_bench.results import consistency
 from osr_bench.results import record as records
+from osr_bench.results.passed_checks import PassedChecks, remembered
 from osr_bench.results.record import Failure, NewerFormat, Record, predictions_path
 from osr_bench.results.runs import File, Results, Run
 from osr_bench.results.spec import Spec
@@ -34,7 +35,12 @@ def record_name(spec: Spec, digests: Mapping[str, str], defaults: Sequence[str] 
 
 
 def read_all(
-    paths: Iterable[Path], check: Check | None = None, *, strict: bool = False, quiet: bool = False
+    paths: Iterable[Path],
+    check: Check | None = None,
+    *,
+    strict: bool = False,
+    quiet: bool = False,
+    passed: PassedChecks | None = None,
 ) -> Results:
     """Read the records at `paths`. A damaged or edited record is left out with a warning.
 
@@ -44,7 +50,7 @@ def read_all(
     sound, refused = [], []
     for path in paths:
         try:
-            sound.append((path, _read_checked(path, check)))
+            sound.append((path, _read_checked(path, check, passed)))
         except UsageError as error:
             if strict and isinstance(error, NewerFormat):
                 raise
@@ -59,8 +65,10 @@ class _Edited(UsageError):
     """A record can be read, but fails a check."""
 
 
-def _read_checked(path: Path, check: Check | None = None) -> Record | Failure:
-    stored = records.read(path)
+def _read_checked(
+    path: Path, check: Check | None = None, passed: PassedChecks | None = None
+) -> Record | Failure:
+    stored = records.read(path, passed)
     faults = consistency.faults(stored)
     if check and not faults and isinstance(stored, Record):
         faults = check(stored, path)
@@ -113,7 +121,9 @@ class ResultsFolder:
                     old_path.unlink(missing_ok=True)
 
     def load(self, check: Check | None = None) -> Results:
-        return read_all((path for path in self._files if path.name != "model.json"), check)
+        paths = (path for path in self._files if path.name != "model.json")
+        with remembered(self.root) as passed:
+            return read_all(paths, check, passed=passed)
 
     def load_keys(self, keys: Iterable[str]) -> Results:
         """Load the runs with these keys, without reading any other file."""
@@ -160,10 +170,11 @@ class ResultsFolder:
 
     @cached_property
     def _files(self) -> list[Path]:
-        return sorted(path for path in self.root.rglob("*.json") if not self._is_hidden(path))
+        visible = (path for path in self.root.rglob("*.json") if not self._is_hidden(path))
+        return sorted(visible, key=lambda path: path.parts)
 
     def _is_hidden(self, path: Path) -> bool:
-        return any(part.startswith(".") for part in path.relative_to(self.root).parts)
+        return any(part.startswith(".") for part in path.parts[len(self.root.parts) :])
 
     @cached_property
     def _by_key(self) -> dict[str, list[Path]]:

@@ -252,9 +252,13 @@ def _rows(outcomes: list[Run | Failure]) -> list[Row]:
         return stored.spec.seed, stored.key
 
     rows: dict[str, Row] = {}
+    pooling_keys: dict[str, str] = {}  # Hashing is slow, so it is done once for all seeds.
     for outcome in sorted(outcomes, key=seed_and_key):
         stored = _stored(outcome)
-        setting = stored.spec.pooling_key()
+        without_seed = stored.spec.model_dump_json(exclude={"seed"})
+        if without_seed not in pooling_keys:
+            pooling_keys[without_seed] = stored.spec.pooling_key()
+        setting = pooling_keys[without_seed]
         if setting not in rows:
             rows[setting] = Row(stored.label, stored.spec)
         if isinstance(outcome, Run):

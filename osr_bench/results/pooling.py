@@ -84,7 +84,10 @@ class Row:
 
     def by_seed(self, column: Column, metric: str, point: OperatingPoint) -> dict[int, float]:
         """Return each seed's figure. A mean column leaves out the seeds that lack a member."""
-        members = [self._measured(member, metric, point) for member in column.members or [column]]
+        if not column.members:
+            measured = self._measured(column, metric, point).items()
+            return {seed: result for seed, result in measured if not isinstance(result, str)}
+        members = [self._measured(member, metric, point) for member in column.members]
         means = {}
         for seed in members[0]:
             results = [member.get(seed, "not run") for member in members]

@@ -1,14 +1,16 @@
 """Define and read the file that a run leaves: a record if it finished, or else a failure."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError
+from pydantic_core import from_json
 
 from osr_bench.core.convention import Convention
 from osr_bench.core.files import digest_of
@@ -17,11 +19,13 @@ from osr_bench.errors import UsageError
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.results import migrate
 from osr_bench.results.labels import method_label, without_folders
+from osr_bench.results.passed_checks import PassedChecks
 from osr_bench.results.spec import Request, Spec
 from osr_bench.training.curve import Epoch
 
 FORMAT = 3
 MAX_BYTES = 256_000_000
+_OPENING = b'{\n "format": %d,' % FORMAT  # how every file that `to_json` writes begins
 
 
 class Decided(Frozen):
@@ -149,11 +153,22 @@ def read_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
 
     `kind` says in messages what the file should be, such as "record".
     """
+    return _content(_read_bytes(path, kind), path, kind, newest)
+
+
+def _read_bytes(path: Path, kind: str) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES // 10**6} MB")
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
+        return path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read the {kind} {path}: {error}") from None
+
+
+def _content(text: bytes, path: Path, kind: str, newest: int) -> dict[str, Any]:
+    try:
+        content = _parse(text)
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"Cannot read the {kind} {path}: {error}") from None
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         raise UsageError(f"{path} is not a {kind}.")
@@ -165,20 +180,53 @@ def read_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
     return content
 
 
+def _parse(text: bytes) -> Any:
+    """Parse JSON. pydantic's parser is twice as fast as Python's, but takes only plain UTF-8."""
+    try:
+        return from_json(text)
+    except ValueError:
+        return json.loads(text)
+
+
 class NewerFormat(UsageError):
     """A file was written by a later release, and must never be overwritten."""
 
 
-def read(path: Path) -> Record | Failure:
-    """Read a record or a failure in today's form. Its `edits` say whether the file is sound."""
-    content = read_json(path, "record", FORMAT)
-    with damage_reported(f"The record {path}"):
-        edits = tuple(_edits(content))  # The file is checked before anything is filled in.
-        if content["format"] <= migrate.LAST_OLDER_FORMAT:
-            content = migrate.record(content)
-        cls = Failure if content.get("status") == "failed" else Record
-        stored = cls.model_validate(content)
+def read(path: Path, passed: PassedChecks | None = None) -> Record | Failure:
+    """Read a record or a failure in today's form. Its `edits` say whether the file is sound.
+
+    A file that has `passed` is not compared with its key and its checksum again.
+    """
+    passed = passed or PassedChecks()
+    text = _read_bytes(path, "record")
+    digest = hashlib.sha256(text).hexdigest()
+    has_passed = digest in passed.earlier
+    stored = _as_written(text) if has_passed else None
+    edits: tuple[str, ...] = ()
+    if stored is None:
+        content = _content(text, path, "record", FORMAT)
+        with damage_reported(f"The record {path}"):
+            if not has_passed:
+                edits = tuple(_edits(content))  # The file is checked before anything is filled in.
+            stored = _in_todays_form(content)
+    if not edits:
+        passed.now.add(digest)
     return stored.model_copy(update={"format": FORMAT, "key": stored.spec.key(), "edits": edits})
+
+
+def _as_written(text: bytes) -> Record | Failure | None:
+    """Parse and validate a finished run of today's format in one step, or else return None."""
+    if text.startswith(_OPENING):
+        with suppress(ValidationError):
+            return Record.model_validate_json(text)
+    return None
+
+
+def _in_todays_form(content: dict[str, Any]) -> Record | Failure:
+    if content["format"] <= migrate.LAST_OLDER_FORMAT:
+        content = migrate.record(content)
+    cls = Failure if content.get("status") == "failed" else Record
+    return cls.model_validate(content)
 
 
 def _edits(content: dict[str, Any]) -> Iterator[str]:
