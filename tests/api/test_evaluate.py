@@ -213,3 +213,20 @@ def test_one_long_cell_takes_little_memory(column, saved):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 20e6  # An array of such cells would take 400 MB.
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("0,0,high", "'high' in column 'score' is not a finite number"),
+        ("0,0,1e39", "'1e39' in column 'score' is not a finite number"),
+        (",0,0.5", "the label is empty"),
+        ("0," + "x" * 501 + ",0.5", "the prediction 'xxx"),
+    ],
+    ids=["word", "huge", "empty", "long"],
+)
+def test_a_bad_cell_is_named_by_its_line_below_blank_rows_and_a_repeated_header(row, cause):
+    lines = ["My scores", "label,prediction,score", "1,1,0.1", ",,", "Label,Prediction,SCORE", row]
+    Path("scores.csv").write_text("\n".join([*lines, "-1,0,0.9"]))
+    with pytest.raises(UsageError, match=f"scores.csv, line 6: {cause}"):
+        osr_bench.evaluate("scores.csv")
