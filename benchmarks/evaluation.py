@@ -53,7 +53,7 @@ def _made_up_scores() -> pd.DataFrame:
     columns = {
         "label": np.where(part == "unknown", -1, classes),
         "prediction": np.where(is_wrong, random.integers(CLASSES, size=ROWS), classes),
-        "score": random.normal(size=ROWS) + 2 * (part == "unknown"),
+        "score": random.normal(np.where(part == "unknown", 2, 0)),
         "split": np.where(part == "validation", "validation", "test"),
     }
     return pd.DataFrame(columns)
