@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import torch
+
+import osr_bench
+
+
+@pytest.fixture
+def run_on_gpu(cuda, run):
+    """`run_on_gpu(method, dataset)` is `run` on the GPU, without the wait for the compiler."""
+
+    def run_on_gpu(method, dataset, **settings):
+        return run(method, dataset, **{"device": "cuda", "compile": False} | settings)
+
+    return run_on_gpu
+
+
+@pytest.fixture(scope="session")
+def colours(picture):
+    """Return a data set of 16×16 images, with two known classes and one unknown set."""
+    y = np.arange(100) % 2
+    x = np.stack([picture(label, index, 16) for index, label in enumerate(y)])
+    unknown = np.stack([picture(2, index, 16) for index in range(10)])
+    return {"name": "colours", "x": x, "y": y, "unknown": {"third": unknown}}
+
+
+@pytest.fixture(scope="session")
+def new_images(picture):
+    """Return images of twelve colours, whose scores therefore lie far apart."""
+    return np.stack([picture(index % 12, 200 + index, 16) for index in range(24)])
+
+
+@pytest.fixture
+def assert_agrees_with_the_cpu(cuda, monkeypatch):
+    """`assert_agrees_with_the_cpu(model, x)` compares a stored model's answers on both devices.
+
+    The CPU computes in float32. If the GPU does too, the scores must match. bfloat16 keeps only
+    eight bits, and a head or a detector can magnify that error many times, so no tolerance suits
+    all scores. In bfloat16, the scores must rank the samples alike, which is all that metrics use.
+    """
+    has_bfloat16 = torch.cuda.get_device_capability(cuda) >= (8, 0)
+    monkeypatch.setattr(
+        "osr_bench.training.hardware._has_bfloat16",
+        lambda device: has_bfloat16 and device.type == "cuda",
+    )
+
+    def assert_agrees_with_the_cpu(model, x, *, float32=not has_bfloat16):
+        on_cpu = osr_bench.load_model(model, device="cpu").predict(x)
+        on_gpu = osr_bench.load_model(model, device="cuda").predict(x)
+        assert (on_cpu.nearest == on_gpu.nearest).mean() > 0.9
+        if float32:
+            np.testing.assert_allclose(on_gpu.score, on_cpu.score, atol=np.ptp(on_cpu.score) / 100)
+        else:
+            assert on_cpu.score.corr(on_gpu.score, "spearman") > 0.9
+
+    return assert_agrees_with_the_cpu
