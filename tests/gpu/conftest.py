@@ -6,8 +6,15 @@ import osr_bench
 
 
 @pytest.fixture
-def run_on_gpu(cuda, run):
+def is_real_gpu(request):
+    return request.node.get_closest_marker("cuda") is not None
+
+
+@pytest.fixture
+def run_on_gpu(cuda, is_real_gpu, run, monkeypatch):
     """`run_on_gpu(method, dataset)` is `run` on the GPU, without the wait for the compiler."""
+    if not is_real_gpu:  # A CPU would be slow at batches that are padded to fill a GPU.
+        monkeypatch.setattr("osr_bench.training.inference.batch_size", lambda *_: 32)
 
     def run_on_gpu(method, dataset, **settings):
         return run(method, dataset, **{"device": "cuda", "compile": False} | settings)

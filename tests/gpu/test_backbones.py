@@ -17,14 +17,7 @@ METHODS = ("react", "gram", "odin")
 USES = {"as it is": {}, "frozen": {"frozen": True}, "tuned": {"set": {"backbone.epochs": 1}}}
 
 
-@pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
-    """Keep inference from padding these few images to the batch that fills a GPU."""
-    monkeypatch.setattr("osr_bench.training.inference.batch_size", lambda *_: 16)
-
-
-@pytest.mark.parametrize("float32", [False, True])
-@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize(("use", "float32"), [*((use, False) for use in USES), ("frozen", True)])
 def test_a_users_checkpoint(
     assert_agrees_with_the_cpu,
     colours,

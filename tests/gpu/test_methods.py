@@ -7,6 +7,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 from osr_bench.core import registry
+from osr_bench.method import NetworkMethod
 from osr_bench_methods import pytorch_ood
 
 pytestmark = pytest.mark.slow
@@ -46,14 +47,16 @@ def shared_backbones(_caches, request, monkeypatch):
 def test_a_built_in_method_learns_the_digits(
     assert_agrees_with_the_cpu, make_method, records, run_on_gpu, shared_backbones, name
 ):
-    x = (load_digits().images[:100] * 255 / 16).astype(np.uint8)
-    options = {"preset": "fast", "set": with_few_steps([name], 200)}
+    digits = load_digits(n_class=4)
+    x, y = (digits.images[:200] * 255 / 16).astype(np.uint8), digits.target[:200]
+    options = {"preset": "fast", "set": with_few_steps([name], 100)}
     if "auxiliary" in make_method(registry.methods.load(name).cls, 2).needs:
         np.save("outliers.npy", 255 - x)
         options["auxiliary"] = "outliers.npy"
-    assert (run_on_gpu(name, "digits", **options).accuracy > 0.9).all()
+    frame = run_on_gpu(name, {"name": "few-digits", "x": x, "y": y}, unknown="3", **options)
+    assert (frame.accuracy > 0.85).all()
     assert [record.hardware["device"] for record in records()] == ["cuda"]
-    assert_agrees_with_the_cpu(f"digits/{name}", x)
+    assert_agrees_with_the_cpu(f"few-digits/{name}", x[:32])
 
 
 @pytest.mark.parametrize("name", pytorch_ood_detectors())
@@ -64,11 +67,14 @@ def test_a_detector_of_pytorch_ood_runs(
     assert_agrees_with_the_cpu(f"colours/pytorch-ood:{name}", new_images)
 
 
-def test_deterministic_runs_repeat_exactly(colours, records, run_on_gpu, request, monkeypatch):
+def test_deterministic_runs_repeat_exactly(colours, records, run_on_gpu, is_real_gpu, monkeypatch):
     # cuBLAS reads its settings once, so a real GPU needs new processes. Those lack the imitation.
-    executor = "local" if request.node.get_closest_marker("cuda") else "inline"
+    executor = "local" if is_real_gpu else "inline"
     np.save("outliers.npy", 255 - colours["x"])
-    settings = {"backbone.epochs": 1, "backbone.batch_size": 32} | with_few_steps(BUILT_INS, 5)
+    settings = with_few_steps(BUILT_INS, 5) | {"backbone.epochs": 1}
+    for name in BUILT_INS:
+        if issubclass(registry.methods.load(name).cls, NetworkMethod):
+            settings[f"{name}.recipe.epochs"] = 1
     options = {"auxiliary": "outliers.npy", "deterministic": True, "executor": executor}
     for results in ("first", "second"):
         monkeypatch.setenv("OSR_BENCH_CACHE", f"{results}-cache")

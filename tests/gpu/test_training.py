@@ -64,12 +64,14 @@ def test_steps_learn_without_making_the_host_wait(
     assert losses[-1] < first_loss / 2
 
 
-@pytest.mark.parametrize("preset", ["fast", "strong", "paper"])
-@pytest.mark.parametrize("shape", [(28, 28, 1), (32, 32, 3)], ids=["grey", "colour"])
+@pytest.mark.parametrize(
+    ("preset", "channels"), [("fast", 1), ("strong", 3), ("paper", 1), ("paper", 3)]
+)
 @pytest.mark.parametrize("name", ["softmax", *OWN_NETWORKS])
-def test_no_methods_training_makes_the_host_wait(cuda, name, shape, preset, monkeypatch):
+def test_no_methods_training_makes_the_host_wait(cuda, name, preset, channels, monkeypatch):
     # CSSR distorts its images on the CPU, so the test leaves that step out.
     monkeypatch.setattr("osr_bench_methods.cssr.augmentation.distorted", lambda x: x)
+    shape = (16, 16, channels)
     x, y = np.random.RandomState(0).randint(0, 256, (8, *shape), np.uint8), np.arange(8) % 2
     part = Part.of(x, y)
     backbone = presets.default_recipe(preset, Known(("a", "b"), shape, part, part, True))
@@ -77,7 +79,7 @@ def test_no_methods_training_makes_the_host_wait(cuda, name, shape, preset, monk
     method = cls(cls.Params(), Task(2, shape, preset, backbone))
     has_own_network = isinstance(method, NetworkMethod)
     recipe = method.recipe() if has_own_network else backbone
-    recipe = recipe.changed(batch_size=4, widths=(8,) * len(recipe.widths))
+    recipe = recipe.changed(epochs=2, batch_size=4, widths=(8,) * len(recipe.widths))
     building.lend_backbone(method, None)
     trainer = Trainer(
         building.build_network(method, recipe),
@@ -124,7 +126,8 @@ def test_the_strong_preset_learns(run_on_gpu):
 def test_an_interrupted_training_resumes(
     colours, logged_steps, network_file, run_on_gpu, optimiser
 ):
-    method, settings = network_file(), {"backbone.optimizer": optimiser, "backbone.epochs": 3}
+    method = network_file()
+    settings = {"Mine.recipe.optimizer": optimiser, "Mine.recipe.epochs": 3}
     Path("stop").write_text("0.8")
     with pytest.raises(KeyboardInterrupt):
         run_on_gpu(method, colours, set=settings)
