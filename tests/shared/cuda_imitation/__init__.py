@@ -6,7 +6,8 @@ GPU in the debug mode, or needs a kernel that deterministic algorithms forbid.
 
 The imitation covers the calling thread alone, so runs must use the inline executor. It has no
 cuDNN, TF32, Triton, streams or limit on memory, and `torch.compile` does nothing. The GPU shares
-the CPU's default random generator, and code inside a backward pass is not checked.
+the CPU's default random generator, and code inside a backward pass is not checked. Neither
+`torch.load` nor a default device can put tensors on this GPU.
 """
 
 from collections.abc import Iterator
