@@ -1,6 +1,7 @@
 """The layout of the cache folder. Deleting any part of it loses only time.
 
-Each folder is named by a key, and holds one or several entries: see `CacheEntry`.
+Each folder is named by a key, and holds one or several entries: see `CacheEntry`. A folder of
+kernels holds machine code instead, and only its owner can list or clean it: see `private_code`.
 """
 
 import json
@@ -15,7 +16,7 @@ from pathlib import Path
 
 from osr_bench.core.files import writing
 
-KINDS = ("networks", "models", "datasets")
+KINDS = ("networks", "models", "datasets", "kernels")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ def model_folder(root: Path, key: str) -> Path:
 
 def dataset_folder(root: Path, key: str) -> Path:
     return root / "datasets" / key
+
+
+def kernel_folder(root: Path, key: str) -> Path:
+    return root / "kernels" / key
 
 
 def weights_manifest(root: Path, key: str) -> Path:

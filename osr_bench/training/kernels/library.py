@@ -1,8 +1,6 @@
-"""Compile the C files for this CPU, and call them with tensors."""
+"""Load the compiled C files, and call them with tensors."""
 
 import ctypes
-import os
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -12,28 +10,26 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-FLAGS = "-O2", "-march=native", "-fopenmp", "-ffp-contract=fast", "-shared", "-fPIC"
+from osr_bench.training.kernels import compiler
+
 LANES = 16  # The widest vector has this many channels, and every narrower width divides it.
 
 
 @cache
 def load() -> ctypes.CDLL | None:
-    """Compile and load the kernels, or return None if there is no C compiler with OpenMP.
+    """Load the kernels, or return None if there is no C compiler with OpenMP.
 
-    Compiling takes about a second. Nothing is kept, so that a shared cache holds no code and no
-    node of a cluster runs what was built for another node. The kernels run only on Linux, where
-    OpenMP is sure to be the same library as torch's. Two such libraries would fight for the cores.
+    The kernels run only on Linux, where OpenMP is sure to be the same library as torch's. Two such
+    libraries would fight for the cores.
     """
     if sys.platform != "linux":
         return None
-    sources = sorted(Path(__file__).parent.glob("*.c"))
-    compiler, *options = shlex.split(os.environ.get("CC", "cc")) or ["cc"]
     try:
+        # A private copy is loaded, since the cache's file may change or vanish after its check.
         with tempfile.TemporaryDirectory() as folder:
-            library_file = f"{folder}/kernels.so"
-            command = [compiler, *FLAGS, *options, *map(str, sources), "-o", library_file]
-            subprocess.run(command, check=True, capture_output=True)
-            return ctypes.CDLL(library_file)
+            library_file = Path(folder, "kernels.so")
+            library_file.write_bytes(compiler.shared_library())
+            return ctypes.CDLL(str(library_file))
     except (OSError, subprocess.CalledProcessError):
         return None
 
