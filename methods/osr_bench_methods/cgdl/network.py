@@ -82,7 +82,8 @@ class Unfold(nn.Module):
         enlarged: Tensor = self.conv(x.permute(0, 3, 1, 2))
         for axis in (2, 3):
             side = self.below[axis - 1]
-            enlarged = enlarged.narrow(axis, (enlarged.shape[axis] - side) // 2, side)
+            if excess := enlarged.shape[axis] - side:
+                enlarged = enlarged.narrow(axis, excess // 2, side)
         return enlarged
 
 

@@ -72,6 +72,8 @@ def _match_size(x: Tensor, size: torch.Size) -> Tensor:
     Doubling a map can miss an odd side, because pooling rounds that side up and the whitening layer
     takes a pixel off.
     """
+    if x.shape[2:] == size[2:]:
+        return x  # Even a crop that removes nothing would copy the gradient into another layout.
     if x.shape[2] < size[2] or x.shape[3] < size[3]:
         x = F.pad(x, (0, 1, 0, 1), mode="replicate")
     return x.narrow(2, 0, size[2]).narrow(3, 0, size[3])

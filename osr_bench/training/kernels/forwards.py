@@ -1,4 +1,4 @@
-"""Lend faster `forward` functions to convolutions and `ConvUnit`s for a while.
+"""Lend faster `forward` functions to convolutions, PReLUs and `ConvUnit`s for a while.
 
 The modules keep their classes and weights, so nothing that is saved or inspected changes.
 """
@@ -6,13 +6,13 @@ The modules keep their classes and weights, so nothing that is saved or inspecte
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import cast
+from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from osr_bench.layers import ConvUnit
-from osr_bench.training.kernels import convolution, library
+from osr_bench.training.kernels import convolution, library, pointwise, prelu
 from osr_bench.training.kernels.normalisation import normalise
 
 Forwards = dict[nn.Module, Callable[[Tensor], Tensor]]
@@ -33,11 +33,13 @@ def lent(forwards: Mapping[nn.Module, Callable[[Tensor], Tensor]]) -> Iterator[N
 
 def is_plain(layer: nn.Module) -> bool:
     """Return whether a layer is a convolution that depends only on its input, weight and bias."""
-    return (
-        type(layer) is nn.Conv2d
-        and not (layer._forward_pre_hooks or layer._forward_hooks or layer._backward_hooks)
-        and "forward" not in vars(layer)
-    )
+    return type(layer) is nn.Conv2d and _is_untouched(layer)
+
+
+def _is_untouched(layer: nn.Module) -> bool:
+    """Return whether a layer has no hooks, and has its class's `forward`."""
+    has_hooks = layer._forward_pre_hooks or layer._forward_hooks or layer._backward_hooks
+    return not has_hooks and "forward" not in vars(layer)
 
 
 class Convolution:
@@ -91,9 +93,45 @@ class Convolution:
 
 
 def for_training(network: nn.Module) -> Forwards:
-    """Return the faster `forward` of each plain convolution and `ConvUnit` in a network."""
-    convolutions = [cast(nn.Conv2d, layer) for layer in network.modules() if is_plain(layer)]
-    return with_units(network, {layer: Convolution(layer) for layer in convolutions})
+    """Return the faster `forward` of each layer and `ConvUnit` that a kernel can serve."""
+    forwards: Forwards = {}
+    for layer in filter(_is_untouched, network.modules()):
+        if type(layer) is nn.Conv2d:
+            is_1x1 = layer.kernel_size == (1, 1) and _is_pointwise(layer)
+            forwards[layer] = partial(_pointwise_forward, layer) if is_1x1 else Convolution(layer)
+        elif type(layer) is nn.ConvTranspose2d and _is_pointwise(layer):
+            forwards[layer] = partial(_pointwise_forward, layer)
+        elif type(layer) is nn.PReLU:
+            forwards[layer] = partial(_prelu_forward, layer)
+    return with_units(network, forwards)
+
+
+def _is_pointwise(layer: nn.Conv2d | nn.ConvTranspose2d) -> bool:
+    """Return whether a layer's filters are squares that cover the larger map exactly once."""
+    square = (layer.kernel_size[0],) * 2
+    form = layer.kernel_size, layer.stride, layer.dilation, layer.output_padding, layer.groups
+    has_padding = layer.padding not in ((0, 0), "same", "valid")
+    return form == (square, square, (1, 1), (0, 0), 1) and not has_padding
+
+
+def _pointwise_forward(
+    layer: nn.Conv2d | nn.ConvTranspose2d, input: Tensor, *args: Any, **kwargs: Any
+) -> Tensor:
+    """Run a pointwise layer, by the kernel of pointwise.c if the batch suits it.
+
+    The arguments are those of the layer's own `forward`, which may include an `output_size`.
+    """
+    weight = layer.weight if layer.transposed else layer.weight.transpose(0, 1)
+    is_simple = not args and not kwargs and library.takes(input)
+    if is_simple and pointwise.suits(input, weight) and library.load():
+        return pointwise.convolve(input, weight, layer.bias)
+    return type(layer).forward(layer, input, *args, **kwargs)  # type: ignore[arg-type]
+
+
+def _prelu_forward(layer: nn.PReLU, input: Tensor) -> Tensor:
+    if prelu.suits(input, layer.weight) and library.load():
+        return prelu.activate(input, layer.weight)
+    return F.prelu(input, layer.weight)
 
 
 def with_units(network: nn.Module, forwards: Forwards) -> Forwards:

@@ -45,10 +45,15 @@ def is_eager(x: Tensor) -> bool:
 
 
 def takes(x: Tensor) -> bool:
-    """Return whether the kernels can take `x`: float32 maps on a CPU, outside autocast."""
+    """Return whether `x` is a batch of maps whose values the kernels can take."""
+    return takes_values(x) and x.ndim == 4
+
+
+def takes_values(x: Tensor) -> bool:
+    """Return whether `x` holds float32 values on a CPU, outside autocast."""
     return (
         is_eager(x)
-        and (x.ndim, x.dtype, x.device.type) == (4, torch.float32, "cpu")
+        and (x.dtype, x.device.type) == (torch.float32, "cpu")
         and not torch.is_autocast_enabled("cpu")
     )
 

@@ -8,13 +8,7 @@
  * the transformed values stay in its cache. convolution.py allocates all the memory.
  */
 
-#include "vectors.h"
-
-#if defined(__AVX512F__) || defined(__aarch64__)
-#define ROWS 8 /* ROWS × 3 sums must fit in the registers. */
-#else
-#define ROWS 4
-#endif
+#include "product.h"
 
 typedef struct {
     size images, height, width;
@@ -74,40 +68,6 @@ INLINE void by_a(vec *d, int s) {
     vec a = d[0] + d[2 * s], b = d[s] + d[3 * s], c = d[0] + 4 * d[2 * s], e = d[s] + 4 * d[3 * s];
     d[5 * s] = d[3 * s];
     d[s] = a + b, d[2 * s] = a - b, d[3 * s] = c + 2 * e, d[4 * s] = c - 2 * e;
-}
-
-/* A Product describes out[m][n] = Σₖ a[m·am + k·ak] · b[k·bk + n / LANES · bv + n % LANES].
- * If `adding` is 1, the sum is added to the value in `out`. */
-typedef struct { size am, ak, bk, bv, depth, columns, adding; } Product;
-
-/* Compute a patch of a product, ROWS high and `vectors` wide, with its sums in the registers. */
-INLINE void patch(const Product p, const float *a, const float *b, float *out, const int vectors) {
-    vec sums[ROWS][3] = {{{0}}};
-    UNROLLED for (int m = 0; m < ROWS; m++)
-        UNROLLED for (int v = 0; v < vectors; v++)
-            __builtin_prefetch(out + m * p.columns + v * LANES, 1);
-    for (size k = 0; k < p.depth; k++, a += p.ak, b += p.bk)
-        UNROLLED for (int m = 0; m < ROWS; m++)
-            UNROLLED for (int v = 0; v < vectors; v++)
-                sums[m][v] += a[m * p.am] * AT(b + v * p.bv);
-    UNROLLED for (int m = 0; m < ROWS; m++)
-        UNROLLED for (int v = 0; v < vectors; v++) {
-            float *to = out + m * p.columns + v * LANES;
-            if (p.adding) sums[m][v] += AT(to);
-            AT(to) = sums[m][v];
-        }
-}
-
-static __attribute__((noinline)) void multiply(const Product p, size rows, const float *a,
-                                               const float *b, float *out) {
-    for (size left = p.columns / LANES, n; left; left -= n, b += n * p.bv, out += n * LANES) {
-        n = left == 4 ? 2 : least(left, 3);
-        for (size m = 0; m < rows; m += ROWS) {
-            if (n == 3) patch(p, a + m * p.am, b, out + m * p.columns, 3);
-            else if (n == 2) patch(p, a + m * p.am, b, out + m * p.columns, 2);
-            else patch(p, a + m * p.am, b, out + m * p.columns, 1);
-        }
-    }
 }
 
 /* Multiply a block's tiles by the filters, which have the layout [36][to / LANES][from][LANES]. */
