@@ -10,14 +10,20 @@ import torch.nn.functional as F
 from torch import nn
 
 from osr_bench.layers import ConvUnit
-from osr_bench.training.kernels import convolution, forwards, library
+from osr_bench.recipe import Recipe
+from osr_bench.training import loop
+from osr_bench.training.kernels import convolution, forwards, library, prelu, transposed
 from osr_bench.training.kernels.normalisation import normalise
+from osr_bench_methods.cgdl.network import LadderVAE
+from osr_bench_methods.crosr.network import DHRNet
 
 pytestmark = pytest.mark.skipif(not library.load(), reason="needs a C compiler with OpenMP")
 
 # Each shape lists the images, input channels, output channels, height and width.
 # The sizes leave the last tile, vector or block partly filled.
 LAYER_SHAPES = [(5, 24, 48, 31, 31), (3, 16, 80, 7, 10), (9, 64, 64, 4, 4), (1, 40, 16, 3, 5)]
+# Each shape lists the same numbers, and then the side of the filters.
+TRANSPOSED_SHAPES = [(8, 48, 3, 5, 7, 2), (24, 32, 20, 3, 3, 3), (2, 16, 1, 10, 6, 1)]
 
 
 def assert_close(actual, expected, tolerance=3e-5):
@@ -45,6 +51,26 @@ def check_convolution(images, before, after, height, width, pool):
     assert_close(
         with_gradients(lambda *t: convolution.convolve(*t, pool=pool), tensors, torch.float32),
         with_gradients(expected, tensors, torch.float64),
+    )
+
+
+def check_transposed(images, before, after, height, width, side, bias=True):
+    torch.manual_seed(0)
+    shapes = (images, before, height, width), (before, after, side, side), (after,)
+    tensors = [torch.randn(shape) for shape in shapes[: 3 if bias else 2]]
+    assert_close(
+        with_gradients(lambda x, w, b=None: transposed.convolve(x, w, b), tensors, torch.float32),
+        with_gradients(lambda *t: F.conv_transpose2d(*t, stride=side), tensors, torch.float64),
+    )
+
+
+def check_prelu(memory_format=torch.channels_last):
+    torch.manual_seed(0)
+    x = torch.randn(5, 16, 7, 9).round(decimals=1)  # Some values lie on the kink at zero.
+    tensors = x.contiguous(memory_format=memory_format), torch.tensor([-0.3])
+    assert_close(
+        with_gradients(prelu.activate, tensors, torch.float32),
+        with_gradients(F.prelu, tensors, torch.float64),
     )
 
 
@@ -76,6 +102,48 @@ def test_a_convolution_and_its_gradients_are_torchs(layer, pool):
     check_convolution(*layer, pool)
 
 
+def test_a_convolution_of_2x2_maps_and_its_gradients_are_torchs():
+    torch.manual_seed(0)
+    tensors = torch.randn(5, 16, 2, 2), torch.randn(32, 16, 3, 3), torch.randn(32)
+    assert_close(
+        with_gradients(convolution.as_linear, tensors, torch.float32),
+        with_gradients(lambda *t: F.conv2d(*t, padding=1), tensors, torch.float64),
+    )
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("layer", TRANSPOSED_SHAPES)
+def test_a_transposed_convolution_and_its_gradients_are_torchs(layer, bias):
+    check_transposed(*layer, bias)
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+def test_prelus_gradients_are_torchs(memory_format):
+    check_prelu(memory_format)
+
+
+@pytest.mark.parametrize(
+    ("layer", "images", "options"),
+    [
+        (nn.ConvTranspose2d(16, 4, 3, 2), 16, {}),
+        (nn.ConvTranspose2d(16, 4, 2, 2, padding=1), 16, {}),
+        (nn.ConvTranspose2d(16, 4, 2, 2, output_padding=1), 16, {}),
+        (nn.ConvTranspose2d(16, 4, 2, 2, dilation=2), 16, {}),
+        (nn.ConvTranspose2d(16, 4, 2, 2, groups=2), 16, {}),
+        (nn.ConvTranspose2d(16, 4, (2, 1), (2, 1)), 16, {}),
+        (nn.ConvTranspose2d(16, 4, 2, 2), 16, {"output_size": (7, 7)}),
+        (nn.ConvTranspose2d(16, 4, 2, 2), 15, {}),
+        (nn.PReLU(16), 16, {}),
+    ],
+)
+def test_torch_runs_what_the_kernels_cannot(layer, images, options):
+    x = torch.randn(images, 16, 3, 3)
+    expected = layer(x, **options)
+    with forwards.lent(forwards.for_training(layer)):
+        y = layer(x, **options)
+    assert (torch.equal(y, expected), y.grad_fn.name()) == (True, expected.grad_fn.name())
+
+
 @pytest.mark.parametrize(("silu", "skip"), [(True, True), (True, False), (False, False)])
 def test_batchnorm_its_gradients_and_its_statistics_are_torchs(silu, skip):
     check_normalisation(silu, skip)
@@ -92,6 +160,8 @@ def test_any_number_of_threads_gives_the_same(threads):
     try:
         check_convolution(*LAYER_SHAPES[1], pool=True)
         check_normalisation(silu=True, skip=True)
+        check_transposed(*TRANSPOSED_SHAPES[0])
+        check_prelu()
     finally:
         torch.set_num_threads(before)
 
@@ -109,6 +179,9 @@ def test_other_vector_widths_give_the_same(options, lanes, monkeypatch):
     for layer in LAYER_SHAPES:
         check_convolution(*layer, pool=True)
     check_normalisation(silu=True, skip=True)
+    for layer in TRANSPOSED_SHAPES:
+        check_transposed(*layer)
+    check_prelu()
 
 
 def test_the_gradient_of_a_gradient_is_torchs():
@@ -153,7 +226,8 @@ def test_a_network_gets_the_same_gradients_and_its_own_code_back(monkeypatch):
 
 def test_a_gradient_penalty_through_the_kernels_has_torchs_gradients():
     torch.manual_seed(0)
-    fused = nn.Sequential(ConvUnit(3, 16), ConvUnit(16, 16, skip=True, airbench=True))
+    units = ConvUnit(3, 16), ConvUnit(16, 16, skip=True, airbench=True)
+    fused = nn.Sequential(*units, nn.ConvTranspose2d(16, 3, 2, 2), nn.PReLU(), nn.Tanh())
     reference, x = copy.deepcopy(fused).double(), torch.randn(32, 3, 8, 8)
 
     def penalise(network, x):
@@ -164,3 +238,35 @@ def test_a_gradient_penalty_through_the_kernels_has_torchs_gradients():
     expected = penalise(reference, x.double())
     with forwards.lent(forwards.for_training(fused)):
         assert_close(penalise(fused, x), expected, 2e-4)
+
+
+@pytest.mark.parametrize(
+    ("build", "loss_weights", "kernels"),
+    [
+        (lambda *task: DHRNet(*task, 32, 1), (1.0,), {"enlarge_back"}),
+        (lambda *task: LadderVAE(*task, 8), (1.0, 100.0), {"enlarge_back", "prelu_back"}),
+    ],
+    ids=["crosr", "cgdl"],
+)
+def test_a_method_with_a_decoder_gets_torchs_gradients(build, loss_weights, kernels, monkeypatch):
+    torch.manual_seed(0)
+    recipe = Recipe(network="airnet", widths=(16, 16, 64), epochs=1)
+    network = build(recipe, (16, 16, 3), 4).to(memory_format=torch.channels_last)
+    x, y = torch.rand(64, 3, 16, 16), torch.arange(64) % 4
+    loop.prepare(network, x.permute(0, 2, 3, 1).mul(255).byte().numpy())
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+
+    def loss_and_gradients():
+        torch.manual_seed(1)
+        loss = network.loss(x, y, *loss_weights)
+        return loss, *torch.autograd.grad(loss, weights)
+
+    expected = loss_and_gradients()
+    calls, call = set(), library.call
+    monkeypatch.setattr(library, "call", lambda name, *a: calls.add(name) or call(name, *a))
+    with forwards.lent(forwards.for_training(network)):
+        actual = loss_and_gradients()
+    for gradient, reference in zip(actual, expected, strict=True):
+        # A bias before BatchNorm has no gradient, so there only rounding is left.
+        assert (gradient - reference).norm() <= 1e-3 * reference.norm() + 1e-5
+    assert kernels <= calls

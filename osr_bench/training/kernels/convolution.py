@@ -18,6 +18,8 @@ _G = (6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 24)
 MIN_TILES = 8
 # A thread's block of tiles holds about this many values, so that it fits the second-level cache.
 SCRATCH_VALUES = 120_000
+# With fewer images or channels, rearranging the filters costs more than `as_linear` saves.
+MIN_LINEAR_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class _Layer:
     def for_input(cls, x: Tensor, after: int, pool: bool) -> Self:
         images, before, height, width = x.shape
         # Wide layers overflow the cache anyway. Large blocks then spare reading their filters.
-        block = max(SCRATCH_VALUES // (36 * (before + after)), min(before, after, 512) // 4, 8)
+        block = max(SCRATCH_VALUES // (36 * (before + after)), min(before, after, 512) // 4, 32)
         threads = min(torch.get_num_threads(), images)
         return cls(images, height, width, before, after, pool, block // 8 * 8, threads)
 
@@ -98,6 +100,26 @@ def plain(x: Tensor, weight: Tensor, bias: Tensor | None, *, pool: bool) -> Tens
     """Convolve with torch's own kernels, and max-pool the result if `pool` is set."""
     y = F.conv2d(x, weight, bias, padding=1)
     return F.max_pool2d(y, 2, ceil_mode=True) if pool else y
+
+
+def repays_as_linear(x: Tensor) -> bool:
+    """Return whether a batch has 2×2 maps, and is large and wide enough for `as_linear` to gain."""
+    return x.shape[2:] == (2, 2) and min(x.shape[:2]) >= MIN_LINEAR_SIZE
+
+
+def as_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Convolve 2×2 maps as one linear layer for each output pixel.
+
+    Five of a filter's nine taps fall on the padding of such a map, and this form skips them.
+    """
+    values = x.permute(0, 2, 3, 1).flatten(1)
+    taps = weight.permute(0, 2, 3, 1)
+    pixels = [
+        F.linear(values, taps[:, 1 - row : 3 - row, 1 - column : 3 - column].flatten(1), bias)
+        for row in (0, 1)
+        for column in (0, 1)
+    ]
+    return torch.stack(pixels, 1).unflatten(1, (2, 2)).permute(0, 3, 1, 2)
 
 
 class _Convolve(torch.autograd.Function):

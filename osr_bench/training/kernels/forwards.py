@@ -6,13 +6,12 @@ The modules keep their classes and weights, so nothing that is saved or inspecte
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from osr_bench.layers import ConvUnit
-from osr_bench.training.kernels import convolution, library, pointwise, prelu
+from osr_bench.training.kernels import convolution, library, prelu, transposed
 from osr_bench.training.kernels.normalisation import normalise
 
 Forwards = dict[nn.Module, Callable[[Tensor], Tensor]]
@@ -74,16 +73,18 @@ class Convolution:
 
     def __call__(self, x: Tensor, *, pool: bool = False) -> Tensor:
         weight, bias = self.fixed or (self.layer.weight, self.layer.bias)
-        if (
+        is_suited = (
             self.suits_kernel
             and library.takes(x)
             and (x.shape[1], x.dtype) == (weight.shape[1], weight.dtype)
-            and convolution.repays(x)
-            and library.load()
-        ):
+        )
+        if is_suited and convolution.repays(x) and library.load():
             filters = self._filters if self.fixed else None
             return convolution.convolve(x, weight, bias, pool=pool, filters=filters)
-        y = self.layer._conv_forward(x, weight, bias)
+        if is_suited and convolution.repays_as_linear(x):
+            y = convolution.as_linear(x, weight, bias)
+        else:
+            y = self.layer._conv_forward(x, weight, bias)
         return F.max_pool2d(y, 2, ceil_mode=True) if pool else y
 
     @cached_property
@@ -97,38 +98,25 @@ def for_training(network: nn.Module) -> Forwards:
     forwards: Forwards = {}
     for layer in filter(_is_untouched, network.modules()):
         if type(layer) is nn.Conv2d:
-            is_1x1 = layer.kernel_size == (1, 1) and _is_pointwise(layer)
-            forwards[layer] = partial(_pointwise_forward, layer) if is_1x1 else Convolution(layer)
-        elif type(layer) is nn.ConvTranspose2d and _is_pointwise(layer):
-            forwards[layer] = partial(_pointwise_forward, layer)
+            forwards[layer] = Convolution(layer)
+        elif type(layer) is nn.ConvTranspose2d and transposed.fits(layer):
+            forwards[layer] = partial(_transposed_forward, layer)
         elif type(layer) is nn.PReLU:
             forwards[layer] = partial(_prelu_forward, layer)
     return with_units(network, forwards)
 
 
-def _is_pointwise(layer: nn.Conv2d | nn.ConvTranspose2d) -> bool:
-    """Return whether a layer's filters are squares that cover the larger map exactly once."""
-    square = (layer.kernel_size[0],) * 2
-    form = layer.kernel_size, layer.stride, layer.dilation, layer.output_padding, layer.groups
-    has_padding = layer.padding not in ((0, 0), "same", "valid")
-    return form == (square, square, (1, 1), (0, 0), 1) and not has_padding
-
-
-def _pointwise_forward(
-    layer: nn.Conv2d | nn.ConvTranspose2d, input: Tensor, *args: Any, **kwargs: Any
+def _transposed_forward(
+    layer: nn.ConvTranspose2d, input: Tensor, output_size: list[int] | None = None
 ) -> Tensor:
-    """Run a pointwise layer, by the kernel of pointwise.c if the batch suits it.
-
-    The arguments are those of the layer's own `forward`, which may include an `output_size`.
-    """
-    weight = layer.weight if layer.transposed else layer.weight.transpose(0, 1)
-    is_simple = not args and not kwargs and library.takes(input)
-    if is_simple and pointwise.suits(input, weight) and library.load():
-        return pointwise.convolve(input, weight, layer.bias)
-    return type(layer).forward(layer, input, *args, **kwargs)  # type: ignore[arg-type]
+    """Run a transposed convolution, with the kernel of transposed.c if the batch suits it."""
+    if output_size is None and transposed.suits(input, layer.weight) and library.load():
+        return transposed.convolve(input, layer.weight, layer.bias)
+    return nn.ConvTranspose2d.forward(layer, input, output_size)
 
 
 def _prelu_forward(layer: nn.PReLU, input: Tensor) -> Tensor:
+    """Run a PReLU, with the kernel of prelu.c if the batch suits it."""
     if prelu.suits(input, layer.weight) and library.load():
         return prelu.activate(input, layer.weight)
     return F.prelu(input, layer.weight)

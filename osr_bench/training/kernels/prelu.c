@@ -1,4 +1,4 @@
-/* This kernel computes the gradients of a PReLU with one slope, which torch computes without SIMD. */
+/* This kernel computes the gradients of a PReLU with one slope, in one pass over memory. */
 
 #include "vectors.h"
 

@@ -1,8 +1,7 @@
-/* These kernels compute convolutions in which each output pixel depends on one input pixel: 1×1
- * convolutions, and transposed convolutions whose stride is the side of their filters.
+/* These kernels compute transposed convolutions whose stride is the side of their filters.
  *
  * Such a layer is one matrix product, which turns each input pixel into a square of output pixels.
- * Maps have their channels last. pointwise.py allocates all the memory.
+ * Maps have their channels last. transposed.py allocates all the memory.
  */
 
 #include "product.h"
@@ -33,8 +32,8 @@ static void move_squares(const Layer *l, size first, size count, float *block, f
 }
 
 /* `filters` has the layout [columns / LANES][before][LANES], and `bias` has `columns` values. */
-void pointwise(const Layer *l, const float *x, const float *filters, const float *bias, float *y,
-               float *scratch) {
+void enlarge(const Layer *l, const float *x, const float *filters, const float *bias, float *y,
+             float *scratch) {
 #pragma omp parallel num_threads(l->threads)
     {
         size columns = l->columns, end = 8 * share(l->pixels / 8, 1);
@@ -43,7 +42,8 @@ void pointwise(const Layer *l, const float *x, const float *filters, const float
         for (size first = 8 * share(l->pixels / 8, 0); first < end; first += l->block) {
             size count = least(l->block, end - first);
             for (size p = 0; p < count; p++)
-                for (size c = 0; c < columns; c += LANES) AT(block + p * columns + c) = AT(bias + c);
+                for (size c = 0; c < columns; c += LANES)
+                    AT(block + p * columns + c) = AT(bias + c);
             multiply(forth, count, x + first * l->before, filters, block);
             move_squares(l, first, count, block, y, 1);
         }
@@ -51,11 +51,11 @@ void pointwise(const Layer *l, const float *x, const float *filters, const float
 }
 
 /* Write `dx`, and add to `dfilters` and `dbias`. `dx` or `dfilters` may be null.
- * `transposed` has the layout [before / LANES][columns][LANES], `dfilters` has the layout
+ * `backwards` has the layout [before / LANES][columns][LANES], `dfilters` has the layout
  * [thread][before][columns], and `dbias` has the layout [thread][columns].
  * `scratch` must hold zeros, which stay in the columns that no square fills. */
-void pointwise_back(const Layer *l, const float *x, const float *transposed, float *dy, float *dx,
-                    float *dfilters, float *dbias, float *scratch) {
+void enlarge_back(const Layer *l, const float *x, const float *backwards, float *dy, float *dx,
+                  float *dfilters, float *dbias, float *scratch) {
 #pragma omp parallel num_threads(l->threads)
     {
         size columns = l->columns, thread = omp_get_thread_num(), end = 8 * share(l->pixels / 8, 1);
@@ -73,7 +73,7 @@ void pointwise_back(const Layer *l, const float *x, const float *transposed, flo
             if (dfilters)
                 multiply(outer, l->before, x + first * l->before, block,
                          dfilters + thread * l->before * columns);
-            if (dx) multiply(back, count, block, transposed, dx + first * l->before);
+            if (dx) multiply(back, count, block, backwards, dx + first * l->before);
         }
     }
 }

@@ -1,23 +1,23 @@
-"""Call the kernels of pointwise.c, for 1×1 convolutions and transposed ones that do not overlap."""
+"""Call the kernels of transposed.c, for transposed convolutions whose filters do not overlap."""
 
 from dataclasses import astuple, dataclass
 from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from osr_bench.training.kernels import gradients, library
 from osr_bench.training.kernels.library import LANES, channels_last
 
-BLOCK = 96  # A thread takes this many pixels at once, which stay in its second-level cache.
-# More weights than this would not stay in the cache, and torch's kernels handle that case better.
+BLOCK = 48  # A thread takes this many pixels at once, which stay in its second-level cache.
+# The kernel reads all the weights for each block, so they must be few enough to stay in a cache.
 MAX_WEIGHTS = 2**17
 
 
 @dataclass(frozen=True)
 class _Layer:
-    """This class mirrors the struct `Layer` of pointwise.c, which explains the fields."""
+    """This class mirrors the struct `Layer` of transposed.c, which explains the fields."""
 
     pixels: int
     width: int
@@ -50,12 +50,23 @@ class _Layer:
         return torch.zeros(self.threads, rows, self.columns, dtype=torch.float32, device="cpu")
 
 
+def fits(layer: nn.ConvTranspose2d) -> bool:
+    """Return whether a layer's filters are squares that cover its output exactly once."""
+    square = (layer.kernel_size[0],) * 2
+    return (
+        (layer.kernel_size, layer.stride) == (square, square)
+        and (layer.padding, layer.output_padding) == ((0, 0), (0, 0))
+        and (layer.dilation, layer.groups) == ((1, 1), 1)
+    )
+
+
 def suits(x: Tensor, weight: Tensor) -> bool:
     """Return whether the kernel can take a batch and a weight, and is the faster choice."""
     before = len(weight)
     pixels = x.numel() // before
     return (
-        (x.shape[1], x.dtype) == (before, weight.dtype)
+        library.takes(x)
+        and (x.shape[1], x.dtype) == (before, weight.dtype)
         and before % LANES == 0
         and weight.numel() <= MAX_WEIGHTS
         and pixels % 8 == 0
@@ -65,16 +76,16 @@ def suits(x: Tensor, weight: Tensor) -> bool:
 
 def convolve(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Return the result of `plain`, computed by the kernel."""
-    y: Tensor = _Pointwise.apply(channels_last(x), weight, bias)
+    y: Tensor = _Enlarge.apply(channels_last(x), weight, bias)
     return y
 
 
 def plain(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Convolve with torch's own kernels. The input channels are the weight's first axis."""
+    """Convolve with torch's own kernels."""
     return F.conv_transpose2d(x, weight, bias, stride=weight.shape[2])
 
 
-class _Pointwise(torch.autograd.Function):
+class _Enlarge(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         layer = ctx.layer = _Layer.for_input(x, weight)
@@ -84,7 +95,7 @@ class _Pointwise(torch.autograd.Function):
         shape = images, layer.after, height * layer.side, width * layer.side
         y = torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=torch.channels_last)
         tensors = x, _in_strips(matrix), offsets, y, layer.zeros(layer.block)
-        library.call("pointwise", astuple(layer), *tensors)
+        library.call("enlarge", astuple(layer), *tensors)
         ctx.save_for_backward(x, weight, bias)
         return y
 
@@ -100,7 +111,7 @@ class _Pointwise(torch.autograd.Function):
         dfilters = layer.zeros(layer.before) if wants_weight else None
         doffsets = layer.zeros(1)
         tensors = x, _in_strips(ctx.matrix.T), channels_last(dy), dx, dfilters, doffsets
-        library.call("pointwise_back", astuple(layer), *tensors, layer.zeros(layer.block))
+        library.call("enlarge_back", astuple(layer), *tensors, layer.zeros(layer.block))
         dweight = None if dfilters is None else layer.squares(dfilters.sum(0)).permute(0, 3, 1, 2)
         dbias = layer.squares(doffsets).sum((0, 1, 2, 3)) if wants_bias else None
         return dx, dweight, dbias
