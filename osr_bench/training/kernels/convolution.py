@@ -119,7 +119,7 @@ def as_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         for row in (0, 1)
         for column in (0, 1)
     ]
-    return torch.stack(pixels, 1).unflatten(1, (2, 2)).permute(0, 3, 1, 2)
+    return torch.stack(pixels, 1).view(len(x), 2, 2, -1).permute(0, 3, 1, 2)
 
 
 class _Convolve(torch.autograd.Function):

@@ -43,7 +43,7 @@ class _Layer:
     def squares(self, padded: Tensor) -> Tensor:
         """Turn a padded last axis into the three axes of a square: rows, columns and channels."""
         values = self.side * self.side * self.after
-        return padded[..., :values].unflatten(-1, (self.side, self.side, self.after))
+        return torch.unflatten(padded[..., :values], -1, (self.side, self.side, self.after))
 
     def zeros(self, rows: int) -> Tensor:
         """Allocate this many padded rows for each thread."""
@@ -119,4 +119,4 @@ class _Enlarge(torch.autograd.Function):
 
 def _in_strips(matrix: Tensor) -> Tensor:
     """Return a matrix as strips that are one vector wide, which the kernel reads in order."""
-    return matrix.unflatten(1, (-1, library.lanes())).transpose(0, 1).contiguous()
+    return matrix.view(len(matrix), -1, library.lanes()).transpose(0, 1).contiguous()
