@@ -1,4 +1,4 @@
-"""Lend faster `forward` functions to convolutions and `ConvUnit`s for a while.
+"""Lend faster `forward` functions to convolutions, PReLUs and `ConvUnit`s for a while.
 
 The modules keep their classes and weights, so nothing that is saved or inspected changes.
 """
@@ -6,13 +6,12 @@ The modules keep their classes and weights, so nothing that is saved or inspecte
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import cast
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from osr_bench.layers import ConvUnit
-from osr_bench.training.kernels import convolution, library
+from osr_bench.training.kernels import convolution, library, prelu, transposed
 from osr_bench.training.kernels.normalisation import normalise
 
 Forwards = dict[nn.Module, Callable[[Tensor], Tensor]]
@@ -33,11 +32,13 @@ def lent(forwards: Mapping[nn.Module, Callable[[Tensor], Tensor]]) -> Iterator[N
 
 def is_plain(layer: nn.Module) -> bool:
     """Return whether a layer is a convolution that depends only on its input, weight and bias."""
-    return (
-        type(layer) is nn.Conv2d
-        and not (layer._forward_pre_hooks or layer._forward_hooks or layer._backward_hooks)
-        and "forward" not in vars(layer)
-    )
+    return type(layer) is nn.Conv2d and _is_untouched(layer)
+
+
+def _is_untouched(layer: nn.Module) -> bool:
+    """Return whether a layer has no hooks, and has its class's `forward`."""
+    has_hooks = layer._forward_pre_hooks or layer._forward_hooks or layer._backward_hooks
+    return not has_hooks and "forward" not in vars(layer)
 
 
 class Convolution:
@@ -72,16 +73,18 @@ class Convolution:
 
     def __call__(self, x: Tensor, *, pool: bool = False) -> Tensor:
         weight, bias = self.fixed or (self.layer.weight, self.layer.bias)
-        if (
+        is_suited = (
             self.suits_kernel
             and library.takes(x)
             and (x.shape[1], x.dtype) == (weight.shape[1], weight.dtype)
-            and convolution.repays(x)
-            and library.load()
-        ):
+        )
+        if is_suited and convolution.repays(x) and library.load():
             filters = self._filters if self.fixed else None
             return convolution.convolve(x, weight, bias, pool=pool, filters=filters)
-        y = self.layer._conv_forward(x, weight, bias)
+        if is_suited and convolution.repays_as_linear(x):
+            y = convolution.as_linear(x, weight, bias)
+        else:
+            y = self.layer._conv_forward(x, weight, bias)
         return F.max_pool2d(y, 2, ceil_mode=True) if pool else y
 
     @cached_property
@@ -91,9 +94,32 @@ class Convolution:
 
 
 def for_training(network: nn.Module) -> Forwards:
-    """Return the faster `forward` of each plain convolution and `ConvUnit` in a network."""
-    convolutions = [cast(nn.Conv2d, layer) for layer in network.modules() if is_plain(layer)]
-    return with_units(network, {layer: Convolution(layer) for layer in convolutions})
+    """Return the faster `forward` of each layer and `ConvUnit` that a kernel can serve."""
+    forwards: Forwards = {}
+    for layer in filter(_is_untouched, network.modules()):
+        if type(layer) is nn.Conv2d:
+            forwards[layer] = Convolution(layer)
+        elif type(layer) is nn.ConvTranspose2d and transposed.fits(layer):
+            forwards[layer] = partial(_transposed_forward, layer)
+        elif type(layer) is nn.PReLU:
+            forwards[layer] = partial(_prelu_forward, layer)
+    return with_units(network, forwards)
+
+
+def _transposed_forward(
+    layer: nn.ConvTranspose2d, input: Tensor, output_size: list[int] | None = None
+) -> Tensor:
+    """Run a transposed convolution, with the kernel of transposed.c if the batch suits it."""
+    if output_size is None and transposed.suits(input, layer.weight) and library.load():
+        return transposed.convolve(input, layer.weight, layer.bias)
+    return nn.ConvTranspose2d.forward(layer, input, output_size)
+
+
+def _prelu_forward(layer: nn.PReLU, input: Tensor) -> Tensor:
+    """Run a PReLU, with the kernel of prelu.c if the batch suits it."""
+    if prelu.suits(input, layer.weight) and library.load():
+        return prelu.activate(input, layer.weight)
+    return F.prelu(input, layer.weight)
 
 
 def with_units(network: nn.Module, forwards: Forwards) -> Forwards:
