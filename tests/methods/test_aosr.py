@@ -1,5 +1,7 @@
 """AOSR's weights, risk and head agree with direct computations and reject far points."""
 
+import subprocess
+import sys
 from itertools import pairwise
 
 import numpy as np
@@ -9,8 +11,10 @@ from scipy import stats
 from scipy.special import log_softmax
 from sklearn.base import clone
 from sklearn.datasets import make_blobs, make_moons
+from sklearn.decomposition import PCA
+from sklearn.ensemble import IsolationForest
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, minmax_scale
 
 from osr_bench_methods.aosr import Aosr, AOSRClassifier, density, risk
 from osr_bench_methods.aosr.domain import Domain
@@ -60,12 +64,13 @@ def test_the_risk_equals_a_direct_computation(sizes):
     assert total.item() == pytest.approx(expected)
 
 
-def test_minibatch_steps_equal_those_of_torchs_adam():
+@pytest.mark.parametrize("sizes", [(3, 5), (3, 40), (3, 7, 5)])
+def test_minibatch_steps_equal_those_of_torchs_adam(sizes):
     torch.manual_seed(0)
     sample = risk.Sample(
         torch.randn(40, 3), torch.arange(40) % 4, torch.randn(90, 3), torch.rand(90)
     )
-    layers, adam_layers = (risk.new_layers([3, 7, 5], 0, torch.device("cpu")) for _ in range(2))
+    layers, adam_layers = (risk.new_layers(sizes, 0, torch.device("cpu")) for _ in range(2))
     risk.minimise(sample, layers, 20, full_batch=False, mu=1.5, beta=0.05)
     optimiser = torch.optim.Adam(adam_layers)
     for step in range(20):
@@ -84,7 +89,36 @@ def test_kulsif_recovers_a_known_density_ratio_from_60_000_samples():
     assert np.sqrt(np.mean((estimate - true) ** 2)) < 0.1 * np.sqrt(np.mean(true**2))
 
 
-def test_the_forests_weights_fall_with_distance_and_ignore_the_thread_count():
+@pytest.mark.parametrize("limit", [0, density.SMALL_FOREST])
+@pytest.mark.parametrize(("count", "width", "decimals"), [(3, 2, 9), (600, 6, 9), (200, 4, 0)])
+def test_the_forests_weights_are_scikit_learns(monkeypatch, limit, count, width, decimals):
+    monkeypatch.setattr(density, "SMALL_FOREST", limit)
+    random = np.random.default_rng(0)
+    # Rounded features are constant in many nodes.
+    known = random.normal(size=(count, width)).round(decimals).astype(np.float32)
+    points = random.uniform(-3, 3, (300, width)).astype(np.float32)
+    forest = IsolationForest(n_estimators=10, max_samples=0.9, random_state=7).fit(known)
+    expected = minmax_scale(forest.score_samples(points))
+    np.testing.assert_allclose(density.forest_weights(known, points, 10, 7, 1), expected, atol=1e-9)
+
+
+@pytest.mark.slow
+def test_a_small_fit_imports_no_large_library_but_torch():
+    program = """
+import sys
+import numpy as np
+from osr_bench_methods.aosr import Aosr
+assert "torch" not in sys.modules
+from osr_bench_methods.aosr.fitting import fit_head
+x = np.random.default_rng(0).normal(size=(600, 6))
+fit_head(x, x.argmax(1), 6, Aosr.Params(steps=60), centre=True, seed=0, device="cpu", penalty=100)
+assert not {"sklearn", "scipy", "torch._dynamo"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_forests_weights_fall_with_distance_and_ignore_the_thread_count(monkeypatch):
+    monkeypatch.setattr(density, "SMALL_FOREST", 0)
     random = np.random.default_rng(0)
     known, points = random.normal(size=(1500, 3)), random.uniform(-4, 4, (500, 3))
     w = density.forest_weights(known, points, 30, 0, 2)
@@ -104,6 +138,23 @@ def test_auxiliary_points_fill_the_widened_box_and_stay_in_the_datas_subspace():
     assert (
         np.linalg.matrix_rank(Domain.around(flat, 1.2, centre=False).sample(100, random), 1e-3) == 2
     )
+
+
+@pytest.mark.parametrize("centre", [False, True])
+@pytest.mark.parametrize("rank", [5, 38])
+def test_the_domain_standardises_and_projects_as_scikit_learn_does(rank, centre):
+    random = np.random.default_rng(0)
+    axes = np.linalg.qr(random.normal(size=(40, 40)))[0][:rank]
+    x, points = 3 + random.normal(size=(5000, rank)) @ axes, random.normal(size=(5000, 40))
+    domain = Domain.around(x, 1.2, centre=centre)
+    transformed = domain.transform(points)
+    np.testing.assert_allclose(points @ domain.matrix + domain.offset, transformed, atol=1e-4)
+    if centre:
+        x, points = (array - array.mean(axis=1, keepdims=True) for array in (x, points))
+    scaler = StandardScaler().fit(x)
+    projection = PCA(rank).fit(scaler.transform(x))
+    expected = projection.inverse_transform(projection.transform(scaler.transform(points)))
+    np.testing.assert_allclose(transformed, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("estimator", ["forest", "kulsif"])

@@ -4,28 +4,41 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from sklearn.ensemble import IsolationForest
 
 from osr_bench.method import Array
+from osr_bench_methods.aosr import small_forest
 
 TREE_SHARE = 0.9  # Each tree sees this share of the samples, as in the authors' code.
+SMALL_FOREST = 20_000  # Up to this many samples and points, scikit-learn does not repay its import.
 _CHUNK = 8192
 
 
 def forest_weights(known: Array, auxiliary: Array, trees: int, seed: int, threads: int) -> Array:
     """Return an isolation forest's normality score of each auxiliary point, scaled to [0, 1]."""
     size = max(int(TREE_SHARE * len(known)), 2)
+    if size < len(known) and len(known) + len(auxiliary) <= SMALL_FOREST:
+        score = small_forest.normality(known, auxiliary, trees, size, seed)
+    else:
+        score = _normality(known, auxiliary, trees, size, seed, threads)
+    scaled: Array = (score - score.min()) / max(np.ptp(score), 1e-300)
+    return scaled
+
+
+def _normality(
+    known: Array, points: Array, trees: int, size: int, seed: int, threads: int
+) -> Array:
+    """Return the points' scores under scikit-learn's forest, whose trees see `size` samples."""
+    from sklearn.ensemble import IsolationForest
+
     forest = IsolationForest(
         n_estimators=trees, max_samples=size, n_jobs=threads, random_state=seed
     )
-    forest.fit(known)
+    forest.fit(np.asfortranarray(known))  # A split reads one feature of many samples.
     # The threads divide the points. If they divided the trees, the depths would be added up in an
     # order that changes from run to run.
-    parts = np.array_split(auxiliary, min(threads, len(auxiliary)))
+    parts = np.array_split(points, min(threads, len(points)))
     with ThreadPoolExecutor(threads) as pool:
-        score = np.concatenate(list(pool.map(forest.score_samples, parts)))
-    scaled: Array = (score - score.min()) / max(np.ptp(score), 1e-300)
-    return scaled
+        return np.concatenate(list(pool.map(forest.score_samples, parts)))
 
 
 def _squared_distances(x: Array, centres: Array) -> Array:

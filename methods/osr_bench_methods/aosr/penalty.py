@@ -45,3 +45,12 @@ class Penalty:
         """Return what a linear head with this layer pays."""
         nearest = (layer * self.backbone).sum() * self.backbone
         return (self.weight * (layer - nearest).square()).sum()
+
+    def gradient(self, layer: Tensor) -> Tensor:
+        """Return the gradient of `cost`.
+
+        The nearest multiple adds no term, because the weight is the same wherever `backbone` is
+        not 0, and the gap is at right angles to `backbone`.
+        """
+        multiple = layer.flatten() @ self.backbone.flatten()
+        return layer.addcmul(self.backbone, multiple, value=-1).mul_(self.weight).mul_(2)

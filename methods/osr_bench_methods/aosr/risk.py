@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
+from osr_bench_methods.aosr.adam import adam
 from osr_bench_methods.aosr.penalty import Penalty
 
 KNOWN_BATCH = 512
@@ -22,15 +21,6 @@ MAX_COUNTED = 65_536  # n′ is counted on at most this many training samples.
 FEW_CLASSES = 32
 NEGLIGIBLE = 1e-20
 _CHUNK = 1 << 16
-_ADAM: dict[str, Any] = {
-    "beta1": 0.9,
-    "beta2": 0.999,
-    "eps": 1e-8,
-    "weight_decay": 0.0,
-    "amsgrad": False,
-    "maximize": False,
-    "fused": True,
-}
 
 
 def forward(layers: Sequence[Tensor], x: Tensor) -> Tensor:
@@ -53,6 +43,19 @@ def _known_loss(layers: Sequence[Tensor], x: Tensor, y: Tensor) -> Tensor:
 
 def _unknown_loss(layers: Sequence[Tensor], x: Tensor, weight: Tensor) -> Tensor:
     return -forward(layers, x).log_softmax(0).select(0, -1) @ weight
+
+
+def _probabilities(layer: Tensor, x: Tensor) -> Tensor:
+    """Return a linear head's probabilities in the shape (classes, samples)."""
+    probabilities = forward([layer], x).softmax(0)
+    if len(probabilities) > FEW_CLASSES:
+        return probabilities.hardshrink(NEGLIGIBLE)
+    return probabilities
+
+
+def _layer_gradient(x: Tensor, errors: Tensor) -> Tensor:
+    """Return a layer's gradient, given its inputs and the gradient of its logits."""
+    return torch.cat([x.T @ errors.T, errors.sum(1).unsqueeze(0)])
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,29 @@ class Sample:
         if self.penalty is not None:
             yield self.penalty.cost(layers[0])
 
-    def batch(self, step: int) -> "Sample":
+    def gradients(self, layers: Sequence[Tensor], mu: Tensor) -> list[Tensor]:
+        """Return the gradient of the proxy risk for each layer.
+
+        A linear head's gradient is written out, as autograd costs more than a small head's sums.
+        """
+        if len(layers) > 1:
+            return list(torch.autograd.grad(list(self.risk_terms(layers, mu)), layers))
+        layer = layers[0].detach()
+        labels = self.y.unsqueeze(0)
+        errors = _probabilities(layer, self.x)
+        errors.scatter_(0, labels, errors.gather(0, labels) - 1)
+        gradient = _layer_gradient(self.x, errors).div_(len(self.x))
+        errors = _probabilities(layer, self.auxiliary)
+        errors[-1].sub_(1)
+        errors *= self.weight
+        gradient.addcmul_(_layer_gradient(self.auxiliary, errors), mu, value=1 / len(self.weight))
+        if self.penalty is not None:
+            gradient += self.penalty.gradient(layer)
+        return [gradient]
+
+    def batch(
+        self, step: int, n_known: int = KNOWN_BATCH, n_auxiliary: int = AUXILIARY_BATCH
+    ) -> "Sample":
         """Return a step's minibatch. Its rows are consecutive, as their order is already random."""
 
         def window(size: int, *columns: Tensor) -> list[Tensor]:
@@ -90,8 +115,8 @@ class Sample:
             start = step * size % (len(columns[0]) - size + 1)
             return [column.narrow(0, start, size) for column in columns]
 
-        x, y = window(KNOWN_BATCH, self.x, self.y)
-        auxiliary, weight = window(AUXILIARY_BATCH, self.auxiliary, self.weight)
+        x, y = window(n_known, self.x, self.y)
+        auxiliary, weight = window(n_auxiliary, self.auxiliary, self.weight)
         return Sample(x, y, auxiliary, weight, self.penalty)
 
     @torch.no_grad()
@@ -102,12 +127,12 @@ class Sample:
         return torch.gt(unknown, known.amax(0)).float().mean()
 
 
-def next_mu(mu: Tensor, sample: Sample, layers: Sequence[Tensor], beta: float) -> Tensor:
+def next_mu(mu: Tensor, rejected: Tensor, n_counted: int, beta: float) -> Tensor:
     """Return μ moved half-way towards βn/n′, on a log scale.
 
-    With full steps, μ and n′ would chase each other.
+    `rejected` is n′/n among `n_counted` samples. With full steps, μ and n′ would chase each other.
     """
-    target = beta / sample.rejected_share(layers).clamp(min=1 / min(MAX_COUNTED, len(sample.x)))
+    target = beta / rejected.clamp(min=1 / n_counted)
     return (mu * target.clamp(mu / MAX_MU_STEP, mu * MAX_MU_STEP)).sqrt()
 
 
@@ -134,31 +159,23 @@ def minimise(
 ) -> Tensor:
     """Fit `layers` in place, and return the last μ. If `mu` is None, μ adapts during the fit."""
     current_mu = torch.full((), mu or 1.0, device=sample.x.device)
+    n_counted = min(MAX_COUNTED, len(sample.x))
     solve = _lbfgs if full_batch else _adam
     for _ in solve(sample, layers, current_mu, steps):
         if mu is None:
-            current_mu.copy_(next_mu(current_mu, sample, layers, beta))
+            current_mu.copy_(next_mu(current_mu, sample.rejected_share(layers), n_counted, beta))
     return current_mu
 
 
 def _adam(sample: Sample, layers: list[Tensor], mu: Tensor, steps: int) -> Iterator[None]:
-    """Take Adam's steps on minibatches, and yield whenever μ may be updated.
-
-    This calls torch's functional Adam. Making the optimiser's class would import the compiler,
-    which takes 2 seconds.
-    """
-    means = [torch.zeros_like(layer) for layer in layers]
-    squares = [torch.zeros_like(layer) for layer in layers]
-    counts = [torch.zeros((), device=mu.device) for _ in layers]
-    for step in range(steps):
-        if step > 0 and step % MU_EVERY == 0:
-            yield
-        terms = list(sample.batch(step).risk_terms(layers, mu))
-        # The fused kernel ignores strides, so the gradients must be contiguous.
-        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(terms, layers)]
-        rate = LEARNING_RATE * (1 - step / steps)
-        with torch.no_grad():
-            adam(layers, gradients, means, squares, [], counts, lr=rate, **_ADAM)
+    """Take Adam's steps on minibatches, and yield whenever μ may be updated."""
+    return adam(
+        layers,
+        lambda step: sample.batch(step).gradients(layers, mu),
+        steps,
+        LEARNING_RATE,
+        MU_EVERY,
+    )
 
 
 def _backward(sample: Sample, layers: list[Tensor], mu: Tensor) -> Tensor:
