@@ -1,6 +1,6 @@
 """Time the methods that need only outputs, on made-up outputs of ImageNet's width and classes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -39,24 +39,42 @@ def _write_outputs(folder: Path) -> Path:
     return path
 
 
-def classes(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
-    folder = scratch / "classes"
+def _run(name: str, dataset: Path, hardware: Hardware) -> tuple[float, str]:
+    """Run a method, and return its seconds and a description of its memory and its results."""
+    results = dataset.parent / name
+    seconds, peak = measure.command(
+        *(*OSR_BENCH, "run", "--method", name, "--dataset", dataset, "--backbone", "given"),
+        *("--device", hardware.device, "--results", results),
+        cache=dataset.parent / "cache",
+    )
+    row = osr_bench.load_results(results).iloc[0]
+    return seconds, f"{peak:.1f} GB at the peak; accuracy {row.accuracy:.3f}, AUROC {row.auroc:.3f}"
+
+
+def _time_methods(names: Sequence[str], hardware: Hardware, folder: Path) -> Iterator[Figure]:
+    """Yield each method's time, and then the time of `aosr` against that of `mahalanobis`."""
     dataset = _write_outputs(folder)
-    options = "--dataset", dataset, "--backbone", "given", "--device", hardware.device
-    for name in METHODS:
-        seconds, peak = measure.command(
-            *(*OSR_BENCH, "run", "--method", name, *options, "--results", folder / name),
-            cache=folder / "cache",
-        )
-        row = osr_bench.load_results(folder / name).iloc[0]
+    seconds = {}
+    for name in names:
+        seconds[name], detail = _run(name, dataset, hardware)
         work = f"`{name}`"
-        if name == METHODS[0]:
+        if name == names[0]:
             work += ", which reads the files first"
-        yield Figure(
-            work,
-            "",
-            [seconds],
-            " s",
-            at_most=None if name == "knn" else 300,
-            detail=f"{peak:.1f} GB at the peak; accuracy {row.accuracy:.3f}, AUROC {row.auroc:.3f}",
-        )
+        limit = None if name == "knn" else 300
+        yield Figure(work, "", [seconds[name]], " s", at_most=limit, detail=detail)
+    yield Figure(
+        "`aosr`, time",
+        "`mahalanobis`",
+        [seconds["aosr"] / seconds["mahalanobis"]],
+        at_most=1,
+        detail=f"{seconds['aosr']:.0f} s against {seconds['mahalanobis']:.0f} s",
+    )
+
+
+def classes(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
+    return _time_methods(METHODS, hardware, scratch / "classes")
+
+
+def aosr_against_mahalanobis(hardware: Hardware, scratch: Path) -> Iterator[Figure]:
+    """Time only that pair, after `mls` has read the files so that neither method pays for it."""
+    return _time_methods(("mls", "mahalanobis", "aosr"), hardware, scratch / "classes-aosr")
