@@ -17,11 +17,13 @@ from benchmarks import (
     classes,
     cold,
     detectors,
+    evaluation,
     extraction,
     gpu,
     growth,
     layers,
     leaderboard,
+    method_training,
     peer,
     post_hoc,
     post_hoc_resnet20,
@@ -53,6 +55,9 @@ SUITES: dict[str, Callable[[Hardware, Path], Iterator[Figure]]] = {
     "growth": growth.growth,
     "streaming": streaming.streaming,
     "classes": classes.classes,
+    "classes-aosr": classes.aosr_against_mahalanobis,
+    "evaluation": evaluation.evaluation,
+    "method-training": lambda hardware, scratch: method_training.method_training(hardware),
     "peer": peer.peer,
     "backbones": gpu.backbones,
     "paths": gpu.paths,
@@ -61,7 +66,7 @@ SUITES: dict[str, Callable[[Hardware, Path], Iterator[Figure]]] = {
 }
 # These suites run by default. The other suites train a CIFAR-10 network, need more data, or take
 # many minutes.
-CPU_SUITES = ["training", "extraction", "compilation", "startup", "growth"]
+CPU_SUITES = ["training", "extraction", "compilation", "startup", "evaluation", "growth"]
 GPU_SUITES = ["backbones", "training", "extraction", "paths", "agreement"]
 
 
@@ -74,7 +79,7 @@ def _parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"there is no benchmark {unknown.pop()!r}")
-    fixed_precision = set(arguments.suites) - {*CPU_SUITES, "cold", "layers"}
+    fixed_precision = set(arguments.suites) - {*CPU_SUITES, "cold", "layers", "method-training"}
     if arguments.float32 and fixed_precision:
         suite = fixed_precision.pop()
         parser.error(f"{suite} takes the hardware's precision, so leave out --float32")

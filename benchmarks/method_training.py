@@ -21,7 +21,7 @@ DATASETS = {"CIFAR-10": ((32, 32, 3), 512), "MNIST": ((28, 28, 1), 1024)}
 
 def method_training(hardware: Hardware) -> Iterator[Figure]:
     """Time each method's `fast` recipe in float32, at each of the recipe's image sizes in turn."""
-    fused = replace(hardware, bfloat16=False, compile=False)
+    fused = replace(hardware, bfloat16=False, compile="never")
     plain = replace(fused, prefers_fused=False)
     for dataset, (shape, count) in DATASETS.items():
         task = _task(shape)
@@ -62,4 +62,4 @@ def _epochs(
     network = building.initial_network(method, recipe, data[0])
     batches = Batches(*data, recipe, 0, hardware.device)
     trainer = Trainer(network, method, batches, hardware.for_recipe(recipe))
-    return lambda: [trainer.epoch(epoch, lambda steps: None) for epoch in range(recipe.epochs)]
+    return lambda: [trainer.epoch(epoch) for epoch in range(recipe.epochs)]

@@ -33,7 +33,7 @@ def clean(
         float | None, Option(metavar="DAYS", min=0, help="Only entries unused for this long.")
     ] = None,
     kind: Annotated[
-        str | None, Option(metavar="NAME", help="Only networks, models or datasets.")
+        str | None, Option(metavar="NAME", help="Only networks, models, datasets or kernels.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say how much would go.")] = False,
 ) -> None:
