@@ -51,7 +51,7 @@ class Model:
         self._card = card
         self._reader = reader_for(spec)
         self._warned_points: set[OperatingPoint] = set()
-        machine = hardware.detect(device, compile=False).for_recipe(spec.recipe)
+        machine = hardware.detect(device, compile=False).for_samples(self.shape, spec.recipe)
         task = task_of(spec, card.backbone_recipe, str(machine.device))
         self.method = cls(cls.Params.model_validate(spec.params), task, lambda: self.network)
         with torch.random.fork_rng([]):  # The caller's random numbers go on undisturbed.

@@ -39,7 +39,7 @@ class JobContext:
         self.job, self.workspace = job, workspace
         self._machine = machine
         self._caught_warnings = caught_warnings
-        self.hardware = machine.for_recipe(job.spec.recipe)
+        self.hardware = machine.for_samples(job.spec.dataset.shape, job.spec.recipe)
         store = DataStore(workspace.data, offline=True, cache=workspace.cache)
         self.data = OpenedDataset.open(job.request.data, store)
         plugin = registry.methods.load(job.request.method)

@@ -3,7 +3,7 @@
 import os
 import platform
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -28,6 +28,7 @@ class Hardware:
         compile: When training uses `torch.compile`. "always" is the user's own wish.
         fused: Whether training uses the CPU kernels of `osr_bench.training.kernels`.
         prefers_fused: Whether those kernels are allowed. `--no-fused` forbids them.
+        has_tiny_images: Whether the samples are too small for those kernels to gain anything.
     """
 
     device: torch.device
@@ -36,6 +37,13 @@ class Hardware:
     deterministic: bool = False
     fused: bool = False
     prefers_fused: bool = True
+    has_tiny_images: bool = False
+
+    def for_samples(self, shape: Sequence[int], recipe: Recipe) -> "Hardware":
+        """Choose the precision and the kernels for one network, on samples of this shape."""
+        if (recipe.input_size or max(shape[:2], default=0)) < library.SMALLEST_SIDE:
+            return replace(self, has_tiny_images=True).for_recipe(recipe)
+        return self.for_recipe(recipe)
 
     def for_recipe(self, recipe: Recipe) -> "Hardware":
         """Choose the precision and the kernels for one network."""
@@ -51,7 +59,7 @@ class Hardware:
         """
         if not self.prefers_fused or self.device.type != "cpu" or self.compile == "always":
             return False
-        if not recipe.epochs or recipe.network == "mlp":
+        if not recipe.epochs or recipe.network == "mlp" or self.has_tiny_images:
             return False
         if not self.bfloat16 or recipe.float32:
             return True

@@ -178,7 +178,7 @@ class FrozenNetwork(nn.Module):
 
     def _shortcuts_for(self, x: Tensor) -> shortcuts.Shortcuts | None:
         """Return the shortcuts for batches like `x`. They are sought once for each sample shape."""
-        if not library.is_eager(x):
+        if self.hardware.has_tiny_images or not library.is_eager(x):
             return None
         shape = x.shape[1:]
         if shape not in self._shortcuts:

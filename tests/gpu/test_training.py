@@ -59,7 +59,7 @@ def test_steps_learn_without_making_the_host_wait(
     loop.prepare(network, training_images)
     batches = Batches(training_images, np.arange(96) % 3, recipe, 0, cuda)
     trainer = Trainer(network, classifiers.loss, batches, hardware.detect("cuda", compile=compiled))
-    first_loss = trainer.epoch(0, lambda *_: None)  # The compiler may wait.
+    first_loss = trainer.epoch(0)  # The compiler may wait.
     losses = [epoch_without_waiting(trainer, epoch) for epoch in range(1, 6)]
     assert losses[-1] < first_loss / 2
 

@@ -11,7 +11,7 @@ from osr_bench.backbones import classifiers
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
 from osr_bench.samples.image_batches import memory_format
-from osr_bench.training import hardware, loop
+from osr_bench.training import devices, hardware, loop
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
@@ -52,7 +52,7 @@ def test_a_gpu_without_kernels_is_refused_before_any_run(device, cli, monkeypatc
 def test_which_builds_run_on_which_gpus(capability, built_for, works, monkeypatch):
     pretend_gpus(monkeypatch, capability, built_for)
     with nullcontext() if works else pytest.raises(ValueError, match="no kernels"):
-        assert hardware.device_named("auto").type == "cuda"
+        assert devices.device_named("auto").type == "cuda"
 
 
 @pytest.mark.parametrize("channels", [1, 3])

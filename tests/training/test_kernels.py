@@ -17,7 +17,12 @@ from osr_bench.training.kernels.normalisation import normalise
 from osr_bench_methods.cgdl.network import LadderVAE
 from osr_bench_methods.crosr.network import DHRNet
 
-pytestmark = pytest.mark.skipif(not library.load(), reason="needs a C compiler with OpenMP")
+
+@pytest.fixture(autouse=True)
+def needs_a_compiler(isolated):
+    if not library.load():
+        pytest.skip("needs a C compiler with OpenMP")
+
 
 # Each shape lists the images, input channels, output channels, height and width.
 # The sizes leave the last tile, vector or block partly filled.

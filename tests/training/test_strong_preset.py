@@ -38,13 +38,19 @@ def test_the_kernels_train_by_default_and_no_fused_keeps_the_key(
     inline_flags, records, run, monkeypatch, cli
 ):
     monkeypatch.setattr(hardware, "_has_bfloat16", lambda device: False)
-    run("softmax", "digits", results="default")
+    run("softmax", "digits", results="default", set={"backbone.input_size": 16})
     monkeypatch.setenv("OSR_BENCH_CACHE", "another")
-    cli("run", "--method", "softmax", "--dataset", "digits", "--no-fused", *inline_flags)
+    words = "run", "--method", "softmax", "--dataset", "digits", "--set", "backbone.input_size=16"
+    cli(*words, "--no-fused", *inline_flags)
     (default,), (plain,) = records("default"), records()
     assert default.trained_on.get("fused", False) == bool(library.load())
     assert "fused" not in plain.trained_on
     assert default.key == plain.key
+
+
+def test_tiny_images_need_no_kernels(run, monkeypatch):
+    monkeypatch.setattr(library, "load", lambda: pytest.fail("the kernels were compiled"))
+    run("softmax", "digits")
 
 
 @pytest.mark.parametrize(

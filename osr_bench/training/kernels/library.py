@@ -13,6 +13,7 @@ from torch import Tensor
 from osr_bench.training.kernels import compiler
 
 LANES = 16  # The widest vector has this many channels, and every narrower width divides it.
+SMALLEST_SIDE = 12  # On smaller images, the kernels do not repay their compiling and their calls.
 
 
 @cache
