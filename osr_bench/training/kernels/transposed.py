@@ -16,7 +16,7 @@ MAX_WEIGHTS = 2**17
 
 
 @dataclass(frozen=True)
-class _Layer:
+class _TransposedLayer:
     """This class mirrors the struct `Layer` of transposed.c, which explains the fields."""
 
     pixels: int
@@ -88,7 +88,7 @@ def plain(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 class _Enlarge(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        layer = ctx.layer = _Layer.for_input(x, weight)
+        layer = ctx.layer = _TransposedLayer.for_input(x, weight)
         images, _, height, width = x.shape
         matrix = ctx.matrix = layer.padded(weight.permute(0, 2, 3, 1).flatten(1))
         offsets = layer.zeros(1) if bias is None else layer.padded(bias.repeat(layer.side**2))
