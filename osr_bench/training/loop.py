@@ -158,4 +158,4 @@ def _resume(trainer: Trainer, path: Path | None) -> Course:
     load_state(trainer.network, tensor_files.decode(saved.file("network").read_bytes()))
     trainer.optimiser.restore(tensor_files.decode(saved.file("optimiser").read_bytes()))
     curve = tuple(Epoch.model_validate(epoch) for epoch in saved.notes["curve"])
-    return Course(**saved.notes | {"curve": curve})
+    return replace(Course(**saved.notes), curve=curve)
