@@ -16,6 +16,8 @@ import osr_bench
 from osr_bench.data.published.store import DataStore
 from osr_bench.data.split import hold_out
 from osr_bench_datasets.cifar10 import Cifar10
+from osr_bench_datasets.mnist import Mnist
+from osr_bench_methods.cssr import augmentation
 
 ROOT = Path(__file__).parents[1]
 
@@ -164,10 +166,21 @@ def test_recent_methods_agree_with_pytorch_ood_on_the_public_resnet20(run):
 @pytest.mark.real_data
 @pytest.mark.skipif(not DATA, reason="OSR_BENCH_TEST_DATA names no folder with the real data sets")
 @pytest.mark.slow
-def test_cssr_does_not_take_noise_for_a_digit(run):
+def test_cssrs_random_contrast_tells_noise_from_digits(run, monkeypatch):
+    """One network's AUROC on noise varies too much between seeds to hold it to a fixed bound."""
     osr_bench.import_data(Path(DATA, "mnist"))
-    frame = run("cssr", "mnist", preset="fast", unknown="mnist-noise,noise")
-    # Another CPU acts like another seed, and seeds differ by 0.13.
-    assert frame.auroc.min() > 0.6
+    known, noise = Mnist().known(DataStore()), Mnist().unknown("noise", DataStore())
+    train, test = known.train.load(), known.test.load()
+    data = {"x_train": train.x[:6000], "y_train": train.y[:6000]}
+    data |= {"x_test": test.x[:500], "y_test": test.y[:500]}
+    data |= {"unknown": {"noise": noise.load().x[:500]}}
+
+    def auroc(folder):
+        monkeypatch.setenv("OSR_BENCH_CACHE", f"{folder}-cache")
+        return run("cssr", data, preset="fast", set={"cssr.recipe.epochs": 4}, results=folder).auroc
+
+    with_contrast = auroc("with")[0]
+    monkeypatch.setattr(augmentation, "with_random_contrast", lambda x: x)
+    assert with_contrast > auroc("without")[0] + 0.1
     committed = osr_bench.load_results(ROOT / "results/reference/mnist")
     assert committed.query("method == 'cssr' and unknown.str.endswith('noise')").auroc.min() >= 0.8

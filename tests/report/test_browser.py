@@ -123,7 +123,7 @@ def test_it_opens_on_an_overview_with_the_caveats_a_guide_downloads_and_docs(pag
     page.goto(reference_site)
     assert page.locator(".overview tbody th a").first.inner_text() == "cifar10, fast preset"
     text = page.inner_text("main")
-    assert "has not run on a GPU" in text
+    assert "has not run on a real GPU" in text
     assert re.search(r"\d+ of the \d+ methods here have no rule of their own", text)
     with page.expect_download():
         page.get_by_role("link", name="CSV").click()
