@@ -237,9 +237,11 @@ def test_a_detached_job_that_is_pre_empted_goes_on_from_its_checkpoint(
     wait_for(lambda: slurm_queue()[job].state == "PENDING")
     Path("slow").unlink()
     assert not records(RESULTS)
-    # Slurm delays a requeued job, so the test starts the job at once.
-    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
-    wait_for(lambda: records(RESULTS), 240)
+    # Slurm delays a requeued job by two minutes, until the node forgets its revoked credential.
+    # The test shortens the delay, but leaves the second in which the credential was revoked.
+    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now+3"], check=True)
+    wait_for(lambda: records(RESULTS) or "held" in str(slurm_queue().get(job)), 240)
+    assert records(RESULTS), slurm_queue().get(job)
     assert len(logged_steps()) - len(set(logged_steps())) <= len(set(logged_steps())) / 60
     monkeypatch.setenv("OSR_BENCH_CACHE", "local-cache")
     run("slow.py", set={"Slow.recipe.epochs": 60})
