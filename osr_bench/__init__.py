@@ -12,7 +12,7 @@ _EXPORTS = {
     "osr_bench.api.method_search": ("select",),
     "osr_bench.api.data": ("fetch_data", "import_data"),
     "osr_bench.api.figures": ("openness", "per_class", "plot"),
-    "osr_bench.api.models": ("export_model", "load_model"),
+    "osr_bench.api.models": ("calibrate", "export_model", "load_model", "monitor"),
     "osr_bench.api.reports": ("compare", "leaderboard", "load_results", "table", "verify"),
     "osr_bench.api.running": ("reproduce", "run"),
     "osr_bench.api.scores": ("evaluate",),
@@ -22,6 +22,7 @@ _EXPORTS = {
     "osr_bench.backbone": ("Backbone", "Preprocessing", "Published"),
     "osr_bench.errors": ("OsrBenchError", "RunFailed", "UsageError"),
     "osr_bench.method": (
+        "Batch",
         "Inputs",
         "Method",
         "NetworkMethod",

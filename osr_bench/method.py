@@ -9,11 +9,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import TypeVar
 
+from osr_bench.batch import Batch as Batch
+from osr_bench.batch import Constants, CopiedRows, Reduce, scoring_device
 from osr_bench.core.schema import Frozen
 from osr_bench.recipe import Recipe
 from osr_bench.samples import BY_SHAPE, settled_kind
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 Preset = Literal["smoke", "fast", "strong", "paper"]
+Values = TypeVar("Values", default=Array)
+BATCH_ROWS = 4096  # `predict_batch` gets at most this many samples at once.
 
 
 class Params(Frozen):
@@ -117,8 +122,8 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Prediction:
-    """A method's answer for a set of samples.
+class Prediction(Generic[Values]):
+    """A method's answer for a set of samples: arrays from `predict`, tensors from `predict_batch`.
 
     Each array has one entry per sample, and a sample's entry must not depend on the other samples.
 
@@ -129,15 +134,16 @@ class Prediction:
             out if the paper has no such rule.
     """
 
-    label: Array
-    score: Array
-    reject: Array | None = None
+    label: Values
+    score: Values
+    reject: Values | None = None
 
 
 class Method(ABC):
     """The base class of post-hoc methods, which work on the outputs of the shared backbone.
 
-    A subclass must define `predict`. It may also define `fit`, which the harness calls first.
+    A subclass must define `predict_batch` in torch, or else `predict` in any library. It may also
+    define `fit`, which the harness calls first.
 
     Attributes:
         version: The method's version. Raise it when earlier exports must no longer load, or when a
@@ -146,6 +152,8 @@ class Method(ABC):
         compatible_versions: The earlier versions whose fitted models this version still loads, and
             evaluates with the same results.
         Params: The class that declares the method's parameters.
+        why_no_graph: If the method overrides `predict`, the reason that `export` gives for refusing
+            to make a graph.
         images_only: If true, a run on vectors is refused before any training.
         needs: What the method reads beside the logits: any of "embeddings", "head", "layers",
             "moments", "samples" and "auxiliary". A run that cannot meet a need is refused before
@@ -157,6 +165,7 @@ class Method(ABC):
     version: ClassVar[int] = 1
     compatible_versions: ClassVar[tuple[int, ...]] = ()
     Params: ClassVar[type[Params]] = Params
+    why_no_graph: ClassVar[str] = ""
     images_only: ClassVar[bool] = False
     needs: tuple[str, ...] = ()
     params: Any
@@ -177,7 +186,7 @@ class Method(ABC):
             raise RuntimeError("The network exists in `fit` and `predict` only.")
         return self._network()
 
-    def layer_statistics(self, x: Array | Rows, reduce: Callable[[list[Tensor]], Tensor]) -> Array:
+    def layer_statistics(self, x: Array | Rows, reduce: Reduce) -> Array:
         """Summarise the outputs of the network's inner layers, a batch at a time.
 
         Args:
@@ -225,6 +234,46 @@ class Method(ABC):
         network: Any = self.network
         return network.map_batches(x, compute, gradients=gradients)
 
+    def map_outputs(self, inputs: Inputs, compute: Callable[[Batch], Any]) -> Any:
+        """Run your own function on the network's outputs, so that `fit` can share its formulas.
+
+        Args:
+            inputs: The samples, with their outputs.
+            compute: A function that takes a `Batch`, as `predict_batch` does. It returns a tensor
+                with a row per sample, or a dict of such tensors.
+
+        Returns:
+            The rows that `compute` returned, joined for all of `inputs`: an array, or a dict of
+                arrays.
+        """
+        import torch
+
+        constants = Constants(lambda: self.network)
+        results = []
+        with torch.no_grad():
+            for start in range(0, len(inputs.logits), BATCH_ROWS):
+                batch = self._batch_of(inputs, slice(start, start + BATCH_ROWS), constants)
+                result = compute(batch)
+                results.append(result if isinstance(result, dict) else {"": result})
+        joined = {
+            name: np.concatenate([result[name].numpy(force=True) for result in results])
+            for name in results[0]
+        }
+        return joined.get("", joined)  # A lone tensor was stored under the empty name.
+
+    def _batch_of(self, inputs: Inputs, rows: slice, constants: Constants) -> Batch:
+        device = scoring_device(self.task.device)
+
+        def statistics(reduce: Reduce) -> Tensor:
+            return constants.tensor(self.layer_statistics(inputs.rows.take(rows), reduce), device)
+
+        def moments() -> list[Tensor]:
+            layers = self.layer_moments(inputs.rows.take(rows))
+            return [constants.tensor(layer, device) for layer in layers]
+
+        outputs = CopiedRows(inputs.outputs, rows, device)
+        return Batch(outputs, statistics, moments, device, constants)
+
     def fit(self, train: Inputs, validation: Inputs) -> None:  # noqa: B027
         """Learn from the known classes, and keep the result in attributes of `self`.
 
@@ -234,13 +283,33 @@ class Method(ABC):
                 part. If you read them, the harness sets its threshold on the other half.
         """
 
-    @abstractmethod
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        """Return a label and a score for each sample of a batch, as tensors.
+
+        The same code runs on the CPU, on a GPU and in an exported graph. For the graph, it must
+        use torch alone on the batch, and must not branch on the batch's values or size.
+
+        Args:
+            batch: The network's outputs for known or unknown samples.
+        """
+        raise NotImplementedError
+
     def predict(self, inputs: Inputs) -> Prediction:
-        """Return a label and a score for each sample.
+        """Return a label and a score for each sample. By default, `predict_batch` computes them.
+
+        A method that overrides this function can be exported to a folder, but not as a graph.
 
         Args:
             inputs: Known or unknown samples, without labels.
         """
+
+        def given_fields(batch: Batch) -> dict[str, Tensor]:
+            prediction = self.predict_batch(batch)
+            if not isinstance(prediction, Prediction):
+                raise TypeError("`predict_batch` must return a Prediction.")
+            return {name: value for name, value in vars(prediction).items() if value is not None}
+
+        return Prediction(**self.map_outputs(inputs, given_fields))
 
     def save(self) -> dict[str, Any]:
         """Return the fitted state, which by default is every public attribute that you have set.
@@ -296,7 +365,8 @@ class Step(Protocol):
 class NetworkMethod(Method):
     """The base class of methods with their own network, which the harness trains before `fit`.
 
-    A subclass must define `build`, `predict`, and either `loss` or `training_step`.
+    A subclass must define `build`, either `loss` or `training_step`, and either `predict_batch` or
+    `predict`.
 
     The network takes float images (n, channels, height, width) in [0, 1], or vectors. In evaluation
     mode it must return a dict of tensors with a row per sample, one of which is "logits".

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -23,6 +24,9 @@ pytest_plugins = [
         "gpus",
     )
 ]
+
+# With torch and transformers loaded, a full collection of garbage takes about a second.
+gc.set_threshold(50_000, 20, 100)
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

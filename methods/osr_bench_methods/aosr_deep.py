@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from typing import Literal
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field
 
-from osr_bench.method import Array, Inputs, Method, Prediction
-from osr_bench_methods.aosr.head import head_logits, predict_beside_backbone
+from osr_bench.method import Array, Batch, Inputs, Method, Prediction
+from osr_bench_methods.aosr.head import head_logits, predict_beside_backbone, stored_layers
 from osr_bench_methods.aosr.params import PenalisedParams
-from osr_bench_methods.layer_distances import layer_distances, layer_gaussians, training_subset
+from osr_bench_methods.layer_distances import (
+    layer_distances,
+    layer_gaussians,
+    pooled,
+    standardised,
+    training_subset,
+)
 from osr_bench_methods.neighbours import kth_distance, unit_length
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 NEIGHBOUR = 20
 
@@ -63,10 +73,14 @@ class AosrDeep(Method):
             )
         summaries = self.layer_moments(train.rows.take(rows))
         self.state |= layer_gaussians(summaries, train.y[rows], self.task.n_classes)
-        distances = self._distances(validation)
+        distances = self.map_outputs(validation, self._distances)
         self.state |= {"mean": distances.mean(axis=0), "spread": distances.std(axis=0) + 1e-12}
+        with_distances = replace(validation, outputs={**validation.outputs, "distances": distances})
+        encoding = self.map_outputs(
+            with_distances, lambda batch: self._encoding(batch, batch.outputs["distances"])
+        )
         fitted = fit_head(
-            self._encoding(validation.logits, distances),
+            encoding,
             validation.y,
             self.task.n_classes,
             self.params,
@@ -77,10 +91,10 @@ class AosrDeep(Method):
         )
         self.state |= {f"head/{index}": layer for index, layer in enumerate(fitted.layers)}
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        encoding = self._encoding(inputs.logits, self._distances(inputs))
-        layers = [self.state[name] for name in sorted(self.state) if name.startswith("head/")]
-        return self._decide(head_logits(layers, encoding), inputs.logits)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        encoding = self._encoding(batch, self._distances(batch))
+        logits = head_logits(stored_layers(batch, self.state, "head/"), encoding)
+        return self._decide(logits, batch.logits)
 
     def save(self) -> dict[str, Array]:
         return self.state
@@ -88,20 +102,22 @@ class AosrDeep(Method):
     def load(self, state: Mapping[str, Array]) -> None:
         self.state = dict(state)
 
-    def _distances(self, inputs: Inputs) -> Array:
+    def _distances(self, batch: Batch) -> Tensor:
         """Return a column of distances for each layer, and a last column for the neighbour."""
-        summaries = self.layer_moments(inputs.rows)
-        layers = layer_distances(summaries, inputs.logits.argmax(axis=1), self.state)
-        neighbour = kth_distance(inputs.embeddings, self.state["bank"], NEIGHBOUR, self.task.device)
-        return np.column_stack([layers, neighbour])
+        import torch
 
-    def _encoding(self, logits: Array, distances: Array) -> Array:
+        neighbour = kth_distance(batch.embeddings, batch.tensor(self.state["bank"]), NEIGHBOUR)
+        return torch.cat([layer_distances(batch, self.state), neighbour[:, None]], 1)
+
+    def _encoding(self, batch: Batch, distances: Tensor) -> Tensor:
         """Return what the head reads: the centred logits, and then the added coordinates."""
-        standardised = (distances - self.state["mean"]) / self.state["spread"]
-        pool = np.max if self.params.pooling == "max" else np.mean
-        added = [pool(standardised[:, :-1], axis=1)]
+        import torch
+
+        distances = standardised(batch, distances, self.state)
+        added = [pooled(distances[:, :-1], self.params.pooling)]
         if self.params.neighbours:
-            added.append(standardised[:, -1])
-        centred = logits - logits.mean(axis=1, keepdims=True, dtype=np.float64)
+            added.append(distances[:, -1])
+        logits = batch.logits.double()
+        centred = logits - logits.mean(1, keepdim=True)
         # Without the hinge, a linear head may learn that being unusually typical means unknown.
-        return np.hstack([centred, np.maximum(np.column_stack(added), self.params.hinge)])
+        return torch.cat([centred, torch.stack(added, 1).clamp(min=self.params.hinge)], 1)

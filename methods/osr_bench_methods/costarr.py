@@ -1,9 +1,16 @@
 """Score by the similarity to a class's mean, before and after the head weights the embedding."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from osr_bench.method import Array, Inputs, Method, Prediction
+from osr_bench.method import Batch, Inputs, Method, Prediction
 from osr_bench_methods.correct import correct_rows
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Costarr(Method):
@@ -35,15 +42,15 @@ class Costarr(Method):
         self.low = float(train.logits.min(axis=1)[rows].min())
         self.high = float(train.logits.max(axis=1)[rows].max())
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        label = inputs.logits.argmax(axis=1)
-        h = inputs.embeddings
-        mean = self.means[label]
-        weights = self.weights[label]
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        largest, label = batch.logits.max(1)
+        h = batch.embeddings
+        mean = batch.tensor(self.means)[label]
+        weights = batch.tensor(self.weights)[label]
 
-        def product(a: Array, b: Array) -> Array:
-            return np.asarray(np.einsum("ij,ij,ij->i", a, b, weights, dtype=np.float64))
+        def product(a: Tensor, b: Tensor) -> Tensor:
+            return (a * b * weights).sum(1).double()
 
-        cosine = product(h, mean) / np.sqrt(product(h, h) * product(mean, mean)).clip(1e-30)
-        scaled = (inputs.logits.max(axis=1) - self.low) / max(self.high - self.low, 1e-12)
-        return Prediction(label, -scaled.clip(0, 1) * (1 + cosine) / 2)
+        cosine = product(h, mean) / (product(h, h) * product(mean, mean)).sqrt().clamp(min=1e-30)
+        scaled = (largest - self.low) / max(self.high - self.low, 1e-12)
+        return Prediction(label, -scaled.clamp(0, 1) * (1 + cosine) / 2)

@@ -1,19 +1,16 @@
 """Score a sample by the energy of its logits."""
 
-import numpy as np
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Array, Inputs, Prediction
+from osr_bench.method import Batch, Prediction
 
-
-def energy(logits: Array) -> Array:
-    """Return −log Σ exp(logits) for each sample."""
-    # With the classes first, a sum over few classes vectorises along the samples.
-    by_class = logits.T.copy()
-    largest = by_class.max(axis=0)
-    by_class -= largest
-    return np.asarray(-largest - np.log(np.exp(by_class, out=by_class).sum(axis=0)))
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Energy(method.Method):
@@ -27,7 +24,7 @@ class Energy(method.Method):
     class Params(method.Params):
         temperature: float = Field(1.0, gt=0, description="T: divides the logits")
 
-    def predict(self, inputs: Inputs) -> Prediction:
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
         temperature = self.params.temperature
-        score = temperature * energy(inputs.logits / temperature)
-        return Prediction(inputs.logits.argmax(axis=1), score)
+        score = -temperature * (batch.logits / temperature).logsumexp(1)
+        return Prediction(batch.logits.argmax(1), score)

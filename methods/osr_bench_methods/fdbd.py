@@ -1,9 +1,16 @@
 """Score a sample by its distance to the decision boundaries."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from osr_bench.method import Inputs, Method, Prediction
-from osr_bench_methods.tensors import as_tensor
+from osr_bench.method import Batch, Inputs, Method, Prediction
+from osr_bench_methods.tensors import as_tensor, lengths
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Fdbd(Method):
@@ -30,10 +37,8 @@ class Fdbd(Method):
         self.closeness = np.divide(1, distances, np.zeros_like(distances), where=distances > 0)
         self.mean = as_tensor(train.embeddings).mean(0).numpy()
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        logits = inputs.logits
-        label = logits.argmax(axis=1)
-        leads = logits[np.arange(len(label)), label][:, None] - logits
-        centred = as_tensor(inputs.embeddings) - as_tensor(self.mean)
-        length = centred.norm(dim=1).clamp_(min=1e-12).numpy()
-        return Prediction(label, -np.einsum("ij,ij->i", leads, self.closeness[label]) / length)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        largest, label = batch.logits.max(1)
+        distances = (largest[:, None] - batch.logits) * batch.tensor(self.closeness)[label]
+        length = lengths(batch.embeddings - batch.tensor(self.mean))
+        return Prediction(label, -distances.sum(1) / length)

@@ -1,10 +1,16 @@
 """Score a sample by the generalised entropy of its softmax."""
 
-import numpy as np
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Inputs, Prediction
+from osr_bench.method import Batch, Prediction
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Gen(method.Method):
@@ -21,23 +27,18 @@ class Gen(method.Method):
         gamma: float = Field(0.1, gt=0, description="γ: the power in the entropy")
         classes: int = Field(100, ge=1, description="M: how many probabilities count, at most")
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        label = inputs.logits.argmax(axis=1)
-        # These arrays have a row for each class. Odds are relative to the predicted class.
-        predicted = label, np.arange(len(label))
-        log_odds = inputs.logits.T.copy()
-        log_odds -= log_odds[predicted]
-        odds = np.exp(log_odds)
-        odds[predicted] = 0
-        other_odds = odds.sum(axis=0)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        import torch
+
+        largest, label = batch.logits.max(1, keepdim=True)
+        log_odds = batch.logits - largest  # The odds are relative to the predicted class.
+        odds = log_odds.exp().scatter(1, label, 0)
+        other_odds = odds.sum(1, keepdim=True)
         # With Z = 1 + other_odds, p is exp(log_odds) / Z, and 1 − p is complements / Z.
-        complements = np.subtract(1 + other_odds, odds, out=odds)
-        complements[predicted] = np.maximum(other_odds, np.finfo(odds.dtype).tiny)
-        terms = np.exp(
-            self.params.gamma * (log_odds + np.log(complements) - 2 * np.log1p(other_odds))
-        )
-        n_dropped = len(log_odds) - self.params.classes
-        if n_dropped > 0:
-            likeliest = log_odds.argpartition(n_dropped, axis=0)[n_dropped:]
-            terms = np.take_along_axis(terms, likeliest, 0)
-        return Prediction(label, terms.sum(axis=0))
+        of_predicted = other_odds.clamp(min=torch.finfo(odds.dtype).tiny)
+        complements = (1 + other_odds - odds).scatter(1, label, of_predicted)
+        logarithms = log_odds + complements.log() - 2 * other_odds.log1p()
+        terms = (self.params.gamma * logarithms).exp()
+        if self.params.classes < terms.shape[1]:
+            terms = terms.gather(1, log_odds.topk(self.params.classes, sorted=False).indices)
+        return Prediction(label[:, 0], terms.sum(1))

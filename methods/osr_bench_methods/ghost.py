@@ -1,10 +1,17 @@
 """Score a sample with a Gaussian for each class and each dimension of the embedding."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from osr_bench.method import Inputs, Method, Prediction
+from osr_bench.method import Batch, Inputs, Method, Prediction
 from osr_bench_methods.correct import correct_rows
 from osr_bench_methods.logit_origin import logit_origin
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Ghost(Method):
@@ -37,9 +44,8 @@ class Ghost(Method):
         spread = np.array(spreads, np.float32)
         self.scales = np.divide(1, spread, np.zeros_like(spread), where=spread > 1e-20)
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        label = inputs.logits.argmax(axis=1)
-        differences = np.abs(inputs.embeddings - self.means[label])
-        summed_z_scores = np.einsum("ij,ij->i", differences, self.scales[label], dtype=np.float64)
-        largest = inputs.logits.max(axis=1) - self.origin
-        return Prediction(label, -largest / np.maximum(summed_z_scores, 1e-12))
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        largest, label = batch.logits.max(1)
+        differences = (batch.embeddings - batch.tensor(self.means)[label]).abs()
+        summed_z_scores = (differences * batch.tensor(self.scales)[label]).sum(1).double()
+        return Prediction(label, -(largest - self.origin) / summed_z_scores.clamp(min=1e-12))

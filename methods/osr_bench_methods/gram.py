@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Array, Inputs, Prediction
+from osr_bench.method import Array, Batch, Inputs, Prediction
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -64,18 +63,20 @@ class Gram(method.Method):
         has_range = np.isfinite(low)
         self.low = np.where(has_range, low, low.min(axis=0))
         self.high = np.where(has_range, high, high.max(axis=0))
-        mean_deviations = self._deviations(validation).mean(axis=0)
+        mean_deviations = self.map_outputs(validation, self._deviations).mean(axis=0)
         self.usual = np.where(mean_deviations > 0, mean_deviations, 1)
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        score = (self._deviations(inputs) / self.usual).sum(axis=1)
-        return Prediction(inputs.logits.argmax(axis=1), score)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        score = (self._deviations(batch) / batch.tensor(self.usual)).sum(1)
+        return Prediction(batch.logits.argmax(1), score)
 
     def _class_ranges(self, train: Inputs) -> tuple[Array, Array]:
         """Return each statistic's lowest and highest value, with a row for each predicted class."""
         predicted = train.logits.argmax(axis=1)
         low = high = None
-        for rows, values in self._statistics(train):
+        for start in range(0, len(predicted), CHUNK):
+            rows = slice(start, start + CHUNK)
+            values = self.layer_statistics(train.rows.take(rows), self._statistics)
             if low is None or high is None:  # The first chunk tells how many statistics there are.
                 low = np.full((self.task.n_classes, values.shape[1]), np.inf, np.float32)
                 high = -low
@@ -86,31 +87,27 @@ class Gram(method.Method):
         assert low is not None and high is not None
         return low, high
 
-    def _deviations(self, inputs: Inputs) -> Array:
+    def _deviations(self, batch: Batch) -> Tensor:
         """Return the deviations, with a row for each sample and a column for each layer."""
-        predicted = inputs.logits.argmax(axis=1)
-        chunks = []
-        for rows, values in self._statistics(inputs):
-            low, high = self.low[predicted[rows]], self.high[predicted[rows]]
-            below = (low - values) / (np.abs(low) + 1e-6)
-            above = (values - high) / (np.abs(high) + 1e-6)
-            outside = np.maximum(np.maximum(below, above), 0)
-            chunks.append(np.add.reduceat(outside, self.starts, axis=1, dtype=np.float64))
-        return np.concatenate(chunks)
+        import torch
 
-    def _statistics(self, inputs: Inputs) -> Iterator[tuple[slice, Array]]:
-        """Yield each chunk's rows, and the row sums of all layers side by side.
+        predicted = batch.logits.argmax(1)
+        values = batch.layer_statistics(self._statistics)
+        low, high = batch.tensor(self.low)[predicted], batch.tensor(self.high)[predicted]
+        below = (low - values) / (low.abs() + 1e-6)
+        above = (values - high) / (high.abs() + 1e-6)
+        outside = below.maximum(above).clamp(min=0)
+        widths = np.diff([*self.starts, values.shape[1]]).tolist()
+        return torch.stack([layer.double().sum(1) for layer in outside.split(widths, 1)], 1)
+
+    def _statistics(self, layers: list[Tensor]) -> Tensor:
+        """Return the row sums of all layers side by side.
 
         This also sets `starts`, the column at which each layer's row sums begin.
         """
         import torch
 
-        def reduce(layers: list[Tensor]) -> Tensor:
-            sums = [row_sums(layer, self.params.orders) for layer in layers]
-            widths = [layer_sums.shape[1] for layer_sums in sums]
-            self.starts = np.cumsum([0, *widths[:-1]])
-            return torch.cat(sums, 1)
-
-        for start in range(0, len(inputs.logits), CHUNK):
-            rows = slice(start, start + CHUNK)
-            yield rows, self.layer_statistics(inputs.rows.take(rows), reduce)
+        sums = [row_sums(layer, self.params.orders) for layer in layers]
+        widths = [layer_sums.shape[1] for layer_sums in sums]
+        self.starts = np.cumsum([0, *widths[:-1]])
+        return torch.cat(sums, 1)

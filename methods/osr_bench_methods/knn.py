@@ -1,13 +1,19 @@
 """Score a sample by its distance to the k-th nearest training sample."""
 
+from __future__ import annotations
+
 import warnings
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Inputs, Prediction
+from osr_bench.method import Batch, Inputs, Prediction
 from osr_bench_methods.neighbours import kth_distance, unit_length
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 DEFAULT_K = 50
 
@@ -43,7 +49,7 @@ class Knn(method.Method):
         elif k > smallest_class:
             warnings.warn(f"k={k} reaches into other classes, as {cause}. Lower it.", stacklevel=2)
 
-    def predict(self, inputs: Inputs) -> Prediction:
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
         k = self.lowered or self.params.k
-        score = kth_distance(inputs.embeddings, self.bank, k, self.task.device)
-        return Prediction(inputs.logits.argmax(axis=1), score)
+        score = kth_distance(batch.embeddings, batch.tensor(self.bank), k)
+        return Prediction(batch.logits.argmax(1), score)

@@ -1,11 +1,17 @@
 """Measure how far the statistics of the backbone's inner layers lie from a class's statistics."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from osr_bench.method import Array
-from osr_bench_methods.mahalanobis import squared_distances, tied_gaussians
+from osr_bench.method import Array, Batch
+from osr_bench_methods.mahalanobis import tied_gaussians
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MAX_SAMPLES = 20_000  # At most this many training samples pass through the network again.
 
@@ -25,13 +31,27 @@ def layer_gaussians(summaries: Sequence[Array], y: Array, n_classes: int) -> dic
     return state
 
 
-def layer_distances(summaries: Sequence[Array], label: Array, state: Mapping[str, Array]) -> Array:
-    """Return log(1 + the squared Mahalanobis distance to the class `label`), for each layer.
+def layer_distances(batch: Batch, state: Mapping[str, Array]) -> Tensor:
+    """Return log(1 + the squared Mahalanobis distance to the predicted class), for each layer.
 
     The result has a row for each sample and a column for each layer.
     """
+    import torch
+
+    label = batch.logits.argmax(1)
     columns = []
-    for index, summary in enumerate(summaries):
-        squares = squared_distances(summary, state[f"means/{index}"], state[f"whitener/{index}"])
-        columns.append(np.log1p(squares[np.arange(len(label)), label]))
-    return np.column_stack(columns)
+    for index, summary in enumerate(batch.layer_moments()):
+        offsets = summary.double() - batch.tensor(state[f"means/{index}"])[label]
+        whitened = offsets @ batch.tensor(state[f"whitener/{index}"])
+        columns.append(whitened.square().sum(1).log1p())
+    return torch.stack(columns, 1)
+
+
+def standardised(batch: Batch, distances: Tensor, state: Mapping[str, Array]) -> Tensor:
+    """Return distances in the units of the validation samples, whose statistics `state` holds."""
+    return (distances - batch.tensor(state["mean"])) / batch.tensor(state["spread"])
+
+
+def pooled(layers: Tensor, pooling: str) -> Tensor:
+    """Join the layers' columns into one value for each sample, by their "max" or their "mean"."""
+    return layers.amax(1) if pooling == "max" else layers.mean(1)

@@ -1,10 +1,16 @@
 """Score a sample with a Gaussian for each class, where all classes share one covariance."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from osr_bench.method import Array, Inputs, Method, Prediction
+from osr_bench.method import Array, Batch, Inputs, Method, Prediction
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Dead units make a covariance singular, so this share of the mean variance is added to it.
 RIDGE = 1e-6
@@ -40,12 +46,12 @@ def tied_gaussians(x: Array, y: Array, n_classes: int) -> tuple[Array, Array]:
     return means, whitener_of(covariance)
 
 
-def squared_distances(x: Array, means: Array, whitener: Array) -> Array:
-    """Return the squared Mahalanobis distance from each sample to each class mean."""
-    z = x @ whitener
-    centres = means @ whitener
-    squares = np.einsum("ij,ij->i", z, z)[:, None] - 2 * z @ centres.T + (centres**2).sum(axis=1)
-    return np.asarray(np.maximum(squares, 0))
+def squared_distances(batch: Batch, x: Tensor, means: Array, whitener: Array) -> Tensor:
+    """Return the squared Mahalanobis distance from each row of `x` to each mean, in float64."""
+    z = x.double() @ batch.tensor(whitener)
+    centres = batch.tensor(means @ whitener)
+    squares = z.square().sum(1, keepdim=True) - 2 * (z @ centres.T) + centres.square().sum(1)
+    return squares.clamp(min=0)
 
 
 class Mahalanobis(Method):
@@ -64,6 +70,6 @@ class Mahalanobis(Method):
     def fit(self, train: Inputs, validation: Inputs) -> None:
         self.means, self.whitener = tied_gaussians(train.embeddings, train.y, self.task.n_classes)
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        squares = squared_distances(inputs.embeddings, self.means, self.whitener)
-        return Prediction(inputs.logits.argmax(axis=1), squares.min(axis=1))
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        squares = squared_distances(batch, batch.embeddings, self.means, self.whitener)
+        return Prediction(batch.logits.argmax(1), squares.amin(1))

@@ -1,12 +1,20 @@
 """Score a sample by the Mahalanobis distance between unit-length embeddings."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Array, Inputs, Prediction
+from osr_bench.method import Array, Batch, Inputs, Prediction
 from osr_bench_methods.mahalanobis import class_moments, squared_distances, whitener_of
 from osr_bench_methods.rmds import background_gaussian
+from osr_bench_methods.tensors import lengths
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def _directions(x: Array) -> Array:
@@ -39,9 +47,10 @@ class MahalanobisPlus(method.Method):
         if self.params.relative:
             self.background = background_gaussian(self.means, pooled, train.y)
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        h = _directions(inputs.embeddings)
-        score = squared_distances(h, self.means, self.whitener).min(axis=1)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        h = batch.embeddings.double()
+        h = h / lengths(h)[:, None]
+        score = squared_distances(batch, h, self.means, self.whitener).amin(1)
         if self.params.relative:
-            score -= squared_distances(h, *self.background)[:, 0]
-        return Prediction(inputs.logits.argmax(axis=1), score)
+            score = score - squared_distances(batch, h, *self.background)[:, 0]
+        return Prediction(batch.logits.argmax(1), score)

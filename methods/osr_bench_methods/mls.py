@@ -1,8 +1,13 @@
 """Score a sample by its maximum logit."""
 
-import numpy as np
+from __future__ import annotations
 
-from osr_bench.method import Inputs, Method, Prediction
+from typing import TYPE_CHECKING
+
+from osr_bench.method import Batch, Method, Prediction
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class MaxLogit(Method):
@@ -14,6 +19,6 @@ class MaxLogit(Method):
     and RandAugment.
     """
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        label = inputs.logits.argmax(axis=1)
-        return Prediction(label, -inputs.logits[np.arange(len(label)), label])
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        largest, label = batch.logits.max(1)
+        return Prediction(label, -largest)

@@ -1,11 +1,17 @@
 """Score a sample by how well its embedding follows neural collapse."""
 
-import numpy as np
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Inputs, Prediction
-from osr_bench_methods.tensors import as_tensor
+from osr_bench.method import Batch, Inputs, Prediction
+from osr_bench_methods.tensors import as_tensor, lengths
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Nci(method.Method):
@@ -30,11 +36,10 @@ class Nci(method.Method):
         self.mean = as_tensor(train.embeddings).mean(0).numpy()
         self.mean_logits = weight @ self.mean + bias
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        label = inputs.logits.argmax(axis=1)
-        h = as_tensor(inputs.embeddings)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        largest, label = batch.logits.max(1)
+        h = batch.embeddings
         # W_c·(h − μ) is the logit of h minus the logit of μ.
-        alignment = inputs.logits[np.arange(len(label)), label] - self.mean_logits[label]
-        length = (h - as_tensor(self.mean)).norm(dim=1).clamp_(min=1e-12).numpy()
-        l1_norm = h.abs().sum(1).numpy()
-        return Prediction(label, -alignment / length - self.params.alpha * l1_norm)
+        alignment = largest - batch.tensor(self.mean_logits)[label]
+        length = lengths(h - batch.tensor(self.mean))
+        return Prediction(label, -alignment / length - self.params.alpha * h.abs().sum(1))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from osr_bench.method import Array
-from osr_bench_methods.tensors import as_tensor
+from osr_bench_methods.tensors import lengths
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,8 +20,8 @@ MIN_ROWS = 256  # A block with fewer rows would read a large bank again for too 
 
 def unit_length(x: Array) -> Array:
     """Return each row divided by its length, in float32."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", x, x))[:, None]
-    return np.asarray(x / np.maximum(lengths, 1e-12), np.float32)
+    length = np.sqrt(np.einsum("ij,ij->i", x, x))[:, None]
+    return np.asarray(x / np.maximum(length, 1e-12), np.float32)
 
 
 def _shortlist(products: Tensor, k: int) -> Tensor:
@@ -42,21 +42,21 @@ def _shortlist(products: Tensor, k: int) -> Tensor:
     return torch.cat([candidates, products[:, n_grouped:]], 1)
 
 
-def largest_products(x: Array, bank: Array, k: int, device: str = "cpu") -> tuple[Array, Array]:
-    """Return the least and the mean of each normalised row's k largest products with the bank."""
+def largest_products(x: Tensor, bank: Tensor, k: int) -> Tensor:
+    """Return each normalised row's k largest products with the bank, in any order."""
     import torch
 
-    block_rows = max(BLOCK // len(bank), MIN_ROWS)
-    bank_tensor = as_tensor(bank, device)
-    block_results = []
-    for block in as_tensor(unit_length(x), device).split(block_rows):
-        largest = _shortlist(block @ bank_tensor.T, k).topk(k, sorted=False).values
-        block_results.append(torch.stack([largest.amin(1), largest.mean(1)]))
-    least, mean = torch.cat(block_results, 1).cpu().double().numpy()
-    return least, mean
+    def of_block(block: Tensor) -> Tensor:
+        return _shortlist(block @ bank.T, k).topk(k, sorted=False).values
+
+    directions = (x / lengths(x)[:, None]).float()
+    if torch.compiler.is_exporting():  # A graph cannot loop over a batch whose size is free.
+        return of_block(directions)
+    blocks = directions.split(max(BLOCK // len(bank), MIN_ROWS))
+    return torch.cat([of_block(block) for block in blocks])
 
 
-def kth_distance(x: Array, bank: Array, k: int, device: str = "cpu") -> Array:
+def kth_distance(x: Tensor, bank: Tensor, k: int) -> Tensor:
     """Return the distance from each normalised row to its k-th nearest unit vector in `bank`."""
-    similarity, _ = largest_products(x, bank, min(k, len(bank)), device)
-    return np.asarray(np.sqrt(np.maximum(2 - 2 * similarity, 0)))
+    similarity = largest_products(x, bank, min(k, len(bank))).amin(1).double()
+    return (2 - 2 * similarity).clamp(min=0).sqrt()

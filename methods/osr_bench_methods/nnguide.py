@@ -1,13 +1,20 @@
 """Score a sample by its energy, with nearest-neighbour guidance."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Inputs, Prediction
-from osr_bench_methods.energy import energy
+from osr_bench.method import Batch, Inputs, Prediction
 from osr_bench_methods.logit_origin import logit_origin
 from osr_bench_methods.neighbours import largest_products, unit_length
+from osr_bench_methods.tensors import as_tensor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 BANK_PER_NEIGHBOUR = 5  # This is the ratio on CIFAR, where the bank has 500 samples and k is 100.
 
@@ -39,11 +46,11 @@ class NnGuide(method.Method):
         size = max(round(self.params.share * len(train.y)), BANK_PER_NEIGHBOUR * self.params.k)
         rows = np.sort(np.random.default_rng(self.task.seed).permutation(len(train.y))[:size])
         self.origin = logit_origin(train.logits)
-        confidence = -energy(train.logits[rows]) - self.origin
+        confidence = as_tensor(train.logits[rows]).logsumexp(1).numpy() - self.origin
         self.bank = unit_length(train.embeddings[rows]) * confidence[:, None]
 
-    def predict(self, inputs: Inputs) -> Prediction:
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
         k = min(self.params.k, max(len(self.bank) // BANK_PER_NEIGHBOUR, 1))
-        _, guidance = largest_products(inputs.embeddings, self.bank, k, self.task.device)
-        confidence = -energy(inputs.logits) - self.origin
-        return Prediction(inputs.logits.argmax(axis=1), -confidence * guidance)
+        guidance = largest_products(batch.embeddings, batch.tensor(self.bank), k).mean(1)
+        confidence = batch.logits.logsumexp(1) - self.origin
+        return Prediction(batch.logits.argmax(1), -confidence * guidance.double())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 from pydantic import Field
 
 from osr_bench import method
@@ -34,11 +33,14 @@ class Odin(method.Method):
         epsilon: float = Field(0.0014, ge=0, description="ε: size of the step")
 
     needs = ("samples",)
+    why_no_graph = "it takes a gradient for each sample"
 
     def predict(self, inputs: Inputs) -> Prediction:
+        import torch
+
         logits = self.map_batches(inputs.rows, self._logits_after_step, gradients=True)
-        score = softmax_score(logits.astype(np.float64) / self.params.temperature)
-        return Prediction(inputs.logits.argmax(axis=1), score)
+        score = softmax_score(torch.from_numpy(logits).double() / self.params.temperature)
+        return Prediction(inputs.logits.argmax(axis=1), score.numpy())
 
     def _logits_after_step(self, x: Tensor) -> Tensor:
         import torch

@@ -1,46 +1,60 @@
 """Score a sample with OpenMax, whose extreme-value detector CROSR uses too."""
 
+from __future__ import annotations
+
 import warnings
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field
 
 from osr_bench import method
 from osr_bench.errors import abbreviated_list
-from osr_bench.method import Array, Inputs, Prediction
+from osr_bench.method import Array, Batch, Inputs, Prediction
 from osr_bench_methods.correct import correct_rows
 from osr_bench_methods.logit_origin import logit_origin
 from osr_bench_methods.weibull import fit_tails, w_score
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Distance = Literal["euclidean", "cosine", "eucos"]
 FEW_CLASSES = 10  # The published tables that the defaults come from have no more classes.
 
 
-def distances(x: Array, means: Array, kind: Distance) -> Array:
+def distances(x: Tensor, means: Tensor, kind: Distance) -> Tensor:
     """Return the distance from each row of `x` to each row of `means`."""
     products = x @ means.T
-    x_squares = np.einsum("ij,ij->i", x, x)[:, None]
-    mean_squares = np.einsum("ij,ij->i", means, means)
+    x_squares = x.square().sum(1, keepdim=True)
+    mean_squares = means.square().sum(1)
 
-    def euclidean() -> Array:
-        return np.asarray(np.sqrt(np.maximum(x_squares + mean_squares - 2 * products, 0)))
+    def euclidean() -> Tensor:
+        return (x_squares + mean_squares - 2 * products).clamp(min=0).sqrt()
 
-    def cosine() -> Array:
-        return np.asarray(1 - products / np.maximum(np.sqrt(x_squares * mean_squares), 1e-300))
+    def cosine() -> Tensor:
+        return 1 - products / (x_squares * mean_squares).sqrt().clamp(min=1e-30)
 
     if kind == "euclidean":
         return euclidean()
     if kind == "cosine":
         return cosine()
-    return np.asarray(euclidean() / 200 + cosine())
+    return euclidean() / 200 + cosine()
 
 
-def rank_weights(logits: Array, alpha: int) -> Array:
+def rank_weights(batch: Batch, logits: Tensor, alpha: int) -> Tensor:
     """Return each class's weight max(α + 1 − r, 0)/α, where r = 1 for the largest logit."""
+    import torch
+
     alpha = min(alpha, logits.shape[1])
-    ranks = np.argsort(np.argsort(-logits, axis=1, kind="stable"), axis=1)
-    return np.maximum(alpha - ranks, 0) / alpha
+    leaders = logits.topk(alpha).indices
+    weights = batch.tensor(np.arange(alpha, 0, -1) / alpha)
+    return torch.zeros_like(logits).scatter(1, leaders, weights.expand_as(leaders))
+
+
+def _log_sum_exp(x: Tensor) -> Tensor:
+    """Return log Σ exp(x) of each row. Unlike torch's, this keeps terms far below the largest."""
+    largest, column = x.max(1, keepdim=True)
+    return largest[:, 0] + (x - largest).exp().scatter(1, column, 0).sum(1).log1p()
 
 
 def _warn_of_missed_classes(labels: list[str]) -> None:
@@ -102,21 +116,19 @@ class OpenMax(method.Method):
             return chosen
         return "euclidean" if self.task.n_classes <= FEW_CLASSES else "eucos"
 
-    def logits(self, inputs: Inputs) -> Array:
+    def logits(self, batch: Batch) -> Tensor:
         """Return the logits that are revised, in float64."""
-        logits = inputs.logits.astype(np.float64)
-        if self.centres_logits:
-            logits -= logits.mean(axis=1, keepdims=True)
-        return logits
+        logits = batch.logits.double()
+        return logits - logits.mean(1, keepdim=True) if self.centres_logits else logits
 
-    def features(self, inputs: Inputs) -> Array:
+    def features(self, batch: Batch) -> Tensor:
         """Return the vectors between which distances are measured."""
-        return self.logits(inputs)
+        return self.logits(batch)
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
         n_revised = min(self.params.alpha or self.task.n_classes, self.task.n_classes)
         self.centres_logits = n_revised > FEW_CLASSES or logit_origin(train.logits) != 0
-        features = self.features(train)
+        features = self.map_outputs(train, self.features)
         is_correct = train.logits.argmax(axis=1) == train.y
         tail_size = self.params.tail
         means, tails, missed_classes = [], [], []
@@ -139,27 +151,29 @@ class OpenMax(method.Method):
 
         In a class with fewer than `tail` members, each member is left out of that mean.
         """
-        if 1 < len(members) < self.params.tail:
-            means_of_others = (members.sum(axis=0) - members) / (len(members) - 1)
-            return distances(members, means_of_others, self.distance).diagonal()
-        return distances(members, mean[None], self.distance)[:, 0]
+        import torch
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        from scipy.special import logsumexp
+        x = torch.from_numpy(members)
+        if 1 < len(x) < self.params.tail:
+            means_of_others = (x.sum(0) - x) / (len(x) - 1)
+            return distances(x, means_of_others, self.distance).diagonal().numpy()
+        return distances(x, torch.from_numpy(mean[None]), self.distance)[:, 0].numpy()
 
-        logits = self.logits(inputs)
-        class_distances = distances(self.features(inputs), self.means, self.distance)
-        moved_to_unknown = logits * w_score(class_distances, self.weibulls)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        import torch
+
+        logits = self.logits(batch)
+        class_distances = distances(self.features(batch), batch.tensor(self.means), self.distance)
+        moved_to_unknown = logits * w_score(class_distances, batch.tensor(self.weibulls))
         if self.params.alpha is not None:
-            moved_to_unknown *= rank_weights(logits, self.params.alpha)
+            moved_to_unknown = moved_to_unknown * rank_weights(batch, logits, self.params.alpha)
         revised = logits - moved_to_unknown
-        unknown = moved_to_unknown.sum(axis=1)
+        unknown = moved_to_unknown.sum(1, keepdim=True)
         # Logits are counted from the unknown logit, so that high probabilities do not round to 1.
-        relative = np.column_stack([revised - unknown[:, None], np.zeros(len(logits))])
-        score = -logsumexp(relative, axis=1)
-        best_known = relative[:, :-1].max(axis=1)
-        best_probability = np.exp(best_known + score)
-        reject = (best_known < 0) | (best_probability < self.params.epsilon)
+        relative = torch.cat([revised - unknown, torch.zeros_like(unknown)], 1)
+        score = -_log_sum_exp(relative)
+        best_known = relative[:, :-1].amax(1)
+        reject = (best_known < 0) | ((best_known + score).exp() < self.params.epsilon)
         # An outlier's revised logits are all near 0, and no longer say which class is nearest.
-        label = np.where(reject, logits.argmax(axis=1), revised.argmax(axis=1))
+        label = torch.where(reject, logits.argmax(1), revised.argmax(1))
         return Prediction(label, score, reject)

@@ -1,17 +1,18 @@
 """Score a sample by its largest logit over its embedding's length, as a probability."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from osr_bench.method import Array, Inputs, Method, Prediction
+from osr_bench.method import Batch, Inputs, Method, Prediction
 from osr_bench_methods.correct import correct_rows
 from osr_bench_methods.logit_origin import logit_origin
+from osr_bench_methods.tensors import lengths
 
-
-def _normalised_logit(inputs: Inputs, origin: float) -> Array:
-    """Return the largest logit, counted from `origin`, divided by the embedding's length."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", inputs.embeddings, inputs.embeddings))
-    largest = inputs.logits.max(axis=1).astype(np.float64) - origin
-    return np.asarray(largest / np.maximum(lengths, 1e-12))
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class PostMax(Method):
@@ -37,11 +38,20 @@ class PostMax(Method):
 
         rows = np.concatenate(correct_rows(train, self.task.n_classes))
         self.origin = logit_origin(train.logits)
-        self.pareto = np.array(genpareto.fit(_normalised_logit(train, self.origin)[rows]))
+        self.pareto = np.array(genpareto.fit(self.map_outputs(train, self._normalised_logit)[rows]))
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        from scipy.stats import genpareto
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        # These are tensors, because an ONNX graph would round plain numbers to float32.
+        shape, location, scale = batch.tensor(self.pareto).unbind()
+        s = self._normalised_logit(batch)
+        within = s.maximum(location)
+        if self.pareto[0] < 0:
+            within = within.minimum(location - scale / shape)
+        z = (within - location) / scale
+        log_survival = -(shape * z).clamp(min=-1).log1p() / shape if self.pareto[0] else -z
+        return Prediction(batch.logits.argmax(1), log_survival.exp() + (within - s))
 
-        s = _normalised_logit(inputs, self.origin)
-        outside = s.clip(*genpareto.support(*self.pareto)) - s
-        return Prediction(inputs.logits.argmax(axis=1), genpareto.sf(s, *self.pareto) + outside)
+    def _normalised_logit(self, batch: Batch) -> Tensor:
+        """Return the largest logit, counted from `origin`, divided by the embedding's length."""
+        largest = batch.logits.amax(1).double() - batch.tensor(np.array([self.origin]))
+        return largest / lengths(batch.embeddings)

@@ -1,11 +1,17 @@
 """Score a sample by the energy of its rectified activations."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Inputs, Prediction
-from osr_bench_methods.energy import energy
+from osr_bench.method import Batch, Inputs, Prediction
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class React(method.Method):
@@ -33,6 +39,7 @@ class React(method.Method):
         rank = round(self.params.quantile * (len(values) - 1))
         self.ceiling = float(np.partition(values, rank)[rank])
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        logits = np.minimum(inputs.embeddings, self.ceiling) @ self.weight.T + self.bias
-        return Prediction(inputs.logits.argmax(axis=1), energy(logits))
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        clipped = batch.embeddings.float().clamp(max=self.ceiling)
+        logits = clipped @ batch.tensor(self.weight).T + batch.tensor(self.bias)
+        return Prediction(batch.logits.argmax(1), -logits.logsumexp(1))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from osr_bench.method import Inputs, NetworkMethod, Prediction
+from osr_bench.method import Batch, NetworkMethod, Prediction
 from osr_bench.recipe import Recipe
 from osr_bench_methods.softmax import softmax_score
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 PAPER_EPOCHS = 100  # The preset `paper` trains this long on colour images, as OpenOOD does.
 
@@ -29,5 +29,5 @@ class Retrained(NetworkMethod):
 
         return Classifier(recipe, self.task.shape, self.task.n_classes)
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        return Prediction(inputs.logits.argmax(axis=1), softmax_score(inputs.logits))
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        return Prediction(batch.logits.argmax(1), softmax_score(batch.logits))

@@ -1,9 +1,16 @@
 """Score a sample by its Mahalanobis distance to a class, relative to its distance to all data."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from osr_bench.method import Array, Inputs, Method, Prediction
+from osr_bench.method import Array, Batch, Inputs, Method, Prediction
 from osr_bench_methods.mahalanobis import class_moments, squared_distances, whitener_of
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def background_gaussian(means: Array, pooled: Array, y: Array) -> tuple[Array, Array]:
@@ -36,8 +43,8 @@ class Rmds(Method):
         self.whitener = whitener_of(pooled)
         self.background = background_gaussian(self.means, pooled, train.y)
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        h = inputs.embeddings.astype(np.float64)
-        nearest = squared_distances(h, self.means, self.whitener).min(axis=1)
-        score = nearest - squared_distances(h, *self.background)[:, 0]
-        return Prediction(inputs.logits.argmax(axis=1), score)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        h = batch.embeddings.double()
+        nearest = squared_distances(batch, h, self.means, self.whitener).amin(1)
+        score = nearest - squared_distances(batch, h, *self.background)[:, 0]
+        return Prediction(batch.logits.argmax(1), score)

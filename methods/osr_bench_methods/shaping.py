@@ -1,45 +1,43 @@
 """Score with ASH and SCALE, which reshape an embedding by the share of its largest entries."""
 
-from typing import Literal
+from __future__ import annotations
 
-import numpy as np
+from typing import TYPE_CHECKING, Literal
+
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Array, Inputs, Prediction
-from osr_bench_methods.energy import energy
-from osr_bench_methods.tensors import as_tensor
+from osr_bench.method import Batch, Prediction
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MAX_EXPONENT = 60.0  # e to this power, times any logit, still fits in float32.
 
 
-def _count_below(h: Array, percentile: float) -> int:
-    """Return how many entries of a row lie below the percentile. One entry always lies above it."""
+def _largest(h: Tensor, percentile: float) -> Tensor:
+    """Return the entries of each row that lie above the percentile. One entry always does."""
     width = h.shape[1]
-    return int(min(round(width * percentile / 100), width - 1))
+    n_below = min(round(width * percentile / 100), width - 1)
+    return h.topk(width - n_below, sorted=False).values
 
 
-def _row_sums(x: Array) -> Array:
-    return np.asarray(np.einsum("ij->i", x))
-
-
-def _sharpening(h: Array, top: Array) -> Array:
+def _sharpening(h: Tensor, top: Tensor) -> Tensor:
     """Return exp(r) as a column, where r is the sum of a row over the sum of its `top` entries."""
-    ratio = _row_sums(h) / np.maximum(_row_sums(top), 1e-12)
-    return np.exp(np.minimum(ratio, MAX_EXPONENT))[:, None]
+    ratio = h.sum(1) / top.sum(1).clamp(min=1e-12)
+    return ratio.clamp(max=MAX_EXPONENT).exp()[:, None]
 
 
-def _survivor_mask(h: Array, n_below: int) -> Array:
-    """Return 0 for the `n_below` smallest entries of each row, and 1 for the other entries.
+def _survivor_mask(h: Tensor, top: Tensor) -> Tensor:
+    """Return 1 for the entries of each row that are in `top`, and 0 for the other entries.
 
     Among equal entries, the later ones survive.
     """
-    thresholds = np.partition(h, n_below, axis=1)[:, n_below, None]
-    mask: Array = (h >= thresholds).astype(np.float32)
-    tied_rows = np.flatnonzero(_row_sums(mask) > h.shape[1] - n_below)
-    smallest = h[tied_rows].argsort(axis=1, kind="stable")[:, :n_below]
-    mask[tied_rows[:, None], smallest] = 0
-    return mask
+    least = top.amin(1, keepdim=True)
+    reaches = (h >= least).float()
+    is_tied = (h == least).float()
+    surplus = reaches.sum(1, keepdim=True) - top.shape[1]
+    return reaches - is_tied * (is_tied.cumsum(1) <= surplus)
 
 
 class Shaping(method.Method):
@@ -54,13 +52,13 @@ class Shaping(method.Method):
 
     needs = ("embeddings", "head")
 
-    def _sizes(self, embeddings: Array) -> Array:
+    def _sizes(self, embeddings: Tensor) -> Tensor:
         """Return the values by which the entries are ranked and summed."""
-        return np.asarray(np.abs(embeddings))
+        return embeddings.abs()
 
-    def _take_signs(self, survivors: Array, embeddings: Array) -> None:
-        """Give the surviving entries their signs, in place."""
-        np.copysign(survivors, embeddings, out=survivors)
+    def _with_signs(self, survivors: Tensor, embeddings: Tensor) -> Tensor:
+        """Give the surviving entries their signs."""
+        return survivors.where(embeddings >= 0, -survivors)
 
 
 class Scale(Shaping):
@@ -77,15 +75,12 @@ class Scale(Shaping):
     class Params(method.Params):
         percentile: float = Field(85, ge=0, lt=100, description="percentile within each embedding")
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        from osr_bench.networks import last_layer
-
-        bias = last_layer(self.network)[1].astype(np.float32)
-        sizes = self._sizes(inputs.embeddings)
-        n_below = _count_below(sizes, self.params.percentile)
-        factor = _sharpening(sizes, np.partition(sizes, n_below, axis=1)[:, n_below:])
-        score = energy((inputs.logits - bias) * factor + bias)
-        return Prediction(inputs.logits.argmax(axis=1), score)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        _, bias = batch.head
+        sizes = self._sizes(batch.embeddings)
+        factor = _sharpening(sizes, _largest(sizes, self.params.percentile))
+        logits = (batch.logits - bias) * factor + bias
+        return Prediction(batch.logits.argmax(1), -logits.logsumexp(1))
 
 
 class Ash(Shaping):
@@ -106,23 +101,17 @@ class Ash(Shaping):
         percentile: float = Field(90, ge=0, lt=100, description="percentile within each embedding")
         variant: Literal["b", "p", "s"] = Field("b", description="binarise, prune or scale")
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        from osr_bench.networks import last_layer
-
-        h = inputs.embeddings
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        weight, bias = batch.head
+        h = batch.embeddings.float()
         sizes = self._sizes(h)
-        survivors = _survivor_mask(sizes, _count_below(sizes, self.params.percentile))
-        # The shaped embedding is survivors × factor. The mask takes its values in place.
+        top = _largest(sizes, self.params.percentile)
+        survivors = _survivor_mask(sizes, top)
         if self.params.variant == "b":
-            factor = (_row_sums(sizes) / _row_sums(survivors))[:, None]
-            self._take_signs(survivors, h)
+            factor = sizes.sum(1, keepdim=True) / top.shape[1]
+            products = self._with_signs(survivors, h) @ weight.T * factor
         elif self.params.variant == "s":
-            factor = _sharpening(sizes, survivors * sizes)
-            survivors *= h
+            products = survivors * h @ weight.T * _sharpening(sizes, top)
         else:
-            factor = np.ones(1, np.float32)
-            survivors *= h
-        weight, bias = (array.astype(np.float32) for array in last_layer(self.network))
-        products = as_tensor(survivors, self.task.device) @ as_tensor(weight, self.task.device).T
-        logits = products.cpu().numpy() * factor + bias
-        return Prediction(inputs.logits.argmax(axis=1), energy(logits))
+            products = survivors * h @ weight.T
+        return Prediction(batch.logits.argmax(1), -(products + bias).logsumexp(1))

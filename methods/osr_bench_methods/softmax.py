@@ -1,17 +1,24 @@
 """Score a sample by its maximum softmax probability, which is the baseline."""
 
-import numpy as np
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Array, Inputs, Prediction
+from osr_bench.method import Batch, Prediction
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-def softmax_score(logits: Array) -> Array:
+def softmax_score(logits: Tensor) -> Tensor:
     """Return 1 − max softmax(logits), as the sum of the other classes' probabilities."""
-    ordered = np.sort(logits.astype(np.float64), axis=1)
-    other_odds = np.exp(ordered[:, :-1] - ordered[:, -1:]).sum(axis=1)
-    return np.asarray(other_odds / (1 + other_odds))
+    largest, label = logits.max(1, keepdim=True)
+    odds = (logits.double() - largest.double()).exp()
+    other_odds = odds.scatter(1, label, 0).sum(1)
+    return other_odds / (1 + other_odds)
 
 
 class Softmax(method.Method):
@@ -27,6 +34,6 @@ class Softmax(method.Method):
     class Params(method.Params):
         threshold: float = Field(0.5, ge=0, le=1, description="lowest accepted probability")
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        score = softmax_score(inputs.logits)
-        return Prediction(inputs.logits.argmax(axis=1), score, 1 - score < self.params.threshold)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        score = softmax_score(batch.logits)
+        return Prediction(batch.logits.argmax(1), score, 1 - score < self.params.threshold)

@@ -1,12 +1,19 @@
 """Score a sample by virtual-logit matching (ViM)."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Array, Inputs, Prediction
-from osr_bench_methods.energy import energy
+from osr_bench.method import Batch, Inputs, Prediction
 from osr_bench_methods.logit_origin import logit_origin
+from osr_bench_methods.tensors import lengths
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # A singular value below this share of the largest is float32's rounding. A head whose rows add up
 # to 0 has such a value, and inverting it would move the origin so far that the embeddings lose
@@ -49,13 +56,13 @@ class Vim(method.Method):
         _, axes = np.linalg.eigh((moved.T @ moved).astype(np.float64))
         self.residual_axes = axes[:, : width - n_principal].astype(np.float32)
         largest = train.logits.max(axis=1).mean() - shift
-        self.alpha = float(largest / max(self._residual(moved).mean(), 1e-12))
+        self.alpha = float(largest / self.map_outputs(train, self._residual).mean())
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        score = self.alpha * self._residual(inputs.embeddings - self.origin) + energy(inputs.logits)
-        return Prediction(inputs.logits.argmax(axis=1), score)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        score = self.alpha * self._residual(batch) - batch.logits.logsumexp(1)
+        return Prediction(batch.logits.argmax(1), score)
 
-    def _residual(self, moved: Array) -> Array:
-        """Return the norm outside the principal space, of embeddings counted from the origin."""
-        outside = moved @ self.residual_axes
-        return np.asarray(np.sqrt(np.einsum("ij,ij->i", outside, outside)))
+    def _residual(self, batch: Batch) -> Tensor:
+        """Return the norm that each embedding has outside the principal space."""
+        moved = batch.embeddings - batch.tensor(self.origin)
+        return lengths(moved.float() @ batch.tensor(self.residual_axes))

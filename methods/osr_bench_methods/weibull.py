@@ -6,11 +6,17 @@ variable has a Gumbel distribution. So this module fits a Gumbel distribution to
 g(t) = log1p((t − min t)/10000), which is well conditioned.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from osr_bench.method import Array
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 SHIFT = 10_000.0
 _TINY = 1e-300
@@ -49,12 +55,11 @@ def fit_tails(tails: Sequence[Array]) -> Array:
     )
 
 
-def w_score(distances: Array, fits: Array) -> Array:
+def w_score(distances: Tensor, fits: Tensor) -> Tensor:
     """Return the probability that each distance is an outlier of its class.
 
     `distances` has a row for each sample and a column for each class.
     """
-    lowest, location, scale = fits.T
-    g = np.log1p(np.maximum((distances - lowest) / SHIFT, -1 + 1e-15))
-    score: Array = -np.expm1(-np.exp(np.clip((g - location) / scale, -700, 50)))
-    return score
+    lowest, location, scale = fits.unbind(1)
+    g = ((distances - lowest) / SHIFT).clamp(min=-1).log1p()
+    return -(-((g - location) / scale).clamp(-700, 50).exp()).expm1()

@@ -15,15 +15,20 @@ from osr_bench.data.folds import TooFewFolds
 from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import FOLDS
 from osr_bench.errors import OsrBenchError, Unserved, UsageError, exits_refused
+from osr_bench.evaluation.metrics import rejected
 from osr_bench.evaluation.operating import OperatingPoint, Rate
 from osr_bench.executors import dispatch
 from osr_bench.models import exports
+from osr_bench.models.graphs import formats
+from osr_bench.models.guards import check_exportable
 from osr_bench.planning import datasets, matrix, plan, planner
 from osr_bench.planning.job import Job
 from osr_bench.report.options import Options
 from osr_bench.report.tables import fold_ranking
 from osr_bench.report.tables.table import Table
+from osr_bench.results import predictions
 from osr_bench.results.fold_ranking import Candidate, FoldResult, ranked
+from osr_bench.results.folder import ResultsFolder
 from osr_bench.results.grouping import group_runs
 
 if TYPE_CHECKING:
@@ -45,6 +50,19 @@ class SearchOutcome:
     failed: list[str]  # the labels of the runs that failed
 
 
+@dataclass(frozen=True)
+class _TestFigures:
+    count: int
+    accuracy: float  # with rejection off
+    accepted: float
+
+    def sentence(self) -> str:
+        return (
+            f"On {self.count:,} known test samples that played no part in the choice, that model "
+            f"has an accuracy of {self.accuracy:.1%} and accepts {self.accepted:.1%}."
+        )
+
+
 def select(
     method: Any = None,
     dataset: Any = None,
@@ -53,6 +71,7 @@ def select(
     metric: str = "macro_f1",
     decision: str = "calibrated",
     accept: Rate = None,
+    confidence: Rate = None,
     unknown_share: Rate = None,
     out: str | Path | None = None,
     config: str | Path | None = None,
@@ -68,19 +87,21 @@ def select(
         metric: The metric to rank by, from those that `osr-bench select --help` lists.
         decision: "calibrated", "conformal" or "native".
         accept: The share of known samples that a threshold accepts. The default is 0.95.
+        confidence: The probability with which a threshold must accept that share.
         unknown_share: Weight the held-out classes as this share of all samples.
-        out: A new or empty folder, to export the best model to.
+        out: A new .onnx or .pt2 file, or a new or empty folder, to export the best model to.
         config: A TOML matrix file. The other arguments override it.
         **settings: As for `run`, such as a grid in `set`. The folds take the place of seeds.
 
     Returns:
-        A row for each candidate, the best first. Its `run` is what `load_model` takes.
+        A row for each candidate, the best first. Its `run` is what `load_model` takes, and
+        its `test_accuracy` and `test_accepted` are that model's on the known test samples.
     """
     import pandas as pd
 
     dataset = with_objects_stored(dataset)
     run_matrix = matrix.build(config, method=method, dataset=dataset, **settings)
-    options = Options((metric,), OperatingPoint.of(decision, accept, unknown_share))
+    options = Options((metric,), OperatingPoint.of(decision, accept, unknown_share, confidence))
     outcome = search(run_matrix, options, folds, Path(out) if out else None)
     dispatch.raise_if_failed(outcome.failed)
     return pd.DataFrame(outcome.results)
@@ -96,6 +117,9 @@ def search(
     dispatch.check(execution)
     store = DataStore(offline=execution.offline)
     experiment, jobs, folds = _plan_folds(run_matrix.experiment, folds, store)
+    if out and formats.names_a_graph(out):
+        for reference, name in {job.request.method: job.spec.method for job in jobs}.items():
+            check_exportable(registry.methods.load(reference).cls, name)
     planned = plan.plan_for_jobs(jobs, execution)
     failed = dispatch.carry_out(planned, execution)
 
@@ -111,11 +135,17 @@ def search(
         with exits_refused():
             final_job = planner.jobs_of(experiment, store, closed=True)[candidates.index(best)]
         _fit(final_job, execution)
-        best_result = replace(best_result, run=final_job.key)
         if out:
             files = exports.locate(final_job.key, execution.results)
-            exports.write(files.with_operating_point(options.point), out)
-        table.advice.append(_advice_on_model(final_job, out))
+            exports.write(files.with_card(files.card.at(options.point)), out)
+        tested = _test(final_job, execution.results, options.point)
+        best_result = replace(
+            best_result,
+            run=final_job.key,
+            test_accuracy=tested.accuracy,
+            test_accepted=tested.accepted,
+        )
+        table.advice += [_advice_on_model(final_job, out), tested.sentence()]
     return SearchOutcome([best_result, *(result for _, result in others)], table, failed)
 
 
@@ -135,7 +165,7 @@ def _check(run_matrix: matrix.Matrix, folds: int, out: Path | None) -> None:
     if out and len(dataset_names) > 1:
         raise UsageError("--out exports the model of one data set. Name only one.")
     if out:
-        exports.check_empty(out)
+        exports.check_destination(out)
 
 
 def _plan_folds(
@@ -194,8 +224,20 @@ def _fit(job: Job, execution: Execution) -> None:
     dispatch.raise_if_failed(failed)
 
 
+def _test(job: Job, results: Path, point: OperatingPoint) -> _TestFigures:
+    """Measure the fitted model on the known test samples, which played no part in the choice."""
+    file = ResultsFolder(results).find(job.key)[0]
+    saved = predictions.load(file.content, file.path)
+    threshold = saved.threshold(point)
+    if threshold is None:
+        raise UsageError(f"{point.too_few(len(saved.validation.score))}.")
+    is_rejected = rejected(saved.known, point.decision, threshold)
+    accuracy = (saved.known.label == saved.y).mean()
+    return _TestFigures(len(saved.y), float(accuracy), float(1 - is_rejected.mean()))
+
+
 def _advice_on_model(job: Job, out: Path | None) -> str:
     fitted = f"The best was fitted on all known classes, as the run {job.key[:12]}."
     if out:
         return f"{fitted} Its model is in {out}."
-    return f"{fitted} To export it, repeat this command with `--out DIR`, which trains nothing."
+    return f"{fitted} To export it, repeat this command with `--out`, which trains nothing."

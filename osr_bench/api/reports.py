@@ -83,6 +83,7 @@ def table(
     metric: Names | None = None,
     decision: str | None = None,
     accept: Rate = None,
+    confidence: Rate = None,
     unknown_share: Rate = None,
     published: bool = False,
     select: str | None = None,
@@ -109,6 +110,7 @@ def table(
         decision: "native" for each method's own rule, or "calibrated" or "conformal" for a common
             rule. The default is native, or calibrated if `accept` is given.
         accept: The share of known samples that a threshold accepts. The default is 0.95.
+        confidence: The probability with which a threshold must accept that share.
         unknown_share: Weight the unknowns as this share of all samples.
         published: Add the figures that papers report. They are marked, and never ranked.
         select: Add the best point of each parameter grid, by "holdout", "outliers" or "oracle".
@@ -128,7 +130,7 @@ def table(
     """
     options = Options(
         tuple(split_names(metric)),
-        OperatingPoint.of(decision, accept, unknown_share),
+        OperatingPoint.of(decision, accept, unknown_share, confidence),
         published=published,
         select=select,
         details=details,
@@ -154,6 +156,7 @@ def compare(
     metric: Names = "macro_f1",
     decision: str | None = None,
     accept: Rate = None,
+    confidence: Rate = None,
     unknown_share: Rate = None,
 ) -> pd.DataFrame:
     """Subtract one method's figures from another's, seed by seed.
@@ -167,6 +170,7 @@ def compare(
         metric: Metrics that `osr-bench table --help` lists.
         decision: As for `table`.
         accept: As for `table`.
+        confidence: As for `table`.
         unknown_share: As for `table`.
 
     Returns:
@@ -174,7 +178,7 @@ def compare(
     """
     import pandas as pd
 
-    point = OperatingPoint.of(decision, accept, unknown_share)
+    point = OperatingPoint.of(decision, accept, unknown_share, confidence)
     options = Options(tuple(split_names(metric) or ["macro_f1"]), point).checked()
     return pd.DataFrame(differences(run_groups_in(results, dataset, unknown), a, b, options))
 

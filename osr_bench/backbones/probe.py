@@ -1,5 +1,6 @@
 """Fit a linear probe, which is a logistic regression on standardised embeddings."""
 
+import copy
 import warnings
 from dataclasses import dataclass
 
@@ -19,36 +20,46 @@ PATIENCE = 2  # The search ends when this many values of C in a row bring no gai
 class Probe:
     """A probe is a linear head: logits = embeddings @ weight.T + bias.
 
-    The embeddings are taken as the network gives them, without standardisation. `loss` and
-    `accuracy` are measured on the validation samples.
+    The embeddings are taken as the network gives them, without standardisation.
     """
 
     weight: Array
     bias: Array
     c: float
-    loss: float
-    accuracy: float
+
+    def logits(self, embeddings: Array) -> Array:
+        return np.asarray(embeddings @ self.weight.T + self.bias)
 
 
-def fit(train: tuple[Array, Array], validation: tuple[Array, Array]) -> Probe:
-    """Return the probe whose C gives the lowest cross-entropy on the validation samples."""
-    x, y = train
-    validation_x, validation_y = validation
+def fit(x: Array, y: Array, held_out: Array) -> Probe:
+    """Return the probe of all the samples, with the C that predicts the `held_out` ones best.
+
+    The validation samples play no part, so they can still set a threshold.
+    """
     mean, spread = x.mean(axis=0, dtype=np.float64), x.std(axis=0, dtype=np.float64)
     spread = np.maximum(spread, 1e-3 * spread.mean() + 1e-30)  # A unit may be almost constant.
     standardised = ((x - mean) / spread).astype(np.float32)
-    model = LogisticRegression(max_iter=300, warm_start=True)
-    probes = []
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = _best_model(standardised, y, held_out).fit(standardised, y)
+    return Probe(*_head_of(model, mean, spread), float(f"{model.C:.3g}"))
+
+
+def _best_model(x: Array, y: Array, held_out: Array) -> LogisticRegression:
+    """Return the model whose C gives the lowest cross-entropy on the `held_out` samples."""
+    best = model = LogisticRegression(max_iter=300, warm_start=True)
+    if not held_out.any():  # Each class has a single sample, so C keeps its default.
+        return best
+    kept_x, kept_y, held_x, held_y = x[~held_out], y[~held_out], x[held_out], y[held_out]
+    losses: list[float] = []
     for c in STRENGTHS:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model.set_params(C=c).fit(standardised, y)
-        weight, bias = _head_of(model, mean, spread)
-        logits = validation_x @ weight.T + bias
-        loss = -log_softmax(logits, axis=1)[np.arange(len(validation_y)), validation_y].mean()
-        accuracy = (logits.argmax(axis=1) == validation_y).mean()
-        probes.append(Probe(weight, bias, float(f"{c:.3g}"), float(loss), float(accuracy)))
-        best = min(probes, key=lambda probe: probe.loss)
-        if all(best is not recent for recent in probes[-PATIENCE:]):
+        model.set_params(C=c).fit(kept_x, kept_y)
+        weight, bias = _head_of(model, np.zeros(x.shape[1]), np.ones(x.shape[1]))
+        log_probabilities = log_softmax(held_x @ weight.T + bias, axis=1)
+        losses.append(-log_probabilities[np.arange(len(held_y)), held_y].mean())
+        steps_since_best = len(losses) - 1 - np.argmin(losses)
+        if steps_since_best == 0:
+            best = copy.deepcopy(model)
+        if steps_since_best >= PATIENCE:
             break
     return best
 

@@ -30,6 +30,7 @@ def select(
         str, _choosing_option("RULE", "How methods reject: calibrated, conformal or native.")
     ] = "calibrated",
     accept: Annotated[str | None, _choosing_option("RATE", options.ACCEPT_HELP)] = None,
+    confidence: Annotated[str | None, _choosing_option("P", options.CONFIDENCE_HELP)] = None,
     unknown_share: Annotated[
         str | None,
         _choosing_option("P", "Weight the held-out classes as this share of all samples."),
@@ -37,8 +38,8 @@ def select(
     out: Annotated[
         Path | None,
         Option(
-            metavar="DIR",
-            help="Export the best model to this new folder.",
+            metavar="PATH",
+            help="Export the best model to this .onnx or .pt2 file, or new folder.",
             rich_help_panel=OUTPUT,
         ),
     ] = None,
@@ -59,7 +60,8 @@ def select(
     metrics = split_names(metric) or ["macro_f1"]
     if len(metrics) > 1:
         raise UsageError("`select` chooses by one metric.")
-    table_options = Options(tuple(metrics), OperatingPoint.of(decision, accept, unknown_share))
+    point = OperatingPoint.of(decision, accept, unknown_share, confidence)
+    table_options = Options(tuple(metrics), point)
     outcome = search(matrix_of(context), table_options, folds, out)
     output.show_result(format, map(vars, outcome.results), [outcome.table])
     raise_if_failed(outcome.failed)

@@ -12,6 +12,7 @@ from osr_bench.evaluation.definitions import METRICS
 *_FIRST_METRICS, _LAST_METRIC = METRICS
 METRIC_NAMES = f"{', '.join(_FIRST_METRICS)} or {_LAST_METRIC}"
 ACCEPT_HELP = "The share of known samples to accept. [default: 0.95]"
+CONFIDENCE_HELP = "Set a threshold that accepts at least that share with this probability."
 
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of records.")]
 Datasets = Annotated[list[str] | None, Option(metavar="NAME", help="Only these data sets.")]
@@ -35,10 +36,12 @@ Decision = Annotated[
     Option(
         metavar="RULE",
         help="native: each method's own. calibrated: a threshold from the validation samples. "
-        "conformal: one with a guarantee. [default: native, or calibrated with --accept]",
+        "conformal: one that keeps its rate on average. "
+        "[default: native, or calibrated with --accept]",
     ),
 ]
 Accept = Annotated[str | None, Option(metavar="RATE", help=ACCEPT_HELP)]
+Confidence = Annotated[str | None, Option(metavar="P", help=CONFIDENCE_HELP)]
 UnknownShare = Annotated[
     str | None, Option(metavar="P", help="Weight the unknowns as this share of all samples.")
 ]

@@ -20,6 +20,7 @@ def table(
     metric: options.Metrics = None,
     decision: options.Decision = None,
     accept: options.Accept = None,
+    confidence: options.Confidence = None,
     unknown_share: options.UnknownShare = None,
     published: Annotated[bool, Option("--published", help="Add quoted figures.")] = False,
     select: Annotated[
@@ -60,6 +61,7 @@ def compare(
     metric: options.Metrics = None,
     decision: options.Decision = None,
     accept: options.Accept = None,
+    confidence: options.Confidence = None,
     unknown_share: options.UnknownShare = None,
     format: options.Format = "rich",
 ) -> None:
@@ -70,7 +72,7 @@ def compare(
     from osr_bench.report.tables import comparison, formats
 
     format = choose("format", format, formats.FORMATS)
-    point = OperatingPoint.of(decision, accept, unknown_share)
+    point = OperatingPoint.of(decision, accept, unknown_share, confidence)
     table_options = Options(tuple(split_names(metric) or ["macro_f1"]), point).checked()
     run_groups = run_groups_in(results, dataset or (), unknown or ())
     differences = comparison.differences(run_groups, a, b, table_options)

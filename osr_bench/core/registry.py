@@ -143,9 +143,16 @@ class Registry(Generic[Contract]):
         """Return `cls` if it implements the whole contract, and raise `UsageError` otherwise."""
         if not (inspect.isclass(cls) and issubclass(cls, self.base)):
             raise UsageError(f"The {self.kind} {name!r} is no subclass of {self.base.__name__}.")
-        if missing := sorted(getattr(cls, "__abstractmethods__", ())):
+        missing = sorted(getattr(cls, "__abstractmethods__", ()))
+        if issubclass(cls, Method) and not _predicts(cls):
+            missing.append("predict or predict_batch")
+        if missing:
             raise UsageError(f"The {self.kind} {name!r} must define {', '.join(missing)}.")
         return cls
+
+
+def _predicts(cls: type[Method]) -> bool:
+    return cls.predict is not Method.predict or cls.predict_batch is not Method.predict_batch
 
 
 def named_in_file(kind: str, path: Path, name: str) -> tuple[str, Any]:

@@ -4,7 +4,9 @@ import hashlib
 from pathlib import Path
 
 from osr_bench.backbones.design import Design
-from osr_bench.models.files import Card, ModelFiles
+from osr_bench.data.spec import DataRequest
+from osr_bench.models.card import Card
+from osr_bench.models.files import ModelFiles
 from osr_bench.recipe import Recipe
 from osr_bench.results.labels import run_label
 from osr_bench.results.record import Record
@@ -41,7 +43,11 @@ def save(
     )
     writer = EntryWriter(cache.model_manifest(root, record.key))
     writer.add_bytes(_STATE, state, ".safetensors")
-    writer.replace({"label": card.label, "card": card.model_dump(mode="json")})
+    notes = {
+        "card": card.model_dump(mode="json"),
+        "data": record.request.data.model_dump(mode="json"),
+    }
+    writer.replace({"label": card.label, **notes})
 
 
 def find(root: Path, record: Record) -> ModelFiles | None:
@@ -57,4 +63,6 @@ def find(root: Path, record: Record) -> ModelFiles | None:
     network = CacheEntry.find(cache.weights_manifest(root, card.network_key))
     if not network or network.sha256(WEIGHTS) != card.network_sha256:
         return None
-    return ModelFiles(card, model.file(_STATE), network.file(WEIGHTS), card.method)
+    # Unlike a record's request, these notes can only come from the user's own run.
+    data = DataRequest.model_validate(model.notes["data"]) if "data" in model.notes else None
+    return ModelFiles(card, model.file(_STATE), network.file(WEIGHTS), card.method, data=data)

@@ -1,5 +1,6 @@
 """Write and read exports. An export is a fitted model that needs neither the cache nor the data."""
 
+import hashlib
 import shutil
 from contextlib import suppress
 from dataclasses import replace
@@ -10,15 +11,19 @@ from osr_bench.core.files import file_digest, publish, publishing
 from osr_bench.core.user_code import held_objects
 from osr_bench.errors import OsrBenchError, UsageError
 from osr_bench.evaluation.operating import RULES, OperatingPoint
-from osr_bench.models import cached, export_folder
-from osr_bench.models.export_folder import check_empty as check_empty
-from osr_bench.models.files import CARD, STATE, Card, ModelFiles
+from osr_bench.models import cached, export_folder, replaced_heads, run_data
+from osr_bench.models.card import Card
+from osr_bench.models.files import CARD, STATE, ModelFiles
+from osr_bench.models.graphs import formats, writing
+from osr_bench.models.guards import check_exportable
+from osr_bench.models.training_sketch import TrainingSketch
 from osr_bench.recipe import SCORES
 from osr_bench.results import measuring, predictions
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.results.labels import without_folders
-from osr_bench.results.record import Record
+from osr_bench.results.record import Record, read_bytes
 from osr_bench.results.runs import File
+from osr_bench.samples.rows import Rows
 
 NETWORK_FILE = "network.safetensors"
 METHOD_FILE = "method.py"  # a copy of the user's method
@@ -44,20 +49,68 @@ def locate(run: str | Path, results: Path, *, trust_code: bool = False) -> Model
 def _with_validation(card: Card, file: File[Record]) -> Card:
     """Return the card with the run's validation scores, and with the doubts on its thresholds."""
     record = file.content
-    scores = []
     with suppress(UsageError):  # The usual threshold works without the predictions.
-        scores = sorted(predictions.load(record, file.path).validation.score.tolist())
+        validation = predictions.load(record, file.path).validation
+        bfloat16 = record.hardware.get("precision") == "bfloat16"
+        card = card.with_validation(validation, bfloat16=bfloat16)
     doubts = {rule: tuple(measuring.doubts(record, OperatingPoint(rule), None)) for rule in RULES}
-    return card.model_copy(update={"validation_scores": tuple(scores), "doubts": doubts})
+    return card.model_copy(update={"own_rule": record.own_rule, "doubts": doubts})
+
+
+def check_destination(out: Path) -> None:
+    """Refuse to replace anything, and refuse a format whose libraries are missing."""
+    if not formats.names_a_graph(out):
+        export_folder.check_empty(out)
+    elif out.exists():
+        raise UsageError(f"{out} exists. Name a new file.")
+    else:
+        formats.format_of(out).check_installed()
+
+
+def check_method(files: ModelFiles, out: Path) -> None:
+    """Refuse a graph of a method that cannot be one."""
+    if formats.names_a_graph(out):
+        with files.guarded():
+            check_exportable(files.method_class(), files.card.spec.method)
 
 
 def write(files: ModelFiles, out: Path) -> None:
     """Write the export. If that is cut short, the same call writes it again."""
-    check_empty(out)
+    check_destination(out)
+    check_method(files, out)
+    samples = run_data.samples_of(files)
+    validation = samples.validation if samples else None
+    write_prepared(with_training_sketch(files, samples), validation, out)
+
+
+def with_training_sketch(files: ModelFiles, samples: run_data.RunSamples | None) -> ModelFiles:
+    """Return the model with a sketch of its training samples, if those are at hand."""
+    if samples is None:
+        return files
+    sketch = TrainingSketch.of(samples.train)
+    return files.with_card(files.card.model_copy(update={"training_sketch": sketch}))
+
+
+def write_prepared(files: ModelFiles, validation: Rows | None, out: Path) -> None:
+    """Write a model whose card is complete. A graph is checked on the `validation` samples."""
+    if formats.names_a_graph(out):
+        writing.write(files, validation, out)
+    else:
+        _write_folder(files, out)
+        files.card.announce(files.card.point)
+
+
+def _write_folder(files: ModelFiles, out: Path) -> None:
     with files.guarded():
         card, code = _with_code(files)
     copies = {STATE: files.state, NETWORK_FILE: files.network} | code
     with export_folder.filling(out, [*copies, CARD]):
+        if card.backbone_recipe.probed and card.design and card.design.anatomy:
+            content = replaced_heads.file_without(
+                copies.pop(NETWORK_FILE), card.design.anatomy.heads
+            )
+            publish(out / NETWORK_FILE, content)
+            card = card.model_copy(update={"network_sha256": hashlib.sha256(content).hexdigest()})
         for name, source in copies.items():
             with publishing(out / name) as partial:
                 shutil.copyfile(source, partial)
@@ -89,7 +142,7 @@ def _with_code(files: ModelFiles) -> tuple[Card, dict[str, Path]]:
 
 def _read(folder: Path, trust_code: bool) -> ModelFiles:
     """Return an export's checked files. Its method and its backbone point to its own copies."""
-    card = Card.read(folder)
+    card = Card.parse(read_bytes(folder / CARD, "model"), folder / CARD)
     method = card.method
     if registry.split_file_reference(method):
         method = f"{folder / METHOD_FILE}:{card.spec.method}"

@@ -8,88 +8,16 @@ from osr_bench.backbones import sources
 from osr_bench.backbones.design import Design
 from osr_bench.core import progress, registry, source_code
 from osr_bench.core.files import file_digest
-from osr_bench.core.schema import Frozen
 from osr_bench.core.user_code import held_objects, trust
+from osr_bench.data.spec import DataRequest
 from osr_bench.errors import UsageError
-from osr_bench.evaluation.operating import NATIVE, USUAL_RATE, OperatingPoint, Rate, percent
 from osr_bench.method import Method, Task
+from osr_bench.models.card import Card
 from osr_bench.recipe import Recipe
-from osr_bench.results import measuring, migrate
-from osr_bench.results.record import damage_reported, read_json
+from osr_bench.results import migrate
 from osr_bench.results.spec import Spec
 
-FORMAT = 3
 CARD, STATE = "model.json", "method.safetensors"
-
-
-class Card(Frozen):
-    """The description of a fitted model, which an export stores as `model.json`."""
-
-    format: int = FORMAT
-    label: str
-    spec: Spec
-    backbone_recipe: Recipe
-    design: Design | None = None
-    method: str  # a registered name, or `file.py:Class`
-    threshold: float
-    fingerprint: str
-    network_key: str
-    network_sha256: str
-    state_sha256: str
-    decision: str = "native"  # what `predict` uses unless it is told otherwise
-    accept: float = USUAL_RATE  # the share of known samples that `threshold` accepts
-    # For each decision, these are the reasons why its threshold may accept too few known samples.
-    doubts: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
-    defects: tuple[str, ...] = ()  # what the release that fitted the model got wrong
-    validation_scores: tuple[float, ...] = ()  # in rising order, for thresholds at other rates
-    code_sha256: dict[str, str] = {}  # noqa: RUF012  # the digest of each exported Python file
-
-    def operating_point(self, decision: str | None, accept: Rate) -> OperatingPoint:
-        """Return the user's operating point, completed by what the model was exported with."""
-        if accept is None:
-            return OperatingPoint.of(decision or self.decision, self.accept)
-        # A rate asks for a threshold, so the native decision cannot be the default.
-        default_decision = None if self.decision == "native" else self.decision
-        return OperatingPoint.of(decision or default_decision, accept)
-
-    def threshold_at(self, point: OperatingPoint) -> float:
-        """Return the stored threshold if it is for `point`, or else derive the threshold."""
-        same_rule = (point.decision == "conformal") == (self.decision == "conformal")
-        if same_rule and point.accept == self.accept:
-            return self.threshold
-        if not (count := len(self.validation_scores)):
-            raise UsageError(
-                f"This model has no validation scores, so it accepts {percent(self.accept)} and "
-                "no other rate. Export it again, from a run that has its per-sample predictions."
-            )
-        if point.rank(count) > count:
-            raise UsageError(f"{point.too_few(count)}.")
-        return self.validation_scores[point.rank(count) - 1]
-
-    def warn_of(self, point: OperatingPoint) -> None:
-        """Show any reason to doubt that the threshold at `point` accepts its rate."""
-        count = len(self.validation_scores)
-        doubts = list(self.doubts.get(point.decision, ()))
-        if point != NATIVE and 0 < count < point.fewest:
-            doubts.append(point.too_few(count))
-        measuring.warn_of(doubts)
-
-    @classmethod
-    def read(cls, folder: Path) -> "Card":
-        """Read an export's card in today's form, and warn of the model's known defects."""
-        content = read_json(folder / CARD, "model", FORMAT)
-        with damage_reported(str(folder / CARD)):
-            if content["format"] <= migrate.LAST_OLDER_FORMAT:
-                content = migrate.card(content)
-            card = cls.model_validate(content | {"format": FORMAT})
-        for defect in card.defects:
-            progress.warn(
-                f"Do not rely on the model in {folder}: {defect}. Run and export it again."
-            )
-        return card
-
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=1)
 
 
 @dataclass(frozen=True)
@@ -102,6 +30,7 @@ class ModelFiles:
     method: str  # the reference that finds the method's class on this machine
     is_export: bool = False
     trust_code: bool = False
+    data: DataRequest | None = None  # the data of a cached model's run
 
     def guarded(self) -> AbstractContextManager[None]:
         """Return a context that limits which Python files the card can cause to run.
@@ -110,7 +39,8 @@ class ModelFiles:
         own run, so the files of that run may run again.
         """
         origin = self.card.design.origin if self.card.design else None
-        trusted_files = [] if self.is_export else registry.files_named([self.method, origin])
+        references = [self.method, origin, self.data.reference if self.data else None]
+        trusted_files = [] if self.is_export else registry.files_named(references)
         return trust.only(trusted_files, "This model", trust_code=self.trust_code)
 
     def damaged(self) -> Path | None:
@@ -123,12 +53,8 @@ class ModelFiles:
                 return path
         return None
 
-    def with_operating_point(self, point: OperatingPoint) -> "ModelFiles":
-        """Return the same model with `point` as its default decision and rate."""
-        threshold = self.card.threshold_at(point)
-        self.card.warn_of(point)
-        update = {"decision": point.decision, "accept": point.accept, "threshold": threshold}
-        return replace(self, card=self.card.model_copy(update=update))
+    def with_card(self, card: Card) -> "ModelFiles":
+        return replace(self, card=card)
 
     def with_backbone(self, origin: str) -> "ModelFiles":
         """Return the same model with its backbone's code taken from `origin`."""

@@ -10,7 +10,7 @@ from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.method import Inputs, Method
 from osr_bench.models import guards, objects
-from osr_bench.models.files import FORMAT
+from osr_bench.models.card import FORMAT
 from osr_bench.models.guards import ContractError
 from osr_bench.results import migrate
 from osr_bench.training.trainer import reseed

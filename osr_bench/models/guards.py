@@ -91,3 +91,18 @@ def checked_prediction(method: Method, inputs: Inputs) -> Prediction:
             "Say that a sample is unknown in `reject`."
         )
     return Prediction(label.astype("<i8"), score.astype("<f8"), fields.get("reject"))
+
+
+def check_exportable(cls: type[Method], name: str) -> None:
+    """Refuse a method whose score is not written in torch."""
+    if cls.predict is not Method.predict:
+        reason = cls.why_no_graph or "it defines `predict`, and a graph needs `predict_batch` alone"
+        raise UsageError(f"{name} cannot be one graph or module: {reason}. Export it to a folder.")
+
+
+def joined(predictions: list[Prediction]) -> Prediction:
+    """Return the predictions of several sets of samples as one prediction."""
+    fields = [name for name, values in vars(predictions[0]).items() if values is not None]
+    return Prediction(
+        **{name: np.concatenate([vars(part)[name] for part in predictions]) for name in fields}
+    )

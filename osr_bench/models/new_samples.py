@@ -23,7 +23,8 @@ from osr_bench.samples import IMAGES, OUTPUTS, VECTORS
 from osr_bench.samples.crops import Fit
 from osr_bench.samples.kind import SampleKind
 
-Batch = tuple[list[str] | None, Array]  # the samples' names, if they came from files, and values
+PIECE_BYTES = 1 << 26  # Files are scored in pieces of about this size, so that memory is bounded.
+Piece = tuple[list[str] | None, Array]  # the samples' names, if they came from files, and values
 
 
 class SampleReader(ABC):
@@ -31,22 +32,23 @@ class SampleReader(ABC):
 
     def __init__(self, spec: Spec) -> None:
         self.shape, self.features = spec.dataset.shape, spec.dataset.features
+        self.kind = spec.dataset.sample_kind
 
-    def read(self, samples: Any) -> Batch:
-        """Return all samples as one array, with their names if every sample has a name."""
-        batches = list(self._batches(samples))
-        if not batches:
+    def pieces(self, samples: Any) -> Iterator[Piece]:
+        """Yield all the samples in arrays, each with their names if every sample has a name."""
+        waiting: list[Piece] = []
+        waiting_bytes = 0
+        for names, x in self._batches(samples):
+            if waiting_bytes >= PIECE_BYTES:
+                yield _joined(waiting)
+                waiting, waiting_bytes = [], 0
+            waiting.append((names, x))
+            waiting_bytes += x.nbytes
+        if not waiting:
             raise UsageError("There is nothing to label: give at least one file or sample.")
-        names = []
-        for batch_names, _ in batches:
-            if batch_names:
-                names += batch_names
-        x = np.concatenate([values for _, values in batches])
-        if len(names) != len(x):
-            return None, x
-        return names, x
+        yield _joined(waiting)
 
-    def _batches(self, samples: Any) -> Iterator[Batch]:
+    def _batches(self, samples: Any) -> Iterator[Piece]:
         if isinstance(samples, str | Path):
             if not Path(samples).exists():
                 raise UsageError(f"There is no file {samples}.")
@@ -58,7 +60,7 @@ class SampleReader(ABC):
             yield None, self._of_object(samples)
 
     @abstractmethod
-    def _of_path(self, path: Path) -> Iterator[Batch]: ...
+    def _of_path(self, path: Path) -> Iterator[Piece]: ...
 
     @abstractmethod
     def _of_object(self, samples: Any) -> Array: ...
@@ -77,15 +79,16 @@ class ImageReader(SampleReader):
             shape=self.shape, fit=fit, window=data.window, plain=bool(data.fit)
         )
 
-    def _of_path(self, path: Path) -> Iterator[Batch]:
+    def _of_path(self, path: Path) -> Iterator[Piece]:
         if not path.is_dir():
             yield self._of_file(path)
             return
-        for file in archives.walk(path):
-            if is_image(file.name):
-                yield self._of_file(file)
+        files = [file for file in archives.walk(path) if is_image(file.name)]
+        if not files:
+            raise UsageError(f"The folder {path} holds no images, and the model takes images.")
+        yield from map(self._of_file, files)
 
-    def _of_file(self, path: Path) -> Batch:
+    def _of_file(self, path: Path) -> Piece:
         return [str(path)], self.decoding(path, str(path))[None]
 
     def _of_object(self, samples: Any) -> Array:
@@ -136,7 +139,10 @@ class VectorReader(SampleReader):
         super().__init__(spec)
         self.rescaled = spec.dataset.rescaled
 
-    def _of_path(self, path: Path) -> Iterator[Batch]:
+    def _of_path(self, path: Path) -> Iterator[Piece]:
+        if path.is_dir() or is_image(path.name):
+            what = "a folder" if path.is_dir() else "an image"
+            raise UsageError(f"{path} is {what}, but the model takes files of {self.kind}.")
         collection = self._collection(path)
         yield collection.names, self._vectors(_all_vectors(collection), str(path))
 
@@ -195,6 +201,12 @@ _READERS: dict[SampleKind, Callable[[Spec], SampleReader]] = {
 
 def reader_for(spec: Spec) -> SampleReader:
     return _READERS[spec.dataset.sample_kind](spec)
+
+
+def _joined(pieces: list[Piece]) -> Piece:
+    names = [name for piece_names, _ in pieces for name in piece_names or ()]
+    x = np.concatenate([values for _, values in pieces])
+    return (names if len(names) == len(x) else None), x
 
 
 def _holds_numbers(items: list[Any] | tuple[Any, ...]) -> bool:

@@ -9,10 +9,13 @@ import torch
 
 from osr_bench.backbones.adapter import Adapter
 from osr_bench.core import progress
+from osr_bench.data import split
 from osr_bench.dataset import Array, Part
 from osr_bench.pipeline import outputs
 from osr_bench.pipeline.context import JobContext
 from osr_bench.training.inference import FrozenNetwork
+
+HELD_OUT = 0.2  # This share of the training samples chooses the probe's penalty.
 
 
 def encoder_key(network: Adapter) -> str:
@@ -44,14 +47,15 @@ def fit_probe(context: JobContext, network: Adapter, key: str) -> tuple[dict[str
         embeddings = outputs.of_fixed(context, key, frozen_copy, part, title)["embeddings"]
         return embeddings, context.data.labels(part)
 
-    train = embeddings_and_labels(context.train, "the training set")
-    validation = embeddings_and_labels(context.validation, "the validation set")
+    x, y = embeddings_and_labels(context.train, "the training set")
+    validation_x, validation_y = embeddings_and_labels(context.validation, "the validation set")
     started = time.perf_counter()
     with progress.track("fitting the probe"):
-        fitted = probe.fit(train, validation)
+        fitted = probe.fit(x, y, split.hold_out(y, HELD_OUT, context.train.group_numbers()))
+    accuracy = float((fitted.logits(validation_x).argmax(axis=1) == validation_y).mean())
     assert network.probe is not None
     network.probe.load_state_dict(
         {"weight": torch.from_numpy(fitted.weight), "bias": torch.from_numpy(fitted.bias)}
     )
-    notes = {"probe_c": fitted.c, "probe_validation_accuracy": round(fitted.accuracy, 6)}
+    notes = {"probe_c": fitted.c, "probe_validation_accuracy": round(accuracy, 6)}
     return notes, time.perf_counter() - started

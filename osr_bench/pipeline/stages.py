@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
-import numpy as np
-
 from osr_bench.backbones import sanity
 from osr_bench.core import progress
 from osr_bench.data import split
@@ -114,10 +112,8 @@ def predict(method: Method, network: CachedNetwork, part: Part, title: str) -> P
             block = slice(start, start + size) if size < count else _ALL_ROWS
             block_outputs = {name: values[block] for name, values in outputs.items()}
             inputs = guards.inputs_of(block_outputs, _sample_loader(network, part, block))
-            blocks.append(vars(guards.checked_prediction(method, inputs)))
-    fields = [name for name, values in blocks[0].items() if values is not None]
-    joined = {name: np.concatenate([block[name] for block in blocks]) for name in fields}
-    return Prediction(**joined)
+            blocks.append(guards.checked_prediction(method, inputs))
+    return guards.joined(blocks)
 
 
 def predict_for_threshold(method: Method, network: CachedNetwork, *, halved: bool) -> Prediction:

@@ -37,6 +37,8 @@ class FoldResult:
     difference_high: float | None = None
     accepted: float | None = None
     run: str | None = None  # the key of the best candidate's run on all known classes
+    test_accuracy: float | None = None  # that run's accuracy on the known test samples
+    test_accepted: float | None = None  # the share of those samples that it accepts
 
 
 def ranked(

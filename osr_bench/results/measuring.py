@@ -61,11 +61,10 @@ def doubts(record: Record, point: OperatingPoint, count: int | None) -> Iterator
     point = point.for_method(own_rule=record.own_rule)
     if point.decision == "native" or record.threshold is None:
         return
-    if point.decision == "calibrated" and count and count < point.fewest:
+    is_plainly_calibrated = point.decision == "calibrated" and not point.confidence
+    if is_plainly_calibrated and count and count < point.fewest:
         yield point.too_few(count)
     yield from record.threshold_doubts
-    if record.spec.first_recipe.frozen and point.decision == "conformal":
-        yield "the probe's penalty was chosen on the validation samples"
 
 
 def warn_of(threshold_doubts: Iterable[str]) -> None:
@@ -88,6 +87,8 @@ def _simplest_point(point: OperatingPoint, metric: str, record: Record) -> Opera
 
 def _from_cell(cell: Cell, metric: str, point: OperatingPoint) -> float | None:
     """Return the figure if the cell's values, curves or confusion matrices give it."""
+    if point.confidence:
+        return None
     is_stored_in_full = point.accept == USUAL_RATE and point.decision != "conformal"
     if point.unknown_share is None:
         if is_stored_in_full:
@@ -105,7 +106,7 @@ def _from_cell(cell: Cell, metric: str, point: OperatingPoint) -> float | None:
 
 def _from_predictions(measurement: Measurement, metric: str, point: OperatingPoint) -> float | None:
     new_record_would_hold_it = point.unknown_share is None and point.accept in RATES
-    if not new_record_would_hold_it:
+    if point.confidence or not new_record_would_hold_it:
         return _metrics_at(measurement.file, point).get(measurement.name, {}).get(metric)
     cells = _renewed_cells(measurement.file)
     return _from_cell(cells[measurement.name], metric, point) if cells else None

@@ -20,7 +20,7 @@ from osr_bench.samples import OUTPUTS, settled_kind
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from osr_bench.method import Array, Method, Prediction, Task
+    from osr_bench.method import Method, Prediction, Task
 
 Json = dict[str, Any]
 
@@ -156,6 +156,8 @@ def _threshold_doubts(spec: Json, read_validation: bool | None, from_test: bool)
     if read_validation:
         yield "the method was fitted on the validation samples"
     recipe = spec.get("backbone") or spec["recipe"]
+    if recipe.get("frozen"):
+        yield "the probe's penalty was chosen on the validation samples"
     is_users = recipe["network"] == GIVEN or (recipe.get("weights") and not recipe["pretrained"])
     if is_users and not (spec["dataset"].get("validation") or from_test):
         yield "the validation samples are training samples, which the checkpoint may have seen"
@@ -276,19 +278,16 @@ def fitted_state(method: Method, state: dict[str, Any]) -> None:
     if "OpenMax" in bases:
         state.setdefault("centres_logits", False)
     if "Shaping" in bases and not state.pop("by_magnitude", False):
-        vars(method).update(_sizes=lambda embeddings: embeddings, _take_signs=lambda *_: None)
+        vars(method).update(_sizes=lambda h: h, _with_signs=lambda survivors, h: survivors)
     if bases & {"Aosr", "AosrDeep"} and state.pop("version", None) is None:
         vars(method).update(_decide=_first_aosr_decision)
 
 
-def _first_aosr_decision(head_logits: Array, backbone_logits: Array) -> Prediction:
-    from scipy.special import logsumexp
-
+def _first_aosr_decision(head_logits: Tensor, backbone_logits: Tensor) -> Prediction[Tensor]:
     from osr_bench.method import Prediction
 
     known, unknown = head_logits[:, :-1], head_logits[:, -1]
-    score = unknown - logsumexp(known, axis=1)
-    return Prediction(known.argmax(axis=1), score, unknown > known.max(axis=1))
+    return Prediction(known.argmax(1), unknown - known.logsumexp(1), unknown > known.amax(1))
 
 
 def earlier_design(recipe: Recipe, design: Design) -> Design | None:

@@ -148,15 +148,7 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-def read_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
-    """Return the content of a JSON file whose "format" must not be above `newest`.
-
-    `kind` says in messages what the file should be, such as "record".
-    """
-    return _content(_read_bytes(path, kind), path, kind, newest)
-
-
-def _read_bytes(path: Path, kind: str) -> bytes:
+def read_bytes(path: Path, kind: str) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES // 10**6} MB")
@@ -165,7 +157,11 @@ def _read_bytes(path: Path, kind: str) -> bytes:
         raise UsageError(f"Cannot read the {kind} {path}: {error}") from None
 
 
-def _content(text: bytes, path: Path, kind: str, newest: int) -> dict[str, Any]:
+def parse_json(text: bytes, path: Path, kind: str, newest: int) -> dict[str, Any]:
+    """Return the content of the JSON `text` from `path`, whose "format" must not be above `newest`.
+
+    `kind` says in messages what the text should be, such as "record".
+    """
     try:
         content = _parse(text)
     except (ValueError, RecursionError) as error:
@@ -198,13 +194,13 @@ def read(path: Path, passed: PassedChecks | None = None) -> Record | Failure:
     A file that has `passed` is not compared with its key and its checksum again.
     """
     passed = passed or PassedChecks()
-    text = _read_bytes(path, "record")
+    text = read_bytes(path, "record")
     digest = hashlib.sha256(text).hexdigest()
     has_passed = digest in passed.earlier
     stored = _as_written(text) if has_passed else None
     edits: tuple[str, ...] = ()
     if stored is None:
-        content = _content(text, path, "record", FORMAT)
+        content = parse_json(text, path, "record", FORMAT)
         with damage_reported(f"The record {path}"):
             if not has_passed:
                 edits = tuple(_edits(content))  # The file is checked before anything is filled in.

@@ -11,7 +11,7 @@ from osr_bench.backbones.checkpoints import load_state
 from osr_bench.backbones.design import Design
 from osr_bench.backbones.placement import on_cpu
 from osr_bench.dataset import Array
-from osr_bench.method import Inputs, Method, NetworkMethod, Params, Prediction, Task
+from osr_bench.method import Method, NetworkMethod, Params, Task
 from osr_bench.recipe import Recipe
 from osr_bench.samples.rows import Rows
 from osr_bench.training import loop, tensor_files
@@ -25,9 +25,6 @@ class PlaceholderMethod(Method):
 
     def __init__(self, task: Task) -> None:
         super().__init__(Params(), task)
-
-    def predict(self, inputs: Inputs) -> Prediction:
-        raise NotImplementedError
 
 
 def lend_backbone(method: Method, design: Design | None, content: bytes | None = None) -> None:

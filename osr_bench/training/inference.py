@@ -79,11 +79,19 @@ class FrozenNetwork(nn.Module):
         self.eval()
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
-        outputs = self._single_pass(x)
-        if self.mirror_average:
-            mirrored = self._single_pass(x.flip(3))
-            outputs = {name: (value + mirrored[name]) / 2 for name, value in outputs.items()}
-        return outputs
+        return self._averaged(self._single_pass(x), x)
+
+    def averaged_with_layers(self, x: Tensor) -> tuple[dict[str, Tensor], list[Tensor]]:
+        """Return what `forward` returns, and the inner layers' maps of `with_layers`."""
+        outputs, maps = self.with_layers(x)
+        return self._averaged(outputs, x), maps
+
+    def _averaged(self, outputs: dict[str, Tensor], x: Tensor) -> dict[str, Tensor]:
+        """Average the outputs for `x` with those for its mirror images, if the recipe says so."""
+        if not self.mirror_average:
+            return outputs
+        mirrored = self._single_pass(x.flip(3))
+        return {name: (value + mirrored[name]) / 2 for name, value in outputs.items()}
 
     def takes_one_sample(self, sample: Tensor) -> bool:
         """Return whether a batch may hold a single sample, which the first call finds by trying."""
@@ -117,7 +125,7 @@ class FrozenNetwork(nn.Module):
 
         def with_moments(batch: Tensor) -> dict[str, Tensor]:
             _, layers = self.with_layers(batch)
-            return _moments(layers) | {"reduced": reduce(layers)}
+            return moments_of(layers) | {"reduced": reduce(layers)}
 
         *moments, reduced = cast(Outputs, self.map_batches(x, with_moments)).values()
         self.moment_store.store(Rows.of(x), moments)
@@ -127,7 +135,7 @@ class FrozenNetwork(nn.Module):
         """Return each inner layer's moments, and take from the store those that it holds."""
 
         def compute(rows: Rows) -> list[Array]:
-            moments = self.map_batches(rows, lambda batch: _moments(self.with_layers(batch)[1]))
+            moments = self.map_batches(rows, lambda batch: moments_of(self.with_layers(batch)[1]))
             return list(cast(Outputs, moments).values())
 
         if self.moment_store:
@@ -200,7 +208,7 @@ class FrozenNetwork(nn.Module):
         return {name: value.float() for name, value in checked_outputs(outputs).items()}
 
 
-def _moments(layers: list[Tensor]) -> dict[str, Tensor]:
+def moments_of(layers: list[Tensor]) -> dict[str, Tensor]:
     """Return, for each layer, the channels' means followed by their standard deviations."""
     moments = {}
     for index, layer in enumerate(layers):

@@ -90,7 +90,8 @@ def test_test_samples_have_no_part_in_the_choice():
         )
         for shift in (0, 50)
     )
-    assert first.drop(columns="run").equals(second.drop(columns="run"))
+    of_final_run = ["run", "test_accuracy", "test_accepted"]
+    assert first.drop(columns=of_final_run).equals(second.drop(columns=of_final_run))
 
 
 @pytest.mark.slow

@@ -90,7 +90,8 @@ def photos(picture):
 def embedding_of(as_batch):
     def embedding_of(run_name, file):
         model = osr_bench.load_model(run_name, device="cpu")
-        return model.network(as_batch(model._reader.read(file)[1]))["embeddings"]
+        ((_, x),) = model.reader.pieces(file)
+        return model.network(as_batch(x))["embeddings"]
 
     return embedding_of
 

@@ -10,7 +10,6 @@ import torch
 from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import osr_bench
@@ -245,18 +244,16 @@ def test_a_function_that_brings_its_weights_is_pretrained_and_a_random_one_is_no
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_the_probe_is_the_logistic_regression_with_the_lowest_validation_loss(classes):
+def test_the_probe_is_the_logistic_regression_with_the_lowest_held_out_loss(classes):
     random, y = np.random.RandomState(0), np.arange(240) % classes
     x = (random.normal(size=(240, 30)) + np.eye(30)[y]) * random.uniform(1, 50, 30) + 100
-    train, validation = (x[:120].astype(np.float32), y[:120]), (x[120:], y[120:])
-    fitted = probe.fit(train, validation)
-    expected = {
-        c: make_pipeline(StandardScaler(), LogisticRegression(C=c, max_iter=999))
-        .fit(*train)
-        .predict_proba(x[120:])
-        for c in probe.STRENGTHS
-    }
-    best = min(expected, key=lambda c: log_loss(y[120:], expected[c]))
+    fitted = probe.fit(x.astype(np.float32), y, held_out=np.arange(240) >= 120)
+    z = StandardScaler().fit_transform(x)
+
+    def fit(c, count):
+        return LogisticRegression(C=c, max_iter=999).fit(z[:count], y[:count])
+
+    best = min(probe.STRENGTHS, key=lambda c: log_loss(y[120:], fit(c, 120).predict_proba(z[120:])))
     assert fitted.c == pytest.approx(best, rel=0.01)
-    probabilities = torch.from_numpy(x[120:] @ fitted.weight.T + fitted.bias).softmax(1)
-    np.testing.assert_allclose(probabilities, expected[best], atol=5e-3)
+    probabilities = torch.from_numpy(fitted.logits(x)).softmax(1)
+    np.testing.assert_allclose(probabilities, fit(best, 240).predict_proba(z), atol=5e-3)

@@ -74,7 +74,7 @@ def test_select_lists_its_own_options_under_a_heading_and_asks_for_one_metric(cl
     sections = dict(re.findall(r"^(\w[\w ]+):\n((?:  .*\n)+)", cli("select", "-h").stdout, re.M))
     flags_under = {name: re.findall(r"^  (-[\w-]+)", text, re.M) for name, text in sections.items()}
     assert list(sections)[:2] == ["What to run", "How to choose"]
-    choosing = ["--folds", "--metric", "--decision", "--accept", "--unknown-share"]
+    choosing = ["--folds", "--metric", "--decision", "--accept", "--confidence", "--unknown-share"]
     assert flags_under["How to choose"] == choosing
     assert "--out" in flags_under["Results"]
     assert flags_under["Options"] == ["-h"]

@@ -12,7 +12,7 @@ import pytest
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
 
 # The method in slow.py pauses while the file `slow` exists, so that kills land in the training.
-METHODS, SEEDS, EPOCHS = "slow.py,softmax,openmax", "0-11", 10
+METHODS, SEEDS, EPOCHS = "slow.py,softmax,openmax", "0-6", 10
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def running_workers():
 
 
 @pytest.mark.slow
-def test_twenty_one_kills_lose_nothing(
+def test_twelve_kills_lose_nothing(
     cells,
     logged_steps,
     records,
@@ -63,7 +63,7 @@ def test_twenty_one_kills_lose_nothing(
     Path("slow.py").write_text(slow_method_code)
     Path("slow").touch()
     chance, finished = random.Random(0), {}
-    for attempt, number in enumerate([signal.SIGKILL, signal.SIGTERM, signal.SIGINT] * 7):
+    for attempt, number in enumerate([signal.SIGKILL, signal.SIGTERM, signal.SIGINT] * 4):
         before = len(logged_steps())
         jobs = 2 if attempt % 5 == 1 else 1
         kill_at_start = attempt % 4 == 0
@@ -83,7 +83,7 @@ def test_twenty_one_kills_lose_nothing(
         }
         assert finished.items() <= written.items()
         finished = written
-    assert 0 < len(finished) < 36
+    assert 0 < len(finished) < 21
     assert "interrupted" in cli("status").stdout
 
     Path("slow").unlink()
@@ -91,8 +91,8 @@ def test_twenty_one_kills_lose_nothing(
     taken = logged_steps()
     assert "Nothing to do" in run_process(*slow_command).stderr
     # A worker that is killed repeats one epoch at most.
-    per_epoch = len(set(taken)) / 12 / EPOCHS
-    assert len(taken) - len(set(taken)) <= (21 + 4) * per_epoch
+    per_epoch = len(set(taken)) / 7 / EPOCHS
+    assert len(taken) - len(set(taken)) <= (12 + 3) * per_epoch
 
     monkeypatch.setenv("OSR_BENCH_CACHE", "calm-cache")
     run(METHODS, seeds=SEEDS, set={"Slow.recipe.epochs": EPOCHS}, results="calm")

@@ -45,7 +45,7 @@ def fit_method(make_method):
 
 
 def test_the_score_is_the_unknown_logit_minus_the_largest_known_one():
-    verdict = decide(np.array([[1.0, 1.0, 1.0, 1.5], [2.0, -9.0, -9.0, 1.9], [0.0, 3.0, 0.0, 3.0]]))
+    verdict = decide(torch.tensor([[1, 1, 1, 1.5], [2, -9, -9, 1.9], [0, 3, 0, 3]], dtype=float))
     np.testing.assert_allclose(verdict.score, [0.5, -0.1, 0.0])
     assert verdict.reject.tolist() == [True, False, False]
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
@@ -10,7 +11,13 @@ from osr_bench.errors import UsageError
 from osr_bench.method import Task
 from osr_bench.recipe import Recipe
 from osr_bench_methods.aosr_tails import AosrTails
-from osr_bench_methods.aosr_tails.surprise import surprise
+from osr_bench_methods.aosr_tails.surprise import surprise as surprise_in_torch
+from osr_bench_methods.aosr_tails.surprise import surprise_table
+
+
+def surprise(score, reference):
+    table = torch.tensor(surprise_table(reference))
+    return surprise_in_torch(torch.tensor(score), table).numpy()
 
 
 @pytest.fixture(scope="module")

@@ -98,7 +98,8 @@ def test_the_box_limit_of_a_standard_gaussian_has_a_closed_form():
 def test_the_papers_statistic_is_the_mass_of_a_box():
     mean, variances, z = np.array([1.0, -2]), np.array([4.0, 0.25]), np.array([[2.5, -2.9]])
     gaussian, half = stats.multivariate_normal(mean, variances), np.abs(z[0] - mean)
-    mass = detector.mass_within(z, mean, detector.axis_whitener(np.diag(variances)))
+    whitener = detector.axis_whitener(np.diag(variances))
+    mass = detector.mass_within(*map(torch.tensor, (z, mean, whitener))).item()
     assert mass == pytest.approx(gaussian.cdf(mean + half, lower_limit=mean - half), abs=1e-4)
 
 
@@ -106,7 +107,7 @@ def test_distances_are_mahalanobis_distances():
     z = np.random.default_rng(0).normal(size=(200, 4)) @ np.triu(np.ones((4, 4)))
     mean, _, whitener = detector.fit_gaussian(z)
     expected = [mahalanobis(row, z.mean(0), np.linalg.inv(np.cov(z.T))) ** 2 for row in z]
-    np.testing.assert_allclose(detector.distance(z, mean, whitener), expected)
+    np.testing.assert_allclose(detector.distance(*map(torch.tensor, (z, mean, whitener))), expected)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,18 @@
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 from scipy.spatial.distance import cdist
 from scipy.special import log_softmax, softmax
 from sklearn.metrics import roc_auc_score
 
+from osr_bench_methods import weibull
 from osr_bench_methods.openmax import OpenMax
-from osr_bench_methods.weibull import fit_tails, w_score
+from osr_bench_methods.weibull import fit_tails
+
+
+def w_score(distances, fits):
+    return weibull.w_score(torch.tensor(distances), torch.tensor(fits)).numpy()
 
 
 def scipy_w_score(tail, distances):

@@ -55,8 +55,8 @@ def test_softmax_reads_logits_and_ignores_a_constant_added_to_them(make_inputs, 
         np.testing.assert_array_equal(prediction.reject, top < 0.5)
 
 
-def test_the_maximum_logit_moves_with_a_constant(make_inputs):
-    method = mls.MaxLogit(None, None)
+def test_the_maximum_logit_moves_with_a_constant(make_inputs, make_method):
+    method = make_method(mls.MaxLogit, LOGITS.shape[1])
     np.testing.assert_allclose(
         method.predict(make_inputs(logits=LOGITS + 5)).score, -LOGITS.max(1) - 5
     )
@@ -87,8 +87,8 @@ def test_knn_equals_scikit_learns_in_any_blocks(method_scores, monkeypatch):
 def test_the_shortlist_loses_none_of_the_largest_products(count, k):
     bank = np.random.default_rng(1).normal(size=(count, 8))
     top = np.sort(normalize(TEST) @ bank.T)[:, -k:]
-    products = neighbours.largest_products(TEST, bank, k)
-    np.testing.assert_allclose(products, [top[:, 0], top.mean(1)], atol=1e-5)
+    products = neighbours.largest_products(torch.tensor(TEST), torch.tensor(bank).float(), k)
+    np.testing.assert_allclose(products.sort().values, top, atol=1e-5)
 
 
 def test_knn_finds_unknowns_beside_classes_that_are_smaller_than_k(make_inputs, make_method):

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 
 import osr_bench
 from osr_bench.core import registry
@@ -106,7 +107,7 @@ def test_an_export_that_is_known_to_be_wrong_warns_as_it_loads(name, words, caps
 def test_an_older_state_shapes_signed_embeddings_by_value(name):
     from osr_bench.models import fitted_state
 
-    signed, cls = np.array([[-3.0, 1.0, 2.0]]), registry.methods.load(name).cls
+    signed, cls = torch.tensor([[-3.0, 1.0, 2.0]]), registry.methods.load(name).cls
     method = cls(cls.Params(), None)
     current = fitted_state.encode(method)
     fitted_state.load(method, current)

@@ -1,13 +1,18 @@
 """Offer Auxiliary Open-Set Risk as a method, and as the estimator `AOSRClassifier`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from osr_bench.method import Array, Inputs, Method, Prediction
-from osr_bench_methods.aosr.head import head_logits, predict_beside_backbone
+from osr_bench.method import Array, Batch, Inputs, Method, Prediction
+from osr_bench_methods.aosr.head import head_logits, predict_beside_backbone, stored_layers
 from osr_bench_methods.aosr.params import PenalisedParams
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Aosr(Method):
@@ -69,10 +74,9 @@ class Aosr(Method):
         )
         self.state = {str(index): layer for index, layer in enumerate(fitted.layers)}
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        layers = [self.state[name] for name in sorted(self.state) if name.isdigit()]
-        logits = head_logits(layers, inputs.outputs[self.params.features])
-        return self._decide(logits, inputs.logits)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        logits = head_logits(stored_layers(batch, self.state), batch.outputs[self.params.features])
+        return self._decide(logits, batch.logits)
 
     def save(self) -> dict[str, Array]:
         return self.state

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
+import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -92,7 +92,7 @@ class AOSRClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        winners = self._logits(X).argmax(axis=1)
+        winners = self._logits(X).argmax(1).numpy()
         labels = [*self.classes_.tolist(), self.unknown_label_]
         mixes_text_and_numbers = isinstance(labels[0], str) != isinstance(labels[-1], str)
         dtype = object if mixes_text_and_numbers else None
@@ -101,12 +101,13 @@ class AOSRClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> Array:
         """Return a column of probabilities for each of `classes_`, and a last one for unknown."""
-        return np.asarray(softmax(self._logits(X), axis=1))
+        return self._logits(X).softmax(1).numpy()
 
     def unknown_score(self, X: Any) -> Array:
         """Return each sample's score. A higher score means that the sample is more unknown."""
-        return decide(self._logits(X)).score
+        return decide(self._logits(X)).score.numpy()
 
-    def _logits(self, X: Any) -> Array:
+    def _logits(self, X: Any) -> torch.Tensor:
         check_is_fitted(self)
-        return head_logits(self.layers_, validate_data(self, X, reset=False))
+        features = validate_data(self, X, reset=False, dtype=np.float64, order="C")
+        return head_logits([torch.tensor(layer) for layer in self.layers_], torch.tensor(features))

@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from osr_bench.errors import UsageError
-from osr_bench.method import Array, Inputs, Method, Prediction
-from osr_bench_methods.aosr.head import decide, head_logits
+from osr_bench.method import Array, Batch, Inputs, Method, Prediction
+from osr_bench_methods.aosr.head import decide, head_logits, stored_layers
 from osr_bench_methods.aosr.params import RiskParams
-from osr_bench_methods.aosr_tails.surprise import surprise
-from osr_bench_methods.layer_distances import layer_distances, layer_gaussians, training_subset
+from osr_bench_methods.aosr_tails.surprise import surprise, surprise_table
+from osr_bench_methods.layer_distances import (
+    layer_distances,
+    layer_gaussians,
+    pooled,
+    standardised,
+    training_subset,
+)
 from osr_bench_methods.neighbours import kth_distance, unit_length
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class AosrTails(Method):
@@ -69,21 +79,28 @@ class AosrTails(Method):
         if self._uses("layers"):
             summaries = self.layer_moments(train.rows.take(rows))
             self.state |= layer_gaussians(summaries, train.y[rows], self.task.n_classes)
-        layers = self._layer_distances(validation)
-        if layers is not None:
+            layers = self.map_outputs(validation, lambda batch: layer_distances(batch, self.state))
             self.state |= {"mean": layers.mean(axis=0), "spread": layers.std(axis=0) + 1e-12}
-        scores = self._scores(validation, layers)
-        self.state["reference"] = np.sort(scores)
+            validation = replace(validation, outputs={**validation.outputs, "layers": layers})
+        scores = self.map_outputs(
+            validation, lambda batch: self._scores(batch, batch.outputs.get("layers"))
+        )
+        self.state["reference"] = np.sort(scores.T)
         if self.params.combine == "aosr":
-            self._fit_head(self._surprises(scores))
+            scored = replace(validation, outputs={**validation.outputs, "scores": scores})
+            self._fit_head(
+                self.map_outputs(
+                    scored, lambda batch: self._surprises(batch, batch.outputs["scores"])
+                )
+            )
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        label = inputs.logits.argmax(axis=1)
-        surprises = self._surprises(self._scores(inputs, self._layer_distances(inputs)))
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        label = batch.logits.argmax(1)
+        layers = layer_distances(batch, self.state) if self._uses("layers") else None
+        surprises = self._surprises(batch, self._scores(batch, layers))
         if self.params.combine == "sum":
-            return Prediction(label, surprises.sum(axis=1))
-        head = [self.state[name] for name in sorted(self.state) if name.startswith("head/")]
-        verdict = decide(head_logits(head, surprises))
+            return Prediction(label, surprises.sum(1))
+        verdict = decide(head_logits(stored_layers(batch, self.state, "head/"), surprises))
         return Prediction(label, verdict.score, verdict.reject)
 
     def save(self) -> dict[str, Array]:
@@ -110,27 +127,26 @@ class AosrTails(Method):
         )
         self.state |= {f"head/{index}": layer for index, layer in enumerate(fitted.layers)}
 
-    def _layer_distances(self, inputs: Inputs) -> Array | None:
-        """Return a column of distances for each inner layer, or None if the layers are not used."""
-        if not self._uses("layers"):
-            return None
-        summaries = self.layer_moments(inputs.rows)
-        return layer_distances(summaries, inputs.logits.argmax(axis=1), self.state)
+    def _scores(self, batch: Batch, layers: Tensor | None) -> Tensor:
+        """Return a column for each score in use. `layers` holds any distances of inner layers."""
+        import torch
 
-    def _scores(self, inputs: Inputs, layers: Array | None) -> Array:
-        """Return a row for each score in use, with a column for each sample."""
         scores = []
         if self._uses("logit"):
-            scores.append(-inputs.logits.max(axis=1))
+            scores.append(-batch.logits.amax(1).double())
         if self._uses("neighbour"):
-            bank, k = self.state["bank"], int(self.state["k"])
-            scores.append(kth_distance(inputs.embeddings, bank, k, self.task.device))
+            bank, k = batch.tensor(self.state["bank"]), int(self.state["k"])
+            scores.append(kth_distance(batch.embeddings, bank, k))
         if layers is not None:
-            standardised = (layers - self.state["mean"]) / self.state["spread"]
-            pool = np.max if self.params.pooling == "max" else np.mean
-            scores.append(pool(standardised, axis=1))
-        return np.array(scores, np.float64)
+            scores.append(pooled(standardised(batch, layers, self.state), self.params.pooling))
+        return torch.stack(scores, 1)
 
-    def _surprises(self, scores: Array) -> Array:
-        """Return a row for each sample, with the surprise of each of its scores."""
-        return np.column_stack(list(map(surprise, scores, self.state["reference"])))
+    def _surprises(self, batch: Batch, scores: Tensor) -> Tensor:
+        """Return the surprise of each score."""
+        import torch
+
+        surprises = [
+            surprise(scores[:, column], batch.tensor(surprise_table(reference)))
+            for column, reference in enumerate(self.state["reference"])
+        ]
+        return torch.stack(surprises, 1)

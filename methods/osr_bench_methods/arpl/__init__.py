@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Inputs, Prediction
+from osr_bench.method import Batch, Prediction
 from osr_bench.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -68,5 +68,6 @@ class Arpl(method.NetworkMethod):
         loss: Tensor = network.loss(x, y, self.params.margin)
         return loss
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        return Prediction(inputs.logits.argmax(axis=1), -inputs.logits.max(axis=1))
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        largest, label = batch.logits.max(1)
+        return Prediction(label, -largest)

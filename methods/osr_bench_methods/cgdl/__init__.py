@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Array, Inputs, Prediction
+from osr_bench.method import Batch, Inputs, Prediction
 from osr_bench.recipe import Recipe
 from osr_bench_methods.cgdl import detector
 from osr_bench_methods.correct import correct_rows
@@ -105,6 +105,8 @@ class Cgdl(method.NetworkMethod):
         return loss
 
     def fit(self, train: Inputs, validation: Inputs) -> None:
+        import torch
+
         random = np.random.default_rng(self.task.seed)
         means, whiteners, limits = [], [], []
         for rows in correct_rows(train, self.task.n_classes, at_least=2):
@@ -116,7 +118,8 @@ class Cgdl(method.NetworkMethod):
                 whitener = detector.axis_whitener(covariance)
                 limit = self.params.box_mass
             else:
-                limit = np.quantile(detector.distance(z, mean, whitener), self.params.accept)
+                distances = detector.distance(*map(torch.from_numpy, (z, mean, whitener)))
+                limit = np.quantile(distances.numpy(), self.params.accept)
             means.append(mean)
             whiteners.append(whitener)
             limits.append(max(limit, 1e-12))
@@ -126,18 +129,22 @@ class Cgdl(method.NetworkMethod):
         error_limit = float(np.quantile(train.outputs["error"], self.params.accept))
         self.error_limit = max(error_limit, 1e-12)
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        score = np.zeros(len(inputs.logits))
-        if self.params.tests in ("both", "latent"):
-            score = self._latent_score(inputs.embeddings)
-        if self.params.tests in ("both", "reconstruction"):
-            score = np.maximum(score, inputs.outputs["error"].astype(np.float64) / self.error_limit)
-        return Prediction(inputs.logits.argmax(axis=1), score, score > 1)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        if self.params.tests == "latent":
+            score = self._latent_score(batch)
+        else:
+            score = batch.outputs["error"].double() / self.error_limit
+        if self.params.tests == "both":
+            score = score.maximum(self._latent_score(batch))
+        return Prediction(batch.logits.argmax(1), score, score > 1)
 
-    def _latent_score(self, z: Array) -> Array:
+    def _latent_score(self, batch: Batch) -> Tensor:
         """Return the latent test's statistic over its limit, for the class where that is least."""
+        import torch
+
         statistic = detector.mass_within if self.params.region == "paper" else detector.distance
-        score = np.full(len(z), np.inf)
-        for mean, whitener, limit in zip(self.means, self.whiteners, self.limits, strict=True):
-            score = np.minimum(score, statistic(z, mean, whitener) / limit)
-        return score
+        by_class = [
+            statistic(batch.embeddings, batch.tensor(mean), batch.tensor(whitener))
+            for mean, whitener in zip(self.means, self.whiteners, strict=True)
+        ]
+        return (torch.stack(by_class, 1) / batch.tensor(self.limits)).amin(1)

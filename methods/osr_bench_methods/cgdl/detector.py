@@ -3,9 +3,17 @@
 The test compares distances, because the densities that the authors compare underflow.
 """
 
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from osr_bench.method import Array
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 DRAWS = 200_000  # The size of a box is estimated from this many random points.
 
@@ -21,9 +29,9 @@ def fit_gaussian(z: Array) -> tuple[Array, Array, Array]:
     return mean, covariance, whitener
 
 
-def distance(z: Array, mean: Array, whitener: Array) -> Array:
+def distance(z: Tensor, mean: Tensor, whitener: Tensor) -> Tensor:
     """Return the squared Mahalanobis distance of each row of `z` to the mean."""
-    return np.asarray((((z - mean) @ whitener) ** 2).sum(axis=1))
+    return ((z.double() - mean) @ whitener).square().sum(1)
 
 
 def axis_whitener(covariance: Array) -> Array:
@@ -32,14 +40,14 @@ def axis_whitener(covariance: Array) -> Array:
     return np.diag(1 / np.maximum(spread, 1e-5 * spread.max() + 1e-30))
 
 
-def mass_within(z: Array, mean: Array, whitener: Array) -> Array:
+def mass_within(z: Tensor, mean: Tensor, whitener: Tensor) -> Tensor:
     """Return the paper's statistic: a Gaussian's mass in the box around its mean with the corner z.
 
     The Gaussian has no correlations, so `whitener` must come from `axis_whitener`.
     """
-    from scipy.special import erf
-
-    return np.asarray(erf(np.abs((z - mean) @ whitener) / np.sqrt(2)).prod(axis=1))
+    half_widths = ((z.double() - mean) @ whitener).abs() / math.sqrt(2)
+    masses = half_widths.float().erf()  # ONNX has erf in single precision only.
+    return masses.double().log().sum(1).exp()
 
 
 def box_limit(

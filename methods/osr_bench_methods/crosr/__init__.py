@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from pydantic import Field
 
-from osr_bench.method import Array, Inputs, NetworkMethod
+from osr_bench.method import Batch, NetworkMethod
 from osr_bench.recipe import Recipe
 from osr_bench_methods.openmax import DetectorParams, OpenMax
 
@@ -60,7 +59,9 @@ class Crosr(OpenMax, NetworkMethod):
         loss: Tensor = network.loss(x, y, self.params.reconstruction)
         return loss
 
-    def features(self, inputs: Inputs) -> Array:
+    def features(self, batch: Batch) -> Tensor:
+        import torch
+
         if not self.params.use_latents:
-            return self.logits(inputs)
-        return np.hstack([self.logits(inputs), inputs.outputs["latents"]])
+            return self.logits(batch)
+        return torch.cat([self.logits(batch), batch.outputs["latents"].double()], 1)

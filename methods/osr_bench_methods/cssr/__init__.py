@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Array, Inputs, Prediction
+from osr_bench.method import Batch, Inputs, Prediction
 from osr_bench.recipe import Recipe
+from osr_bench_methods.tensors import at_label
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -57,6 +58,7 @@ class Cssr(method.NetworkMethod):
         reciprocal: bool = Field(False, description="RCSSR: a class is what is rebuilt worst")
 
     images_only = True
+    needs = ("layers",)
 
     def build(self, recipe: Recipe) -> nn.Module:
         from osr_bench_methods.cssr.network import ClassAutoEncoders
@@ -93,13 +95,13 @@ class Cssr(method.NetworkMethod):
             grams.append(image_grams.mean(axis=0))
         self.shares = np.stack(magnitudes) / np.maximum(np.sum(magnitudes, axis=0), 1e-12)
         self.grams = np.stack(grams)
-        statistics = self._statistics(self._augmented(train, random))
+        statistics = self.map_outputs(self._augmented(train, random), self._statistics)
         self.mean = statistics.mean(axis=0)
         self.spread = np.maximum(statistics.std(axis=0), 1e-12)
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        score = ((self.mean - self._statistics(inputs)) / self.spread).sum(axis=1)
-        return Prediction(inputs.logits.argmax(axis=1), score)
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        shortfalls = batch.tensor(self.mean) - self._statistics(batch)
+        return Prediction(batch.logits.argmax(1), (shortfalls / batch.tensor(self.spread)).sum(1))
 
     def _augmented(self, train: Inputs, random: np.random.Generator) -> Inputs:
         """Return a random subset of the training images, augmented as in training.
@@ -115,18 +117,19 @@ class Cssr(method.NetworkMethod):
         x = self.training_views(images.movedim(3, 1)).movedim(1, 3).numpy() * 255
         return Inputs(self.map_batches(x, self.network), lambda: x)
 
-    def _statistics(self, inputs: Inputs) -> Array:
+    def _statistics(self, batch: Batch) -> Tensor:
         """Return the formula's three statistics for each sample's predicted class, as columns."""
         import torch
 
         from osr_bench_methods.cssr.network import gram
 
-        mean_grams = torch.tensor(self.grams.T, device=self.task.device)
+        def gram_products(layers: list[Tensor]) -> Tensor:
+            return gram(layers[-1]) @ batch.tensor(self.grams).to(layers[-1].device).T
+
         by_class = (
-            inputs.outputs["fit"],
-            inputs.embeddings.astype(np.float64) @ self.shares.T,
-            self.layer_statistics(inputs.rows, lambda layers: gram(layers[-1]) @ mean_grams),
+            batch.outputs["fit"],
+            batch.embeddings.double() @ batch.tensor(self.shares).double().T,
+            batch.layer_statistics(gram_products),
         )
-        label = inputs.logits.argmax(axis=1)
-        rows = np.arange(len(label))
-        return np.column_stack([statistic[rows, label] for statistic in by_class])
+        label = batch.logits.argmax(1)
+        return torch.stack([at_label(statistic, label).double() for statistic in by_class], 1)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from pydantic import Field
 
 from osr_bench import method
-from osr_bench.method import Inputs, Prediction
+from osr_bench.method import Batch, Prediction
 from osr_bench.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -71,9 +70,9 @@ class Proser(method.NetworkMethod):
         loss: Tensor = network.loss(x, y, self.params.mixup)
         return loss
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        from scipy.special import softmax
+    def predict_batch(self, batch: Batch) -> Prediction[Tensor]:
+        import torch
 
-        joined = np.hstack([inputs.logits, inputs.outputs["dummy"]], dtype=np.float64)
-        p = softmax(joined / self.params.temperature, axis=1)
-        return Prediction(inputs.logits.argmax(axis=1), p[:, -1] - p[:, :-1].max(axis=1))
+        joined = torch.cat([batch.logits, batch.outputs["dummy"]], 1).double()
+        p = (joined / self.params.temperature).softmax(1)
+        return Prediction(batch.logits.argmax(1), p[:, -1] - p[:, :-1].amax(1))

@@ -28,6 +28,7 @@ class Wrapped(Method):
     """
 
     detector_class: ClassVar[Any]
+    why_no_graph = "pytorch-ood computes its score"
 
     @cached_property
     def detector(self) -> Any:

@@ -95,6 +95,8 @@ def _row_fields(row: Row, metric: str, options: Options) -> Entry:
     if METRICS[metric].needs_decision and row.runs:
         uses_threshold = point.for_method(own_rule=row.records[0].own_rule).decision != "native"
         fields["accept"] = point.accept if uses_threshold else None
+        if point.confidence:
+            fields["confidence"] = point.confidence
         fields["accepted"] = _mean(row.known_sample_summary("known_recall", point))
         fields["threshold_caveat"] = "; ".join(row.doubts(point)) or None
     return fields

@@ -17,7 +17,7 @@ def as_table(ranking: Sequence[tuple[Candidate, FoldResult]], options: Options) 
     data_title = "; ".join(group.full_title for group in run_groups.values())
     return Table(
         f"{data_title}: {options.subject(options.metrics)}",
-        ["method", "mean", "accepted", "minus the best", "verdict"],
+        ["method", "mean", "accepted in folds", "minus the best", "verdict"],
         [Section("", [_line(result, options) for result in results])],
         notes=[
             f"In each of {results[0].n} folds, other known classes play the unknowns. In brackets "
