@@ -76,7 +76,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of: {', '.join(SUITES)}")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--float32", action="store_true", help="never compute in bfloat16")
+    parser.add_argument("--float32", action="store_true", help="never train in bfloat16")
     parser.add_argument("--out", type=Path, help="default: a file in benchmarks/figures")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):

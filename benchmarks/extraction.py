@@ -57,7 +57,7 @@ def against_eager(
         f"{name}, images/s",
         "eager float32 inference of the same network",
         ratios(eager_seconds, our_seconds),
-        at_least=3 if hardware.bfloat16 else 2,
+        at_least=2,
         detail=rates(len(x), our_seconds, eager_seconds),
     )
 

@@ -226,7 +226,7 @@ class Method(ABC):
             compute: A function that takes a batch in the form that `network` takes. The batch may
                 be padded at its end with blank samples. The function returns a tensor with a row
                 per sample, or a dict of such tensors.
-            gradients: If true, the batch requires a gradient, and the network computes in float32.
+            gradients: If true, the batch requires a gradient.
 
         Returns:
             The rows that `compute` returned, joined for all of `x`: an array, or a dict of arrays.

@@ -101,7 +101,7 @@ class Computation(Frozen):
     """The fields that say how the network's outputs are computed."""
 
     mirror_average: bool = Field(False, description="predict from an image and its mirror image")
-    float32: bool = Field(False, description="never compute in bfloat16")
+    float32: bool = Field(False, description="never train in bfloat16")
 
 
 def fields_of(*groups: type[BaseModel]) -> set[str]:

@@ -13,7 +13,7 @@ SAMPLES = 16  # `check` wants this many samples.
 PASSES = 4  # The same samples pass several times, so that a low rate of dropout shows too.
 # Each tolerance is a share of an output's largest value.
 TOLERANCE = 1e-4  # This tolerance holds between float32 batches of the same size.
-ALONE_TOLERANCE = 0.05  # Another batch size rounds differently, and may do so in bfloat16.
+ALONE_TOLERANCE = 0.05  # Another batch size rounds differently.
 
 
 @torch.no_grad()

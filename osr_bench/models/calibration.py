@@ -42,8 +42,7 @@ def of_files(
 
     exports.check_method(files, out)
     files = exports.with_training_sketch(files, run_data.samples_of(files))
-    model = MethodModel(files, device, float32=formats.names_a_graph(out))
-    calibration = _calibrate(model, samples, point, bfloat16=model.network.hardware.bfloat16)
+    calibration = _calibrate(MethodModel(files, device), samples, point)
     exports.write_prepared(files.with_card(calibration.card), calibration.first_samples, out)
 
 
@@ -51,16 +50,14 @@ def of_graph(model: GraphModel, samples: Any, point: OperatingPoint, out: Path) 
     """Write a graph to `out`, with its new threshold."""
     if not formats.names_a_graph(out) or not isinstance(model.graph, formats.format_of(out)):
         raise UsageError("A graph keeps its format, so --out must end as the model's name does.")
-    calibration = _calibrate(model, samples, point, bfloat16=False)
+    calibration = _calibrate(model, samples, point)
     card, x = calibration.card, calibration.first_samples
     graph = model.graph.with_threshold(card.threshold)
     writing.publish(graph, card, out, x, model.score_pieces(x.batches()))
     card.announce(point)
 
 
-def _calibrate(
-    model: Model, samples: Any, point: OperatingPoint, *, bfloat16: bool
-) -> _Calibration:
+def _calibrate(model: Model, samples: Any, point: OperatingPoint) -> _Calibration:
     digests: list[str] = []
     first_pieces: list[Array] = []
 
@@ -74,6 +71,6 @@ def _calibrate(
     prediction = model.score_pieces(pieces())
     if sketch := model.card.training_sketch:
         sketch.refuse_training_samples(digests)
-    card = model.card.with_validation(prediction, bfloat16=bfloat16).with_new_threshold(point)
+    card = model.card.with_validation(prediction).with_new_threshold(point)
     # The doubts were about the former validation samples.
     return _Calibration(card.model_copy(update={"doubts": {}}), Rows.of(first_pieces[0]))

@@ -40,7 +40,6 @@ class Card(Frozen):
     doubts: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
     defects: tuple[str, ...] = ()  # what the release that fitted the model got wrong
     validation_scores: tuple[float, ...] = ()  # in rising order, for thresholds at other rates
-    scored_in_bfloat16: bool = False  # whether the network computed those scores in bfloat16
     own_rule: bool = False  # whether the method is known to have a rule of its own
     own_rejections: int | None = None  # the number of validation samples that this rule rejects
     training_sketch: TrainingSketch | None = None
@@ -74,12 +73,11 @@ class Card(Frozen):
         """Return the card of the same model, with `point` as its default decision and rate."""
         return self._with_point(point, self.threshold_at(point))
 
-    def with_validation(self, validation: Prediction, *, bfloat16: bool) -> "Card":
+    def with_validation(self, validation: Prediction) -> "Card":
         """Return the card with the predictions of known samples that the model has not learnt."""
         reject = validation.reject
         update = {
             "validation_scores": tuple(sorted(validation.score.tolist())),
-            "scored_in_bfloat16": bfloat16,
             "own_rule": reject is not None,
             "own_rejections": None if reject is None else int(reject.sum()),
         }

@@ -51,8 +51,7 @@ def _with_validation(card: Card, file: File[Record]) -> Card:
     record = file.content
     with suppress(UsageError):  # The usual threshold works without the predictions.
         validation = predictions.load(record, file.path).validation
-        bfloat16 = record.hardware.get("precision") == "bfloat16"
-        card = card.with_validation(validation, bfloat16=bfloat16)
+        card = card.with_validation(validation)
     doubts = {rule: tuple(measuring.doubts(record, OperatingPoint(rule), None)) for rule in RULES}
     return card.model_copy(update={"own_rule": record.own_rule, "doubts": doubts})
 

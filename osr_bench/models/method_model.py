@@ -1,7 +1,5 @@
 """Rebuild a fitted method and its network from a model's files."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor, nn
 
@@ -26,11 +24,11 @@ class MethodModel(Model):
         network: The trained network, which maps a batch to a dict of outputs.
     """
 
-    def __init__(self, files: ModelFiles, device: str = "auto", *, float32: bool = False) -> None:
+    def __init__(self, files: ModelFiles, device: str = "auto") -> None:
         super().__init__(files.card)
         with files.guarded():
             try:
-                self._load(files, device, float32)
+                self._load(files, device)
             except (AttributeError, KeyError) as error:
                 if not files.is_export:
                     raise
@@ -39,12 +37,10 @@ class MethodModel(Model):
                     f"({type(error).__name__}: {error}). Export the model again."
                 ) from error
 
-    def _load(self, files: ModelFiles, device: str, float32: bool) -> None:
+    def _load(self, files: ModelFiles, device: str) -> None:
         card, spec = files.card, files.card.spec
         cls = files.method_class()
         machine = hardware.detect(device, compile=False).for_samples(self.shape, spec.recipe)
-        if float32:
-            machine = replace(machine, bfloat16=False)
         task = task_of(spec, card.backbone_recipe, str(machine.device))
         self.method = cls(cls.Params.model_validate(spec.params), task, lambda: self.network)
         with torch.random.fork_rng([]):  # The caller's random numbers go on undisturbed.

@@ -322,11 +322,10 @@ def _first_timm_backbone() -> type:
             if self.size:
                 x = nn.functional.interpolate(x, (self.size, self.size), mode="bilinear")
             features = self.model.forward_features((x - self.mean) / self.std).float()
-            with torch.autocast(x.device.type, enabled=False):
-                return {
-                    "logits": self.model.forward_head(features),
-                    "embeddings": self.model.forward_head(features, pre_logits=True),
-                }
+            return {
+                "logits": self.model.forward_head(features),
+                "embeddings": self.model.forward_head(features, pre_logits=True),
+            }
 
     class FirstTimm(Backbone):
         channels_last = True

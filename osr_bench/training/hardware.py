@@ -25,6 +25,7 @@ class Hardware:
     """This class holds the device that a network runs on, and how the network computes there.
 
     Attributes:
+        bfloat16: Whether training computes in bfloat16. A trained network never does.
         compile: When training uses `torch.compile`. "always" is the user's own wish.
         fused: Whether training uses the CPU kernels of `osr_bench.training.kernels`.
         prefers_fused: Whether those kernels are allowed. `--no-fused` forbids them.
@@ -49,7 +50,7 @@ class Hardware:
         """Choose the precision and the kernels for one network."""
         if self.wants_kernels(recipe) and library.load():
             return replace(self, bfloat16=False, fused=True)
-        return replace(self, bfloat16=self.bfloat16 and not recipe.float32)
+        return replace(self, bfloat16=self.bfloat16 and recipe.epochs > 0 and not recipe.float32)
 
     def wants_kernels(self, recipe: Recipe) -> bool:
         """Return whether our CPU kernels would train this network faster than torch's kernels.

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, nullcontext
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, cast
 
@@ -54,6 +53,9 @@ class MomentStore(Protocol):
 
 class FrozenNetwork(nn.Module):
     """This class runs a trained network in evaluation mode, with BatchNorm folded where possible.
+
+    It computes in float32, however it was trained. Scores in bfloat16 would differ from one machine
+    to the next, and a threshold would not hold for an export.
 
     Attributes:
         module: The trained network.
@@ -145,11 +147,7 @@ class FrozenNetwork(nn.Module):
     def map_batches(
         self, x: Array | Rows, compute: Callable[[Tensor], Any], *, gradients: bool = False
     ) -> Array | Outputs:
-        """Apply `compute` to each batch, and return its rows as an array or a dict of arrays.
-
-        With `gradients`, the network computes in float32. A small step along a gradient would be
-        lost in bfloat16's rounding of the input.
-        """
+        """Apply `compute` to each batch, and return its rows as an array or a dict of arrays."""
 
         def compute_as_dict(batch: Tensor) -> dict[str, Tensor]:
             result = compute(batch)
@@ -159,15 +157,9 @@ class FrozenNetwork(nn.Module):
                     raise TypeError("`compute` must return tensors with a row for each sample.")
             return tensors
 
-        original_hardware = self.hardware
-        if gradients:
-            self.hardware = replace(original_hardware, bfloat16=False)
-        try:
-            with progress.track("passing the samples", len(x)) as advance:
-                batches = by_batch(self, x, compute_as_dict, gradients=gradients)
-                arrays = _gathered(batches, len(x), advance)
-        finally:
-            self.hardware = original_hardware
+        with progress.track("passing the samples", len(x)) as advance:
+            batches = by_batch(self, x, compute_as_dict, gradients=gradients)
+            arrays = _gathered(batches, len(x), advance)
         return arrays.get("", arrays)  # A lone tensor was stored under the empty name.
 
     def linear_head(self) -> tuple[Array, Array]:
@@ -180,8 +172,7 @@ class FrozenNetwork(nn.Module):
 
     def _single_pass(self, x: Tensor) -> dict[str, Tensor]:
         usable_shortcuts = self._shortcuts_for(x)
-        shortcuts_taken = usable_shortcuts.taken() if usable_shortcuts else nullcontext()
-        with self.hardware.autocast(), shortcuts_taken:
+        with usable_shortcuts.taken() if usable_shortcuts else nullcontext():
             return self._plain_pass(x)
 
     def _shortcuts_for(self, x: Tensor) -> shortcuts.Shortcuts | None:
@@ -190,18 +181,9 @@ class FrozenNetwork(nn.Module):
             return None
         shape = x.shape[1:]
         if shape not in self._shortcuts:
-            # In bfloat16, folding would move the presets' numbers, so only users' models get it.
-            fold = self._is_users_model() or not self.hardware.bfloat16
             with torch.autocast(self.hardware.device.type, enabled=False):
-                self._shortcuts[shape] = shortcuts.find(self.module, self._plain_pass, x, fold=fold)
+                self._shortcuts[shape] = shortcuts.find(self.module, self._plain_pass, x)
         return self._shortcuts[shape]
-
-    def _is_users_model(self) -> bool:
-        """Return whether the user chose the network's code or its starting weights."""
-        if not isinstance(self.module, Adapter):
-            return False
-        recipe = self.module.recipe
-        return bool(recipe.weights) or not recipe.is_built_in
 
     def _plain_pass(self, x: Tensor) -> dict[str, Tensor]:
         outputs = self.module(x)
@@ -228,7 +210,7 @@ def batch_size(network: FrozenNetwork, x: Array | Rows) -> int:
     sample_values = 3 * side**2 if side else math.prod(x.shape[1:])
     device_type = network.hardware.device.type
     size = BATCH_VALUES.get(device_type, BATCH_VALUES["cpu"]) // sample_values
-    if device_type == "cpu" and not network.hardware.bfloat16:
+    if device_type == "cpu":
         size = max(size, min(KERNEL_VALUES // sample_values, KERNEL_BATCH))
     largest = 256 if device_type == "cpu" else 2048
     size = min(max(size, 4), largest)

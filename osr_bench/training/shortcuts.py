@@ -83,14 +83,13 @@ class Shortcuts:
         return forwards.with_units(self.module, replacements)
 
 
-def find(module: nn.Module, run: Pass, like: Tensor, *, fold: bool) -> Shortcuts | None:
+def find(module: nn.Module, run: Pass, like: Tensor) -> Shortcuts | None:
     """Return the fastest shortcuts that keep the module's outputs, or None if no shortcut does.
 
     Args:
         module: The network.
         run: A function that passes a batch through the network in float32.
         like: A batch with the shape and the device of the batches to come.
-        fold: Whether BatchNorm may be folded into the convolutions.
     """
     device_type = like.device.type
     if like.ndim != 4 or device_type not in TOLERANCE:
@@ -103,7 +102,7 @@ def find(module: nn.Module, run: Pass, like: Tensor, *, fold: bool) -> Shortcuts
     with torch.no_grad(), torch.random.fork_rng(gpus):
         expected, pairs = _watch_pass(module, run, x)
         candidates = []
-        if pairs and fold:
+        if pairs:
             candidates.append(Shortcuts(module, pairs, reordered=True))
             candidates.append(Shortcuts(module, pairs, reordered=False))
         candidates.append(Shortcuts(module, {}, reordered=True))

@@ -17,12 +17,6 @@ def on_pets(class_folders, run):
     return lambda method="mls", **settings: run(method, pets, **{"unknown": "fox"} | settings)
 
 
-@pytest.fixture
-def float32(monkeypatch):
-    """Make the hardware seem to lack bfloat16, so that networks run in float32."""
-    monkeypatch.setattr("osr_bench.training.hardware._has_bfloat16", lambda device: False)
-
-
 @pytest.fixture(scope="session")
 def perturbed():
     def perturbed(network):

@@ -193,7 +193,7 @@ def test_openoods_resnet18_loads_into_the_built_in_one(as_batch, pet_images, on_
     assert 0.1 < stem.mean.min() < stem.mean.max() < 0.9  # The mean is the training set's.
 
 
-def test_a_network_of_ours_is_a_checkpoint_too(run, float32):
+def test_a_network_of_ours_is_a_checkpoint_too(run):
     run("mls")
     osr_bench.export_model("moons/mls", "model")
     run("mls", checkpoint="model/network.safetensors", results="again")

@@ -15,7 +15,6 @@ from osr_bench.backbones import hub
 from osr_bench.errors import Unavailable
 from osr_bench.networks import last_layer
 
-pytestmark = pytest.mark.usefixtures("float32")
 slow = pytest.mark.slow
 
 # Each model has its input size, and the channels of its inner layers if they differ from timm's.

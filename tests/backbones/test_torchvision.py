@@ -16,7 +16,6 @@ from osr_bench.backbones import checkpoints
 from osr_bench.backbones.torchvision_models import Torchvision
 from osr_bench.errors import Unavailable
 
-pytestmark = pytest.mark.usefixtures("float32")
 slow = pytest.mark.slow
 
 

@@ -16,7 +16,6 @@ from osr_bench import UsageError
 from osr_bench.backbones import hub
 from osr_bench.errors import Unavailable
 
-pytestmark = pytest.mark.usefixtures("float32")
 slow = pytest.mark.slow
 
 

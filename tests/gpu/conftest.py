@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 import osr_bench
 
@@ -38,26 +37,13 @@ def new_images(picture):
 
 
 @pytest.fixture
-def assert_agrees_with_the_cpu(cuda, monkeypatch):
-    """`assert_agrees_with_the_cpu(model, x)` compares a stored model's answers on both devices.
+def assert_agrees_with_the_cpu(cuda):
+    """`assert_agrees_with_the_cpu(model, x)` compares a stored model's answers on both devices."""
 
-    The CPU computes in float32. If the GPU does too, the scores must match. bfloat16 keeps only
-    eight bits, and a head or a detector can magnify that error many times, so no tolerance suits
-    all scores. In bfloat16, the scores must rank the samples alike, which is all that metrics use.
-    """
-    has_bfloat16 = torch.cuda.get_device_capability(cuda) >= (8, 0)
-    monkeypatch.setattr(
-        "osr_bench.training.hardware._has_bfloat16",
-        lambda device: has_bfloat16 and device.type == "cuda",
-    )
-
-    def assert_agrees_with_the_cpu(model, x, *, float32=not has_bfloat16):
+    def assert_agrees_with_the_cpu(model, x):
         on_cpu = osr_bench.load_model(model, device="cpu").predict(x)
         on_gpu = osr_bench.load_model(model, device="cuda").predict(x)
         assert (on_cpu.nearest == on_gpu.nearest).mean() > 0.9
-        if float32:
-            np.testing.assert_allclose(on_gpu.score, on_cpu.score, atol=np.ptp(on_cpu.score) / 100)
-        else:
-            assert on_cpu.score.corr(on_gpu.score, "spearman") > 0.9
+        np.testing.assert_allclose(on_gpu.score, on_cpu.score, atol=np.ptp(on_cpu.score) / 100)
 
     return assert_agrees_with_the_cpu

@@ -17,7 +17,7 @@ METHODS = ("react", "gram", "odin")
 USES = {"as it is": {}, "frozen": {"frozen": True}, "tuned": {"set": {"backbone.epochs": 1}}}
 
 
-@pytest.mark.parametrize(("use", "float32"), [*((use, False) for use in USES), ("frozen", True)])
+@pytest.mark.parametrize("use", USES)
 def test_a_users_checkpoint(
     assert_agrees_with_the_cpu,
     colours,
@@ -27,14 +27,12 @@ def test_a_users_checkpoint(
     save_checkpoint,
     trained_network,
     use,
-    float32,
 ):
-    options = {"backbone": network_reference("Small"), "float32": float32, **USES[use]}
+    options = {"backbone": network_reference("Small"), **USES[use]}
     frame = run_on_gpu(METHODS, colours, checkpoint=save_checkpoint(trained_network()), **options)
     assert (frame.accuracy == 1).all()
-    precision = {"float32": True} if float32 else {}
     for name in METHODS:
-        assert_agrees_with_the_cpu(f"colours/{name}", new_images, **precision)
+        assert_agrees_with_the_cpu(f"colours/{name}", new_images)
 
 
 def test_a_users_network_is_trained_from_scratch(

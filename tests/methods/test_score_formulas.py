@@ -206,8 +206,7 @@ def test_costarr(assert_formula):
     assert_formula("costarr", knownness)
 
 
-@pytest.mark.parametrize("bfloat16", [False, True])
-def test_odin_on_a_linear_network_whose_gradient_is_known(bfloat16):
+def test_odin_on_a_linear_network_whose_gradient_is_known():
     weight = W[:, :12].copy()
     weight[:, 5] = 0  # A zero gradient counts as positive.
 
@@ -216,7 +215,7 @@ def test_odin_on_a_linear_network_whose_gradient_is_known(bfloat16):
             return {"logits": x.flatten(1) @ torch.tensor(weight).float().T}
 
     x = RANDOM.integers(0, 256, (9, 3, 4, 1), np.uint8)
-    network = FrozenNetwork(Linear(), Hardware(torch.device("cpu"), bfloat16), mirror_average=False)
+    network = FrozenNetwork(Linear(), Hardware(torch.device("cpu")), mirror_average=False)
     cls = registry.methods.load("odin").cls
     method = cls(cls.Params(temperature=10), Task(3, (3, 4, 1), "smoke", Recipe()), lambda: network)
     flat = x.reshape(9, 12) / 255
@@ -226,4 +225,3 @@ def test_odin_on_a_linear_network_whose_gradient_is_known(bfloat16):
     scores = method.predict(Inputs(extract(network, x), lambda: x)).score
     np.testing.assert_allclose(scores, 1 - softmax(moved @ weight.T / 10, axis=1).max(1), atol=1e-7)
     assert (scores < 1 - p.max(1) - 1e-5).all()
-    assert network.hardware.bfloat16 == bfloat16

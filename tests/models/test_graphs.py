@@ -256,15 +256,17 @@ def test_a_graph_that_cannot_be_right_leaves_no_file(score, message, run):
     assert not list(Path().glob("out/*"))
 
 
-def test_a_threshold_from_bfloat16_is_set_again_for_the_graph(run, monkeypatch):
-    monkeypatch.setattr("osr_bench.training.hardware._has_bfloat16", lambda device: True)
-    run(torch_method("-largest"))
-    rounded = osr_bench.load_model("moons/Mine").card
-    osr_bench.export_model("moons/Mine", "folder")
-    with pytest.raises(osr_bench.UsageError, match="set in bfloat16"):
-        osr_bench.export_model("folder", "refused.pt2", trust_code=True)
-    graph = osr_bench.export_model("moons/Mine", "detector.pt2")
-    exact = osr_bench.load_model(graph, trust_code=True).card
-    assert exact.validation_scores != rounded.validation_scores
-    assert exact.validation_scores == pytest.approx(rounded.validation_scores, abs=0.2)
-    assert exact.threshold in exact.validation_scores
+def test_a_network_trained_in_bfloat16_scores_alike_on_any_machine(run, records, monkeypatch):
+    has_bfloat16 = "osr_bench.training.hardware._has_bfloat16"
+    monkeypatch.setattr(has_bfloat16, lambda device: True)
+    run("mls")
+    assert records()[0].trained_on["precision"] == "bfloat16"
+    x = np.random.default_rng(0).normal(size=(50, 2)).astype(np.float32)
+    expected = osr_bench.load_model("moons/mls").predict(x)
+    folder = osr_bench.export_model("moons/mls", "folder")
+
+    monkeypatch.setattr(has_bfloat16, lambda device: False)
+    model = osr_bench.load_model(folder)
+    assert model.predict(x).equals(expected)
+    module = torch.export.load(osr_bench.export_model(folder, "detector.pt2")).module()
+    assert_agrees(module(torch.tensor(x)).values(), expected, model.classes)

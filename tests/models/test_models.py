@@ -13,7 +13,6 @@ from osr_bench.evaluation.metrics import rejected
 from osr_bench.planning.paper import PAPER_METHODS
 from osr_bench.results import predictions
 from osr_bench.results.folder import ResultsFolder
-from osr_bench.training import hardware
 from osr_bench_datasets.digits import Digits
 
 RELEASE_0_1_0 = Path(__file__).parents[1] / "fixtures/release-0.1.0"
@@ -31,8 +30,8 @@ def recorded_labels_and_scores(results, name, decision="native"):
 
 
 def tolerance(scores):
-    """Return how far the docs allow a score to move when the batch size changes."""
-    return (0.05 if hardware.detect("cpu").bfloat16 else 1e-4) * np.ptp(scores)
+    """Return how far rounding may move a score when the batch size changes."""
+    return 1e-4 * np.ptp(scores)
 
 
 @pytest.mark.parametrize("name", PAPER_METHODS)

@@ -39,9 +39,8 @@ EXPORTS = {
 
 @pytest.fixture(autouse=True)
 def as_the_releases_ran(monkeypatch):
-    """Install their plugins, import their data, and compute in float32."""
+    """Install their plugins, and import their data."""
     monkeypatch.syspath_prepend(FIRST / "site")
-    monkeypatch.setattr("osr_bench.training.hardware._has_bfloat16", lambda device: False)
     shutil.copytree(FIRST / "data", "store")
     registry._entry_points.cache_clear()
     yield

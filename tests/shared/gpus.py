@@ -5,7 +5,7 @@ import torch
 
 from tests.shared import cuda_imitation
 
-# The harness computes in bfloat16 from compute capability 8.0 on.
+# The harness trains in bfloat16 from compute capability 8.0 on.
 CAPABILITIES = {"float32": (7, 5), "bfloat16": (8, 0)}
 REAL_GPU = pytest.param("real", marks=pytest.mark.cuda)
 

@@ -125,10 +125,10 @@ def test_divergence_is_an_error(train_classifier):
         train_classifier("sgd", lr=1e30)
 
 
-@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 0.05)])
+@pytest.mark.parametrize("bfloat16", [False, True])
 @pytest.mark.parametrize("name", ["muon", "adamw"])
 def test_the_fast_path_predicts_as_the_plain_network(
-    train_classifier, training_images, name, bfloat16, tolerance
+    train_classifier, training_images, name, bfloat16
 ):
     network = train_classifier(name, epochs=10).eval()
     plain = (
@@ -141,7 +141,7 @@ def test_the_fast_path_predicts_as_the_plain_network(
     )
     fast = inference.extract(frozen, training_images)["logits"]
     assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in frozen.modules())
-    assert np.abs(fast - plain).max() < tolerance * np.abs(plain).max()
+    assert np.abs(fast - plain).max() < 1e-5 * np.abs(plain).max()
     assert (fast.argmax(1) == Y).mean() > 0.95
     np.testing.assert_array_equal(
         inference.extract(frozen, training_images[7:8])["logits"], fast[7:8]

@@ -63,7 +63,7 @@ def test_the_outputs_are_the_plain_ones(build, pairs, reordered):
     torch.manual_seed(0)
     network, x = with_random_batchnorm(build()), torch.rand(8, 3, 32, 32)
     expected = copy.deepcopy(network).double()(x.double())["logits"]
-    fast_path = shortcuts.find(network, network, x, fold=True)
+    fast_path = shortcuts.find(network, network, x)
     assert (len(fast_path.pairs), fast_path.reordered) == (pairs, reordered)
     with fast_path.taken():
         logits = network(x)["logits"]
@@ -78,7 +78,7 @@ def test_a_later_hook_or_weight_is_honoured():
         torch.rand(8, 3, 16, 16),
         [],
     )
-    fast_path = shortcuts.find(network, network, x, fold=True)
+    fast_path = shortcuts.find(network, network, x)
     network.norm.bias.add_(1)
     with fast_path.taken():
         logits = network(x)["logits"]
@@ -108,6 +108,6 @@ def test_without_a_compiler_torch_does_the_work(monkeypatch):
     assert library.load.__wrapped__() is None
     monkeypatch.setattr(library, "load", lambda: None)
     network, x = with_random_batchnorm(ConvThenNorm(relu_and_pool)), torch.rand(8, 3, 16, 16)
-    with shortcuts.find(network, network, x, fold=True).taken():
+    with shortcuts.find(network, network, x).taken():
         logits = network(x)["logits"]
     torch.testing.assert_close(logits, network(x)["logits"], atol=1e-5, rtol=0)

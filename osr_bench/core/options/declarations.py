@@ -109,7 +109,7 @@ class Experiment(DataOptions, RunOptions, _Axes):
         Lowered,
         Flag(WHAT, "Pick a grid's best point by holdout, outliers or oracle.", "RULE"),
     ] = None
-    float32: Annotated[bool, Flag(HOW, "Never compute in bfloat16.")] = False
+    float32: Annotated[bool, Flag(HOW, "Never train in bfloat16.")] = False
 
     # A user may pass paths and objects. A record, which holds `RunOptions` too, has only text.
 

@@ -8,7 +8,7 @@ import numpy as np
 from osr_bench.core import progress
 from osr_bench.core.files import publishing
 from osr_bench.dataset import Array
-from osr_bench.errors import OsrBenchError, UsageError
+from osr_bench.errors import OsrBenchError
 from osr_bench.evaluation.metrics import rejected
 from osr_bench.method import Prediction
 from osr_bench.models.card import Card
@@ -33,10 +33,8 @@ def write(files: ModelFiles, validation: Rows | None, out: Path) -> None:
     from osr_bench.models.graphs import tracing
     from osr_bench.models.method_model import MethodModel
 
-    if files.card.scored_in_bfloat16:
-        files = files.with_card(_scored_in_float32(files, validation))
     card, data = files.card, files.card.spec.dataset
-    model = MethodModel(files, "cpu", float32=True)
+    model = MethodModel(files, "cpu")
     examples = inputs.feed(data, inputs.blank_samples(data, 2))
     with progress.track("making the graph"), progress.hidden():
         program = tracing.traced(model.as_module(), [*map(torch.from_numpy, examples.values())])
@@ -92,20 +90,6 @@ def _check_agreement(
                 f"The graph gives {strays.sum()} of {len(strays)} samples another {name} than "
                 "`predict` does, so it was not written. Export the model to a folder."
             )
-
-
-def _scored_in_float32(files: ModelFiles, validation: Rows | None) -> Card:
-    """Return the card with the validation scores and the threshold that a graph's float32 gives."""
-    from osr_bench.models.method_model import MethodModel
-
-    if validation is None:
-        raise UsageError(
-            "This model's threshold was set in bfloat16, and a graph computes in float32. Export "
-            "its run while the data is at hand, or name the graph in `calibrate --out`."
-        )
-    prediction = MethodModel(files, float32=True).score_pieces(validation.batches())
-    card = files.card.with_validation(prediction, bfloat16=False)
-    return card.with_new_threshold(card.point)
 
 
 def _samples_to_check(card: Card, validation: Rows | None) -> Rows:
