@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from osr_bench.method import Array
-from osr_bench_methods.tensors import lengths
+from osr_bench_methods.tensors import at_label, lengths
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,39 +25,54 @@ def unit_length(x: Array) -> Array:
     return np.asarray(x / np.maximum(length, 1e-12), np.float32)
 
 
-def _shortlist(products: Tensor, k: int) -> Tensor:
-    """Return a narrower matrix that still holds each row's k largest products.
+def _largest(products: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Return each row's k largest products and their columns, in any order.
 
     The columns are divided into groups. A row's k largest products lie in the k groups with the
-    largest maxima, or in the columns that are left over.
+    largest maxima, or in the columns that are left over. Only that shortlist is searched.
     """
     import torch
 
-    group_size = min(math.isqrt(products.shape[1] // k), MAX_GROUP)
+    width = products.shape[1]
+    group_size = min(math.isqrt(width // k), MAX_GROUP)
     if group_size < 4:
-        return products
-    n_grouped = products.shape[1] // group_size * group_size
-    groups = products[:, :n_grouped].unflatten(1, (group_size, -1))
+        values, columns = products.topk(k, sorted=False)
+        return values, columns
+    n_groups = width // group_size
+    n_grouped = n_groups * group_size
+    groups = products[:, :n_grouped].unflatten(1, (group_size, n_groups))
     best_groups = groups.amax(1, keepdim=True).topk(k, sorted=False).indices
     candidates = groups.gather(2, best_groups.expand(-1, group_size, -1)).flatten(1)
-    return torch.cat([candidates, products[:, n_grouped:]], 1)
+    values, places = torch.cat([candidates, products[:, n_grouped:]], 1).topk(k, sorted=False)
+    in_a_group = places // k * n_groups + best_groups[:, 0].gather(1, places % k)
+    left_over = places - group_size * k + n_grouped
+    return values, torch.where(places < group_size * k, in_a_group, left_over)
+
+
+def _directions(x: Tensor) -> Tensor:
+    return (x / lengths(x)[:, None]).float()
+
+
+def _in_blocks(of_block: Callable[[Tensor], Tensor], x: Tensor, bank: Tensor) -> Tensor:
+    """Apply a function that compares rows with the bank to a block of the rows at a time."""
+    import torch
+
+    if torch.compiler.is_exporting():  # A graph cannot loop over a batch whose size is free.
+        return of_block(x)
+    return torch.cat([of_block(block) for block in x.split(max(BLOCK // len(bank), MIN_ROWS))])
 
 
 def largest_products(x: Tensor, bank: Tensor, k: int) -> Tensor:
     """Return each normalised row's k largest products with the bank, in any order."""
-    import torch
-
-    def of_block(block: Tensor) -> Tensor:
-        return _shortlist(block @ bank.T, k).topk(k, sorted=False).values
-
-    directions = (x / lengths(x)[:, None]).float()
-    if torch.compiler.is_exporting():  # A graph cannot loop over a batch whose size is free.
-        return of_block(directions)
-    blocks = directions.split(max(BLOCK // len(bank), MIN_ROWS))
-    return torch.cat([of_block(block) for block in blocks])
+    return _in_blocks(lambda block: _largest(block @ bank.T, k)[0], _directions(x), bank)
 
 
 def kth_distance(x: Tensor, bank: Tensor, k: int) -> Tensor:
     """Return the distance from each normalised row to its k-th nearest unit vector in `bank`."""
-    similarity = largest_products(x, bank, min(k, len(bank))).amin(1).double()
-    return (2 - 2 * similarity).clamp(min=0).sqrt()
+
+    def of_block(block: Tensor) -> Tensor:
+        products, columns = _largest(block @ bank.T, min(k, len(bank)))
+        # The shortcut √(2 − 2 × product) would lose most digits of a small distance.
+        return lengths(block - bank[at_label(columns, products.argmin(1))]).double()
+
+    return _in_blocks(of_block, _directions(x), bank)

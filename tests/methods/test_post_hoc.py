@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.linalg import null_space
+from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.decomposition import TruncatedSVD
@@ -89,6 +90,22 @@ def test_the_shortlist_loses_none_of_the_largest_products(count, k):
     top = np.sort(normalize(TEST) @ bank.T)[:, -k:]
     products = neighbours.largest_products(torch.tensor(TEST), torch.tensor(bank).float(), k)
     np.testing.assert_allclose(products.sort().values, top, atol=1e-5)
+
+
+@pytest.mark.parametrize(("count", "k"), [(40, 40), (601, 3), (5003, 50)])
+def test_the_distance_to_a_neighbour_is_scipys(count, k):
+    bank = normalize(np.random.default_rng(1).normal(size=(count, 8)))
+    x = np.vstack([TEST, bank[-5:]])
+    expected = np.sort(cdist(normalize(x), bank))[:, k - 1]
+    distances = neighbours.kth_distance(torch.tensor(x), torch.tensor(bank).float(), k)
+    np.testing.assert_allclose(distances, expected, atol=1e-5)
+
+
+def test_a_small_distance_to_a_neighbour_keeps_its_digits():
+    bank = normalize(np.random.default_rng(1).normal(size=(603, 8)))
+    x = normalize(bank + np.random.default_rng(2).normal(0, 1e-4, bank.shape))
+    distances = neighbours.kth_distance(torch.tensor(x), torch.tensor(bank).float(), 1)
+    np.testing.assert_allclose(distances, np.linalg.norm(x - bank, axis=1), rtol=1e-2)
 
 
 def test_knn_finds_unknowns_beside_classes_that_are_smaller_than_k(make_inputs, make_method):
