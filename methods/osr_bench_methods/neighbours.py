@@ -44,6 +44,7 @@ def _largest(products: Tensor, k: int) -> tuple[Tensor, Tensor]:
     best_groups = groups.amax(1, keepdim=True).topk(k, sorted=False).indices
     candidates = groups.gather(2, best_groups.expand(-1, group_size, -1)).flatten(1)
     values, places = torch.cat([candidates, products[:, n_grouped:]], 1).topk(k, sorted=False)
+    # The shortlist holds the first member of each of the k groups, then the second, and so on.
     in_a_group = places // k * n_groups + best_groups[:, 0].gather(1, places % k)
     left_over = places - group_size * k + n_grouped
     return values, torch.where(places < group_size * k, in_a_group, left_over)
