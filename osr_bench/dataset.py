@@ -33,7 +33,8 @@ class Samples:
     """An array of samples with their labels, held in memory or mapped into it.
 
     Attributes:
-        x: The samples: uint8 images (n, height, width, channels) or float32 vectors (n, features).
+        x: The samples: uint8 images (n, height, width, channels), float32 vectors (n, features),
+            or texts (n,) in an array of objects.
         y: The class index of each sample. An unknown set needs no labels.
         identity: A digest to use in place of the arrays' own. Set it if decoders give slightly
             different pixels for the same files, as JPEG decoders do.
@@ -195,7 +196,7 @@ class Known:
 
     Attributes:
         classes: The names of the classes, in the order of their indices.
-        shape: The shape of one sample: (height, width, channels) or (features,).
+        shape: The shape of one sample: (height, width, channels), (features,), or () for a text.
         train: The labelled training samples.
         test: The labelled test samples.
         mirror: Whether an image keeps its class when it is mirrored.
@@ -205,7 +206,8 @@ class Known:
             same way.
         mean: The values that a benchmark's checkpoints expect to be subtracted from the channels.
         std: The values that those checkpoints expect the channels to be divided by afterwards.
-        kind: The kind of the samples. By default, three axes mean images and one means vectors.
+        kind: The kind of the samples. By default, it follows from their shape.
+        categories: The `features` of table rows that are categories.
     """
 
     classes: tuple[str, ...]
@@ -219,6 +221,7 @@ class Known:
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     kind: SampleKind = BY_SHAPE
+    categories: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", settled_kind(self.shape, self.kind))
@@ -370,6 +373,7 @@ class Dataset(ABC):
         sources: The published files that the data set reads.
         unknown_sets: The names of the unknown sets that a run is tested on by default.
         extra_unknown_sets: The names of more unknown sets, which `--unknown` can ask for.
+        among_other_classes: The unknown sets that join the undrawn classes under `--known-share`.
         splits: The number of class splits. Seed s runs split s modulo this number.
         split: The present split. The harness sets it before it calls `known` or `unknown`.
         caveat: A sentence that is shown beside every spread over the splits.
@@ -387,6 +391,7 @@ class Dataset(ABC):
     sources: ClassVar[tuple[Source | Folder, ...]] = ()
     unknown_sets: tuple[str, ...] = ()
     extra_unknown_sets: tuple[str, ...] = ()
+    among_other_classes: ClassVar[tuple[str, ...]] = ()
     splits: ClassVar[int] = 1
     split: int = 0
     caveat: str | None = None

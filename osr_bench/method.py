@@ -50,7 +50,8 @@ class Task:
         backbone: The shared backbone's recipe. A method's own recipe can start from it.
         seed: The run's seed. Use it for your own random generators.
         device: The torch device of the run.
-        kind: The kind of the samples. Its `name` is "images", "vectors" or "outputs".
+        kind: The kind of the samples. Its `name` is "images", "vectors" or "outputs". Texts and
+            table rows reach a method as vectors.
     """
 
     n_classes: int

@@ -15,6 +15,7 @@ from osr_bench.data.folds import TooFewFolds
 from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import FOLDS
 from osr_bench.errors import OsrBenchError, Unserved, UsageError, exits_refused
+from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.metrics import rejected
 from osr_bench.evaluation.operating import OperatingPoint, Rate
 from osr_bench.executors import dispatch
@@ -39,6 +40,36 @@ DEFAULT_METHODS = (
     *("mls", "softmax", "energy", "gen", "knn", "mahalanobis++"),
     *("rmds", "vim", "fdbd", "openmax", "aosr"),
 )
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What `select` ranks by. With `best_rate`, the folds choose the point's rate."""
+
+    metric: str
+    point: OperatingPoint
+    best_rate: bool
+
+    @classmethod
+    def of(
+        cls, metric: str, decision: str, accept: Rate, unknown_share: Rate, confidence: Rate
+    ) -> Goal:
+        best_rate = str(accept).strip().lower() == "best"
+        point = OperatingPoint.of(
+            decision, None if best_rate else accept, unknown_share, confidence
+        )
+        (metric,) = Options((metric,)).checked().metrics
+        if best_rate and point.unknown_share is None:
+            raise UsageError(
+                "The best rate depends on how many samples are unknown. State the share that you "
+                "expect, as in `--accept best --unknown-share 0.3`."
+            )
+        is_a_trade_off = METRICS[metric].needs_decision and METRICS[metric].weighted
+        if best_rate and (point.decision == "native" or not is_a_trade_off):
+            raise UsageError(
+                "`--accept best` needs a threshold, and the metric macro_f1 or open_set_accuracy."
+            )
+        return cls(metric, point, best_rate)
 
 
 @dataclass(frozen=True)
@@ -86,7 +117,8 @@ def select(
         folds: The most draws of held-out classes. Each draw trains its own backbone.
         metric: The metric to rank by, from those that `osr-bench select --help` lists.
         decision: "calibrated", "conformal" or "native".
-        accept: The share of known samples that a threshold accepts. The default is 0.95.
+        accept: The share of known samples that a threshold accepts. The default is 0.95. With
+            "best", the folds choose that share too, for the stated `unknown_share`.
         confidence: The probability with which a threshold must accept that share.
         unknown_share: Weight the held-out classes as this share of all samples.
         out: A new .onnx or .pt2 file, or a new or empty folder, to export the best model to.
@@ -101,17 +133,14 @@ def select(
 
     dataset = with_objects_stored(dataset)
     run_matrix = matrix.build(config, method=method, dataset=dataset, **settings)
-    options = Options((metric,), OperatingPoint.of(decision, accept, unknown_share, confidence))
-    outcome = search(run_matrix, options, folds, Path(out) if out else None)
+    goal = Goal.of(metric, decision, accept, unknown_share, confidence)
+    outcome = search(run_matrix, goal, folds, Path(out) if out else None)
     dispatch.raise_if_failed(outcome.failed)
     return pd.DataFrame(outcome.results)
 
 
-def search(
-    run_matrix: matrix.Matrix, options: Options, folds: int, out: Path | None
-) -> SearchOutcome:
+def search(run_matrix: matrix.Matrix, goal: Goal, folds: int, out: Path | None) -> SearchOutcome:
     """Run and rank the candidates on the folds. With one data set, fit the best on all classes."""
-    options = options.checked()
     _check(run_matrix, folds, out)
     execution = dispatch.inline_if_needed(run_matrix.execution, [run_matrix.experiment])
     dispatch.check(execution)
@@ -124,9 +153,8 @@ def search(
     failed = dispatch.carry_out(planned, execution)
 
     candidates = _candidates(planned, jobs, len(experiment.datasets), folds)
-    (metric,) = options.metrics
-    ranking = ranked(candidates, metric, options.point)
-    table = fold_ranking.as_table(ranking, options)
+    ranking = ranked(candidates, goal.metric, goal.point, best_rate=goal.best_rate)
+    table = fold_ranking.as_table(ranking, Options((goal.metric,), goal.point))
     (best, best_result), *others = ranking
     if best_result.mean is None:
         raise OsrBenchError(f"No candidate has a figure on every fold. {best_result.verdict}")
@@ -135,10 +163,11 @@ def search(
         with exits_refused():
             final_job = planner.jobs_of(experiment, store, closed=True)[candidates.index(best)]
         _fit(final_job, execution)
+        point = replace(goal.point, accept=best_result.accept or goal.point.accept)
         if out:
             files = exports.locate(final_job.key, execution.results)
-            exports.write(files.with_card(files.card.at(options.point)), out)
-        tested = _test(final_job, execution.results, options.point)
+            exports.write(files.with_card(files.card.at(point)), out)
+        tested = _test(final_job, execution.results, point)
         best_result = replace(
             best_result,
             run=final_job.key,
@@ -162,6 +191,8 @@ def _check(run_matrix: matrix.Matrix, folds: int, out: Path | None) -> None:
         raise UsageError(
             f"`select` runs its folds and waits: leave out {', '.join(NOT_FOR_SELECT)}."
         )
+    if len(run_matrix.experiment.known_share) > 1:
+        raise UsageError("`select` chooses for one --known-share at a time.")
     if out and len(dataset_names) > 1:
         raise UsageError("--out exports the model of one data set. Name only one.")
     if out:

@@ -31,9 +31,10 @@ def run(
 
     Args:
         method: A name, "FILE.py:Class", a `Method` subclass, or a list of those.
-        dataset: A name, "FILE.py:Class", the path of your own data, a torch or Hugging Face
-            data set, a dict, or a list of those. The dict has arrays, named as in an .npz file,
-            or "train" and "test" data sets. It may have "unknown" sets.
+        dataset: A name, "FILE.py:Class", the path of your own data, a data frame, a torch or
+            Hugging Face data set, a dict, or a list of those. The dict has arrays or lists of
+            texts, named as in an .npz file, or "train" and "test" data sets. It may have
+            "unknown" sets.
         config: A TOML matrix file. The other arguments override it.
         record: The path of a record whose run is to be repeated.
         trust_code: Run the Python files that this record names.
@@ -76,7 +77,8 @@ def with_objects_stored(dataset: Any) -> Any:
 
     if python_objects.is_dataset(dataset):
         dataset = {"known": dataset}
-    if isinstance(dataset, tuple) and len(dataset) == 2 and hasattr(dataset[0], "shape"):
+    is_pair = isinstance(dataset, tuple) and len(dataset) == 2
+    if is_pair and (hasattr(dataset[0], "shape") or python_objects.holds_texts(dataset[0])):
         dataset = dict(zip("xy", dataset, strict=True))
     if isinstance(dataset, list | tuple):
         return [with_objects_stored(item) for item in dataset]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from osr_bench.core.settings import DEFAULT_RESULTS
+from osr_bench.data.user.readers import openood_scores
 from osr_bench.data.user.readers import scores as score_reader
 from osr_bench.errors import UsageError
 from osr_bench.pipeline import given_scores
@@ -35,7 +36,8 @@ def evaluate(
 
     Args:
         labels: Each sample's true class, or "unknown" or -1. Or else all the columns at once: a
-            data frame, a dict, or the path of a CSV or .npz file.
+            data frame, a dict, or the path of a CSV or .npz file. Or else OpenOOD's scores: their
+            folder, or its evaluator's `scores`.
         predictions: Each sample's best known class.
         scores: Higher is more unknown.
         reject: True where your own rule rejects. It is the native decision.
@@ -96,6 +98,10 @@ def measure_and_store(
         raise UsageError("The method and the data set need names, and a seed is 0 or more.")
     if columns:
         scored = score_reader.read_columns({"label": labels} | columns, "The call")
+    elif openood_scores.is_evaluators_dict(labels):
+        scored, higher_is_known = openood_scores.read_evaluators_dict(labels), False
+    elif isinstance(labels, str | Path) and Path(labels).expanduser().is_dir():
+        scored, higher_is_known = openood_scores.read_folder(Path(labels).expanduser()), False
     elif isinstance(labels, str | Path):
         scored = score_reader.read(Path(labels).expanduser())
     elif hasattr(labels, "items") and getattr(labels, "ndim", 2) == 2:  # a dict or a data frame

@@ -32,6 +32,13 @@ def first_file(repository: str, names: Sequence[str], *, offline: bool) -> Path 
     return None
 
 
+def is_whole(repository: str) -> bool:
+    """Return whether the cache holds a whole repository. Only then is git's own file there."""
+    from huggingface_hub import try_to_load_from_cache
+
+    return isinstance(try_to_load_from_cache(repository, ".gitattributes"), str)
+
+
 def _download(repository: str, name: str, *, offline: bool) -> Path | None:
     """Download a file to Hugging Face's cache. Return None if the repository has no such file."""
     from huggingface_hub import errors, hf_hub_download

@@ -1,4 +1,4 @@
-"""`--backbone hf:REPOSITORY` and `hf:./FOLDER` take an image model of transformers."""
+"""`--backbone hf:REPOSITORY` and `hf:./FOLDER` take an image or text model of transformers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from osr_bench.backbone import Backbone, Preprocessing, Published
-from osr_bench.backbones import hub
+from osr_bench.backbones import hub, text_model
 from osr_bench.errors import Unavailable, UsageError
 from osr_bench.method import Task
 
@@ -33,7 +33,9 @@ class HuggingFace(Backbone):
 
     def __init__(self, name: str = "", *, offline: bool = False) -> None:
         if find_spec("transformers") is None:
-            raise UsageError("`--backbone hf:` needs the `hf` extra: pip install transformers")
+            raise UsageError(
+                "Texts and `--backbone hf:` need the `hf` extra: pip install transformers"
+            )
         super().__init__(name, offline=offline)
 
     def preprocessing(self) -> Preprocessing:
@@ -53,18 +55,29 @@ class HuggingFace(Backbone):
 
     def published(self) -> Published:
         folder = self._weights_folder()
-        config = self.config()
-        if not is_classifier(config):
+        config = self._own_config()
+        names = config.get("architectures") or ()
+        if not (is_classifier(config) or any("ForSequenceClass" in name for name in names)):
             return Published(folder)
         labels = config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
         classes = tuple(labels[index] for index in sorted(labels, key=int))
         return Published(folder, len(classes), classes)
 
     def config(self) -> dict[str, Any]:
+        config = self._own_config()
+        if not text_model.takes_texts(config):
+            return config
+        return text_model.describe(self.name, config, self._text_file, _parsed).model_dump()
+
+    def _own_config(self) -> dict[str, Any]:
         config = _read_json(self._file("config.json"))
         return {k: v for k, v in config.items() if k != "transformers_version" and k[0] != "_"}
 
     def build(self, task: Task, config: Mapping[str, Any], weights: Path | None) -> nn.Module:
+        if text_model.is_description(config):  # The texts are embedded, and only a probe follows.
+            from torch import nn
+
+            return nn.Identity()
         from osr_bench.backbones.transformers_network import build
 
         return build(config, task.n_classes, weights, classifier=is_classifier(config))
@@ -114,6 +127,15 @@ class HuggingFace(Backbone):
             return path
         raise Unavailable(f"{self.name} has no file {name}. `save_pretrained` writes it.")
 
+    def _text_file(self, name: str) -> Path | None:
+        """Return a file that a text model may lack. A whole download shows that it does."""
+        try:
+            return self._first_file(name)
+        except Unavailable:
+            if hub.is_whole(self.name):
+                return None
+            raise
+
     def _first_file(self, *names: str) -> Path | None:
         """Return the first of these files that the folder or the repository has."""
         if not Path(self.name).is_absolute():
@@ -126,7 +148,14 @@ def is_classifier(config: Mapping[str, Any]) -> bool:
 
 
 def _read_json(path: Path) -> dict[str, Any]:
+    content = _parsed(path)
+    if not isinstance(content, dict):
+        raise UsageError(f"{path} is damaged: it is no JSON object. Save or download it again.")
+    return content
+
+
+def _parsed(path: Path) -> Any:
     try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
         raise UsageError(f"{path} is damaged: {error}. Save or download it again.") from None

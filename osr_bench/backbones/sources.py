@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from osr_bench.backbone import Backbone, Preprocessing, Published
+from osr_bench.backbones import text_model
 from osr_bench.backbones.built_in import BuiltIn
 from osr_bench.backbones.user_network import UserNetwork
 from osr_bench.core import registry, source_code
@@ -46,6 +47,10 @@ class BackboneSource:
     def is_trained(self) -> bool:
         """Return whether the user passed a module from Python, which comes with its weights."""
         return isinstance(self.backbone, UserNetwork) and self.backbone.is_module
+
+    @cached_property
+    def takes_texts(self) -> bool:
+        return self.origin.startswith("hf:") and text_model.is_description(self.config)
 
     @cached_property
     def preprocessing(self) -> Preprocessing:

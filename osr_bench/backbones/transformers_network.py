@@ -1,4 +1,4 @@
-"""Build a model of transformers as a plain module that maps images to logits."""
+"""Build a model of transformers as a plain module: a classifier of images, or a bare encoder."""
 
 import copy
 import inspect
@@ -54,10 +54,27 @@ class _Network(nn.Module):
 def build(
     settings: Mapping[str, Any], n_classes: int, weights: Path | None, *, classifier: bool
 ) -> nn.Module:
-    """Build the model that the settings of a config.json describe, and load any weights.
+    """Build the image model that the settings of a config.json describe, and load any weights."""
+    if not classifier:
+        return _Network(bare_encoder(settings, weights), n_classes)
+    config = _config(settings)
+    class_name = next(name for name in config.architectures if "ForImageClass" in name)
+    config.num_labels = n_classes
+    return _Network(_built(getattr(transformers, class_name), config, weights), None)
 
-    Only the classes of transformers itself are used, so a repository's code and kernels never run.
-    """
+
+def bare_encoder(settings: Mapping[str, Any], weights: Path | None) -> Any:
+    """Build the model that the settings describe without any head, and load any weights."""
+    config = _config(settings)
+    model = _built(transformers.MODEL_MAPPING[type(config)], config, weights)
+    model = getattr(model, "vision_model", model)
+    if hasattr(getattr(model, "pooler", None), "dense"):  # A dense pooler is seldom trained.
+        model.pooler = None
+    return model
+
+
+def _config(settings: Mapping[str, Any]) -> Any:
+    """Return a configuration that uses only transformers' own classes, and no other code."""
     model_type = settings.get("model_type")
     if model_type is None and "pretrained_cfg" in settings:
         raise UsageError("This is a model of timm. Give it as `--backbone timm:NAME`.")
@@ -66,22 +83,14 @@ def build(
             f"transformers {transformers.__version__} has no model of type {model_type!r}."
         )
     config = transformers.CONFIG_MAPPING[model_type].from_dict(_without_code(settings))
-    if classifier:
-        class_name = next(name for name in config.architectures if "ForImageClass" in name)
-        cls = getattr(transformers, class_name)
-        config.num_labels = n_classes
-    else:
-        cls = transformers.MODEL_MAPPING[type(config)]
     if hasattr(config, "mask_ratio"):  # A masked auto-encoder would hide patches at random.
         config.mask_ratio = 0.0
+    return config
+
+
+def _built(cls: Any, config: Any, weights: Path | None) -> Any:
     with _quiet():
-        model = _load(cls, config, weights) if weights else cls(config)
-    if classifier:
-        return _Network(model, None)
-    model = getattr(model, "vision_model", model)
-    if hasattr(getattr(model, "pooler", None), "dense"):  # A dense pooler is seldom trained.
-        model.pooler = None
-    return _Network(model, n_classes)
+        return _load(cls, config, weights) if weights else cls(config)
 
 
 def _without_code(settings: Any) -> Any:

@@ -29,7 +29,12 @@ def select(
     decision: Annotated[
         str, _choosing_option("RULE", "How methods reject: calibrated, conformal or native.")
     ] = "calibrated",
-    accept: Annotated[str | None, _choosing_option("RATE", options.ACCEPT_HELP)] = None,
+    accept: Annotated[
+        str | None,
+        _choosing_option(
+            "RATE", "The share of known samples to accept, or best to choose it. [default: 0.95]"
+        ),
+    ] = None,
     confidence: Annotated[str | None, _choosing_option("P", options.CONFIDENCE_HELP)] = None,
     unknown_share: Annotated[
         str | None,
@@ -49,19 +54,16 @@ def select(
 
     Without --method, it compares the quick post-hoc methods.
     """
-    from osr_bench.api.method_search import search
+    from osr_bench.api.method_search import Goal, search
     from osr_bench.api.reports import split_names
-    from osr_bench.evaluation.operating import OperatingPoint
     from osr_bench.executors.dispatch import raise_if_failed
-    from osr_bench.report.options import Options
     from osr_bench.report.tables import formats
 
     format = choose("format", format, formats.FORMATS)
     metrics = split_names(metric) or ["macro_f1"]
     if len(metrics) > 1:
         raise UsageError("`select` chooses by one metric.")
-    point = OperatingPoint.of(decision, accept, unknown_share, confidence)
-    table_options = Options(tuple(metrics), point)
-    outcome = search(matrix_of(context), table_options, folds, out)
+    goal = Goal.of(metrics[0], decision, accept, unknown_share, confidence)
+    outcome = search(matrix_of(context), goal, folds, out)
     output.show_result(format, map(vars, outcome.results), [outcome.table])
     raise_if_failed(outcome.failed)

@@ -9,17 +9,19 @@ from typer import Argument, Exit, Option
 
 from osr_bench.cli import options, output
 from osr_bench.core.settings import DEFAULT_RESULTS
-from osr_bench.errors import choose
+from osr_bench.errors import UsageError, choose
 
 if TYPE_CHECKING:
     from osr_bench.models.monitoring import Suspect
 
 CHANGED = 3  # the exit status of `monitor` if the traffic has changed
 
+_FILES_HELP = "Images, folders of them, or files of rows, texts or vectors."
+
 Model = Annotated[
     str, Argument(metavar="MODEL", help="An export, or a run such as DATASET/METHOD/SEED.")
 ]
-Files = Annotated[list[Path], Argument(help="Images, folders of them, or files of vectors.")]
+Files = Annotated[list[Path], Argument(help=_FILES_HELP)]
 Out = Annotated[Path, Option(metavar="PATH", help="A new .onnx or .pt2 file, or a new folder.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, mps or cuda.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Run the code in an exported model.")]
@@ -27,7 +29,10 @@ TrustCode = Annotated[bool, Option("--trust-code", help="Run the code in an expo
 
 def predict(
     run: Model,
-    files: Files,
+    files: Annotated[list[Path] | None, Argument(help=_FILES_HELP)] = None,
+    text: Annotated[
+        list[str] | None, Option("--text", metavar="TEXT", help="A text to label. Repeatable.")
+    ] = None,
     results: options.Results = DEFAULT_RESULTS,
     decision: options.Decision = None,
     accept: options.Accept = None,
@@ -43,7 +48,9 @@ def predict(
 
     format = choose("format", format, ("text", *formats.FLAT))
     model = load_model(run, results, device=device, trust_code=trust_code)
-    labelled = model.predict(files, decision, accept, confidence)
+    if text and not model.tokenizer:
+        raise UsageError(f"--text needs a model of texts, and this one takes {model.reader.kind}.")
+    labelled = model.predict([*(files or ()), *(text or ())], decision, accept, confidence)
     rows = [
         {"sample": name, "label": label, "score": score, "nearest": nearest}
         for name, label, score, nearest in labelled.itertuples()

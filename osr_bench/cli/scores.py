@@ -11,7 +11,12 @@ from osr_bench.errors import choose
 
 
 def evaluate(
-    file: Annotated[Path, Argument(help="CSV or .npz, with label, prediction and score.")],
+    file: Annotated[
+        Path,
+        Argument(
+            help="CSV or .npz, with label, prediction and score. Or OpenOOD's folder of scores."
+        ),
+    ],
     method: Annotated[
         str | None, Option(metavar="NAME", help="For the table's row. [default: the file's name]")
     ] = None,
@@ -36,7 +41,7 @@ def evaluate(
     stored = scores.measure_and_store(
         file,
         {},
-        method=method or file.stem,
+        method=method or file.stem or "mine",
         dataset=dataset,
         seed=seed,
         higher_is_known=higher_is_known,

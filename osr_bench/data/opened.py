@@ -13,12 +13,15 @@ import numpy as np
 from osr_bench.core import registry
 from osr_bench.core.files import digest_of
 from osr_bench.core.user_code import held_objects
-from osr_bench.data import copies, folds, split, variants
+from osr_bench.data import copies, folds, known_share, split, variants
 from osr_bench.data.published.store import DataStore
-from osr_bench.data.spec import FOLDS, HUB, DataRequest, DataSpec
+from osr_bench.data.spec import FOLDS, HUB, OTHER_CLASSES, DataRequest, DataSpec
+from osr_bench.data.table_encoding import TableEncoding
 from osr_bench.dataset import Array, Dataset, Known, Part
 from osr_bench.errors import Unavailable, UsageError, unknown_name
+from osr_bench.samples import TABLE_ROWS, VECTORS
 from osr_bench.samples.rows import Rows
+from osr_bench.storage.cache_entry import CacheEntry
 
 if TYPE_CHECKING:
     from osr_bench.data.user.dataset import UserDataset
@@ -103,7 +106,7 @@ class OpenedDataset:
             dataset.image_size = request.image_size
         request = request.model_copy(update={"reference": plugin.origin})
         opened = cls(plugin.name, request, dataset, store)
-        if request.unknown_classes or request.unknown_paths:
+        if request.unknown_classes or request.unknown_paths or request.known_share:
             opened._add_sets()
         return opened
 
@@ -128,6 +131,12 @@ class OpenedDataset:
         if classes := sorted(set(request.unknown_classes)):
             known, held_out = variants.without_classes(known, classes)
             self.added[description.held_out_set_name(classes)] = held_out
+        if request.known_share:
+            joining = [
+                self.dataset.unknown(n, self.store) for n in self.dataset.among_other_classes
+            ]
+            known, others = known_share.drawn_from(known, request, joining)
+            self.added[OTHER_CLASSES] = others
         self.known = self._prepared(known)
         for name, path in description.name_unknown_paths(
             request.unknown_paths, self.offered
@@ -171,6 +180,7 @@ class OpenedDataset:
             test=known.test.digest,
             preprocessing=known.train.preprocessing,
             features=known.features,
+            categories=known.categories,
             holdout_of=self.holdout_of,
             split=self.request.split,
             family=self._family(),
@@ -178,6 +188,8 @@ class OpenedDataset:
             fit=known.fit,
             window=measured.get("window"),
             rescaled=measured.get("rescaled", ()),
+            known_share=self.request.known_share,
+            class_seed=self.request.class_seed,
         )
 
     def _family(self) -> str | None:
@@ -186,7 +198,7 @@ class OpenedDataset:
             return digest_of([self.holdout_of, FOLDS])
         is_class_split = self.request.split is not None and not self.request.folds
         is_fitted = self.known.fit or (self.user_data and self.user_data.fitted)
-        if not (is_class_split or is_fitted):
+        if not (is_class_split or is_fitted or self.request.known_share):
             return None
         parts = [self.known.train, self.known.test]
         if self.user_data and self.known.validation:
@@ -198,7 +210,8 @@ class OpenedDataset:
         """Return the names of all the unknown sets, in the order in which tables show them."""
         if self.user_data and not self.holdout_of:
             return tuple(self.user_data.description.unknown)
-        return (*self.dataset.unknown_sets, *self.dataset.extra_unknown_sets, *self.added)
+        names = *self.dataset.unknown_sets, *self.dataset.extra_unknown_sets, *self.added
+        return tuple(dict.fromkeys(names))
 
     def sets_to_test(self, names: Sequence[str]) -> tuple[str, ...]:
         """Return the unknown sets to test on: `names` and the added sets, or else the defaults."""
@@ -230,6 +243,36 @@ class OpenedDataset:
                 f"not {dtype} of shape {shape}."
             )
         return replace(rows, kind=self.known.kind)
+
+    @cached_property
+    def encoding(self) -> TableEncoding | None:
+        """Return the encoding of table rows, which knows only the rows that a network learns."""
+        known = self.known
+        if known.kind != TABLE_ROWS:
+            return None
+        train, _ = self.splits(None)
+        words = self.user_data.words() if self.user_data else []
+        columns = [known.features.index(name) for name in known.categories]
+
+        def fit(_: object) -> dict[str, Any]:
+            encoding = TableEncoding.fit(self.rows(train), columns, words)
+            return {"label": f"the encoding of {self.name}", "encoding": encoding.model_dump()}
+
+        identity = "encoding", train.digest, columns, words
+        notes = CacheEntry.of_data(self.store.cache, identity, fit).notes
+        return TableEncoding.model_validate(notes["encoding"])
+
+    @property
+    def encoded(self) -> Known:
+        """Return `known`, with the shape and the kind that table rows have once encoded."""
+        if self.encoding is None:
+            return self.known
+        return replace(self.known, shape=(self.encoding.width,), kind=VECTORS)
+
+    def encoded_rows(self, part: Part) -> Rows:
+        """Return `rows`, but table rows as vectors."""
+        rows = self.rows(part)
+        return rows.converted(self.encoding.vectors) if self.encoding else rows
 
     def labels(self, part: Part) -> Array:
         """Return a part's labels, and refuse them unless all are indices of known classes."""

@@ -15,6 +15,8 @@ from osr_bench.samples.kind import SampleKind
 HUB = "hf:"  # the prefix of the name of a data set on Hugging Face
 Rescaled = tuple[tuple[int, float, float], ...]  # each rescaled feature's index, offset and unit
 
+OTHER_CLASSES = "other-classes"  # the unknown set that `--known-share` makes
+TEST_ONLY = "test-only"  # the unknown set of the classes that only a user's test part has
 HOLDOUT, FOLDS = "~holdout", "~folds"  # the suffixes of a data set's name in a tuning task
 
 
@@ -36,7 +38,9 @@ class DataRequest(DataOptions):
             choosing settings.
         folds: With `holdout`, whether `split` says which classes are held out.
         trained_elsewhere: Whether the network may have learnt every training sample.
-        closed: Whether a user's data may lack unknown sets, because only the model is wanted.
+        closed: Whether the data may lack unknown sets, because only the model is wanted.
+        known_share: The share of the classes that are drawn as the known classes.
+        draw: The seed of that draw: `class_seed`, or else the run's own seed.
     """
 
     reference: str
@@ -52,6 +56,8 @@ class DataRequest(DataOptions):
     folds: bool = False
     trained_elsewhere: bool = False
     closed: bool = False
+    known_share: float | None = None
+    draw: int = 0
 
     @property
     def suffix(self) -> str:
@@ -76,12 +82,15 @@ class DataSpec(Frozen):
     Attributes:
         train: The digest of the training part.
         test: The digest of the test part.
+        categories: The features that are categories. Their values stay out of a record.
         holdout_of: The identity of the data set whose classes are held out.
         family: A digest that is shared by a protocol's splits, and by the fits of one set of files.
         validation: The digest of the validation part, unless it is taken from the training part.
         fit: How a benchmark scales and cuts its photographs.
         window: The 16-bit values that are black and white.
         rescaled: The features that were rescaled.
+        known_share: The share of the classes that were drawn as the known classes.
+        class_seed: The seed of that draw, unless each run draws by its own seed.
     """
 
     name: str
@@ -92,6 +101,7 @@ class DataSpec(Frozen):
     test: str
     preprocessing: str
     features: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
     holdout_of: str | None = None
     split: int | None = None
     family: str | None = None
@@ -99,6 +109,21 @@ class DataSpec(Frozen):
     fit: Fit | None = None
     window: tuple[int, int] | None = None
     rescaled: Rescaled = ()
+    known_share: float | None = None
+    class_seed: int | None = None
+
+    @property
+    def varies_by_seed(self) -> bool:
+        """Return whether each seed has its own known classes."""
+        return self.split is not None or bool(self.known_share and self.class_seed is None)
+
+    @property
+    def share_title(self) -> str:
+        """Return the share of known classes in words, or "" if the classes were not drawn."""
+        if not self.known_share:
+            return ""
+        draw = "" if self.class_seed is None else f" by seed {self.class_seed}"
+        return f"{100 * self.known_share:.10g}% known{draw}"
 
     @property
     def sample_kind(self) -> SampleKind:

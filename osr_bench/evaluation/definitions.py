@@ -108,6 +108,17 @@ def macro_f1(tally: Tally, weight: Array) -> Array:
     return tally.mean_over_classes(known_f1, unknown_f1)
 
 
+@_metric(
+    "Open-set accuracy",
+    "share of all samples that get their own class, or are rightly rejected",
+    Basis.DECISION,
+    weighted=True,
+)
+def open_set_accuracy(tally: Tally, weight: Array) -> Array:
+    right: Array = tally.correct.sum(axis=-1) + weight * tally.rejected_unknown
+    return right / (tally.known_count + weight * tally.unknown_count)
+
+
 @_metric("Known recall", "share of known samples accepted", Basis.DECISION)
 def known_recall(tally: Tally) -> Array:
     return tally.accepted_known / tally.known_count

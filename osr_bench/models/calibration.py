@@ -53,7 +53,9 @@ def of_graph(model: GraphModel, samples: Any, point: OperatingPoint, out: Path) 
     calibration = _calibrate(model, samples, point)
     card, x = calibration.card, calibration.first_samples
     graph = model.graph.with_threshold(card.threshold)
-    writing.publish(graph, card, out, x, model.score_pieces(x.batches()))
+    writing.publish(
+        GraphModel(graph, card, model.tokenizer), out, x, model.score_pieces(x.batches())
+    )
     card.announce(point)
 
 

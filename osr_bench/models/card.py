@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from osr_bench.backbones.design import Design
+from osr_bench.backbones.text_model import TextModel
 from osr_bench.core import progress
 from osr_bench.core.schema import Frozen
+from osr_bench.data.table_encoding import TableEncoding
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.operating import NATIVE, USUAL_RATE, OperatingPoint, Rate, percent
 from osr_bench.evaluation.rejection_rate import INTERVAL, RejectionRate
@@ -17,6 +19,15 @@ from osr_bench.results.record import damage_reported, parse_json
 from osr_bench.results.spec import Spec
 
 FORMAT = 3
+
+
+class EncoderCard(Frozen):
+    """The description of the text encoder that stands before a model's network."""
+
+    key: str  # of its entry in the cache
+    model: TextModel
+    weights_sha256: str
+    tokenizer_sha256: str
 
 
 class Card(Frozen):
@@ -33,6 +44,8 @@ class Card(Frozen):
     network_key: str
     network_sha256: str
     state_sha256: str
+    encoder: EncoderCard | None = None  # if the samples are texts
+    encoding: TableEncoding | None = None  # if the samples are table rows
     decision: str = "native"  # what `predict` uses unless it is told otherwise
     accept: float = USUAL_RATE  # the share of known samples that `threshold` accepts
     confidence: float | None = None  # the probability with which `threshold` accepts that share

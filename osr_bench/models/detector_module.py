@@ -1,4 +1,4 @@
-"""Join the normalisation, the network, a method's score and the threshold in one torch module."""
+"""Join the encoding, the network, a method's score and the threshold in one torch module."""
 
 from functools import cache
 
@@ -6,11 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from osr_bench.batch import Batch, Constants, scoring_device
-from osr_bench.errors import UsageError
 from osr_bench.method import Method
-from osr_bench.models.graphs import inputs as graph_inputs
+from osr_bench.models.graphs.inputs import GraphInputs
 from osr_bench.models.guards import check_exportable
-from osr_bench.results.spec import Spec
 from osr_bench.training.inference import FrozenNetwork, moments_of
 
 
@@ -21,32 +19,27 @@ class DetectorModule(nn.Module):
         has_own_rule: Whether the method has a rule of its own, which gives "reject".
     """
 
-    offsets: Tensor | None
-    units: Tensor | None
-
-    def __init__(self, method: Method, network: FrozenNetwork, spec: Spec) -> None:
+    def __init__(
+        self, method: Method, network: FrozenNetwork, front: nn.Module, inputs: GraphInputs
+    ) -> None:
         super().__init__()
-        check_exportable(type(method), spec.method)
+        check_exportable(type(method), inputs.card.spec.method)
+        device = network.hardware.device
+        self.front = front.to(device)
         self.network = network
         self.method = method
         self._constants = Constants(lambda: network)
         self._reads_layers = bool({"layers", "moments"} & set(method.needs))
-        device = network.hardware.device
-        scaling = graph_inputs.offsets_and_units(spec.dataset) if spec.dataset.rescaled else ()
-        offsets, units = [torch.tensor(values, device=device) for values in scaling] or (None, None)
-        self.register_buffer("offsets", offsets)
-        self.register_buffer("units", units)
         self.eval()
 
         # This first pass also reads the head, which a trace could not do.
-        blank = graph_inputs.feed(spec.dataset, graph_inputs.blank_samples(spec.dataset, 2))
-        inputs = [torch.from_numpy(values).to(device) for values in blank.values()]
+        examples = [torch.from_numpy(values).to(device) for values in inputs.examples().values()]
         with torch.no_grad():
-            self._pads = not network.takes_one_sample(self._network_input(inputs)[:1])
-            self.has_own_rule = "reject" in self(*inputs)
+            self._pads = not network.takes_one_sample(self.front(*examples)[:1])
+            self.has_own_rule = "reject" in self(*examples)
 
     def forward(self, *inputs: Tensor) -> dict[str, Tensor]:
-        x = self._network_input(list(inputs))
+        x = self.front(*inputs)
         if self._pads:
             x = torch.cat([x, x[:1]])
         prediction = self.method.predict_batch(self._batch(x))
@@ -59,15 +52,6 @@ class DetectorModule(nn.Module):
         if prediction.reject is not None:
             outputs["reject"] = prediction.reject | is_broken
         return {name: values[:-1] for name, values in outputs.items()} if self._pads else outputs
-
-    def _network_input(self, inputs: list[Tensor]) -> Tensor:
-        x = torch.cat(inputs, 1) if len(inputs) > 1 else inputs[0]
-        kind = self.method.task.kind
-        if kind.is_image and (x.dtype != torch.uint8 or x.shape[1:] != self.method.task.shape):
-            raise UsageError(f"The detector takes uint8 images of shape {self.method.task.shape}.")
-        if self.offsets is not None and self.units is not None:
-            x = (x - self.offsets) / self.units
-        return kind.network_input(x if kind.is_image else x.float())
 
     def _batch(self, x: Tensor) -> Batch:
         device = scoring_device(str(x.device))

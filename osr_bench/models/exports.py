@@ -13,7 +13,7 @@ from osr_bench.errors import OsrBenchError, UsageError
 from osr_bench.evaluation.operating import RULES, OperatingPoint
 from osr_bench.models import cached, export_folder, replaced_heads, run_data
 from osr_bench.models.card import Card
-from osr_bench.models.files import CARD, STATE, ModelFiles
+from osr_bench.models.files import CARD, STATE, EncoderFiles, ModelFiles
 from osr_bench.models.graphs import formats, writing
 from osr_bench.models.guards import check_exportable
 from osr_bench.models.training_sketch import TrainingSketch
@@ -26,6 +26,7 @@ from osr_bench.results.runs import File
 from osr_bench.samples.rows import Rows
 
 NETWORK_FILE = "network.safetensors"
+ENCODER_FILE, TOKENIZER_FILE = "encoder.safetensors", "tokenizer.json"
 METHOD_FILE = "method.py"  # a copy of the user's method
 BACKBONE_FOLDER = "backbone"  # copies of the files of the user's backbone
 
@@ -103,6 +104,8 @@ def _write_folder(files: ModelFiles, out: Path) -> None:
     with files.guarded():
         card, code = _with_code(files)
     copies = {STATE: files.state, NETWORK_FILE: files.network} | code
+    if files.encoder:
+        copies |= {ENCODER_FILE: files.encoder.weights, TOKENIZER_FILE: files.encoder.tokenizer}
     with export_folder.filling(out, [*copies, CARD]):
         if card.backbone_recipe.probed and card.design and card.design.anatomy:
             content = replaced_heads.file_without(
@@ -148,6 +151,8 @@ def _read(folder: Path, trust_code: bool) -> ModelFiles:
     files = ModelFiles(
         card, folder / STATE, folder / NETWORK_FILE, method, is_export=True, trust_code=trust_code
     )
+    if card.encoder:
+        files = replace(files, encoder=EncoderFiles(folder / ENCODER_FILE, folder / TOKENIZER_FILE))
     if card.design and registry.split_file_reference(card.design.origin):
         origin = folder / BACKBONE_FOLDER / without_folders(card.design.origin)
         files = files.with_backbone(str(origin))

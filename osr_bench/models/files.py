@@ -3,9 +3,11 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from osr_bench.backbones import sources
 from osr_bench.backbones.design import Design
+from osr_bench.backbones.tokenizer import TextTokenizer
 from osr_bench.core import progress, registry, source_code
 from osr_bench.core.files import file_digest
 from osr_bench.core.user_code import held_objects, trust
@@ -16,8 +18,14 @@ from osr_bench.models.card import Card
 from osr_bench.recipe import Recipe
 from osr_bench.results import migrate
 from osr_bench.results.spec import Spec
+from osr_bench.samples import VECTORS
 
 CARD, STATE = "model.json", "method.safetensors"
+
+
+class EncoderFiles(NamedTuple):
+    weights: Path
+    tokenizer: Path
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class ModelFiles:
     is_export: bool = False
     trust_code: bool = False
     data: DataRequest | None = None  # the data of a cached model's run
+    encoder: EncoderFiles | None = None  # if the samples are texts
 
     def guarded(self) -> AbstractContextManager[None]:
         """Return a context that limits which Python files the card can cause to run.
@@ -46,12 +55,22 @@ class ModelFiles:
     def damaged(self) -> Path | None:
         """Return the first file that is missing or does not match its digest, if there is any."""
         expected = {self.state: self.card.state_sha256, self.network: self.card.network_sha256}
+        if self.encoder and (encoder := self.card.encoder):
+            expected[self.encoder.weights] = encoder.weights_sha256
+            expected[self.encoder.tokenizer] = encoder.tokenizer_sha256
         for name, digest in self.card.code_sha256.items():
             expected[self.state.parent / name] = digest
         for path, digest in expected.items():
             if not path.is_file() or file_digest(path) != digest:
                 return path
         return None
+
+    def tokenizer(self) -> TextTokenizer | None:
+        if not (self.encoder and self.card.encoder):
+            return None
+        return TextTokenizer(
+            self.encoder.tokenizer.read_bytes(), self.card.encoder.model.max_tokens
+        )
 
     def with_card(self, card: Card) -> "ModelFiles":
         return replace(self, card=card)
@@ -112,12 +131,7 @@ def _changed_error(name: str) -> UsageError:
 def task_of(spec: Spec, backbone_recipe: Recipe, device: str) -> Task:
     """Return the task that a run's method is constructed with."""
     data = spec.dataset
-    return Task(
-        len(data.classes),
-        data.shape,
-        spec.preset,
-        backbone_recipe,
-        spec.seed,
-        device,
-        data.sample_kind,
-    )
+    shape, kind = data.shape, data.sample_kind
+    if spec.encoded_width:
+        shape, kind = (spec.encoded_width,), VECTORS
+    return Task(len(data.classes), shape, spec.preset, backbone_recipe, spec.seed, device, kind)

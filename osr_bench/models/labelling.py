@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from osr_bench.backbones.tokenizer import TextTokenizer
 from osr_bench.core import progress
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
@@ -17,7 +18,7 @@ from osr_bench.evaluation.operating import OperatingPoint, Rate
 from osr_bench.method import Prediction
 from osr_bench.models.card import Card
 from osr_bench.models.guards import joined
-from osr_bench.models.new_samples import reader_for
+from osr_bench.models.readers import reader_for
 
 if TYPE_CHECKING:
     from torch import nn
@@ -30,17 +31,18 @@ class Model(ABC):
 
     Attributes:
         classes: The names of the known classes.
-        shape: The shape of one sample: (height, width, channels) or (features,).
+        shape: The shape of one sample: (height, width, channels), (features,), or () for a text.
         threshold: The score above which the calibrated decision rejects, at the model's own rate.
     """
 
-    def __init__(self, card: Card) -> None:
+    def __init__(self, card: Card, tokenizer: TextTokenizer | None) -> None:
         data = card.spec.dataset
         self.classes = data.classes
         self.shape = data.shape
         self.features = data.features
         self.threshold = card.threshold
         self.card = card
+        self.tokenizer = tokenizer
         self.reader = reader_for(card.spec)
         self._announced_points: set[OperatingPoint] = set()
 
@@ -57,7 +59,9 @@ class Model(ABC):
             samples: A file, a folder, a PIL image, an array or a tensor, or a list of those.
                 Images may have any size, and their channels first or last. Their values are
                 integers from 0 to 255 or floats from 0 to 1, with no normalisation. A model of
-                given outputs takes a dict of "logits" and "embeddings".
+                given outputs takes a dict of "logits" and "embeddings". A model of a table takes
+                a data frame, or a dict for each row. A model of texts takes a `str` as a text, and
+                a file as a `Path`.
             decision: "native" for the method's own rule, or "calibrated" or "conformal" for a
                 threshold. The default is native, or the decision that the model was exported with.
             accept: The share of known samples that a threshold is to accept. Without a
@@ -114,11 +118,18 @@ class Model(ABC):
 
     def score_pieces(self, pieces: Iterable[Array]) -> Prediction:
         """Return one prediction for arrays of samples that have the form of the model's data."""
+        predictions, cut = [], 0
         try:
             with progress.only_on_a_terminal():
-                return joined([self.score_array(x) for x in pieces])
+                for x in pieces:
+                    predictions.append(self.score_array(x))
+                    cut += self.tokenizer.count_cut(x) if self.tokenizer else 0
         except FloatingPointError as error:
             raise UsageError(f"{error} A sample may hold values far too large.") from error
+        prediction = joined(predictions)
+        if self.tokenizer and cut:
+            progress.warn(self.tokenizer.report_of_cuts(cut, len(prediction.score)))
+        return prediction
 
     @abstractmethod
     def score_array(self, x: Array) -> Prediction:

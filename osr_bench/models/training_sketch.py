@@ -9,6 +9,7 @@ from osr_bench.core.schema import Frozen
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.samples.rows import Rows
+from osr_bench.samples.texts import as_bytes
 
 SIZE = 1000  # the most training samples that a sketch holds
 MAX_SHARE = 0.1  # Calibration samples are refused if this share seems to be training samples.
@@ -17,7 +18,7 @@ MIN_DISTINCT = 0.95  # If fewer training samples are distinct, new samples will 
 
 def digests_of(x: Array) -> list[str]:
     """Return a short digest of each sample's values."""
-    return [hashlib.blake2b(sample.tobytes(), digest_size=6).hexdigest() for sample in x]
+    return [hashlib.blake2b(as_bytes(sample), digest_size=6).hexdigest() for sample in x]
 
 
 class TrainingSketch(Frozen):

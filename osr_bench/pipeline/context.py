@@ -19,8 +19,10 @@ from osr_bench.dataset import Part
 from osr_bench.errors import OsrBenchError
 from osr_bench.method import Method, NetworkMethod
 from osr_bench.models.files import task_of
+from osr_bench.pipeline.embeddings import CachedEncoder
 from osr_bench.pipeline.workspace import Workspace
 from osr_bench.planning.job import Job
+from osr_bench.samples.rows import Rows
 from osr_bench.training import hardware
 from osr_bench.training.building import PlaceholderMethod
 from osr_bench.training.hardware import Hardware
@@ -47,6 +49,7 @@ class JobContext:
         self._check_unchanged(source_code.hash_of(plugin.cls, plugin.file))
         self.train, self.validation = self.data.splits(job.spec.recipe.max_samples)
         self.seconds = {"fit": 0.0, "predict": 0.0, "features": 0.0}
+        self._embeddings: dict[object, Rows] = {}
 
     def new_method(self, network: Callable[[], torch.nn.Module] | None = None) -> Method:
         """Return an unfitted method. `network` returns the trained network when that is needed."""
@@ -55,6 +58,25 @@ class JobContext:
         if issubclass(self._cls, NetworkMethod) and not spec.own_network:
             return PlaceholderMethod(task)
         return self._cls(self._cls.Params.model_validate(spec.params), task, network)
+
+    @cached_property
+    def published_encoder(self) -> CachedEncoder:
+        published, recipe = self.job.encoder, self.job.spec.encoder
+        assert published and recipe
+        return CachedEncoder.of_published(
+            self.workspace.cache, published, recipe, self.hardware.device
+        )
+
+    def rows(self, part: Part, encoder: CachedEncoder | None = None) -> Rows:
+        """Return a part's samples as a network takes them. `encoder` replaces the published one."""
+        if not self.job.encoder:
+            return self.data.encoded_rows(part)
+        encoder = encoder or self.published_encoder
+        key = encoder.folder, part.digest
+        if key not in self._embeddings:
+            with self.timing("features"):
+                self._embeddings[key] = Rows.of(encoder.embeddings(self.data.rows(part)))
+        return self._embeddings[key]
 
     def for_backbone(self) -> "JobContext":
         """Return the context of the shared backbone, which this job's own network starts from."""

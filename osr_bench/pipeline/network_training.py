@@ -1,7 +1,7 @@
 """Return a job's trained network: from the cache, or else trained now and stored there."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,16 +13,16 @@ from torch import nn
 from osr_bench.backbones import independence
 from osr_bench.backbones.adapter import Adapter
 from osr_bench.core.files import locked
-from osr_bench.dataset import Array
+from osr_bench.dataset import Part
 from osr_bench.errors import OsrBenchError
 from osr_bench.method import Method
-from osr_bench.pipeline import outputs, probing
+from osr_bench.pipeline import outputs, probing, text_tuning
 from osr_bench.pipeline.context import JobContext
 from osr_bench.pipeline.network import CachedNetwork, NetworkNotes, cached_network, store_network
 from osr_bench.planning.starting_weights import start_digest
 from osr_bench.results.spec import Spec
 from osr_bench.samples.rows import Rows
-from osr_bench.storage import cache
+from osr_bench.storage import cache, encoders
 from osr_bench.storage.entry import remove
 from osr_bench.training import building, curve, tensor_files
 from osr_bench.training.batches import network_input
@@ -55,31 +55,38 @@ class _Start:
 
 def _train(context: JobContext, key: str) -> CachedNetwork:
     """Start the job's network, train it, and store it in the cache under `key`."""
-    spec, recipe, data = context.job.spec, context.job.spec.recipe, context.data
+    spec, recipe = context.job.spec, context.job.spec.recipe
     method = context.new_method()
-    train = data.rows(context.train), data.labels(context.train)
-    validation = data.rows(context.validation), data.labels(context.validation)
-
+    if spec.encoder:
+        texts = context.data.rows(context.train)
+        text_tuning.check_vocabulary(
+            context.published_encoder.tokenizer, texts, spec.encoder.network
+        )
     start_network = _start_own_network if spec.own_network else _start_backbone
-    start = start_network(context, method, train[0])
+    start = start_network(context, method, context.rows(context.train))
     before_tuning = None
     if start.probe_notes and recipe.epochs:
         before_tuning = tensor_files.encode(start.network.state_dict())
 
     checkpoint = cache.network_folder(context.workspace.cache, key) / CHECKPOINT
-    content, course = _run_epochs(context, method, start.network, train, validation, checkpoint)
+    tunes_encoder = context.job.backbone_is_encoder and recipe.epochs > 0
+    if tunes_encoder:
+        content, course = _tune_encoder(context, method, start.network, key, checkpoint)
+    else:
+        content, course = _run_epochs(context, method, start.network, context.rows, checkpoint)
     probe_notes = start.probe_notes
     if before_tuning:
         content, probe_notes = _keep_the_better(before_tuning, content, probe_notes, course)
 
     outputs_key = start.outputs_key if recipe.is_fixed else None
     notes = NetworkNotes(
-        label=_label(spec, same_for_all_seeds=outputs_key is not None),
+        label=_label(spec, same_for_all_seeds=recipe.is_fixed and not spec.own_network),
         digest=hashlib.sha256(content).hexdigest(),
         seconds=start.seconds + course.seconds,
         compiling_seconds=course.compiling_seconds,
         hardware=context.hardware.describe() | {"compiled": course.compiled},
         shared=outputs_key,
+        tuned_encoder=tunes_encoder and probe_notes["kept"] == "fine-tuned",
         probe=probe_notes,
         curve=course.curve,
     )
@@ -94,9 +101,16 @@ def _start_backbone(context: JobContext, method: Method, x: Rows) -> _Start:
     if start_file and start_digest(start_file) != recipe.weights:
         raise OsrBenchError(f"{start_file} changed after this run was planned. Run again.")
     network = building.initial_network(method, recipe, x, design, start_file)
+    if context.job.backbone_is_encoder:
+        assert isinstance(network, Adapter)
+        probe_notes, seconds = probing.fit_probe(
+            context, network, lambda part, title: context.rows(part).whole()
+        )
+        return _Start(network, seconds, probe_notes=probe_notes)
     if design and isinstance(network, Adapter) and network.probe:
         outputs_key = probing.encoder_key(network)
-        probe_notes, seconds = probing.fit_probe(context, network, outputs_key)
+        embed = probing.embeddings_by(context, network, outputs_key)
+        probe_notes, seconds = probing.fit_probe(context, network, embed)
         return _Start(network, seconds, outputs_key, probe_notes)
     if design and recipe.is_fixed:
         outputs_key = outputs.key_of(recipe, network.state_dict(), design.order)
@@ -121,13 +135,15 @@ def _run_epochs(
     context: JobContext,
     method: Method,
     network: nn.Module,
-    train: tuple[Rows, Array],
-    validation: tuple[Rows, Array],
+    rows_of: Callable[[Part], Rows],
     checkpoint: Path,
 ) -> tuple[bytes, Course]:
     """Train a started network, and return its safetensors file and the course of its training."""
     spec = context.job.spec
     outliers = context.auxiliary if spec.own_network else None
+    train, validation = (
+        (rows_of(part), context.data.labels(part)) for part in (context.train, context.validation)
+    )
     title = f"training {_network_name(spec)}"
     return building.train_network(
         method,
@@ -136,8 +152,25 @@ def _run_epochs(
         context.hardware,
         network=network,
         watch=Monitoring(title, checkpoint, validation, partial(_report_curve, context)),
-        auxiliary=context.data.rows(outliers) if outliers else None,
+        auxiliary=rows_of(outliers) if outliers else None,
     )
+
+
+def _tune_encoder(
+    context: JobContext, method: Method, head: nn.Module, key: str, checkpoint: Path
+) -> tuple[bytes, Course]:
+    """Train the text encoder with its probe, store the encoder, and return the probe's file."""
+    published = context.published_encoder
+    network = text_tuning.TokenClassifier(published.new_module(), head)
+
+    def token_rows(part: Part) -> Rows:
+        return text_tuning.token_rows(published.tokenizer, context.data.rows(part))
+
+    _, course = _run_epochs(context, method, network, token_rows, checkpoint)
+    weights = tensor_files.encode(network.encoder.state_dict())
+    label = _label(context.job.spec, same_for_all_seeds=False)
+    encoders.store(context.workspace.cache, key, weights, published.tokenizer.content, label)
+    return tensor_files.encode(head.state_dict()), course
 
 
 def _keep_the_better(

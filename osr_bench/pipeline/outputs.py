@@ -55,8 +55,8 @@ def of_trained(
     with locked(path):
         if entry := CacheEntry.find(path):
             return _outputs_in(entry)
+        rows = context.rows(part)
         with context.timing("features"):
-            rows = context.data.rows(part)
             # No other part shares these outputs, so a sample's position can serve as its name.
             names = np.arange(len(rows)).astype("S16")
             compute = partial(_compute, network)

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -16,6 +17,7 @@ from osr_bench.pipeline.context import JobContext
 from osr_bench.training.inference import FrozenNetwork
 
 HELD_OUT = 0.2  # This share of the training samples chooses the probe's penalty.
+Embed = Callable[[Part, str], Array]  # It takes a part, and its title for the progress bar.
 
 
 def encoder_key(network: Adapter) -> str:
@@ -30,22 +32,25 @@ def encoder_key(network: Adapter) -> str:
     return outputs.key_of(network.recipe, state, (-1,))
 
 
-def fit_probe(context: JobContext, network: Adapter, key: str) -> tuple[dict[str, Any], float]:
-    """Fit the network's probe, and return notes for the record and the seconds that the fit took.
-
-    `key` is the network's `encoder_key`.
-    """
-    from osr_bench.backbones import probe  # Importing scikit-learn takes a second.
-
+def embeddings_by(context: JobContext, network: Adapter, key: str) -> Embed:
+    """Return the function that gives a part's embeddings. `key` is the network's `encoder_key`."""
     mirror = network.recipe.averages_mirrors(context.data.known.kind)
 
     @cache
     def frozen_copy() -> FrozenNetwork:
         return FrozenNetwork(copy.deepcopy(network), context.hardware, mirror_average=mirror)
 
+    return lambda part, title: outputs.of_fixed(context, key, frozen_copy, part, title)[
+        "embeddings"
+    ]
+
+
+def fit_probe(context: JobContext, network: Adapter, embed: Embed) -> tuple[dict[str, Any], float]:
+    """Fit the network's probe, and return notes for the record and the fit's seconds."""
+    from osr_bench.backbones import probe  # Importing scikit-learn takes a second.
+
     def embeddings_and_labels(part: Part, title: str) -> tuple[Array, Array]:
-        embeddings = outputs.of_fixed(context, key, frozen_copy, part, title)["embeddings"]
-        return embeddings, context.data.labels(part)
+        return embed(part, title), context.data.labels(part)
 
     x, y = embeddings_and_labels(context.train, "the training set")
     validation_x, validation_y = embeddings_and_labels(context.validation, "the validation set")

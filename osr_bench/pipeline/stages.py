@@ -42,6 +42,7 @@ def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predi
         unknown={name: predict(method, network, part, name) for name, part in unknown.items()},
         classes=classes_of(unknown),
     )
+    _report_cut_texts(network, [context.train, context.validation, test, *unknown.values()])
     record = new_record(network, predictions, unknown)
     if "moments" in job.needs and not job.leaves_moments:
         network.moments.discard()
@@ -54,6 +55,8 @@ def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predi
         design=job.design,
         network_key=network.key,
         network_sha256=network.notes.digest,
+        encoder=network.encoder.card if network.encoder else None,
+        encoding=context.data.encoding,
     )
     return record, predictions
 
@@ -104,7 +107,7 @@ def predict(method: Method, network: CachedNetwork, part: Part, title: str) -> P
     context = network.context
     outputs = network.outputs(part, title)
     count = len(outputs["logits"])
-    size = _block_size(outputs, context.data.known.shape)
+    size = _block_size(outputs, method.task.shape)
     blocks = []
     with progress.track(f"predicting {title}"), context.timing("predict"):
         reseed(context.job.spec.seed)
@@ -130,6 +133,14 @@ def predict_for_threshold(method: Method, network: CachedNetwork, *, halved: boo
         )
     reject = None if prediction.reject is None else prediction.reject[is_unread]
     return Prediction(prediction.label[is_unread], prediction.score[is_unread], reject)
+
+
+def _report_cut_texts(network: CachedNetwork, parts: list[Part]) -> None:
+    if network.encoder:
+        tokenizer = network.encoder.tokenizer
+        texts = Rows.joined([part.rows() for part in parts]).whole()
+        if cut := tokenizer.count_cut(texts):
+            warnings.warn(tokenizer.report_of_cuts(cut, len(texts)), stacklevel=1)
 
 
 def _block_size(outputs: Mapping[str, Array], sample_shape: tuple[int, ...]) -> int:
@@ -163,8 +174,8 @@ def _sample_loader(
     if not network.context.data.known.kind.has_samples:
         return None
     if isinstance(block, slice) and block == _ALL_ROWS:
-        return part.rows
-    return lambda: part.rows().take(block)
+        return lambda: network.rows(part)
+    return lambda: network.rows(part).take(block)
 
 
 def _check_backbone(network: CachedNetwork, validation: Inputs) -> None:

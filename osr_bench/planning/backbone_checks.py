@@ -96,7 +96,9 @@ def _check_settings_have_effect(
     if not recipe.epochs:
         unused_by_reason["as nothing is trained"] = fields_of(Steps)
     if not data.known.kind.is_image:
-        unused_by_reason["as the samples are vectors"] = fields_of(ImageInput) | {"layers"}
+        unused_by_reason[f"as the samples are {data.known.kind}"] = fields_of(ImageInput) | {
+            "layers"
+        }
     if not recipe.input_size:
         unused_by_reason["without backbone.input_size"] = fields_of(Scaling)
     if not source.is_built_in:

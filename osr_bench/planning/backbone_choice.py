@@ -48,7 +48,7 @@ def choose(
     default = _with_training(default, request, source, data)
     default = default.changed(version=source.backbone.version, code=source.digest(config))
     default = default.changed(**backbone_input.preprocessing_fields(request, source, data))
-    task = Task.of(data.known, request.preset, default)
+    task = Task.of(data.encoded, request.preset, default)
     weights, head_is_trained = starting_weights.identify(request, source, task, start_file)
     order = _class_order(default, request, source, data)
     default = default.changed(weights=weights, class_order=order)

@@ -28,7 +28,7 @@ def try_out(
     normalisation_is_given: bool,
 ) -> str:
     """Refuse a backbone that is plainly misused, and return a warning or an empty string."""
-    known = data.known
+    known = data.encoded
     use = recipe.model_dump(mode="json", include=_KEY_FIELDS), recipe.probed, recipe.has_own_head
     # Only a network's own head depends on the classes, so the folds of `select` share one trial.
     samples = (known.train.digest, known.classes) if recipe.has_own_head else data.request.reference
@@ -60,7 +60,7 @@ def _samples(data: OpenedDataset, count: int) -> tuple[Array, Array]:
     def draw_from(part: Part) -> tuple[Array, Array]:
         y = data.labels(part)
         chosen = _in_rounds(y)[:count]
-        return np.concatenate(list(data.rows(part).take(chosen).batches())), y[chosen]
+        return np.concatenate(list(data.encoded_rows(part).take(chosen).batches())), y[chosen]
 
     train, validation = data.splits(None)
     with suppress(Unavailable, UsageError, OSError):

@@ -1,5 +1,6 @@
 """Work out an experiment's data: its data sets, their class splits and their unknown sets."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from osr_bench.core import progress, registry
@@ -29,13 +30,15 @@ VALIDATION_SOURCES = {
 def requests(
     experiment: Experiment, store: DataStore, backbone: str | None = None, *, closed: bool = False
 ) -> list[tuple[DataRequest, tuple[str, ...]]]:
-    """Return a request for each data set, with the unknown sets that --unknown picks from it.
+    """Return a request for each data set and share, with the unknown sets that --unknown picks.
 
-    If `closed` is true, a user's own data needs no unknown set.
+    If `closed` is true, the data needs no unknown set.
     """
     offers = [_offer(name, backbone, store) for name in experiment.datasets]
     if experiment.image_size and not any(offer.is_resizable for offer in offers):
         raise UsageError("--image-size applies to your own images and the ssb data sets only.")
+    if experiment.class_seed is not None and not experiment.known_share:
+        raise UsageError("--class-seed needs --known-share.")
     paths = unknowns.distribute(experiment.unknown, offers)
     for name, offer in zip(experiment.datasets, offers, strict=True):
         suffix = suffix_of(name)
@@ -44,8 +47,9 @@ def requests(
                 f"NAME{suffix} has its own unknowns: leave out --unknown and --select."
             )
     return [
-        _request(experiment, offer, suffix_of(name), paths, closed=closed)
+        _request(experiment, offer, suffix_of(name), paths, share, closed=closed)
         for name, offer in zip(experiment.datasets, offers, strict=True)
+        for share in experiment.known_share or (None,)
     ]
 
 
@@ -65,6 +69,7 @@ def _request(
     offer: unknowns.Offer,
     suffix: str,
     unknown_paths: tuple[str, ...],
+    share: float | None,
     *,
     closed: bool,
 ) -> tuple[DataRequest, tuple[str, ...]]:
@@ -80,6 +85,14 @@ def _request(
     else:
         held_out = tuple(offer.asked_classes)
         set_names = tuple(dict.fromkeys(offer.asked_sets))
+        has_unknowns = offer.dataset.unknown_sets or held_out or set_names or unknown_paths
+        if not (has_unknowns or share or suffix or closed):
+            raise UsageError(
+                f"{offer.request.reference} has no unknown set. Draw its known classes, as in "
+                "`--known-share 0.25`, or hold classes out with --unknown."
+            )
+    if share and suffix == FOLDS and experiment.class_seed is None:
+        options["class_seed"] = 0  # The seeds number the folds, which share one draw.
     request = DataRequest(
         reference=offer.request.reference,
         unknown_classes=held_out,
@@ -87,6 +100,7 @@ def _request(
         holdout=bool(suffix),
         folds=suffix == FOLDS,
         closed=closed and offer.is_own_data,
+        known_share=share,
         **options,
     )
     return request, set_names
@@ -118,6 +132,16 @@ def seeds_by_split(experiment: Experiment, reference: str) -> dict[int | None, S
     seeds = experiment.seeds if "seeds" in experiment.model_fields_set else default_seeds
     splits = sorted({seed % n_splits for seed in seeds})
     return {split: [seed for seed in seeds if seed % n_splits == split] for split in splits}
+
+
+def variants(experiment: Experiment, data: DataRequest) -> Iterator[tuple[DataRequest, list[int]]]:
+    """Yield the request for each class split, fold or draw of classes, with the seeds to run."""
+    for split, seeds in seeds_by_split(experiment, data.reference + data.suffix).items():
+        if data.known_share and data.class_seed is None:
+            for seed in seeds:
+                yield data.model_copy(update={"split": split, "draw": seed}), [seed]
+        else:
+            yield data.model_copy(update={"split": split, "draw": data.class_seed or 0}), [*seeds]
 
 
 def unknown_sets(
@@ -162,12 +186,13 @@ def _summary_lines(data: OpenedDataset, unknown: dict[str, Part]) -> Iterator[st
     if data.request.split is not None:
         unit = "fold" if data.request.folds else "split"
         title += f", {unit} {data.request.split}"
+    if data.request.known_share:
+        title += f", with the known classes of seed {data.request.draw}"
     yield f"{title}: {own_data.notes['layout']}." if own_data else f"{title}:"
     yield f"  {len(known.classes):,} known classes: {abbreviated_list(known.classes)}"
     yield f"  {train} training, {validation} validation and {test} test samples"
     yield f"  {VALIDATION_SOURCES[data.validation_source]}"
-    shape = "×".join(map(str, known.shape))
-    yield _with_preprocessing(f"  {known.kind.name} of {shape}", known.train)
+    yield _with_preprocessing(f"  {_form(data)}", known.train)
     if unknown:
         sizes = ", ".join(f"{_count(part)} in {name}" for name, part in unknown.items())
         yield f"  unknown: {sizes}"
@@ -176,6 +201,23 @@ def _summary_lines(data: OpenedDataset, unknown: dict[str, Part]) -> Iterator[st
             f"The images of {data.name}, about {own_data.shrunk_from} pixels a side, are shrunk to "
             f"{known.shape[0]}. --image-size chooses another size."
         )
+
+
+def _form(data: OpenedDataset) -> str:
+    """Say what the samples are, and how table rows are encoded."""
+    known, encoding = data.known, data.encoding
+    if not known.shape:
+        return known.kind.name
+    form = f"{known.kind.name} of {'×'.join(map(str, known.shape))}"
+    if encoding is None:
+        return form
+    form += f", encoded as vectors of {encoding.width}"
+    sizes = Counter(known.categories[column] for column, _ in encoding.flags)
+    if sizes:
+        form += f"; categories in training: {', '.join(f'{n} of {c}' for c, n in sizes.items())}"
+    if gaps := [known.features[encoding.number_columns[place]] for place in encoding.flagged]:
+        form += f"; medians fill the gaps in {abbreviated_list(gaps)}"
+    return form
 
 
 def _with_preprocessing(line: str, part: Part) -> str:

@@ -42,7 +42,7 @@ def describe(
     design = Design(origin=source.origin, config=config, order=order)
     if source.is_built_in and not (start_file or recipe.head or recipe.layers):
         return design, ()  # Its parts are known, so planning need not import torch.
-    anatomy, note = _inspect(source, Task.of(data.known, "fast", recipe), design, start_file)
+    anatomy, note = _inspect(source, Task.of(data.encoded, "fast", recipe), design, start_file)
     _check_logits(source.name, config, recipe, anatomy, data)
     remarks = [_summary(recipe, anatomy, data)]
     if note:

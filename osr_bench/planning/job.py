@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from osr_bench.backbones.design import Design
+from osr_bench.backbones.text_model import TextModel
 from osr_bench.core.convention import Convention
 from osr_bench.core.files import slug
 from osr_bench.core.schema import Frozen
@@ -40,6 +41,14 @@ class UnknownSets(Frozen):
         return name not in self.offered and digest in self.digests.values()
 
 
+class PublishedEncoder(Frozen):
+    """A text encoder as it was published, with the key under which the cache holds it."""
+
+    key: str
+    model: TextModel
+    folder: Path
+
+
 class Job(Frozen):
     """One run, with all that a process on another machine needs in order to carry the run out."""
 
@@ -51,6 +60,7 @@ class Job(Frozen):
     backbone_recipe: Recipe  # what the method finds in `task.backbone`
     design: Design | None = None  # the shared backbone's design, if the method uses that backbone
     start_file: Path | None  # the weights that the backbone starts from
+    encoder: PublishedEncoder | None = None  # if the samples are texts
     unknown: UnknownSets
     earlier: tuple[Path, ...] = ()  # the records of this run that the plan found
     needs: tuple[str, ...] = ()  # what the method declares that it needs
@@ -59,6 +69,11 @@ class Job(Frozen):
     @property
     def label(self) -> str:
         return run_label(self.spec, self.request)
+
+    @property
+    def backbone_is_encoder(self) -> bool:
+        """Return whether the shared backbone is the text encoder with its probe."""
+        return self.spec.encoder == self.spec.recipe
 
     @property
     def first_key(self) -> str:

@@ -17,6 +17,7 @@ from osr_bench.planning import backbone_input, datasets
 from osr_bench.planning.grids import Grid, grids, uses_backbone
 from osr_bench.planning.job import Job, UnknownSets
 from osr_bench.planning.resolve import LoadedMethod, ResolvedRun, parse_params, resolve
+from osr_bench.planning.starting_weights import is_trained_elsewhere
 from osr_bench.recipe import Recipe
 from osr_bench.results.spec import Request
 
@@ -30,7 +31,7 @@ Point = tuple[ResolvedRun, UnknownSets]  # a point of a grid on one class split,
 def jobs_of(experiment: Experiment, store: DataStore, *, closed: bool = False) -> list[Job]:
     """Return an experiment's jobs, ordered by data set, then by seed, then by point of the grid.
 
-    If `closed` is true, a user's own data needs no unknown set.
+    If `closed` is true, the data needs no unknown set.
     """
     if not experiment.methods or not experiment.datasets:
         raise UsageError(
@@ -41,13 +42,12 @@ def jobs_of(experiment: Experiment, store: DataStore, *, closed: bool = False) -
     _check(experiment, methods)
     methods_with_grids = [(method, grid) for method, grid in methods if grid.size() > 1]
     source = find_source(experiment.backbone, store)
+    _check_backbone_is_used(experiment, methods, source)
     requests = datasets.requests(experiment, store, source.name if source else None, closed=closed)
     jobs: list[Job] = []
     shown_remarks: set[str] = set()
     for request, set_names in requests:
-        reference = request.reference + request.suffix
-        for split, seeds in datasets.seeds_by_split(experiment, reference).items():
-            data = request.model_copy(update={"split": split})
+        for data, seeds in datasets.variants(experiment, request):
             try:
                 points = _resolve_points(experiment, methods, source, data, set_names, store)
             except TooFewFolds:
@@ -99,16 +99,23 @@ def _check(experiment: Experiment, methods: Methods) -> None:
         raise UsageError(f"This matrix has {count:,} runs; the limit is {MAX_RUNS:,}.")
     if experiment.select and all(grid.size() == 1 for _, grid in methods):
         raise UsageError("--select needs a grid, such as `--set aosr.beta=0.05,0.1`.")
-    backbone_options = "backbone", "pretrained", "checkpoint", "frozen", "class_order"
-    backbone_is_chosen = any(getattr(experiment, name) for name in backbone_options)
-    if backbone_is_chosen and not any(uses_backbone(method.plugin.cls) for method, _ in methods):
-        raise UsageError("A backbone is chosen, but these methods all train their own network.")
     for method, grid in methods:
         for point in grid.points():
             # Each of these calls raises an error for a wrong value.
             parse_params(method.plugin, point["params"])
             Recipe().changed(**point["recipe"])
             Recipe().changed(**point["backbone_changes"])
+
+
+def _check_backbone_is_used(
+    experiment: Experiment, methods: Methods, source: BackboneSource | None
+) -> None:
+    backbone_options = "backbone", "pretrained", "checkpoint", "frozen", "class_order"
+    is_chosen = any(getattr(experiment, name) for name in backbone_options)
+    if not is_chosen or any(uses_backbone(method.plugin.cls) for method, _ in methods):
+        return
+    if not (source and source.takes_texts):  # Every method uses a text encoder.
+        raise UsageError("A backbone is chosen, but these methods all train their own network.")
 
 
 def _count_runs(experiment: Experiment, methods: Methods) -> int:
@@ -119,7 +126,7 @@ def _count_runs(experiment: Experiment, methods: Methods) -> int:
     n_seeds = 0
     for name in experiment.datasets:
         n_seeds += sum(map(len, datasets.seeds_by_split(experiment, name).values()))
-    return n_points * n_seeds
+    return n_points * n_seeds * max(len(experiment.known_share), 1)
 
 
 def _resolve_points(
@@ -158,6 +165,10 @@ def _form_of_data(
     cls: type[Method], request: Request, source: BackboneSource | None
 ) -> DataRequest:
     """Return the request for the data in the form that the run's first network takes."""
+    if source and source.takes_texts:
+        pretrained = request.model_copy(update={"pretrained": True, "frozen": True})
+        trained_elsewhere = is_trained_elsewhere(pretrained, source)
+        return request.data.model_copy(update={"trained_elsewhere": trained_elsewhere})
     if _tunes_backbone(cls):
         return backbone_input.data_request(request.for_backbone(), source)
     if uses_backbone(cls):
@@ -177,7 +188,7 @@ def _jobs_for_seeds(points: Sequence[Point], seeds: Sequence[int]) -> list[Job]:
 def _show_new_remarks(points: Sequence[Point], shown: set[str]) -> None:
     """Show the remarks on the points' backbones that are not in `shown`, and add them there."""
     for run, _ in points:
-        for remark in run.chosen_backbone.remarks:
+        for remark in run.remarks:
             if remark not in shown:
                 shown.add(remark)
                 progress.say(remark)

@@ -1,6 +1,6 @@
 """Resolve one request into the content that identifies its run. Read `resolve` first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,15 +12,16 @@ from osr_bench.core.schema import changed_fields, parse
 from osr_bench.data import auxiliary
 from osr_bench.data.auxiliary import Auxiliary
 from osr_bench.data.opened import OpenedDataset
-from osr_bench.dataset import Known
 from osr_bench.errors import UsageError
 from osr_bench.method import Method, NetworkMethod, Task
-from osr_bench.planning import backbone_choice, designs, own_networks
+from osr_bench.planning import backbone_choice, designs, own_networks, text_encoders
 from osr_bench.planning.backbone_choice import ChosenBackbone
 from osr_bench.planning.grids import uses_backbone
 from osr_bench.planning.job import Job, UnknownSets
+from osr_bench.planning.text_encoders import ChosenEncoder
 from osr_bench.recipe import Recipe
 from osr_bench.results.spec import Request, Spec
+from osr_bench.samples import TEXTS, VECTORS
 from osr_bench.training import presets
 
 KeyInputs = dict[str, Any]  # all that a trained network depends on, apart from the seed
@@ -58,6 +59,13 @@ class ResolvedRun:
     own_network_inputs: KeyInputs | None  # None if the method is post-hoc
     outliers: Auxiliary | None
     needs: tuple[str, ...]
+    encoder: ChosenEncoder | None
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """Return how the run's networks are used, for the user to check."""
+        of_encoder = self.encoder.backbone.remarks if self.encoder else ()
+        return *of_encoder, *self.chosen_backbone.remarks
 
     def job(self, unknown: UnknownSets, seed: int) -> Job:
         spec = self.spec.model_copy(update={"seed": seed})
@@ -72,6 +80,7 @@ class ResolvedRun:
             backbone_recipe=self.chosen_backbone.recipe,
             design=self.chosen_backbone.design,
             start_file=self.chosen_backbone.start_file,
+            encoder=self.encoder.published if self.encoder else None,
             needs=self.needs,
             unknown=unknown,
         )
@@ -104,7 +113,7 @@ def resolve(
     backbone = resolver.choose_backbone()
     backbone_inputs = None
     if uses_backbone(method.plugin.cls):
-        backbone_inputs = _backbone_inputs(data.known, backbone)
+        backbone_inputs = resolver.backbone_inputs(backbone)
 
     default_recipe, recipe = backbone.default_recipe, backbone.recipe
     own_network_inputs = None
@@ -120,6 +129,7 @@ def resolve(
         own_network_inputs=own_network_inputs,
         outliers=outliers,
         needs=needs,
+        encoder=resolver.encoder,
     )
 
 
@@ -140,6 +150,17 @@ class _Resolver:
         self.params = parse_params(method.plugin, request.params)
         self.param_values = self.params.model_dump(mode="json")
         self.preset_recipe = presets.default_recipe(request.preset, data.known)
+        self.known = data.encoded  # the samples as the method sees them
+        self.encoder = None
+        if data.known.kind == TEXTS:
+            self.encoder = text_encoders.choose(
+                request, source, self.preset_recipe, data, own_network=self.has_own_network
+            )
+            self.known = replace(
+                data.known, shape=(self.encoder.published.model.width,), kind=VECTORS
+            )
+        elif source and source.takes_texts:
+            raise UsageError(f"{source.name} takes texts, and {data.name} holds {data.known.kind}.")
 
     def _check_kind_of_sample(self) -> None:
         kind = self.data.known.kind
@@ -154,7 +175,7 @@ class _Resolver:
 
     def new_method(self, backbone_recipe: Recipe) -> Any:
         """Return an unfitted method that finds `backbone_recipe` in its `task.backbone`."""
-        return self.cls(self.params, Task.of(self.data.known, self.request.preset, backbone_recipe))
+        return self.cls(self.params, Task.of(self.known, self.request.preset, backbone_recipe))
 
     def open_outliers(self) -> Auxiliary:
         if not self.request.auxiliary:
@@ -170,7 +191,13 @@ class _Resolver:
             method = self.new_method(self.preset_recipe)
             return own_networks.adapt_preset(self.name, method, self.method.code)
         request = self.request.for_backbone() if self.has_own_network else self.request
-        backbone = backbone_choice.choose(request, self.source, self.preset_recipe, self.data)
+        if not self.encoder:
+            backbone = backbone_choice.choose(request, self.source, self.preset_recipe, self.data)
+        elif self.has_own_network:  # The method starts from the preset's network on the embeddings.
+            request = request.model_copy(update=_NO_BACKBONE)
+            backbone = backbone_choice.choose(request, None, self.preset_recipe, self.data)
+        else:
+            backbone = self.encoder.backbone
         if backbone.design:
             method = self.new_method(backbone.recipe)
             designs.check_serves(self.name, method, backbone.recipe, backbone.design)
@@ -197,13 +224,31 @@ class _Resolver:
             for name, value in self.param_values.items()
             if name not in cls.detector_params
         }
-        inputs = _training_inputs(self.data.known, recipe)
+        inputs = self._training_inputs(recipe)
         # The code counts, so that an edited loss never meets the network that the old loss trained.
         inputs["method"] = [self.name, cls.version, code, self.request.preset, training_params]
         if backbone_inputs:
             inputs["backbone"] = backbone_inputs
         if outliers:
             inputs["auxiliary"] = outliers.part.digest
+        return inputs
+
+    def backbone_inputs(self, backbone: ChosenBackbone) -> KeyInputs:
+        inputs = self._training_inputs(backbone.recipe)
+        if backbone.design and backbone.design.order:
+            inputs["order"] = backbone.design.order
+        return inputs
+
+    def _training_inputs(self, recipe: Recipe) -> KeyInputs:
+        """Return what every network depends on: its data, its recipe and the training code."""
+        known = self.known
+        inputs: KeyInputs = {"train": known.train.digest, "classes": len(known.classes)}
+        if known.validation:
+            inputs["validation"] = known.validation.digest
+        inputs["recipe"] = recipe.model_dump(mode="json")
+        inputs["version"] = presets.TRAINING_VERSION
+        if self.encoder:
+            inputs["encoder"] = self.encoder.published.key
         return inputs
 
     def spec(self, recipe: Recipe, backbone: ChosenBackbone, outliers: Auxiliary | None) -> Spec:
@@ -221,6 +266,8 @@ class _Resolver:
             seed=self.request.seed,
             backbone_recipe=backbone.recipe if tunes_backbone else None,
             auxiliary=outliers.spec if outliers else None,
+            encoder=self.encoder.backbone.recipe if self.encoder else None,
+            encoded_width=None if self.known.kind == self.data.known.kind else self.known.shape[0],
         )
 
     def stored_request(
@@ -235,35 +282,20 @@ class _Resolver:
             "auxiliary": outliers.reference if outliers else None,
         }
         if not uses_backbone(self.cls):
-            return self.request.model_copy(update=update | _NO_BACKBONE)
-        if self.source and self.source.name != self.preset_recipe.network:
+            update |= _NO_BACKBONE
+        elif self.source and self.source.name != self.preset_recipe.network:
             update["backbone"] = self.source.origin
         else:
             update["backbone"] = None
-        if self.has_own_network:
+        if self.has_own_network and uses_backbone(self.cls):
             update["backbone_changes"] = _changes(backbone.recipe, backbone.default_recipe)
+        if self.encoder:
+            update |= self.encoder.options
         return self.request.model_copy(update=update)
 
     def _changed_params(self) -> dict[str, Any]:
         changed = changed_fields(self.params)
         return {name: value for name, value in self.param_values.items() if name in changed}
-
-
-def _backbone_inputs(known: Known, backbone: ChosenBackbone) -> KeyInputs:
-    inputs = _training_inputs(known, backbone.recipe)
-    if backbone.design and backbone.design.order:
-        inputs["order"] = backbone.design.order
-    return inputs
-
-
-def _training_inputs(known: Known, recipe: Recipe) -> KeyInputs:
-    """Return what every network depends on: its data, its recipe and the training code."""
-    inputs: KeyInputs = {"train": known.train.digest, "classes": len(known.classes)}
-    if known.validation:
-        inputs["validation"] = known.validation.digest
-    inputs["recipe"] = recipe.model_dump(mode="json")
-    inputs["version"] = presets.TRAINING_VERSION
-    return inputs
 
 
 def _changes(recipe: Recipe, default: Recipe) -> dict[str, Any]:

@@ -49,12 +49,16 @@ def quotes(run_group: RunGroup, metric: str, point: OperatingPoint) -> list[Quot
         return []
     if not _follows_published_protocol(run_group):
         return []
-    return list(_all_quotes().get((run_group.spec.dataset.name, metric), {}).values())
+    data = run_group.spec.dataset
+    name = f"{data.name} with {data.share_title}" if data.known_share else data.name
+    return list(_all_quotes().get((name, metric), {}).values())
 
 
 def beside(run_group: RunGroup, metric: str, point: OperatingPoint) -> list[Quote]:
     """Return the quotes of the group's methods, or all quotes if none is of such a method."""
     by_name = sorted(quotes(run_group, metric, point), key=lambda quote: quote.method.lower())
+    if run_group.spec.encoder:  # The encoders differ, so our row of a method does not stand for it.
+        return by_name
     return [quote for quote in by_name if quote.counterpart(run_group)] or by_name
 
 
@@ -64,8 +68,9 @@ def _follows_published_protocol(run_group: RunGroup) -> bool:
     is_users_data_of_same_name = data.reference != name
     if is_users_data_of_same_name or data.unknown_classes or run_group.spec.auxiliary:
         return False
-    # The papers train their networks, but on OpenOOD checkpoints are the rule.
-    return starting_weights(run_group.spec) == "scratch" or name.startswith("openood-")
+    # The papers train their networks, but on OpenOOD and on texts, trained weights are the rule.
+    starts_trained = name.startswith("openood-") or run_group.spec.encoder is not None
+    return starts_trained or starting_weights(run_group.spec) == "scratch"
 
 
 @cache

@@ -42,6 +42,7 @@ def _disagreements(request: Request, spec: Spec) -> list[str]:
         "seed": request.seed == spec.seed,
         "preset": request.preset == spec.preset,
         "class split": request.data.split == spec.dataset.split,
+        "share of known classes": request.data.known_share == spec.dataset.known_share,
         "choice of classes": judges_a_grid == bool(spec.dataset.holdout_of),
         "list of parameters": request.params.items() <= spec.params.items(),
         "recipe": _recipe_agrees(request, spec),
@@ -72,7 +73,7 @@ def _backbone_agrees(request: Request, spec: Spec) -> bool:
 
 
 def _starting_point_agrees(request: Request, spec: Spec) -> bool:
-    if spec.own_network and not spec.backbone_recipe:
+    if spec.own_network and not (spec.backbone_recipe or spec.encoder):
         return True  # The run does not use the shared backbone.
     recipe = spec.first_recipe
     if request.pretrained != recipe.pretrained or request.frozen != recipe.frozen:

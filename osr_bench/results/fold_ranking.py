@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from osr_bench.evaluation.operating import OperatingPoint
+from osr_bench.evaluation.operating import RATES, OperatingPoint
 from osr_bench.evaluation.statistics import Summary
 from osr_bench.results import column_ranks
 from osr_bench.results.grouping import RunGroup
@@ -35,6 +35,7 @@ class FoldResult:
     difference: float | None = None  # this candidate minus the best candidate
     difference_low: float | None = None
     difference_high: float | None = None
+    accept: float | None = None  # the rate that the folds chose, if they were asked to choose one
     accepted: float | None = None
     run: str | None = None  # the key of the best candidate's run on all known classes
     test_accuracy: float | None = None  # that run's accuracy on the known test samples
@@ -42,24 +43,44 @@ class FoldResult:
 
 
 def ranked(
-    candidates: Sequence[Candidate], metric: str, point: OperatingPoint
+    candidates: Sequence[Candidate], metric: str, point: OperatingPoint, *, best_rate: bool = False
 ) -> list[tuple[Candidate, FoldResult]]:
-    """Return the candidates with their results: the best first, and the incomplete last."""
-    measured = [(candidate, _by_fold(candidate, metric, point)) for candidate in candidates]
-    n_folds = max(len(figures) for _, figures in measured)
+    """Return the candidates with their results: the best first, and the incomplete last.
+
+    With `best_rate`, each candidate is judged at the one of `RATES` that suits it best.
+    """
+    measured = []
+    for candidate in candidates:
+        own_point = _best_point(candidate, metric, point) if best_rate else point
+        measured.append((candidate, own_point, _by_fold(candidate, metric, own_point)))
+    n_folds = max(len(figures) for *_, figures in measured)
     complete, incomplete = [], []
-    for candidate, figures in measured:
+    for candidate, own_point, figures in measured:
         if figures and len(figures) == n_folds:
-            complete.append((candidate, figures))
+            complete.append((candidate, own_point, figures))
         else:
-            reason = _why_incomplete(candidate, metric, point)
+            reason = _why_incomplete(candidate, metric, own_point)
             incomplete.append((candidate, FoldResult(candidate.label, reason)))
-    complete.sort(key=lambda pair: -column_ranks.sign_of(metric) * sum(pair[1].values()))
+    complete.sort(key=lambda entry: -_merit(entry[2], metric))
     ranking = []
-    for candidate, figures in complete:
-        best_figures = complete[0][1]
-        ranking.append((candidate, _result(candidate, figures, best_figures, point)))
+    for candidate, own_point, figures in complete:
+        result = _result(candidate, figures, complete[0][2], own_point)
+        ranking.append((candidate, replace(result, accept=own_point.accept if best_rate else None)))
     return ranking + incomplete
+
+
+def _merit(figures: dict[int, float], metric: str) -> float:
+    return column_ranks.sign_of(metric) * sum(figures.values())
+
+
+def _best_point(candidate: Candidate, metric: str, point: OperatingPoint) -> OperatingPoint:
+    """Return the point at the best rate that the most folds reach. Of equals, the highest wins."""
+
+    def folds_and_merit(at_rate: OperatingPoint) -> tuple[int, float]:
+        figures = _by_fold(candidate, metric, at_rate)
+        return len(figures), _merit(figures, metric)
+
+    return max((replace(point, accept=rate) for rate in reversed(RATES)), key=folds_and_merit)
 
 
 def _by_fold(candidate: Candidate, metric: str, point: OperatingPoint) -> dict[int, float]:

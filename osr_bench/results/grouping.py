@@ -71,7 +71,7 @@ class RunGroup:
     @property
     def caveats(self) -> list[str]:
         """The sentences that a reader needs in order to understand a spread over seeds."""
-        if self.spec.dataset.split is not None:
+        if self.spec.dataset.varies_by_seed:
             records = (record for row in self.rows for record in row.records)
             split_caveats = {record.caveat for record in records if record.caveat}
             return ["Each seed has its own class split.", *split_caveats]
@@ -122,7 +122,13 @@ class _GroupKey(NamedTuple):
     dataset: str
     preset: str
     footing: str  # the starting weights and the auxiliary data
+    known_share: float
+    share_title: str
     data_identity: str
+
+    @property
+    def named_alike(self) -> tuple[str, ...]:
+        return self.dataset, self.preset, self.footing, self.share_title
 
 
 def starting_weights(spec: Spec) -> str:
@@ -170,14 +176,16 @@ def _all_groups(results: Results) -> dict[_GroupKey, RunGroup]:
     for outcome in outcomes:
         spec = _stored(outcome).spec
         footing = starting_weights(spec) + _advantages(spec)
-        key = _GroupKey(spec.dataset.name, spec.preset, footing, spec.dataset.identity())
+        data = spec.dataset
+        share = data.known_share or 0, data.share_title
+        key = _GroupKey(data.name, spec.preset, footing, *share, data.identity())
         outcomes_by_key[key].append(outcome)
     groups = {key: _run_group(outcomes_by_key[key]) for key in sorted(outcomes_by_key)}
     for key, run_group in groups.items():
         peers = [
             peer for peer in groups if (peer.preset, peer.footing) == (key.preset, key.footing)
         ]
-        if any(peer.dataset == key.dataset and peer != key for peer in peers):
+        if any(peer.named_alike == key.named_alike and peer != key for peer in peers):
             run_group.title += f", data {key.data_identity[:8]}"
         for peer in peers:
             if groups[peer].spec.dataset.holdout_of == key.data_identity:
@@ -230,7 +238,7 @@ def _advantages(spec: Spec) -> str:
 def _run_group(outcomes: list[Run | Failure]) -> RunGroup:
     rows = _rows(outcomes)
     spec = rows[0].spec
-    title = spec.dataset.name
+    title = ", ".join(filter(None, [spec.dataset.name, spec.dataset.share_title]))
     if spec.recipe.network != SCORES:
         title += f", {spec.preset} preset"
     newest = max(map(_stored, outcomes), key=lambda stored: stored.created)

@@ -11,6 +11,7 @@ from typing import Any
 from osr_bench.core.options.declarations import DataOptions, RunOptions
 from osr_bench.core.options.flags import as_arguments, with_commas
 from osr_bench.core.user_code import held_objects
+from osr_bench.data.spec import OTHER_CLASSES
 from osr_bench.recipe import SCORES
 from osr_bench.results.spec import Request, Spec
 
@@ -68,7 +69,8 @@ def method_label(spec: Spec, request: Request) -> str:
 
 
 def run_label(spec: Spec, request: Request) -> str:
-    return f"{method_label(spec, request)} on {spec.dataset.name}, seed {spec.seed}"
+    data = ", ".join(filter(None, [spec.dataset.name, spec.dataset.share_title]))
+    return f"{method_label(spec, request)} on {data}, seed {spec.seed}"
 
 
 def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
@@ -82,6 +84,8 @@ def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
     words += ["--seeds", str(spec.seed)]
     if sets := _unknown_argument(request, unknown):
         words += ["--unknown", sets]
+    if share := request.data.known_share:
+        words += ["--known-share", f"{share:g}"]
     words += as_arguments(request.data, DataOptions) + as_arguments(request, RunOptions)
     not_settable = {"backbone", *_shown_flags(spec, request), *spec.retired}
     for name, value in changes(spec, request).items():
@@ -96,4 +100,6 @@ def _unknown_argument(request: Request, columns: tuple[str, ...]) -> str:
     names = (*request.data.unknown_classes, *request.data.unknown_paths)
     if not names and not request.data.holdout:  # Held-out data makes its own unknown set.
         names = columns
+    if request.data.known_share:
+        names = tuple(name for name in names if name != OTHER_CLASSES)
     return with_commas(names)

@@ -61,4 +61,4 @@ def _code(row: Row) -> str:
 def _training_data(row: Row) -> str:
     """Describe the training data, unless class splits give each seed of the row other data."""
     data = row.spec.dataset
-    return f"training data {data.train[:6]}" if data.split is None else ""
+    return "" if data.varies_by_seed else f"training data {data.train[:6]}"

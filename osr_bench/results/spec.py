@@ -43,12 +43,14 @@ class Spec(Frozen):
     seed: int
     backbone_recipe: Recipe | None = None  # if the method's own network starts from the backbone
     auxiliary: AuxiliarySpec | None = None
+    encoder: Recipe | None = None  # of the network that turns texts into vectors
+    encoded_width: int | None = None  # the length of the vectors that texts or table rows become
     retired: dict[str, Any] = {}  # noqa: RUF012  # changed settings that no longer exist
 
     @property
     def first_recipe(self) -> Recipe:
         """Return the recipe of the network that is trained, or loaded, first."""
-        return self.backbone_recipe or self.recipe
+        return self.encoder or self.backbone_recipe or self.recipe
 
     def key(self) -> str:
         return digest_of(self.model_dump(mode="json"))
@@ -59,9 +61,9 @@ class Spec(Frozen):
         Only such runs may be pooled.
         """
         data = self.dataset
-        other_fields = self.model_dump(mode="json", exclude={"seed", "dataset"})
+        other_fields = self.model_dump(mode="json", exclude={"seed", "dataset", "encoded_width"})
         content: list[object] = [other_fields, data.name, data.identity()]
         # A benchmark has one table, so its identity leaves out the size and the training images.
         if data.fit:
-            content += [data.shape, data.train if data.split is None else None]
+            content += [data.shape, None if data.varies_by_seed else data.train]
         return digest_of(content)

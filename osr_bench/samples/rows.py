@@ -17,6 +17,7 @@ from osr_bench.core.files import writing
 from osr_bench.core.parallel import in_parallel
 from osr_bench.samples import BY_SHAPE, settled_kind
 from osr_bench.samples.kind import SampleKind
+from osr_bench.samples.texts import as_bytes
 
 Array = NDArray[Any]
 
@@ -57,6 +58,8 @@ class Rows:
         """Return an array as `Rows`, without copying it. `Rows` are returned as they are."""
         if isinstance(x, Rows):
             return x
+        if x.dtype.kind == "U":
+            x = x.astype(object)
         return cls(x.__getitem__, np.arange(len(x)), x.shape[1:], x.dtype, array=x)
 
     @classmethod
@@ -136,7 +139,7 @@ class Rows:
         """Return all the rows as one array. A large array is mapped from a file in the cache."""
         if self.array is not None:
             return self.array
-        if self.nbytes <= RESIDENT_BYTES:
+        if self.nbytes <= RESIDENT_BYTES or self.dtype.hasobject:
             x = np.empty(self.shape, self.dtype)
             start = 0
             for batch in self.batches():
@@ -166,13 +169,13 @@ class Rows:
         """Return the 16 bytes that `hash_sample` makes of each sample's values."""
         hashes = [np.empty(0, "S16")]
         for batch in self.batches():
-            hashes.append(np.array([hash_sample(sample.tobytes()) for sample in batch], "S16"))
+            hashes.append(np.array([hash_sample(as_bytes(sample)) for sample in batch], "S16"))
         return np.concatenate(hashes)
 
     def digest(self, y: Array | None = None) -> str:
-        """Return a hash of the samples and the labels `y`. Files count by their `names`."""
+        """Return a hash of the samples and the labels `y`. Files and texts count by `names`."""
         hasher = hashlib.sha256(repr((self.shape, self.dtype.name)).encode())
-        if self.name:
+        if self.name or self.dtype.hasobject:
             hasher.update(np.ascontiguousarray(self.names()).data)
         else:
             for batch in self.batches():

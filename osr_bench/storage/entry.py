@@ -106,6 +106,8 @@ class Entry:
         }
 
     def _rows(self, file: StoredFile) -> Rows:
+        if file.name.endswith(".texts"):
+            return Rows.of(np.array(json.loads(self._verified(file).read_bytes()), object))
         mapped = np.load(self._verified(file), mmap_mode="r")
         rows = Rows.of(np.asarray(mapped))
         if file.size < LARGE_BYTES or not hasattr(mmap, "MADV_DONTNEED"):

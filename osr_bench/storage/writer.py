@@ -17,6 +17,7 @@ from pydantic import ValidationError
 
 from osr_bench.core.files import file_digest, publish, temporary_beside, writing
 from osr_bench.dataset import Array, Samples
+from osr_bench.samples.rows import Rows
 from osr_bench.storage.manifest import Manifest, StoredFile, StoredPart
 
 
@@ -57,13 +58,21 @@ class EntryWriter:
             _write_header(file, template, count)  # NumPy pads a header to leave room for any count
         self._parts[name].count = count
 
+    def add_rows(self, name: str, rows: Rows) -> None:
+        """Add samples of any kind, which `Entry.rows` reads."""
+        if rows.dtype.hasobject:
+            self.add_texts(name, rows.whole())
+            self._parts[name].count = len(rows)
+        else:
+            self.add(name, rows.batches() if len(rows) else [rows.whole()])
+
     def add_samples(self, name: str, samples: Samples) -> None:
         """Add a part of a data set, with its labels if it has any."""
         labels = None
         if samples.y is not None:
             self.add(name, [samples.y.astype("<i8")])
             labels = self._parts[name].x
-        self.add(name, [samples.x])
+        self.add_rows(name, Rows.of(samples.x))
         self._parts[name].digest = samples.digest()
         self._parts[name].y = labels
 

@@ -19,13 +19,13 @@ from osr_bench.core import settings
 from osr_bench.core.options import class_lists
 from osr_bench.core.options.flags import BACKBONE, DATA, HOW, OUTPUT, WHAT, WHERE, Flag
 from osr_bench.core.options.slurm import Slurm
-from osr_bench.core.options.values import Lowered, Names, Seeds, as_texts
+from osr_bench.core.options.values import MAX_SEED, Lowered, Names, Seeds, Shares, as_texts
 from osr_bench.core.schema import Frozen
 from osr_bench.core.user_code import held_objects
 
 
 class DataOptions(Frozen):
-    """The options that say how a user's data is read."""
+    """The options that say how the data is read."""
 
     image_size: Annotated[
         int | None,
@@ -33,6 +33,11 @@ class DataOptions(Frozen):
         Flag(DATA, "Bring your own images to N×N pixels.", "N"),
     ] = None
     skip_unreadable: Annotated[bool, Flag(DATA, "Leave out images that cannot be read.")] = False
+    class_seed: Annotated[
+        int | None,
+        Field(ge=0, le=MAX_SEED),
+        Flag(DATA, "Draw the classes of --known-share by this seed, in every run.", "N"),
+    ] = None
 
 
 class RunOptions(Frozen):
@@ -97,7 +102,16 @@ class _Axes(Frozen):
     unknown: Annotated[
         tuple[str, ...],
         BeforeValidator(as_texts),
-        Flag(DATA, "Unknown sets, classes to hold out, or ./FOLDER.", "LIST", repeatable=True),
+        Flag(
+            DATA,
+            "Unknown sets, classes to hold out, test-only, or ./PATH.",
+            "LIST",
+            repeatable=True,
+        ),
+    ] = ()
+    known_share: Annotated[
+        Shares,
+        Flag(DATA, "Each seed draws this share of the classes as the known ones.", "LIST"),
     ] = ()
 
 

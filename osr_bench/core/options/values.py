@@ -59,6 +59,19 @@ def _seeds(value: Any) -> Any:
     return list(dict.fromkeys(seeds))
 
 
+def _shares(value: Any) -> Any:
+    """Return the distinct shares in a value such as 0.25, "25%" or "0.25,0.5", in rising order."""
+    items = listed(str(value) if isinstance(value, float) else value)
+    shares = set()
+    for item in items if isinstance(items, list) else [""]:
+        match = re.fullmatch(r"(0?\.\d{1,6})|(\d{1,2}(?:\.\d{1,4})?)\s*%", item)
+        if not match or not float(match[1] or match[2]):
+            raise ValueError("write shares between 0 and 1 as 0.25, as 25% or as 0.25,0.5")
+        shares.add(float(match[1] or f"{match[2]}e-2"))
+    return sorted(shares)
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 Lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Seeds = Annotated[tuple[int, ...], BeforeValidator(_seeds)]
+Shares = Annotated[tuple[float, ...], BeforeValidator(_shares)]

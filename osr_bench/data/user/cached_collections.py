@@ -18,7 +18,10 @@ from osr_bench.storage import cache
 from osr_bench.storage.cache_entry import DATA_VERSION, CacheEntry
 from osr_bench.storage.writer import EntryWriter
 
-_FIELDS_IN_NOTES = ("declared", "group_column", "unread", "features", "layout", "doubts")
+_FIELDS_IN_NOTES = (
+    *("declared", "group_column", "unread", "features"),
+    *("categories", "has_gaps", "layout", "doubts"),
+)
 
 
 def find_or_read(
@@ -81,6 +84,9 @@ def load(entry: CacheEntry) -> Collection:
         unread=list(notes["unread"]),
         vectors=entry.rows("x") if "x" in entry else None,
         features=tuple(notes["features"]),
+        categories=tuple(notes["categories"]),
+        words=entry.texts("words"),
+        has_gaps=notes["has_gaps"],
         head=entry.get("head"),
         layout=notes["layout"],
         doubts=list(notes["doubts"]),
@@ -98,12 +104,13 @@ def _write(writer: EntryWriter, collection: Collection, label: str) -> dict[str,
     The samples are written first, because reading them may fill in the names and labels.
     """
     if collection.vectors is not None:
-        writer.add("x", collection.vectors.batches())
+        writer.add_rows("x", collection.vectors)
     if collection.contents is not None:
         _write_pack(writer, collection.contents)
     writer.add_texts("names", collection.names)
     writer.add_texts("labels", collection.labels)
     writer.add_texts("splits", collection.splits)
+    writer.add_texts("words", collection.words)
     for column, ids in collection.ids.items():
         writer.add_texts(f"ids/{column}", ids)
     if collection.head is not None:

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
+from osr_bench.data.spec import TEST_ONLY
 from osr_bench.data.user import labels
 from osr_bench.data.user.collection import Collection, distinct_labels, natural_sorted, quoted
 from osr_bench.data.user.description import Description
@@ -12,6 +14,7 @@ from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, abbreviated_list, choose
 
 MANY_COPIES = 0.01  # This is a share of an unknown set. Public data sets have fewer by accident.
+MAX_NAMED = 200  # A message names this many classes.
 _REMOVE_OR_ALLOW = "Remove them, or set allow_duplicates = true in a TOML file."
 
 
@@ -79,12 +82,15 @@ def _check_labels(known: Sequence[Collection], present: set[str], classes: Seque
             )
 
 
-def no_unknown_set(name: str, classes: Sequence[str]) -> UsageError:
-    """Return the error for data without an unknown set, which suggests a class to hold out."""
+def no_unknown_set(name: str, classes: Sequence[str], test_only: Sequence[str]) -> UsageError:
+    """Return the error for data without an unknown set, which suggests classes to hold out."""
+    if test_only:
+        return _only_tested(test_only, ())
     example = next(filter(labels.means_unknown, classes), classes[-1])
     return UsageError(
-        f"{name} has no unknown set. Hold classes out, as in `--unknown {example}`, or name "
-        "unknown sets in a TOML file. `osr-bench select` needs none."
+        f"{name} has no unknown set. Hold classes out, as in `--unknown {example}`, draw "
+        "the known ones with --known-share, or name unknown sets in a TOML file. `osr-bench "
+        "select` needs none."
     )
 
 
@@ -110,14 +116,51 @@ def check_totals(classes: Sequence[str], y: Array) -> None:
             raise UsageError(f"The class {name!r} has {total} samples, and needs at least 3.")
 
 
-def check_counts(classes: Sequence[str], y_train: Array, y_test: Array, remedy: str) -> None:
-    """Refuse a class with too few training or test samples. The label −1 is another class."""
+def check_user_split(classes: Sequence[str], y_train: Array, y_test: Array) -> list[str]:
+    """Refuse the classes that the user's own split gives too few training samples.
+
+    Return a doubt if it gives some classes no test samples. The label −1 is another class.
+    """
+    train_sizes, test_sizes = _class_sizes(classes, y_train), _class_sizes(classes, y_test)
+    untested = list(compress(classes, test_sizes == 0))
+    if test_only := list(compress(classes, (train_sizes == 0) & (test_sizes > 0))):
+        raise _only_tested(test_only, untested)
+    if small := list(compress(classes, train_sizes < 2)):
+        raise UsageError(
+            f"A known class needs at least 2 training samples, and these have fewer: "
+            f"{_all_of(small)}. Add samples, or add those classes to --unknown."
+        )
+    if len(classes) - len(untested) < 2:
+        raise UsageError(f"The test part needs two known classes, and lacks {_all_of(untested)}.")
+    if not untested:
+        return []
+    return [f"The test part has no sample of {_all_of(untested)}. Macro-F1 counts each as 0."]
+
+
+def _only_tested(test_only: Sequence[str], untested: Sequence[str]) -> UsageError:
+    message = (
+        f"These classes occur only in the test part: {_all_of(test_only)}. Add `--unknown "
+        f"{TEST_ONLY}` to make them the unknown set."
+    )
+    if untested:
+        message += f" But first check the spelling, as these are never tested: {_all_of(untested)}."
+    return UsageError(message)
+
+
+def _all_of(classes: Sequence[str]) -> str:
+    shown = ", ".join(map(repr, classes[:MAX_NAMED]))
+    return shown if len(classes) <= MAX_NAMED else f"{shown} and {len(classes) - MAX_NAMED:,} more"
+
+
+def check_drawn_split(classes: Sequence[str], y_train: Array, y_test: Array) -> None:
+    """Refuse a class that our own split could not divide. The label −1 is another class."""
     sizes = zip(classes, _class_sizes(classes, y_train), _class_sizes(classes, y_test), strict=True)
     for name, train_size, test_size in sizes:
         if train_size < 2 or test_size < 1:
             raise UsageError(
                 f"The class {name!r} has {train_size} training and {test_size} test samples, "
-                f"and needs at least 2 and 1. {remedy}"
+                "and needs at least 2 and 1. Copies and groups stay in one part, so a class needs "
+                "samples from several."
             )
 
 
@@ -145,7 +188,8 @@ def leaks(
         return f"such as {names[leaked[0]]} and {names[original]}"
 
     train = parts["train"]
-    not_train = np.unique(np.concatenate([rows for name, rows in parts.items() if name != "train"]))
+    others = np.concatenate([rows for name, rows in parts.items() if name != "train"])
+    not_train = np.flatnonzero(np.bincount(others))
     leaked = copies(fingerprints, not_train, train)
     if len(leaked):
         message = f"{len(leaked)} test samples are also training samples, {example(leaked, train)}."

@@ -10,7 +10,7 @@ from itertools import compress
 from osr_bench.data.image_files import ImageFiles, as_bytes
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
-from osr_bench.samples import IMAGES
+from osr_bench.samples import IMAGES, TABLE_ROWS, TEXTS
 from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
 
@@ -25,7 +25,7 @@ MAX_LABEL = 500  # A label's characters are limited, as an array is as wide as i
 
 @dataclass
 class Collection:
-    """A collection is the images or vectors of one source, with what the source says of each.
+    """A collection is the samples of one source, with what the source says of each.
 
     Attributes:
         names: Each sample's path if it is a file, and otherwise what messages call it.
@@ -35,10 +35,13 @@ class Collection:
         ids: The columns that may group the samples, by their names.
         group_column: The column among `ids` that the user has named as the group.
         unread: The names of the columns that gave nothing.
-        vectors: The samples, if they are vectors or images that came as an array.
+        vectors: The samples, unless they are image files.
         contents: The bytes of images that are not files, until the cache has packed them.
         packed: The images that the cache has packed into one file.
-        features: The names of the vectors' features.
+        features: The names of the vectors' features, or of the column of texts.
+        categories: The features that are categories.
+        words: Every spelling of a category, in any of those features.
+        has_gaps: Whether any number is missing.
         head: The last layer of the network whose outputs the vectors are.
         layout: How the source was read, in words.
         doubts: Warnings about the source, for the user.
@@ -57,6 +60,9 @@ class Collection:
     contents: Iterable[bytes] | None = None
     packed: ImageFiles | None = None
     features: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    words: list[str] = field(default_factory=list)
+    has_gaps: bool = False
     head: Array | None = None
     layout: str = ""
     doubts: list[str] = field(default_factory=list)
@@ -100,6 +106,8 @@ class Collection:
 
     @property
     def kind(self) -> SampleKind:
+        if self.categories or self.has_gaps:
+            return TABLE_ROWS
         return IMAGES if self.vectors is None else self.vectors.kind
 
     @property
@@ -127,6 +135,8 @@ def too_long(cell: str) -> str:
 
 def form_of(samples: Rows) -> str:
     """Describe the samples of an array for a message, as in "vectors of 16"."""
+    if samples.kind == TEXTS:
+        return TEXTS.name
     noun = "arrays" if samples.kind.is_image else "vectors"
     return f"{noun} of {'×'.join(map(str, samples.sample_shape))}"
 

@@ -1,16 +1,20 @@
-"""Present a user's folders, lists of images, tables or arrays as a `Dataset`."""
+"""Present a user's folders, lists of images, tables, texts or arrays as a `Dataset`."""
 
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from osr_bench.data.spec import DataRequest
-from osr_bench.data.user import checks, part_rows, stored_parts
+from osr_bench.core.files import digest_of
+from osr_bench.data import known_share
+from osr_bench.data.spec import OTHER_CLASSES, TEST_ONLY, DataRequest
+from osr_bench.data.user import checks, part_rows, parts, stored_parts
 from osr_bench.data.user.collection import Collection, distinct_labels, natural_sorted
-from osr_bench.data.user.description import describe
+from osr_bench.data.user.description import Description, describe
+from osr_bench.data.user.labels import means_unknown
 from osr_bench.data.user.readers import sources, splits
 from osr_bench.dataset import Dataset, Known, Lazy, Part, Store
+from osr_bench.errors import UsageError, choose
 from osr_bench.samples import KINDS
 from osr_bench.storage.cache_entry import CacheEntry
 from osr_bench.storage.writer import EntryWriter
@@ -32,39 +36,69 @@ class UserFiles:
 
     def classes(self) -> list[str]:
         """Return every class in the known data's files, including the classes to be held out."""
+        return list(self._classes["classes"])
 
+    @cached_property
+    def _classes(self) -> dict[str, Any]:
         def fill(writer: EntryWriter) -> dict[str, Any]:
-            names = natural_sorted(distinct_labels(self._read_known()))
-            return {"label": f"the classes of {self.description.name}", "classes": names}
+            known = self._read_known()
+            names = natural_sorted(distinct_labels(known))
+            label = f"the classes of {self.description.name}"
+            return {"label": label, "classes": names, "test_only": parts.test_only_classes(known)}
 
-        stamps = [self.stamp(path) for path in self.description.known_paths().values()]
+        stamps = {part: self.stamp(path) for part, path in self.description.known_paths().items()}
         identity = "classes", stamps, self.hints.model_dump(mode="json")
-        return list(CacheEntry.of_data(self.root, identity, fill).notes["classes"])
+        return CacheEntry.of_data(self.root, identity, fill).notes
 
     def assembled(self) -> CacheEntry:
         """Return the cache entry that holds the parts. It is made again when a file changes."""
-        description = self.description
-        if not (description.unknown or self.request.holdout or self.request.closed):
-            raise checks.no_unknown_set(description.name, self.classes())
+        if not (self.description.unknown or self.request.holdout or self.request.closed):
+            test_only = self._classes["test_only"]
+            raise checks.no_unknown_set(self.description.name, self.classes(), test_only)
+        description = self._with_classes_filled_in()
 
         def fill(writer: EntryWriter) -> dict[str, Any]:
             known = self._read_known()
+            reader = self.reader.like(known[0])
             unknown = {
-                name: self.reader.read(path, self.stamp(path), known[0].features)
+                name: reader.read(path, self.stamp(path), known[0].features)
                 for name, path in description.unknown_paths().items()
             }
             return part_rows.assemble(writer, self.root, description, self.request, known, unknown)
 
         paths = [*description.known_paths().values(), *description.unknown_paths().values()]
         stamps = [self.stamp(path) for path in paths]
-        options = self.request.model_dump(mode="json", include={"fit", "as_is"})
+        options = self.request.model_dump(mode="json", include={"fit", "as_is", "known_share"})
         identity = description.model_dump(mode="json"), (options, self.hints.given), stamps
         return CacheEntry.of_data(self.root, identity, fill)
 
+    def _with_classes_filled_in(self) -> Description:
+        """Return the description with the classes that `test-only` and --known-share stand for."""
+        sets = dict(self.description.unknown)
+        for name, members in self.description.unknown_classes().items():
+            if TEST_ONLY in members and TEST_ONLY not in self.classes():
+                if not (test_only := self._classes["test_only"]):
+                    raise UsageError(f"{self.description.name} has no class that is only tested.")
+                sets[name] = (*(member for member in members if member != TEST_ONLY), *test_only)
+        description = self.description.model_copy(update={"unknown": sets})
+        if not self.request.known_share:
+            return description
+        held_out = {
+            choose("class", member, self.classes())
+            for members in description.unknown_classes().values()
+            for member in members
+        }
+        remaining = set(self.classes()) - held_out
+        never_known = remaining & {*self._classes["test_only"], *filter(means_unknown, remaining)}
+        others = sorted([*known_share.undrawn(remaining - never_known, self.request), *never_known])
+        return description.model_copy(update={"unknown": sets | {OTHER_CLASSES: tuple(others)}})
+
     def _read_known(self) -> list[Collection]:
-        known = []
+        """Read the known data. Its first file decides what the columns of a table are."""
+        known: list[Collection] = []
         for part, path in self.description.known_paths().items():
-            collection = self.reader.read(path, self.stamp(path))
+            reader = self.reader.like(known[0]) if known else self.reader
+            collection = reader.read(path, self.stamp(path))
             if part:
                 parts_in_file = set(collection.splits)
                 collection.splits = splits.within(part, collection.splits)
@@ -89,6 +123,7 @@ class UserDataset(Dataset):
 
     def __init__(self, request: DataRequest, root: Path, *, offline: bool = False) -> None:
         files = UserFiles(request, root, offline=offline)
+        self.request = request
         self.description = files.description
         self.name = files.description.name
         self.unknown_sets = files.requested_sets
@@ -112,7 +147,12 @@ class UserDataset(Dataset):
             tuple(self.notes["features"]),
             self.parts.get("validation"),
             kind=KINDS[self.notes["kind"]],
+            categories=tuple(self.notes["categories"]),
         )
+
+    def words(self) -> list[str]:
+        """Return every spelling of a category in the known data."""
+        return self._entry.texts("words")
 
     def unknown(self, name: str, store: Store) -> Part:
         return self.parts[f"unknown/{name}"]
@@ -124,10 +164,12 @@ class UserDataset(Dataset):
         pool = [entry.needs[key] for key in pool_keys]
         rows = entry[f"rows/{name}"]
         labels = entry.get(f"labels/{name}")
-        load = Lazy(lambda: stored_parts.view(pool, rows, self.notes["rescaled"]), lambda: labels)
-        part = Part(
-            part_notes["digest"], len(rows), load, self.notes["preprocessing"], part_notes["family"]
-        )
+        kind, rescaled = KINDS[self.notes["kind"]], self.notes["rescaled"]
+        load = Lazy(lambda: stored_parts.view(pool, rows, rescaled, kind), lambda: labels)
+        family = part_notes["family"]
+        if self.request.known_share and part_notes[part_rows.POOL_NOTE] == 0:
+            family = known_share.family_of(digest_of([self.notes["whole"], name]), self.request)
+        part = Part(part_notes["digest"], len(rows), load, self.notes["preprocessing"], family)
         if labels is not None:
             part = replace(part, groups=lambda: entry[f"groups/{name}"])
         return stored_parts.with_classes(part, entry, name)

@@ -8,9 +8,10 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from osr_bench.core.schema import Frozen, parse, read_toml, spell_keys
 from osr_bench.data import archives
-from osr_bench.data.spec import HUB, DataRequest
+from osr_bench.data.spec import HUB, OTHER_CLASSES, TEST_ONLY, DataRequest
 from osr_bench.data.user.collection import class_name
-from osr_bench.data.user.readers.tables import Columns
+from osr_bench.data.user.readers import text_files
+from osr_bench.data.user.readers.tables import SUFFIXES, Columns
 from osr_bench.errors import UsageError
 
 ClassName = Annotated[str, BeforeValidator(lambda name: class_name(str(name)))]
@@ -27,12 +28,16 @@ class Hints(Frozen):
         images: The folder that listed paths and ids count from.
         classes: The user's list of classes, which confirms names that would be refused.
         given: Whether the files hold a network's outputs, for `--backbone given`.
+        texts: The column of texts in the first file of the known data, if that file holds texts.
+        categories: The columns of categories in that file, if it holds vectors or table rows.
     """
 
     columns: Columns = Columns()
     images: str | None = None
     classes: tuple[ClassName, ...] = ()
     given: bool = False
+    texts: str | None = None
+    categories: tuple[str, ...] | None = None
 
 
 class Description(Frozen):
@@ -64,7 +69,7 @@ class Description(Frozen):
         if not isinstance(columns, dict):
             return columns
         fields = dict(spell_keys(Columns.model_fields, columns, "key of [columns]"))
-        for name in ("features", "ignore"):
+        for name in ("features", "categories", "ignore"):
             if isinstance(fields.get(name), str | int):
                 fields[name] = [fields[name]]
         return fields
@@ -125,6 +130,8 @@ def display_name(reference: str) -> str:
     path = Path(reference.removeprefix(HUB))
     if path.is_dir() or reference.startswith(HUB):
         return class_name(path.name)
+    if text_files.is_compressed(path) and text_files.suffix_of(path) in (*SUFFIXES, ".jsonl"):
+        return class_name(Path(path.stem).stem)
     if archives.is_archive(path):
         return class_name(archives.stem(path.name))
     return class_name(path.stem)
@@ -181,12 +188,19 @@ def _unknown_sets(
     sets: dict[str, UnknownSet] = {}
     for name, value in written.unknown.items():
         sets[name] = _locate(value, file) if isinstance(value, str) else value
+    if TEST_ONLY in request.unknown_classes:
+        sets.setdefault(TEST_ONLY, (TEST_ONLY,))
     requested = [name for name in request.unknown_classes if name in sets]
     held_out = sorted({class_name(name) for name in request.unknown_classes if name not in sets})
     if held_out:
         name = held_out_set_name(held_out)
         sets[name] = tuple(held_out)
         requested.append(name)
+    if request.known_share:
+        if OTHER_CLASSES in sets:
+            raise UsageError(f"--known-share makes the unknown set {OTHER_CLASSES}. Rename yours.")
+        sets[OTHER_CLASSES] = ()  # Its classes are drawn once the files have been read.
+        requested.append(OTHER_CLASSES)
     extra_sets = name_unknown_paths(request.unknown_paths, sets)
     sets.update(extra_sets)
     requested.extend(extra_sets)

@@ -37,10 +37,12 @@ def unknown_set(
 
     def fill(writer: EntryWriter) -> dict[str, Any]:
         reader = sources.SourceReader(root, Hints(), offline=store.offline)
-        collection = reader.read(path, stamp, known.features)
+        collection = reader.like(known).read(path, stamp, known.features)
         checks.check_apart(known.classes, name, collection)
         cached = _cache_like_known(collection, known, root, skip_unreadable=request.skip_unreadable)
-        samples = stored_parts.view([cached.entry], np.arange(len(collection.names)), ())
+        samples = stored_parts.view(
+            [cached.entry], np.arange(len(collection.names)), (), known.kind
+        )
         hashes = samples.names()
         strict = known.kind.is_image and not request.allow_duplicates
         _check_for_known_samples(name, collection, hashes, known_parts, strict=strict)
@@ -61,7 +63,7 @@ def unknown_set(
     entry = CacheEntry.of_data(root, identity, fill)
     notes = entry.notes
     rows = entry["rows"]
-    load = Lazy(lambda: stored_parts.view(list(entry.needs.values()), rows, ()))
+    load = Lazy(lambda: stored_parts.view(list(entry.needs.values()), rows, (), known.kind))
     part = Part(notes["digest"], len(rows), load, notes["preprocessing"], notes["family"])
     return stored_parts.with_classes(part, entry, "set"), notes["doubts"]
 
@@ -82,6 +84,10 @@ def _cache_like_known(
     collection: Collection, known: Known, root: Path, *, skip_unreadable: bool
 ) -> _CachedSamples:
     """Bring a collection's samples to the shape of the known samples, in the cache."""
+    if collection.has_gaps:
+        raise UsageError(
+            f"{collection.source} has missing values, and the known samples have none."
+        )
     if collection.vectors is not None and collection.vectors.sample_shape == known.shape:
         entry = stored_parts.cached_samples(root, str(collection.cache_key))
         return _CachedSamples(entry, "none", None)

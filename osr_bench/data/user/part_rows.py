@@ -12,25 +12,23 @@ from typing import Any
 import numpy as np
 
 from osr_bench.core.files import digest_of
-from osr_bench.data.spec import DataRequest
+from osr_bench.data.spec import OTHER_CLASSES, DataRequest
 from osr_bench.data.user import checks, parts, pixels, stored_parts
 from osr_bench.data.user.collection import Collection, distinct_labels
 from osr_bench.data.user.description import Description
 from osr_bench.data.user.parts import Division
 from osr_bench.data.user.preparation import ArrayPools, ImageFilePools, Pools, Prepared
+from osr_bench.data.user.readers.table_files import NUMBERED
 from osr_bench.data.user.stored_parts import indices_among
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, abbreviated_list
-from osr_bench.samples import OUTPUTS
+from osr_bench.samples import OUTPUTS, TABLE_ROWS, TEXTS, VECTORS
 from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
 from osr_bench.storage.writer import EntryWriter
 
 POOL_KEYS_NOTE = "pool_keys"  # This note lists, for each pool, the keys of its entries of samples.
 POOL_NOTE = "pool"  # This note of a part is the number of its pool.
-
-_IF_UNKNOWN = "If it is unknown, add it to --unknown."
-_TOO_FEW_GROUPS = "Copies and groups stay in one part, so a class needs samples from several."
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,12 @@ def assemble(
 ) -> dict[str, Any]:
     """Add each part's rows and labels to `writer`, and return the notes for `UserDataset`."""
     collections = [*known, *unknown.values()]
-    kind = OUTPUTS if request.logits == "given" else known[0].kind
+    kind = _kind_of(collections, request)
+    if kind == TABLE_ROWS and request.as_is:
+        raise UsageError(
+            f"{description.name} has categories or missing values, and a trained network cannot "
+            "know how osr-bench encodes those. Give the numbers that the network was trained on."
+        )
 
     # Check the collections. The survey may drop unreadable images, so labels are numbered after it.
     _check_alike(description, known, collections)
@@ -83,7 +86,7 @@ def assemble(
     surveys = _survey_image_files(root, description, collections)
     labels = _number_labels(known, classes)
     user_division = parts.user_division(known)
-    _check_class_sizes(labels, user_division)
+    size_doubts = _check_class_sizes(labels, user_division)
 
     # Divide the samples into parts.
     may_train = labels.is_known if user_division is None else labels.is_known & user_division.train
@@ -93,8 +96,9 @@ def assemble(
         user_division,
         allow_duplicates=description.allow_duplicates,
     )
-    checks.check_counts(classes, labels.y[division.train], labels.y[division.test], _TOO_FEW_GROUPS)
-    doubts += _validation_doubts(labels, division)
+    if user_division is None:
+        checks.check_drawn_split(classes, labels.y[division.train], labels.y[division.test])
+    doubts += size_doubts + _validation_doubts(labels, division)
     masks = _part_masks(labels, division, held_out)
     rows_by_part = _order_by_content(masks, labels, unknown, pools.content)
     doubts += _check_for_leaks(rows_by_part, pools, collections, description)
@@ -103,17 +107,54 @@ def assemble(
     prepared = pools.prepare(masks["train"])
     _write_parts(writer, rows_by_part, labels, groups, collections)
     _write_head(writer, collections)
+    writer.add_texts("words", sorted({word for collection in known for word in collection.words}))
     reader_doubts = [doubt for collection in collections for doubt in collection.doubts]
     return {
-        **_notes_on_samples(root, prepared, rows_by_part, labels, groups, pools.content),
+        **_notes_on_samples(root, prepared, rows_by_part, labels, groups, pools.content, kind),
         "label": description.name,
         "split_at_random": user_division is None,
         "classes": classes,
         "kind": kind.name,
-        "features": known[0].features,
+        **_column_names(known[0], description, kind),
+        "whole": _whole_digest(pools, labels, known, held_out) if request.known_share else None,
         "layout": _layout(known, unknown),
         "doubts": stored_parts.without_folders([*reader_doubts, *doubts], collections),
     }
+
+
+def _kind_of(collections: Sequence[Collection], request: DataRequest) -> SampleKind:
+    """Return the samples' kind. A gap in any file makes all the vectors table rows."""
+    if request.logits == "given":
+        return OUTPUTS
+    if collections[0].kind == VECTORS and any(other.has_gaps for other in collections):
+        return TABLE_ROWS
+    return collections[0].kind
+
+
+def _column_names(first: Collection, description: Description, kind: SampleKind) -> dict[str, Any]:
+    """Return the notes that name the features. Without a header, only table rows need names."""
+    if description.columns.header:
+        return {"features": first.features, "categories": first.categories}
+    if kind != TABLE_ROWS:
+        return {"features": (), "categories": ()}
+    return {
+        "features": [f"{NUMBERED}{number}" for number in first.features],
+        "categories": [f"{NUMBERED}{number}" for number in first.categories],
+    }
+
+
+def _whole_digest(
+    pools: Pools, labels: _Labels, known: Sequence[Collection], held_out: Mapping[str, list[str]]
+) -> str:
+    """Return a digest of the known data that is the same for every draw of its classes."""
+    hashes = pools.hashes[: len(labels.codes)]
+    splits = [split for collection in known for split in collection.splits]
+    codes = np.column_stack([labels.codes, indices_among(splits, sorted(set(splits)))])
+    order = np.lexsort((*codes.T, hashes))
+    never_drawn = {name: members for name, members in held_out.items() if name != OTHER_CLASSES}
+    group_columns = [collection.group_column for collection in known]
+    content = Rows.of(hashes[order]).digest(codes[order])
+    return digest_of([content, labels.present, never_drawn, group_columns])
 
 
 def _check_alike(
@@ -122,7 +163,8 @@ def _check_alike(
     """Refuse collections whose columns or samples cannot be joined."""
     first = known[0]
     for other in known:
-        if other.features != first.features:
+        has_names = description.columns.header and first.kind != TEXTS
+        if has_names and other.features != first.features:
             raise UsageError(f"{first.source} and {other.source} have different columns.")
         if description.columns.group and not other.group_column:
             raise UsageError(
@@ -133,6 +175,12 @@ def _check_alike(
         if other.form != first.form:
             raise UsageError(
                 f"The known data holds {first.form}, but {other.names[0]} is among {other.form}."
+            )
+        places = [[each.features.index(n) for n in each.categories] for each in (first, other)]
+        if places[0] != places[1]:
+            raise UsageError(
+                f"{first.source} and {other.source} differ in which columns are categories. Give "
+                "tables, and list those columns in columns.categories."
             )
 
 
@@ -151,13 +199,13 @@ def _number_labels(known: Sequence[Collection], classes: list[str]) -> _Labels:
     return _Labels(present, codes, classes, y=indices_among(present, classes)[codes])
 
 
-def _check_class_sizes(labels: _Labels, user_division: Division | None) -> None:
-    """Refuse a class that is too small, before any time goes into decoding images."""
+def _check_class_sizes(labels: _Labels, user_division: Division | None) -> list[str]:
+    """Refuse a class that is too small, before any images are decoded. Return any doubts."""
     if user_division is None:
         checks.check_totals(labels.classes, labels.y)
-    else:
-        y_train, y_test = labels.y[user_division.train], labels.y[user_division.test]
-        checks.check_counts(labels.classes, y_train, y_test, _IF_UNKNOWN)
+        return []
+    y_train, y_test = labels.y[user_division.train], labels.y[user_division.test]
+    return checks.check_user_split(labels.classes, y_train, y_test)
 
 
 def _gather_pools(
@@ -277,6 +325,7 @@ def _notes_on_samples(
     labels: _Labels,
     groups: Array,
     content: Array,
+    kind: SampleKind,
 ) -> dict[str, Any]:
     """Return the notes that say where the samples are, what was done to them, and their digests."""
     entries = {
@@ -285,7 +334,7 @@ def _notes_on_samples(
     part_notes = {}
     for name, part in rows_by_part.items():
         pool = [entries[key] for key in prepared.pool_keys[part.pool]]
-        samples = stored_parts.view(pool, part.in_pool, prepared.rescaled)
+        samples = stored_parts.view(pool, part.in_pool, prepared.rescaled, kind)
         family = _family(part, labels, content) if prepared.fitted else None
         if name.startswith("unknown/"):
             digest = samples.digest(None)

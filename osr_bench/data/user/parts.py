@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from osr_bench.data.split import hold_out
 from osr_bench.data.user import checks
-from osr_bench.data.user.collection import Collection
+from osr_bench.data.user.collection import Collection, natural_sorted
 from osr_bench.data.user.readers import splits
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
@@ -60,6 +61,15 @@ def user_division(known: Sequence[Collection]) -> Division | None:
     if (validation | test).all():  # The methods need samples to be fitted on.
         validation[:] = False
     return Division(~validation & ~test, validation, test)
+
+
+def test_only_classes(known: Sequence[Collection]) -> list[str]:
+    """Return the classes that the user's own split leaves out of the training part."""
+    if (division := user_division(known)) is None:
+        return []
+    labels = [label for collection in known for label in collection.labels]
+    tested, trained = (set(compress(labels, mask)) for mask in (division.test, division.train))
+    return natural_sorted(tested - trained)
 
 
 def divide(

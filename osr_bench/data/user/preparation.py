@@ -50,6 +50,7 @@ class ImageFilePools:
     Attributes:
         content: A hash of each sample of all pools. It orders the samples, whatever their names.
         fingerprints: Arrays like `content`. Two samples are copies if they agree in any array.
+        hashes: A hash of each sample that does not depend on how the samples are prepared.
     """
 
     def __init__(
@@ -70,7 +71,8 @@ class ImageFilePools:
         self.needs_window = bool(self.user_window or pixels.narrow_range(facts))
         file_hashes, pixel_hashes, content = zip(*map(self._hashes, pools), strict=True)
         self.content = np.concatenate(content)
-        self.fingerprints = [np.concatenate(file_hashes), np.concatenate(pixel_hashes)]
+        self.hashes = np.concatenate(file_hashes)
+        self.fingerprints = [self.hashes, np.concatenate(pixel_hashes)]
 
     def _hashes(self, pool: Sequence[pixels.Surveyed]) -> tuple[Array, Array, Array]:
         """Return the hashes of a pool's files, those of its pixels, and those that order it.
@@ -125,9 +127,10 @@ def _first_file_among_equals(pixel_hashes: Array, file_hashes: Array) -> Array:
 
 
 class ArrayPools:
-    """These pools hold vectors, or images that came as arrays.
+    """These pools hold any samples but image files.
 
-    The attributes `content` and `fingerprints` mean the same as in `ImageFilePools`.
+    The attributes mean the same as in `ImageFilePools`. `content` holds the hashes' ranks, which
+    are far quicker to sort and to compare.
     """
 
     def __init__(
@@ -144,6 +147,7 @@ class ArrayPools:
         With `keep_scale` no feature is rescaled, since the network is trained already.
         """
         self.pools = pools
+        self.kind = kind
         self.first_known = pools[0][0]
         samples_by_pool = [_joined_vectors(pool) for pool in pools]
         self.known_samples = samples_by_pool[0]
@@ -158,13 +162,14 @@ class ArrayPools:
                 "which a trained network must get as they are."
             )
         self.needs_rescaling = bool(lost_features) and not keep_scale
-        self.content = np.concatenate([self._hashes(samples) for samples in samples_by_pool])
+        self.hashes = np.concatenate([self._hashes(samples) for samples in samples_by_pool])
+        self.content = _ranks(self.hashes)
         self.fingerprints = [self.content]
 
     def _hashes(self, samples: Rows) -> Array:
         if self.needs_rescaling:
             return pixels.content_hashes(samples.converted(lambda batch: batch.astype(np.float64)))
-        return pixels.content_hashes(scaling.view(samples, ()))
+        return pixels.content_hashes(scaling.view(samples, (), self.kind))
 
     def prepare(self, train: Array) -> Prepared:
         """Measure, on the `train` samples, the features that must be rescaled."""
@@ -185,6 +190,15 @@ class ArrayPools:
         if features := self.first_known.features:
             return abbreviated_list([features[index] for index in indices])
         return abbreviated_list([f"feature {index + 1}" for index in indices])
+
+
+def _ranks(hashes: Array) -> Array:
+    """Return each hash's place among the distinct ones. Its first 8 bytes nearly always decide."""
+    starts, ends = hashes.view(">u8").reshape(-1, 2).astype(np.uint64).T
+    _, first, ranks = np.unique(starts, return_index=True, return_inverse=True)
+    if (ends == ends[first][ranks]).all():
+        return ranks
+    return np.unique(hashes, return_inverse=True)[1]
 
 
 def _joined_vectors(pool: Sequence[Collection]) -> Rows:

@@ -4,6 +4,7 @@ import numpy as np
 
 from osr_bench.data.spec import Rescaled
 from osr_bench.dataset import Array
+from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -36,8 +37,10 @@ def rescale(x: Array, rescaled: Rescaled) -> Array:
     return result
 
 
-def view(x: Rows, rescaled: Rescaled) -> Rows:
-    """Return vectors that are rescaled as they are read, in single precision. Images pass as is."""
-    if x.kind.is_image or (x.dtype == np.float32 and not rescaled):
+def view(x: Rows, rescaled: Rescaled, kind: SampleKind) -> Rows:
+    """Return samples that get the type of their kind as they are read, and any rescaling."""
+    if rescaled:
+        return x.converted(lambda batch: rescale(batch, rescaled))
+    if x.dtype == kind.dtype:
         return x
-    return x.converted(lambda batch: rescale(batch, rescaled))
+    return x.converted(lambda batch: batch.astype(kind.dtype))

@@ -10,6 +10,7 @@ from osr_bench.data.user import pixels, scaling
 from osr_bench.data.user.collection import Collection
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import UsageError
+from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
 from osr_bench.storage import cache
 from osr_bench.storage.cache_entry import CacheEntry
@@ -24,10 +25,10 @@ def cached_samples(root: Path, key: str) -> CacheEntry:
     return entry
 
 
-def view(entries: Sequence[CacheEntry], rows: Array, rescaled: Rescaled) -> Rows:
+def view(entries: Sequence[CacheEntry], rows: Array, rescaled: Rescaled, kind: SampleKind) -> Rows:
     """Return some rows of the samples in `entries`, which are numbered one entry after another."""
     samples = Rows.joined([pixels.rows_of(entry) for entry in entries])
-    return scaling.view(samples, rescaled).take(rows)
+    return scaling.view(samples, rescaled, kind).take(rows)
 
 
 def add_classes(writer: EntryWriter, part: str, labels: Sequence[str]) -> None:

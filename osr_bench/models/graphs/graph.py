@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Self
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.models.card import Card
-from osr_bench.models.new_samples import ImageReader, reader_for
+from osr_bench.models.readers import reader_for
+from osr_bench.models.readers.images import ImageReader
 from osr_bench.results.labels import without_folders
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Graph(ABC):
 
     @classmethod
     @abstractmethod
-    def of(cls, program: ExportedProgram, input_names: list[str]) -> Self:
+    def of(cls, program: ExportedProgram, input_names: list[str], card: Card) -> Self:
         """Convert a traced detector to this format."""
 
     @classmethod
@@ -69,6 +70,11 @@ def metadata_of(card: Card) -> dict[str, str]:
     reader = reader_for(card.spec)
     if isinstance(reader, ImageReader):
         about |= _image_steps(reader)
+    elif card.encoder:
+        about["max_tokens"] = card.encoder.model.max_tokens
+    elif card.encoding:
+        about["numbers"] = [data.features[index] for index in card.encoding.number_columns]
+        about |= {"categories": data.categories, "words": card.encoding.words}
     elif data.sample_kind.has_samples and data.features:
         about["features"] = data.features
     portable = card.model_copy(update={"method": without_folders(card.method), "design": None})

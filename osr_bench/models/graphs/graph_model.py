@@ -2,41 +2,41 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from osr_bench.backbones.tokenizer import TextTokenizer
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.operating import OperatingPoint, Rate
 from osr_bench.method import Prediction
 from osr_bench.models.card import Card
-from osr_bench.models.graphs import formats, inputs
+from osr_bench.models.graphs import formats, tokenizer_file
 from osr_bench.models.graphs.graph import Graph
+from osr_bench.models.graphs.inputs import GraphInputs
 from osr_bench.models.guards import joined
 from osr_bench.models.labelling import Model
 
 if TYPE_CHECKING:
     from torch import nn
 
-BATCH_VALUES = 1 << 21  # A graph gets about this many input values at once,
-MAX_BATCH = 256  # and at most this many samples.
-
 
 class GraphModel(Model):
     """A model that scores with an exported graph, on the CPU."""
 
-    def __init__(self, graph: Graph, card: Card) -> None:
-        super().__init__(card)
+    def __init__(self, graph: Graph, card: Card, tokenizer: TextTokenizer | None) -> None:
+        super().__init__(card, tokenizer)
+        self.inputs = GraphInputs(card, tokenizer)
         self.graph = graph
 
     @classmethod
     def read(cls, path: Path, *, trust_code: bool) -> GraphModel:
         if not path.is_file():
             raise UsageError(f"There is no file {path}.")
-        return cls(*formats.format_of(path).read(path, trust_code=trust_code))
+        graph, card = formats.format_of(path).read(path, trust_code=trust_code)
+        return cls(graph, card, tokenizer_file.read(card, path))
 
     def rule_for(
         self, decision: str | None, accept: Rate, confidence: Rate
@@ -56,10 +56,8 @@ class GraphModel(Model):
 
     def run(self, x: Array) -> Prediction:
         """Return the graph's three outputs, as a client gets them."""
-        data, side = self.card.spec.dataset, self.card.spec.first_recipe.input_size
-        sample_values = 3 * side**2 if side else math.prod(data.shape)
-        size = min(max(BATCH_VALUES // sample_values, 1), MAX_BATCH)
-        batches = (inputs.feed(data, x[start : start + size]) for start in range(0, len(x), size))
+        size = self.inputs.batch_size
+        batches = (self.inputs.feed(x[start : start + size]) for start in range(0, len(x), size))
         return joined([Prediction(**self.graph.run(batch)) for batch in batches])
 
     def as_module(

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import json
+from collections.abc import Container
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,12 +17,13 @@ from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.models.card import Card
 from osr_bench.models.graphs.graph import CARD_KEY, Graph, foreign_error
-from osr_bench.models.graphs.inputs import OUTPUT_NAMES
+from osr_bench.models.graphs.inputs import CATEGORIES, OUTPUT_NAMES
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
 
 MAX_BYTES = 2 * 10**9  # Protocol Buffers cannot store a larger message.
+_ML_DOMAIN = "ai.onnx.ml"
 _ERRORS_ONLY = 3  # a level of ONNX Runtime's log
 
 
@@ -36,7 +39,7 @@ class OnnxGraph(Graph):
             raise UsageError("An ONNX file needs an extra: pip install 'osr-bench[onnx]'")
 
     @classmethod
-    def of(cls, program: ExportedProgram, input_names: list[str]) -> Self:
+    def of(cls, program: ExportedProgram, input_names: list[str], card: Card) -> Self:
         import torch
 
         from osr_bench.models.graphs.tracing import exporting
@@ -57,7 +60,10 @@ class OnnxGraph(Graph):
                 verbose=False,
             )
             assert converted is not None
-            return cls(_tidied(converted.model).SerializeToString())
+            message = _tidied(converted.model)
+        if card.encoding and card.encoding.words:
+            _take_words(message, card.encoding.words)
+        return cls(message.SerializeToString())
 
     @classmethod
     def read(cls, path: Path, *, trust_code: bool) -> tuple[Self, Card]:
@@ -81,6 +87,8 @@ class OnnxGraph(Graph):
         path.write_bytes(content + _ending(content))
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        if CATEGORIES in inputs:
+            inputs = inputs | {CATEGORIES: self._words[inputs[CATEGORIES]]}
         return dict(zip(OUTPUT_NAMES, self._session.run(OUTPUT_NAMES, inputs), strict=True))
 
     def with_threshold(self, threshold: float) -> Self:
@@ -99,6 +107,15 @@ class OnnxGraph(Graph):
         nodes.append(onnx.helper.make_node("Greater", ["score", limit], ["reject"]))
         remove_unused_nodes(model)
         return type(self)(model.SerializeToString())
+
+    @cached_property
+    def _words(self) -> Array:
+        """Return a spelling of each category by its index. The last stands for an unseen one."""
+        words = json.loads(self._session.get_modelmeta().custom_metadata_map["words"])
+        by_index = {index: word for word, index in words.items()}
+        return np.array(
+            [*map(by_index.get, range(len(by_index))), _unused_name("?", words)], object
+        )
 
     @cached_property
     def _session(self) -> Any:
@@ -129,8 +146,31 @@ def _tidied(model: Any) -> Any:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
     for value in (*graph.input, *graph.output):
-        value.type.tensor_type.shape.dim[0].dim_param = "n"
+        for axis, name in zip(value.type.tensor_type.shape.dim, ("n", "tokens"), strict=False):
+            if name == "n" or axis.dim_param:
+                axis.dim_param = name
     return message
+
+
+def _take_words(model: Any, words: dict[str, int]) -> None:
+    """Make a model take its categories as text, in place of their indices."""
+    import onnx
+
+    graph, indices = model.graph, "category_indices"
+    for node in graph.node:
+        node.input[:] = [indices if name == CATEGORIES else name for name in node.input]
+    lookup = onnx.helper.make_node(
+        "LabelEncoder",
+        [CATEGORIES],
+        [indices],
+        domain=_ML_DOMAIN,
+        keys_strings=list(words),
+        values_int64s=list(words.values()),
+        default_int64=-1,
+    )
+    graph.node.insert(0, lookup)
+    graph.input[-1].type.tensor_type.elem_type = onnx.TensorProto.STRING
+    model.opset_import.append(onnx.helper.make_opsetid(_ML_DOMAIN, 3))
 
 
 def _ending(content: bytes) -> bytes:
@@ -142,5 +182,5 @@ def _ending(content: bytes) -> bytes:
     return bytes(message.SerializeToString())
 
 
-def _unused_name(stem: str, used: set[str]) -> str:
+def _unused_name(stem: str, used: Container[str]) -> str:
     return _unused_name(f"{stem}_", used) if stem in used else stem

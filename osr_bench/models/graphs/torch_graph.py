@@ -25,7 +25,7 @@ class TorchGraph(Graph):
         self.program = program
 
     @classmethod
-    def of(cls, program: ExportedProgram, input_names: list[str]) -> Self:
+    def of(cls, program: ExportedProgram, input_names: list[str], card: Card) -> Self:
         return cls(program)
 
     @classmethod
@@ -60,7 +60,8 @@ class TorchGraph(Graph):
 
     def with_threshold(self, threshold: float) -> Self:
         examples, _ = self.program.example_inputs
-        return type(self)(tracing.traced(Thresholded(self.module(), threshold), examples))
+        module = Thresholded(self.module(), threshold)
+        return type(self)(tracing.traced(module, examples, tracing.free_axes_of(self.program)))
 
     def module(self) -> nn.Module:
         return self._module

@@ -14,18 +14,27 @@ from osr_bench.errors import UsageError
 _LOGGERS = ("torch.onnx", "torch.export", "torch._export", "torch.fx", "onnxscript", "onnx_ir")
 
 
-def traced(module: nn.Module, examples: Sequence[Tensor]) -> ExportedProgram:
+def traced(
+    module: nn.Module, examples: Sequence[Tensor], free_axes: Sequence[int]
+) -> ExportedProgram:
     """Return the program of a module whose `forward` takes `*inputs`.
 
     The program keeps `examples`, so these must be no user's samples.
     """
-    free_batch = tuple({0: Dim.DYNAMIC} for _ in examples)
+    shapes = tuple(dict.fromkeys(free_axes, Dim.DYNAMIC) for _ in examples)
     with exporting(), torch.no_grad():
-        program = torch.export.export(module, tuple(examples), dynamic_shapes=(free_batch,))
+        program = torch.export.export(module, tuple(examples), dynamic_shapes=(shapes,))
     for part in program.graph_module.modules():
         for node in part.graph.nodes if isinstance(part, torch.fx.GraphModule) else ():
             node.meta.pop("stack_trace", None)  # It holds the paths of this machine.
     return program
+
+
+def free_axes_of(program: ExportedProgram) -> list[int]:
+    """Return the axes of a program's first input that may have any length."""
+    name = program.graph_signature.user_inputs[0]
+    first = next(node for node in program.graph.nodes if node.name == name)
+    return [axis for axis, size in enumerate(first.meta["val"].shape) if not isinstance(size, int)]
 
 
 @contextmanager

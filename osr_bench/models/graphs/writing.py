@@ -13,9 +13,10 @@ from osr_bench.evaluation.metrics import rejected
 from osr_bench.method import Prediction
 from osr_bench.models.card import Card
 from osr_bench.models.files import ModelFiles
-from osr_bench.models.graphs import formats, inputs
-from osr_bench.models.graphs.graph import Graph, metadata_of
+from osr_bench.models.graphs import formats, tokenizer_file
+from osr_bench.models.graphs.graph import metadata_of
 from osr_bench.models.graphs.graph_model import GraphModel
+from osr_bench.models.graphs.inputs import GraphInputs
 from osr_bench.models.guards import joined
 from osr_bench.samples.rows import Rows
 
@@ -33,32 +34,35 @@ def write(files: ModelFiles, validation: Rows | None, out: Path) -> None:
     from osr_bench.models.graphs import tracing
     from osr_bench.models.method_model import MethodModel
 
-    card, data = files.card, files.card.spec.dataset
+    card = files.card
     model = MethodModel(files, "cpu")
-    examples = inputs.feed(data, inputs.blank_samples(data, 2))
+    inputs = GraphInputs(card, model.tokenizer)
+    examples = inputs.examples()
     with progress.track("making the graph"), progress.hidden():
-        program = tracing.traced(model.as_module(), [*map(torch.from_numpy, examples.values())])
-        graph = formats.format_of(out).of(program, list(examples))
+        tensors = [*map(torch.from_numpy, examples.values())]
+        program = tracing.traced(model.as_module(), tensors, inputs.free_axes)
+        graph = formats.format_of(out).of(program, list(examples), card)
 
-    x = _samples_to_check(card, validation)
+    x = _samples_to_check(inputs, validation)
     expected = model.score_pieces(x.batches())
     card = card.model_copy(update={"own_rule": expected.reject is not None})
-    deviation = publish(graph, card, out, x, expected)
+    deviation = publish(GraphModel(graph, card, model.tokenizer), out, x, expected)
     samples = "validation samples" if validation else "made-up samples, as the data is not at hand"
     closeness = f"to {deviation:.0e} of the scores' range" if deviation else "exactly"
     progress.say(f"The graph agrees with `predict` {closeness}, on {len(x):,} {samples}.")
     card.announce(card.point)
 
 
-def publish(graph: Graph, card: Card, out: Path, x: Rows, expected: Prediction) -> float:
+def publish(model: GraphModel, out: Path, x: Rows, expected: Prediction) -> float:
     """Write a graph, read it back, and name it `out` if it gives the samples `x` their prediction.
 
     Returns:
         The largest difference between two scores, as a share of the scores' range.
     """
+    graph, card = model.graph, model.card
     with publishing(out) as partial, progress.track("checking the graph"):
         graph.write(partial, metadata_of(card))
-        written = GraphModel(*type(graph).read(partial, trust_code=True))
+        written = GraphModel(*type(graph).read(partial, trust_code=True), model.tokenizer)
         try:
             found = joined([written.run(piece) for piece in x.batches()])
             alone = written.run(x[:1])
@@ -71,6 +75,8 @@ def publish(graph: Graph, card: Card, out: Path, x: Rows, expected: Prediction) 
         _check_agreement(card, expected, found, deviations)
         if not abs(alone.score[0] - found.score[0]) <= TOLERANCE * scale:
             raise OsrBenchError("The graph scores a lone sample otherwise, so it was not written.")
+        if model.tokenizer:
+            tokenizer_file.write(model.tokenizer, out)
         return float(deviations.max())
 
 
@@ -92,10 +98,8 @@ def _check_agreement(
             )
 
 
-def _samples_to_check(card: Card, validation: Rows | None) -> Rows:
-    random = np.random.default_rng(0)
-    if validation is not None:
-        return validation.take(np.sort(random.permutation(len(validation))[:MAX_CHECKED]))
-    kind, shape = card.spec.dataset.sample_kind, (MADE_UP, *card.spec.dataset.shape)
-    values = random.integers(0, 256, shape) if kind.is_image else random.normal(size=shape)
-    return Rows.of(values.astype(kind.dtype))
+def _samples_to_check(inputs: GraphInputs, validation: Rows | None) -> Rows:
+    if validation is None:
+        return Rows.of(inputs.made_up(MADE_UP))
+    chosen = np.random.default_rng(0).permutation(len(validation))[:MAX_CHECKED]
+    return validation.take(np.sort(chosen))

@@ -29,7 +29,7 @@ def entries(run_groups: Sequence[RunGroup], options: Options) -> Iterator[Entry]
 def _template(run_group: RunGroup, metric: str, options: Options) -> Entry:
     """Return every field in its order, with the values that all of a table's entries share."""
     spec = run_group.spec
-    return {
+    fields = {
         "dataset": spec.dataset.name,
         "unknown": None,
         "method": None,
@@ -50,6 +50,8 @@ def _template(run_group: RunGroup, metric: str, options: Options) -> Entry:
         "unknown_share": options.point.unknown_share,
         **dict.fromkeys(("threshold_caveat", "behind_best", "name", "url", "warnings")),
     }
+    share = spec.dataset.known_share
+    return fields | {"known_share": share} if share else fields
 
 
 def _measured(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from osr_bench.evaluation.operating import percent
 from osr_bench.report.options import Options
 from osr_bench.report.tables import notes
 from osr_bench.report.tables.table import Section, Table, Text
@@ -15,10 +16,18 @@ def as_table(ranking: Sequence[tuple[Candidate, FoldResult]], options: Options) 
     first_rows = [candidate.rows[0][1] for candidate in candidates]
     advantages = (note for group in run_groups.values() for note in notes.of_advantages(group))
     data_title = "; ".join(group.full_title for group in run_groups.values())
+    subject = options.subject(options.metrics)
+    header = ["method", "mean", "accepted in folds", "minus the best", "verdict"]
+    lines = [_line(result, options) for result in results]
+    if any(result.accept for result in results):
+        subject = subject.replace(percent(options.point.accept), "each method's best rate", 1)
+        header.insert(1, "rate")
+        for line, result in zip(lines, results, strict=True):
+            line.insert(1, Text(percent(result.accept) if result.accept else ""))
     return Table(
-        f"{data_title}: {options.subject(options.metrics)}",
-        ["method", "mean", "accepted in folds", "minus the best", "verdict"],
-        [Section("", [_line(result, options) for result in results])],
+        f"{data_title}: {subject}",
+        header,
+        [Section("", lines)],
         notes=[
             f"In each of {results[0].n} folds, other known classes play the unknowns. In brackets "
             "are 95% intervals over the folds. They are approximate, since folds share samples, "

@@ -45,8 +45,9 @@ def flat(rows: list[dict[str, object]], format: str) -> str:
         return json.dumps(rows, indent=1, ensure_ascii=False) + "\n"
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(rows[0] if rows else ())
-    writer.writerows(map(escaping.spreadsheet, row.values()) for row in rows)
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    writer.writerow(names)
+    writer.writerows([escaping.spreadsheet(row.get(name)) for name in names] for row in rows)
     return out.getvalue()
 
 

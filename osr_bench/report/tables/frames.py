@@ -18,6 +18,7 @@ _COLUMNS = (
     *("dataset", "method", "label", "preset", "weights", "seed", "split", "unknown", "decision"),
     *METRICS,
     *("threshold", "reason", "params", "setting", "key", "path", "auxiliary", "warnings"),
+    "known_share",
 )
 
 
@@ -51,6 +52,7 @@ def _run_fields(stored: Record | Failure) -> Fields:
         "weights": starting_weights(spec),
         "seed": spec.seed,
         "split": spec.dataset.split,
+        "known_share": spec.dataset.known_share,
         "params": spec.params,
         "setting": spec.pooling_key(),
         "key": stored.key,

@@ -1,5 +1,6 @@
 """Lay out results as papers do: methods by unknown sets, for any metrics and data sets."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -42,16 +43,28 @@ class _FilledColumn:
 
 
 def tables(run_groups: Sequence[RunGroup], options: Options) -> list[Table]:
-    """Return a table for each run group, or one table for all if they stand side by side."""
+    """Return a table for each run group, or one table for all if they stand side by side.
+
+    Groups that differ only in their share of known classes always stand in one table.
+    """
     if options.side_by_side and run_groups:
         return [layout(run_groups, options)]
+    together = defaultdict[object, list[RunGroup]](list)
+    for place, run_group in enumerate(run_groups):
+        together[_title_without_share(run_group) or place].append(run_group)
     if options.metrics:
-        return [layout([run_group], options) for run_group in run_groups]
+        return [layout(groups, options) for groups in together.values()]
     return [
-        layout([run_group], replace(options, metrics=(metric,)))
-        for run_group in run_groups
-        for metric in options.metrics_of(run_group)
+        layout(groups, replace(options, metrics=(metric,)))
+        for groups in together.values()
+        for metric in options.metrics_of(groups[0])
     ]
+
+
+def _title_without_share(run_group: RunGroup) -> str | None:
+    """Return the rest of a group's title, or None unless its known classes were drawn."""
+    share = run_group.spec.dataset.share_title
+    return run_group.full_title.replace(f", {share}", "", 1) if share else None
 
 
 def layout(run_groups: Sequence[RunGroup], options: Options) -> Table:
@@ -62,10 +75,15 @@ def layout(run_groups: Sequence[RunGroup], options: Options) -> Table:
     )
     common_title, group_titles = _titles(run_groups, options)
     columns: list[_FilledColumn] = []
-    for run_group, group_title in zip(run_groups, group_titles, strict=True):
-        heading = group_title if len(run_groups) > 1 else ""
-        columns += _unknown_set_columns(run_group, heading, options, name_metric=len(metrics) > 1)
-        columns += _known_sample_columns(run_group, heading, options)
+    titles_without_share = set(map(_title_without_share, run_groups))
+    if len(run_groups) > 1 and len(titles_without_share) == 1 and all(titles_without_share):
+        columns += _share_columns(run_groups, options, name_metric=len(metrics) > 1)
+    else:
+        for run_group, group_title in zip(run_groups, group_titles, strict=True):
+            heading = group_title if len(run_groups) > 1 else ""
+            name_metric = len(metrics) > 1
+            columns += _unknown_set_columns(run_group, heading, options, name_metric=name_metric)
+            columns += _known_sample_columns(run_group, heading, options)
     title = f"{common_title}: {options.subject(metrics)}"
     if options.percent:
         title += ", in percent"
@@ -87,6 +105,26 @@ def _titles(run_groups: Sequence[RunGroup], options: Options) -> tuple[str, list
     for dataset, parts in zip(datasets, details, strict=True):
         group_titles.append(", ".join([dataset, *(part for part in parts if part not in shared)]))
     return ", ".join([" and ".join(dict.fromkeys(datasets)), *shared]), group_titles
+
+
+def _share_columns(
+    run_groups: Sequence[RunGroup], options: Options, *, name_metric: bool
+) -> Iterator[_FilledColumn]:
+    """Yield the columns of each share of known classes, and then one set of columns for all."""
+    for run_group in run_groups:
+        share = run_group.spec.dataset.share_title
+        if len(options.columns_of(run_group)) > 1:
+            yield from _unknown_set_columns(run_group, share, options, name_metric=name_metric)
+            continue
+        for column in _unknown_set_columns(run_group, "", options, name_metric=name_metric):
+            yield replace(column, title=share)
+    by_share = (_known_sample_columns(run_group, "", options) for run_group in run_groups)
+    for alike in zip(*by_share, strict=True):
+        cells = {}
+        for line in dict.fromkeys(line for column in alike for line in column.cells):
+            texts = [column.cells.get(line, Text("–")).text for column in alike]
+            cells[line] = Text(texts[0] if len(set(texts)) == 1 else " / ".join(texts))
+        yield replace(alike[0], cells=cells)
 
 
 def _sections(

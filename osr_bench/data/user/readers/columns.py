@@ -1,10 +1,12 @@
 """Decide which columns of a table are features, and refuse a feature that gives the label away."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 import numpy as np
 
+from osr_bench.data.categories import code_of
 from osr_bench.data.user.collection import Collection
 from osr_bench.data.user.readers import splits, tables
 from osr_bench.dataset import Array
@@ -22,7 +24,7 @@ _NOUNS = "image|img|file|sample|row|record|case|patient|subject|user|customer|pa
 _ID = re.compile(rf"(.+_)?(id|idx|uid|uuid)|id_.+|({_NOUNS})_?(id|no|nr|num|number|index)")
 _LABEL = re.compile(
     rf"((true|fine|coarse|original|encoded|numeric)_)?({'|'.join(tables.LABEL_WORDS)})"
-    r"(_?(id|idx|index|num|code|encoded|name))?"
+    r"(_?(id|idx|index|num|code|encoded|name|text))?"
 )
 
 
@@ -42,7 +44,7 @@ def is_row_number(name: str) -> bool:
     return bool(_ROW_NUMBER.fullmatch(name))
 
 
-def role_columns(table: tables.CsvFile) -> set[int]:
+def role_columns(table: tables.NamedColumns) -> set[int]:
     """Return the indices of the columns that give the label, the split and the group."""
     roles = table.roles
     first_row = table.first_row()
@@ -63,7 +65,7 @@ def role_columns(table: tables.CsvFile) -> set[int]:
     return {index for index in indices if index is not None}
 
 
-def features_of(table: tables.CsvFile) -> tuple[str, ...]:
+def features_of(table: tables.NamedColumns) -> tuple[str, ...]:
     """Return the features that the user listed, or else every column that has no other role."""
     with_a_role = role_columns(table)
     others = [name for index, name in enumerate(table.header) if index not in with_a_role]
@@ -82,7 +84,7 @@ def features_of(table: tables.CsvFile) -> tuple[str, ...]:
     return features
 
 
-def check_values(table: tables.CsvFile, collection: Collection) -> Iterator[str]:
+def check_values(table: tables.NamedColumns, collection: Collection) -> Iterator[str]:
     """Refuse a feature whose values must be ids or labels, and yield doubts about other features.
 
     Features that the user listed are not checked.
@@ -95,10 +97,19 @@ def check_values(table: tables.CsvFile, collection: Collection) -> Iterator[str]
     y = np.array([class_numbers[label] for label in collection.labels])
     _, first_of_class = np.unique(y, return_index=True)
     x = collection.vectors.whole()
-    distinct_rows = len({hash(row.tobytes()) for row in x}) if x.shape[1] > 1 else len(x)
+
+    @cache
+    def distinct_rows() -> int:
+        return len({hash(row.tobytes()) for row in x}) if x.shape[1] > 1 else len(x)
+
     for name, values in zip(collection.features, x.T, strict=True):
-        distinct = len(np.unique(values))
+        if name in collection.categories and _spells_labels(values, class_numbers, y):
+            raise _refusal(table, name, "repeats the label")
+        if collection.has_gaps:  # A gap counts as one more value, which is no whole number.
+            values = np.nan_to_num(values, nan=0.5)
         are_integers = bool((values == np.rint(values)).all())
+        # The number of different fractions matters only if it is 1.
+        distinct = len(np.unique(values)) if are_integers else 1 + bool(np.ptp(values))
         steps = np.diff(values)
         are_ordered = (steps > 0).all() or (steps < 0).all()
         named_as_group = _FOLD.fullmatch(name) or (_GROUP.fullmatch(name) and distinct >= 5)
@@ -121,22 +132,26 @@ def check_values(table: tables.CsvFile, collection: Collection) -> Iterator[str]
             raise _refusal(table, name, "may be a second label")
 
 
-def _numbers_rows(values: Array, distinct: int, distinct_rows: int) -> bool:
+def _spells_labels(codes: Array, labels: Iterable[str], y: Array) -> bool:
+    return bool((codes == np.array(list(map(code_of, labels)))[y]).all())
+
+
+def _numbers_rows(values: Array, distinct: int, distinct_rows: Callable[[], int]) -> bool:
     """Return whether whole numbers count the rows, even rows that were shuffled or repeated since.
 
-    `distinct` is the number of different values, and `distinct_rows` that of different rows.
+    `distinct` is the number of different values, and `distinct_rows` counts the different rows.
     """
     if distinct < ENOUGH_ROWS or 4 * distinct < len(values):
         return False
     span = np.ptp(values) + 1
     # Measurements that lie this close together would coincide somewhere, as birthdays do.
     are_dense = span == distinct or distinct**2 > 20 * span
-    if are_dense and distinct == distinct_rows:
+    if are_dense and distinct == distinct_rows():
         return True
     return bool((np.diff(values) == 1).mean() > 0.9)
 
 
-def _refusal(table: tables.CsvFile, name: str, cause: str) -> UsageError:
+def _refusal(table: tables.NamedColumns, name: str, cause: str) -> UsageError:
     return UsageError(
         f"{table.path}: the column {name!r} {cause}. Remove it; or in a TOML file, under "
         f'[columns], write ignore = ["{name}"], or group = "{name}" if rows with the same value '

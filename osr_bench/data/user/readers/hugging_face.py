@@ -1,4 +1,4 @@
-"""Read image data sets of Hugging Face's `datasets` library: from the hub, saved, or as objects."""
+"""Read data sets of Hugging Face's `datasets` library: from the hub, saved, or as objects."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -6,7 +6,8 @@ from typing import Any
 
 from osr_bench.data.spec import HUB
 from osr_bench.data.user.collection import SPLITS, Collection
-from osr_bench.data.user.readers import side_columns, splits, tables
+from osr_bench.data.user.readers import frame_samples, side_columns, splits, tables
+from osr_bench.data.user.readers.frames import Frame
 from osr_bench.errors import Unavailable, UsageError
 
 
@@ -58,6 +59,8 @@ def read(loaded: Any, name: str, roles: tables.Columns, *, labelled: bool) -> Co
     parts, doubts = _usable_parts(loaded, name, labelled=labelled)
     features = next(iter(parts.values())).features
     image_columns = [key for key, kind in features.items() if isinstance(kind, datasets.Image)]
+    if not image_columns and not roles.path:
+        return _read_table(parts, name, roles, doubts, labelled=labelled)
     image_column = _only_column(name, "path", roles.path, image_columns, features)
     layout = f"images from the column {image_column}"
     label_column = None
@@ -83,6 +86,41 @@ def read(loaded: Any, name: str, roles: tables.Columns, *, labelled: bool) -> Co
         side_layout = side_layout or samples.layout
     collection.contents = _image_bytes(parts.values(), image_column)
     collection.layout = layout + side_layout
+    return collection
+
+
+def _read_table(
+    parts: dict[str, Any], name: str, roles: tables.Columns, doubts: list[str], *, labelled: bool
+) -> Collection:
+    """Read splits without images as one table, of texts or of features."""
+    import pandas as pd
+
+    features = next(iter(parts.values())).features
+    label_column = None
+    if labelled:
+        label_column = _only_column(name, "label", roles.label, _label_columns(features), features)
+        parts, label_doubts = _parts_with_labels(parts, label_column, name)
+        doubts = doubts + label_doubts
+        roles = roles.model_copy(update={"label": tables.column_name(label_column)})
+    pieces, places = [], []
+    for split, part in parts.items():
+        piece = part.with_format("pandas")[:]
+        for column, kind in features.items():
+            if getattr(kind, "names", None):
+                piece[column] = _texts(part, column)
+        pieces.append(piece)
+        source = f"{name}, {split}" if split else name
+        places += [f"{source}[{row}]" for row in range(len(part))]
+    frame = Frame.of(pd.concat(pieces, ignore_index=True), name, roles, places)
+    collection = frame_samples.read(frame, labelled=labelled)
+    start = 0
+    for split, part in parts.items():
+        rows = slice(start, start := start + len(part))
+        is_divided_by_a_column = len(parts) == 1 and any(collection.splits)
+        if split.lower() in SPLITS and not is_divided_by_a_column:
+            collection.splits[rows] = splits.within(SPLITS[split.lower()], collection.splits[rows])
+    collection.declared = bool(getattr(features.get(label_column), "names", None))
+    collection.doubts += doubts
     return collection
 
 

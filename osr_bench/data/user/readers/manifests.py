@@ -1,19 +1,22 @@
 """Read files that list images: tables of paths or of ids, and lines of `path label`."""
 
+import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path, PureWindowsPath
+
+import numpy as np
 
 from osr_bench.data import archives
 from osr_bench.data.user.collection import Collection, class_name, quoted
 from osr_bench.data.user.description import Hints
-from osr_bench.data.user.readers import columns, side_columns, tables
-from osr_bench.errors import UsageError
+from osr_bench.data.user.readers import columns, one_hot, side_columns, tables, text_files
+from osr_bench.errors import UsageError, choose
 from osr_bench.images import SUFFIXES, is_image
 
 LIST_SUFFIXES = (".txt", ".lst", ".list")
@@ -44,7 +47,7 @@ class LineListing:
 
     def entries(self, *, labelled: bool) -> Iterator[tuple[str, str]]:
         """Yield each image's file and label. If `labelled`, every image needs a label."""
-        for line, text in tables.lines(self.path):
+        for line, text in text_files.lines(self.path):
             if line < self.first_line or not text.strip(",;| \t"):
                 continue
             place = f"{self.path}, line {line}"
@@ -88,7 +91,38 @@ class TableListing:
 
     @property
     def has_labels(self) -> bool:
-        return self.label_index is not None
+        return self.label_index is not None or bool(self.class_indices)
+
+    @cached_property
+    def class_indices(self) -> list[int]:
+        """Return the columns that have a 0 or a 1 for each class, if the labels are given so."""
+        table, roles = self.table, self.table.roles
+        if roles.one_hot:
+            noun = f"column of {table.path.name}"
+            return [table.header.index(choose(noun, name, table.header)) for name in roles.one_hot]
+        if self.label_index is not None or roles.label:
+            return []
+        others = {self.image_index, *columns.role_columns(table)}
+        indices = [
+            index
+            for index, (name, cell) in enumerate(zip(table.header, table.first_row(), strict=False))
+            if index not in others
+            and name not in roles.ignore
+            and not (columns.is_row_number(name) or math.isnan(one_hot.flag_of(cell)))
+        ]
+        return indices if len(indices) > 1 else []
+
+    def _label_reader(self, *, labelled: bool) -> Callable[[int, list[str]], str]:
+        if not (labelled and self.class_indices):
+            return self.table.label_reader(labelled=labelled)
+        names = self.table.header_as_written()
+
+        def label_of(line: int, cells: list[str]) -> str:
+            flags = np.array([[one_hot.flag_of(cells[index]) for index in self.class_indices]])
+            (place,) = one_hot.indices(flags, lambda _: f"{self.table.path}, line {line}")
+            return str(names[self.class_indices[place]])
+
+        return label_of
 
     def entries(self, *, labelled: bool) -> Iterator[tuple[str, str]]:
         """Yield each image's file and label. If `labelled`, every image needs a label."""
@@ -98,7 +132,7 @@ class TableListing:
                 f"{table.path} lists images but has no `label` column. In a TOML file, name it "
                 "under [columns]."
             )
-        label_of = table.label_reader(labelled=labelled)
+        label_of = self._label_reader(labelled=labelled)
 
         @cache  # The folder is searched only if a cell is no path.
         def images_by_id() -> dict[str, str | None]:
@@ -121,9 +155,13 @@ class TableListing:
         collection = Collection(layout=f"images from the column {table.header[self.image_index]}")
         if self.label_index is not None:
             collection.layout += f", labels from {table.header[self.label_index]}"
+        used = {self.image_index, table.label_index(labelled=labelled)}
+        if labelled and self.class_indices:
+            collection.layout += f", labels from {len(self.class_indices)} one-hot columns"
+            collection.declared = True
+            used.update(self.class_indices)
         for file, label in self.entries(labelled=labelled):
             collection.add(file, label)
-        used = self.image_index, table.label_index(labelled=labelled)
         unused = [index for index in range(len(table.header)) if index not in used]
         others = side_columns.from_table(table, unused)
         if labelled:
@@ -141,21 +179,36 @@ class TableListing:
 
 def find(path: Path, hints: Hints) -> LineListing | TableListing | None:
     """Return a file as a listing of images, or None if it lists none and so must hold vectors."""
-    if path.suffix.lower() not in (*tables.SUFFIXES, *LIST_SUFFIXES):
+    if text_files.suffix_of(path) not in (*tables.SUFFIXES, *LIST_SUFFIXES):
+        return None
+    if hints.texts or hints.categories is not None or hints.columns.text:
         return None
     folder = Path(hints.images or path.parent)
     roles = hints.columns
     path_names = (roles.path,) if roles.path else tables.PATH
     table = tables.CsvFile.find(path, lambda header: not set(header).isdisjoint(path_names), roles)
+    if table and _is_a_row_of_data(table):
+        return None
     if table:
         index = table.index_of(path_names)
         if index is not None:
             return _table_listing(table, index, folder, _id_folder(path, hints))
-    elif path.suffix.lower() in LIST_SUFFIXES:
-        for line, text in islice(tables.lines(path), tables.HEADER_WITHIN):
+    elif path.suffix.lower() in LIST_SUFFIXES and not tables.table_of_texts(path, roles):
+        for line, text in islice(text_files.lines(path), tables.HEADER_WITHIN):
             if _LINE.fullmatch(text):
                 return LineListing(path, line, folder)
     return _find_table_of_ids(path, hints)
+
+
+def _is_a_row_of_data(table: tables.CsvFile) -> bool:
+    """Return whether a header has only a word such as "image", below a real header with labels."""
+    if not table.header_line or table.label_index(labelled=True) is not None:
+        return False
+
+    def names_labels(row: list[str]) -> bool:
+        return sum(map(bool, row)) > 1 and not set(row).isdisjoint(table.roles.labels)
+
+    return bool(tables.CsvFile.find(table.path, names_labels, table.roles, table.header_line - 1))
 
 
 def locate(text: str, folder: Path) -> str | None:

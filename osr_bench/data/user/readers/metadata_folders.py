@@ -1,20 +1,29 @@
-"""Read folders whose labels or splits stand in files beside the images: CUB's or Hugging Face's."""
+"""Read folders whose labels or splits stand in files beside the images.
 
-import json
+The layouts are those of CUB, of Hugging Face and of Roboflow.
+"""
+
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from osr_bench.data.user.collection import SPLITS, Collection
 from osr_bench.data.user.description import Hints
-from osr_bench.data.user.readers import manifests, side_columns, splits, tables
+from osr_bench.data.user.readers import (
+    frame_files,
+    manifests,
+    side_columns,
+    splits,
+    tables,
+    text_files,
+)
 from osr_bench.errors import UsageError
 
-_METADATA = ("metadata.csv", "metadata.jsonl")
+_METADATA = ("metadata.csv", "metadata.jsonl", "_classes.csv")
 
 
 def read(root: Path, hints: Hints) -> Collection | None:
-    """Read a folder in CUB's layout or in Hugging Face's, or return None if it has neither."""
+    """Read a folder in one of those layouts, or return None if it has another."""
     if all((root / name).exists() for name in ("images", "images.txt", "train_test_split.txt")):
         return _read_cub(root)
     folders = [root] if has_metadata(root) else _split_folders(root)
@@ -64,7 +73,7 @@ def _read_cub(root: Path) -> Collection:
 
 def _ids_and_values(path: Path) -> Iterator[tuple[int, str, str]]:
     """Yield the number, the image's id and the value of each line in one of CUB's files."""
-    for line, text in tables.lines(path):
+    for line, text in text_files.lines(path):
         cells = text.split(maxsplit=1)
         if len(cells) != 2:
             raise UsageError(f"{path}, line {line}: give an image's id and one value.")
@@ -91,14 +100,7 @@ def _read_metadata(path: Path, hints: Hints) -> Collection:
 
 
 def _read_json_lines(path: Path, hints: Hints) -> Collection:
-    rows_by_place: dict[str, dict[str, Any]] = {}
-    for line, text in tables.lines(path):
-        place = f"{path}, line {line}"
-        try:
-            cells = json.loads(text).items()
-            rows_by_place[place] = {tables.column_name(key): value for key, value in cells}
-        except (ValueError, AttributeError, RecursionError):
-            raise UsageError(f"{place}: it is not a JSON object.") from None
+    rows_by_place = dict(frame_files.json_rows(path))
     rows = list(rows_by_place.values())
     label_key = _label_key(rows, hints.columns)
     if label_key is None:

@@ -14,7 +14,7 @@ import numpy as np
 from osr_bench.core import settings
 from osr_bench.data import archives
 from osr_bench.data.user.collection import MAX_LABEL, SPLITS, Collection, too_long
-from osr_bench.data.user.readers import side_columns, splits, tables
+from osr_bench.data.user.readers import one_hot, side_columns, splits, tables
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.images import image_batch
@@ -165,16 +165,24 @@ def _texts(array: Array) -> list[str]:
     return texts
 
 
+def _labels(y: Array, count: int, name: str) -> list[str] | None:
+    """Return `count` labels, which may be one-hot, or None if the array has another shape."""
+    if y.ndim == 2 and len(y) == count and y.shape[1] > 1 and y.dtype.kind in "biuf":
+        y = one_hot.indices(y, lambda row: f"{name}[{row}]")
+    return _texts(y) if y.size == count else None
+
+
 def known_samples(
     arrays: Mapping[str, Array], split: str, x_key: str, name: str, roles: tables.Columns
 ) -> Collection:
     """Return the labels, splits and groups of the samples `x_key`, from the arrays beside them."""
     count = len(arrays[x_key])
     y_key = find_key(arrays, _LABEL_NAMES, split)
-    if y_key is None or arrays[y_key].size != count:
+    labels = _labels(arrays[y_key], count, f"{name}, {y_key}") if y_key else None
+    if y_key is None or labels is None:
         raise UsageError(f"{name} needs an array `y` with one label for each row of {x_key}.")
     collection = Collection()
-    for row, label in enumerate(_texts(arrays[y_key])):
+    for row, label in enumerate(labels):
         collection.add(f"{name}, {x_key}[{row}]", label)
     others = _side_columns(arrays, split, count, used=(x_key, y_key))
     if not roles.group:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from osr_bench.data.user.collection import SPLITS, Collection
-from osr_bench.data.user.readers import numpy_files, tables, vectors
+from osr_bench.data.user.readers import frame_files, frame_samples, numpy_files, tables
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
 from osr_bench.samples.outputs import widths
@@ -52,7 +52,7 @@ def read(
     path: Path, known_features: Sequence[str] | None = None, roles: tables.Columns = tables.NO_ROLES
 ) -> Collection:
     """Read known samples. With the known samples' features, read samples without labels instead."""
-    if path.suffix.lower() in tables.SUFFIXES:
+    if tables.is_csv(path):
         collection = _read_table(path, roles, labelled=known_features is None)
         _check_widths(collection, str(path), known_features)
         return collection
@@ -184,12 +184,13 @@ def _read_table(path: Path, roles: tables.Columns, *, labelled: bool) -> Collect
             "embedding_0, embedding_1 and so on."
         )
     logits, embeddings = _output_columns(table.header)
-    collection = vectors.read_table(
-        table, (*logits, *embeddings), labelled=labelled, precision=np.float32
+    frame = frame_files.of_csv(table, gaps=False)
+    collection = frame_samples.read_features(
+        frame, (*logits, *embeddings), labelled=labelled, gaps=False, precision=np.float32
     )
     features = f"{len(logits)} logits", f"{len(embeddings)} embeddings"
     collection.layout = " and ".join(features)
-    vectors.read_side_columns(table, collection, labelled=labelled)
+    frame_samples.read_side_columns(frame, collection, labelled=labelled)
     labels = collection.labels if labelled else [""] * len(collection.names)
     return replace(collection, labels=labels, features=features)
 

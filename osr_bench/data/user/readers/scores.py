@@ -10,7 +10,7 @@ import numpy as np
 
 from osr_bench.data.user import labels
 from osr_bench.data.user.collection import MAX_LABEL, class_name, quoted, too_long
-from osr_bench.data.user.readers import numpy_files, splits, tables, vectors
+from osr_bench.data.user.readers import numpy_files, splits, tables
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, abbreviated_list
 
@@ -55,7 +55,10 @@ def read(path: Path) -> Scored:
     if not path.is_file():
         raise UsageError(f"There is no file {path}.")
     if path.suffix.lower() in numpy_files.SUFFIXES:
-        return read_columns(numpy_files.load_arrays(path), str(path))
+        arrays = numpy_files.load_arrays(path)
+        if "conf" in arrays and "score" not in arrays:
+            raise UsageError(f"{path} is one set of OpenOOD's scores. Give the folder of all sets.")
+        return read_columns(arrays, str(path))
     table = tables.CsvFile.find(path, lambda row: not set(row).isdisjoint(_COLUMNS["score"]))
     if table is None:
         raise UsageError(f"{path} needs a header row with the columns {', '.join(_REQUIRED)}.")
@@ -72,15 +75,16 @@ def read(path: Path) -> Scored:
 def _as_numbers(cells: Sequence[str], table: tables.CsvFile, column: str) -> Array:
     """Convert a column's cells at once, if all of them are plain, finite numbers.
 
-    Any other column is read row by row, which accepts decimal commas and names a bad cell's line.
+    Any other column goes through pandas, which accepts decimal commas and names a bad cell's line.
     """
     with suppress(ValueError):
         numbers = np.array(cells, np.float64)
         if cells and (np.abs(numbers) <= np.finfo(np.float32).max).all():
             return numbers
-    rows = vectors.read_table(table, (column,), labelled=False)
-    assert rows.vectors is not None
-    return rows.vectors.whole()[:, 0]
+    from osr_bench.data.user.readers import cell_values, frame_files
+
+    frame = frame_files.of_csv(table, [column], gaps=False)
+    return cell_values.numbers(frame, [table.header.index(column)], gaps=False)[0]
 
 
 def read_columns(table: Mapping[Any, Any], name: str) -> Scored:

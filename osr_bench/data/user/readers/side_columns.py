@@ -17,7 +17,7 @@ _MAX_MEAN_GROUP_SIZE = 20  # Larger sets of rows within one class are subclasses
 _LETTER = re.compile(r"[^\W\d_]")
 
 
-def from_table(table: tables.CsvFile, indices: Sequence[int]) -> dict[str, list[str]]:
+def from_table(table: tables.NamedColumns, indices: Sequence[int]) -> dict[str, list[str]]:
     """Return some of a table's columns for `assign_roles`.
 
     Columns of plain measurements, which may be many, are returned without their cells.

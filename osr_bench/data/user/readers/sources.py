@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -19,16 +19,18 @@ from osr_bench.data.user.readers import (
     manifests,
     numpy_files,
     outputs,
+    table_files,
     tables,
-    vectors,
 )
+from osr_bench.dataset import Known
 from osr_bench.errors import UsageError
+from osr_bench.samples import TEXTS
 
 
 def refuse_logits(source: str, hints: Hints) -> None:
     """Refuse a table or an .npz file that holds logits. Sources of images pass."""
     path = Path(source)
-    may_hold_numbers = path.is_file() and path.suffix.lower() in (*tables.SUFFIXES, ".npz")
+    may_hold_numbers = path.is_file() and (tables.is_csv(path) or path.suffix.lower() == ".npz")
     if may_hold_numbers and not manifests.find(path, hints):
         outputs.refuse_logits(path)
 
@@ -58,8 +60,15 @@ def _files_behind(source: str, hints: Hints) -> Iterable[str]:
         holds_its_samples = "x" in entry or "pack" in entry
         return [] if holds_its_samples else entry.texts("names")
     if not hints.given and (listing := manifests.find(path, hints)):
-        return chain([source], (file for file, _ in listing.entries(labelled=False)))
+        return chain([source], _listed_files(listing))
     return [source]
+
+
+def _listed_files(listing: manifests.LineListing | manifests.TableListing) -> Iterator[str]:
+    """Yield a listing's files up to any fault. Reading reports it, unless the lines are texts."""
+    with suppress(UsageError):
+        for file, _ in listing.entries(labelled=False):
+            yield file
 
 
 class SourceReader:
@@ -72,6 +81,15 @@ class SourceReader:
         self.root = root
         self.hints = hints
         self.offline = offline
+
+    def like(self, first: Collection | Known) -> "SourceReader":
+        """Return a reader that takes the columns of tables for what they are in known samples."""
+        update: dict[str, object] = {}
+        if first.kind == TEXTS:
+            update["texts"] = first.features[0] if first.features else tables.TEXT[0]
+        elif not first.kind.is_image:
+            update["categories"] = first.categories
+        return SourceReader(self.root, self.hints.model_copy(update=update), offline=self.offline)
 
     def read(
         self, source: str, stamp: str, known_features: tuple[str, ...] | None = None
@@ -107,6 +125,11 @@ class SourceReader:
         elif hugging_face.holds(source):
             loaded = hugging_face.load(source, offline=self.offline)
             yield hugging_face.read(loaded, source, roles, labelled=labelled)
+        elif table_files.holds(path):
+            if known_features is None:
+                yield table_files.read_labelled(path, self.hints)
+            else:
+                yield table_files.read_unlabelled(path, known_features, self.hints)
         elif archives.is_archive(path):
             with tempfile.TemporaryDirectory() as scratch:
                 archives.unpack(path, Path(scratch))
@@ -117,12 +140,8 @@ class SourceReader:
                 yield collection
         elif path.suffix.lower() in numpy_files.SUFFIXES:
             yield numpy_files.read(path, roles, labelled=labelled)
-        elif path.suffix.lower() not in tables.SUFFIXES:
+        else:
             raise UsageError(
                 f"Cannot tell what {path} is. Give a folder or archive of class folders, a list of "
-                "images, a CSV file, an .npz file or a TOML description."
+                "images, a CSV, Parquet, JSON Lines or .npz file, or a TOML description."
             )
-        elif known_features is None:
-            yield vectors.read_labelled(path, roles)
-        else:
-            yield vectors.read_unlabelled(path, known_features, roles)

@@ -1,0 +1,246 @@
+"""Read a CSV, Parquet or JSON Lines file into a `Frame`."""
+
+import csv
+import json
+import re
+import tempfile
+import warnings
+from collections.abc import Collection, Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from osr_bench.data import archives
+from osr_bench.data.user.labels import is_missing
+from osr_bench.data.user.readers import columns, splits, tables, text_files
+from osr_bench.data.user.readers.frames import Frame, column_of
+from osr_bench.errors import UsageError
+
+PARQUET = (".parquet", ".pq")
+JSON_LINES = (".jsonl", ".ndjson", ".json")
+MAX_CELLS = (
+    archives.MAX_UNPACKED_BYTES // 8
+)  # the limit for a format that can hold them in few bytes
+_USUAL_GAPS = ["", "NA", "N/A", "NaN", "nan", "NULL", "null", "None", "?"]
+_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))")
+_TINY = 1e-6  # pandas' quick parser counts leading zeros among the 17 digits that it reads.
+
+
+def is_typed(path: Path) -> bool:
+    """Return whether a file is of a format that needs no search for its header."""
+    return path.suffix.lower() in PARQUET or text_files.suffix_of(path) in JSON_LINES
+
+
+def of_typed(path: Path, roles: tables.Columns) -> Frame:
+    if path.suffix.lower() in PARQUET:
+        return Frame.of(_parquet(path), str(path), roles)
+    rows = dict(json_rows(path))
+    width = len({key for row in rows.values() for key in row})
+    if width * len(rows) > MAX_CELLS:
+        raise UsageError(f"{path} has {width:,} keys in {len(rows):,} lines, which is too many.")
+    return Frame.of(pd.DataFrame(list(rows.values()), dtype=object), str(path), roles, list(rows))
+
+
+def json_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the place and the object of each line, with its keys spelt as columns' names."""
+    for line, text in text_files.lines(path):
+        place = f"{path}, line {line}"
+        try:
+            cells = json.loads(text).items()
+        except (ValueError, AttributeError, RecursionError):
+            raise UsageError(f"{place}: it is not a JSON object. Write one on each line.") from None
+        yield place, {tables.column_name(key.strip()): value for key, value in cells}
+
+
+def _parquet(path: Path) -> pd.DataFrame:
+    if find_spec("pyarrow") is None:
+        raise UsageError(f"{path} needs an extra: pip install 'osr-bench[parquet]'")
+    from pyarrow import ArrowException, parquet
+
+    try:
+        about = parquet.read_metadata(path)
+        if about.num_rows * about.num_columns > MAX_CELLS:
+            raise ValueError(f"it has more than {MAX_CELLS:,} cells")
+        return pd.read_parquet(path)
+    except (ArrowException, OSError, ValueError) as error:
+        raise UsageError(f"Cannot read {path}: {error}") from None
+
+
+def of_csv(table: tables.CsvFile, as_text: Collection[str] = (), *, gaps: bool = True) -> Frame:
+    """Read a CSV file with pandas.
+
+    Args:
+        table: The file.
+        as_text: The columns that must keep their spelling, beside those that have a role.
+        gaps: Whether marks such as "NA" become NaN. Otherwise they stay text, for a message.
+    """
+    first_row = table.first_row()
+    spelt = {
+        index
+        for index, name in enumerate(table.header)
+        if name in as_text or _keeps_its_spelling(table, name, first_row[index])
+    }
+    numbers = (cell for index, cell in enumerate(first_row) if index not in spelt)
+    comma = next(filter(_DECIMAL_COMMA.fullmatch, numbers), None)
+    options: dict[str, Any] = {
+        "sep": table.separator,
+        "decimal": "," if comma and table.separator != "," else ".",
+        "na_values": _USUAL_GAPS if gaps else [""],
+    }
+    data, shortest = None, None
+    lines, skipped = _plain_lines(table)
+    if lines:
+        quoting = csv.QUOTE_MINIMAL if table.is_quoted else csv.QUOTE_NONE
+        file_options = options | {"skiprows": skipped, "quoting": quoting}
+        data = _parsed(table.path, len(table.header), spelt, file_options)
+    if data is None or len(data) != len(lines) or _repeats_header(data, table):
+        with tempfile.TemporaryDirectory() as scratch:
+            tidy = Path(scratch, "tidy.csv")
+            lines, shortest = _write_tidy(table, tidy)
+            data = _parsed(tidy, len(table.header), spelt, options)
+    if data is None or len(data) != len(lines):
+        raise UsageError(f"Cannot read {table.path} as a table. Save it as CSV again.")
+    prefix = f"{table.path}, line "
+    return Frame(
+        table.path,
+        table.header,
+        table.header_as_written(),
+        [column_of(data[index]) for index in data],
+        [f"{prefix}{line}" for line in lines],
+        table.roles,
+        shortest,
+        (0, comma) if comma and options["decimal"] == "," else None,
+    )
+
+
+def _keeps_its_spelling(table: tables.CsvFile, name: str, first_cell: str) -> bool:
+    """Return whether a column may be anything but measurements."""
+    roles = table.roles
+    if name in (*roles.labels, roles.split, roles.group, roles.text, *roles.categories):
+        return True
+    if columns.is_id(name) or columns.is_group(name) or splits.may_be_split(name, first_cell):
+        return True
+    return not (tables.is_number(first_cell) or is_missing(first_cell))
+
+
+def _plain_lines(table: tables.CsvFile) -> tuple[list[int], list[int]]:
+    """Return the numbers of the lines that are rows, and the indices of all other lines.
+
+    Nothing is returned unless each row is one line, with exactly the header's number of cells.
+    """
+    separator, width = table.separator, len(table.header)
+    blank = f"{separator} \t\r\n"
+    rows, skipped = [], []
+    with text_files.opened(table.path) as file:
+        for line, text in enumerate(file, 1):
+            if line <= table.header_line or (text[0] in blank and not text.strip(blank)):
+                skipped.append(line - 1)
+                continue
+            if "\0" in text:
+                raise table.error(line, "it holds a zero byte, so the file is damaged")
+            if text.count(separator) != width - 1 and _cell_count(text, separator) != width:
+                return [], []
+            rows.append(line)
+    return rows, skipped
+
+
+def _cell_count(text: str, separator: str) -> int | None:
+    try:
+        return len(
+            next(csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True))
+        )
+    except csv.Error:
+        return None
+
+
+def _repeats_header(data: pd.DataFrame, table: tables.CsvFile) -> bool:
+    """Return whether a row may be the header again, as in files that were joined."""
+    named = [
+        index for index, name in enumerate(table.header) if name and not tables.is_number(name)
+    ]
+    return bool(named) and all(
+        data[index].dtype == "category"
+        and table.header[index] in map(tables.column_name, data[index].cat.categories.str.strip())
+        for index in sorted(named, key=lambda index: data[index].dtype == "category")
+    )
+
+
+def _write_tidy(table: tables.CsvFile, out: Path) -> tuple[list[int], tuple[int, int] | None]:
+    """Write a table's rows alone, all of one width. Return their lines, and any shortest row."""
+    width = len(table.header)
+    lines: list[int] = []
+    shortest, has_line_breaks = None, False
+    with out.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter=table.separator, quoting=csv.QUOTE_ALL)
+        for line, cells in table.rows(padded=False):
+            if len(cells) < (shortest[1] if shortest else width):
+                shortest = len(lines), len(cells)
+            if "\0" in (joined := "".join(cells)):
+                raise table.error(line, "it holds a zero byte, so the file is damaged")
+            has_line_breaks = has_line_breaks or "\n" in joined
+            writer.writerow(cells[:width] + [""] * (width - len(cells)))
+            lines.append(line)
+    if not lines:
+        raise UsageError(f"{table.path} has a header but no rows.")
+    if has_line_breaks:
+        _check_quotation_marks(table)
+    return lines, shortest
+
+
+def _check_quotation_marks(table: tables.CsvFile) -> None:
+    """Refuse a quotation mark that is never closed, as it would swallow the rows after it."""
+    with text_files.opened(table.path) as file:
+        reader = csv.reader(file, delimiter=table.separator, skipinitialspace=True, strict=True)
+        while True:
+            line = reader.line_num + 1
+            try:
+                if next(reader, None) is None:
+                    return
+            except csv.Error:
+                if reader.line_num > line:
+                    cause = 'a quotation mark is never closed. Write a mark within a text as ""'
+                    raise table.error(line, cause) from None
+
+
+def _parsed(
+    path: Path, width: int, spelt: set[int], options: dict[str, Any]
+) -> pd.DataFrame | None:
+    """Return a file's columns, as numbers or else as categorical text, or None if pandas fails."""
+
+    def read(indices: Collection[int], texts: Collection[int]) -> pd.DataFrame:
+        gaps = {index: options["na_values"] for index in indices if index not in texts}
+        arguments: Any = options | {"na_values": gaps}
+        data: pd.DataFrame = pd.read_csv(
+            path,
+            header=None,
+            names=range(width),
+            usecols=None if len(indices) == width else list(indices),
+            index_col=False,
+            dtype=dict.fromkeys(texts, "category"),
+            keep_default_na=False,
+            skipinitialspace=True,
+            encoding="utf-8-sig",
+            **arguments,
+        )
+        return data
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            data = read(range(width), spelt)
+            if doubtful := [i for i in range(width) if i not in spelt and not _is_exact(data[i])]:
+                data[doubtful] = read(doubtful, doubtful)
+    except (pd.errors.ParserError, pd.errors.ParserWarning, pd.errors.EmptyDataError):
+        return None
+    return data
+
+
+def _is_exact(column: "pd.Series[Any]") -> bool:
+    """Return whether pandas has read a column as numbers, with the digits that count."""
+    if column.dtype.kind != "f":
+        return column.dtype.kind in "iu"
+    values = column.to_numpy()
+    return bool((np.abs(values[:100]) >= _TINY).any() or not np.fmax.reduce(np.abs(values)) < _TINY)
