@@ -21,6 +21,7 @@ from benchmarks import (
     extraction,
     gpu,
     growth,
+    large_tables,
     layers,
     leaderboard,
     method_training,
@@ -30,6 +31,7 @@ from benchmarks import (
     serving,
     startup,
     streaming,
+    texts,
     training,
 )
 from benchmarks.measure import Figure
@@ -59,6 +61,9 @@ SUITES: dict[str, Callable[[Hardware, Path], Iterator[Figure]]] = {
     "classes": classes.classes,
     "classes-aosr": classes.aosr_against_mahalanobis,
     "evaluation": evaluation.evaluation,
+    "tables": large_tables.large_tables,
+    "embedding": texts.embedding,
+    "intents": texts.intents,
     "method-training": lambda hardware, scratch: method_training.method_training(hardware),
     "peer": peer.peer,
     "backbones": gpu.backbones,

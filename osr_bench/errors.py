@@ -64,7 +64,7 @@ def unknown_name(kind: str, name: str, choices: Iterable[str]) -> UsageError:
     nearest = get_close_matches(name.casefold(), by_folded_name, n=1)
     hint = f" Did you mean {by_folded_name[nearest[0]]!r}?" if nearest else ""
     return UsageError(
-        f"Unknown {kind} {name!r}.{hint} Choices: {abbreviated_list(options, 30) or 'none'}."
+        f"Unknown {kind} {name!r}.{hint} Choices: {abbreviated_list(options, 40) or 'none'}."
     )
 
 

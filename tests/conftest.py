@@ -19,6 +19,7 @@ pytest_plugins = [
         "running",
         "made_up_data",
         "made_up_results",
+        "made_up_tables",
         "user_methods",
         "user_networks",
         "gpus",

@@ -18,7 +18,7 @@ MIN_DISTINCT = 0.95  # If fewer training samples are distinct, new samples will 
 
 def digests_of(x: Array) -> list[str]:
     """Return a short digest of each sample's values."""
-    return [hashlib.blake2b(as_bytes(sample), digest_size=6).hexdigest() for sample in x]
+    return [hashlib.blake2b(sample, digest_size=6).hexdigest() for sample in as_bytes(x)]
 
 
 class TrainingSketch(Frozen):

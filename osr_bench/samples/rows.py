@@ -169,7 +169,7 @@ class Rows:
         """Return the 16 bytes that `hash_sample` makes of each sample's values."""
         hashes = [np.empty(0, "S16")]
         for batch in self.batches():
-            hashes.append(np.array([hash_sample(as_bytes(sample)) for sample in batch], "S16"))
+            hashes.append(np.array(list(map(hash_sample, as_bytes(batch))), "S16"))
         return np.concatenate(hashes)
 
     def digest(self, y: Array | None = None) -> str:

@@ -219,7 +219,7 @@ def test_one_long_cell_takes_little_memory(column, saved):
     ("row", "cause"),
     [
         ("0,0,high", "'high' in column 'score' is not a finite number"),
-        ("0,0,1e39", "'1e39' in column 'score' is not a finite number"),
+        ("0,0,1e39", "'1e.?39' in column 'score' is not a finite number"),
         (",0,0.5", "the label is empty"),
         ("0," + "x" * 501 + ",0.5", "the prediction 'xxx"),
     ],

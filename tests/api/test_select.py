@@ -137,3 +137,28 @@ def test_mistakes_are_refused_before_any_training(cached_networks, cli, words, m
     Path("file").touch()
     assert message in cli("select", *words, code=2).stderr
     assert not cached_networks()
+
+
+def test_the_folds_choose_the_rate_for_a_share_of_unknowns_and_the_export_keeps_it(cli):
+    y = np.arange(2000) % 5
+    data = {
+        "embeddings": np.random.RandomState(0).normal(size=(2000, 5)) + 3 * np.eye(5)[y],
+        "y": y,
+    }
+    chosen = {"backbone": "given", "frozen": True, "executor": "inline", "folds": 2}
+
+    def best(**options):
+        return osr_bench.select("mls", data, **chosen, **options).iloc[0]
+
+    few, many = (
+        best(accept="best", unknown_share=0.02),
+        best(accept="best", unknown_share=0.8, out="m"),
+    )
+    assert many.accept < 0.8 < 0.95 < few.accept
+    assert many["mean"] == best(accept=many.accept, unknown_share=0.8)["mean"]
+    assert all(many["mean"] > best(accept=rate, unknown_share=0.8)["mean"] for rate in (0.9, 0.95))
+    assert osr_bench.load_model("m").card.accept == many.accept
+    assert many.test_accepted == pytest.approx(many.accept, abs=0.1)
+    assert (
+        "--unknown-share" in cli("select", "--dataset", "digits", "--accept", "best", code=2).stderr
+    )

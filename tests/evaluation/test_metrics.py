@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics as sk
 
-from osr_bench.evaluation.metrics import calibrate, evaluate
+from osr_bench.evaluation.metrics import calibrate, decided_at, evaluate
+from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.evaluation.ranking import Sweep
 from osr_bench.evaluation.statistics import Summary
 from osr_bench.method import Prediction
@@ -101,3 +102,17 @@ def test_summary_matches_scipy_and_one_seed_has_no_spread():
     assert summary.sd == pytest.approx(np.std(values, ddof=1))
     assert summary.interval() == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
     assert (str(Summary.of([0.8])), Summary.of([0.8]).interval()) == ("0.800", None)
+
+
+@pytest.mark.parametrize("share", [None, 0.8])
+def test_open_set_accuracy_is_scikit_learns_with_one_more_class(share):
+    random, y = np.random.RandomState(0), np.arange(60) % 3
+    known = Prediction(np.where(random.rand(60) < 0.8, y, 0), random.normal(size=60))
+    unknown = Prediction(random.randint(3, size=20), random.normal(1, size=20))
+    point = OperatingPoint("calibrated", unknown_share=share)
+    found = decided_at(point, y, known, unknown, 3, threshold=1.0)["open_set_accuracy"]
+    decided = np.where(np.r_[known.score, unknown.score] > 1, 3, np.r_[known.label, unknown.label])
+    weights = [1] * 60 + [12 if share else 1] * 20  # 240 of 300 are 80%.
+    assert found == pytest.approx(
+        sk.accuracy_score([*y, *[3] * 20], decided, sample_weight=weights)
+    )

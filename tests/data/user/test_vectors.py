@@ -38,8 +38,8 @@ def test_csv_files_give_what_the_arrays_give(classes_and_digests, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN_CSV + "1,n/a,3,cat\n", "line 152: 'n/a' in column 'b'"),
-        (CLEAN_CSV + "1,nan,3,cat\n", "not a finite number"),
+        (CLEAN_CSV + "1,high,3,cat\n", "line 152: 'high' in column 'b'"),
+        (CLEAN_CSV + "1,inf,3,cat\n", "not a finite number"),
         (CLEAN_CSV + "1,2,3,\n", "line 152: the label is empty"),
         (CLEAN_CSV + "1,2,3,4,cat\n", "5 fields"),
         (CLEAN_CSV + '"1,234",2,3,cat\n', "decimals or thousands"),

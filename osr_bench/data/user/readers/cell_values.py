@@ -94,6 +94,9 @@ def numbers(frame: Frame, indices: Sequence[int], *, gaps: bool) -> list[Array]:
         else:
             values = column.astype(np.float64, copy=False)
             is_empty = np.isnan(values)
+        if values.min() >= -_LARGEST and values.max() <= _LARGEST:  # A NaN fails both tests.
+            columns.append(values)
+            continue
         is_sound = np.abs(values) <= _LARGEST
         if gaps:
             is_sound |= is_empty

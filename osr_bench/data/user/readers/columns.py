@@ -1,7 +1,7 @@
 """Decide which columns of a table are features, and refuse a feature that gives the label away."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 
 import numpy as np
@@ -13,6 +13,7 @@ from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, choose
 
 ENOUGH_ROWS = 20  # With fewer rows, a column's values do not show what the column is.
+SAMPLE = 1000  # This many rows are enough to clear most columns of suspicion.
 
 # These are the names that pandas, Arrow and R give to row numbers that were saved without a name.
 _ROW_NUMBER = re.compile(r"|id|index|(unnamed:_\d+|__index_level_\d+__|\.\.\.\d+)(\.\d+|_[xy])*")
@@ -84,7 +85,9 @@ def features_of(table: tables.NamedColumns) -> tuple[str, ...]:
     return features
 
 
-def check_values(table: tables.NamedColumns, collection: Collection) -> Iterator[str]:
+def check_values(
+    table: tables.NamedColumns, collection: Collection, features: Mapping[str, Array]
+) -> Iterator[str]:
     """Refuse a feature whose values must be ids or labels, and yield doubts about other features.
 
     Features that the user listed are not checked.
@@ -94,22 +97,24 @@ def check_values(table: tables.NamedColumns, collection: Collection) -> Iterator
         return
     class_numbers = {label: number for number, label in enumerate(dict.fromkeys(collection.labels))}
     class_count = len(class_numbers)
-    y = np.array([class_numbers[label] for label in collection.labels])
-    _, first_of_class = np.unique(y, return_index=True)
-    x = collection.vectors.whole()
+    y = np.fromiter(map(class_numbers.__getitem__, collection.labels), int)
+    member_of_class = np.zeros(class_count, int)
+    member_of_class[y] = np.arange(len(y))
+    rows = collection.vectors
 
     @cache
     def distinct_rows() -> int:
-        return len({hash(row.tobytes()) for row in x}) if x.shape[1] > 1 else len(x)
+        return len(set(rows.names().tolist())) if len(features) > 1 else len(rows)
 
-    for name, values in zip(collection.features, x.T, strict=True):
+    for name, values in features.items():
         if name in collection.categories and _spells_labels(values, class_numbers, y):
             raise _refusal(table, name, "repeats the label")
-        if collection.has_gaps:  # A gap counts as one more value, which is no whole number.
-            values = np.nan_to_num(values, nan=0.5)
+        may_be_a_role = is_group(name) or name == "y"
+        if not may_be_a_role and _is_plainly_measured(values[:SAMPLE], y[:SAMPLE], len(y)):
+            continue
+        values = np.nan_to_num(values, nan=0.5)  # A gap is one more value, and no whole number.
+        distinct = len(np.unique(values))
         are_integers = bool((values == np.rint(values)).all())
-        # The number of different fractions matters only if it is 1.
-        distinct = len(np.unique(values)) if are_integers else 1 + bool(np.ptp(values))
         steps = np.diff(values)
         are_ordered = (steps > 0).all() or (steps < 0).all()
         named_as_group = _FOLD.fullmatch(name) or (_GROUP.fullmatch(name) and distinct >= 5)
@@ -124,12 +129,24 @@ def check_values(table: tables.NamedColumns, collection: Collection) -> Iterator
                 yield f"The feature {name!r} is another whole number in every row, as an id is."
         elif are_ordered:
             yield f"The feature {name!r} follows the order of the rows, as an id or a time does."
-        elif distinct > 1 and (values == values[first_of_class][y]).all():
+        elif distinct > 1 and (values == values[member_of_class][y]).all():
             if are_integers and distinct == class_count == np.ptp(values) + 1:
                 raise _refusal(table, name, "numbers the classes, as a second label does")
             yield f"The feature {name!r} never varies within a class, as if made from the label."
         elif name == "y" and are_integers and 1 < distinct <= class_count:
             raise _refusal(table, name, "may be a second label")
+
+
+def _is_plainly_measured(values: Array, y: Array, row_count: int) -> bool:
+    """Return whether the first rows clear a column, as no id and no label could start so.
+
+    They vary within a class, in no order, and hold fractions or else only a few values.
+    """
+    steps = np.diff(values)
+    varies_in_a_class = (np.abs(steps[y[1:] == y[:-1]]) > 0).any()
+    has_no_order = (steps < 0).any() and (steps > 0).any()
+    has_few_values = row_count > SAMPLE and 10 * len(np.unique(values)) < SAMPLE
+    return bool(varies_in_a_class and has_no_order and ((values % 1 > 0).any() or has_few_values))
 
 
 def _spells_labels(codes: Array, labels: Iterable[str], y: Array) -> bool:

@@ -5,8 +5,10 @@ import json
 import re
 import tempfile
 import warnings
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -90,17 +92,15 @@ def of_csv(table: tables.CsvFile, as_text: Collection[str] = (), *, gaps: bool =
         "decimal": "," if comma and table.separator != "," else ".",
         "na_values": _USUAL_GAPS if gaps else [""],
     }
-    data, shortest = None, None
-    lines, skipped = _plain_lines(table)
-    if lines:
-        quoting = csv.QUOTE_MINIMAL if table.is_quoted else csv.QUOTE_NONE
-        file_options = options | {"skiprows": skipped, "quoting": quoting}
-        data = _parsed(table.path, len(table.header), spelt, file_options)
-    if data is None or len(data) != len(lines) or _repeats_header(data, table):
+    lines: Sequence[int]
+    data, shortest = _parsed_in_place(table, spelt, options), None
+    if data is None:
         with tempfile.TemporaryDirectory() as scratch:
             tidy = Path(scratch, "tidy.csv")
             lines, shortest = _write_tidy(table, tidy)
             data = _parsed(tidy, len(table.header), spelt, options)
+    else:
+        lines = range(table.header_line + 1, table.header_line + 1 + len(data))
     if data is None or len(data) != len(lines):
         raise UsageError(f"Cannot read {table.path} as a table. Save it as CSV again.")
     prefix = f"{table.path}, line "
@@ -126,34 +126,49 @@ def _keeps_its_spelling(table: tables.CsvFile, name: str, first_cell: str) -> bo
     return not (tables.is_number(first_cell) or is_missing(first_cell))
 
 
-def _plain_lines(table: tables.CsvFile) -> tuple[list[int], list[int]]:
-    """Return the numbers of the lines that are rows, and the indices of all other lines.
-
-    Nothing is returned unless each row is one line, with exactly the header's number of cells.
-    """
-    separator, width = table.separator, len(table.header)
-    blank = f"{separator} \t\r\n"
-    rows, skipped = [], []
-    with text_files.opened(table.path) as file:
-        for line, text in enumerate(file, 1):
-            if line <= table.header_line or (text[0] in blank and not text.strip(blank)):
-                skipped.append(line - 1)
-                continue
-            if "\0" in text:
-                raise table.error(line, "it holds a zero byte, so the file is damaged")
-            if text.count(separator) != width - 1 and _cell_count(text, separator) != width:
-                return [], []
-            rows.append(line)
-    return rows, skipped
-
-
-def _cell_count(text: str, separator: str) -> int | None:
-    try:
-        return len(
-            next(csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True))
-        )
-    except csv.Error:
+def _parsed_in_place(
+    table: tables.CsvFile, spelt: set[int], options: dict[str, Any]
+) -> pd.DataFrame | None:
+    """Parse the file itself, or return None unless each line below its header is one whole row."""
+    width = len(table.header)
+    lines, separators, has_quotes = _count_characters(table)
+    if not lines or separators != lines * (width - 1):
         return None
+    quoting = csv.QUOTE_MINIMAL if table.is_quoted else csv.QUOTE_NONE
+    file_options = options | {"skiprows": table.header_line, "quoting": quoting}
+    data = _parsed(table.path, width, spelt, file_options)
+    if data is None or len(data) != lines:
+        return None
+    if has_quotes and _is_empty(data[width - 1]).any():
+        return None  # A separator within quotes could make up for one that a short row lacks.
+    return None if _has_blank_row(data) or _repeats_header(data, table) else data
+
+
+def _count_characters(table: tables.CsvFile) -> tuple[int, int, bool]:
+    """Count the lines and the separators below the header, and say whether any cell is quoted."""
+    line_ends, separators, has_quotes, last_block = 0, 0, False, ""
+    with text_files.opened(table.path) as file:
+        deque(islice(file, table.header_line), maxlen=0)
+        while block := file.read(1 << 20):
+            if "\0" in block:  # pandas would take it for the end of a cell.
+                raise UsageError(f"{table.path} holds a zero byte, so it is damaged or is no text.")
+            characters = np.frombuffer(block.encode(), np.uint8)
+            line_ends += int(np.count_nonzero(characters == ord("\n")))
+            separators += int(np.count_nonzero(characters == ord(table.separator)))
+            has_quotes, last_block = has_quotes or '"' in block, block
+    last_line_ends = last_block[len(last_block.rstrip("\r\n")) :].count("\n")
+    return line_ends - last_line_ends + bool(last_block), separators, has_quotes
+
+
+def _is_empty(column: "pd.Series[Any]") -> "pd.Series[bool]":
+    return column.isna() if column.dtype.kind in "iuf" else column.str.strip() == ""
+
+
+def _has_blank_row(data: pd.DataFrame) -> bool:
+    rows = np.arange(len(data))
+    for index in sorted(data, key=lambda index: data[index].dtype.kind not in "iuf"):
+        rows = rows[_is_empty(data[index].iloc[rows])]
+    return bool(len(rows))
 
 
 def _repeats_header(data: pd.DataFrame, table: tables.CsvFile) -> bool:
@@ -161,10 +176,11 @@ def _repeats_header(data: pd.DataFrame, table: tables.CsvFile) -> bool:
     named = [
         index for index, name in enumerate(table.header) if name and not tables.is_number(name)
     ]
-    return bool(named) and all(
-        data[index].dtype == "category"
-        and table.header[index] in map(tables.column_name, data[index].cat.categories.str.strip())
-        for index in sorted(named, key=lambda index: data[index].dtype == "category")
+    if not named or any(data[index].dtype.kind in "iuf" for index in named):
+        return False
+    return all(
+        table.header[index] in map(tables.column_name, map(str.strip, data[index].unique()))
+        for index in named
     )
 
 
@@ -178,9 +194,7 @@ def _write_tidy(table: tables.CsvFile, out: Path) -> tuple[list[int], tuple[int,
         for line, cells in table.rows(padded=False):
             if len(cells) < (shortest[1] if shortest else width):
                 shortest = len(lines), len(cells)
-            if "\0" in (joined := "".join(cells)):
-                raise table.error(line, "it holds a zero byte, so the file is damaged")
-            has_line_breaks = has_line_breaks or "\n" in joined
+            has_line_breaks = has_line_breaks or "\n" in "".join(cells)
             writer.writerow(cells[:width] + [""] * (width - len(cells)))
             lines.append(line)
     if not lines:
@@ -208,18 +222,16 @@ def _check_quotation_marks(table: tables.CsvFile) -> None:
 def _parsed(
     path: Path, width: int, spelt: set[int], options: dict[str, Any]
 ) -> pd.DataFrame | None:
-    """Return a file's columns, as numbers or else as categorical text, or None if pandas fails."""
+    """Return a file's columns, as numbers or else as text, or None if pandas fails."""
 
-    def read(indices: Collection[int], texts: Collection[int]) -> pd.DataFrame:
-        gaps = {index: options["na_values"] for index in indices if index not in texts}
-        arguments: Any = options | {"na_values": gaps}
+    def read(indices: Collection[int], gaps: dict[int, Any], **more: Any) -> pd.DataFrame:
+        arguments: Any = options | more | {"na_values": gaps}
         data: pd.DataFrame = pd.read_csv(
             path,
             header=None,
             names=range(width),
             usecols=None if len(indices) == width else list(indices),
             index_col=False,
-            dtype=dict.fromkeys(texts, "category"),
             keep_default_na=False,
             skipinitialspace=True,
             encoding="utf-8-sig",
@@ -227,12 +239,19 @@ def _parsed(
         )
         return data
 
+    def is_right(index: int) -> bool:
+        if index in spelt:
+            return pd.api.types.infer_dtype(data[index], skipna=False) == "string"
+        return _is_exact(data[index])
+
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             warnings.simplefilter("error", pd.errors.ParserWarning)
-            data = read(range(width), spelt)
-            if doubtful := [i for i in range(width) if i not in spelt and not _is_exact(data[i])]:
-                data[doubtful] = read(doubtful, doubtful)
+            # pandas is quickest if it is told no types, so a few columns are read again as text.
+            numeric = (index for index in range(width) if index not in spelt)
+            data = read(range(width), dict.fromkeys(numeric, options["na_values"]))
+            if others := [index for index in range(width) if not is_right(index)]:
+                data[others] = read(others, {}, dtype=str)
     except (pd.errors.ParserError, pd.errors.ParserWarning, pd.errors.EmptyDataError):
         return None
     return data

@@ -33,9 +33,10 @@ def read(frame: Frame, categories: Sequence[str] | None = None, *, labelled: boo
     features = columns.features_of(frame)
     if categories is None:
         categories = _categories_among(frame, features)
-    collection = read_features(frame, features, categories, labelled=labelled)
+    values = _values(frame, features, categories, gaps=True)
+    collection = _collection(frame, values, categories, np.float64, labelled=labelled)
     if labelled:
-        collection.doubts += columns.check_values(frame, collection)
+        collection.doubts += columns.check_values(frame, collection, values)
     collection.layout = _layout(collection)
     read_side_columns(frame, collection, labelled=labelled)
     return collection
@@ -51,6 +52,14 @@ def read_features(
     precision: type = np.float64,
 ) -> Collection:
     """Read the columns `features` as vectors, with any labels that the table has."""
+    values = _values(frame, features, categories, gaps=gaps)
+    return _collection(frame, values, categories, precision, labelled=labelled)
+
+
+def _values(
+    frame: Frame, features: Sequence[str], categories: Sequence[str], *, gaps: bool
+) -> dict[str, Array]:
+    """Return each feature's numbers, or the codes of its categories."""
     counts = Counter(frame.header)
     for name in features:
         if counts[name] != 1:
@@ -58,20 +67,38 @@ def read_features(
             raise UsageError(f"{frame.path} has {amount} {name!r}.")
     index_of = {name: index for index, name in enumerate(frame.header)}
     frame.check_has_cells([index_of[name] for name in features])
+    numeric = [index_of[name] for name in features if name not in categories]
+    numbers = iter(cell_values.numbers(frame, numeric, gaps=gaps))
+    return {
+        name: cell_values.category_codes(frame, index_of[name])
+        if name in categories
+        else next(numbers)
+        for name in features
+    }
+
+
+def _collection(
+    frame: Frame,
+    values: dict[str, Array],
+    categories: Sequence[str],
+    precision: type,
+    *,
+    labelled: bool,
+) -> Collection:
+    """Return rows that are joined from the columns `values` only as they are read."""
+
+    def read_rows(rows: Array) -> Array:
+        joined: Array = np.stack([column[rows] for column in values.values()], dtype=precision)
+        return np.ascontiguousarray(joined.T)
+
     collection = _labels(frame, labelled=labelled)
-    collection.features = tuple(features)
-    collection.categories = tuple(name for name in features if name in categories)
-    numeric = [name for name in features if name not in categories]
-    numbers = cell_values.numbers(frame, [index_of[name] for name in numeric], gaps=gaps)
-    values = dict(zip(numeric, numbers, strict=True))
-    collection.has_gaps = any(np.isnan(column).any() for column in numbers)
-    words = set()
-    for name in collection.categories:
-        values[name] = cell_values.category_codes(frame, index_of[name])
-        words.update(frame.words(index_of[name]).distinct)
-    collection.words = sorted(words)
-    by_column: Array = np.stack([values[name] for name in features], dtype=precision)
-    collection.vectors = Rows.of(by_column.T)
+    collection.features = tuple(values)
+    collection.categories = tuple(name for name in values if name in categories)
+    collection.has_gaps = any(np.isnan(column.min()) for column in values.values())
+    words = (frame.words(frame.header.index(name)).distinct for name in collection.categories)
+    collection.words = sorted({word for distinct in words for word in distinct})
+    index = np.arange(len(frame.places))
+    collection.vectors = Rows(read_rows, index, (len(values),), np.dtype(precision))
     return collection
 
 
