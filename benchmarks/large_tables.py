@@ -61,7 +61,7 @@ def _peak_memory(scratch: Path, rows: int) -> float:
 
 
 def _made_up_table(rows: int) -> pd.DataFrame:
-    """Return 25 columns of fractions, one of them with gaps, 11 of counts, 3 of words and a label."""
+    """Return 25 columns of fractions, one with gaps, 11 of counts, 3 of words and a label."""
     random = np.random.default_rng(0)
     y = random.integers(len(CLASSES), size=rows)
     words = np.array([f"word{number}" for number in range(30)])
