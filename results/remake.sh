@@ -11,7 +11,7 @@ set -euo pipefail
 : "${STRONG_WEIGHTS:=strong-seed2.safetensors}"   # network.safetensors of an export of `strong`, seed 2
 
 results=$(dirname "$0")
-all_folders=(main reference strong openood pretrained ablations tutorial audit)
+all_folders=(main reference strong openood pretrained ablations tutorial audit intents)
 
 mnist=(--dataset mnist --unknown omniglot,mnist-noise,noise,fashion-mnist)
 paper_sets=imagenet-crop,imagenet-resize,lsun-crop,lsun-resize
@@ -42,6 +42,7 @@ remake_reference() {
     run --dataset cifar10 --unknown lsun-resize,cifar100 --method oe --auxiliary tinyimagenet
     run --dataset cifar10-split,cifar+10,cifar+50 --method openmax,softmax,mls
     run --dataset mnist-split --method softmax,mls,knn,openmax,aosr,aosr-tails
+    run --dataset clinc150 --method adb,doc,mls
 }
 
 remake_strong() {
@@ -82,8 +83,21 @@ remake_tutorial() {
     run --dataset digits --method aosr,softmax --threads 1
 }
 
+is_dry_run() {
+    [[ " ${options[*]} " == *" --dry-run "* ]]
+}
+
+remake_intents() {
+    if is_dry_run; then
+        return
+    fi
+    for encoder in all-MiniLM-L6-v2 all-mpnet-base-v2; do
+        (cd "$results/.." && python -m tools.select_intents "$encoder")
+    done
+}
+
 remake_audit() {
-    if [[ " ${options[*]} " == *" --dry-run "* ]]; then
+    if is_dry_run; then
         return
     fi
     for dataset in mnist cifar10; do

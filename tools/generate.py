@@ -7,7 +7,7 @@ A block stands between `<!-- generated: NAME ARGUMENTS -->` and `<!-- end -->`. 
 import re
 from collections.abc import Callable
 
-from tools import comparison_tables, reference_tables, score_tables, speed_tables
+from tools import comparison_tables, intent_tables, reference_tables, score_tables, speed_tables
 from tools.committed_results import RESULTS, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), RESULTS / "reference/leaderboard.md"]
@@ -16,6 +16,7 @@ GENERATORS: dict[str, Callable[..., str]] = {
     "aosr_tails": comparison_tables.aosr_tails,
     "audit": reference_tables.audit,
     "birds": comparison_tables.birds,
+    "intents": intent_tables.intents,
     "leaderboard": reference_tables.leaderboard,
     "methods": reference_tables.methods,
     "metrics": reference_tables.metrics,

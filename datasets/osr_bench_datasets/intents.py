@@ -103,7 +103,7 @@ STACKOVERFLOW = _source(
     "stackoverflow",
     "stackoverflow",
     "Xu et al.",
-    "not stated",
+    "none stated",
     {
         "train": (12_000, "fc6bf7e85d9a20c79530909f"),
         "dev": (2000, "920b9405426665cec5591223"),

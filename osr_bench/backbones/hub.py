@@ -59,6 +59,9 @@ def _download(repository: str, name: str, *, offline: bool) -> Path | None:
         is_local = isinstance(error, errors.LocalEntryNotFoundError)
         if isinstance(error, errors.EntryNotFoundError) and not is_local:
             return None
+        # A mirror's plain 404 is wrapped in that kind too.
+        if getattr(getattr(error.__cause__, "response", None), "status_code", None) == 404:
+            return None
         raise Unavailable(
             f"Could not download {name} of {repository}: {str(error).rstrip('.')}. {remedy}"
         ) from error

@@ -1,6 +1,7 @@
 """Give each category of a table a number that depends on its name alone."""
 
 import hashlib
+import unicodedata
 
 from osr_bench.data.user.collection import class_name
 
@@ -14,7 +15,7 @@ def code_of(word: str) -> float:
 
     A single letter keeps its case, as `m` and `M` may differ. Float64 holds the number exactly.
     """
-    name = class_name(word)
+    name = class_name(unicodedata.normalize("NFKC", word))
     if name.isdecimal():
         name = name.lstrip("0") or "0"
     elif len(name) > 1:

@@ -136,3 +136,10 @@ def test_texts_and_other_samples_refuse_each_others_backbones(sentences, encoder
         run("mls", sentences, backbone="mlp", unknown="fox")
     with pytest.raises(UsageError, match="takes texts, and digits holds images"):
         run("mls", "digits", backbone=encoder)
+
+
+@pytest.mark.parametrize("method", ["mls", "doc"])
+def test_a_record_of_texts_repeats_its_run(method, sentences, encoder, run):
+    first = run(method, sentences, backbone=encoder, known_share=0.5, seeds=1)
+    again = osr_bench.run(record=first.path[0], executor="inline", results="again")
+    assert set(again.key) == set(first.key) and again.auroc[0] == first.auroc[0]

@@ -13,6 +13,7 @@ from osr_bench.core import registry
 from osr_bench.core.files import digest_of, slug
 from osr_bench.data.folds import HeldOutClasses
 from osr_bench.errors import UsageError
+from osr_bench.recipe import SCORES
 from osr_bench.results.grouping import RunGroup
 from osr_bench.results.pooling import Row
 
@@ -96,7 +97,7 @@ def _size_of_set(run_group: RunGroup, name: str) -> str:
 def _method_class(row: Row) -> type | None:
     """Return the installed class that made the row's runs, or None if there is no such class."""
     is_users_file = row.request.method != row.spec.method
-    if is_users_file or not row.spec.dataset.shape:  # Given scores have no shape.
+    if is_users_file or row.spec.recipe.network == SCORES:
         return None
     return _installed_class(registry.methods, row.spec.method)
 
@@ -105,10 +106,9 @@ def _dataset_class(run_group: RunGroup) -> type | None:
     """Return the installed class that describes the runs' data, or None if there is none."""
     if run_group.rows[0].request.data.holdout:
         return HeldOutClasses
-    dataset = run_group.spec.dataset
-    if not run_group.is_of_installed_data or not dataset.shape:  # Given scores have no shape.
+    if not run_group.is_of_installed_data or run_group.spec.recipe.network == SCORES:
         return None
-    return _installed_class(registry.datasets, dataset.name)
+    return _installed_class(registry.datasets, run_group.spec.dataset.name)
 
 
 def _installed_class(plugins: registry.Registry[Any], name: str) -> type | None:

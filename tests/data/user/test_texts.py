@@ -64,10 +64,12 @@ def test_a_text_may_span_lines_but_an_unclosed_mark_swallows_no_rows(sentences, 
     ("change", "message"),
     [
         (lambda t: t.assign(text=t.text.mask(t.index == 3, "")), "line 5: the text is empty"),
-        (lambda t: t.assign(query=t.text), "texts in the columns 'text' and 'query'"),
+        (lambda t: t.assign(text=""), "line 2: the text is empty"),
+        (lambda t: t.assign(sentence=t.text), "texts in the columns 'text' and 'sentence'"),
+        (lambda t: t.rename(columns={"text": "message"}).assign(size=1.5), 'text = "message"'),
         (lambda t: t.assign(text=[f"{n}.jpg" for n in t.index]), "names image files"),
     ],
-    ids=["empty", "two columns", "file names"],
+    ids=["empty", "all empty", "two columns", "a log", "file names"],
 )
 def test_doubtful_texts_are_refused(change, message, sentences, open_user_data):
     with pytest.raises(UsageError, match=message):

@@ -19,7 +19,7 @@ _TRUTH = {"false": 0.0, "true": 1.0}
 _UNITS = r"%|°[CF]?|[kmµunc]?[gmslVAW]|[kKMG]?B|[kMG]?Hz|min|h|lbs?|[$€£¥]"
 # These cells are quantities or times, which would lose their order as categories.
 _QUANTITY = re.compile(
-    rf"[-+<>~]?[$€£¥]?\s*[-+]?(\d+([.,]\d+)?|\d{{1,3}}([,' \xa0]\d{{3}})+(\.\d+)?"
+    rf"[-+<>~]?[$€£¥]?\s*[-+]?(\d+([.,]\d+)?|\d{{1,3}}([,'\s]\d{{3}})+(\.\d+)?"
     rf"|\d{{1,3}}(\.\d{{3}})+,\d+)\s*({_UNITS})?"
     r"|(\d{4}-\d\d-\d\d|\d{1,4}/\d\d?/\d{1,4}|\d\d?[.-]\d\d?[.-]\d{4}|\d\d?:\d\d)([ T:].*)?"
 )

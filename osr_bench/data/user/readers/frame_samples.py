@@ -165,7 +165,7 @@ def _labels(frame: Frame, *, labelled: bool) -> Collection:
 def _text_index(frame: Frame, categories: Sequence[str] | None) -> int | None:
     """Return the index of the column of texts, or None if the samples are the table's rows.
 
-    That column has a text's name or is the only feature, and mostly holds different words.
+    That column has a text's name, or else is the only feature and differs in most rows.
     """
     roles = frame.roles
     if roles.text:
@@ -180,14 +180,18 @@ def _text_index(frame: Frame, categories: Sequence[str] | None) -> int | None:
         and name not in roles.ignore
         and not (columns.is_row_number(name) or columns.is_id(name) or columns.is_label(name))
     ]
+    names = tables.TEXT if len(free) == 1 else tables.TEXT_WORDS
     found = []
     for index in free:
-        is_named, is_alone = frame.header[index] in tables.TEXT, len(free) == 1
-        if frame.header[index] in roles.categories or not (is_named or is_alone):
+        name = frame.header[index]
+        if name in roles.categories or not (name in names or len(free) == 1):
             continue
-        if not cell_values.holds_words(frame, index):
-            continue
-        if (is_named and is_alone) or cell_values.is_mostly_unique(frame.words(index)):
+        words = frame.words(index)
+        if name in names:
+            is_text = cell_values.holds_words(frame, index) or not any(words.distinct)
+        else:
+            is_text = cell_values.holds_words(frame, index) and cell_values.is_mostly_unique(words)
+        if is_text:
             found.append(index)
     if len(found) > 1:
         first, second = (frame.header[index] for index in found[:2])

@@ -21,10 +21,8 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".data")
 SEPARATORS = ",;\t|"
 LABEL_WORDS = ("label", "class", "target", "category", "class_name", "labels")
 LABEL = (*LABEL_WORDS, "y", "intent")  # Unlike a label's other names, the last two may be features.
-TEXT = (
-    *("text", "texts", "sentence", "sentences", "utterance"),
-    *("query", "question", "message", "content"),
-)
+TEXT_WORDS = ("text", "texts", "sentence", "sentences", "utterance")
+TEXT = (*TEXT_WORDS, "query", "question", "message", "content")  # Logs have the last four too.
 PATH = ("path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path")
 HEADER_WITHIN = 30  # A header is looked for in this many rows.
 
