@@ -24,4 +24,4 @@ def intents(*encoders: str) -> str:
             quoted = f"*{best['value']:.3f}, {best['method']}*"
             rows.append([f"`{dataset}`", f"{share:.0%}", *cells, quoted])
     names = (f"`{encoder}`" for encoder in encoders)
-    return markdown.table(["Data set", "Known", *names, "*Best published*"], rows)
+    return markdown.table(["Data set", "Known", *names, "*TEXTOIR's best, published*"], rows)

@@ -45,5 +45,5 @@ def test_published_figures_stand_under_their_share(cells, run, monkeypatch, enco
         (c["method"], c["known_share"]): c["mean"] for c in cells(published=True) if c["quoted"]
     }
     assert quoted["DA-ADB (quoted)", 0.25] == 0.828 and quoted["ADB (quoted)", 0.5] == 0.855
-    osr_bench.leaderboard("results/local", out="site")
+    osr_bench.leaderboard("site")
     assert "Titles of programming questions" in Path("site/index.html").read_text(encoding="utf-8")

@@ -13,16 +13,14 @@ import numpy as np
 
 from osr_bench.core.files import digest_of
 from osr_bench.data.spec import OTHER_CLASSES, DataRequest
-from osr_bench.data.user import checks, parts, pixels, stored_parts
+from osr_bench.data.user import checks, joining, parts, pixels, stored_parts
 from osr_bench.data.user.collection import Collection, distinct_labels
 from osr_bench.data.user.description import Description
 from osr_bench.data.user.parts import Division
 from osr_bench.data.user.preparation import ArrayPools, ImageFilePools, Pools, Prepared
-from osr_bench.data.user.readers.table_files import NUMBERED
 from osr_bench.data.user.stored_parts import indices_among
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError, abbreviated_list
-from osr_bench.samples import OUTPUTS, TABLE_ROWS, TEXTS, VECTORS
+from osr_bench.errors import abbreviated_list
 from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
 from osr_bench.storage.writer import EntryWriter
@@ -71,15 +69,10 @@ def assemble(
 ) -> dict[str, Any]:
     """Add each part's rows and labels to `writer`, and return the notes for `UserDataset`."""
     collections = [*known, *unknown.values()]
-    kind = _kind_of(collections, request)
-    if kind == TABLE_ROWS and request.as_is:
-        raise UsageError(
-            f"{description.name} has categories or missing values, and a trained network cannot "
-            "know how osr-bench encodes those. Give the numbers that the network was trained on."
-        )
+    kind = joining.kind_of(collections, request, description.name)
 
     # Check the collections. The survey may drop unreadable images, so labels are numbered after it.
-    _check_alike(description, known, collections)
+    joining.check_alike(description, known, collections)
     held_out, classes = checks.classes_of(known, description)
     for name, collection in unknown.items():
         checks.check_apart(classes, name, collection)
@@ -115,31 +108,10 @@ def assemble(
         "split_at_random": user_division is None,
         "classes": classes,
         "kind": kind.name,
-        **_column_names(known[0], description, kind),
+        **joining.column_names(known[0], description, kind),
         "whole": _whole_digest(pools, labels, known, held_out) if request.known_share else None,
         "layout": _layout(known, unknown),
         "doubts": stored_parts.without_folders([*reader_doubts, *doubts], collections),
-    }
-
-
-def _kind_of(collections: Sequence[Collection], request: DataRequest) -> SampleKind:
-    """Return the samples' kind. A gap in any file makes all the vectors table rows."""
-    if request.logits == "given":
-        return OUTPUTS
-    if collections[0].kind == VECTORS and any(other.has_gaps for other in collections):
-        return TABLE_ROWS
-    return collections[0].kind
-
-
-def _column_names(first: Collection, description: Description, kind: SampleKind) -> dict[str, Any]:
-    """Return the notes that name the features. Without a header, only table rows need names."""
-    if description.columns.header:
-        return {"features": first.features, "categories": first.categories}
-    if kind != TABLE_ROWS:
-        return {"features": (), "categories": ()}
-    return {
-        "features": [f"{NUMBERED}{number}" for number in first.features],
-        "categories": [f"{NUMBERED}{number}" for number in first.categories],
     }
 
 
@@ -155,33 +127,6 @@ def _whole_digest(
     group_columns = [collection.group_column for collection in known]
     content = Rows.of(hashes[order]).digest(codes[order])
     return digest_of([content, labels.present, never_drawn, group_columns])
-
-
-def _check_alike(
-    description: Description, known: Sequence[Collection], collections: Sequence[Collection]
-) -> None:
-    """Refuse collections whose columns or samples cannot be joined."""
-    first = known[0]
-    for other in known:
-        has_names = description.columns.header and first.kind != TEXTS
-        if has_names and other.features != first.features:
-            raise UsageError(f"{first.source} and {other.source} have different columns.")
-        if description.columns.group and not other.group_column:
-            raise UsageError(
-                f"{other.source} has no columns, so columns.group cannot apply to it. List its "
-                "samples in a table, with their labels and their groups."
-            )
-    for other in collections:
-        if other.form != first.form:
-            raise UsageError(
-                f"The known data holds {first.form}, but {other.names[0]} is among {other.form}."
-            )
-        places = [[each.features.index(n) for n in each.categories] for each in (first, other)]
-        if places[0] != places[1]:
-            raise UsageError(
-                f"{first.source} and {other.source} differ in which columns are categories. Give "
-                "tables, and list those columns in columns.categories."
-            )
 
 
 def _survey_image_files(

@@ -188,3 +188,8 @@ def test_files_like_nsl_kdds_run_after_one_refusal(connections, cli, inline_flag
     ]
     whole, bare = ([row["score"] for row in rows] for rows in outputs)
     assert whole == bare and len(whole) == 100
+
+
+def test_a_trained_network_gets_no_encoding_that_it_has_never_seen(connections):
+    with pytest.raises(UsageError, match="a trained network cannot know"):
+        opened(saved(connections.to_csv(index=False)), as_is=True)
