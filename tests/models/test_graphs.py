@@ -95,8 +95,9 @@ def test_every_post_hoc_method_agrees_in_onnx_runtime(
     run(methods, "./pets", unknown="owl", backbone="tiny.py:Tiny", set=settings)
     models = [osr_bench.load_model(record.key) for record in records()]
     x = np.stack([picture(index % 5, 100 + index) for index in range(30)])
-    program = tracing.traced(Together([model.as_module() for model in models]), [torch.tensor(x)])
-    outputs = OnnxGraph.of(program, ["x"]).run({"x": x[:-1]})
+    together = Together([model.as_module() for model in models])
+    program = tracing.traced(together, [torch.tensor(x)], free_axes=[0])
+    outputs = OnnxGraph.of(program, ["x"], models[0].card).run({"x": x[:-1]})
     assert {model.card.spec.method for model in models} == set(methods)
     for column, model in enumerate(models):
         print(model.card.label)
