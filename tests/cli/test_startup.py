@@ -36,6 +36,16 @@ def test_heavy_libraries_stay_unloaded(run, run_process, words, absent):
 
 
 @pytest.mark.slow
+def test_a_users_images_are_read_without_pandas(run_process, class_folders):
+    class_folders("pets", ("cat", "dog", "owl"))
+    words = "run", "--method", "softmax", "--dataset", "./pets", "--unknown", "owl", "--dry-run"
+    done = run_process(*words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "Read pets" in done.stderr
+    assert "pandas" not in loaded
+
+
+@pytest.mark.slow
 def test_the_first_command_loads_neither_scikit_learn_nor_torchs_compiler(run_process):
     words = "run", "--method", "softmax", "--dataset", "digits", "--executor", "inline"
     done = run_process(*words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})

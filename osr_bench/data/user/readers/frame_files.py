@@ -1,4 +1,9 @@
-"""Read a CSV, Parquet or JSON Lines file into a `Frame`."""
+"""Read a CSV, Parquet or JSON Lines file into a `Frame`.
+
+pandas is imported only when a table is read, so that runs on images or on cached data start sooner.
+"""
+
+from __future__ import annotations
 
 import csv
 import json
@@ -10,10 +15,9 @@ from collections.abc import Collection, Iterator, Sequence
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from osr_bench.data import archives
 from osr_bench.data.user.labels import is_missing
@@ -21,11 +25,12 @@ from osr_bench.data.user.readers import columns, splits, tables, text_files
 from osr_bench.data.user.readers.frames import Frame, column_of
 from osr_bench.errors import UsageError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
-MAX_CELLS = (
-    archives.MAX_UNPACKED_BYTES // 8
-)  # the limit for a format that can hold them in few bytes
+MAX_CELLS = archives.MAX_UNPACKED_BYTES // 8  # A small typed file can stand for a huge table.
 _USUAL_GAPS = ["", "NA", "N/A", "NaN", "nan", "NULL", "null", "None", "?"]
 _DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))")
 _TINY = 1e-6  # pandas' quick parser counts leading zeros among the 17 digits that it reads.
@@ -37,6 +42,8 @@ def is_typed(path: Path) -> bool:
 
 
 def of_typed(path: Path, roles: tables.Columns) -> Frame:
+    import pandas as pd
+
     if path.suffix.lower() in PARQUET:
         return Frame.of(_parquet(path), str(path), roles)
     rows = dict(json_rows(path))
@@ -60,6 +67,7 @@ def json_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 def _parquet(path: Path) -> pd.DataFrame:
     if find_spec("pyarrow") is None:
         raise UsageError(f"{path} needs an extra: pip install 'osr-bench[parquet]'")
+    import pandas as pd
     from pyarrow import ArrowException, parquet
 
     try:
@@ -160,7 +168,7 @@ def _count_characters(table: tables.CsvFile) -> tuple[int, int, bool]:
     return line_ends - last_line_ends + bool(last_block), separators, has_quotes
 
 
-def _is_empty(column: "pd.Series[Any]") -> "pd.Series[bool]":
+def _is_empty(column: pd.Series[Any]) -> pd.Series[bool]:
     return column.isna() if column.dtype.kind in "iuf" else column.str.strip() == ""
 
 
@@ -223,6 +231,7 @@ def _parsed(
     path: Path, width: int, spelt: set[int], options: dict[str, Any]
 ) -> pd.DataFrame | None:
     """Return a file's columns, as numbers or else as text, or None if pandas fails."""
+    import pandas as pd
 
     def read(indices: Collection[int], gaps: dict[int, Any], **more: Any) -> pd.DataFrame:
         arguments: Any = options | more | {"na_values": gaps}
@@ -257,7 +266,7 @@ def _parsed(
     return data
 
 
-def _is_exact(column: "pd.Series[Any]") -> bool:
+def _is_exact(column: pd.Series[Any]) -> bool:
     """Return whether pandas has read a column as numbers, with the digits that count."""
     if column.dtype.kind != "f":
         return column.dtype.kind in "iu"

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from osr_bench.data.user.readers import one_hot, tables
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError, choose
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+NESTED = "[…]"  # This text stands for a cell that holds several values.
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Words:
     @classmethod
     def of(cls, values: Any) -> Words:
         """Return the values of a column as stripped text. A missing value is ""."""
+        import pandas as pd
+
         indices, distinct = pd.factorize(values)
         texts = [_as_text(value) for value in distinct.tolist()]
         if (indices < 0).any():
@@ -148,13 +154,10 @@ def column_of(series: pd.Series[Any]) -> Array | Words:
     try:
         return Words.of(series)
     except (TypeError, NotImplementedError):  # The cells hold lists or dicts.
-        return Words.of(series.map(_as_text))
-
-
-NESTED = "[…]"  # This text stands for a cell that holds several values.
+        return Words.of(series.map(_as_text, na_action="ignore"))
 
 
 def _as_text(value: Any) -> str:
     if isinstance(value, list | tuple | dict | np.ndarray):
         return NESTED
-    return "" if pd.isna(value) else str(value).strip()
+    return str(value).strip()
