@@ -126,6 +126,11 @@ class DataSpec(Frozen):
         return f"{100 * self.known_share:.10g}% known{draw}"
 
     @property
+    def title(self) -> str:
+        """Return the data set's name, followed by any share of known classes."""
+        return f"{self.name}, {self.share_title}" if self.known_share else self.name
+
+    @property
     def sample_kind(self) -> SampleKind:
         return KINDS[self.kind]
 

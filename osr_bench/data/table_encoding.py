@@ -11,9 +11,9 @@ from osr_bench.core.schema import Frozen
 from osr_bench.data.categories import code_of, spellings
 from osr_bench.dataset import Array
 from osr_bench.samples.rows import Rows
+from osr_bench.samples.vectors import LARGEST
 
 MAX_CATEGORIES = 100  # A column's rarer categories are encoded as unseen ones are.
-LARGEST = float(np.finfo(np.float32).max)
 
 
 class TableEncoding(Frozen):

@@ -24,9 +24,9 @@ class _ArrayFront(nn.Module):
     def __init__(self, data: DataSpec) -> None:
         super().__init__()
         self.kind, self.shape = data.sample_kind, data.shape
-        offsets, units = (
-            map(torch.tensor, offsets_and_units(data)) if data.rescaled else (None,) * 2
-        )
+        offsets = units = None
+        if data.rescaled:
+            offsets, units = map(torch.tensor, offsets_and_units(data))
         self.register_buffer("offsets", offsets)
         self.register_buffer("units", units)
 

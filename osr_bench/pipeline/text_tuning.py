@@ -34,8 +34,7 @@ def token_rows(tokenizer: TextTokenizer, texts: Rows) -> Rows:
             row[: len(ids)] = ids
         return rows
 
-    shape, dtype = (tokenizer.max_tokens,), np.dtype(np.int32)
-    return Rows(lambda rows: tokenised(texts[rows]), np.arange(len(texts)), shape, dtype)
+    return texts.converted(tokenised)
 
 
 class TokenClassifier(nn.Module):

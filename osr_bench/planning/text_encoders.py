@@ -33,7 +33,7 @@ class ChosenEncoder:
     published: PublishedEncoder
 
 
-def with_defaults(request: Request, *, own_network: bool) -> Request:
+def _with_defaults(request: Request, *, own_network: bool) -> Request:
     """Return a request in which the encoder is pretrained, and is frozen unless it is tuned."""
     is_tuned = (request.pretrained or request.recipe.get("epochs")) and not request.frozen
     return request.model_copy(update={"pretrained": True, "frozen": own_network or not is_tuned})
@@ -54,7 +54,7 @@ def choose(
             f"{data.name} holds texts, which need a text encoder as `--backbone hf:NAME` or "
             "`hf:./FOLDER`, and take no --checkpoint or --class-order."
         )
-    request = with_defaults(request, own_network=own_network)
+    request = _with_defaults(request, own_network=own_network)
     model, folder = TextModel.model_validate(source.config), source.published.path
     assert folder is not None
     default = presets.with_network(preset_recipe, source.name).changed(

@@ -238,7 +238,7 @@ def _advantages(spec: Spec) -> str:
 def _run_group(outcomes: list[Run | Failure]) -> RunGroup:
     rows = _rows(outcomes)
     spec = rows[0].spec
-    title = ", ".join(filter(None, [spec.dataset.name, spec.dataset.share_title]))
+    title = spec.dataset.title
     if spec.recipe.network != SCORES:
         title += f", {spec.preset} preset"
     newest = max(map(_stored, outcomes), key=lambda stored: stored.created)

@@ -69,8 +69,7 @@ def method_label(spec: Spec, request: Request) -> str:
 
 
 def run_label(spec: Spec, request: Request) -> str:
-    data = ", ".join(filter(None, [spec.dataset.name, spec.dataset.share_title]))
-    return f"{method_label(spec, request)} on {data}, seed {spec.seed}"
+    return f"{method_label(spec, request)} on {spec.dataset.title}, seed {spec.seed}"
 
 
 def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:

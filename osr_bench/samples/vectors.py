@@ -2,6 +2,8 @@
 
 from osr_bench.samples.kind import SampleKind
 
+LARGEST = (2 - 2**-23) * 2**127  # This is the largest finite number in single precision.
+
 
 class Vectors(SampleKind):
     name = "vectors"

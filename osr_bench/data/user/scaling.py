@@ -6,8 +6,7 @@ from osr_bench.data.spec import Rescaled
 from osr_bench.dataset import Array
 from osr_bench.samples.kind import SampleKind
 from osr_bench.samples.rows import Rows
-
-_LARGEST = float(np.finfo(np.float32).max)
+from osr_bench.samples.vectors import LARGEST
 
 
 def lost_features(x: Rows) -> Rescaled:
@@ -33,7 +32,7 @@ def rescale(x: Array, rescaled: Rescaled) -> Array:
     result = x.astype(np.float32, copy=bool(rescaled))
     for index, mean, spread in rescaled:
         standardised = (x[:, index].astype(np.float64) - mean) / spread
-        result[:, index] = standardised.clip(-_LARGEST, _LARGEST)
+        result[:, index] = standardised.clip(-LARGEST, LARGEST)
     return result
 
 

@@ -25,7 +25,7 @@ class TextReader(SampleReader):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.column = self.features[0] if self.features else tables.TEXT[0]
+        self.column = tables.text_column(self.features)
 
     def pieces(self, samples: Any) -> Iterator[Piece]:
         for _, x in super().pieces(self._checked(samples)):

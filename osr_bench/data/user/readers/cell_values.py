@@ -8,12 +8,12 @@ import numpy as np
 from osr_bench.data.categories import code_of
 from osr_bench.data.user.collection import MAX_LABEL, quoted, too_long
 from osr_bench.data.user.labels import is_missing
+from osr_bench.data.user.readers.columns import ENOUGH_ROWS
 from osr_bench.data.user.readers.frames import NESTED, Frame, Words
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
+from osr_bench.samples.vectors import LARGEST
 
-ENOUGH_ROWS = 20  # With fewer rows, the number of different words says nothing.
-_LARGEST = float(np.finfo(np.float32).max)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _TRUTH = {"false": 0.0, "true": 1.0}
 _UNITS = r"%|°[CF]?|[kmµunc]?[gmslVAW]|[kKMG]?B|[kMG]?Hz|min|h|lbs?|[$€£¥]"
@@ -71,9 +71,7 @@ def check_is_category(frame: Frame, index: int) -> None:
 def category_codes(frame: Frame, index: int) -> Array:
     words = frame.words(index)
     refuse_nested(frame, index, words)
-    row = words.first_row_among([len(cell) > MAX_LABEL for cell in words.distinct])
-    if row is not None:
-        raise frame.error(row, f"the category {too_long(frame.cell(row, index))}")
+    refuse_too_long(frame, index, words, "category")
     codes: Array = np.array(list(map(code_of, words.distinct)))[words.indices]
     return codes
 
@@ -82,6 +80,18 @@ def refuse_nested(frame: Frame, index: int, words: Words) -> None:
     row = words.first_row_among([cell == NESTED for cell in words.distinct])
     if row is not None:
         raise frame.error(row, f"the column {frame.header[index]!r} must hold one value in a row")
+
+
+def refuse_too_long(frame: Frame, index: int, words: Words, noun: str) -> None:
+    row = words.first_row_among([len(cell) > MAX_LABEL for cell in words.distinct])
+    if row is not None:
+        raise frame.error(row, f"the {noun} {too_long(frame.cell(row, index))}")
+
+
+def refuse_empty(frame: Frame, words: Words, cause: str) -> None:
+    row = words.first_row_among([not cell for cell in words.distinct])
+    if row is not None:
+        raise frame.error(row, cause)
 
 
 def numbers(frame: Frame, indices: Sequence[int], *, gaps: bool) -> list[Array]:
@@ -94,10 +104,10 @@ def numbers(frame: Frame, indices: Sequence[int], *, gaps: bool) -> list[Array]:
         else:
             values = column.astype(np.float64, copy=False)
             is_empty = np.isnan(values)
-        if values.min() >= -_LARGEST and values.max() <= _LARGEST:  # A NaN fails both tests.
+        if values.min() >= -LARGEST and values.max() <= LARGEST:  # A NaN fails both tests.
             columns.append(values)
             continue
-        is_sound = np.abs(values) <= _LARGEST
+        is_sound = np.abs(values) <= LARGEST
         if gaps:
             is_sound |= is_empty
         if not is_sound.all():

@@ -70,10 +70,10 @@ def features_of(table: tables.NamedColumns) -> tuple[str, ...]:
     """Return the features that the user listed, or else every column that has no other role."""
     with_a_role = role_columns(table)
     others = [name for index, name in enumerate(table.header) if index not in with_a_role]
-    noun = f"column of {table.path.name}"
     if table.roles.features:
+        noun = f"column of {table.path.name}"
         return tuple(choose(noun, name, others) for name in table.roles.features)
-    ignored = {choose(noun, name, table.header) for name in table.roles.ignore}
+    ignored = set(map(table.named_by_user, table.roles.ignore))
     features = tuple(name for name in others if name not in ignored and not is_row_number(name))
     if not features:
         raise UsageError(f"{table.path} has neither a `path` column nor columns of features.")

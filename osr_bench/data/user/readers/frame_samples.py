@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from osr_bench.data.user.collection import MAX_LABEL, Collection, class_name, too_long
+from osr_bench.data.user.collection import Collection, class_name
 from osr_bench.data.user.readers import cell_values, columns, side_columns, tables
 from osr_bench.data.user.readers.frames import Frame
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError, abbreviated_list, choose
+from osr_bench.errors import UsageError, abbreviated_list
 from osr_bench.images import is_image
 from osr_bench.samples import texts
 from osr_bench.samples.rows import Rows
@@ -107,8 +107,7 @@ def read_texts(frame: Frame, index: int, *, labelled: bool) -> Collection:
     words, name = frame.words(index), frame.header[index]
     cell_values.refuse_nested(frame, index, words)
     if labelled:
-        if (row := words.first_row_among([not text for text in words.distinct])) is not None:
-            raise frame.error(row, "the text is empty. Fill it in, or remove the row")
+        cell_values.refuse_empty(frame, words, "the text is empty. Fill it in, or remove the row")
         if all(map(is_image, words.distinct)):
             raise UsageError(
                 f"{frame.path}: the column {name!r} names image files. To read the images, give a "
@@ -151,12 +150,8 @@ def _labels(frame: Frame, *, labelled: bool) -> Collection:
     words = frame.words(index)
     if labelled:
         cell_values.refuse_nested(frame, index, words)
-        if (row := words.first_row_among([not label for label in words.distinct])) is not None:
-            raise frame.error(row, "the label is empty. Label the row, or remove it")
-    if (
-        row := words.first_row_among([len(cell) > MAX_LABEL for cell in words.distinct])
-    ) is not None:
-        raise frame.error(row, f"the label {too_long(frame.cell(row, index))}")
+        cell_values.refuse_empty(frame, words, "the label is empty. Label the row, or remove it")
+    cell_values.refuse_too_long(frame, index, words, "label")
     classes = np.array(list(map(class_name, words.distinct)), object)
     collection.labels = classes[words.indices].tolist()
     return collection
@@ -169,7 +164,7 @@ def _text_index(frame: Frame, categories: Sequence[str] | None) -> int | None:
     """
     roles = frame.roles
     if roles.text:
-        return frame.header.index(choose(f"column of {frame.path.name}", roles.text, frame.header))
+        return frame.header.index(frame.named_by_user(roles.text))
     if roles.features or categories is not None:
         return None
     with_a_role = columns.role_columns(frame)
@@ -203,8 +198,7 @@ def _text_index(frame: Frame, categories: Sequence[str] | None) -> int | None:
 
 
 def _categories_among(frame: Frame, features: Sequence[str]) -> list[str]:
-    noun = f"column of {frame.path.name}"
-    categories = {choose(noun, name, frame.header) for name in frame.roles.categories}
+    categories = set(map(frame.named_by_user, frame.roles.categories))
     wanted = set(features) - categories
     for index, name in enumerate(frame.header):
         if name in wanted and cell_values.holds_words(frame, index):

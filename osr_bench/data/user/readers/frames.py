@@ -11,7 +11,7 @@ import numpy as np
 
 from osr_bench.data.user.readers import one_hot, tables
 from osr_bench.dataset import Array
-from osr_bench.errors import UsageError, choose
+from osr_bench.errors import UsageError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -119,8 +119,7 @@ class Frame(tables.NamedColumns):
     def with_one_label_column(self) -> Frame:
         """Return the table with any one-hot columns of labels replaced by a column `label`."""
         if self.roles.one_hot:
-            noun = f"column of {self.path.name}"
-            indices = [self.header.index(choose(noun, n, self.header)) for n in self.roles.one_hot]
+            indices = self.one_hot_indices()
             classes = [self.written_header[index] for index in indices]
         elif self.roles.label or self.label_index(labelled=True) is not None:
             return self

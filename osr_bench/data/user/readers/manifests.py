@@ -16,7 +16,7 @@ from osr_bench.data import archives
 from osr_bench.data.user.collection import Collection, class_name, quoted
 from osr_bench.data.user.description import Hints
 from osr_bench.data.user.readers import columns, one_hot, side_columns, tables, text_files
-from osr_bench.errors import UsageError, choose
+from osr_bench.errors import UsageError
 from osr_bench.images import SUFFIXES, is_image
 
 LIST_SUFFIXES = (".txt", ".lst", ".list")
@@ -98,8 +98,7 @@ class TableListing:
         """Return the columns that have a 0 or a 1 for each class, if the labels are given so."""
         table, roles = self.table, self.table.roles
         if roles.one_hot:
-            noun = f"column of {table.path.name}"
-            return [table.header.index(choose(noun, name, table.header)) for name in roles.one_hot]
+            return table.one_hot_indices()
         if self.label_index is not None or roles.label:
             return []
         others = {self.image_index, *columns.role_columns(table)}

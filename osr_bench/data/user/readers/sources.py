@@ -86,7 +86,7 @@ class SourceReader:
         """Return a reader that takes the columns of tables for what they are in known samples."""
         update: dict[str, object] = {}
         if first.kind == TEXTS:
-            update["texts"] = first.features[0] if first.features else tables.TEXT[0]
+            update["texts"] = tables.text_column(first.features)
         elif not first.kind.is_image:
             update["categories"] = first.categories
         return SourceReader(self.root, self.hints.model_copy(update=update), offline=self.offline)

@@ -15,7 +15,7 @@ from pydantic import BeforeValidator
 from osr_bench.core.schema import Frozen
 from osr_bench.data.user.collection import natural_sorted
 from osr_bench.data.user.readers import text_files
-from osr_bench.errors import UsageError
+from osr_bench.errors import UsageError, choose
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".data")
 SEPARATORS = ",;\t|"
@@ -34,6 +34,11 @@ Line = tuple[int, list[str]]  # It holds a line's number and its cells.
 
 def is_csv(path: Path) -> bool:
     return text_files.suffix_of(path) in SUFFIXES
+
+
+def text_column(features: Sequence[str]) -> str:
+    """Return the column to look for in more texts of a data set whose `features` these are."""
+    return features[0] if features else TEXT[0]
 
 
 def _rows(path: Path, separator: str, *, quoted: bool = True) -> Iterator[Line]:
@@ -110,6 +115,14 @@ class NamedColumns(ABC):
         if self.header.count(name) > 1:
             raise UsageError(f"{self.path} has two columns named {name!r}.")
         return self.header.index(name)
+
+    def named_by_user(self, name: str) -> str:
+        """Return the header's spelling of a column that the user has named, or refuse the name."""
+        return choose(f"column of {self.path.name}", name, self.header)
+
+    def one_hot_indices(self) -> list[int]:
+        """Return the indices of the columns that the user has listed as one-hot labels."""
+        return [self.header.index(self.named_by_user(name)) for name in self.roles.one_hot]
 
     def title(self, index: int) -> str:
         """Return a name for a column that no other column has."""
