@@ -1,16 +1,16 @@
-"""Plan the job that repeats the run of a record, for `run --from`."""
+"""Plan the job that repeats the run of a record, for `run --from` and for bundles."""
 
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from osr_bench.backbones.sources import BackboneSource
 from osr_bench.core import progress, registry
 from osr_bench.core.options.declarations import Experiment
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.published.store import DataStore
 from osr_bench.errors import UsageError
 from osr_bench.planning import datasets
-from osr_bench.planning.job import Job
+from osr_bench.planning.job import Job, UnknownSets
 from osr_bench.planning.planner import find_source
 from osr_bench.planning.resolve import LoadedMethod, resolve
 from osr_bench.planning.starting_weights import is_trained_elsewhere
@@ -34,29 +34,48 @@ def job_of_record(path: Path, moved: Experiment, store: DataStore) -> Job:
         raise UsageError(f"{path} was made by `evaluate`, so there is no run to repeat.")
     if (moved.backbone and not request.backbone) or (moved.checkpoint and not request.checkpoint):
         raise UsageError("A record fixes its run, and this one has no such backbone or checkpoint.")
-
-    method_reference = moved.methods[0] if moved.methods else request.method
-    method = LoadedMethod.of(registry.methods.load(method_reference))
-    source = find_source(moved.backbone or request.backbone, store)
-    data = _open_data(spec, request, moved, source, store)
-    run = resolve(method, _full_request(spec, request, moved), data, source)
-    if differing := [name for name, value in spec if getattr(run.spec, name) != value]:
+    job = Repeater(store).job(spec, _at_new_places(request, moved), stored.columns)
+    if differing := [name for name, value in spec if getattr(job.spec, name) != value]:
         progress.warn(f"This will not be the record's run: {', '.join(differing)} changed.")
-    return run.job(datasets.unknown_sets(data, stored.columns, run.outliers), spec.seed)
+    return job
 
 
-def _open_data(
-    spec: Spec, request: Request, moved: Experiment, source: BackboneSource | None, store: DataStore
-) -> OpenedDataset:
-    backbone_request = request.for_backbone() if spec.own_network else request
-    update = {
-        "reference": moved.datasets[0] if moved.datasets else request.data.reference,
-        "trained_elsewhere": is_trained_elsewhere(backbone_request, source),
-    }
-    return OpenedDataset.open(request.data.model_copy(update=update), store)
+class Repeater:
+    """A repeater plans stored runs again. It opens and announces each data set only once."""
+
+    def __init__(self, store: DataStore) -> None:
+        self._source = cache(partial(find_source, store=store))
+        self._data = cache(partial(OpenedDataset.open, store=store))
+        self._unknown_sets: dict[object, UnknownSets] = {}
+
+    def job(self, spec: Spec, request: Request, columns: tuple[str, ...]) -> Job:
+        """Return the job that runs today's code and data with a stored run's settings."""
+        method = LoadedMethod.of(registry.methods.load(request.method))
+        source = self._source(request.backbone)
+        backbone_request = request.for_backbone() if spec.own_network else request
+        trained_elsewhere = is_trained_elsewhere(backbone_request, source)
+        data = self._data(request.data.model_copy(update={"trained_elsewhere": trained_elsewhere}))
+        run = resolve(method, _full_request(spec, request), data, source)
+        key = data.request, columns, run.request.auxiliary
+        if key not in self._unknown_sets:
+            self._unknown_sets[key] = datasets.unknown_sets(data, columns, run.outliers)
+        return run.job(self._unknown_sets[key], spec.seed)
 
 
-def _full_request(spec: Spec, request: Request, moved: Experiment) -> Request:
+def _at_new_places(request: Request, moved: Experiment) -> Request:
+    reference = moved.datasets[0] if moved.datasets else request.data.reference
+    return request.model_copy(
+        update={
+            "method": moved.methods[0] if moved.methods else request.method,
+            "data": request.data.model_copy(update={"reference": reference}),
+            "backbone": moved.backbone or request.backbone,
+            "auxiliary": moved.auxiliary or request.auxiliary,
+            "checkpoint": moved.checkpoint or request.checkpoint,
+        }
+    )
+
+
+def _full_request(spec: Spec, request: Request) -> Request:
     """Return the record's request, with the settings that were left at their defaults filled in."""
     return request.model_copy(
         update={
@@ -64,8 +83,6 @@ def _full_request(spec: Spec, request: Request, moved: Experiment) -> Request:
             "recipe": _training_fields(spec.recipe) | request.recipe,
             "backbone_changes": _training_fields(spec.backbone_recipe) | request.backbone_changes,
             "seed": spec.seed,
-            "auxiliary": moved.auxiliary or request.auxiliary,
-            "checkpoint": moved.checkpoint or request.checkpoint,
         }
     )
 
