@@ -159,6 +159,8 @@ class Method(ABC):
         needs: What the method reads beside the logits: any of "embeddings", "head", "layers",
             "moments", "samples" and "auxiliary". A run that cannot meet a need is refused before
             any training. `needs` may be a property that depends on `params`.
+        reads_training_samples: Set it to false if `fit` does not read `train`. The training samples
+            then never pass the network, and the method can run under `--zero-shot`.
         params: This run's parameters, as an instance of `Params`.
         task: The facts that the method may know about its run.
     """
@@ -169,6 +171,7 @@ class Method(ABC):
     why_no_graph: ClassVar[str] = ""
     images_only: ClassVar[bool] = False
     needs: tuple[str, ...] = ()
+    reads_training_samples: bool = True
     params: Any
 
     def __init__(self, params: Any, task: Task, network: Callable[[], nn.Module] | None = None):
@@ -321,7 +324,8 @@ class Method(ABC):
         return {
             name: value
             for name, value in vars(self).items()
-            if name not in ("params", "task", "needs") and not name.startswith("_")
+            if name not in ("params", "task", "needs", "reads_training_samples")
+            and not name.startswith("_")
         }
 
     def load(self, state: Mapping[str, Any]) -> None:
@@ -333,6 +337,15 @@ class Method(ABC):
         for name, value in state.items():
             is_number = isinstance(value, np.ndarray) and value.ndim == 0
             setattr(self, name, value.item() if is_number else value)
+
+
+def learns_from_training_samples(method: Method) -> bool:
+    """Return whether a method has a `fit` that reads the training samples.
+
+    Args:
+        method: The method, which need not be fitted.
+    """
+    return type(method).fit is not Method.fit and method.reads_training_samples
 
 
 class Step(Protocol):

@@ -31,6 +31,8 @@ class Identity(Frozen):
     weights: str | None = Field(None, description="digest of the starting weights, if any")
     frozen: bool = Field(False, description="fit a linear probe on the embeddings, and no more")
     class_order: tuple[str, ...] = Field((), description="the class of each of its logits")
+    prompts: tuple[str, ...] = Field((), description="the texts that make a zero-shot head")
+    class_names: tuple[str, ...] = Field((), description="what those texts call the classes")
 
 
 class Architecture(Frozen):
@@ -128,9 +130,14 @@ class Recipe(NamedParts, Computation, Steps, Budget, ImageInput, Architecture, I
         return not self.epochs and (self.weights is not None or self.network == GIVEN)
 
     @property
+    def is_zero_shot(self) -> bool:
+        """Return whether the head is made of the prompts' embeddings, and of no training sample."""
+        return bool(self.prompts)
+
+    @property
     def probed(self) -> bool:
-        """Return whether a linear probe takes the place of the network's head."""
-        return self.frozen or self.probe_first
+        """Return whether a linear probe, fitted or zero-shot, replaces the network's head."""
+        return self.frozen or self.probe_first or self.is_zero_shot
 
     @property
     def has_own_head(self) -> bool:

@@ -26,6 +26,8 @@ WEIGHTS = (
 )
 IMAGE_PROCESSOR = "preprocessor_config.json"
 WHOLE_PROCESSOR = "processor_config.json"  # It may hold the image processor beside a tokeniser.
+DUAL_ENCODERS = "clip", "siglip"  # the types of model that can classify by prompts
+VOCABULARIES = "tokenizer.json", "spiece.model", "tokenizer.model", "vocab.json", "merges.txt"
 
 
 class HuggingFace(Backbone):
@@ -69,6 +71,21 @@ class HuggingFace(Backbone):
             return config
         return text_model.describe(self.name, config, self._text_file, _parsed).model_dump()
 
+    @property
+    def is_dual(self) -> bool:
+        """Return whether the model embeds images and texts in one space."""
+        return self._own_config().get("model_type") in DUAL_ENCODERS
+
+    def fetch_tokenizer(self) -> None:
+        """Fetch the tokeniser's settings, and whichever of the usual vocabularies the model has."""
+        self._file("tokenizer_config.json")
+        vocabularies = []
+        for name in VOCABULARIES:
+            with suppress(Unavailable):  # Offline, nobody can say whether the model has this file.
+                vocabularies.append(self._first_file(name))
+        if not any(vocabularies):
+            self._file(VOCABULARIES[0])
+
     def _own_config(self) -> dict[str, Any]:
         config = _read_json(self._file("config.json"))
         return {k: v for k, v in config.items() if k != "transformers_version" and k[0] != "_"}
@@ -78,6 +95,10 @@ class HuggingFace(Backbone):
             from torch import nn
 
             return nn.Identity()
+        if task.backbone.is_zero_shot:
+            from osr_bench.backbones.dual_encoder import ImageHalf
+
+            return ImageHalf(config["dual_encoder"], task.n_classes, weights)
         from osr_bench.backbones.transformers_network import build
 
         return build(config, task.n_classes, weights, classifier=is_classifier(config))

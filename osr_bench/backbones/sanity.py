@@ -6,9 +6,11 @@ import numpy as np
 
 from osr_bench.dataset import Array
 from osr_bench.errors import UsageError
+from osr_bench.recipe import Recipe
 
 # The tolerance is a share of the largest logit. Given outputs may have been made in half precision.
 HEAD_TOLERANCE = 0.01
+LARGEST_COSINE = 1.01
 
 
 def refuse_probabilities(logits: Array) -> None:
@@ -30,11 +32,18 @@ def check_head(weight: Array, bias: Array, embeddings: Array, logits: Array) -> 
         )
 
 
-def output_warnings(logits: Array, y: Array, *, fixed: bool) -> Iterator[str]:
-    """Yield a warning if the logits are log-probabilities, or their accuracy is near chance.
+def refuse_rule_on_cosines(method: str, logits: Array, reject: Array) -> None:
+    """Refuse a method whose own rule rejects most known samples because the logits are cosines."""
+    if np.abs(logits).max() <= LARGEST_COSINE and reject.mean() > 0.5:
+        raise UsageError(
+            f"The backbone's logits lie between −1 and 1, as cosines do, so the rule of {method} "
+            f"would reject {reject.mean():.0%} of the known samples. Use `--method mcm`, which is "
+            "made for cosines, or multiply them by the model's scale, which is 100 for CLIP."
+        )
 
-    `fixed` says that the logits come from a head that the harness did not fit.
-    """
+
+def output_warnings(logits: Array, y: Array, recipe: Recipe) -> Iterator[str]:
+    """Yield a warning if the logits are log-probabilities, or their accuracy is near chance."""
     if logits.max() <= 0 and np.allclose(np.exp(logits).sum(axis=1), 1, atol=5e-3):
         yield (
             "The backbone's logits are log-probabilities, so every score that reads their size, "
@@ -44,7 +53,9 @@ def output_warnings(logits: Array, y: Array, *, fixed: bool) -> Iterator[str]:
     accuracy = float((logits.argmax(axis=1) == y).mean())
     chance = 1 / logits.shape[1]
     if accuracy < min(chance + (1 - chance) / 5, 3 * chance):
-        if fixed:
+        if recipe.is_zero_shot:
+            causes = "unsuitable prompts (--prompt) or names of the classes (--class-names)"
+        elif recipe.has_own_head:
             causes = (
                 "another class order (--class-order), another normalisation (backbone.mean and "
                 "backbone.std), another image size (backbone.input_size) or weights for other data"

@@ -63,10 +63,15 @@ def build(
     return _Network(_built(getattr(transformers, class_name), config, weights), None)
 
 
-def bare_encoder(settings: Mapping[str, Any], weights: Path | None) -> Any:
+def whole_model(settings: Mapping[str, Any], weights: Path | None) -> Any:
     """Build the model that the settings describe without any head, and load any weights."""
     config = _config(settings)
-    model = _built(transformers.MODEL_MAPPING[type(config)], config, weights)
+    return _built(transformers.MODEL_MAPPING[type(config)], config, weights)
+
+
+def bare_encoder(settings: Mapping[str, Any], weights: Path | None) -> Any:
+    """Return `whole_model`, but only the image half of a model that has two halves."""
+    model = whole_model(settings, weights)
     model = getattr(model, "vision_model", model)
     if hasattr(getattr(model, "pooler", None), "dense"):  # A dense pooler is seldom trained.
         model.pooler = None
@@ -82,14 +87,15 @@ def _config(settings: Mapping[str, Any]) -> Any:
         raise UsageError(
             f"transformers {transformers.__version__} has no model of type {model_type!r}."
         )
-    config = transformers.CONFIG_MAPPING[model_type].from_dict(_without_code(settings))
+    with quiet():  # SigLIP's own defaults draw a warning about special tokens that it never uses.
+        config = transformers.CONFIG_MAPPING[model_type].from_dict(_without_code(settings))
     if hasattr(config, "mask_ratio"):  # A masked auto-encoder would hide patches at random.
         config.mask_ratio = 0.0
     return config
 
 
 def _built(cls: Any, config: Any, weights: Path | None) -> Any:
-    with _quiet():
+    with quiet():
         return _load(cls, config, weights) if weights else cls(config)
 
 
@@ -138,7 +144,7 @@ def _head_tensors(model: Any) -> set[str]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Silence transformers, whose report would call the new head a fault.
 
     `_load` finds the real faults.

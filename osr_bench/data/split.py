@@ -68,13 +68,20 @@ def train_and_validation(known: Known) -> tuple[Part, Part]:
     return _in_two(known.train, share, "fit split", "validation split")
 
 
+def validation_share_of_test(count: int) -> float:
+    """Return the share of `count` test samples that set a threshold, if no other samples can.
+
+    The share is 10%. A small part gives 500 samples, but at most half.
+    """
+    return min(max(0.1, 500 / count), 0.5)
+
+
 def with_validation_from_test(known: Known) -> Known:
     """Move some test samples into a validation part, for a network that was trained elsewhere.
 
-    Such a network may have learnt every training sample. The test part gives 10% of its samples. A
-    small part gives 500, but at most half.
+    Such a network may have learnt every training sample.
     """
-    share = min(max(0.1, 500 / known.test.count), 0.5)
+    share = validation_share_of_test(known.test.count)
     test, validation = _in_two(known.test, share, "tested split", "validation split")
     return replace(known, test=test, validation=validation)
 

@@ -85,7 +85,7 @@ def write(files: ModelFiles, out: Path) -> None:
 
 def with_training_sketch(files: ModelFiles, samples: run_data.RunSamples | None) -> ModelFiles:
     """Return the model with a sketch of its training samples, if those are at hand."""
-    if samples is None:
+    if samples is None or files.card.spec.recipe.is_zero_shot:
         return files
     sketch = TrainingSketch.of(samples.train)
     return files.with_card(files.card.model_copy(update={"training_sketch": sketch}))

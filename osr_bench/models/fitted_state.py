@@ -19,7 +19,14 @@ from osr_bench.training.trainer import reseed
 # stored under the same name with a number after it.
 _OBJECTS = "__objects__"
 _FORMAT = "__format__"  # This array marks a state that needs no migration.
-_HARNESS_ATTRIBUTES = {"params", "task", "needs", "_network", "_lent_backbone"}
+_HARNESS_ATTRIBUTES = {
+    "params",
+    "task",
+    "needs",
+    "reads_training_samples",
+    "_network",
+    "_lent_backbone",
+}
 
 
 def encode(method: Method) -> bytes:

@@ -27,6 +27,17 @@ class WatchedInputs(Inputs):
         return super().__getattribute__(name)
 
 
+class WithheldInputs(Inputs):
+    """The training samples of a method that has declared that it does not read them."""
+
+    def __init__(self) -> None: ...
+
+    def __getattribute__(self, name: str) -> Any:
+        if name.startswith("_"):
+            return super().__getattribute__(name)
+        raise ContractError("`fit` reads `train`, although `reads_training_samples` is false.")
+
+
 def as_array(value: Any) -> Array:
     return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
 

@@ -87,7 +87,7 @@ class CachedNetwork:
                 context, self.folder, self.notes.digest, lambda: self.frozen, part, title
             )
         stored = outputs.of_fixed(context, self.notes.shared, lambda: self.frozen, part, title)
-        return self._with_logits(stored) if context.job.spec.recipe.frozen else stored
+        return self._with_logits(stored) if context.job.spec.recipe.probed else stored
 
     def _with_logits(self, stored: dict[str, Array]) -> dict[str, Array]:
         """Apply the probe, under which only the embeddings are stored."""

@@ -109,6 +109,8 @@ def _start_backbone(context: JobContext, method: Method, x: Rows) -> _Start:
         return _Start(network, seconds, probe_notes=probe_notes)
     if design and isinstance(network, Adapter) and network.probe:
         outputs_key = probing.encoder_key(network)
+        if recipe.is_zero_shot:
+            return _Start(network, probing.set_zero_shot_head(context, network), outputs_key)
         embed = probing.embeddings_by(context, network, outputs_key)
         probe_notes, seconds = probing.fit_probe(context, network, embed)
         return _Start(network, seconds, outputs_key, probe_notes)

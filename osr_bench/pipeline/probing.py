@@ -1,4 +1,4 @@
-"""Give a backbone a new head: a linear probe on its embeddings of the known samples."""
+"""Give a backbone a new head: a linear probe on its embeddings, or a head made of prompts."""
 
 import copy
 import time
@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from osr_bench.backbones import prompts
 from osr_bench.backbones.adapter import Adapter
 from osr_bench.core import progress
 from osr_bench.data import split
@@ -64,3 +65,18 @@ def fit_probe(context: JobContext, network: Adapter, embed: Embed) -> tuple[dict
     )
     notes = {"probe_c": fitted.c, "probe_validation_accuracy": round(accuracy, 6)}
     return notes, time.perf_counter() - started
+
+
+def set_zero_shot_head(context: JobContext, network: Adapter) -> float:
+    """Fill the network's probe with the embeddings of the prompts, and return the seconds taken."""
+    from osr_bench.backbones.dual_encoder import zero_shot_head
+
+    job = context.job
+    assert job.design and job.start_file and network.probe
+    started = time.perf_counter()
+    texts = prompts.texts_by_class(job.spec.recipe, job.spec.dataset.classes)
+    head = zero_shot_head(
+        job.design.config["dual_encoder"], job.start_file, texts, context.hardware.device
+    )
+    network.probe.load_state_dict(head)
+    return time.perf_counter() - started

@@ -35,9 +35,13 @@ def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predi
     network = trained_network(context)
     state, read_validation = fit(network)
     method = restore(network, state)
+    validation = predict_for_threshold(method, network, halved=read_validation)
+    if job.spec.recipe.has_own_head and validation.reject is not None:
+        logits = network.outputs(context.validation, "the validation set")["logits"]
+        sanity.refuse_rule_on_cosines(job.spec.method, logits, validation.reject)
     predictions = Predictions(
         y=context.data.labels(test),
-        validation=predict_for_threshold(method, network, halved=read_validation),
+        validation=validation,
         known=predict(method, network, test, "the test set"),
         unknown={name: predict(method, network, part, name) for name, part in unknown.items()},
         classes=classes_of(unknown),
@@ -74,11 +78,8 @@ def fit(network: CachedNetwork) -> tuple[bytes, bool]:
         _check_backbone(network, validation)
     half_for_fit, _ = split.halves(context.validation)
     watched = guards.WatchedInputs(**vars(_validation_rows(network, validation, half_for_fit)))
-    # If the method does not override `fit`, the training set need not pass the network.
     if type(method).fit is not Method.fit:
-        train = _labelled_inputs(network, context.train, "the training set")
-        if outliers := context.auxiliary:
-            train = replace(train, outliers=cache(partial(_outlier_inputs, network, outliers)))
+        train = _training_inputs(network, method)
         with progress.track("fitting"), context.timing("fit"):
             reseed(context.job.spec.seed)
             method.fit(train, watched)
@@ -156,6 +157,16 @@ def _labelled_inputs(network: CachedNetwork, part: Part, title: str) -> Inputs:
     return guards.inputs_of(network.outputs(part, title), _sample_loader(network, part), y)
 
 
+def _training_inputs(network: CachedNetwork, method: Method) -> Inputs:
+    """Return the `train` argument of `fit`. Samples that will not be read pass no network."""
+    if not method.reads_training_samples:
+        return guards.WithheldInputs()
+    train = _labelled_inputs(network, network.context.train, "the training set")
+    if outliers := network.context.auxiliary:
+        return replace(train, outliers=cache(partial(_outlier_inputs, network, outliers)))
+    return train
+
+
 def _outlier_inputs(network: CachedNetwork, part: Part) -> Inputs:
     outputs = network.outputs(part, "the auxiliary outliers")
     return guards.inputs_of(outputs, _sample_loader(network, part))
@@ -182,8 +193,7 @@ def _check_backbone(network: CachedNetwork, validation: Inputs) -> None:
     """Refuse a backbone that gives probabilities, and warn if its accuracy suggests a mistake."""
     recipe, logits = network.context.job.spec.recipe, validation.logits
     sanity.refuse_probabilities(logits)
-    used_as_it_is = recipe.is_fixed and not recipe.frozen
-    doubts = list(sanity.output_warnings(logits, validation.y, fixed=used_as_it_is))
+    doubts = list(sanity.output_warnings(logits, validation.y, recipe))
     probe = network.notes.probe
     if probe.get("kept") == "probe":
         doubts.append(

@@ -79,13 +79,15 @@ def _check_family(request: Request, source: BackboneSource, data: OpenedDataset)
 
 
 def _check_training(recipe: Recipe, source: BackboneSource, head_is_trained: bool) -> None:
-    if not (recipe.epochs or recipe.frozen or head_is_trained):
+    if not (recipe.epochs or recipe.frozen or recipe.is_zero_shot or head_is_trained):
         remedy = "Add --frozen to fit one." if recipe.weights else "Give its weights: --checkpoint."
         raise UsageError(
             f"With backbone.epochs=0, {source.name} has no trained head for these classes. {remedy}"
         )
-    if recipe.epochs and (recipe.frozen or source.is_given):
-        raise UsageError("A frozen or given backbone is not trained, so backbone.epochs must be 0.")
+    if recipe.epochs and (recipe.frozen or recipe.is_zero_shot or source.is_given):
+        raise UsageError(
+            "A frozen, zero-shot or given backbone is not trained, so backbone.epochs must be 0."
+        )
 
 
 def _check_settings_have_effect(
@@ -95,6 +97,8 @@ def _check_settings_have_effect(
     unused_by_reason = {}
     if not recipe.epochs:
         unused_by_reason["as nothing is trained"] = fields_of(Steps)
+    if recipe.is_zero_shot:
+        unused_by_reason["under --zero-shot"] = {"max_samples", "head"}
     if not data.known.kind.is_image:
         unused_by_reason[f"as the samples are {data.known.kind}"] = fields_of(ImageInput) | {
             "layers"

@@ -6,6 +6,7 @@ from typing import Any
 
 from osr_bench.backbones import sources
 from osr_bench.backbones.design import Design
+from osr_bench.backbones.hugging_face import HuggingFace
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.method import Task
@@ -16,6 +17,7 @@ from osr_bench.planning import (
     class_order,
     designs,
     starting_weights,
+    zero_shot,
 )
 from osr_bench.recipe import Recipe
 from osr_bench.results.spec import Request
@@ -41,7 +43,7 @@ def choose(
     source = source or sources.find(preset_recipe.network)
     backbone_checks.check_request(request, source, data)
     default = presets.with_network(preset_recipe, source.name)
-    config = _config(source, data)
+    config = _config(request, source, data)
     start_file = starting_weights.find_file(request, source, data)
 
     # Each step fills in a group of the default recipe's fields. The user's --set comes last.
@@ -67,8 +69,11 @@ def choose(
     return ChosenBackbone(default, recipe, start_file, design, remarks)
 
 
-def _config(source: BackboneSource, data: OpenedDataset) -> dict[str, Any]:
+def _config(request: Request, source: BackboneSource, data: OpenedDataset) -> dict[str, Any]:
     """Return what the backbone's `build` needs. For given outputs, the data's files decide that."""
+    if request.zero_shot and isinstance(source.backbone, HuggingFace):
+        source.backbone.fetch_tokenizer()
+        return {"dual_encoder": source.config}
     if not source.is_given:
         return source.config
     has_head = data.user_data is not None and data.user_data.head_file is not None
@@ -82,6 +87,8 @@ def _with_training(
 
     By default, published weights are fine-tuned, and any other weights are used as they are.
     """
+    if request.zero_shot:
+        return zero_shot.with_prompts(recipe, request, data.known.classes)
     if not source.is_given and not starting_weights.has_weights(request, source):
         return recipe
     recipe = recipe.changed(pretrained=request.pretrained, mirror_average=False)

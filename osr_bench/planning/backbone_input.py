@@ -36,7 +36,9 @@ def data_request(request: Request, source: BackboneSource | None) -> DataRequest
         return data.model_copy(update={"logits": "given"})
     if source.is_built_in and not request.checkpoint:
         return data
-    data = data.model_copy(update={"as_is": has_weights(request, source)})
+    data = data.model_copy(
+        update={"as_is": has_weights(request, source), "zero_shot": request.zero_shot}
+    )
     if fit := _fit_for_user_images(request, source):
         return data.model_copy(update={"fit": fit})
     return data

@@ -16,7 +16,8 @@ from osr_bench.storage.cache_entry import CacheEntry
 
 ROUND = 4  # the number of samples of one class that follow each other
 # These fields of a recipe can change the outcome of a trial.
-_KEY_FIELDS = fields_of(Identity, Architecture, ImageInput, NamedParts) - {"layers"}
+_KEY_FIELDS = fields_of(Identity, Architecture, ImageInput, NamedParts)
+_KEY_FIELDS -= {"layers", "prompts", "class_names"}
 
 
 def try_out(

@@ -190,8 +190,11 @@ def _summary_lines(data: OpenedDataset, unknown: dict[str, Part]) -> Iterator[st
         title += f", with the known classes of seed {data.request.draw}"
     yield f"{title}: {own_data.notes['layout']}." if own_data else f"{title}:"
     yield f"  {len(known.classes):,} known classes: {abbreviated_list(known.classes)}"
-    yield f"  {train} training, {validation} validation and {test} test samples"
-    yield f"  {VALIDATION_SOURCES[data.validation_source]}"
+    if own_data and own_data.notes["trains_on_nothing"]:
+        yield f"  no training samples: {validation} set the threshold, and {test} are tested"
+    else:
+        yield f"  {train} training, {validation} validation and {test} test samples"
+        yield f"  {VALIDATION_SOURCES[data.validation_source]}"
     yield _with_preprocessing(f"  {_form(data)}", known.train)
     if unknown:
         sizes = ", ".join(f"{_count(part)} in {name}" for name, part in unknown.items())

@@ -8,6 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
+from osr_bench.backbones import prompts
 from osr_bench.backbones.design import NO_HEAD, NO_LAYERS, Anatomy, Design
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.core import settings
@@ -26,6 +27,7 @@ _KEY_FIELDS = fields_of(Identity, Architecture, NamedParts) | {
     "std",
     "probe_first",
 }
+_KEY_FIELDS -= {"prompts", "class_names"}
 
 
 def describe(
@@ -145,8 +147,11 @@ def _summary(recipe: Recipe, anatomy: Anatomy, data: OpenedDataset) -> str:
     facts = []
     if data.known.kind.is_image:
         facts.append(_describe_images(recipe, data.known.shape))
-    if recipe.is_fixed and not recipe.frozen:
+    if recipe.has_own_head:
         facts.append(f"logits for {abbreviated_list(recipe.class_order or data.known.classes)}")
+    if recipe.is_zero_shot:
+        first_text = prompts.texts_by_class(recipe, data.known.classes)[0][0]
+        facts.append(f"prompts such as {first_text!r} for {data.known.classes[0]}")
     if anatomy.width:
         into_heads = f" into {' and '.join(anatomy.heads)}" if anatomy.heads else ""
         facts.append(f"embeddings of {anatomy.width}{into_heads}")
@@ -158,6 +163,8 @@ def _summary(recipe: Recipe, anatomy: Anatomy, data: OpenedDataset) -> str:
 def _describe_training(recipe: Recipe) -> str:
     if recipe.frozen:
         return "frozen"
+    if recipe.is_zero_shot:
+        return "zero-shot"
     if recipe.is_fixed:
         return "as it is"
     return "fine-tuned" if recipe.weights else "trained from scratch"

@@ -22,6 +22,8 @@ _FLAG_OF_FIELD = {
     "weights": "--checkpoint",
     "frozen": "--frozen",
     "class_order": "--class-order",
+    "prompts": "--prompt",
+    "class_names": "--class-names",
 }
 _BACKBONE_ONLY = fields_of(Scaling, NamedParts) | {"probe_first"}
 

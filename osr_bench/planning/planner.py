@@ -13,7 +13,7 @@ from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import DataRequest
 from osr_bench.errors import UsageError
 from osr_bench.method import Method, NetworkMethod
-from osr_bench.planning import backbone_input, datasets
+from osr_bench.planning import backbone_input, datasets, zero_shot
 from osr_bench.planning.grids import Grid, grids, uses_backbone
 from osr_bench.planning.job import Job, UnknownSets
 from osr_bench.planning.resolve import LoadedMethod, ResolvedRun, parse_params, resolve
@@ -43,6 +43,9 @@ def jobs_of(experiment: Experiment, store: DataStore, *, closed: bool = False) -
     methods_with_grids = [(method, grid) for method, grid in methods if grid.size() > 1]
     source = find_source(experiment.backbone, store)
     _check_backbone_is_used(experiment, methods, source)
+    zero_shot.check_options(experiment, source, [method.plugin for method, _ in methods])
+    if experiment.zero_shot:
+        experiment = experiment.model_copy(update={"pretrained": True})
     requests = datasets.requests(experiment, store, source.name if source else None, closed=closed)
     jobs: list[Job] = []
     shown_remarks: set[str] = set()

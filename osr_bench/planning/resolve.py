@@ -14,7 +14,7 @@ from osr_bench.data.auxiliary import Auxiliary
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.errors import UsageError
 from osr_bench.method import Method, NetworkMethod, Task
-from osr_bench.planning import backbone_choice, designs, own_networks, text_encoders
+from osr_bench.planning import backbone_choice, designs, own_networks, text_encoders, zero_shot
 from osr_bench.planning.backbone_choice import ChosenBackbone
 from osr_bench.planning.grids import uses_backbone
 from osr_bench.planning.job import Job, UnknownSets
@@ -33,6 +33,9 @@ _NO_BACKBONE = {
     "checkpoint": None,
     "frozen": False,
     "class_order": (),
+    "zero_shot": False,
+    "prompts": (),
+    "class_names": (),
 }
 
 
@@ -201,6 +204,8 @@ class _Resolver:
         if backbone.design:
             method = self.new_method(backbone.recipe)
             designs.check_serves(self.name, method, backbone.recipe, backbone.design)
+            if backbone.recipe.is_zero_shot:
+                zero_shot.check_method(self.name, method)
         return backbone
 
     def own_recipes(self, backbone: ChosenBackbone) -> tuple[Recipe, Recipe]:
@@ -237,6 +242,8 @@ class _Resolver:
         inputs = self._training_inputs(backbone.recipe)
         if backbone.design and backbone.design.order:
             inputs["order"] = backbone.design.order
+        if backbone.recipe.is_zero_shot:
+            inputs["names"] = self.known.classes
         return inputs
 
     def _training_inputs(self, recipe: Recipe) -> KeyInputs:

@@ -78,6 +78,8 @@ def _starting_point_agrees(request: Request, spec: Spec) -> bool:
     recipe = spec.first_recipe
     if request.pretrained != recipe.pretrained or request.frozen != recipe.frozen:
         return False
+    if request.zero_shot != recipe.is_zero_shot:
+        return False
     if request.pretrained or request.checkpoint:
         return bool(recipe.weights)
     # Without those options, only given outputs and a module from Python can come with weights.

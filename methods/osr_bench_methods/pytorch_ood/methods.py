@@ -77,8 +77,12 @@ class OnLogits(Wrapped):
     def scores(self, inputs: Inputs) -> Array:
         return self._in_blocks(self.detector.predict_logits, inputs.logits)
 
+    @property
+    def reads_training_samples(self) -> bool:  # type: ignore[override]
+        return self.detector_class.__name__ not in _ON_VALIDATION
+
     def fit_detector(self, train: Inputs, validation: Inputs) -> None:
-        data = validation if self.detector_class.__name__ in _ON_VALIDATION else train
+        data = train if self.reads_training_samples else validation
         self.detector.fit_logits(torch.tensor(data.logits), torch.tensor(data.y))
 
 

@@ -1,4 +1,4 @@
-"""Read the value of `--class-order`, in any of the forms in which users have it."""
+"""Read the value of `--class-order` or `--class-names`, in the forms in which users have it."""
 
 import json
 import os

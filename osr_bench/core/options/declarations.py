@@ -68,6 +68,29 @@ class RunOptions(Frozen):
         tuple[str, ...],
         Flag(BACKBONE, "The class of each logit: names, a file, or alphabetical.", "LIST"),
     ] = ()
+    zero_shot: Annotated[
+        bool, Flag(BACKBONE, "Let a CLIP or SigLIP model classify by the names of the classes.")
+    ] = False
+    prompts: Annotated[
+        tuple[str, ...],
+        BeforeValidator(as_texts),
+        Flag(
+            BACKBONE,
+            "A text for --zero-shot, with {} for a class's name. Several are averaged. "
+            "[default: a photo of a {}.]",
+            "TEXT",
+            ("--prompt",),
+            repeatable=True,
+        ),
+    ] = ()
+    class_names: Annotated[
+        tuple[str, ...],
+        Flag(
+            BACKBONE,
+            "What prompts call the classes: the names of 0, 1 and so on, CLASS=NAME, or a file.",
+            "LIST",
+        ),
+    ] = ()
     auxiliary: Annotated[
         str | None, Flag(DATA, "Outliers, for the methods that learn from some.", "NAME_OR_PATH")
     ] = None
@@ -142,7 +165,7 @@ class Experiment(DataOptions, RunOptions, _Axes):
     def _absolute(cls, value: Any) -> Any:
         return str(Path(value).expanduser().absolute()) if isinstance(value, str | Path) else value
 
-    @field_validator("class_order", mode="before")
+    @field_validator("class_order", "class_names", mode="before")
     @classmethod
     def _read_classes(cls, value: Any) -> Any:
         return class_lists.listed(value)

@@ -58,6 +58,8 @@ def as_arguments(values: BaseModel, declared_in: type[BaseModel]) -> list[str]:
             continue
         if isinstance(value, bool):
             arguments.append(flag.names[0] if value else f"--no-{flag.names[0][2:]}")
+        elif flag.repeatable:
+            arguments += [word for item in value for word in (flag.names[0], item)]
         else:
             text = with_commas(value) if isinstance(value, tuple) else str(value)
             arguments += [flag.names[0], text]

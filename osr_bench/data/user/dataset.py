@@ -68,7 +68,8 @@ class UserFiles:
 
         paths = [*description.known_paths().values(), *description.unknown_paths().values()]
         stamps = [self.stamp(path) for path in paths]
-        options = self.request.model_dump(mode="json", include={"fit", "as_is", "known_share"})
+        used_options = {"fit", "as_is", "known_share", "zero_shot"}
+        options = self.request.model_dump(mode="json", include=used_options)
         identity = description.model_dump(mode="json"), (options, self.hints.given), stamps
         return CacheEntry.of_data(self.root, identity, fill)
 
@@ -145,7 +146,7 @@ class UserDataset(Dataset):
             self.parts["test"],
             self.description.mirror,
             tuple(self.notes["features"]),
-            self.parts.get("validation"),
+            self.parts.get("train" if self.notes["trains_on_nothing"] else "validation"),
             kind=KINDS[self.notes["kind"]],
             categories=tuple(self.notes["categories"]),
         )

@@ -13,6 +13,7 @@ import numpy as np
 
 from osr_bench.core.files import digest_of
 from osr_bench.data.spec import OTHER_CLASSES, DataRequest
+from osr_bench.data.split import validation_share_of_test
 from osr_bench.data.user import checks, joining, parts, pixels, stored_parts
 from osr_bench.data.user.collection import Collection, distinct_labels
 from osr_bench.data.user.description import Description
@@ -78,7 +79,13 @@ def assemble(
         checks.check_apart(classes, name, collection)
     surveys = _survey_image_files(root, description, collections)
     labels = _number_labels(known, classes)
-    user_division = parts.user_division(known)
+    user_division, test_share = parts.user_division(known), parts.TEST_SHARE
+    # With nothing to train, all the samples that are not tested set the threshold.
+    trains_on_nothing = request.zero_shot and not parts.has_training_part(known)
+    if trains_on_nothing:
+        test_share = 1 - validation_share_of_test(int(labels.is_known.sum()))
+        if user_division and user_division.test.all():
+            user_division = None
     size_doubts = _check_class_sizes(labels, user_division)
 
     # Divide the samples into parts.
@@ -87,6 +94,7 @@ def assemble(
     division, groups, doubts = parts.divide(
         parts.KnownSamples(known, labels.codes, labels.is_known, pools.content, pools.fingerprints),
         user_division,
+        test_share,
         allow_duplicates=description.allow_duplicates,
     )
     if user_division is None:
@@ -106,6 +114,7 @@ def assemble(
         **_notes_on_samples(root, prepared, rows_by_part, labels, groups, pools.content, kind),
         "label": description.name,
         "split_at_random": user_division is None,
+        "trains_on_nothing": trains_on_nothing,
         "classes": classes,
         "kind": kind.name,
         **joining.column_names(known[0], description, kind),

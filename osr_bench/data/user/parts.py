@@ -63,9 +63,15 @@ def user_division(known: Sequence[Collection]) -> Division | None:
     return Division(~validation & ~test, validation, test)
 
 
+def has_training_part(known: Sequence[Collection]) -> bool:
+    """Return whether the user has set aside both training samples and test samples."""
+    parts = set(splits.completed([split for collection in known for split in collection.splits]))
+    return "test" in parts and bool(parts - {"validation", "test"})
+
+
 def test_only_classes(known: Sequence[Collection]) -> list[str]:
     """Return the classes that the user's own split leaves out of the training part."""
-    if (division := user_division(known)) is None:
+    if (division := user_division(known)) is None or division.test.all():
         return []
     labels = [label for collection in known for label in collection.labels]
     tested, trained = (set(compress(labels, mask)) for mask in (division.test, division.train))
@@ -73,14 +79,17 @@ def test_only_classes(known: Sequence[Collection]) -> list[str]:
 
 
 def divide(
-    samples: KnownSamples, user_parts: Division | None, *, allow_duplicates: bool
+    samples: KnownSamples, user_parts: Division | None, test_share: float, *, allow_duplicates: bool
 ) -> tuple[Division, Array, list[str]]:
-    """Return the parts, a group number for each sample, and the doubts about them."""
+    """Return the parts, a group number for each sample, and the doubts about them.
+
+    `test_share` of each class is tested if there are no `user_parts`.
+    """
     copies = _merge_groups([hashes[: len(samples.codes)] for hashes in samples.fingerprints])
     columns, doubts = _group_columns(samples, copies, user_parts, allow_duplicates=allow_duplicates)
     groups = _merge_groups([copies, *(_number_ids(samples.ids(column)) for column in columns)])
     if user_parts is None:
-        test = _draw_test(samples, groups)
+        test = _draw_test(samples, groups, test_share)
         return Division(~test, np.zeros_like(test), test), groups, doubts
     validation = user_parts.validation & samples.is_known
     trained_or_tested = (user_parts.train & samples.is_known) | user_parts.test
@@ -152,13 +161,13 @@ def _unnamed_group_error(samples: KnownSamples, column: str) -> UsageError:
     )
 
 
-def _draw_test(samples: KnownSamples, groups: Array) -> Array:
+def _draw_test(samples: KnownSamples, groups: Array, share: float) -> Array:
     """Draw the test samples, as a mask. A copy of an unknown sample is never trained on."""
     codes = samples.codes
     order = np.lexsort((codes, samples.content[: len(codes)]))
     _, first_of_equals = np.unique(samples.content[order], return_index=True)
     distinct = order[first_of_equals]
-    drawn = distinct[hold_out(codes[distinct], TEST_SHARE, groups[distinct])]
+    drawn = distinct[hold_out(codes[distinct], share, groups[distinct])]
 
     held_out = np.flatnonzero(~samples.is_known)
     in_unknown_sets = np.arange(len(codes), len(samples.content))

@@ -1,0 +1,52 @@
+"""Write the texts that stand for the classes under `--zero-shot`. This module needs no torch."""
+
+import re
+from collections.abc import Sequence
+
+from osr_bench.errors import UsageError
+from osr_bench.recipe import Recipe
+
+DEFAULT = "a photo of a {}."
+_NUMBERING = re.compile(r"^\d+\.(?=[^\W\d])")  # the "001." of "001.Black_footed_Albatross"
+_NUMBER_OR_WORDNET_ID = re.compile(r"-?\d+|n\d{8}")
+
+
+def texts_by_class(recipe: Recipe, classes: Sequence[str]) -> list[list[str]]:
+    """Return, for each class, the recipe's prompts with the name of that class in them."""
+    for prompt in recipe.prompts:
+        if "{}" not in prompt:
+            raise UsageError(f"The prompt {prompt!r} needs {{}} where the name of a class goes.")
+    names = _names(recipe.class_names, classes)
+    return [[prompt.replace("{}", name) for prompt in recipe.prompts] for name in names]
+
+
+def _names(listed: Sequence[str], classes: Sequence[str]) -> list[str]:
+    """Return what each class is called: as the user has `listed`, or else by its own name."""
+    given = _given_names(listed, classes)
+    for name in classes:
+        if name not in given and _NUMBER_OR_WORDNET_ID.fullmatch(name):
+            raise UsageError(
+                f"The class {name!r} has no name that a prompt could use. Give the names with "
+                f"--class-names, as in `--class-names {name}=heron,…`, or in a file."
+            )
+    names = (given.get(name) or _NUMBERING.sub("", name) for name in classes)
+    return [" ".join(name.replace("_", " ").split()) for name in names]
+
+
+def _given_names(listed: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
+    """Return the names in --class-names by their class. Some classes may be held out of a run."""
+    if not listed:
+        return {}
+    if all("=" in item for item in listed):
+        pairs = [[side.strip() for side in item.split("=", 1)] for item in listed]
+        given = {class_name: name for class_name, name in pairs if name}
+        if len(given) < len(pairs):
+            raise UsageError("--class-names names a class twice, or leaves a name empty.")
+    else:
+        given = {str(number): name for number, name in enumerate(listed)}
+    if missing := [name for name in classes if name not in given]:
+        raise UsageError(
+            f"--class-names has no name for the class {missing[0]!r}. Write CLASS=NAME for every "
+            "class. If the classes are the numbers from 0, their names in order will do."
+        )
+    return given

@@ -1,0 +1,58 @@
+"""Check the options of `--zero-shot`, and give the backbone's recipe its prompts."""
+
+from collections.abc import Sequence
+
+from osr_bench.backbones import prompts
+from osr_bench.backbones.hugging_face import HuggingFace
+from osr_bench.backbones.sources import BackboneSource
+from osr_bench.core.options.declarations import Experiment
+from osr_bench.core.registry import Plugin
+from osr_bench.errors import Unserved, UsageError
+from osr_bench.method import Method, NetworkMethod, learns_from_training_samples
+from osr_bench.recipe import Recipe
+from osr_bench.results.spec import Request
+
+_EXAMPLE = "`--backbone hf:google/siglip-base-patch16-224`"
+
+
+def check_options(
+    experiment: Experiment, source: BackboneSource | None, methods: Sequence[Plugin[Method]]
+) -> None:
+    """Refuse options and methods that contradict --zero-shot, and options that need it."""
+    if not experiment.zero_shot:
+        if experiment.prompts or experiment.class_names:
+            raise UsageError("--prompt and --class-names need --zero-shot.")
+        return
+    if not (source and isinstance(source.backbone, HuggingFace) and source.backbone.is_dual):
+        raise UsageError(f"--zero-shot needs a CLIP or SigLIP model, as in {_EXAMPLE}.")
+    if experiment.frozen or experiment.checkpoint or experiment.class_order:
+        raise UsageError(
+            "--zero-shot uses a model as it was published, so it takes no --frozen, --checkpoint "
+            "or --class-order. Give a model of your own as `--backbone hf:./FOLDER`."
+        )
+    for plugin in methods:
+        if issubclass(plugin.cls, NetworkMethod):
+            raise Unserved(
+                plugin.name, f"{plugin.name} trains a network, and --zero-shot does not."
+            )
+
+
+def check_method(name: str, method: Method) -> None:
+    if learns_from_training_samples(method):
+        reason = (
+            f"{name} learns from training samples, which --frozen uses and --zero-shot does not."
+        )
+        raise Unserved(name, reason)
+
+
+def with_prompts(recipe: Recipe, request: Request, classes: Sequence[str]) -> Recipe:
+    """Return a recipe that has the request's prompts, and no setting of any training."""
+    recipe = Recipe(
+        network=recipe.network,
+        pretrained=True,
+        epochs=0,
+        prompts=request.prompts or (prompts.DEFAULT,),
+        class_names=request.class_names,
+    )
+    prompts.texts_by_class(recipe, classes)  # This refuses prompts and names that cannot work.
+    return recipe
