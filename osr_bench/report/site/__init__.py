@@ -1,8 +1,6 @@
 """Write the leaderboard, as a static site that needs no server or network, and in Markdown."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -11,15 +9,22 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from osr_bench.core import progress
 from osr_bench.evaluation.definitions import METRICS
-from osr_bench.evaluation.operating import CALIBRATED, NATIVE, percent
-from osr_bench.report import published
-from osr_bench.report.options import Options
-from osr_bench.report.site import guide, manual, ranking, run_page, table_page
+from osr_bench.evaluation.operating import NATIVE, USUAL_RATE, percent
+from osr_bench.report.site import (
+    addresses,
+    downloads,
+    guide,
+    manual,
+    markdown_page,
+    run_page,
+    table_page,
+    verdict_words,
+    visitor_notes,
+)
 from osr_bench.report.site.folder import SiteFolder
 from osr_bench.report.site.gallery import Gallery
+from osr_bench.report.site.ranking import Rankings
 from osr_bench.report.site.run_page import RunPage
-from osr_bench.report.tables import formats
-from osr_bench.report.tables.entries import entries
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.results.grouping import RunGroup, group_runs
 
@@ -45,37 +50,32 @@ def write(
     refused = len(checked.refused)
     site.begin()
 
-    table_pages = table_page.pages(run_groups)
+    all_rankings = list(map(Rankings, run_groups))
+    table_pages = table_page.pages(all_rankings)
     run_pages = [page for table in table_pages for page in table.run_pages]
     runs_are_complete = _write_run_pages(site, run_pages, images=images)
-    for page in table_pages:
-        _write_page(site, f"tables/{page.name}.html", "table.html", page=page)
+    with progress.track("ranking the methods", len(table_pages)) as advance:
+        for page in table_pages:
+            _write_page(site, f"tables/{page.name}.html", "table.html", page=page)
+            advance(1)
     descriptions = guide.context(run_groups)
     overview = {"pages": table_pages, "refused": refused, "limits": manual.limits()}
     _write_page(site, "index.html", "index.html", **overview, **descriptions)
     _write_page(site, "guide.html", "guide.html", **descriptions)
-    for name, (title, html) in manual.pages().items():
-        _write_page(site, f"manual/{name}.html", "manual.html", title=title, html=html)
+    _write_manual(site)
     for name in ("site.css", "site.js"):
         site.put(name, files(__name__).joinpath("templates", name).read_bytes())
-    _write_downloads(site, run_groups)
-    site.put("leaderboard.md", markdown(run_groups, refused))
+    for name, text in downloads.files(all_rankings).items():
+        site.put(name, text)
+    site.put("leaderboard.md", markdown_page.text(all_rankings, refused))
     site.put(".nojekyll", "")
     site.finish(complete=runs_are_complete and not refused)
     return out / "index.html"
 
 
-def markdown(run_groups: Sequence[RunGroup], refused: int = 0) -> str:
-    """Return the leaderboard in Markdown, which ranks each run group under both decisions."""
-    parts = ["# Open-set leaderboard\n"]
-    if refused:
-        parts.append(f"Records that were left out as edited or damaged: {refused}.\n")
-    for run_group in run_groups:
-        for point in (NATIVE, CALIBRATED):
-            has_quotes = point == NATIVE and bool(published.quotes(run_group, "macro_f1", point))
-            options = Options(("macro_f1",), point, published=has_quotes)
-            parts.append(formats.markdown(ranking.as_table(run_group, options)))
-    return "\n".join(parts)
+def markdown(run_groups: Sequence[RunGroup]) -> str:
+    """Return the leaderboard in Markdown, without the site."""
+    return markdown_page.text(list(map(Rankings, run_groups)))
 
 
 @cache
@@ -87,8 +87,12 @@ def _templates() -> Environment:
     templates.globals |= {
         "metrics": METRICS,
         "anchor": guide.anchor,
-        "unchecked_note": ranking.UNCHECKED_NOTE,
-        "ties_note": ranking.TIES_NOTE,
+        "addresses": addresses,
+        "first_run_page": run_page.first_name,
+        "verdict_words": verdict_words,
+        "visitor_notes": visitor_notes,
+        "NATIVE": NATIVE,
+        "USUAL_RATE": USUAL_RATE,
     }
     return templates
 
@@ -122,12 +126,8 @@ def _write_run_page(site: SiteFolder, page: RunPage, stamp: str, gallery: Galler
     return complete
 
 
-def _write_downloads(site: SiteFolder, run_groups: Sequence[RunGroup]) -> None:
-    """Write every metric under both decisions, as CSV and as JSON."""
-    native = Options(tuple(METRICS), published=True, mean=True)
-    decision_metrics = tuple(name for name, metric in METRICS.items() if metric.needs_decision)
-    calibrated = replace(native, metrics=decision_metrics, point=CALIBRATED, published=False)
-    rows = [*entries(run_groups, native), *entries(run_groups, calibrated)]
-    site.put("leaderboard.csv", formats.flat(rows, "csv"))
-    lines = ",\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
-    site.put("leaderboard.json", f"[\n{lines}\n]\n")
+def _write_manual(site: SiteFolder) -> None:
+    for name, (title, html) in manual.pages().items():
+        _write_page(site, f"manual/{name}", "manual.html", title=title, html=html)
+    for name, content in manual.pictures().items():
+        site.put(f"manual/{name}", content)

@@ -12,7 +12,7 @@ import osr_bench
 from osr_bench.core.files import is_partial, publish, signature, writing
 from osr_bench.core.progress import Advance
 from osr_bench.errors import UsageError
-from osr_bench.report.site import manual
+from osr_bench.report.site import manual_files
 from osr_bench.results.record import Record, predictions_path
 from osr_bench.results.runs import File
 from osr_bench.results.verification import faults_where_checkable
@@ -53,7 +53,8 @@ class SiteFolder:
             self._old_state = _SiteState.model_validate_json((out / STATE).read_bytes())
         self._new_state = _SiteState()
         self._verified_before = set(self._old_state.verified)
-        self._code_stamp = _stamp([*_code_files(), *manual.sources()])
+        manual_places = (file.place for file in manual_files.by_path().values())
+        self._code_stamp = _stamp([*_code_files(), *manual_places])
         self._site_stamp = _stamp(_result_files(results), self._code_stamp, options)
 
     def is_current(self) -> bool:

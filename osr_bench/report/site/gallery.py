@@ -14,6 +14,7 @@ from osr_bench.data.spec import DataRequest
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.metrics import rejected
+from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
 
@@ -37,19 +38,24 @@ class Gallery:
         self._unknown_set = lru_cache(16)(_open_unknown_set)
 
     def mistakes(
-        self, page_name: str, record: Record, saved: Predictions
-    ) -> tuple[dict[str, tuple[int, list[Mistake]]], dict[str, bytes]]:
-        """Return a run's most confident mistakes under the native decision, and their PNG files.
+        self,
+        page_name: str,
+        record: Record,
+        saved: Predictions,
+        point: OperatingPoint,
+        png_files: dict[str, bytes],
+    ) -> dict[str, tuple[int, list[Mistake]]]:
+        """Return a run's most confident mistakes at a point, and add their images to `png_files`.
 
         Each unknown set's name maps to the number of its accepted images, and to its mistakes.
         """
+        threshold = saved.threshold(point) or 0.0  # A method's own rule needs no threshold.
         mistakes_by_set = {}
-        png_files = {}
         for set_index, (name, prediction) in enumerate(saved.unknown.items()):
             part = self._unknown_set(record.request.data, name)
             if part.digest != record.cells[name].digest:
                 raise UsageError(f"{name} on this machine is not the data that the run saw.")
-            accepted = np.flatnonzero(~rejected(prediction, "native", record.threshold or 0.0))
+            accepted = np.flatnonzero(~rejected(prediction, point.decision, threshold))
             surest_first = accepted[np.argsort(prediction.score[accepted], kind="stable")]
             mistakes = []
             for index in surest_first[:IMAGES_PER_SET]:
@@ -60,9 +66,10 @@ class Gallery:
                     true_class=_true_class(saved, name, index),
                 )
                 mistakes.append(mistake)
-                png_files[mistake.file] = _as_png(part.rows()[np.array([index])][0])
+                if mistake.file not in png_files:
+                    png_files[mistake.file] = _as_png(part.rows()[np.array([index])][0])
             mistakes_by_set[name] = len(accepted), mistakes
-        return mistakes_by_set, png_files
+        return mistakes_by_set
 
 
 def _open_unknown_set(request: DataRequest, name: str) -> Part:

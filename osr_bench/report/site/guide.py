@@ -35,6 +35,7 @@ class PluginDescription:
     paragraphs: Sequence[str] = ()  # They follow the summary.
     own_network: bool = False
     own_rule: bool = False
+    is_ours: bool = False  # osr-bench's authors devised the method, and no paper has it.
 
 
 def anchor(*names: str) -> str:
@@ -67,9 +68,13 @@ def context(run_groups: Sequence[RunGroup]) -> dict[str, Any]:
 
 
 def describe_method(row: Row) -> PluginDescription:
-    summary, *paragraphs = _docstring_paragraphs(_method_class(row))
+    cls = _method_class(row)
+    summary, *paragraphs = _docstring_paragraphs(cls)
     own_rule = bool(row.runs) and row.records[0].own_rule
-    return PluginDescription(row.spec.method, summary, paragraphs, row.spec.own_network, own_rule)
+    spec = row.spec
+    return PluginDescription(
+        spec.method, summary, paragraphs, spec.own_network, own_rule, _is_ours(cls)
+    )
 
 
 def describe_dataset(run_group: RunGroup) -> PluginDescription:
@@ -100,6 +105,13 @@ def _method_class(row: Row) -> type | None:
     if is_users_file or row.spec.recipe.network == SCORES:
         return None
     return _installed_class(registry.methods, row.spec.method)
+
+
+def _is_ours(cls: type | None) -> bool:
+    """Return whether a built-in method's docstring says "this method is ours"."""
+    if cls is None or cls.__module__.partition(".")[0] != "osr_bench_methods":
+        return False
+    return "this method is ours" in " ".join((cls.__doc__ or "").split())
 
 
 def _dataset_class(run_group: RunGroup) -> type | None:

@@ -1,78 +1,70 @@
-"""Turn the README and the docs into pages of the site, so that its links need no network."""
+"""Turn the manual's files into pages of the site, so that its links need no network."""
 
 import re
-from collections.abc import Collection
 from functools import cache
 from itertools import pairwise
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
 
-import osr_bench
+from osr_bench.report.site import manual_files
+from osr_bench.report.site.manual_files import PARSER, TARGET_ATTRIBUTES, ManualFile
 
-_COMMENT_OR_PICTURE = re.compile(r"<!--.*?-->|^!\[.*", re.MULTILINE)
-
-
-def sources() -> list[Path]:
-    """Return the Markdown files. A wheel has them in a folder apart, and a checkout at its top."""
-    top = Path(osr_bench.__file__).parent.parent
-    root = top / "osr_bench_manual" if (top / "osr_bench_manual").is_dir() else top
-    return [*root.glob("README.md"), *sorted(root.glob("docs/*.md"))]
+_SOURCE_PAGE = Markup('<h1>{path}</h1>\n<pre class="listing"><code>{text}</code></pre>')
 
 
 @cache
 def pages() -> dict[str, tuple[str, Markup]]:
-    """Return the title and the HTML of each page, by the page's name."""
-    texts = _texts()
-    return {name: (_title(text), _html(text, texts, "")) for name, text in texts.items()}
+    """Return the title and the HTML of each page, by the name of the page's file."""
+    files = manual_files.by_path().values()
+    return {file.site_name: _page(file) for file in files if not file.is_picture}
+
+
+def pictures() -> dict[str, bytes]:
+    """Return the content of each picture, by the name of its file."""
+    files = manual_files.by_path().values()
+    return {file.site_name: file.place.read_bytes() for file in files if file.is_picture}
 
 
 def limits() -> Markup:
     """Return the README's section "Limits" as HTML, for the front page."""
-    after_heading = _texts().get("README", "").partition("\n## Limits\n")[2]
-    section = after_heading.partition("\n## ")[0]
-    return _html(section, _texts(), "manual/")
+    readme = manual_files.by_path()[PurePosixPath("README.md")]
+    after_heading = readme.markdown().partition("\n## Limits\n")[2]
+    return _html(after_heading.partition("\n## ")[0], readme, "manual/")
 
 
-@cache
-def _texts() -> dict[str, str]:
-    """Return each page's Markdown without its comments and pictures, by the page's name."""
-    return {
-        path.stem: _COMMENT_OR_PICTURE.sub("", path.read_text(encoding="utf-8"))
-        for path in sources()
-    }
+def _page(file: ManualFile) -> tuple[str, Markup]:
+    if not file.is_markdown:
+        source = file.place.read_text(encoding="utf-8")
+        return str(file.path), _SOURCE_PAGE.format(path=file.path, text=source)
+    text = file.markdown()
+    return text.lstrip().partition("\n")[0].lstrip("# "), _html(text, file, "")
 
 
-def _title(text: str) -> str:
-    return text.partition("\n")[0].lstrip("# ")
-
-
-def _html(text: str, page_names: Collection[str], folder: str) -> Markup:
-    """Render Markdown. `folder` leads from the page that shows the HTML to the manual's pages."""
-    parser = MarkdownIt("commonmark", {"html": False}).enable("table")
-    tokens = parser.parse(text)
+def _html(text: str, file: ManualFile, folder: str) -> Markup:
+    """Render Markdown from `file`. `folder` leads from the page that shows it to the manual."""
+    tokens = PARSER.parse(text)
     for token, following in pairwise(tokens):
         if token.type == "heading_open":
             token.attrs["id"] = _github_anchor(following.content)
-        for child in token.children or ():
-            if child.type == "link_open":
-                _redirect(child, page_names, folder)
-    return Markup(parser.renderer.render(tokens, parser.options, {}))
+    for link in manual_files.links(tokens):
+        _redirect(link, file, folder)
+    return Markup(PARSER.renderer.render(tokens, PARSER.options, {}))
 
 
 def _github_anchor(heading: str) -> str:
     return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
-def _redirect(link: Token, page_names: Collection[str], folder: str) -> None:
-    """Point a link at the manual's page. A link to another file of the repository becomes text."""
-    target, hash_sign, fragment = str(link.attrs["href"]).partition("#")
-    if not target or target.startswith("http"):
+def _redirect(link: Token, file: ManualFile, folder: str) -> None:
+    """Point a link or a picture at the site's copy. A link to an absent file becomes text."""
+    attribute = TARGET_ATTRIBUTES[link.type]
+    target = str(link.attrs[attribute])
+    if (path := file.resolve(target)) is None:
         return
-    path = PurePosixPath(target)
-    if path.suffix == ".md" and path.stem in page_names and path.parent.name in ("", "..", "docs"):
-        link.attrs["href"] = f"{folder}{path.stem}.html{hash_sign}{fragment}"
+    if linked := manual_files.by_path().get(path):
+        _, hash_sign, fragment = target.partition("#")
+        link.attrs[attribute] = f"{folder}{linked.site_name}{hash_sign}{fragment}"
     else:
-        del link.attrs["href"]
+        del link.attrs[attribute]

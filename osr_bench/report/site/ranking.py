@@ -1,27 +1,19 @@
 """Rank a run group's methods by their mean over its data set's default unknown sets."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
-from osr_bench.core import progress
-from osr_bench.evaluation.operating import OperatingPoint
+from osr_bench.evaluation.definitions import METRICS
+from osr_bench.evaluation.operating import CALIBRATED, NATIVE, OperatingPoint
 from osr_bench.evaluation.statistics import Summary
-from osr_bench.report.options import Options
-from osr_bench.report.tables.layout import layout
-from osr_bench.report.tables.table import Table, Text
+from osr_bench.report.site import addresses
 from osr_bench.results import column_ranks
+from osr_bench.results.column_ranks import Covers, PairVerdict, Verdict
 from osr_bench.results.grouping import RunGroup
-from osr_bench.results.pooling import Row
-from osr_bench.results.predictions import exist_for
+from osr_bench.results.pooling import Column, Row
 
-UNCHECKED_NOTE = (
-    "An unchecked run came without its per-sample predictions, so its figures could not be "
-    "computed again."
-)
-TIES_NOTE = (
-    "After ≈ stand the ranks that the seeds cannot tell from a method's own, by a paired t-test at "
-    "the 5% level with no correction. A single seed allows no such test."
-)
+HEADLINES = ("macro_f1", NATIVE), ("macro_f1", CALIBRATED), ("auroc", NATIVE)
 
 
 @dataclass(frozen=True)
@@ -30,127 +22,141 @@ class RankedRow:
 
     Attributes:
         row: The runs of one method.
-        mean: The mean over the unknown sets. It is None if a set is missing, because a mean of the
-            other sets could flatter the method.
-        rank: The row's place, from 1. It is None if there is no mean.
-        ties: The ranks of the rows that the seeds cannot tell from this row.
+        place: The row's index in the ranking.
+        mean: The mean over the unknown sets.
+        rank: The row's rank, from 1. Rows with equal means share a rank.
+        verdicts: How the row compares with each ranked row, by that row's place.
     """
 
     row: Row
-    mean: Summary | None = None
-    rank: int | None = None
-    ties: tuple[int, ...] = ()
+    place: int
+    mean: Summary
+    rank: int
+    verdicts: Sequence[Verdict]
 
-    def ties_text(self, max_spans: int | None = None) -> str:
-        """Return the tied ranks as "≈ 2–4, 9", or their number if that takes too many spans."""
-        if not self.ties:
-            return ""
-        # The row's own rank joins the spans on its two sides, but is not listed alone.
-        spans = [
-            str(first) if first == last else f"{first}–{last}"
-            for first, last in _spans({*self.ties, self.rank or 0})
-            if not first == last == self.rank
-        ]
-        if spans and (max_spans is None or len(spans) <= max_spans):
-            return f"≈ {', '.join(spans)}"
-        return "≈ 1 other" if len(self.ties) == 1 else f"≈ {len(self.ties)} others"
+    @cached_property
+    def is_untested(self) -> bool:
+        """Whether the ranking has other rows, and this row could be tested against none."""
+        return len(self.verdicts) > 1 and set(self.verdicts) == {Verdict.UNTESTED}
 
 
-def _spans(numbers: Iterable[int]) -> list[tuple[int, int]]:
-    """Return the first and the last number of each stretch of consecutive numbers."""
-    spans: list[tuple[int, int]] = []
-    for number in sorted(numbers):
-        if spans and spans[-1][1] == number - 1:
-            spans[-1] = spans[-1][0], number
-        else:
-            spans.append((number, number))
-    return spans
+@dataclass(frozen=True)
+class Ranking:
+    """A run group's rows in the order of one metric at one operating point.
 
-
-def ranked(run_group: RunGroup, metric: str, point: OperatingPoint) -> list[RankedRow]:
-    """Return the rows from best to worst, and then the rows that have no mean.
-
-    Rows with equal means share a rank.
+    Attributes:
+        metric: The name of the metric.
+        point: The operating point.
+        ranked: The rows that have a mean, from best to worst.
+        unranked: The rows that lack a set, as a mean of the other sets could flatter them.
+        lead: The test of the first row against the second, if there are two.
+        covers: What the tests of all pairs account for.
+        untested_reasons: Why some pairs have no test.
     """
-    column = run_group.mean
-    scored: list[tuple[Summary, Row]] = []
-    unranked = []
-    for row in run_group.rows:
-        if summary := row.value(column, metric, point).summary:
-            scored.append((summary, row))
-        else:
-            unranked.append(RankedRow(row))
+
+    metric: str
+    point: OperatingPoint
+    ranked: list[RankedRow]
+    unranked: list[Row]
+    lead: PairVerdict | None
+    covers: list[Covers]
+    untested_reasons: list[str]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [*(ranked.row for ranked in self.ranked), *self.unranked]
+
+    @property
+    def address(self) -> str:
+        return addresses.of_ranking(self.metric, self.point)
+
+    def rivals(self, ranked: RankedRow, verdict: Verdict) -> list[RankedRow]:
+        """Return the other rows against which a row has this verdict, from best to worst."""
+        return [
+            rival
+            for rival, its_verdict in zip(self.ranked, ranked.verdicts, strict=True)
+            if its_verdict is verdict and rival is not ranked
+        ]
+
+
+class Rankings:
+    """All rankings of one run group. The pages and the downloads share each ranking's tests."""
+
+    def __init__(self, run_group: RunGroup) -> None:
+        self.run_group = run_group
+        self._made: dict[tuple[str, OperatingPoint], Ranking] = {}
+
+    @cached_property
+    def usual_metric(self) -> str:
+        """The metric that the data set's literature shows first."""
+        return next(
+            (name for name in self.run_group.convention.metrics if name in METRICS), "auroc"
+        )
+
+    @cached_property
+    def offered(self) -> list[tuple[str, OperatingPoint]]:
+        """The metrics and points that have any figure, with the usual metric first.
+
+        A group with no figure at all keeps one ranking, which shows what became of its runs.
+        """
+        with_figures = [
+            (metric, point)
+            for metric in dict.fromkeys([self.usual_metric, *METRICS])
+            for point in addresses.points_of(metric)
+            if self._has_figures(metric, point)
+        ]
+        return with_figures or [(self.usual_metric, NATIVE)]
+
+    def by(self, metric: str, point: OperatingPoint) -> Ranking:
+        if (metric, point) not in self._made:
+            self._made[metric, point] = self._rank(metric, point)
+        return self._made[metric, point]
+
+    def _has_figures(self, metric: str, point: OperatingPoint) -> bool:
+        group = self.run_group
+        return any(
+            row.by_seed(column, metric, point) for row in group.rows for column in group.measured
+        )
+
+    def _rank(self, metric: str, point: OperatingPoint) -> Ranking:
+        group = self.run_group
+        places = best_first(group.rows, group.mean, metric, point)
+        rows = [row for row, _, _ in places]
+        pairs = self._test(rows, metric, point)
+        ranked = [
+            RankedRow(row, place, mean, rank, [pair.verdict for pair in pairs[place]])
+            for place, (row, mean, rank) in enumerate(places)
+        ]
+        ranked_labels = {row.label for row in rows}
+        distinct = dict.fromkeys(
+            pair for place, line in enumerate(pairs) for pair in line[place + 1 :]
+        )
+        return Ranking(
+            metric,
+            point,
+            ranked,
+            unranked=[row for row in group.rows if row.label not in ranked_labels],
+            lead=pairs[0][1] if len(rows) > 1 else None,
+            covers=sorted({pair.covers for pair in distinct if pair.covers}),
+            untested_reasons=list(dict.fromkeys(pair.reason for pair in distinct if pair.reason)),
+        )
+
+    def _test(self, rows: list[Row], metric: str, point: OperatingPoint) -> list[list[PairVerdict]]:
+        column = self.run_group.mean
+        return column_ranks.verdicts(rows, column, metric, point, corrected=False, bootstrap=False)
+
+
+def best_first(
+    rows: Sequence[Row], column: Column, metric: str, point: OperatingPoint
+) -> list[tuple[Row, Summary, int]]:
+    """Return the rows that have a figure in a column, each with that figure and its rank."""
     sign = column_ranks.sign_of(metric)
-    scored.sort(key=lambda pair: -sign * pair[0].mean)
-
+    scored = [
+        (row, summary) for row in rows if (summary := row.value(column, metric, point).summary)
+    ]
+    scored.sort(key=lambda pair: -sign * pair[1].mean)
     rank_by_mean: dict[float, int] = {}
-    for place, (summary, _) in enumerate(scored, 1):
-        rank_by_mean.setdefault(summary.mean, place)
-    ranks = [rank_by_mean[summary.mean] for summary, _ in scored]
-    ties = column_ranks.ties([row for _, row in scored], column, metric, point)
-    ranked_rows = [
-        RankedRow(row, summary, rank, tuple(ranks[index] for index in tied_indices))
-        for (summary, row), rank, tied_indices in zip(scored, ranks, ties, strict=True)
+    return [
+        (row, summary, rank_by_mean.setdefault(summary.mean, place))
+        for place, (row, summary) in enumerate(scored, 1)
     ]
-    return ranked_rows + unranked
-
-
-def unchecked_mark(row: Row) -> str:
-    """Return the mark of a row whose runs lack predictions, or "" if all have been verified."""
-    unchecked = [
-        run for run in row.runs if not all(exist_for(file.content, file.path) for file in run.files)
-    ]
-    if not unchecked:
-        return ""
-    if len(unchecked) == len(row.runs):
-        return "unchecked"
-    return f"{len(unchecked)} unchecked"
-
-
-def mean_note(run_group: RunGroup) -> str:
-    """Return the note that names the unknown sets in the mean."""
-    names = ", ".join(column.title for column in run_group.mean.members)
-    return f"Methods are ranked by their mean over {names}." if names else ""
-
-
-def as_table(run_group: RunGroup, options: Options) -> Table:
-    """Return the ordinary table in rank order, with each method's rank, mean and training time."""
-    options = options.for_run_groups([run_group])
-    ranked_rows = ranked(run_group, options.metrics[0], options.point)
-    rows = [ranked_row.row for ranked_row in ranked_rows]
-    marks = [unchecked_mark(row) for row in rows]
-
-    table = layout([replace(run_group, rows=rows)], options)
-    table.header = [table.header[0], "rank", *table.header[1:], "mean (95% interval)", "training"]
-    for line, ranked_row, mark in zip(table.sections[0].lines, ranked_rows, marks, strict=True):
-        seed_count = line[-1].text
-        line[-1] = Text(f"{seed_count} ({mark})" if mark else seed_count)
-        line.insert(1, Text(_rank_text(ranked_row)))
-        line.append(Text(_mean_text(ranked_row.mean, options)))
-        line.append(Text(progress.duration(ranked_row.row.seconds("training", "fit"))))
-    for section in table.sections[1:]:  # Published figures have no rank, mean or time.
-        section.lines = [[line[0], Text(), *line[1:], Text(), Text()] for line in section.lines]
-
-    if len(run_group.mean.members) < len(run_group.measured):
-        table.notes.append(mean_note(run_group))
-    if any(ranked_row.ties for ranked_row in ranked_rows):
-        table.notes.append(TIES_NOTE)
-    if any(marks):
-        table.notes.append(UNCHECKED_NOTE)
-    return table
-
-
-def _rank_text(ranked_row: RankedRow) -> str:
-    if ranked_row.ties:
-        return f"{ranked_row.rank} ({ranked_row.ties_text(max_spans=2)})"
-    return str(ranked_row.rank or "")
-
-
-def _mean_text(summary: Summary | None, options: Options) -> str:
-    if summary is None:
-        return "incomplete"
-    text = options.figure(summary.mean)
-    if interval := summary.clipped_interval():
-        low, high = map(options.figure, interval)
-        text += f" ({low} to {high})"
-    return text

@@ -8,11 +8,28 @@ from typing import Any
 import numpy as np
 
 from osr_bench.dataset import Array
-from osr_bench.report.figures.charts import COLOURS, Chart, Series
+from osr_bench.report.figures.charts import COLOURS, Chart, Dot, Series
 
 # These are the edges of the plotting area, within a picture of 340 by 246 pixels.
 BOX = {"left": 46, "right": 330, "top": 8, "bottom": 208}
 _FILL_COLOUR = "#9aa1ab"
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Where one decision lies in a chart.
+
+    Attributes:
+        addresses: The views that show the mark.
+        label: The legend's text for the mark.
+        dots: A dot or None for each of the chart's traces, or else no item at all.
+        threshold: Where to draw a vertical line.
+    """
+
+    addresses: str
+    label: str
+    dots: Sequence[Dot | None]
+    threshold: float | None
 
 
 @dataclass(frozen=True)
@@ -47,10 +64,12 @@ class _Axis:
         return [(float(self.pixels(value)), f"{value:g}") for value in values]
 
 
-def placed(chart: Chart) -> dict[str, Any]:
-    """Return the chart in pixels, as the argument of the template's `chart` macro."""
-    thresholds = [] if chart.threshold is None else [chart.threshold]
-    x_axis, y_axis = _axes(chart)
+def placed(chart: Chart, marks: Sequence[Mark] = ()) -> dict[str, Any]:
+    """Return the chart in pixels, as the argument of the template's `chart` macro.
+
+    The marks take the place of the chart's own dots and threshold.
+    """
+    x_axis, y_axis = _axes(chart, marks)
     lines = []
     unfilled_count = 0
     for trace in chart.traces:
@@ -61,28 +80,27 @@ def placed(chart: Chart) -> dict[str, Any]:
         "chart": chart,
         "box": BOX,
         "lines": lines,
-        "has_dots": any(trace.dot for trace in chart.traces),
         "xticks": x_axis.ticks(),
         "yticks": y_axis.ticks(),
-        "thresholds": x_axis.pixels(thresholds).tolist(),
+        "marks": [_placed_mark(mark, lines, x_axis, y_axis) for mark in marks],
     }
 
 
-def _axes(chart: Chart) -> tuple[_Axis, _Axis]:
+def _axes(chart: Chart, marks: Sequence[Mark]) -> tuple[_Axis, _Axis]:
     """Return an x axis and a y axis that cover everything that the chart draws."""
     xs: list[Any] = []
     ys: list[Any] = []
     for trace in chart.traces:
         xs.append(trace.x)
         ys.append(trace.y)
-        if trace.dot:
-            xs.append(trace.dot[0])
-            ys.append(trace.dot[1])
+    for mark in marks:
+        xs += [dot[0] for dot in mark.dots if dot]
+        ys += [dot[1] for dot in mark.dots if dot]
+        if mark.threshold is not None:
+            xs.append(mark.threshold)
     if chart.square:
         xs += [0, 1]
         ys += [0, 1]
-    if chart.threshold is not None:
-        xs.append(chart.threshold)
     x_axis = _Axis.covering(xs, BOX["left"], BOX["right"])
     y_axis = _Axis.covering(ys, BOX["bottom"], BOX["top"])
     return x_axis, y_axis
@@ -97,5 +115,20 @@ def _line(trace: Series, x_axis: _Axis, y_axis: _Axis, style_index: int) -> dict
         "dashed": style_index >= len(COLOURS),
         "filled": trace.filled,
         "points": " ".join(f"{x},{y}" for x, y in points),
-        "dot": (x_axis.pixels(trace.dot[0]), y_axis.pixels(trace.dot[1])) if trace.dot else None,
+    }
+
+
+def _placed_mark(
+    mark: Mark, lines: Sequence[dict[str, Any]], x_axis: _Axis, y_axis: _Axis
+) -> dict[str, Any]:
+    """Return one mark in pixels. Each dot has the colour of its line."""
+    return {
+        "addresses": mark.addresses,
+        "label": mark.label,
+        "dots": [
+            (x_axis.pixels(dot[0]), y_axis.pixels(dot[1]), line["colour"])
+            for dot, line in zip(mark.dots, lines, strict=False)
+            if dot
+        ],
+        "threshold": None if mark.threshold is None else x_axis.pixels(mark.threshold),
     }
