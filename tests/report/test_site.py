@@ -1,4 +1,4 @@
-"""The leaderboard writes the right files. `test_browser.py` opens them in a browser."""
+"""The leaderboard writes the right files. The `test_browser` modules open them."""
 
 import csv
 import json
@@ -8,9 +8,10 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
+from scipy import stats
 
 import osr_bench
-from osr_bench.report.site.ranking import RankedRow
+from osr_bench.report.site import manual_files
 
 ROOT = Path(__file__).parents[2]
 
@@ -49,7 +50,9 @@ def test_runs_without_predictions_are_marked_as_unchecked_and_keep_their_confusi
     assert ">1 unchecked<" in next(Path("site/tables").iterdir()).read_text(encoding="utf-8")
     pages = [path.read_text(encoding="utf-8") for path in Path("site/runs").iterdir()]
     assert sum("An unchecked run" in page for page in pages) == 3
-    assert all(page.count('class="confusion"') == 2 and "F1 against" in page for page in pages)
+    assert all("F1 against" in page for page in pages)
+    # Both sets have a matrix at each of five rates, or without predictions only at the usual rate.
+    assert sorted(page.count('class="confusion"') for page in pages) == [2] * 3 + [10] * 3
 
 
 def test_only_what_changed_is_checked_and_drawn_again(edit_json, made_up_records, capsys):
@@ -80,19 +83,46 @@ def test_only_what_changed_is_checked_and_drawn_again(edit_json, made_up_records
         assert capsys.readouterr().err.count("left out") == 2
 
 
-def test_the_downloads_hold_the_tables_figures(cells, made_up_records):
+def downloads():
+    return json.loads(Path("site/leaderboard.json").read_text(encoding="utf-8"))
+
+
+def test_the_downloads_hold_the_tables_figures_at_every_rate(cells, made_up_records):
     made_up_records("=a", 1)
     osr_bench.leaderboard("site")
-    downloaded = json.loads(Path("site/leaderboard.json").read_text(encoding="utf-8"))
-    assert all(
-        cell in downloaded for cell in cells(metric="auroc,macro_f1") + cells(decision="calibrated")
-    )
+    downloaded = downloads()
+    expected = cells(metric="auroc,macro_f1")
+    for rate in (0.8, 0.9, 0.95, 0.98, 0.99):
+        expected += cells(metric="macro_f1,unknown_recall", accept=rate)
+    assert all(any(cell.items() <= entry.items() for entry in downloaded) for cell in expected)
     rows = list(
         csv.DictReader(Path("site/leaderboard.csv").read_text(encoding="utf-8").splitlines())
     )
     assert [(r["method"], float(r["mean"])) for r in rows] == [
         ("'=a", c["mean"]) for c in downloaded
     ]
+    assert list(rows[0]) == list(downloaded[0])
+
+
+def test_the_downloads_have_ranks_and_intervals_and_give_papers_none_of_our_facts():
+    osr_bench.leaderboard("site", REFERENCE / "cifar+10")
+    measured = [
+        entry
+        for entry in downloads()
+        if entry["metric"] == "fpr95_known_positive" and not entry["quoted"]
+    ]
+    assert [entry["rank"] for entry in measured] == list(
+        stats.rankdata([entry["mean"] for entry in measured])
+    )
+    for entry in measured:
+        error = entry["sd"] / entry["n"] ** 0.5
+        interval = stats.t.interval(0.95, entry["n"] - 1, entry["mean"], error)
+        assert (entry["interval_low"], entry["interval_high"]) == pytest.approx(interval)
+        assert (entry["tests_cover"], entry["untested_ranks"]) == ("seeds", [])
+        assert entry["data"] and entry["caveat"]
+    quoted = [entry for entry in downloads() if entry["quoted"]]
+    fields = "data", "weights", "caveat", "rank", "interval_low", "tied_ranks", "ours"
+    assert {entry[field] for entry in quoted for field in fields} == {None}
 
 
 @pytest.mark.slow
@@ -104,19 +134,27 @@ def test_every_link_leads_somewhere_and_no_path_of_this_machine_shows(run):
     for path, html in pages.items():
         assert str(Path.cwd()) not in html
         assert str(ROOT) not in html
+        assert "<a>" not in html, path
         for target, place in re.findall(r'(?:href|src)="(?!https?:|data:)([^"#]*)#?([^"]*)"', html):
             file = (path.parent / unquote(target)).resolve() if target else path
             assert file.is_file(), (path, target)
             assert not place or "=" in place or f'id="{place}"' in pages[file], (path, place)
 
 
-def test_ties_are_listed_briefly():
-    ties = RankedRow(None, rank=3, ties=(2, 4, 5, 9))
-    assert (ties.ties_text(), ties.ties_text(1), RankedRow(None, rank=1).ties_text()) == (
-        "≈ 2–5, 9",
-        "≈ 4 others",
-        "",
-    )
+def test_the_manual_finds_its_files_where_a_wheel_puts_them(monkeypatch):
+    in_checkout = manual_files.by_path()
+    for path, file in in_checkout.items():
+        if path.suffix == ".py":
+            place = Path(re.sub("^(methods|datasets)/", "", str(path)))
+        else:
+            place = Path("osr_bench_manual", path)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file.place, place)
+    monkeypatch.setattr(osr_bench, "__file__", str(Path("osr_bench/__init__.py").absolute()))
+    in_wheel = manual_files.by_path.__wrapped__()
+    assert in_wheel.keys() == in_checkout.keys()
+    assert all(file.place.is_relative_to(Path.cwd()) for file in in_wheel.values())
+    assert len({file.site_name for file in in_wheel.values()}) == len(in_wheel)
 
 
 def test_a_folder_of_other_files_is_left_alone(cli):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import CALIBRATED, NATIVE, OperatingPoint
@@ -14,6 +14,9 @@ from osr_bench.results.grouping import RunGroup
 from osr_bench.results.pooling import Column, Row
 
 HEADLINES = ("macro_f1", NATIVE), ("macro_f1", CALIBRATED), ("auroc", NATIVE)
+# The bootstrap takes a part of a second for each row and unknown set, and a table has about 35
+# rankings. So it tests only this many of the best rows, and only in the main rankings.
+BOOTSTRAPPED_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -142,8 +145,19 @@ class Rankings:
         )
 
     def _test(self, rows: list[Row], metric: str, point: OperatingPoint) -> list[list[PairVerdict]]:
-        column = self.run_group.mean
-        return column_ranks.verdicts(rows, column, metric, point, corrected=False, bootstrap=False)
+        """Test each pair of rows. With no correction, a verdict depends on no third row."""
+        test = partial(
+            column_ranks.verdicts,
+            column=self.run_group.mean,
+            metric=metric,
+            point=point,
+            corrected=False,
+        )
+        pairs = test(rows, bootstrap=False)
+        if (metric, point) in (*HEADLINES, self.offered[0]):
+            for place, line in enumerate(test(rows[:BOOTSTRAPPED_ROWS], bootstrap=True)):
+                pairs[place][: len(line)] = line
+        return pairs
 
 
 def best_first(

@@ -33,7 +33,7 @@ function show() {
   const view = chooseView(params);
   for (const part of parts) part.toggleAttribute("hidden", !viewsOf(part).includes(view));
   for (const menu of menus) params.set(menu.id, menu.value);
-  for (const link of document.querySelectorAll("a.keeps-view")) link.hash = params;
+  for (const link of document.querySelectorAll("a.keeps-view")) setAddress(link, params);
   const ranking = document.querySelector("section:not([hidden]) .ranking");
   if (ranking) {
     sort(ranking, params.get("sort"), params.get("order"));
@@ -43,11 +43,15 @@ function show() {
   }
 }
 
+function setAddress(link, params) {
+  link.setAttribute("href", `${link.getAttribute("href").split("#")[0]}#${params}`);
+}
+
 // Give each link of a ranking the view, and the metric and the unknown set of its column.
 function linkToRuns(table, params) {
   for (const link of table.tBodies[0].querySelectorAll("a")) {
     const { figure, set } = table.tHead.rows[0].cells[link.closest("td, th").cellIndex].dataset;
-    link.hash = withChanges(params, { figure, set });
+    setAddress(link, withChanges(params, { figure, set }));
   }
 }
 
