@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,9 +12,9 @@ from osr_bench.core.files import publish, slug
 from osr_bench.core.settings import DEFAULT_RESULTS
 from osr_bench.errors import UsageError, choose
 from osr_bench.evaluation.operating import OperatingPoint, Rate
-from osr_bench.report.figures import overlays
+from osr_bench.report.figures import overlays, parameters
 from osr_bench.report.options import Options
-from osr_bench.report.tables import classes
+from osr_bench.report.tables import classes, notes
 from osr_bench.report.tables import openness as openness_table
 from osr_bench.results import class_outcomes, measuring, predictions
 from osr_bench.results.class_outcomes import ClassOutcomes
@@ -22,6 +22,7 @@ from osr_bench.results.folder import ResultsFolder
 from osr_bench.results.grouping import RunGroup, group_runs
 from osr_bench.results.labels import run_label
 from osr_bench.results.openness_sweeps import OpennessSweep, sweeps
+from osr_bench.results.pooling import Column, Row
 from osr_bench.results.record import Record
 from osr_bench.results.runs import File, Results
 
@@ -43,8 +44,10 @@ def plot(
     method: Names = (),
     name: Renaming = (),
     training: bool = False,
+    against: str | None = None,
+    metric: Names = (),
 ) -> list[Path]:
-    """Draw one run's figures, or overlay the ROC, OSCR and F1 curves of several methods.
+    """Draw one run's figures, overlay several methods' curves, or draw a grid's results.
 
     Args:
         run: DATASET/METHOD/SEED, a record's path, or the start of its key. Several runs are
@@ -61,6 +64,8 @@ def plot(
         name: As for `table`.
         training: For one run, also draw the loss and the validation accuracy by epoch, as the
             command does.
+        against: Draw a metric against this setting of a grid, such as "knn.k", and no curves.
+        metric: The metrics to draw against the setting. The default is that of `table`.
 
     Returns:
         The paths of the figures.
@@ -68,11 +73,14 @@ def plot(
     from osr_bench.report.figures import drawing
 
     format = choose("format", format, drawing.FORMATS)
-    options = Options(point=OperatingPoint.of(decision, accept, unknown_share))
+    point = OperatingPoint.of(decision, accept, unknown_share)
+    options = Options(tuple(split_names(metric)), point, mean=True).checked()
+    if options.metrics and not against:
+        raise UsageError("--metric needs --against, which names the setting on the other axis.")
     folder = ResultsFolder(Path(results))
     runs = [run] if isinstance(run, str | Path) else list(run or ())
     files = [file for reference in runs for file in folder.find(str(reference))]
-    if len(runs) == 1 and not (dataset or unknown or method or name):
+    if len(runs) == 1 and not (dataset or unknown or method or name or against):
         figures = _figures_of_run(files, format, options.point, training)
     else:
         if runs:
@@ -82,7 +90,10 @@ def plot(
         datasets = split_names(dataset) or [file.content.spec.dataset.name for file in files]
         run_groups = group_runs(stored, datasets, split_names(unknown))
         run_groups, options = pick_and_rename(run_groups, options, method, name)
-        figures = _overlaid_figures(run_groups, options, format)
+        if against:
+            figures = _grid_figures(run_groups, against, options, format)
+        else:
+            figures = _overlaid_figures(run_groups, options, format)
     if not figures:
         raise UsageError("There is nothing to draw: curves need per-sample predictions.")
     contents = {Path(out) / f"{stem}.{format}": content for stem, content in figures.items()}
@@ -124,32 +135,62 @@ def _overlaid_figures(
 ) -> dict[str, bytes]:
     """Overlay each group's methods, and return the figures' contents by their files' stems."""
     from osr_bench.report.figures import drawing
-    from osr_bench.report.tables import notes
 
     _check_legible(run_groups)
     figures: dict[str, bytes] = {}
     for run_group in run_groups:
         for column, kind, chart in overlays.overlay_charts(run_group, options):
-            stem = f"{slug(run_group.title.replace(' preset', ''))}-{slug(column.title)}-{kind}"
-            if stem in figures:
-                stem += f"-{len(figures)}"
-            figures[stem] = drawing.draw([chart], format)
-        rows = run_group.rows
-        for note in (*notes.of_defects(rows, options), *notes.of_doubts(rows, options)):
-            progress.warn(note)
+            figures[_new_stem(figures, run_group, column, kind)] = drawing.draw([chart], format)
+        _warn_of_rows(run_group.rows, options)
     return figures
 
 
+def _grid_figures(
+    run_groups: Sequence[RunGroup], against: str, options: Options, format: str
+) -> dict[str, bytes]:
+    """Draw metrics against a setting, and return the figures' contents by their files' stems."""
+    from osr_bench.report.figures import drawing
+
+    method, setting = parameters.setting_named(run_groups, against)
+    figures: dict[str, bytes] = {}
+    for run_group in run_groups:
+        if lines := parameters.lines(run_group, method, setting, options):
+            _check_trace_count(run_group, len(lines), "lines")
+            for column, metric, chart in parameters.charts(run_group, lines, setting, options):
+                stem = _new_stem(figures, run_group, column, f"{metric}-by-{slug(setting)}")
+                figures[stem] = drawing.draw([chart], format)
+            _warn_of_rows([row for line in lines for row in line.rows.values()], options)
+    if not figures:
+        raise UsageError(
+            f"There is nothing to draw: no method has this metric at two values of {setting}."
+        )
+    return figures
+
+
+def _new_stem(taken: Collection[str], run_group: RunGroup, column: Column, kind: str) -> str:
+    stem = f"{slug(run_group.title.replace(' preset', ''))}-{slug(column.title)}-{kind}"
+    return f"{stem}-{len(taken)}" if stem in taken else stem
+
+
+def _warn_of_rows(rows: Sequence[Row], options: Options) -> None:
+    for note in (*notes.of_defects(rows, options), *notes.of_doubts(rows, options)):
+        progress.warn(note)
+
+
 def _check_legible(run_groups: Sequence[RunGroup]) -> None:
-    """Refuse a group that has more rows than a figure can tell apart."""
+    for run_group in run_groups:
+        _check_trace_count(run_group, len(run_group.rows), "rows")
+
+
+def _check_trace_count(run_group: RunGroup, count: int, kind: str) -> None:
+    """Refuse a group that has more rows or lines than a figure can tell apart."""
     from osr_bench.report.figures.drawing import MAX_TRACES
 
-    for run_group in run_groups:
-        if len(run_group.rows) > MAX_TRACES:
-            raise UsageError(
-                f"{run_group.title} has {len(run_group.rows)} rows, and a figure can tell "
-                f"{MAX_TRACES} apart. Choose some with --method."
-            )
+    if count > MAX_TRACES:
+        raise UsageError(
+            f"{run_group.title} has {count} {kind}, and a figure can tell {MAX_TRACES} apart. "
+            "Choose some with --method."
+        )
 
 
 def openness(

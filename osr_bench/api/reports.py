@@ -11,10 +11,11 @@ from osr_bench.core import progress
 from osr_bench.core.settings import DEFAULT_RESULTS
 from osr_bench.errors import UsageError
 from osr_bench.evaluation.operating import OperatingPoint, Rate
+from osr_bench.report.latex_names import LatexNames
 from osr_bench.report.options import Options
 from osr_bench.report.tables import formats
 from osr_bench.report.tables.comparison import differences
-from osr_bench.results import row_filter
+from osr_bench.results import backbone_groups, row_filter
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.results.grouping import RunGroup, group_runs
 
@@ -40,12 +41,25 @@ def run_groups_in(results: str | Path, dataset: Names, unknown: Names) -> list[R
 
 
 def pick_and_rename(
-    run_groups: Sequence[RunGroup], options: Options, method: Names, name: Renaming
+    run_groups: Sequence[RunGroup],
+    options: Options,
+    method: Names,
+    name: Renaming,
+    latex_name: Renaming = (),
 ) -> tuple[list[RunGroup], Options]:
-    """Return the groups with only the rows of `--method`, and the options with `--name`'s names."""
-    narrowed = row_filter.rows(run_groups, [method] if isinstance(method, str) else method)
-    names = row_filter.display_names([*run_groups, *narrowed], name)
-    return narrowed, replace(options, names=names)
+    """Return the groups with only the rows of `--method`, and the options with the user's names."""
+    wanted = [method] if isinstance(method, str) else method
+    further: set[str] = set()
+    if options.by_backbone:
+        run_groups = backbone_groups.with_score_names(run_groups)
+    narrowed = row_filter.rows(run_groups, wanted)
+    if options.by_backbone:
+        further = backbone_groups.all_names(narrowed)
+    names, latex_names = (
+        row_filter.display_names([*run_groups, *narrowed], renaming, further)
+        for renaming in (name, latex_name)
+    )
+    return narrowed, replace(options, names=names, latex_names=LatexNames(latex_names))
 
 
 def split_names(names: Names | None) -> list[str]:
@@ -89,12 +103,14 @@ def table(
     select: str | None = None,
     details: bool = False,
     side_by_side: bool = False,
+    by_backbone: bool = False,
     mean: bool = False,
     second: bool = False,
     significance: bool = False,
     percent: bool | None = None,
     digits: int | None = None,
     name: Renaming = (),
+    latex_name: Renaming = (),
     format: str = "markdown",
     terminal: Console | None = None,
 ) -> str:
@@ -116,12 +132,14 @@ def table(
         select: Add the best point of each parameter grid, by "holdout", "outliers" or "oracle".
         details: Add each row's floor, and its recall of known and of unknown samples.
         side_by_side: Put all data sets in one table.
+        by_backbone: Show post-hoc methods against backbones, on the mean over the unknown sets.
         mean: Add the mean over a data set's default unknown sets, or over those in `unknown`.
         second: Mark the second best too.
-        significance: Mark what the seeds show to be behind the best.
+        significance: Mark what a test shows to be behind the best, and what could not be tested.
         percent: Show percentages. By default only the benchmarks that use them do.
         digits: How many decimals a figure has.
         name: Names to show for methods, unknown sets, data sets and metrics, by our names.
+        latex_name: Such names as LaTeX code, which the LaTeX format prints unescaped.
         format: "markdown", "latex", "csv", "json", or "rich" for a terminal.
         terminal: The console whose width and colours the rich format uses.
 
@@ -135,6 +153,7 @@ def table(
         select=select,
         details=details,
         side_by_side=side_by_side,
+        by_backbone=by_backbone,
         mean=mean,
         second=second,
         significance=significance,
@@ -142,7 +161,7 @@ def table(
         digits=digits,
     ).checked()
     run_groups = run_groups_in(results, dataset, unknown)
-    run_groups, options = pick_and_rename(run_groups, options, method, name)
+    run_groups, options = pick_and_rename(run_groups, options, method, name, latex_name)
     return formats.render(run_groups, options, format, terminal)
 
 
@@ -153,13 +172,16 @@ def compare(
     *,
     dataset: Names = (),
     unknown: Names = (),
-    metric: Names = "macro_f1",
+    metric: Names | None = None,
     decision: str | None = None,
     accept: Rate = None,
     confidence: Rate = None,
     unknown_share: Rate = None,
+    name: Renaming = (),
 ) -> pd.DataFrame:
-    """Subtract one method's figures from another's, seed by seed.
+    """Subtract one method's figures from another's, and test the difference.
+
+    The test is over the seeds. On one network, it is a paired bootstrap of the test samples.
 
     Args:
         a: A method, as the table names it.
@@ -167,20 +189,25 @@ def compare(
         results: The folder of records.
         dataset: Only these data sets, as a list or with commas between them.
         unknown: Only these unknown sets, in this order.
-        metric: Metrics that `osr-bench table --help` lists.
+        metric: As for `table`.
         decision: As for `table`.
         accept: As for `table`.
         confidence: As for `table`.
         unknown_share: As for `table`.
+        name: As for `table`. `a` and `b` may be such names.
 
     Returns:
         A row for each unknown set, with the mean difference, its 95% interval and a verdict.
+        `covers` is "seeds" or "test samples", and `reason` says why a pair was not tested.
     """
     import pandas as pd
 
     point = OperatingPoint.of(decision, accept, unknown_share, confidence)
-    options = Options(tuple(split_names(metric) or ["macro_f1"]), point).checked()
-    return pd.DataFrame(differences(run_groups_in(results, dataset, unknown), a, b, options))
+    options = Options(tuple(split_names(metric)), point).checked()
+    run_groups, options = pick_and_rename(
+        run_groups_in(results, dataset, unknown), options, (), name
+    )
+    return pd.DataFrame(differences(run_groups, a, b, options))
 
 
 def leaderboard(

@@ -24,9 +24,17 @@ def plot(
     accept: options.Accept = None,
     unknown_share: options.UnknownShare = None,
     name: options.Names = None,
+    against: Annotated[
+        str | None,
+        Option(metavar="SETTING", help="Draw a metric against this setting of a grid, as knn.k."),
+    ] = None,
+    metric: Annotated[
+        list[str] | None,
+        Option(metavar="LIST", help="The metrics for --against. [default: those of `table`]"),
+    ] = None,
     format: options.FigureFormat = "pdf",
 ) -> None:
-    """Write one run's figures, or overlay the curves of several runs or of all methods."""
+    """Write one run's figures, overlay the curves of methods, or draw a grid's results."""
     arguments = options.without_unset(locals())
     from osr_bench.api import figures
 

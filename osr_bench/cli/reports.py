@@ -10,6 +10,11 @@ from osr_bench.cli.commands import without_garbage_collection
 from osr_bench.core.settings import DEFAULT_RESULTS
 from osr_bench.errors import OsrBenchError, choose
 
+LatexCode = Annotated[
+    list[str] | None,
+    Option(metavar="OLD=CODE", help="As --name, for --format latex, with CODE left unescaped."),
+]
+
 
 @without_garbage_collection()
 def table(
@@ -31,10 +36,13 @@ def table(
     side_by_side: Annotated[
         bool, Option("--side-by-side", help="Put all data sets in one table.")
     ] = False,
+    by_backbone: Annotated[
+        bool, Option("--by-backbone", help="Show post-hoc methods against backbones.")
+    ] = False,
     mean: Annotated[bool, Option("--mean", help="Add the mean over the unknown sets.")] = False,
     second: Annotated[bool, Option("--second", help="Mark the second best too.")] = False,
     significance: Annotated[
-        bool, Option("--significance", help="Mark what the seeds show to be behind the best.")
+        bool, Option("--significance", help="Mark what a test shows to be behind the best.")
     ] = False,
     percent: Annotated[
         bool | None,
@@ -42,6 +50,7 @@ def table(
     ] = None,
     digits: Annotated[int | None, Option(metavar="N", help="Decimals of a figure.")] = None,
     name: options.Names = None,
+    latex_name: LatexCode = None,
     format: options.Format = "rich",
 ) -> None:
     """Print methods by unknown sets, with mean and standard deviation over seeds."""
@@ -63,22 +72,33 @@ def compare(
     accept: options.Accept = None,
     confidence: options.Confidence = None,
     unknown_share: options.UnknownShare = None,
+    name: options.Names = None,
+    latex_name: LatexCode = None,
     format: options.Format = "rich",
 ) -> None:
-    """Print A minus B, paired by seed, and say whether the seeds can tell."""
-    from osr_bench.api.reports import run_groups_in, split_names
+    """Print A minus B, and test it over the seeds or, on one network, the test samples."""
+    from osr_bench.api.reports import pick_and_rename, run_groups_in, split_names
     from osr_bench.evaluation.operating import OperatingPoint
     from osr_bench.report.options import Options
     from osr_bench.report.tables import comparison, formats
 
     format = choose("format", format, formats.FORMATS)
     point = OperatingPoint.of(decision, accept, unknown_share, confidence)
-    table_options = Options(tuple(split_names(metric) or ["macro_f1"]), point).checked()
-    run_groups = run_groups_in(results, dataset or (), unknown or ())
-    differences = comparison.differences(run_groups, a, b, table_options)
-    first_fields = {"a": a, "b": b, "metric": None, "decision": point.decision}
-    entries = (first_fields | vars(difference) | vars(point) for difference in differences)
-    output.show_result(format, entries, comparison.as_tables(differences, a, b, table_options))
+    run_groups, table_options = pick_and_rename(
+        run_groups_in(results, dataset or (), unknown or ()),
+        Options(tuple(split_names(metric)), point).checked(),
+        method=(),
+        name=name or (),
+        latex_name=latex_name or (),
+    )
+    if format in formats.FLAT:
+        first_fields = {"a": a, "b": b, "metric": None, "decision": point.decision}
+        differences = comparison.differences(run_groups, a, b, table_options)
+        text = formats.flat([first_fields | vars(row) | vars(point) for row in differences], format)
+    else:
+        tables = comparison.tables(run_groups, a, b, table_options, format)
+        text = formats.as_text(tables, format, output.terminal(), table_options.latex_names)
+    output.show(text, end="")
 
 
 def leaderboard(

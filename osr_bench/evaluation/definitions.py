@@ -56,21 +56,18 @@ class Metric:
     def needs_decision(self) -> bool:
         return self.basis is Basis.DECISION
 
+    def value(self, counts: Sweep | Tally, weight: float | Array) -> Any:
+        """Compute the metric. An unknown sample counts for `weight` known samples."""
+        return self.function(counts, weight) if self.weighted else self.function(counts)
+
 
 METRICS: dict[str, Metric] = {}
 
 
 def compute(basis: Basis, counts: Sweep | Tally, weight: float | Array) -> dict[str, Any]:
     """Return the value of every metric that has this basis, by the metric's name."""
-    values = {}
-    for name, metric in METRICS.items():
-        if metric.basis is not basis:
-            continue
-        if metric.weighted:
-            values[name] = metric.function(counts, weight)
-        else:
-            values[name] = metric.function(counts)
-    return values
+    of_basis = {name: metric for name, metric in METRICS.items() if metric.basis is basis}
+    return {name: metric.value(counts, weight) for name, metric in of_basis.items()}
 
 
 def _metric(
@@ -198,6 +195,33 @@ def fpr95_unknown_positive(sweep: Sweep) -> float:
 @_metric("OSCR", "area under correct classification against unknowns accepted")
 def oscr(sweep: Sweep) -> float:
     return _area(sweep.unknown_rate, sweep.correct_rate)
+
+
+@_metric(
+    "AURC",
+    "area under the share of failures among the accepted samples, against the share accepted",
+    weighted=True,
+    higher_is_better=False,
+)
+def aurc(sweep: Sweep, weight: float) -> float:
+    """Return the area under a curve that is level until the lowest score is accepted."""
+    import numpy as np
+
+    accepted = sweep.known + weight * sweep.unknown
+    risk = 1 - sweep.correct[1:] / accepted[1:]
+    return _area(accepted / accepted[-1], np.concatenate([risk[:1], risk]))
+
+
+@_metric(
+    "AUGRC",
+    "area under the share of failures among all samples, against the share accepted",
+    weighted=True,
+    higher_is_better=False,
+)
+def augrc(sweep: Sweep, weight: float) -> float:
+    """Return the area of Traub et al. (2024). A failure is accepted, and unknown or mislabelled."""
+    accepted = sweep.known + weight * sweep.unknown
+    return _area(accepted / accepted[-1], (accepted - sweep.correct) / accepted[-1])
 
 
 def _area(x: Array, y: Array) -> float:

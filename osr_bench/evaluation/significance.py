@@ -6,8 +6,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from osr_bench.dataset import Array
-
-LEVEL = 0.05
+from osr_bench.evaluation.statistics import ROUNDING
 
 
 def paired_tests(
@@ -33,7 +32,7 @@ def paired_tests(
             n = np.isfinite(differences).sum(axis=1)
             mean = np.nansum(differences, axis=1) / n
             error = np.sqrt(np.nansum((differences - mean[:, None]) ** 2, axis=1) / (n - 1) / n)
-            t = np.where(mean == 0, 0, np.abs(mean) / error)
+            t = np.where(np.abs(mean) < ROUNDING, 0, np.abs(mean) / error)
             has_no_test = (n < 2) | (is_repeated & is_repeated[index])
             means[index] = mean
             p[index] = np.where(has_no_test, np.nan, 2 * stdtr(n - 1, -t))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from osr_bench.errors import UsageError, choose
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import NATIVE, OperatingPoint, percent
+from osr_bench.report.latex_names import LatexNames
 from osr_bench.results import grid_winners
 from osr_bench.results.grouping import RunGroup
 from osr_bench.results.pooling import Column, Row
@@ -23,23 +24,37 @@ class Options:
     select: str | None = None
     details: bool = False  # add each row's floor and recalls
     side_by_side: bool = False  # put all run groups in one table
+    by_backbone: bool = False  # show post-hoc methods against backbones
     mean: bool = False
     second: bool = False
     significance: bool = False
     percent: bool | None = None  # None follows the data set's convention
     digits: int | None = None
     names: Mapping[str, str] = field(default_factory=dict)  # the names to show, by our names
+    latex_names: LatexNames = field(default_factory=LatexNames)  # for the LaTeX format alone
     table_command: str | None = None  # the command that shows these results again, for advice
 
     def checked(self) -> "Options":
         """Return the options with their names spelt as ours, or refuse a wrong option."""
         if self.digits is not None and not 0 <= self.digits <= MAX_DIGITS:
             raise UsageError(f"--digits takes 0 to {MAX_DIGITS}.")
+        if self.by_backbone and (
+            self.published or self.select or self.details or self.side_by_side
+        ):
+            raise UsageError(
+                "--by-backbone has no room for --published, --select, --details or --side-by-side."
+            )
         select = self.select
         if select:
             select = choose("selection rule", select, grid_winners.RULES)
         metrics = (choose("metric", name.replace("-", "_"), METRICS) for name in self.metrics)
         return replace(self, metrics=tuple(dict.fromkeys(metrics)), select=select)
+
+    def for_format(self, format: str) -> "Options":
+        """Return the options with the names that apply in a format."""
+        if format != "latex":
+            return self
+        return replace(self, names={**self.names, **self.latex_names.tokens})
 
     def metrics_of(self, run_group: RunGroup) -> list[str]:
         return [name for name in self.metrics or run_group.convention.metrics if name in METRICS]
@@ -72,10 +87,11 @@ class Options:
 
     def name_of(self, row: Row) -> str:
         """Return a row's name. A renamed method keeps the settings that follow its name."""
-        if name := self.names.get(row.label) or self.names.get(row.short_label):
-            return name
         method = row.spec.method
-        return self.names.get(method, method) + row.short_label.removeprefix(method)
+        for label in row.names:
+            if name := self.names.get(f"{method} ()" if label == method else label):
+                return name
+        return self.names.get(method, method) + row.shown_label.removeprefix(method)
 
     def name_of_column(self, column: Column) -> str:
         return self.names.get(column.title, column.title)

@@ -4,10 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import combinations
 
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import OperatingPoint
+from osr_bench.evaluation.statistics import LEVEL, Estimate, Summary
+from osr_bench.results import sample_tests
 from osr_bench.results.pooling import Column, Row
+
+NO_FIGURE = "a row has no figure"
+SAME_ROW = "a row is not tested against itself"
 
 
 class Verdict(StrEnum):
@@ -41,6 +47,23 @@ class PairVerdict:
     reason: str | None = None
 
 
+@dataclass(frozen=True)
+class PairTest:
+    """The difference of two rows in a column, before any verdict.
+
+    Attributes:
+        summary: The difference over the seeds that the rows share, if they share any.
+        estimate: The difference with its standard error, if the pair could be tested.
+        covers: What that error accounts for.
+        reason: Why the pair could not be tested.
+    """
+
+    summary: Summary | None = None
+    estimate: Estimate | None = None
+    covers: Covers | None = None
+    reason: str | None = None
+
+
 def sign_of(metric: str) -> int:
     """Return the factor, 1 or -1, that makes a higher value of the metric better."""
     return 1 if METRICS[metric].higher_is_better else -1
@@ -70,44 +93,77 @@ def verdicts(
 
     series = [row.by_seed(column, metric, point) for row in rows]
     differences, p = significance.paired_tests(series, [row.repeats for row in rows])
+    tests: dict[tuple[int, int], Covers | str] = {}  # what a pair's test covers, or why it has none
+    for i, j in combinations(range(len(rows)), 2):
+        if not math.isnan(p[i, j]):
+            tests[i, j] = Covers.SEEDS
+        elif not (series[i] and series[j]):
+            tests[i, j] = NO_FIGURE
+        else:
+            test = pair_test(rows[i], rows[j], column, metric, point, bootstrap=bootstrap)
+            tests[i, j] = test.covers or test.reason or ""
+            if test.estimate:
+                differences[i, j] = test.estimate.value
+                p[i, j] = p[j, i] = test.estimate.p_value()
     if corrected:
         p = significance.holm(p)
 
-    def verdict(first: int, second: int) -> PairVerdict:
-        if math.isnan(p[first, second]):
-            return PairVerdict(Verdict.UNTESTED, reason="the rows share fewer than two seeds")
-        if p[first, second] >= significance.LEVEL:
-            return PairVerdict(Verdict.TIED, Covers.SEEDS)
-        is_better = sign_of(metric) * differences[first, second] > 0
-        return PairVerdict(Verdict.BETTER if is_better else Verdict.WORSE, Covers.SEEDS)
+    matrix = [[PairVerdict(Verdict.UNTESTED, reason=SAME_ROW)] * len(rows) for _ in rows]
+    for (i, j), test_or_reason in tests.items():
+        if isinstance(test_or_reason, Covers):
+            advantage = sign_of(metric) * differences[i, j]
+            matrix[i][j] = PairVerdict(verdict_of(advantage, p[i, j]), test_or_reason)
+            matrix[j][i] = PairVerdict(verdict_of(-advantage, p[i, j]), test_or_reason)
+        else:
+            matrix[i][j] = matrix[j][i] = PairVerdict(Verdict.UNTESTED, reason=test_or_reason)
+    return matrix
 
-    indices = range(len(rows))
-    return [[verdict(first, second) for second in indices] for first in indices]
 
-
-def behind_the_best(
+def against_the_best(
     rows: Sequence[Row], column: Column, metric: str, point: OperatingPoint
-) -> list[bool]:
-    """Flag the rows that are significantly worse than the best row.
+) -> list[PairVerdict | None]:
+    """Return how each row compares with the best, or None for that row and for an empty cell.
 
     Holm's correction counts all pairs of rows, because the same figures chose the best row.
     """
-    from osr_bench.evaluation import significance
-
-    sign = sign_of(metric)
     signed_means = {
-        index: sign * summary.mean
+        index: sign_of(metric) * summary.mean
         for index, row in enumerate(rows)
         if (summary := row.value(column, metric, point).summary)
     }
-    if not signed_means:
-        return [False] * len(rows)
-    series = [row.by_seed(column, metric, point) for row in rows]
-    differences, p = significance.paired_tests(series, [row.repeats for row in rows])
+    if len(signed_means) < 2:
+        return [None] * len(rows)
     best = max(signed_means, key=signed_means.__getitem__)
-    is_significant = significance.holm(p)[best] < significance.LEVEL
-    is_worse = sign * differences[best] > 0
-    return list(map(bool, is_significant & is_worse))
+    return [
+        of_row[best] if index in signed_means and index != best else None
+        for index, of_row in enumerate(verdicts(rows, column, metric, point))
+    ]
+
+
+def pair_test(
+    a: Row, b: Row, column: Column, metric: str, point: OperatingPoint, *, bootstrap: bool = True
+) -> PairTest:
+    """Subtract `b` from `a`, and test over the seeds or else on the test samples."""
+    figures_a, figures_b = a.by_seed(column, metric, point), b.by_seed(column, metric, point)
+    seeds = sample_tests.common_seeds(a, b, figures_a, figures_b)
+    if not seeds:
+        return PairTest(reason=sample_tests.NO_COMMON_SEED)
+    summary = Summary.of([figures_a[seed_a] - figures_b[seed_b] for seed_a, seed_b in seeds])
+    if summary.estimate:
+        return PairTest(summary, summary.estimate, Covers.SEEDS)
+    ((seed_a, seed_b),) = seeds
+    runs = a.run_of(seed_a), b.run_of(seed_b)
+    error = sample_tests.standard_error(runs, column, metric, point, bootstrap=bootstrap)
+    if isinstance(error, str):
+        return PairTest(summary, reason=error)
+    return PairTest(summary, Estimate(summary.mean, *error), Covers.TEST_SAMPLES)
+
+
+def verdict_of(advantage: float, p: float) -> Verdict:
+    """Judge a tested pair, in which the first row is better by `advantage`."""
+    if p >= LEVEL:
+        return Verdict.TIED
+    return Verdict.BETTER if advantage > 0 else Verdict.WORSE
 
 
 def ties(
@@ -121,4 +177,4 @@ def ties(
 
     series = [row.by_seed(column, metric, point) for row in rows]
     _, p = significance.paired_tests(series, [row.repeats for row in rows])
-    return [(p_of_row >= significance.LEVEL).nonzero()[0].tolist() for p_of_row in p]
+    return [(p_of_row >= LEVEL).nonzero()[0].tolist() for p_of_row in p]

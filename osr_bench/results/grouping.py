@@ -1,6 +1,6 @@
 """Sort records into run groups, so that only comparable runs are ranked in one table."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -8,17 +8,18 @@ from typing import NamedTuple
 from osr_bench.core.convention import Convention
 from osr_bench.errors import choose
 from osr_bench.recipe import GIVEN, SCORES
-from osr_bench.results import row_tags
-from osr_bench.results.labels import changes
+from osr_bench.results import row_labels, row_tags
 from osr_bench.results.pooling import Column, Row
 from osr_bench.results.record import Failure, Record
 from osr_bench.results.runs import Results, Run, columns_in_order, former_names
 from osr_bench.results.spec import Spec
 
 ONE_NETWORK = (
-    "Seeds do not retrain a fixed backbone: they share the same network. Equal runs count once, "
-    "and a spread is that of the method's own fit."
+    "All seeds share one network. Equal runs count once, and a spread is that of the method's own "
+    "fit."
 )
+# The papers on class splits report AUROC. A data set's own convention comes before this one.
+CLASS_SPLITS = Convention(metrics=("auroc",))
 
 
 @dataclass
@@ -26,7 +27,7 @@ class RunGroup:
     """The runs that share a data set, preprocessing, preset, starting weights and auxiliary data.
 
     Attributes:
-        title: The data set, the preset and whatever else sets the group apart.
+        title: The data set, the preset of any training, and whatever else sets the group apart.
         spec: The spec of any one of the runs.
         rows: A row for each method and setting.
         columns: A column for each unknown set.
@@ -54,7 +55,10 @@ class RunGroup:
     def with_rows(self, rows: Sequence[Row]) -> "RunGroup":
         """Return a copy with only these rows, whose short labels are worked out again."""
         copies = [replace(row) for row in rows]
-        return replace(self, rows=copies, shared=_shorten_labels(copies))
+        title = self.title
+        if _is_trained(self.rows) and not _is_trained(rows):
+            title = title.replace(f", {self.spec.preset} preset", "", 1)
+        return replace(self, title=title, rows=copies, shared=row_labels.shorten(copies))
 
     @property
     def columns_with_means(self) -> list[Column]:
@@ -181,7 +185,10 @@ def _all_groups(results: Results) -> dict[_GroupKey, RunGroup]:
         key = _GroupKey(data.name, spec.preset, footing, *share, data.identity())
         outcomes_by_key[key].append(outcome)
     groups = {key: _run_group(outcomes_by_key[key]) for key in sorted(outcomes_by_key)}
+    title_counts = Counter((group.title, key.data_identity) for key, group in groups.items())
     for key, run_group in groups.items():
+        if title_counts[run_group.title, key.data_identity] > 1:  # Only the presets differ.
+            run_group.title = _title(run_group.spec, with_preset=True)
         peers = [
             peer for peer in groups if (peer.preset, peer.footing) == (key.preset, key.footing)
         ]
@@ -238,22 +245,30 @@ def _advantages(spec: Spec) -> str:
 def _run_group(outcomes: list[Run | Failure]) -> RunGroup:
     rows = _rows(outcomes)
     spec = rows[0].spec
-    title = spec.dataset.title
-    if spec.recipe.network != SCORES:
-        title += f", {spec.preset} preset"
     newest = max(map(_stored, outcomes), key=lambda stored: stored.created)
+    has_class_splits = spec.dataset.split is not None and not spec.dataset.holdout_of
     return RunGroup(
-        title + _advantages(spec),
+        _title(spec, with_preset=_is_trained(rows)),
         spec,
         rows,
         _columns(rows),
-        shared=_shorten_labels(rows),
-        convention=newest.convention or Convention(),
+        shared=row_labels.shorten(rows),
+        convention=newest.convention or (CLASS_SPLITS if has_class_splits else Convention()),
     )
 
 
+def _title(spec: Spec, *, with_preset: bool) -> str:
+    preset = f", {spec.preset} preset" if with_preset else ""
+    return spec.dataset.title + preset + _advantages(spec)
+
+
+def _is_trained(rows: Sequence[Row]) -> bool:
+    """Return whether we trained a network for any of the rows, as only then a preset matters."""
+    return not all(row.spec.recipe.is_fixed or row.spec.recipe.network == SCORES for row in rows)
+
+
 def _rows(outcomes: list[Run | Failure]) -> list[Row]:
-    """Pool the runs that differ only in their seed, and sort the rows by method and label."""
+    """Pool the runs that differ only in their seed, and sort the rows by method and value."""
 
     def seed_and_key(outcome: Run | Failure) -> tuple[int, str]:
         stored = _stored(outcome)
@@ -274,27 +289,7 @@ def _rows(outcomes: list[Run | Failure]) -> list[Row]:
         else:
             rows[setting].failures.append(outcome)
     row_tags.tell_apart(rows)
-    return sorted(rows.values(), key=lambda row: (row.spec.method, row.label))
-
-
-def _shorten_labels(rows: Sequence[Row]) -> str:
-    """Set each row's short label, and return the settings that all rows share.
-
-    A short label lacks those settings, but a lone row keeps the parameters of its method.
-    """
-    changes_by_row = [changes(row.spec, row.request) for row in rows]
-    shared = []
-    for name, value in changes_by_row[0].items():
-        is_in_every_row = all(changed.get(name) == value for changed in changes_by_row)
-        is_parameter_of_lone_row = len(rows) == 1 and name in rows[0].spec.params
-        if is_in_every_row and not is_parameter_of_lone_row:
-            shared.append(f"{name}={value}")
-    for row, changed in zip(rows, changes_by_row, strict=True):
-        settings = [f"{name}={value}" for name, value in changed.items()]
-        unshared = [setting for setting in settings if setting not in shared]
-        brackets = f" ({', '.join(unshared)})" if unshared else ""
-        row.short_label = row.label.replace(f" ({', '.join(settings)})", brackets)
-    return ", ".join(shared)
+    return row_labels.in_order(list(rows.values()))
 
 
 def _columns(rows: Sequence[Row]) -> list[Column]:

@@ -6,6 +6,7 @@ The request says which settings to show, and their values come from the hashed s
 import json
 import re
 import shlex
+from collections.abc import Mapping
 from typing import Any
 
 from osr_bench.core.options.declarations import DataOptions, RunOptions
@@ -40,6 +41,16 @@ def changes(spec: Spec, request: Request) -> dict[str, str]:
     return {name: show_value(value) for name, value in shown.items()}
 
 
+def all_settings(spec: Spec, request: Request) -> dict[str, str]:
+    """Return the settings of `changes` in the same order, together with the unchanged ones."""
+    shown: dict[str, Any] = {"backbone": spec.first_recipe.network} | _shown_flags(spec, request)
+    shown |= {f"backbone.{name}": value for name, value in spec.backbone_recipe or ()}
+    shown |= spec.params
+    owner = "recipe" if spec.own_network else "backbone"
+    shown |= {f"{owner}.{name}": value for name, value in spec.recipe}
+    return {name: show_value(value) for name, value in (shown | spec.retired).items()}
+
+
 def _shown_flags(spec: Spec, request: Request) -> dict[str, Any]:
     """Return the settings that a label shows although they come from a flag, and not from --set."""
     flags: dict[str, Any] = {}
@@ -64,8 +75,12 @@ def without_folders(backbone: str) -> str:
 
 def method_label(spec: Spec, request: Request) -> str:
     """Return the method's name with its changed settings, such as "aosr (beta=0.1)"."""
-    listed = ", ".join(f"{name}={value}" for name, value in changes(spec, request).items())
-    return f"{spec.method} ({listed})" if listed else spec.method
+    return with_settings(spec.method, changes(spec, request))
+
+
+def with_settings(name: str, settings: Mapping[str, str]) -> str:
+    listed = ", ".join(f"{setting}={value}" for setting, value in settings.items())
+    return f"{name} ({listed})" if listed else name
 
 
 def run_label(spec: Spec, request: Request) -> str:

@@ -116,7 +116,7 @@ def _renewed_cells(file: File[Record]) -> dict[str, Cell]:
     """Return a record's cells as a new record would have them, with every curve and metric."""
     if "renewed" not in file.memo:
         cells = {}
-        if saved := _predictions(file):
+        if saved := predictions_of(file):
             n_classes = len(file.content.spec.dataset.classes)
             threshold = saved.threshold(CALIBRATED)
             for name, cell in file.content.cells.items():
@@ -130,7 +130,7 @@ def _metrics_at(file: File[Record], point: OperatingPoint) -> dict[str, dict[str
     """Return the metrics of all of a record's unknown sets, reading the predictions only once."""
     if point not in file.memo:
         file.memo[point] = {}
-        if saved := _predictions(file):
+        if saved := predictions_of(file):
             n_classes = len(file.content.spec.dataset.classes)
             for name in file.content.cells:
                 file.memo[point][name] = saved.metrics_at(point, name, n_classes)
@@ -138,7 +138,7 @@ def _metrics_at(file: File[Record], point: OperatingPoint) -> dict[str, dict[str
     return metrics
 
 
-def _predictions(file: File[Record]) -> "Predictions | None":
+def predictions_of(file: File[Record]) -> "Predictions | None":
     """Load a record's predictions if it has any, and warn once if they are damaged."""
     if not predictions_path(file.path, file.content.predictions).is_file():
         return None

@@ -5,6 +5,7 @@ from typing import Any
 
 from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.evaluation.statistics import Summary
+from osr_bench.recipe import SCORES
 from osr_bench.results import measuring
 from osr_bench.results.record import Failure, Record
 from osr_bench.results.runs import Measurement, Run
@@ -47,6 +48,9 @@ class Row:
     runs: list[Run] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     short_label: str = ""  # the label without the settings that the table's title states
+    shown_label: str = ""  # the short label, with the default values of the row's grid
+    names: tuple[str, ...] = ()  # every label that the row has had, by which a user can name it
+    tag: str = ""  # the end of the label, if other rows have the same method and settings
     code_tag: str = ""  # set if only its code tells this row from another
     place: int = 0  # the row's position in the user's `--method`
     _figures: dict[Any, dict[int, float | str]] = field(default_factory=dict, repr=False)
@@ -54,9 +58,11 @@ class Row:
     @property
     def repeats(self) -> bool:
         """Whether several seeds made the same model, on a network that none of them trains."""
-        if not self.spec.recipe.is_fixed or len(self.runs) < 2:
+        if len(self.runs) < 2:
             return False
-        return len({record.fingerprint for record in self.records}) == 1
+        if self.spec.recipe.network == SCORES:  # Given scores may have no validation samples.
+            return len({record.predictions for record in self.records}) == 1
+        return self.spec.recipe.is_fixed and len({r.fingerprint for r in self.records}) == 1
 
     @property
     def count(self) -> int:
@@ -81,6 +87,9 @@ class Row:
     def defects(self) -> list[str]:
         """What the releases that made the row's records are known to have got wrong."""
         return list(dict.fromkeys(defect for record in self.records for defect in record.defects))
+
+    def run_of(self, seed: int) -> Run:
+        return next(run for run in self.runs if run.record.spec.seed == seed)
 
     def by_seed(self, column: Column, metric: str, point: OperatingPoint) -> dict[int, float]:
         """Return each seed's figure. A mean column leaves out the seeds that lack a member."""

@@ -17,7 +17,8 @@ def tell_apart(rows: Mapping[str, Row]) -> None:
             continue
         for setting, row in namesakes.items():
             others = [other for other in namesakes.values() if other is not row]
-            row.label += f" [{_tag(row, others) or setting[:6]}]"
+            row.tag = f" [{_tag(row, others) or setting[:6]}]"
+            row.label += row.tag
 
 
 def notes(rows: Sequence[Row]) -> Iterator[str]:

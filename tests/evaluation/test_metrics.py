@@ -45,6 +45,37 @@ def test_oscr_is_the_chance_that_a_known_sample_is_correct_and_scores_lower(know
     )
 
 
+@given(tied_scores, tied_scores, st.sampled_from([1, 3]))
+def test_aurc_and_augrc_equal_a_count_at_every_threshold(known, unknown, weight):
+    correct = np.arange(len(known)) % 3 > 0
+    score = np.r_[known, unknown.repeat(weight)]
+    fails = np.r_[~correct, [True] * weight * len(unknown)]
+    accepted = [score <= threshold for threshold in sorted(set(score))]
+    shares = [0, *(mask.mean() for mask in accepted)]
+    risks = [fails[mask].mean() for mask in accepted]
+    of_all = [(fails & mask).mean() for mask in accepted]
+    metrics = Sweep.of(known, correct, unknown).metrics(weight)
+    assert metrics["aurc"] == pytest.approx(sk.auc(shares, [risks[0], *risks]))
+    assert metrics["augrc"] == pytest.approx(sk.auc(shares, [0, *of_all]))
+
+
+def test_aurc_and_augrc_match_their_closed_forms():
+    known, correct = np.linspace(0, 1, 6000), np.ones(6000, bool)
+    perfect = ranking_metrics(known, np.linspace(2, 3, 4000), correct)
+    assert perfect["aurc"] == pytest.approx(0.4 + 0.6 * np.log(0.6))  # Geifman et al. (2019)
+    assert perfect["augrc"] == pytest.approx(0.4**2 / 2)
+    all_tied = ranking_metrics(np.zeros(6000), np.zeros(4000), correct)
+    assert (all_tied["aurc"], all_tied["augrc"]) == pytest.approx((0.4, 0.2))
+
+    random = np.random.RandomState(0)
+    unknown, correct = random.rand(4000).round(1) + 0.3, random.rand(6000) > known / 2
+    fails = np.r_[~correct, [True] * 4000]
+    failure_auroc, risk = sk.roc_auc_score(fails, np.r_[known, unknown]), fails.mean()
+    assert ranking_metrics(known, unknown, correct)["augrc"] == pytest.approx(
+        (1 - failure_auroc) * risk * (1 - risk) + risk**2 / 2  # Traub et al. (2024)
+    )
+
+
 def test_the_two_fpr95_conventions_match_their_closed_forms():
     grid = stats.norm.ppf(np.linspace(0, 1, 20_002)[1:-1])
     metrics = ranking_metrics(-(3 + 2 * grid), -grid)

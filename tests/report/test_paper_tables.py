@@ -94,7 +94,7 @@ def test_what_all_rows_share_stands_once_in_the_title():
 def test_a_caption_has_facts_and_no_advice():
     text = osr_bench.table(ROOT / "results/ablations/mnist", format="latex")
     caption = next(line for line in text.splitlines() if line.startswith("\\caption"))
-    assert "The best is in bold" in caption
+    assert "Best of each column in bold" in caption
     assert "oracle choice" not in caption
     assert "% To pick one" in text
 

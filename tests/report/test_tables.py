@@ -87,9 +87,9 @@ def test_compare_equals_a_paired_t_interval(run):
     assert ("cannot tell" in row.verdict) == (stats.ttest_rel(a, b).pvalue > 0.05)
 
 
-def test_compare_says_when_the_seeds_cannot_tell(inline_flags, cli):
+def test_compare_tests_one_seed_on_the_test_samples(inline_flags, cli):
     cli("run", "--method", "softmax,openmax", "--dataset", "moons", *inline_flags)
-    assert "one seed cannot tell" in cli("compare", "softmax", "openmax").stdout
+    assert "covers the test samples" in cli("compare", "softmax", "openmax").stdout
     assert "Did you mean 'openmax'" in cli("compare", "softmax", "openmx", code=2).stderr
 
 

@@ -37,6 +37,7 @@ class Series:
     y: Array
     dot: Dot | None = None  # The dot marks where the decision lies.
     filled: bool = False  # A filled series is a grey area behind the other series.
+    spread: Array | None = None  # If given, each point is marked, with a bar of this half-length.
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Chart:
         decision_label: The legend's text for the traces' dots, or for the threshold's line.
         threshold: Where to draw a vertical line.
         ticks: The x axis's labels by their positions, to replace the automatic labels.
+        logarithmic: Whether the x axis is logarithmic.
     """
 
     title: str
@@ -58,6 +60,7 @@ class Chart:
     decision_label: str = ""
     threshold: float | None = None
     ticks: dict[float, str] = field(default_factory=dict)
+    logarithmic: bool = False
 
 
 def sweep(saved: Predictions, set_name: str) -> Sweep:

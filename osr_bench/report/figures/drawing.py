@@ -95,9 +95,13 @@ def _file_content(figure: Figure, format: str) -> bytes:
 def _draw_chart(axes: Axes, chart: Chart, *, legend_beside: bool) -> None:
     legend_entries = _draw_traces(axes, chart)
     title = "\n".join(textwrap.fill(line, 50) for line in chart.title.splitlines())
-    axes.set(xlabel=chart.xlabel, ylabel=chart.ylabel, title=title)
+    axes.set(xlabel=chart.xlabel, ylabel=textwrap.fill(chart.ylabel, 40), title=title)
     if chart.square:
         axes.set(xlim=(-0.01, 1), ylim=(0, 1.01))
+    if chart.logarithmic:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")  # The usual labels are formulas, which are off.
+        axes.minorticks_off()
     if chart.ticks:
         axes.set_xticks(list(chart.ticks), list(chart.ticks.values()))
     placement: dict[str, Any]
@@ -125,10 +129,11 @@ def _draw_traces(axes: Axes, chart: Chart) -> list[tuple[Any, str]]:
         dashes = _DASHES[index // len(COLOURS) % len(_DASHES)]
         (line,) = axes.plot(trace.x, trace.y, color=colour, linestyle=dashes, linewidth=1.2)
         entries.append((line, trace.label))
+        if trace.spread is not None:
+            axes.errorbar(trace.x, trace.y, trace.spread, fmt=".", color=colour, ms=3, lw=0.7)
         if trace.dot:
-            axes.plot(
-                *trace.dot, "o", color=colour, markersize=5, markeredgecolor="white", zorder=3
-            )
+            size = 5 if trace.spread is None else 7  # larger than the marks of the other points
+            axes.plot(*trace.dot, "o", color=colour, ms=size, markeredgecolor="white", zorder=3)
     if chart.threshold is not None:
         threshold_line = axes.axvline(chart.threshold, color="black", linestyle=":")
         entries.append((threshold_line, chart.decision_label))

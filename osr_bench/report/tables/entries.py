@@ -8,6 +8,7 @@ from osr_bench.evaluation.statistics import Summary
 from osr_bench.report import published
 from osr_bench.report.options import Options
 from osr_bench.results import column_ranks, grid_winners
+from osr_bench.results.column_ranks import PairVerdict, Verdict
 from osr_bench.results.grouping import RunGroup, starting_weights
 from osr_bench.results.pooling import Column, Row
 
@@ -16,14 +17,17 @@ Entry = dict[str, Any]
 
 def entries(run_groups: Sequence[RunGroup], options: Options) -> Iterator[Entry]:
     for run_group in run_groups:
-        columns = options.columns_of(run_group)
-        for metric in options.metrics_of(run_group):
-            template = _template(run_group, metric, options)
-            for fields in _measured(run_group, columns, metric, options):
+        yield from of_columns(run_group, options.columns_of(run_group), options)
+
+
+def of_columns(run_group: RunGroup, columns: Sequence[Column], options: Options) -> Iterator[Entry]:
+    for metric in options.metrics_of(run_group):
+        template = _template(run_group, metric, options)
+        for fields in _measured(run_group, columns, metric, options):
+            yield template | fields
+        if options.published:
+            for fields in _quoted(run_group, columns, metric, options):
                 yield template | fields
-            if options.published:
-                for fields in _quoted(run_group, columns, metric, options):
-                    yield template | fields
 
 
 def _template(run_group: RunGroup, metric: str, options: Options) -> Entry:
@@ -50,6 +54,8 @@ def _template(run_group: RunGroup, metric: str, options: Options) -> Entry:
         "unknown_share": options.point.unknown_share,
         **dict.fromkeys(("threshold_caveat", "behind_best", "name", "url", "warnings")),
     }
+    if options.significance:
+        fields |= dict.fromkeys(("against_best", "test_covers", "untested_reason"))
     share = spec.dataset.known_share
     return fields | {"known_share": share} if share else fields
 
@@ -62,12 +68,13 @@ def _measured(
     rows: list[tuple[Row, str, str | None]] = [(row, row.label, None) for row in run_group.rows]
     for choice in grid_winners.choices(run_group, options.select, point):
         rows.append((choice.row, choice.label, choice.rule))
-    is_behind = {}
+    tests = {}
     if options.significance:
         for column in columns:
-            flags = column_ranks.behind_the_best(run_group.rows, column, metric, point)
-            for row, flag in zip(run_group.rows, flags, strict=True):
-                is_behind[row.label, column] = flag
+            verdicts = column_ranks.against_the_best(run_group.rows, column, metric, point)
+            for row, verdict in zip(run_group.rows, verdicts, strict=True):
+                has_figure = row.value(column, metric, point).summary is not None
+                tests[row.label, column] = _test_fields(verdict) if has_figure else {}
     for row, label, selection_rule in rows:
         row_fields = _row_fields(row, metric, options)
         for column in columns:
@@ -81,8 +88,21 @@ def _measured(
                 "reason": value.reason,
                 "floor": _mean(row.value(column, "floor", point).summary),
                 "selection": selection_rule,
-                "behind_best": is_behind.get((row.label, column)),
+                **tests.get((row.label, column), {}),
             }
+
+
+def _test_fields(against_best: PairVerdict | None) -> Entry:
+    """Return the fields of `--significance`. The best row itself has no verdict."""
+    if against_best is None:
+        return {"behind_best": False, "against_best": "best"}
+    verdict, covers = against_best.verdict, against_best.covers
+    return {
+        "behind_best": None if verdict is Verdict.UNTESTED else verdict is Verdict.WORSE,
+        "against_best": verdict.value,
+        "test_covers": covers.value if covers else None,
+        "untested_reason": against_best.reason,
+    }
 
 
 def _row_fields(row: Row, metric: str, options: Options) -> Entry:

@@ -9,10 +9,11 @@ from rich.console import Console
 
 from osr_bench.errors import choose
 from osr_bench.report import escaping
+from osr_bench.report.latex_names import LatexNames
 from osr_bench.report.options import Options
-from osr_bench.report.tables import latex, layout
+from osr_bench.report.tables import backbones, latex, layout
 from osr_bench.report.tables.entries import entries
-from osr_bench.report.tables.table import MARK, Table, Text
+from osr_bench.report.tables.table import Table, Text
 from osr_bench.report.tables.terminal import for_terminal
 from osr_bench.results.grouping import RunGroup
 
@@ -25,18 +26,26 @@ def render(
 ) -> str:
     """Write the tables of the run groups. `terminal` gives "rich" its width and colours."""
     format = choose("format", format, FORMATS)
+    options = options.for_format(format)
     if format in FLAT:
-        return flat(list(entries(run_groups, options)), format)
-    return as_text(layout.tables(run_groups, options), format, terminal)
+        entries_of = backbones.entries if options.by_backbone else entries
+        return flat(list(entries_of(run_groups, options)), format)
+    tables_of = backbones.tables if options.by_backbone else layout.tables
+    return as_text(tables_of(run_groups, options), format, terminal, options.latex_names)
 
 
-def as_text(tables: Sequence[Table], format: str, terminal: Console | None = None) -> str:
+def as_text(
+    tables: Sequence[Table],
+    format: str,
+    terminal: Console | None = None,
+    latex_names: LatexNames | None = None,
+) -> str:
     """Write finished tables, in any format that is not flat."""
     if format == "rich":
         return "\n".join(for_terminal(table, terminal) for table in tables)
     if format == "markdown":
         return "\n".join(map(markdown, tables))
-    return "\n".join(latex.floats(tables))
+    return "\n".join(latex.floats(tables, latex_names or LatexNames()))
 
 
 def flat(rows: list[dict[str, object]], format: str) -> str:
@@ -75,6 +84,4 @@ def _markdown_cell(cell: Text) -> str:
         text = f"**{text}**"
     elif cell.second:
         text = f"*{text}*"
-    if cell.marked:
-        text += MARK
-    return text
+    return text + cell.mark

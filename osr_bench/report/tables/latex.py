@@ -9,26 +9,30 @@ from typing import TypeVar
 
 from osr_bench.core.files import slug
 from osr_bench.report import escaping
-from osr_bench.report.tables.table import Table, Text
+from osr_bench.report.latex_names import LatexNames
+from osr_bench.report.tables import captions
+from osr_bench.report.tables.notes import ONE_RUN, OVER_SEEDS, with_seed_count
+from osr_bench.report.tables.table import BEHIND, UNTESTED, Table, Text
 
 Item = TypeVar("Item")
+_MARKS = {"": "", BEHIND: r"\rlap{$^\dagger$}", UNTESTED: r"\rlap{$^?$}"}
 _NOT_IN_LABELS = re.compile(r", \w+ preset|, (native decision|in percent)|decision|_")
 
 
-def floats(tables: Sequence[Table]) -> Iterator[str]:
+def floats(tables: Sequence[Table], names: LatexNames) -> Iterator[str]:
     """Yield a `table` environment for each table, with a label that no other has."""
     uses = Counter[str]()
     for table in tables:
-        label = slug(_NOT_IN_LABELS.sub(" ", table.title)).lower().strip("-")
+        label = slug(_NOT_IN_LABELS.sub(" ", names.with_our_names(table.title))).lower().strip("-")
         uses[label] += 1
         if uses[label] > 1:
             label += f"-{uses[label]}"
-        yield _float(_with_seed_count_in_caption(table), label)
+        yield names.filled_in(_float(_with_seed_count_in_caption(table), label, names))
 
 
 def _with_seed_count_in_caption(table: Table) -> Table:
     """Move the number of seeds from its columns to the caption, if all rows have the same."""
-    if not table.legend:
+    if not any(sentence in (OVER_SEEDS, ONE_RUN) for sentence in (*table.key, *table.legend)):
         return table
     count_columns = {index for index, name in enumerate(table.header) if name == "n"}
     ranked = [line for section in table.sections if not section.aside for line in section.lines]
@@ -50,16 +54,16 @@ def _with_seed_count_in_caption(table: Table) -> Table:
             replace(section, lines=[without_counts(line) for line in section.lines])
             for section in table.sections
         ],
-        legend=table.legend.replace(" n seeds", f" {count} seeds"),
+        key=with_seed_count(table.key, count),
     )
 
 
-def _float(table: Table, label: str) -> str:
+def _float(table: Table, label: str, names: LatexNames) -> str:
     width = len(table.header)
-    caption = " ".join(filter(None, [f"{table.title}.", table.legend, *table.notes]))
+    caption, left_out = captions.split(table, names.as_printed)
     lines = [
         r"% Needs \usepackage{booktabs}. With graphicx too, a wide table shrinks to fit.",
-        *(f"% {escaping.one_line(advice)}" for advice in table.advice),
+        *(f"% {escaping.one_line(text)}" for text in (*left_out, *table.advice)),
         r"\begin{table}",
         r"\centering\small",
         f"\\caption{{{escaping.latex(caption)}}}",
@@ -104,6 +108,4 @@ def _cell(cell: Text) -> str:
         text = f"\\textbf{{{text}}}"
     elif cell.second:
         text = f"\\underline{{{text}}}"
-    if cell.marked:
-        text += r"\rlap{$^\dagger$}"
-    return text
+    return text + _MARKS[cell.mark]

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.report import published
 from osr_bench.report.options import Options
-from osr_bench.report.tables import notes
+from osr_bench.report.tables import notes, significance_notes, titles
+from osr_bench.report.tables.cells import ranked, span, verdicts
 from osr_bench.report.tables.table import Section, Table, Text
-from osr_bench.results import column_ranks, grid_winners
+from osr_bench.results import grid_winners, row_labels
+from osr_bench.results.column_ranks import PairVerdict
 from osr_bench.results.grouping import RunGroup
-from osr_bench.results.pooling import Column, Row, Value
+from osr_bench.results.pooling import Column, Row
 
 DETAILS = ("floor", "unknown_recall", "known_recall")  # the metrics that `--details` adds
 _RANKED = ""
@@ -73,7 +75,8 @@ def layout(run_groups: Sequence[RunGroup], options: Options) -> Table:
     metrics = list(
         dict.fromkeys(metric for group in run_groups for metric in options.metrics_of(group))
     )
-    common_title, group_titles = _titles(run_groups, options)
+    run_groups = _with_common_labels(run_groups)
+    group_titles = map(", ".join, titles.headings(run_groups, options))
     columns: list[_FilledColumn] = []
     titles_without_share = set(map(_title_without_share, run_groups))
     if len(run_groups) > 1 and len(titles_without_share) == 1 and all(titles_without_share):
@@ -84,27 +87,42 @@ def layout(run_groups: Sequence[RunGroup], options: Options) -> Table:
             name_metric = len(metrics) > 1
             columns += _unknown_set_columns(run_group, heading, options, name_metric=name_metric)
             columns += _known_sample_columns(run_group, heading, options)
-    title = f"{common_title}: {options.subject(metrics)}"
+    subject = options.subject(metrics)
     if options.percent:
-        title += ", in percent"
+        subject += ", in percent"
+    title, *short_titles = titles.from_full_to_short(run_groups, subject, options)
     header = ["method", *(column.title for column in columns)]
-    table = Table(title, header, list(_sections(run_groups, columns)))
+    table = Table(title, header, list(_sections(run_groups, columns)), short_titles=short_titles)
     if any(column.group for column in columns):
         table.groups = ["", *(column.group for column in columns)]
     notes.add(table, run_groups, options)
+    significance_notes.add(table, _all_verdicts(run_groups, options))
     return table
 
 
-def _titles(run_groups: Sequence[RunGroup], options: Options) -> tuple[str, list[str]]:
-    """Return the table's title and each group's. Only the table's has what all groups share."""
-    split_titles = [options.name_of_run_group(run_group).split(", ") for run_group in run_groups]
-    datasets = [parts[0] for parts in split_titles]
-    details = [parts[1:] for parts in split_titles]
-    shared = [part for part in details[0] if all(part in parts for parts in details)]
-    group_titles = []
-    for dataset, parts in zip(datasets, details, strict=True):
-        group_titles.append(", ".join([dataset, *(part for part in parts if part not in shared)]))
-    return ", ".join([" and ".join(dict.fromkeys(datasets)), *shared]), group_titles
+def _all_verdicts(run_groups: Sequence[RunGroup], options: Options) -> Iterator[PairVerdict | None]:
+    for run_group in run_groups:
+        for metric in options.metrics_of(run_group):
+            for column in options.columns_of(run_group):
+                yield from verdicts(run_group.rows, column, metric, options)
+
+
+def _with_common_labels(run_groups: Sequence[RunGroup]) -> list[RunGroup]:
+    """Give a row that stands in several groups one label, so that it takes one line.
+
+    The label shows a grid's default values only if the row has those values in every group.
+    """
+    rows = [row for run_group in run_groups for row in run_group.rows]
+    shown = defaultdict[str, set[str]](set)
+    for row in rows:
+        shown[row.short_label].add(row.shown_label)
+
+    def relabelled(row: Row) -> Row:
+        return (
+            row if len(shown[row.short_label]) == 1 else replace(row, shown_label=row.short_label)
+        )
+
+    return [replace(group, rows=list(map(relabelled, group.rows))) for group in run_groups]
 
 
 def _share_columns(
@@ -132,9 +150,9 @@ def _sections(
 ) -> Iterator[Section]:
     lines = list(dict.fromkeys(line for column in columns for line in column.cells))
     if len(run_groups) > 1:  # the groups may have different rows, which must be merged
-        rows = (row for run_group in run_groups for row in run_group.rows)
-        places = {row.short_label: (row.place, row.spec.method) for row in rows}
-        lines.sort(key=lambda line: (places.get(line.label, (0, "")), line.label.lower()))
+        rows = row_labels.in_order([row for run_group in run_groups for row in run_group.rows])
+        places = {row.short_label: (row.place, index) for index, row in enumerate(rows)}
+        lines.sort(key=lambda line: (places.get(line.label, (0, 0)), line.label.lower()))
     for section in _SECTIONS:
         filled_lines = [
             [Text(line.name), *(column.cells.get(line, Text()) for column in columns)]
@@ -172,51 +190,15 @@ def _unknown_set_columns(
 
 
 def _measured_cells(run_group: RunGroup, column: Column, metric: str, options: Options) -> _Cells:
-    """Return the methods' cells. Figures that are printed alike share their rank."""
-    rows = _rows_by_line(run_group, options)
-    values = {line: row.value(column, metric, options.point) for line, row in rows.items()}
-    ranked_means = {
-        line: value.summary.mean
-        for line, value in values.items()
-        if value.summary and line.section == _RANKED
-    }
-    ranks = _ranks_as_printed(ranked_means, metric, options)
-    is_behind = {}
-    if options.significance:
-        flags = column_ranks.behind_the_best(run_group.rows, column, metric, options.point)
-        is_behind = dict(zip(rows, flags, strict=False))  # the selected rows come last, unmarked
+    """Return the methods' cells. A row that `--select` chose keeps its mark, but has no rank."""
+    texts = ranked(run_group.rows, column, metric, options)
+    by_label = {row.label: text for row, text in zip(run_group.rows, texts, strict=True)}
     return {
-        line: Text(
-            _cell_text(value, rows[line], options),
-            bold=ranks.get(line) == 1,
-            second=options.second and ranks.get(line) == 2,
-            marked=is_behind.get(line, False),
-        )
-        for line, value in values.items()
+        line: by_label[row.label]
+        if line.section == _RANKED
+        else replace(by_label[row.label], bold=False, second=False)
+        for line, row in _rows_by_line(run_group, options).items()
     }
-
-
-def _ranks_as_printed(means: dict[_Line, float], metric: str, options: Options) -> dict[_Line, int]:
-    """Rank the means by their printed figures, from 1 for the best. A lone mean has no rank."""
-    if len(means) < 2:
-        return {}
-    best_first = sorted(means.values(), key=lambda mean: -column_ranks.sign_of(metric) * mean)
-    figures = dict.fromkeys(map(options.figure, best_first))
-    ranks = {figure: rank for rank, figure in enumerate(figures, start=1)}
-    return {line: ranks[options.figure(mean)] for line, mean in means.items()}
-
-
-def _cell_text(value: Value, row: Row, options: Options) -> str:
-    """Write a mean and its spread, or the start of the reason why there is no mean."""
-    summary = value.summary
-    if summary is None:
-        return (value.reason or "").partition(":")[0]
-    text = options.figure(summary.mean)
-    if summary.sd is not None:
-        text += f" ± {options.figure(summary.sd)}"
-    if summary.n != row.count:
-        text += f" (n={summary.n})"
-    return text
 
 
 def _cells_under_f1(run_group: RunGroup, column: Column, options: Options) -> _Cells:
@@ -230,9 +212,7 @@ def _cells_under_f1(run_group: RunGroup, column: Column, options: Options) -> _C
     }
     if options.details or not means:
         return _figure_cells(means, options)
-    lowest, highest = options.figure(min(means.values())), options.figure(max(means.values()))
-    text = lowest if lowest == highest else f"{lowest}–{highest}"
-    return {_Line(_FLOOR, "", METRICS["floor"].title): Text(text)}
+    return {_Line(_FLOOR, "", METRICS["floor"].title): Text(span(list(means.values()), options))}
 
 
 def _quoted_cells(run_group: RunGroup, column: Column, metric: str, options: Options) -> _Cells:

@@ -14,23 +14,37 @@ from osr_bench.results.measuring import as_sentence
 from osr_bench.results.pooling import Row
 
 ORACLE = "To pick one of a method's rows by these figures is an oracle choice."
-SIGNIFICANCE = (
-    "† Behind the best of its column at the 5% level: a t-test paired by seed, with Holm's "
-    "correction for all pairs of rows in that column."
-)
+OVER_SEEDS, ONE_RUN = "Mean ± s.d. over n seeds.", "Each figure is of one run."
 # Shares of accepted known samples that lie this far apart are clearly different. Methods that are
 # calibrated to one rate usually differ by less.
 CLEAR_GAP = 0.03
 
 
-def add(table: Table, run_groups: Sequence[RunGroup], options: Options) -> None:
-    """Give a table its glossary, notes, advice and legend."""
+def add(
+    table: Table,
+    run_groups: Sequence[RunGroup],
+    options: Options,
+    group_names: Sequence[str] = (),
+) -> None:
+    """Give a table its glossary, notes, advice, key and legend.
+
+    A note that holds for only some groups names them by `group_names`, or else by their titles.
+    """
+    group_names = group_names or [options.name_of_run_group(group) for group in run_groups]
     table.glossary = _glossary(table, run_groups, options)
-    table.notes += _gathered(_facts, run_groups, options)
-    if options.significance:
-        table.notes.append(SIGNIFICANCE)
-    table.advice += _gathered(_advice, run_groups, options)
-    table.legend = _legend(table, run_groups, options)
+    table.notes += _gathered(_facts, run_groups, group_names, options)
+    table.advice += _gathered(_advice, run_groups, group_names, options)
+    _add_for_caption(table, run_groups, options)
+
+
+def with_seed_count(key: Sequence[str], count: str) -> list[str]:
+    """Return a table's key with the number of seeds in place of "n"."""
+    return [text.replace(" n ", f" {count} ") if text == OVER_SEEDS else text for text in key]
+
+
+def key_to_defects(rows: Sequence[Row]) -> list[str]:
+    """Return the caption's brief form of `of_defects`, whose notes become comments."""
+    return ["Has known errors: see the comments."] if any(row.defects for row in rows) else []
 
 
 def of_defects(rows: Sequence[Row], options: Options) -> Iterator[str]:
@@ -96,13 +110,14 @@ def reasons(run_group: RunGroup, options: Options) -> Iterator[str]:
 def _gathered(
     notes_of: Callable[[RunGroup, Options], Iterator[str]],
     run_groups: Sequence[RunGroup],
+    group_names: Sequence[str],
     options: Options,
 ) -> Iterator[str]:
     """Yield each note once. A note that holds for only some of the groups names those groups."""
     group_names_by_note = defaultdict(list)
-    for run_group in run_groups:
+    for run_group, group_name in zip(run_groups, group_names, strict=True):
         for note in dict.fromkeys(notes_of(run_group, options)):
-            group_names_by_note[note].append(options.name_of_run_group(run_group))
+            group_names_by_note[note].append(group_name)
     for note, names in group_names_by_note.items():
         yield note if len(names) == len(run_groups) else f"{'; '.join(names)}: {note}"
 
@@ -119,21 +134,18 @@ def _glossary(table: Table, run_groups: Sequence[RunGroup], options: Options) ->
     return " ".join(sentences)
 
 
-def _legend(table: Table, run_groups: Sequence[RunGroup], options: Options) -> str:
-    """Return the sentences that a paper's caption adds to the title."""
+def _add_for_caption(table: Table, run_groups: Sequence[RunGroup], options: Options) -> None:
     rows = [row for run_group in run_groups for row in run_group.rows]
-    if any(row.count > 1 for row in rows):
-        sentences = ["Mean ± standard deviation over n seeds."]
-    else:
-        sentences = ["Each row has one run."]
+    table.key += key_to_defects(rows)
     if len(rows) > len(run_groups):
-        if options.second:
-            sentences.append("The best is in bold, and the second is underlined.")
-        else:
-            sentences.append("The best is in bold.")
+        second = ", second underlined" if options.second else ""
+        table.legend.append(f"Best of each column in bold{second}.")
+    if any(row.count > 1 for row in rows):
+        table.key.append(OVER_SEEDS)
+    else:
+        table.legend.append(ONE_RUN)
     if "accepted" in table.header:
-        sentences.append("Accepted is the share of the known test samples that are not rejected.")
-    return " ".join(sentences)
+        table.legend.append("Accepted is the share of known samples not rejected.")
 
 
 def _facts(run_group: RunGroup, options: Options) -> Iterator[str]:
@@ -193,13 +205,11 @@ def _advice(run_group: RunGroup, options: Options) -> Iterator[str]:
         if row.failures:
             seeds = ", ".join(str(failure.spec.seed) for failure in row.failures)
             error = row.failures[0].error.splitlines()[0]
-            yield f"{row.short_label} failed on seed {seeds}: {error}"
+            yield f"{row.shown_label} failed on seed {seeds}: {error}"
     yield from reasons(run_group, options)
     for metric in metrics:
         if note := run_group.convention.notes.get(metric):
             yield note
-    if options.significance and all(row.count < 2 for row in run_group.rows):
-        yield "One seed supports no difference. Add some with `run --seeds`."
     if grid_winners.grids(run_group):
         yield ORACLE
 

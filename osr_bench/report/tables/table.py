@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-MARK = "†"
+BEHIND, UNTESTED = "†", "?"  # the marks of `--significance`
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class Text:
     text: str = ""
     bold: bool = False
     second: bool = False  # the second best of its column
-    marked: bool = False  # followed by MARK
+    mark: str = ""  # follows the text
 
 
 @dataclass
@@ -32,11 +32,13 @@ class Table:
         title: The line above the table.
         header: The name of each column.
         sections: The table's lines.
-        notes: Facts that every reader needs. A paper's caption repeats them.
+        notes: Facts that every reader needs. A paper's caption has those that fit.
         advice: Hints for whoever made the table. In LaTeX they are comments.
-        legend: What only a paper's caption needs to say.
+        legend: Sentences for a paper's caption alone, which has those that fit.
         groups: A heading above each column, if any column has one.
         glossary: The meanings of the table's words, for the terminal and for Markdown.
+        key: Brief sentences that a paper's caption must have, lest the table be misread.
+        short_titles: The titles that a paper's caption may have, from the longest to the shortest.
     """
 
     title: str
@@ -44,9 +46,11 @@ class Table:
     sections: list[Section] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
-    legend: str = ""
+    legend: list[str] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)
     glossary: str = ""
+    key: list[str] = field(default_factory=list)
+    short_titles: list[str] = field(default_factory=list)
 
     @property
     def full_header(self) -> list[str]:

@@ -10,7 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
 from osr_bench.report import escaping
-from osr_bench.report.tables.table import MARK, Table, Text
+from osr_bench.report.tables.table import Table, Text
 
 # All widths are in characters.
 NARROWEST = 40
@@ -113,8 +113,7 @@ def _grid(table: Table, widths: Widths) -> RichTable:
 
 
 def _plain(cell: Text) -> str:
-    text = escaping.one_line(cell.text)
-    return text + MARK if cell.marked else text
+    return escaping.one_line(cell.text) + cell.mark
 
 
 def _styled(cell: Text, style: str = "") -> RichText:
