@@ -101,7 +101,7 @@ def _scores_by_backbone(run_groups: Sequence[RunGroup]) -> ScoresByBackbone:
     scores = [Variant.of(row, lambda name: not _is_of_backbone(name)) for row in rows]
     for row, score, settings in zip(rows, scores, row_labels.with_defaults(scores), strict=True):
         row.shown_label = score.label(settings)
-        row.names = (row.shown_label, score.label(score.changed))
+        row.names = (row.shown_label, score.label(score.changed), *row.names)
     in_order = sorted(
         (rows[index] for index in row_labels.order(scores)), key=lambda row: row.place
     )

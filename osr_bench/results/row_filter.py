@@ -103,7 +103,7 @@ def display_names(
         old = choose("name to replace", typed, offered)
         if old in names:
             raise UsageError(f"{old} is given two names.")
-        names[old] = str(new).strip()
+        names[old] = str(new).strip(" ")
     return names
 
 

@@ -1,5 +1,6 @@
 """Tables can be laid out for a paper, with chosen rows, names, marks and captions."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -124,3 +125,41 @@ def test_every_published_figure_has_a_source_that_can_be_traced(cells):
     assert not any(
         c["quoted"] for c in cells(REFERENCE / "mnist", published=True, unknown_share=0.1)
     )
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_a_caption_takes_three_lines_and_the_rest_are_comments():
+    folder = ROOT / "results/openood"
+    body = osr_bench.table(folder, format="latex", significance=True)
+    assert "preset" not in body
+    assert "% Do not report" in body
+    body += osr_bench.table(folder, format="latex", metric="auroc,fpr95_unknown_positive")
+    body += osr_bench.table(
+        REFERENCE / "cifar+10", format="latex", significance=True, published=True
+    )
+    body += osr_bench.table(REFERENCE / "mnist", format="latex", name={"macro_f1": "WIDE F1 " * 40})
+    captions = [line for line in body.splitlines() if line.startswith("\\caption")]
+    assert not any("backbone.mean" in caption for caption in captions)
+    start = r"\documentclass{article}\renewcommand\caption[1]{\noindent Table 10: #1\par"
+    start += r"\edef\lines{\the\prevgraf}\typeout{LINES \lines}}\begin{document}"
+    Path("t.tex").write_text("\n".join([start, *captions, r"\end{document}"]), encoding="utf-8")
+    subprocess.run(["pdflatex", "-halt-on-error", "-interaction=batchmode", "t.tex"], check=True)
+    counts = re.findall(r"^LINES (\d+)", Path("t.log").read_text(errors="replace"), re.MULTILINE)
+    assert len(counts) == 5
+    assert set(counts) <= {"1", "2", "3"}
+
+
+def test_only_a_name_that_is_given_as_latex_is_left_unescaped(made_up_records, cli):
+    made_up_records("a", 1, seeds=2)
+    made_up_records("b", 2, seeds=2)
+    names = "--latex-name", r"a=\textsc{Ours}$_\beta$", "--name", "b=$x_1$", "--name", "a=Ours"
+    for command in (("table",), ("compare", "Ours", "b")):
+        latex = cli(*command, *names, "--format", "latex").stdout
+        assert r"{\textsc{Ours}$_\beta$}" in latex
+        assert r"\$x\_1\$" in latex
+        for format in ("rich", "markdown", "csv"):
+            text = cli(*command, *names, "--format", format).stdout
+            assert "Ours" in text
+            assert "textsc" not in text
+    for slip in (r"\textsc{Ours", "$x", "50%", "a & b", "\textsc{Ours}"):
+        assert "LaTeX name" in cli("table", "--latex-name", f"a={slip}", code=2).stderr

@@ -28,7 +28,7 @@ class Line:
 
 
 def setting_named(run_groups: Sequence[RunGroup], name: str) -> tuple[str | None, str]:
-    """Read a setting as a label or as --set spells it. Return the method, if named, and the rest."""
+    """Read a setting as a label or --set spells it, and return its method, if any, and its name."""
     offered: dict[str, tuple[str | None, str]] = {}
     for run_group in run_groups:
         for row in run_group.rows:
@@ -87,8 +87,11 @@ def charts(
     for metric in options.metrics_of(run_group):
         for column in options.columns_of(run_group):
             traces = (_trace(line, positions, column, metric, options) for line in all_lines)
+            unknown = options.name_of_column(column)
+            if column.members:
+                unknown = f"{', '.join(map(options.name_of_column, column.members))} (mean)"
             chart = Chart(
-                f"{data_title} against {options.name_of_column(column)}",
+                f"{data_title} against {unknown}",
                 setting,
                 options.subject([metric]),
                 list(filter(None, traces)),

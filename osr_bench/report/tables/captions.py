@@ -1,13 +1,13 @@
 """Choose what a paper's caption says in three lines. The rest of a table's texts are comments."""
 
+import math
 import textwrap
 from collections.abc import Callable
 
 from osr_bench.report.tables.table import Table
 
-# Three lines of LaTeX's class `article` hold this many small letters after "Table 10:", with some
-# room left for the ends of the lines.
-ROOM = 205
+MAX_LINES = 3
+LINE_WIDTH = 75  # A line of LaTeX's class `article` holds this many small letters.
 CAPITAL_WIDTH = 1.6
 SHORTEST_TITLE = 30
 
@@ -20,8 +20,7 @@ def split(table: Table, as_printed: Callable[[str], str]) -> tuple[str, list[str
     """
 
     def fits(*sentences: str) -> bool:
-        text = as_printed(" ".join(sentences))
-        return sum(CAPITAL_WIDTH if sign.isupper() else 1 for sign in text) <= ROOM
+        return _line_count(as_printed(" ".join(["Table 10:", *sentences]))) <= MAX_LINES
 
     titles = list(table.short_titles or [table.title])
     title = next((title for title in titles if fits(f"{title}.", *table.key)), titles[-1])
@@ -36,3 +35,13 @@ def split(table: Table, as_printed: Callable[[str], str]) -> tuple[str, list[str
         explains_the_key = any(sentence[:2] == brief[:2] for brief in table.key)
         (added if has_room and not explains_the_key else left_out).append(sentence)
     return " ".join([f"{title}.", *table.key, *added]), left_out
+
+
+def _line_count(text: str) -> int:
+    """Estimate how many lines a text takes if no word is hyphenated."""
+    filled = 0.0  # the width of all lines so far, with the gaps at their ends
+    for word in text.split():
+        width = sum(CAPITAL_WIDTH if sign.isupper() else 1 for sign in word)
+        room = -filled % LINE_WIDTH
+        filled += width + 1 if width + 1 <= room else room + width
+    return math.ceil(filled / LINE_WIDTH)
