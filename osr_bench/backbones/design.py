@@ -6,6 +6,7 @@ This module must not import torch.
 from typing import Any
 
 from osr_bench.core.schema import Frozen
+from osr_bench.recipe import Recipe
 
 NO_HEAD = "no linear head that makes its logits from its embeddings"
 NO_LAYERS = "no inner layers that it names (name them with `--set backbone.layers=A,B`)"
@@ -29,6 +30,24 @@ class Anatomy(Frozen):
     shared: bool = False
     linear: bool = False
     layers: dict[str, int] = {}  # noqa: RUF012
+
+
+class Trainer(Frozen):
+    """A trainer is the method whose network `--backbone method:NAME` uses, with its settings.
+
+    Attributes:
+        method: The method's name.
+        version: The method's version.
+        params: The parameters that play a part in its training.
+        recipe: The recipe of its network.
+        backbone_recipe: The recipe that the method finds in `task.backbone`.
+    """
+
+    method: str
+    version: int
+    params: dict[str, Any]
+    recipe: Recipe
+    backbone_recipe: Recipe
 
 
 class Design(Frozen):

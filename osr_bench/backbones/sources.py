@@ -9,11 +9,13 @@ from typing import Any
 from osr_bench.backbone import Backbone, Preprocessing, Published
 from osr_bench.backbones import text_model
 from osr_bench.backbones.built_in import BuiltIn
+from osr_bench.backbones.method_network import PREFIX, MethodNetwork
 from osr_bench.backbones.user_network import UserNetwork
 from osr_bench.core import registry, source_code
 from osr_bench.core.files import digest_of
 from osr_bench.core.user_code import held_objects
 from osr_bench.errors import UsageError
+from osr_bench.method import Method
 from osr_bench.recipe import GIVEN
 
 
@@ -48,6 +50,11 @@ class BackboneSource:
         """Return whether the user passed a module from Python, which comes with its weights."""
         return isinstance(self.backbone, UserNetwork) and self.backbone.is_module
 
+    @property
+    def trainer(self) -> registry.Plugin[Method] | None:
+        """Return the method whose network this backbone is, if it is a method's."""
+        return self.backbone.plugin if isinstance(self.backbone, MethodNetwork) else None
+
     @cached_property
     def takes_texts(self) -> bool:
         return self.origin.startswith("hf:") and text_model.is_description(self.config)
@@ -70,18 +77,43 @@ class BackboneSource:
 
 
 def find(reference: str, *, offline: bool = True) -> BackboneSource:
-    """Return the source of a Python object, of FILE.py:NAME, or of a registered FAMILY[:NAME]."""
+    """Return the source of a Python object, of FILE.py:NAME, or of a registered FAMILY[:NAME].
+
+    The family `method` takes anything that --method takes.
+    """
+    if reference.lower().startswith(PREFIX):
+        return _of_method(reference[len(PREFIX) :].strip())
     if name := held_objects.name_in(reference):
         definition = held_objects.find(reference)
+        if _is_method(definition):
+            return _of_method(reference)
         backbone = _as_backbone(definition, offline)
         return BackboneSource(backbone, reference, name, held_objects.code_of(definition))
     if file_reference := registry.split_file_reference(reference):
         path, name = file_reference
         name, definition = registry.named_in_file("backbone", path, name)
+        if _is_method(definition):
+            return _of_method(f"{path}:{name}")
         code = source_code.hash_of(definition, path)
         backbone = _as_backbone(definition, offline)
         return BackboneSource(backbone, f"{path}:{name}", f"{path.name}:{name}", code)
     return _registered(reference, offline)
+
+
+def _is_method(definition: Any) -> bool:
+    return inspect.isclass(definition) and issubclass(definition, Method)
+
+
+def _of_method(reference: str) -> BackboneSource:
+    """Return the source of a method's network. A user's class is found again like any other's."""
+    plugin = registry.methods.load(reference)
+    origin, name = plugin.origin, plugin.name
+    if plugin.file:
+        name = f"{plugin.file.name}:{name}"
+    elif not held_objects.name_in(origin):
+        origin = name = PREFIX + name
+    code = source_code.hash_of(plugin.cls, plugin.file)
+    return BackboneSource(MethodNetwork(plugin), origin, name, code)
 
 
 def _registered(reference: str, offline: bool) -> BackboneSource:

@@ -134,6 +134,8 @@ def _network_state(job: Job, needs_training: dict[str, bool]) -> str:
 
     if weights_manifest(cache_dir(), job.network_key).exists():
         return "cached"
+    if job.trainer:
+        return _network_state(job.trainer, needs_training)
     is_shared = job.network_key in needs_training
     needs_training[job.network_key] = not job.spec.recipe.is_fixed
     if job.backbone_key and not weights_manifest(cache_dir(), job.backbone_key).exists():

@@ -78,9 +78,10 @@ class JobContext:
                 self._embeddings[key] = Rows.of(encoder.embeddings(self.data.rows(part)))
         return self._embeddings[key]
 
-    def for_backbone(self) -> "JobContext":
-        """Return the context of the shared backbone, which this job's own network starts from."""
-        job = self.job.for_backbone()
+    def for_earlier_training(self) -> "JobContext":
+        """Return the context of the job's `earlier_training`."""
+        job = self.job.earlier_training
+        assert job
         return JobContext(job, self.workspace, self._machine, self._caught_warnings)
 
     @cached_property

@@ -33,4 +33,6 @@ def execute(job: Job, workspace: Workspace) -> tuple[str, tuple[str, ...]]:
 def train_only(job: Job, workspace: Workspace) -> None:
     """Put the job's first network in the cache, for the several jobs that share that network."""
     with context.opened(job, workspace) as job_context:
-        trained_network(job_context.for_backbone() if job.backbone_key else job_context)
+        while job_context.job.earlier_training:
+            job_context = job_context.for_earlier_training()
+        trained_network(job_context)

@@ -37,10 +37,22 @@ def trained_network(context: JobContext) -> CachedNetwork:
     key = context.job.network_key
     with locked(cache.network_folder(context.workspace.cache, key)):
         network = cached_network(context, key)
+        if context.job.trainer:
+            return network or _adopt(context, key)
         if network is None:
             return _train(context, key)
         _report_curve(context, network.notes.curve)
         return network
+
+
+def _adopt(context: JobContext, key: str) -> CachedNetwork:
+    """Store the trainer's network under `key`, with its tensors named as in an adapter."""
+    trained = trained_network(context.for_earlier_training())
+    tensors = tensor_files.decode(trained.content)
+    content = tensor_files.encode({f"model.{name}": tensor for name, tensor in tensors.items()})
+    label = _label(context.job.spec, same_for_all_seeds=False)
+    update = {"label": label, "digest": hashlib.sha256(content).hexdigest()}
+    return store_network(context, key, trained.notes.model_copy(update=update), content)
 
 
 @dataclass(frozen=True)
@@ -124,7 +136,7 @@ def _start_own_network(context: JobContext, method: Method, x: Rows) -> _Start:
     """Build a method's own network, on the trained backbone if the method starts from that."""
     job, seconds = context.job, 0.0
     if job.backbone_key:
-        backbone = trained_network(context.for_backbone())
+        backbone = trained_network(context.for_earlier_training())
         building.lend_backbone(method, job.design, backbone.content)
         seconds = backbone.notes.seconds
     network = building.initial_network(method, job.spec.recipe, x)

@@ -74,10 +74,15 @@ def new_record(
 
 
 def _warn_of_extremes(predictions: Predictions) -> None:
+    """Warn if the method's own rule rejects most of the known samples, or almost no sample."""
     sets = predictions.known, *predictions.unknown.values()
     shares = [prediction.reject.mean() for prediction in sets if prediction.reject is not None]
-    if min(shares) > 0.99:
-        warnings.warn("The method's own rule rejects almost everything.", stacklevel=1)
+    if shares[0] > 0.5:
+        warnings.warn(
+            f"The method's own rule rejects {shares[0]:.0%} of the known samples, so it does not "
+            "suit this network. `--decision calibrated` sets a threshold that does.",
+            stacklevel=1,
+        )
     elif max(shares) < 0.01:
         warnings.warn("The method's own rule rejects almost nothing.", stacklevel=1)
 

@@ -58,7 +58,7 @@ def choose(
     backbone_input.refuse_unmatched_steps(request, source, recipe, data)
     backbone_checks.check_recipe(recipe, default, source, data, head_is_trained=head_is_trained)
 
-    design, remarks = designs.describe(source, config, recipe, data, start_file)
+    design, remarks = designs.describe(source, config, recipe, data.encoded, start_file)
     if design.anatomy is not None:
         normalisation_is_given = "mean" in request.recipe or "std" in request.recipe
         warning = backbone_trials.try_out(

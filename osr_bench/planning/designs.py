@@ -12,7 +12,7 @@ from osr_bench.backbones import prompts
 from osr_bench.backbones.design import NO_HEAD, NO_LAYERS, Anatomy, Design
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.core import settings
-from osr_bench.data.opened import OpenedDataset
+from osr_bench.dataset import Known
 from osr_bench.errors import Unserved, UsageError, abbreviated_list, choose
 from osr_bench.method import Method, Task
 from osr_bench.recipe import Architecture, Identity, NamedParts, Recipe, fields_of
@@ -34,40 +34,41 @@ def describe(
     source: BackboneSource,
     config: dict[str, Any],
     recipe: Recipe,
-    data: OpenedDataset,
+    known: Known,
     start_file: Path | None,
 ) -> tuple[Design, tuple[str, ...]]:
-    """Return the backbone's design, and remarks on that design for the user."""
+    """Return the backbone's design, and remarks on that design for the user.
+
+    `known` has the shape and the kind in which the backbone gets the samples.
+    """
     order: tuple[int, ...] = ()
     if recipe.class_order:
-        order = tuple(recipe.class_order.index(name) for name in data.known.classes)
+        order = tuple(recipe.class_order.index(name) for name in known.classes)
     design = Design(origin=source.origin, config=config, order=order)
     if source.is_built_in and not (start_file or recipe.head or recipe.layers):
         return design, ()  # Its parts are known, so planning need not import torch.
-    anatomy, note = _inspect(source, Task.of(data.encoded, "fast", recipe), design, start_file)
-    _check_logits(source.name, config, recipe, anatomy, data)
-    remarks = [_summary(recipe, anatomy, data)]
+    anatomy, note = _inspect(source, Task.of(known, "fast", recipe), design, start_file)
+    _check_logits(source.name, config, recipe, anatomy, known)
+    remarks = [_summary(recipe, anatomy, known)]
     if note:
         remarks.append(note)
     return design.model_copy(update={"anatomy": anatomy}), tuple(remarks)
 
 
 def _check_logits(
-    name: str, config: dict[str, Any], recipe: Recipe, anatomy: Anatomy, data: OpenedDataset
+    name: str, config: dict[str, Any], recipe: Recipe, anatomy: Anatomy, known: Known
 ) -> None:
     """Refuse a backbone that cannot give one logit for each known class."""
-    classes, has_samples = data.known.classes, data.known.kind.has_samples
+    classes, has_samples = known.classes, known.kind.has_samples
     if not has_samples and not (config["logits"] or recipe.frozen):
-        raise UsageError(
-            f"{data.name} holds no logits. Add --frozen to fit a head on its embeddings."
-        )
+        raise UsageError("The data holds no logits. Add --frozen to fit a head on its embeddings.")
     if anatomy.outputs != len(classes) and not recipe.probed:
         if recipe.is_fixed:
             remedy = "Hold out any other class with --unknown, or fit a new head with --frozen."
         else:
             remedy = "Give its class or function an argument `num_classes`."
         raise UsageError(
-            f"The backbone {name} gives {anatomy.outputs} logits, but {data.name} has "
+            f"The backbone {name} gives {anatomy.outputs} logits, but the data has "
             f"{len(classes)} known classes: {abbreviated_list(classes)}. {remedy}"
         )
     headless = not anatomy.heads and anatomy.width == anatomy.outputs == len(classes)
@@ -142,16 +143,16 @@ def _library_versions() -> list[str]:
     return versions
 
 
-def _summary(recipe: Recipe, anatomy: Anatomy, data: OpenedDataset) -> str:
+def _summary(recipe: Recipe, anatomy: Anatomy, known: Known) -> str:
     """Return the sentence that tells the user how the backbone is used."""
     facts = []
-    if data.known.kind.is_image:
-        facts.append(_describe_images(recipe, data.known.shape))
+    if known.kind.is_image:
+        facts.append(_describe_images(recipe, known.shape))
     if recipe.has_own_head:
-        facts.append(f"logits for {abbreviated_list(recipe.class_order or data.known.classes)}")
+        facts.append(f"logits for {abbreviated_list(recipe.class_order or known.classes)}")
     if recipe.is_zero_shot:
-        first_text = prompts.texts_by_class(recipe, data.known.classes)[0][0]
-        facts.append(f"prompts such as {first_text!r} for {data.known.classes[0]}")
+        first_text = prompts.texts_by_class(recipe, known.classes)[0][0]
+        facts.append(f"prompts such as {first_text!r} for {known.classes[0]}")
     if anatomy.width:
         into_heads = f" into {' and '.join(anatomy.heads)}" if anatomy.heads else ""
         facts.append(f"embeddings of {anatomy.width}{into_heads}")

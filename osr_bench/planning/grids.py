@@ -37,19 +37,16 @@ class Grid:
     params: Axes = field(default_factory=dict)
     recipe: Axes = field(default_factory=dict)
     backbone_changes: Axes = field(default_factory=dict)  # if `recipe` is for the method's network
+    trainer_params: Axes = field(default_factory=dict)
+    trainer_recipe: Axes = field(default_factory=dict)
 
     def size(self) -> int:
-        value_lists = *self.params.values(), *self.recipe.values(), *self.backbone_changes.values()
-        return math.prod(len(values) for values in value_lists)
+        return math.prod(len(values) for axes in vars(self).values() for values in axes.values())
 
     def points(self) -> Iterator[dict[str, dict[str, Any]]]:
         """Yield each combination of values, as keyword arguments for a `Request`."""
-        for params, recipe, backbone_changes in product(
-            _combinations(self.params),
-            _combinations(self.recipe),
-            _combinations(self.backbone_changes),
-        ):
-            yield {"params": params, "recipe": recipe, "backbone_changes": backbone_changes}
+        for point in product(*map(_combinations, vars(self).values())):
+            yield dict(zip(vars(self), point, strict=True))
 
 
 def _combinations(axes: Axes) -> list[dict[str, Any]]:
@@ -61,9 +58,16 @@ def uses_backbone(cls: type[Method]) -> bool:
     return not issubclass(cls, NetworkMethod) or cls.starts_from_backbone
 
 
-def grids(assigned: Mapping[str, Any], methods: Sequence[Plugin[Method]]) -> dict[str, Grid]:
-    """Return each method's grid by its name. Every setting must reach at least one method."""
-    classes = {plugin.name: plugin.cls for plugin in methods}
+def grids(
+    assigned: Mapping[str, Any],
+    methods: Sequence[Plugin[Method]],
+    trainer: Plugin[Method] | None = None,
+) -> dict[str, Grid]:
+    """Return each method's grid by its name. Every setting must reach at least one method.
+
+    `trainer` is the method whose network the post-hoc methods use, if there is any.
+    """
+    classes = {plugin.name: plugin.cls for plugin in (*methods, *filter(None, [trainer]))}
     grid_of = {name: Grid() for name in classes}
     post_hoc = [name for name, cls in classes.items() if not issubclass(cls, NetworkMethod)]
     backbone_users = [name for name, cls in classes.items() if uses_backbone(cls)]
@@ -74,7 +78,8 @@ def grids(assigned: Mapping[str, Any], methods: Sequence[Plugin[Method]]) -> dic
             raise UsageError(f"Say whose setting {path!r} is, as in {methods[0].name}.{path}.")
         owner = choose("method in --set", owner, owners)
         if owner == "backbone":
-            for method in backbone_users:
+            reached = _reached_beside(trainer, name, post_hoc) if trainer else backbone_users
+            for method in reached:
                 grid = grid_of[method]
                 axes = grid.recipe if method in post_hoc else grid.backbone_changes
                 _add_axis(axes, Recipe, name, value, "backbone setting")
@@ -86,7 +91,34 @@ def grids(assigned: Mapping[str, Any], methods: Sequence[Plugin[Method]]) -> dic
         else:
             params_class = classes[owner].Params
             _add_axis(grid_of[owner].params, params_class, name, value, f"parameter of {owner}")
+    if trainer:
+        _pass_on(grid_of, trainer, post_hoc, is_run=any(m.name == trainer.name for m in methods))
     return grid_of
+
+
+def _reached_beside(trainer: Plugin[Method], name: str, post_hoc: list[str]) -> list[str]:
+    """Return the methods that backbone.NAME changes, if the backbone is the `trainer`'s network."""
+    if name.lower() in ("head", "layers"):
+        return post_hoc
+    if not uses_backbone(trainer.cls):
+        raise UsageError(f"{trainer.name} trains this backbone: set {trainer.name}.recipe.{name}.")
+    return [trainer.name]
+
+
+def _pass_on(
+    grid_of: Mapping[str, Grid], trainer: Plugin[Method], post_hoc: Sequence[str], *, is_run: bool
+) -> None:
+    """Give the post-hoc methods the trainer's axes, apart from those of its own detector."""
+    assert issubclass(trainer.cls, NetworkMethod)
+    trainers_grid = grid_of[trainer.name]
+    of_detector = [name for name in trainers_grid.params if name in trainer.cls.detector_params]
+    if of_detector and not is_run:
+        raise UsageError(f"{trainer.name}.{of_detector[0]} does not change its network.")
+    params = {name: axis for name, axis in trainers_grid.params.items() if name not in of_detector}
+    for name in post_hoc:
+        grid = grid_of[name]
+        grid.trainer_params, grid.trainer_recipe = params, trainers_grid.recipe
+        grid.backbone_changes = trainers_grid.backbone_changes
 
 
 def _add_axis(axes: Axes, model: type[BaseModel], name: str, value: Any, kind: str) -> None:

@@ -61,6 +61,7 @@ class Job(Frozen):
     design: Design | None = None  # the shared backbone's design, if the method uses that backbone
     start_file: Path | None  # the weights that the backbone starts from
     encoder: PublishedEncoder | None = None  # if the samples are texts
+    trainer: "Job | None" = None  # the job that trains the backbone, if that is a method's network
     unknown: UnknownSets
     earlier: tuple[Path, ...] = ()  # the records of this run that the plan found
     needs: tuple[str, ...] = ()  # what the method declares that it needs
@@ -78,9 +79,16 @@ class Job(Frozen):
     @property
     def first_key(self) -> str:
         """Return the key of the network that is trained first, which other jobs may share."""
+        if self.trainer:
+            return self.trainer.first_key
         return self.backbone_key or self.network_key
 
-    def for_backbone(self) -> "Job":
+    @property
+    def earlier_training(self) -> "Job | None":
+        """Return the job that trains the network from which this job's network comes, if any."""
+        return self._for_backbone() if self.backbone_key else self.trainer
+
+    def _for_backbone(self) -> "Job":
         """Return a post-hoc job that trains the backbone from which this job's network starts."""
         post_hoc_spec = self.spec.model_copy(
             update={

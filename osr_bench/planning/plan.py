@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from osr_bench.backbones import method_network
 from osr_bench.core import registry
 from osr_bench.core.options.declarations import Execution, Experiment
 from osr_bench.core.user_code import trust
@@ -62,7 +63,8 @@ def make(
 
 def _job_of_record(record: Path, moved: Experiment, store: DataStore, trust_code: bool) -> Job:
     """Return the record's job. Unless `trust_code` is true, only the user's named files may run."""
-    named_files = registry.files_named([*moved.methods, *moved.datasets, moved.backbone])
+    backbone = (moved.backbone or "").removeprefix(method_network.PREFIX)
+    named_files = registry.files_named([*moved.methods, *moved.datasets, backbone])
     remedy = f"{trust.ADD_THE_FLAG} Or name the file with --method, --dataset or --backbone."
     with trust.only(named_files, f"The record {record}", remedy, trust_code=trust_code):
         return repeating.job_of_record(record, moved, store)

@@ -13,7 +13,7 @@ from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import DataRequest
 from osr_bench.errors import UsageError
 from osr_bench.method import Method, NetworkMethod
-from osr_bench.planning import backbone_input, datasets, zero_shot
+from osr_bench.planning import backbone_input, datasets, method_backbones, zero_shot
 from osr_bench.planning.grids import Grid, grids, uses_backbone
 from osr_bench.planning.job import Job, UnknownSets
 from osr_bench.planning.resolve import LoadedMethod, ResolvedRun, parse_params, resolve
@@ -38,11 +38,14 @@ def jobs_of(experiment: Experiment, store: DataStore, *, closed: bool = False) -
             "Name methods and data sets, as in `osr-bench run --method aosr --dataset digits`, "
             "or give --config FILE."
         )
-    methods = _load_methods(experiment)
+    source = find_source(experiment.backbone, store)
+    trainer = source.trainer if source else None
+    methods = _load_methods(experiment, trainer)
     _check(experiment, methods)
     methods_with_grids = [(method, grid) for method, grid in methods if grid.size() > 1]
-    source = find_source(experiment.backbone, store)
     _check_backbone_is_used(experiment, methods, source)
+    if trainer:
+        method_backbones.check_options(experiment, trainer, [each.plugin for each, _ in methods])
     zero_shot.check_options(experiment, source, [method.plugin for method, _ in methods])
     if experiment.zero_shot:
         experiment = experiment.model_copy(update={"pretrained": True})
@@ -75,17 +78,20 @@ def find_source(reference: str | None, store: DataStore) -> BackboneSource | Non
     return sources.find(reference, offline=store.offline) if reference else None
 
 
-def _load_methods(experiment: Experiment) -> Methods:
+def _load_methods(experiment: Experiment, trainer: registry.Plugin[Method] | None) -> Methods:
     """Load each of the experiment's methods once, and give each method its grid."""
     loaded = map(registry.methods.load, experiment.methods)
     plugins = list({plugin.origin: plugin for plugin in loaded}.values())
-    names = [plugin.name for plugin in plugins]
+    with_trainer = {plugin.origin: plugin for plugin in (*plugins, trainer) if plugin}.values()
+    names = [plugin.name for plugin in with_trainer]
     if len(set(names)) < len(names):
         raise UsageError(f"Two methods have the same name, among {', '.join(names)}. Rename one.")
-    grid_of = grids(experiment.set, plugins)
+    grid_of = grids(experiment.set, plugins, trainer)
     if experiment.float32:
-        for plugin in plugins:
+        for plugin in with_trainer:
             grid = grid_of[plugin.name]
+            if trainer and not issubclass(plugin.cls, NetworkMethod):
+                continue  # Its grid shares the trainer's axes.
             grid.recipe.setdefault("float32", [True])
             if _tunes_backbone(plugin.cls):
                 grid.backbone_changes.setdefault("float32", [True])
@@ -168,6 +174,8 @@ def _form_of_data(
     cls: type[Method], request: Request, source: BackboneSource | None
 ) -> DataRequest:
     """Return the request for the data in the form that the run's first network takes."""
+    if source and source.trainer:
+        return backbone_input.data_request(request, None)
     if source and source.takes_texts:
         pretrained = request.model_copy(update={"pretrained": True, "frozen": True})
         trained_elsewhere = is_trained_elsewhere(pretrained, source)

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from osr_bench.backbones.design import Trainer
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.core import registry, source_code
 from osr_bench.core.files import digest_of
@@ -14,7 +15,14 @@ from osr_bench.data.auxiliary import Auxiliary
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.errors import UsageError
 from osr_bench.method import Method, NetworkMethod, Task
-from osr_bench.planning import backbone_choice, designs, own_networks, text_encoders, zero_shot
+from osr_bench.planning import (
+    backbone_choice,
+    designs,
+    method_backbones,
+    own_networks,
+    text_encoders,
+    zero_shot,
+)
 from osr_bench.planning.backbone_choice import ChosenBackbone
 from osr_bench.planning.grids import uses_backbone
 from osr_bench.planning.job import Job, UnknownSets
@@ -63,12 +71,23 @@ class ResolvedRun:
     outliers: Auxiliary | None
     needs: tuple[str, ...]
     encoder: ChosenEncoder | None
+    trainer: "ResolvedRun | None"  # the run of the method whose network is the backbone
 
     @property
     def remarks(self) -> tuple[str, ...]:
         """Return how the run's networks are used, for the user to check."""
         of_encoder = self.encoder.backbone.remarks if self.encoder else ()
         return *of_encoder, *self.chosen_backbone.remarks
+
+    def as_trainer(self, cls: type[Method]) -> Trainer:
+        """Return what builds this run's own network again. `cls` is the run's method."""
+        return Trainer(
+            method=self.spec.method,
+            version=self.spec.version,
+            params=_training_params(cls, self.spec.params),
+            recipe=self.spec.recipe,
+            backbone_recipe=self.chosen_backbone.recipe,
+        )
 
     def job(self, unknown: UnknownSets, seed: int) -> Job:
         spec = self.spec.model_copy(update={"seed": seed})
@@ -84,6 +103,7 @@ class ResolvedRun:
             design=self.chosen_backbone.design,
             start_file=self.chosen_backbone.start_file,
             encoder=self.encoder.published if self.encoder else None,
+            trainer=self.trainer.job(unknown, seed) if self.trainer else None,
             needs=self.needs,
             unknown=unknown,
         )
@@ -111,7 +131,9 @@ def resolve(
     """
     resolver = _Resolver(method, request, data, source)
     needs = tuple(resolver.new_method(resolver.preset_recipe).needs)
-    outliers = resolver.open_outliers() if "auxiliary" in needs else None
+    outliers = resolver.trainer.outliers if resolver.trainer else None
+    if "auxiliary" in needs:
+        outliers = resolver.open_outliers()
 
     backbone = resolver.choose_backbone()
     backbone_inputs = None
@@ -133,6 +155,7 @@ def resolve(
         outliers=outliers,
         needs=needs,
         encoder=resolver.encoder,
+        trainer=resolver.trainer,
     )
 
 
@@ -154,16 +177,28 @@ class _Resolver:
         self.param_values = self.params.model_dump(mode="json")
         self.preset_recipe = presets.default_recipe(request.preset, data.known)
         self.known = data.encoded  # the samples as the method sees them
-        self.encoder = None
+        self.trainer, self.trainer_spec = None, None
+        if source and (plugin := source.trainer):
+            if self.has_own_network:
+                self.source = None  # The backbone is meant for the command's post-hoc methods.
+            else:
+                trainer = LoadedMethod(plugin, str(source.code))
+                self.trainer = resolve(trainer, request.for_trainer(plugin.origin), data, None)
+                self.trainer_spec = self.trainer.as_trainer(plugin.cls)
+        self.encoder = self.trainer.encoder if self.trainer else self._choose_encoder()
+        if self.encoder:
+            width = self.encoder.published.model.width
+            self.known = replace(data.known, shape=(width,), kind=VECTORS)
+
+    def _choose_encoder(self) -> ChosenEncoder | None:
+        source, data = self.source, self.data
         if data.known.kind == TEXTS:
-            self.encoder = text_encoders.choose(
-                request, source, self.preset_recipe, data, own_network=self.has_own_network
+            return text_encoders.choose(
+                self.request, source, self.preset_recipe, data, own_network=self.has_own_network
             )
-            self.known = replace(
-                data.known, shape=(self.encoder.published.model.width,), kind=VECTORS
-            )
-        elif source and source.takes_texts:
+        if source and source.takes_texts:
             raise UsageError(f"{source.name} takes texts, and {data.name} holds {data.known.kind}.")
+        return None
 
     def _check_kind_of_sample(self) -> None:
         kind = self.data.known.kind
@@ -194,7 +229,9 @@ class _Resolver:
             method = self.new_method(self.preset_recipe)
             return own_networks.adapt_preset(self.name, method, self.method.code)
         request = self.request.for_backbone() if self.has_own_network else self.request
-        if not self.encoder:
+        if self.source and self.trainer_spec:
+            backbone = method_backbones.choose(request, self.source, self.trainer_spec, self.known)
+        elif not self.encoder:
             backbone = backbone_choice.choose(request, self.source, self.preset_recipe, self.data)
         elif self.has_own_network:  # The method starts from the preset's network on the embeddings.
             request = request.model_copy(update=_NO_BACKBONE)
@@ -223,12 +260,7 @@ class _Resolver:
         self, recipe: Recipe, backbone_inputs: KeyInputs | None, outliers: Auxiliary | None
     ) -> KeyInputs:
         cls, code = self.cls, self.method.code
-        assert issubclass(cls, NetworkMethod)
-        training_params = {
-            name: value
-            for name, value in self.param_values.items()
-            if name not in cls.detector_params
-        }
+        training_params = _training_params(cls, self.param_values)
         inputs = self._training_inputs(recipe)
         # The code counts, so that an edited loss never meets the network that the old loss trained.
         inputs["method"] = [self.name, cls.version, code, self.request.preset, training_params]
@@ -242,6 +274,8 @@ class _Resolver:
         inputs = self._training_inputs(backbone.recipe)
         if backbone.design and backbone.design.order:
             inputs["order"] = backbone.design.order
+        if self.trainer:
+            inputs["trainer"] = self.trainer.own_network_inputs
         if backbone.recipe.is_zero_shot:
             inputs["names"] = self.known.classes
         return inputs
@@ -272,6 +306,7 @@ class _Resolver:
             training_version=presets.TRAINING_VERSION,
             seed=self.request.seed,
             backbone_recipe=backbone.recipe if tunes_backbone else None,
+            trainer=self.trainer_spec,
             auxiliary=outliers.spec if outliers else None,
             encoder=self.encoder.backbone.recipe if self.encoder else None,
             encoded_width=None if self.known.kind == self.data.known.kind else self.known.shape[0],
@@ -296,13 +331,23 @@ class _Resolver:
             update["backbone"] = None
         if self.has_own_network and uses_backbone(self.cls):
             update["backbone_changes"] = _changes(backbone.recipe, backbone.default_recipe)
-        if self.encoder:
+        if self.trainer:
+            update["trainer_params"] = self.trainer.request.params
+            update["trainer_recipe"] = self.trainer.request.recipe
+            update["backbone_changes"] = self.trainer.request.backbone_changes
+        elif self.encoder:
             update |= self.encoder.options
         return self.request.model_copy(update=update)
 
     def _changed_params(self) -> dict[str, Any]:
         changed = changed_fields(self.params)
         return {name: value for name, value in self.param_values.items() if name in changed}
+
+
+def _training_params(cls: type[Method], values: dict[str, Any]) -> dict[str, Any]:
+    """Return those of a method's parameters that play a part in training its network."""
+    assert issubclass(cls, NetworkMethod)
+    return {name: value for name, value in values.items() if name not in cls.detector_params}
 
 
 def _changes(recipe: Recipe, default: Recipe) -> dict[str, Any]:

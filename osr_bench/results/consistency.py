@@ -46,6 +46,7 @@ def _disagreements(request: Request, spec: Spec) -> list[str]:
         "choice of classes": judges_a_grid == bool(spec.dataset.holdout_of),
         "list of parameters": request.params.items() <= spec.params.items(),
         "recipe": _recipe_agrees(request, spec),
+        "trainer": _trainer_agrees(request, spec),
         "backbone": _backbone_agrees(request, spec),
         "auxiliary data": bool(request.auxiliary) == bool(spec.auxiliary),
         "starting point": _starting_point_agrees(request, spec),
@@ -65,16 +66,26 @@ def _recipe_agrees(request: Request, spec: Spec) -> bool:
     return request.recipe.items() <= spec.recipe.model_dump(mode="json").items()
 
 
+def _trainer_agrees(request: Request, spec: Spec) -> bool:
+    if spec.trainer is None:
+        return not (request.trainer_params or request.trainer_recipe)
+    recipe = spec.trainer.recipe.model_dump(mode="json")
+    params_agree = request.trainer_params.items() <= spec.trainer.params.items()
+    return params_agree and request.trainer_recipe.items() <= recipe.items()
+
+
 def _backbone_agrees(request: Request, spec: Spec) -> bool:
     if not request.backbone:
         return True
     requested = without_folders(request.backbone).strip()
-    return requested.casefold() == spec.first_recipe.network.casefold()
+    return requested.casefold() == spec.backbone_name.casefold()
 
 
 def _starting_point_agrees(request: Request, spec: Spec) -> bool:
     if spec.own_network and not (spec.backbone_recipe or spec.encoder):
         return True  # The run does not use the shared backbone.
+    if spec.trainer:
+        return not (request.pretrained or request.checkpoint or request.frozen)
     recipe = spec.first_recipe
     if request.pretrained != recipe.pretrained or request.frozen != recipe.frozen:
         return False

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from osr_bench.backbones.design import Trainer
 from osr_bench.core.files import digest_of
 from osr_bench.core.options.declarations import RunOptions
 from osr_bench.core.schema import Frozen
@@ -22,6 +23,15 @@ class Request(RunOptions):
     recipe: dict[str, Any] = {}  # noqa: RUF012
     # If `recipe` changes the method's own network, the changes to the shared backbone are here.
     backbone_changes: dict[str, Any] = {}  # noqa: RUF012
+    # Under `--backbone method:NAME`, these are the changes to that method and to its recipe.
+    trainer_params: dict[str, Any] = {}  # noqa: RUF012
+    trainer_recipe: dict[str, Any] = {}  # noqa: RUF012
+
+    def for_trainer(self, method: str) -> "Request":
+        """Return the request for the `method` whose network this request's backbone is."""
+        settings = {"params": self.trainer_params, "recipe": self.trainer_recipe}
+        cleared: dict[str, Any] = {"backbone": None, "trainer_params": {}, "trainer_recipe": {}}
+        return self.model_copy(update={"method": method} | settings | cleared)
 
     def for_backbone(self) -> "Request":
         """Return the request for the shared backbone that the method's own network starts from."""
@@ -42,6 +52,7 @@ class Spec(Frozen):
     training_version: int
     seed: int
     backbone_recipe: Recipe | None = None  # if the method's own network starts from the backbone
+    trainer: Trainer | None = None  # if the backbone is the network of another method
     auxiliary: AuxiliarySpec | None = None
     encoder: Recipe | None = None  # of the network that turns texts into vectors
     encoded_width: int | None = None  # the length of the vectors that texts or table rows become
@@ -51,6 +62,11 @@ class Spec(Frozen):
     def first_recipe(self) -> Recipe:
         """Return the recipe of the network that is trained, or loaded, first."""
         return self.encoder or self.backbone_recipe or self.recipe
+
+    @property
+    def backbone_name(self) -> str:
+        """Return the backbone that --backbone names. A method's network may follow an encoder."""
+        return (self.recipe if self.trainer else self.first_recipe).network
 
     def key(self) -> str:
         return digest_of(self.model_dump(mode="json"))

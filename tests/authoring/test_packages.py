@@ -126,4 +126,4 @@ def test_python_takes_a_class(run):
 
 def test_a_rule_that_rejects_everything_warns(run, capsys):
     run(set={"softmax.threshold": 1.0})
-    assert "rejects almost everything" in capsys.readouterr().err
+    assert "rejects 100% of the known samples" in capsys.readouterr().err

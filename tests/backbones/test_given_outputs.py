@@ -115,7 +115,12 @@ def test_named_classes_take_their_order_and_embeddings_alone_take_a_probe(run):
         ("crosr", dict, {}, "crosr needs the samples"),
         ("mls", dict, {"head_weight": WEIGHT[:, :5]}, r"must have the shapes \(3, 8\)"),
         ("mls", lambda a: a | {"logits": a["logits"][:-1]}, {}, "differ in their rows"),
-        ("mls", lambda a: a | {"labels": a["labels"] % 2}, {}, "gives 3 logits, but mine has 2"),
+        (
+            "mls",
+            lambda a: a | {"labels": a["labels"] % 2},
+            {},
+            "gives 3 logits, but the data has 2",
+        ),
         ("mls", lambda a: a | {"logits": a["logits"] * np.nan}, {}, "NaN"),
         ("mls", lambda a: {"x": a["logits"], "y": a["labels"]}, {}, "needs the arrays logits"),
     ],
@@ -143,3 +148,24 @@ def test_a_wrong_head_or_probabilities_give_no_result(
             backbone="given",
         )
     assert cause in cells()[0]["reason"]
+
+
+def as_cosines(arrays):
+    return {"logits": np.tanh(arrays["logits"] / 20) / 3, "labels": arrays["labels"]}
+
+
+def test_softmax_refuses_cosines_and_mcm_takes_them_or_their_scale(run, capsys):
+    data = write_outputs(as_cosines, head={})
+    with pytest.raises(RunFailed):
+        run("softmax", data, backbone="given")
+    assert "reject 100% of the known samples. Use `--method mcm`" in capsys.readouterr().err
+    cosines = np.vstack([as_cosines(arrays)["logits"] for arrays in (TEST, UNKNOWN)])
+    expected = roc_auc_score([0] * 90 + [1] * 60, -softmax(cosines, axis=1).max(1))
+    assert run("mcm", data, backbone="given").auroc[0] == pytest.approx(expected)
+
+    data = write_outputs(lambda x: as_cosines(x) | {"logits": 100 * as_cosines(x)["logits"]}, {})
+    with pytest.raises(RunFailed):
+        run("mcm", data, backbone="given")
+    assert "--set mcm.temperature=100" in capsys.readouterr().err
+    scaled = run("mcm", data, backbone="given", set={"mcm.temperature": 100})
+    assert scaled.auroc[0] == pytest.approx(expected)

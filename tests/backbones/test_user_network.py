@@ -61,7 +61,7 @@ def test_react_clips_the_true_input_of_the_head(
         ("Cosine", "aosr", {"aosr.features": "embeddings"}, "aosr needs the backbone's embeddings"),
         ("Probabilities", "mls", {}, "logits are probabilities"),
         ("Pair", "mls", {}, "returns a tuple"),
-        ("ten_classes", "mls", {}, "gives 10 logits, but pets has 2 known classes"),
+        ("ten_classes", "mls", {}, "gives 10 logits, but the data has 2 known classes"),
         ("Smal", "mls", {}, "Did you mean 'Small'"),
         ("Small", "gram", {"backbone.layers": ["frist"]}, "Did you mean 'first'"),
         ("Small", "gram", {"backbone.layers": ["fc"]}, "'fc' must run once, and give maps"),

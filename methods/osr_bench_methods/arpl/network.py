@@ -59,4 +59,4 @@ class ReciprocalPoints(nn.Module):
     def forward(self, x: Tensor) -> dict[str, Tensor]:
         _, embeddings = self.encoder(x)
         logits, _ = self.measure(embeddings)
-        return {"logits": logits}
+        return {"logits": logits, "embeddings": embeddings}

@@ -53,8 +53,9 @@ class RunOptions(Frozen):
         Flag(
             BACKBONE,
             "The classifier that post-hoc methods share: FILE.py:NAME, timm:NAME, "
-            "torchvision:NAME, hf:REPOSITORY, given (the data holds its outputs), or one of the "
-            "built-in convnet, airnet, plain, resnet18 and mlp.",
+            "torchvision:NAME, hf:REPOSITORY, method:NAME (the network that this method trains), "
+            "given (the data holds its outputs), or one of the built-in convnet, airnet, plain, "
+            "resnet18 and mlp.",
             "NAME",
         ),
     ] = None
