@@ -373,6 +373,8 @@ class Dataset(ABC):
         sources: The published files that the data set reads.
         unknown_sets: The names of the unknown sets that a run is tested on by default.
         extra_unknown_sets: The names of more unknown sets, which `--unknown` can ask for.
+        shifted_sets: The names of the sets of known classes under other conditions, which `--shift`
+            can ask for, and which `shifted` returns.
         among_other_classes: The unknown sets that join the undrawn classes under `--known-share`.
         splits: The number of class splits. Seed s runs split s modulo this number.
         split: The present split. The harness sets it before it calls `known` or `unknown`.
@@ -391,6 +393,7 @@ class Dataset(ABC):
     sources: ClassVar[tuple[Source | Folder, ...]] = ()
     unknown_sets: tuple[str, ...] = ()
     extra_unknown_sets: tuple[str, ...] = ()
+    shifted_sets: ClassVar[tuple[str, ...]] = ()
     among_other_classes: ClassVar[tuple[str, ...]] = ()
     splits: ClassVar[int] = 1
     split: int = 0
@@ -418,3 +421,12 @@ class Dataset(ABC):
             name: One of `unknown_sets` or `extra_unknown_sets`.
             store: The data folder, which gives the content of `sources`.
         """
+
+    def shifted(self, name: str, store: Store) -> Part:
+        """Return labelled samples of the known classes under other conditions.
+
+        Args:
+            name: One of `shifted_sets`.
+            store: The data folder, which gives the content of `sources`.
+        """
+        raise NotImplementedError

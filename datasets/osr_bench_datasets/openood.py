@@ -48,6 +48,16 @@ IMAGES = {
         "images_largescale/ninco": ("1Z82cmvIB0eghTehxOGP5VTdLt7OD3nk6", "Bitterwolf et al."),
         "images_largescale/inaturalist": ("1zfLfMvoUD0CUlKNnkk7LgxZZBnTBipdj", "Van Horn et al."),
         "images_largescale/openimage_o": ("1VUFXnB_z70uHfdgJG2E_pjYOcEgqM7tE", "Wang et al."),
+        "images_classic/cifar10c": (
+            "170DU_ficWWmbh6O2wqELxK9jxRiGhlJH",
+            "Hendrycks and Dietterich",
+        ),
+        "images_largescale/imagenet_v2": ("1akg2IiE22HcbvTBpwXQoD7tgfPCdkoho", "Recht et al."),
+        "images_largescale/imagenet_c": (
+            "1JeXL9YH4BO8gCJ631c5BHbaSsl-lekHt",
+            "Hendrycks and Dietterich",
+        ),
+        "images_largescale/imagenet_r": ("1EzjMN2gq-bVV7lg-MEAdeuBuz-7jbGYU", "Hendrycks et al."),
     }.items()
 }
 
@@ -147,6 +157,13 @@ class OpenOod(Dataset):
         list_name = name if name == self.outlier_validation else f"test_{name}"
         return self._part(self._list(list_name, store), store, None)
 
+    def shifted(self, name: str, store: Store) -> Part:
+        """Return one of the lists that OpenOOD counts as known in its full-spectrum benchmarks."""
+        listed = self._list("test_" + name.replace("imagenet", self.benchmark), store)
+        # The images of ImageNet-C were cut before they were corrupted, and are not cut again.
+        fit = self.fit.model_copy(update={"crop": 1.0}) if name == "imagenet_c" else self.fit
+        return store.images(store.folder(listed.source), listed.files, listed.labels, fit)
+
     def _list(self, name: str, store: Store) -> _ImageList:
         return _read_list(store.folder(LISTS) / self.benchmark / f"{name}.txt")
 
@@ -190,6 +207,10 @@ def _absent(fit: Fit, message: str) -> Part:
 
 
 _FAR_OF_CIFAR = "mnist", "svhn", "texture", "places365"
+_SOURCES_OF_CIFAR = (
+    LISTS,
+    *(IMAGES[name] for name in ("cifar10", "cifar100", "tin", *_FAR_OF_CIFAR)),
+)
 
 
 class OpenOodCifar10(OpenOod):
@@ -197,7 +218,8 @@ class OpenOodCifar10(OpenOod):
 
     benchmark = "cifar10"
     outlier_validation = "val_tin"
-    sources = (LISTS, *(IMAGES[name] for name in ("cifar10", "cifar100", "tin", *_FAR_OF_CIFAR)))
+    sources: ClassVar[tuple[Folder, ...]] = (*_SOURCES_OF_CIFAR, IMAGES["cifar10c"])
+    shifted_sets: ClassVar[tuple[str, ...]] = ("cifar10c",)
     unknown_sets = ("cifar100", "tin", *_FAR_OF_CIFAR)
     convention = _convention(unknown_sets[:2], unknown_sets[2:])
     fit = Fit(size=32, crop=1, stretch=False, interpolation="bilinear")
@@ -208,6 +230,7 @@ class OpenOodCifar100(OpenOodCifar10):
     """CIFAR-100 against two near and four far sets."""
 
     benchmark = "cifar100"
+    sources, shifted_sets = _SOURCES_OF_CIFAR, ()
     unknown_sets = ("cifar10", "tin", *_FAR_OF_CIFAR)
     convention = _convention(unknown_sets[:2], unknown_sets[2:])
     mean, std = (0.5071, 0.4867, 0.4408), (0.2675, 0.2565, 0.2761)
@@ -218,10 +241,11 @@ class OpenOodImageNet(OpenOod):
 
     benchmark = "imagenet"
     outlier_validation = "val_openimage_o"
+    shifted_sets = ("imagenet_v2", "imagenet_c", "imagenet_r")
     sources = (
         LISTS,
         *(IMAGES[name] for name in ("imagenet_1k", "ssb_hard", "ninco", "inaturalist")),
-        *(IMAGES[name] for name in ("texture", "openimage_o")),
+        *(IMAGES[name] for name in ("texture", "openimage_o", *shifted_sets)),
     )
     unknown_sets = ("ssb_hard", "ninco", "inaturalist", "textures", "openimage_o")
     convention = _convention(unknown_sets[:2], unknown_sets[2:])

@@ -93,6 +93,7 @@ class DataSpec(Frozen):
         rescaled: The features that were rescaled.
         known_share: The share of the classes that were drawn as the known classes.
         class_seed: The seed of that draw, unless each run draws by its own seed.
+        full_spectrum: The shifted sets that count among the known test samples.
     """
 
     name: str
@@ -113,6 +114,7 @@ class DataSpec(Frozen):
     rescaled: Rescaled = ()
     known_share: float | None = None
     class_seed: int | None = None
+    full_spectrum: tuple[str, ...] = ()
 
     @property
     def varies_by_seed(self) -> bool:
@@ -129,8 +131,13 @@ class DataSpec(Frozen):
 
     @property
     def title(self) -> str:
-        """Return the data set's name, followed by any share of known classes."""
-        return f"{self.name}, {self.share_title}" if self.known_share else self.name
+        """Return the data set's name, followed by any share of known classes and shifted sets."""
+        parts = [self.name]
+        if self.known_share:
+            parts.append(self.share_title)
+        if self.full_spectrum:
+            parts.append(f"full spectrum with {' + '.join(self.full_spectrum)}")
+        return ", ".join(parts)
 
     @property
     def sample_kind(self) -> SampleKind:

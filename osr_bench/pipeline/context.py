@@ -113,7 +113,9 @@ class JobContext:
 
     def _check_unchanged(self, method_code: str) -> None:
         job = self.job
-        if self.data.spec != job.spec.dataset or method_code != job.spec.code:
+        shifted = {name: part.digest for name, part in self.data.shifted.items()}
+        data_changed = self.data.spec != job.spec.dataset or shifted != job.unknown.shifted
+        if data_changed or method_code != job.spec.code:
             raise OsrBenchError(
                 "The data or the method changed after this run was planned. Run again."
             )

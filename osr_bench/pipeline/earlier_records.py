@@ -6,7 +6,7 @@ from osr_bench.dataset import Part
 from osr_bench.errors import Unavailable
 from osr_bench.pipeline.context import JobContext
 from osr_bench.planning.job import Job
-from osr_bench.results.folder import ResultsFolder, read_all, record_name
+from osr_bench.results.folder import ResultsFolder, read_all, record_name, set_digests
 from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
 from osr_bench.results.runs import Run
@@ -17,7 +17,7 @@ def find(job: Job, folder: ResultsFolder) -> Run | None:
 
     The run has the records that the plan found, and any that an equal command has written since.
     """
-    name = record_name(job.spec, job.unknown.digests, job.unknown.defaults)
+    name = record_name(job.spec, job.unknown.all_digests, job.unknown.defaults)
     candidates = dict.fromkeys([*job.earlier, folder.folder_of(job.spec) / name])
     paths = [path for path in candidates if path.exists()]
     return read_all(paths, strict=True, quiet=True).runs.get(job.key)
@@ -41,6 +41,16 @@ def sets_to_measure(context: JobContext, earlier: Run | None) -> dict[str, Part]
     return parts
 
 
+def shifted_sets_to_measure(context: JobContext, earlier: Run | None) -> dict[str, Part]:
+    """Return what `sets_to_measure` returns, for the shifted known sets."""
+    parts = dict(context.data.shifted)
+    for old in earlier.shifted if earlier else ():
+        if old.name not in parts:
+            with suppress(Unavailable):
+                parts[old.name] = context.data.shifted_set(old.name)
+    return parts
+
+
 def replace(
     job: Job, folder: ResultsFolder, earlier: Run | None, record: Record, predictions: Predictions
 ) -> None:
@@ -52,15 +62,18 @@ def replace(
         neighbours = [file for file in earlier.files if file.path.parent == home]
         covered = [file for file in neighbours if _covers(job, record, file.content)]
         record = _with_earlier_notes(job, record, earlier)
-    digests = {name: cell.digest for name, cell in record.cells.items()}
+    digests = set_digests(
+        {name: cell.digest for name, cell in record.cells.items()},
+        {name: cell.digest for name, cell in record.shifted.items()},
+    )
     path = home / record_name(job.spec, digests, job.unknown.defaults)
     predictions.save(path)
     folder.write(record, path, replacing=covered)
 
 
 def _covers(job: Job, new: Record, old: Record) -> bool:
-    """Return whether the new record has a result for every unknown set of the old record."""
-    return all(
+    """Return whether the new record has a result for every set of the old record."""
+    return old.shifted.keys() <= new.shifted.keys() and all(
         name in new.cells or job.unknown.is_former_name(name, cell.digest)
         for name, cell in old.cells.items()
     )

@@ -24,7 +24,9 @@ def execute(job: Job, workspace: Workspace) -> tuple[str, tuple[str, ...]]:
                 return device, ()
             outcome = extension.extend(job_context, earlier)
         if outcome is None:
-            outcome = stages.run(job_context, earlier_records.sets_to_measure(job_context, earlier))
+            unknown = earlier_records.sets_to_measure(job_context, earlier)
+            shifted = earlier_records.shifted_sets_to_measure(job_context, earlier)
+            outcome = stages.run(job_context, unknown, shifted)
         record, predictions = outcome
         earlier_records.replace(job, folder, earlier, record, predictions)
         return device, job_context.warnings()

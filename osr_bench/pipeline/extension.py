@@ -1,4 +1,4 @@
-"""Add unknown sets to an earlier record, with the model that made it. Nothing is fitted again."""
+"""Add unknown or shifted sets to an earlier record, with its model. Nothing is fitted again."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from osr_bench.results.runs import File, Run
 
 
 def extend(context: JobContext, earlier: Run) -> tuple[Record, Predictions] | None:
-    """Return an earlier record and its predictions, with the job's new unknown sets added.
+    """Return an earlier record and its predictions, with the job's new sets added.
 
     Return None if no earlier record's model can be restored exactly. The run must then start anew.
     """
@@ -60,8 +60,14 @@ def _extend_record(
             unknown[name] = stages.predict(method, network, part, name)
             classes.pop(name, None)
             classes |= predictions.classes_of({name: part})
-    joined = replace(saved, unknown=unknown, classes=classes)
-    new = new_record(network, joined, sets)
+    new_shifted = {
+        name: part
+        for name, part in context.data.shifted.items()
+        if not earlier.has_shifted(name, part.digest)
+    }
+    shifted = {**saved.shifted, **stages.predict_shifted(method, network, new_shifted)}
+    joined = replace(saved, unknown=unknown, classes=classes, shifted=shifted)
+    new = new_record(network, joined, sets, {**old.shifted, **new_shifted})
     return _with_history(new, old), joined
 
 

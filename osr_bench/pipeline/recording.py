@@ -12,17 +12,20 @@ from osr_bench.dataset import Part
 from osr_bench.evaluation.metrics import THRESHOLD_RULE, calibrate
 from osr_bench.pipeline.network import CachedNetwork
 from osr_bench.results.predictions import Predictions, fingerprint
-from osr_bench.results.record import Cell, Record, now
+from osr_bench.results.record import Cell, Record, ShiftedCell, now
 
 _LIBRARIES = {"timm": ["timm"], "torchvision": ["torchvision"], "hf": ["transformers"]}
 
 
 def new_record(
-    network: CachedNetwork, predictions: Predictions, unknown: Mapping[str, Part | Cell]
+    network: CachedNetwork,
+    predictions: Predictions,
+    unknown: Mapping[str, Part | Cell],
+    shifted: Mapping[str, Part | ShiftedCell],
 ) -> Record:
     """Measure the predictions, and return their record.
 
-    `unknown` identifies the data of each unknown set, by its part or by an earlier record's cell.
+    `unknown` and `shifted` identify each set's data, by its part or by an earlier record's cell.
     """
     context, job = network.context, network.context.job
     threshold = calibrate(predictions.validation.score)
@@ -34,6 +37,15 @@ def new_record(
             **predictions.measure(name, len(job.spec.dataset.classes), threshold),
         )
         for name in job.unknown.in_order(unknown)
+    }
+    shifted_cells = {
+        name: ShiftedCell(
+            digest=data.digest,
+            family=data.family,
+            preprocessing=data.preprocessing,
+            **predictions.measure_shifted(name),
+        )
+        for name, data in shifted.items()
     }
     missing = {name: reason for name, reason in job.unknown.missing.items() if name not in cells}
     own_rule = predictions.validation.reject is not None
@@ -58,6 +70,7 @@ def new_record(
         defaults=job.unknown.defaults,
         cells=cells,
         missing=missing,
+        shifted=shifted_cells,
         predictions=predictions.digest(),
         seconds={stage: round(value, 3) for stage, value in seconds.items()},
         # Only training is ever compiled.

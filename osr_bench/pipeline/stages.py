@@ -28,7 +28,9 @@ LOSS_CHECK_SAMPLES = 32  # the number of samples that show whether saving loses 
 _ALL_ROWS = slice(None)
 
 
-def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predictions]:
+def run(
+    context: JobContext, unknown: Mapping[str, Part], shifted: Mapping[str, Part]
+) -> tuple[Record, Predictions]:
     """Return a job's record and predictions, and leave its fitted model in the cache."""
     job, test = context.job, context.data.known.test
 
@@ -45,9 +47,10 @@ def run(context: JobContext, unknown: Mapping[str, Part]) -> tuple[Record, Predi
         known=predict(method, network, test, "the test set"),
         unknown={name: predict(method, network, part, name) for name, part in unknown.items()},
         classes=classes_of(unknown),
+        shifted=predict_shifted(method, network, shifted),
     )
     _report_cut_texts(network, [context.train, context.validation, test, *unknown.values()])
-    record = new_record(network, predictions, unknown)
+    record = new_record(network, predictions, unknown, shifted)
     if "moments" in job.needs and not job.leaves_moments:
         network.moments.discard()
 
@@ -118,6 +121,16 @@ def predict(method: Method, network: CachedNetwork, part: Part, title: str) -> P
             inputs = guards.inputs_of(block_outputs, _sample_loader(network, part, block))
             blocks.append(guards.checked_prediction(method, inputs))
     return guards.joined(blocks)
+
+
+def predict_shifted(
+    method: Method, network: CachedNetwork, parts: Mapping[str, Part]
+) -> dict[str, tuple[Array, Prediction]]:
+    """Return the true labels and the prediction of each shifted known set."""
+    labels = network.context.data.labels
+    return {
+        name: (labels(part), predict(method, network, part, name)) for name, part in parts.items()
+    }
 
 
 def predict_for_threshold(method: Method, network: CachedNetwork, *, halved: bool) -> Prediction:

@@ -12,7 +12,7 @@ from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import FOLDS, HOLDOUT, DataRequest
 from osr_bench.dataset import Lazy, Part
 from osr_bench.errors import Unavailable, UsageError, abbreviated_list
-from osr_bench.planning import unknowns
+from osr_bench.planning import shifts, unknowns
 from osr_bench.planning.job import UnknownSets
 from osr_bench.recipe import GIVEN
 
@@ -76,7 +76,9 @@ def _request(
     options = experiment.model_dump(include=set(DataOptions.model_fields))
     if not offer.is_resizable:
         options["image_size"] = None
-    if not (offer.is_own_data or unknown_paths):
+    offered_shifts = () if offer.is_own_data else offer.dataset.shifted_sets
+    options["shift"] = shifts.settled(experiment, offer.request.reference, offered_shifts)
+    if not (offer.is_own_data or unknown_paths or options["shift"]):
         options["skip_unreadable"] = False
     if offer.is_own_data:
         # The sets of a user's description are chosen as the data is read, like held-out classes.
@@ -154,6 +156,7 @@ def unknown_sets(
             parts[name] = data.unknown(name)
         except Unavailable as error:
             missing[name] = error
+    shifted = {name: part.digest for name, part in data.shifted.items()}
     for line in _summary_lines(data, parts):
         progress.say(line)
     exposure_doubts, outlier_doubts = {}, list[str]()
@@ -170,6 +173,7 @@ def unknown_sets(
     return UnknownSets(
         digests={name: part.digest for name, part in parts.items()},
         missing={name: cause.reason for name, cause in missing.items()},
+        shifted=shifted,
         offered=data.offered,
         defaults=data.dataset.unknown_sets if is_installed else (),
         convention=data.dataset.convention,
@@ -199,6 +203,10 @@ def _summary_lines(data: OpenedDataset, unknown: dict[str, Part]) -> Iterator[st
     if unknown:
         sizes = ", ".join(f"{_count(part)} in {name}" for name, part in unknown.items())
         yield f"  unknown: {sizes}"
+    if data.shifted:
+        sizes = ", ".join(f"{_count(part)} in {name}" for name, part in data.shifted.items())
+        counted = ", counted among the test samples" if data.request.full_spectrum else ""
+        yield f"  shifted known sets{counted}: {sizes}"
     if own_data and own_data.shrunk_from:
         yield (
             f"The images of {data.name}, about {own_data.shrunk_from} pixels a side, are shrunk to "

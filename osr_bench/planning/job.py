@@ -9,6 +9,7 @@ from osr_bench.core.convention import Convention
 from osr_bench.core.files import slug
 from osr_bench.core.schema import Frozen
 from osr_bench.recipe import Recipe
+from osr_bench.results.folder import set_digests
 from osr_bench.results.labels import run_label
 from osr_bench.results.record import Failure, now
 from osr_bench.results.runs import Run
@@ -20,6 +21,7 @@ class UnknownSets(Frozen):
 
     digests: dict[str, str]  # the digest of each requested set that is available
     missing: dict[str, str]  # why each of the other requested sets is unavailable
+    shifted: dict[str, str] = {}  # noqa: RUF012  # the digest of each requested shifted known set
     offered: tuple[str, ...]  # all sets that the data set has, in its order
     # Only an installed data set has default sets here, because a file's can change between runs.
     defaults: tuple[str, ...]
@@ -30,6 +32,10 @@ class UnknownSets(Frozen):
     def requested(self) -> tuple[str, ...]:
         """Return the names of all requested sets, whether they are available or not."""
         return self.in_order([*self.digests, *self.missing])
+
+    @property
+    def all_digests(self) -> dict[str, str]:
+        return set_digests(self.digests, self.shifted)
 
     def in_order(self, names: Collection[str]) -> tuple[str, ...]:
         """Return the names in the data set's order. Names that it does not offer come last."""
@@ -109,14 +115,15 @@ class Job(Frozen):
         return root / slug(spec.dataset.name) / f"{name}-{self.network_key[:8]}"
 
     def is_done(self, run: Run) -> bool:
-        """Return whether a stored run has every requested unknown set, under its present name."""
+        """Return whether a stored run has every requested set, under its present name."""
         sets = self.unknown
         has_results = all(run.has(name, digest) for name, digest in sets.digests.items())
         has_reasons = set(sets.missing) <= set(run.columns)
         needs_renaming = any(
             sets.is_former_name(name, cell.digest) for name, cell in run.record.cells.items()
         )
-        return has_results and has_reasons and not needs_renaming
+        has_shifted = all(run.has_shifted(name, digest) for name, digest in sets.shifted.items())
+        return has_results and has_shifted and has_reasons and not needs_renaming
 
     def failure(self, error: str, traceback: str) -> Failure:
         """Return the note that is stored in place of a record when this job fails."""

@@ -24,8 +24,13 @@ _RECORD_NAME = re.compile(r"-([0-9a-f]{12})(\.failed)?\.json$")
 Check = Callable[[Record, Path], list[str]]  # a function that returns a record's faults
 
 
+def set_digests(unknown: Mapping[str, str], shifted: Mapping[str, str]) -> dict[str, str]:
+    """Return the digests of a record's unknown and shifted sets, for `record_name`."""
+    return {**unknown, **{f"shifted/{name}": digest for name, digest in shifted.items()}}
+
+
 def record_name(spec: Spec, digests: Mapping[str, str], defaults: Sequence[str] = ()) -> str:
-    """Return the file name of a record whose unknown sets have these `digests`.
+    """Return the file name of a record whose sets have these `digests`.
 
     The digests add a tag to the name, unless the sets are the data set's `defaults`.
     """

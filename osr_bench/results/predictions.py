@@ -15,7 +15,7 @@ from osr_bench.core.files import publishing
 from osr_bench.dataset import Array, Part
 from osr_bench.errors import UsageError
 from osr_bench.evaluation import metrics
-from osr_bench.evaluation.operating import CALIBRATED, OperatingPoint
+from osr_bench.evaluation.operating import CALIBRATED, DECISIONS, OperatingPoint
 from osr_bench.method import Prediction
 from osr_bench.results.record import Decided, Record, predictions_path
 
@@ -33,6 +33,8 @@ class Predictions:
     unknown: Mapping[str, Prediction]
     # An unknown set that names its classes has the names here, with each sample's index into them.
     classes: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
+    # Each shifted known set has its true labels here, with its prediction.
+    shifted: Mapping[str, tuple[Array, Prediction]] = field(default_factory=dict)
 
     def arrays(self) -> dict[str, Array]:
         """Return all arrays under the names that they have in the file."""
@@ -43,6 +45,10 @@ class Predictions:
             arrays |= _flatten(f"unknown/{name}", prediction)
         for name, (names, y) in self.classes.items():
             arrays |= {f"unknown/{name}/classes": names, f"unknown/{name}/y": y.astype("<i8")}
+        for name, (y, prediction) in self.shifted.items():
+            arrays |= _flatten(f"shifted/{name}", prediction) | {
+                f"shifted/{name}/y": y.astype("<i8")
+            }
         return arrays
 
     def calibrated(self) -> tuple[float | None, str]:
@@ -95,6 +101,20 @@ class Predictions:
         curves = metrics.curves(self.y, self.known, unknown, n_classes, self.validation.score)
         count = len(unknown.label)
         return {"count": count, "metrics": common, "decisions": decisions, "curves": curves}
+
+    def measure_shifted(self, name: str) -> dict[str, Any]:
+        """Return the measured fields of the cell of the shifted set `name`."""
+        y, prediction = self.shifted[name]
+        accepted = {rule: self.accepted_share(name, OperatingPoint(rule)) for rule in DECISIONS}
+        accuracy = float((prediction.label == y).mean())
+        return {"count": len(y), "accuracy": accuracy, "accepted": accepted}
+
+    def accepted_share(self, name: str, point: OperatingPoint) -> float | None:
+        """Return the share of a shifted set that `point` accepts, or None without a threshold."""
+        if (threshold := self.threshold(point)) is None:
+            return None
+        _, prediction = self.shifted[name]
+        return float((~metrics.rejected(prediction, point.decision, threshold)).mean())
 
     def digest(self) -> str:
         return _digest(self.arrays())
@@ -162,9 +182,13 @@ def _from_arrays(arrays: Mapping[str, Array], record: Record) -> Predictions:
         for name in set_names
         if f"unknown/{name}/y" in arrays
     }
-    return Predictions(
-        arrays["y"], _unflatten("validation", arrays), _unflatten("known", arrays), unknown, classes
-    )
+    shifted = {
+        match[1]: (arrays[match[0]], _unflatten(f"shifted/{match[1]}", arrays))
+        for array_name in arrays
+        if (match := re.fullmatch(r"shifted/(.*)/y", array_name, re.DOTALL))
+    }
+    validation, known = _unflatten("validation", arrays), _unflatten("known", arrays)
+    return Predictions(arrays["y"], validation, known, unknown, classes, shifted)
 
 
 def _flatten(prefix: str, prediction: Prediction) -> dict[str, Array]:

@@ -66,6 +66,22 @@ class Cell(Frozen):
         return next((value for accept, value in pairs if accept == rate), None)
 
 
+class ShiftedCell(Frozen):
+    """The results on one set of known classes under other conditions."""
+
+    digest: str
+    family: str | None = None  # shared by the splits of one protocol
+    count: int
+    preprocessing: str
+    accuracy: float  # with no sample rejected
+    accepted: dict[str, float]  # the share that each decision accepts, at the usual rate
+
+    @property
+    def identity(self) -> str:
+        """Return a value that is equal for all cells that may stand in one column."""
+        return self.family or self.digest
+
+
 class _Stored(Frozen):
     """The fields that records and failures have in common."""
 
@@ -99,8 +115,9 @@ def _checksum(content: dict[str, Any]) -> str:
     if request.get("auxiliary"):
         request["auxiliary"] = True
     request["data"] = request["data"] | {"reference": None}
-    if request["data"].get("unknown_paths"):
-        request["data"]["unknown_paths"] = len(request["data"]["unknown_paths"])
+    for paths in ("unknown_paths", "shift"):
+        if request["data"].get(paths):
+            request["data"][paths] = len(request["data"][paths])
     if request.get("backbone"):
         request["backbone"] = without_folders(request["backbone"])
     return digest_of(content | {"checksum": None, "request": request})
@@ -118,6 +135,7 @@ class Record(_Stored):
     own_rule: bool  # If this is false, the native decision equals the calibrated decision.
     cells: dict[str, Cell]
     missing: dict[str, str]  # why the other columns have no cell
+    shifted: dict[str, ShiftedCell] = {}  # noqa: RUF012
     # This digest is part of the name of the file of per-sample predictions.
     predictions: str = Field(pattern="^[0-9a-f]+$")
     seconds: dict[str, float]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from osr_bench.results.record import Cell, Failure, Record
+from osr_bench.results.record import Cell, Failure, Record, ShiftedCell
 
 Stored = TypeVar("Stored", Record, Failure)
 
@@ -30,12 +30,22 @@ class Measurement:
     file: File[Record]
 
 
+@dataclass(frozen=True)
+class ShiftedMeasurement:
+    """A run's result on one shifted known set, with the record that holds it."""
+
+    name: str
+    cell: ShiftedCell
+    file: File[Record]
+
+
 class Run:
     """All records that share one key. Of two results on the same unknown set, the newer counts."""
 
     def __init__(self, files: Iterable[File[Record]]) -> None:
         self.files: list[File[Record]] = []  # newest first, without the files that add nothing
         self.measurements: list[Measurement] = []
+        self.shifted: list[ShiftedMeasurement] = []
         self.missing: dict[str, str] = {}  # why the other unknown sets have no result
         for file in sorted(files, key=lambda file: _recency(file.content), reverse=True):
             self._add(file)
@@ -47,6 +57,10 @@ class Run:
             measurement.name == name and measurement.cell.digest == digest
             for measurement in self.measurements
         )
+
+    def has_shifted(self, name: str, digest: str) -> bool:
+        """Return whether the run has a result on the shifted set with this name and digest."""
+        return any((each.name, each.cell.digest) == (name, digest) for each in self.shifted)
 
     @property
     def columns(self) -> list[str]:
@@ -62,9 +76,15 @@ class Run:
         """Take from a file what the newer files, which were added before it, do not have."""
         new_measurements = self._new_measurements(file)
         self.measurements += new_measurements
+        new_shifted = [
+            ShiftedMeasurement(name, cell, file)
+            for name, cell in file.content.shifted.items()
+            if not self.has_shifted(name, cell.digest)
+        ]
+        self.shifted += new_shifted
         missing = self._reasons_with(file.content)
         adds_a_reason = any(name not in self.missing for name in missing)
-        if new_measurements or adds_a_reason or not self.files:
+        if new_measurements or new_shifted or adds_a_reason or not self.files:
             self.files.append(file)
         self.missing = missing
 

@@ -38,6 +38,20 @@ class DataOptions(Frozen):
         Field(ge=0, le=MAX_SEED),
         Flag(DATA, "Draw the classes of --known-share by this seed, in every run.", "N"),
     ] = None
+    shift: Annotated[
+        tuple[str, ...],
+        BeforeValidator(as_texts),
+        Flag(
+            DATA,
+            "Known classes under other conditions: noise, blur, jpeg, contrast, dark, a "
+            "benchmark's shifted sets, or ./PATH.",
+            "LIST",
+            repeatable=True,
+        ),
+    ] = ()
+    full_spectrum: Annotated[
+        bool, Flag(DATA, "Count the shifted sets among the known test samples.")
+    ] = False
 
 
 class RunOptions(Frozen):

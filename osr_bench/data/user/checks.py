@@ -52,7 +52,7 @@ def classes_of(
     return held_out, classes
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """Return a class name without its case. Single letters keep theirs: "a" and "A" may differ."""
     return name.casefold() if len(name) > 1 else name
 
@@ -99,9 +99,9 @@ def check_apart(classes: Sequence[str], name: str, unknown: Collection) -> None:
 
     Labels that are numbers do not count, because every data set numbers its own classes.
     """
-    spellings = {_folded(known_class): known_class for known_class in classes}
+    spellings = {folded(known_class): known_class for known_class in classes}
     for label in dict.fromkeys(unknown.labels):
-        known_class = spellings.get(_folded(label))
+        known_class = spellings.get(folded(label))
         if known_class and not re.fullmatch(r"-?\d+", known_class):
             raise UsageError(
                 f"The class {known_class!r} is both known and in the unknown set {name!r}: "
@@ -200,23 +200,18 @@ def leaks(
     known_test = np.concatenate([parts[name] for name in ("test", "validation") if name in parts])
     remedy = _REMOVE_OR_ALLOW if strict else None
     for name, rows in parts.items():
-        if not name.startswith("unknown/"):
-            continue
-        leaked = copies(fingerprints, rows, known_test)
-        if len(leaked):
-            set_name = name.removeprefix("unknown/")
-            yield also_known(set_name, len(leaked), len(rows), example(leaked, known_test), remedy)
+        role, _, set_name = name.partition("/")
+        if set_name and len(leaked := copies(fingerprints, rows, known_test)):
+            title = f"{role} set {set_name!r}"
+            yield also_known(title, len(leaked), len(rows), example(leaked, known_test), remedy)
 
 
-def also_known(name: str, count: int, total: int, example: str, remedy: str | None) -> str:
-    """Return the doubt that `count` samples of an unknown set are also known samples.
+def also_known(title: str, count: int, total: int, example: str, remedy: str | None) -> str:
+    """Return the doubt that `count` samples of an unknown or shifted set are also known samples.
 
     With a `remedy`, a set that has many such samples is refused instead.
     """
-    message = (
-        f"{count} of the {total} samples of the unknown set {name!r} are also known samples, "
-        f"{example}."
-    )
+    message = f"{count} of the {total} samples of the {title} are also known samples, {example}."
     if remedy and count >= MANY_COPIES * total:
         raise UsageError(f"{message} {remedy}")
     return message

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from osr_bench.core.files import digest_of
-from osr_bench.data import known_share
+from osr_bench.data import known_share, shifted_sets
 from osr_bench.data.spec import OTHER_CLASSES, TEST_ONLY, DataRequest
 from osr_bench.data.user import checks, part_rows, parts, stored_parts
 from osr_bench.data.user.collection import Collection, distinct_labels, natural_sorted
@@ -56,21 +56,30 @@ class UserFiles:
             test_only = self._classes["test_only"]
             raise checks.no_unknown_set(self.description.name, self.classes(), test_only)
         description = self._with_classes_filled_in()
+        extra_paths = {
+            f"unknown/{name}": path for name, path in description.unknown_paths().items()
+        }
+        for name, path in shifted_sets.paths_by_name(self.request).items():
+            extra_paths[f"shifted/{name}"] = path
 
         def fill(writer: EntryWriter) -> dict[str, Any]:
             known = self._read_known()
             reader = self.reader.like(known[0])
-            unknown = {
+            extra = {
                 name: reader.read(path, self.stamp(path), known[0].features)
-                for name, path in description.unknown_paths().items()
+                for name, path in extra_paths.items()
             }
-            return part_rows.assemble(writer, self.root, description, self.request, known, unknown)
+            return part_rows.assemble(writer, self.root, description, self.request, known, extra)
 
-        paths = [*description.known_paths().values(), *description.unknown_paths().values()]
+        paths = [*description.known_paths().values(), *extra_paths.values()]
         stamps = [self.stamp(path) for path in paths]
         used_options = {"fit", "as_is", "known_share", "zero_shot"}
         options = self.request.model_dump(mode="json", include=used_options)
-        identity = description.model_dump(mode="json"), (options, self.hints.given), stamps
+        identity = (
+            description.model_dump(mode="json"),
+            (options, self.hints.given, [*extra_paths]),
+            stamps,
+        )
         return CacheEntry.of_data(self.root, identity, fill)
 
     def _with_classes_filled_in(self) -> Description:
@@ -157,6 +166,15 @@ class UserDataset(Dataset):
 
     def unknown(self, name: str, store: Store) -> Part:
         return self.parts[f"unknown/{name}"]
+
+    def shifted(self, name: str, store: Store) -> Part:
+        """Return the user's files of a shifted set. The part names its samples' classes."""
+        return self.parts[f"shifted/{name}"]
+
+    @property
+    def all_classes(self) -> tuple[str, ...]:
+        """Return the classes of the known data's files, including those that are held out."""
+        return tuple(self.notes["all_classes"])
 
     def _part(self, name: str) -> Part:
         entry = self._entry

@@ -1,7 +1,7 @@
 """Turn a user's samples into the known parts and the unknown sets, each a list of their rows.
 
-The samples lie in pools. Pool 0 holds the known data, with its held-out classes. Each unknown set
-that has files of its own is one more pool. A part takes all its rows from one pool.
+The samples lie in pools. Pool 0 holds the known data, with its held-out classes. Each unknown or
+shifted set that has files of its own is one more pool. A part takes all its rows from one pool.
 """
 
 from collections.abc import Mapping, Sequence
@@ -66,17 +66,21 @@ def assemble(
     description: Description,
     request: DataRequest,
     known: Sequence[Collection],
-    unknown: Mapping[str, Collection],
+    extra: Mapping[str, Collection],
 ) -> dict[str, Any]:
-    """Add each part's rows and labels to `writer`, and return the notes for `UserDataset`."""
-    collections = [*known, *unknown.values()]
+    """Add each part's rows and labels to `writer`, and return the notes for `UserDataset`.
+
+    `extra` holds the sets that have files of their own, as "unknown/NAME" or "shifted/NAME".
+    """
+    collections = [*known, *extra.values()]
     kind = joining.kind_of(collections, request, description.name)
 
     # Check the collections. The survey may drop unreadable images, so labels are numbered after it.
     joining.check_alike(description, known, collections)
     held_out, classes = checks.classes_of(known, description)
-    for name, collection in unknown.items():
-        checks.check_apart(classes, name, collection)
+    for name, collection in extra.items():
+        if name.startswith("unknown/"):
+            checks.check_apart(classes, name.removeprefix("unknown/"), collection)
     surveys = _survey_image_files(root, description, collections)
     labels = _number_labels(known, classes)
     user_division, test_share = parts.user_division(known), parts.TEST_SHARE
@@ -90,7 +94,7 @@ def assemble(
 
     # Divide the samples into parts.
     may_train = labels.is_known if user_division is None else labels.is_known & user_division.train
-    pools = _gather_pools(root, description, request, known, unknown, surveys, may_train, kind)
+    pools = _gather_pools(root, description, request, known, extra, surveys, may_train, kind)
     division, groups, doubts = parts.divide(
         parts.KnownSamples(known, labels.codes, labels.is_known, pools.content, pools.fingerprints),
         user_division,
@@ -101,7 +105,7 @@ def assemble(
         checks.check_drawn_split(classes, labels.y[division.train], labels.y[division.test])
     doubts += size_doubts + _validation_doubts(labels, division)
     masks = _part_masks(labels, division, held_out)
-    rows_by_part = _order_by_content(masks, labels, unknown, pools.content)
+    rows_by_part = _order_by_content(masks, labels, extra, pools.content)
     doubts += _check_for_leaks(rows_by_part, pools, collections, description)
 
     # Store the parts. Whatever is measured on the samples comes from the training part alone.
@@ -116,10 +120,11 @@ def assemble(
         "split_at_random": user_division is None,
         "trains_on_nothing": trains_on_nothing,
         "classes": classes,
+        "all_classes": labels.present,
         "kind": kind.name,
         **joining.column_names(known[0], description, kind),
         "whole": _whole_digest(pools, labels, known, held_out) if request.known_share else None,
-        "layout": _layout(known, unknown),
+        "layout": _layout(known, extra),
         "doubts": stored_parts.without_folders([*reader_doubts, *doubts], collections),
     }
 
@@ -167,14 +172,14 @@ def _gather_pools(
     description: Description,
     request: DataRequest,
     known: Sequence[Collection],
-    unknown: Mapping[str, Collection],
+    extra: Mapping[str, Collection],
     surveys: Sequence[pixels.Surveyed] | None,
     may_train: Array,
     kind: SampleKind,
 ) -> Pools:
-    """Put the known collections into the first pool, and each unknown set into its own pool."""
+    """Put the known collections into the first pool, and each extra set into its own pool."""
     if surveys is None:
-        arrays = [known, *([collection] for collection in unknown.values())]
+        arrays = [known, *([collection] for collection in extra.values())]
         return ArrayPools(arrays, may_train, description.size, kind, keep_scale=request.as_is)
     files = [surveys[: len(known)], *([surveyed] for surveyed in surveys[len(known) :])]
     return ImageFilePools(root, files, may_train, description, request.fit)
@@ -212,7 +217,7 @@ def _part_masks(
 
 
 def _order_by_content(
-    masks: Mapping[str, Array], labels: _Labels, unknown: Mapping[str, Collection], content: Array
+    masks: Mapping[str, Array], labels: _Labels, extra: Mapping[str, Collection], content: Array
 ) -> dict[str, _PartRows]:
     """Return the rows of every part, ordered by the content of their samples.
 
@@ -225,10 +230,10 @@ def _order_by_content(
         rows = order[mask[order]]
         rows_by_part[name] = _PartRows(pool=0, in_pool=rows, overall=rows)
     start = known_count
-    for pool, (name, collection) in enumerate(unknown.items(), 1):
+    for pool, (name, collection) in enumerate(extra.items(), 1):
         end = start + len(collection.names)
         rows = np.argsort(content[start:end], kind="stable")
-        rows_by_part[f"unknown/{name}"] = _PartRows(pool, in_pool=rows, overall=start + rows)
+        rows_by_part[name] = _PartRows(pool, in_pool=rows, overall=start + rows)
         start = end
     return rows_by_part
 
@@ -253,11 +258,11 @@ def _write_parts(
     groups: Array,
     collections: Sequence[Collection],
 ) -> None:
-    """Store each part's rows, a known part's labels and groups, and an unknown set's classes."""
+    """Store each part's rows, a known part's labels and groups, and any other set's classes."""
     every_label = [label for collection in collections for label in collection.labels]
     for name, part in rows_by_part.items():
         writer.add(f"rows/{name}", [part.in_pool])
-        if name.startswith("unknown/"):
+        if "/" in name:
             stored_parts.add_classes(writer, name, [every_label[row] for row in part.overall])
         else:
             writer.add(f"labels/{name}", [labels.y[part.in_pool]])
@@ -290,7 +295,7 @@ def _notes_on_samples(
         pool = [entries[key] for key in prepared.pool_keys[part.pool]]
         samples = stored_parts.view(pool, part.in_pool, prepared.rescaled, kind)
         family = _family(part, labels, content) if prepared.fitted else None
-        if name.startswith("unknown/"):
+        if "/" in name:
             digest = samples.digest(None)
         else:
             digest = samples.digest(labels.y[part.in_pool])
@@ -331,10 +336,11 @@ def _with_groups(digest: str, family: str | None, groups: Array) -> tuple[str, s
     return digest_of([digest, groups_digest]), family
 
 
-def _layout(known: Sequence[Collection], unknown: Mapping[str, Collection]) -> str:
-    """Say in words how the known data was read, and which columns of unknown sets were not."""
+def _layout(known: Sequence[Collection], extra: Mapping[str, Collection]) -> str:
+    """Say in words how the known data was read, and which columns of the extra sets were not."""
     layouts = [collection.layout for collection in known]
-    for name, collection in unknown.items():
+    for name, collection in extra.items():
         if collection.unread:
-            layouts.append(f"in {name}, nothing from {abbreviated_list(collection.unread)}")
+            set_name = name.partition("/")[2]
+            layouts.append(f"in {set_name}, nothing from {abbreviated_list(collection.unread)}")
     return "; ".join(dict.fromkeys(layouts))

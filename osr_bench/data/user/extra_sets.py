@@ -1,4 +1,4 @@
-"""Read a user's files as an extra unknown set of an installed data set."""
+"""Read a user's files as an extra unknown or shifted set of an installed data set."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,6 +30,19 @@ def unknown_set(
     name: str, path: str, known: Known, request: DataRequest, store: DataStore
 ) -> tuple[Part, Sequence[str]]:
     """Return the files at `path` in the form of the known samples, and the doubts about them."""
+    return _read("unknown", name, path, known, request, store)
+
+
+def shifted_set(
+    name: str, path: str, known: Known, request: DataRequest, store: DataStore
+) -> tuple[Part, Sequence[str]]:
+    """Return what `unknown_set` returns, for files that hold known classes."""
+    return _read("shifted", name, path, known, request, store)
+
+
+def _read(
+    role: str, name: str, path: str, known: Known, request: DataRequest, store: DataStore
+) -> tuple[Part, Sequence[str]]:
     root = store.cache
     stamp = sources.stamp_of(path, Hints())
     # Files are compared by their bytes. A benchmark's training images need not be on this machine.
@@ -38,19 +51,22 @@ def unknown_set(
     def fill(writer: EntryWriter) -> dict[str, Any]:
         reader = sources.SourceReader(root, Hints(), offline=store.offline)
         collection = reader.like(known).read(path, stamp, known.features)
-        checks.check_apart(known.classes, name, collection)
+        if role == "unknown":
+            checks.check_apart(known.classes, name, collection)
         cached = _cache_like_known(collection, known, root, skip_unreadable=request.skip_unreadable)
         samples = stored_parts.view(
             [cached.entry], np.arange(len(collection.names)), (), known.kind
         )
         hashes = samples.names()
         strict = known.kind.is_image and not request.allow_duplicates
-        _check_for_known_samples(name, collection, hashes, known_parts, strict=strict)
+        _check_for_known_samples(
+            f"{role} set {name!r}", collection, hashes, known_parts, strict=strict
+        )
         order = np.argsort(hashes, kind="stable")
         writer.add("rows", [order])
         stored_parts.add_classes(writer, "set", [collection.labels[row] for row in order])
         return {
-            "label": f"the unknown set {name}",
+            "label": f"the {role} set {name}",
             "needs": [cached.entry.key],
             "digest": samples.take(order).digest(),
             "family": cached.family,
@@ -59,7 +75,7 @@ def unknown_set(
         }
 
     known_digests = [part.digest for part in known_parts]
-    identity = [name, stamp, request.skip_unreadable, request.allow_duplicates, known_digests]
+    identity = [role, name, stamp, request.skip_unreadable, request.allow_duplicates, known_digests]
     entry = CacheEntry.of_data(root, identity, fill)
     notes = entry.notes
     rows = entry["rows"]
@@ -69,15 +85,17 @@ def unknown_set(
 
 
 def _check_for_known_samples(
-    name: str, collection: Collection, hashes: Array, known_parts: Sequence[Part], *, strict: bool
+    title: str, collection: Collection, hashes: Array, known_parts: Sequence[Part], *, strict: bool
 ) -> None:
-    """Note a doubt if an unknown set repeats known samples. If `strict`, refuse many repeats."""
+    """Note a doubt if a set repeats known samples. If `strict`, refuse many repeats."""
     known_hashes = np.concatenate([part.rows().names() for part in known_parts])
     leaked = np.flatnonzero(np.isin(hashes, known_hashes))
     if len(leaked):
         example = f"such as {collection.names[leaked[0]]}"
         remedy = "Remove them." if strict else None
-        collection.doubts.append(checks.also_known(name, len(leaked), len(hashes), example, remedy))
+        collection.doubts.append(
+            checks.also_known(title, len(leaked), len(hashes), example, remedy)
+        )
 
 
 def _cache_like_known(
