@@ -10,6 +10,7 @@ __version__ = "0.3.0"
 
 _EXPORTS = {
     "osr_bench.api.method_search": ("select",),
+    "osr_bench.api.bundles": ("bundle", "repeat"),
     "osr_bench.api.data": ("fetch_data", "import_data"),
     "osr_bench.api.figures": ("openness", "per_class", "plot"),
     "osr_bench.api.models": ("calibrate", "export_model", "load_model", "monitor"),

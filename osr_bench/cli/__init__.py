@@ -12,6 +12,7 @@ import typer
 
 import osr_bench
 from osr_bench.cli import (
+    bundles,
     cache,
     data,
     figures,
@@ -31,6 +32,7 @@ from osr_bench.errors import OsrBenchError
 app = group("Benchmark open-set recognition. Try: osr-bench run --method aosr --dataset digits")
 _TRAIN = "Train and evaluate"
 _READ = "Read results"
+_SHARE = "Share with a paper"
 _USE = "Use a fitted model"
 _SET_UP = "Data, methods and the cache"
 
@@ -45,6 +47,8 @@ _add(_TRAIN, method_search.select, cls=SelectCommand)
 _add(_TRAIN, scores.evaluate, status.status, studies.theory)
 _add(_READ, reports.table, reports.compare, reports.leaderboard, reports.verify)
 _add(_READ, figures.plot, figures.openness, figures.per_class)
+_add(_SHARE, bundles.bundle)
+_add(_SHARE, bundles.repeat, cls=bundles.RepeatCommand)
 _add(_USE, models.predict, models.export, models.calibrate, models.monitor)
 _add(_SET_UP, studies.audit)
 app.add_typer(data.app, name="data", rich_help_panel=_SET_UP)

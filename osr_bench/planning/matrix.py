@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ _FLAGS = flags_of(Experiment, Execution)
 _ALIASES = {name[2:]: option for option, flag in _FLAGS.items() for name in flag.names}
 _ALIASES["devices"] = "device"
 _TABLES = "set", "slurm"  # the settings whose value is a table of further settings
+BUNDLE_KEY = "bundle_format"  # Only the matrix of a bundle has this key.
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,14 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def _read(path: Path) -> dict[str, Any]:
     """Return the settings of a TOML file. Relative paths in the file count from its folder."""
-    values = _with_declared_names(read_toml(path))
+    content = read_toml(path)
+    if BUNDLE_KEY in content:
+        command = shlex.join(["osr-bench", "repeat", str(path.parent)])
+        raise UsageError(
+            f"{path} is the matrix of a bundle. Run it with `{command}`, and add --trust-code if "
+            "you trust the bundle's code."
+        )
+    values = _with_declared_names(content)
     folder = path.parent
     for name, flag in _FLAGS.items():
         if flag.is_path and isinstance(values.get(name), str):

@@ -1,0 +1,103 @@
+"""Compare the figures of a bundle's tables with those of the repeated runs."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from osr_bench.evaluation.operating import NATIVE
+from osr_bench.evaluation.statistics import Summary
+from osr_bench.results import measuring
+from osr_bench.results.grouping import RunGroup, group_runs
+from osr_bench.results.pooling import Column, Row
+from osr_bench.results.runs import Measurement, Results
+
+TRAINED_TOLERANCE, FIXED_TOLERANCE = 0.03, 0.005
+STANDARD_ERRORS = 3
+ALWAYS_COMPARED = "auroc", "accuracy"
+RULE = (
+    "A figure is a mean over seeds. Another machine rounds otherwise, and training amplifies that "
+    f"as a new seed would. The tolerance is therefore {TRAINED_TOLERANCE}, or {FIXED_TOLERANCE} "
+    f"for a network that is not trained here. It rises to {STANDARD_ERRORS} standard errors of the "
+    "difference between two such means, going by the stored seeds, and to the share of two "
+    "samples in a small set."
+)
+
+# A repeated result, by the stored run's key and the stored set's name and digest.
+Repeated = Mapping[tuple[str, str, str], Measurement]
+
+
+@dataclass(frozen=True)
+class ComparedFigure:
+    """A figure of a stored table, beside the same figure of the repeated runs."""
+
+    table: str
+    method: str
+    unknown: str
+    metric: str
+    seeds: int
+    stored: float
+    repeated: float | None  # None if a run has failed, or lacks the unknown set
+    difference: float | None
+    tolerance: float
+    agrees: bool
+
+
+def compare(
+    stored: Results, repeated: Repeated, metrics: Sequence[str], tolerance: float | None
+) -> list[ComparedFigure]:
+    """Return every figure of the stored tables, also of those on held-out classes."""
+    datasets = sorted({record.spec.dataset.name for record in stored.records})
+    figures: list[ComparedFigure] = []
+    for group in group_runs(stored, datasets):
+        compared = dict.fromkeys(metrics or (*group.convention.metrics, *ALWAYS_COMPARED))
+        for row in group.rows:
+            for metric in compared:
+                figures += _of_row(group, row, metric, repeated, tolerance)
+    return figures
+
+
+def _of_row(
+    group: RunGroup, row: Row, metric: str, repeated: Repeated, tolerance: float | None
+) -> Iterator[ComparedFigure]:
+    for column in group.measured:
+        pairs = list(_pairs(row, column, metric, repeated))
+        if not pairs:
+            continue
+        before = Summary.of([old for old, _ in pairs])
+        new_values = [new for _, new in pairs if new is not None]
+        after = Summary.of(new_values).mean if len(new_values) == len(pairs) else None
+        difference = None if after is None else after - before.mean
+        limit = _usual_tolerance(row, column, before) if tolerance is None else tolerance
+        yield ComparedFigure(
+            table=group.full_title,
+            method=row.short_label,
+            unknown=column.title,
+            metric=metric,
+            seeds=before.n,
+            stored=before.mean,
+            repeated=after,
+            difference=difference,
+            tolerance=limit,
+            agrees=difference is not None and abs(difference) <= limit,
+        )
+
+
+def _pairs(
+    row: Row, column: Column, metric: str, repeated: Repeated
+) -> Iterator[tuple[float, float | None]]:
+    """Yield each seed's stored figure with its repeated figure, or with None if that is lacking."""
+    for run in row.runs:
+        if (old := column.measurement_of(run)) is None:
+            continue
+        before = measuring.value(old, metric, NATIVE)
+        new = repeated.get((run.record.key, old.name, old.cell.digest))
+        after = measuring.value(new, metric, NATIVE) if new else None
+        if not isinstance(before, str):
+            yield before, None if isinstance(after, str) else after
+
+
+def _usual_tolerance(row: Row, column: Column, stored: Summary) -> float:
+    floor = FIXED_TOLERANCE if row.spec.recipe.is_fixed else TRAINED_TOLERANCE
+    standard_error = (stored.sd or 0) * math.sqrt(2 / stored.n)
+    counts = (found.cell.count for run in row.runs if (found := column.measurement_of(run)))
+    return max(floor, STANDARD_ERRORS * standard_error, 2 / min(counts))

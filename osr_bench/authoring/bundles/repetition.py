@@ -1,0 +1,202 @@
+"""Check a bundle, and carry out its runs again from nothing."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from osr_bench.authoring.bundles import originals, references
+from osr_bench.authoring.bundles.agreement import Repeated
+from osr_bench.authoring.bundles.contents import CODE, README, BundleMatrix, read_matrix
+from osr_bench.authoring.bundles.departures import Departure, planned_again
+from osr_bench.core import progress, settings
+from osr_bench.core.files import publish, writing
+from osr_bench.core.options.declarations import Execution
+from osr_bench.core.source_code import syntax
+from osr_bench.core.user_code import trust
+from osr_bench.data.published.store import DataStore
+from osr_bench.errors import UsageError, exits_refused
+from osr_bench.executors import dispatch
+from osr_bench.planning.job import Job
+from osr_bench.planning.plan import plan_for_jobs
+from osr_bench.planning.repeating import Repeater
+from osr_bench.results.folder import ResultsFolder, read_all
+from osr_bench.results.record import Record
+from osr_bench.results.runs import Results
+from osr_bench.results.verification import faults_where_checkable
+
+MARKER = ".osr-bench-repeat"  # This file shows that a folder's records are those of a repeat.
+PRIVATE_CACHE = ".cache"
+
+PlannedRun = list[tuple[Record, Job]]  # each record of a run, with the job that repeats it
+
+
+@dataclass(frozen=True)
+class Repetition:
+    """The outcome of repeating a bundle.
+
+    Attributes:
+        stored: The bundle's runs, without those that came from given scores.
+        repeated: The new results.
+        failed: The labels of the runs that failed.
+        out: The folder of the new records.
+    """
+
+    stored: Results
+    repeated: Repeated
+    failed: list[str]
+    out: Path
+
+
+def repeat(
+    bundle: Path,
+    out: Path | None,
+    execution: Execution,
+    *,
+    trust_code: bool,
+    anyway: bool,
+    dry_run: bool,
+) -> Repetition:
+    """Repeat a bundle's runs in the folder `out`. A dry run stops after the checks."""
+    bundle = bundle.expanduser().resolve()
+    matrix = read_matrix(bundle)
+    if matrix.code and not trust_code:
+        raise trust.UntrustedCode(
+            f"This bundle would run its Python files {', '.join(matrix.code)}. {trust.ADD_THE_FLAG}"
+        )
+    stored = _stored_runs(bundle, matrix)
+    _refuse_missing_inputs(bundle, matrix)
+    _stop_unless(anyway, list(_changed_code(bundle, matrix)))
+    dispatch.check(execution)
+    out = _claimed(out or bundle.with_name(f"{bundle.name}-repeated"), bundle)
+    tensorboard = execution.tensorboard and execution.tensorboard.expanduser().absolute()
+    execution = execution.model_copy(update={"results": out, "tensorboard": tensorboard})
+
+    # A worker can import from its working folder, which so must not be an untrusted bundle's.
+    working_folder = bundle / CODE if matrix.code else settings.cache_dir()
+    with _set_apart(working_folder, out / PRIVATE_CACHE):
+        with trust.only((), "This bundle", trust_code=trust_code), exits_refused():
+            planned = _plan(bundle, stored, DataStore(offline=execution.offline or dry_run), anyway)
+        failed = [] if dry_run else _carry_out(planned, execution)
+    return Repetition(stored, _new_results(planned, out), failed, out)
+
+
+def _stored_runs(bundle: Path, matrix: BundleMatrix) -> Results:
+    """Return the verified runs of the matrix that can be repeated."""
+    paths = [bundle / run.record for run in matrix.runs]
+    if lost := [path for path in paths if not path.is_file()]:
+        raise UsageError(f"The bundle has lost the record {lost[0]}. Get a new copy.")
+    stored = read_all(paths, faults_where_checkable, strict=True)
+    if sum(len(run.files) for run in stored.runs.values()) < len(paths):
+        raise UsageError("Some records of the bundle fail their checks. Get a new copy.")
+    runs = {key: run for key, run in stored.runs.items() if originals.is_repeatable(run.record)}
+    if not runs:
+        raise UsageError("All records of this bundle came from given scores, so none has a run.")
+    if n_others := len(stored.runs) - len(runs):
+        progress.warn(f"{n_others:,} records came from given scores, and are not repeated.")
+    return Results(runs)
+
+
+def _refuse_missing_inputs(bundle: Path, matrix: BundleMatrix) -> None:
+    lines = [
+        f"  {bundle / place} is {about}"
+        for place, about in matrix.inputs.items()
+        if not (bundle / place).exists()
+    ]
+    if lines:
+        opening = f"These inputs are missing. Copy or link each to its place, as {README} says:"
+        raise UsageError("\n".join([opening, *lines]))
+
+
+def _changed_code(bundle: Path, matrix: BundleMatrix) -> Iterator[str]:
+    for place, meaning in matrix.code.items():
+        file = bundle / place
+        if not file.is_file():
+            raise UsageError(f"The bundle has lost the file {file}. Get a new copy.")
+        if syntax.meaning(file.read_bytes()) != meaning:
+            yield f"{file} is not the code that made the records."
+
+
+def _stop_unless(anyway: bool, faults: Sequence[str]) -> None:
+    if faults and not anyway:
+        remedy = "Nothing was trained. To go on with these differences, add --anyway."
+        raise UsageError("\n".join([*faults, remedy]))
+    for fault in faults:
+        progress.warn(fault)
+
+
+def _claimed(out: Path, bundle: Path) -> Path:
+    """Return the folder of the new records, in which no other command's records can count."""
+    out = out.expanduser().resolve()
+    if out.is_relative_to(bundle):
+        raise UsageError(f"{out} lies within the bundle, which must stay as it is. Change --out.")
+    is_new = not out.exists() or (out.is_dir() and not any(out.iterdir()))
+    if not (is_new or (out / MARKER).exists()):
+        raise UsageError(f"{out} is neither empty nor an earlier repeat. Name another with --out.")
+    publish(out / MARKER, "")
+    return out
+
+
+@contextmanager
+def _set_apart(working_folder: Path, cache: Path) -> Iterator[None]:
+    """Work in another folder, and with a cache that holds no network of any other command."""
+    variables = {"OSR_BENCH_CACHE": str(cache), "OSR_BENCH_DATA": str(settings.data_dir())}
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    with writing(working_folder):
+        working_folder.mkdir(parents=True, exist_ok=True)
+    os.environ.update(variables)
+    try:
+        with chdir(working_folder):
+            yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _plan(bundle: Path, stored: Results, store: DataStore, anyway: bool) -> list[PlannedRun]:
+    """Plan every run, and stop if an input is not the one that made the records."""
+    repeater = Repeater(store)
+    planned = []
+    departures: list[Departure] = []
+    for run in stored.runs.values():
+        jobs = []
+        for file in reversed(run.files):
+            record = file.content
+            request = references.with_paths(record.request, lambda named: str(bundle / named.path))
+            job, its_departures = planned_again(repeater, record, request)
+            jobs.append((record, job))
+            departures += its_departures
+        planned.append(jobs)
+    distinct = dict.fromkeys(departures)
+    _stop_unless(anyway, [departure.text for departure in distinct if departure.kind == "input"])
+    for departure in distinct:
+        if departure.kind != "input":
+            progress.warn(f"{departure.text} See the versions in {README}.")
+    return planned
+
+
+def _carry_out(planned: Sequence[PlannedRun], execution: Execution) -> list[str]:
+    """Run the jobs, and return the labels of those that failed.
+
+    A plan has one job for each run. A run that several commands have given unknown sets has several
+    records, whose jobs therefore take turns.
+    """
+    failed = []
+    for turn in zip_longest(*planned):
+        jobs = [job for _, job in filter(None, turn)]
+        failed += dispatch.carry_out(plan_for_jobs(jobs, execution), execution)
+    return failed
+
+
+def _new_results(planned: Sequence[PlannedRun], out: Path) -> Repeated:
+    pairs = [pair for run in planned for pair in run]
+    new_runs = ResultsFolder(out).load_keys(job.key for _, job in pairs).runs
+    repeated = {}
+    for record, job in pairs:
+        for new in new_runs[job.key].measurements if job.key in new_runs else ():
+            if job.unknown.digests.get(new.name) == new.cell.digest:
+                repeated[record.key, new.name, record.cells[new.name].digest] = new
+    return repeated
