@@ -10,16 +10,16 @@ from osr_bench.results import measuring
 from osr_bench.results.grouping import RunGroup, group_runs
 from osr_bench.results.pooling import Column, Row
 from osr_bench.results.runs import Measurement, Results
+from osr_bench.results.spec import Spec
 
-TRAINED_TOLERANCE, FIXED_TOLERANCE = 0.03, 0.005
+SEVERAL_SEEDS, ONE_SEED, FIXED_NETWORK = 0.03, 0.05, 0.01  # the least tolerance in each case
 STANDARD_ERRORS = 3
 ALWAYS_COMPARED = "auroc", "accuracy"
 RULE = (
-    "A figure is a mean over seeds. Another machine rounds otherwise, and training amplifies that "
-    f"as a new seed would. The tolerance is therefore {TRAINED_TOLERANCE}, or {FIXED_TOLERANCE} "
-    f"for a network that is not trained here. It rises to {STANDARD_ERRORS} standard errors of the "
-    "difference between two such means, going by the stored seeds, and to the share of two "
-    "samples in a small set."
+    "Another machine rounds otherwise, and training amplifies that as a new seed would. A mean "
+    f"over seeds may therefore differ by {SEVERAL_SEEDS}, a single seed by {ONE_SEED}, and a "
+    f"figure on a network that is not trained here by {FIXED_NETWORK}. Where the stored seeds vary "
+    f"more, the tolerance is {STANDARD_ERRORS} standard errors of the difference of two means."
 )
 
 # A repeated result, by the stored run's key and the stored set's name and digest.
@@ -59,6 +59,7 @@ def compare(
 def _of_row(
     group: RunGroup, row: Row, metric: str, repeated: Repeated, tolerance: float | None
 ) -> Iterator[ComparedFigure]:
+    is_of_known_samples = metric == "accuracy"  # It is the same beside every unknown set.
     for column in group.measured:
         pairs = list(_pairs(row, column, metric, repeated))
         if not pairs:
@@ -67,11 +68,11 @@ def _of_row(
         new_values = [new for _, new in pairs if new is not None]
         after = Summary.of(new_values).mean if len(new_values) == len(pairs) else None
         difference = None if after is None else after - before.mean
-        limit = _usual_tolerance(row, column, before) if tolerance is None else tolerance
+        limit = usual_tolerance(before, row.spec) if tolerance is None else tolerance
         yield ComparedFigure(
             table=group.full_title,
             method=row.short_label,
-            unknown=column.title,
+            unknown="" if is_of_known_samples else column.title,
             metric=metric,
             seeds=before.n,
             stored=before.mean,
@@ -80,6 +81,8 @@ def _of_row(
             tolerance=limit,
             agrees=difference is not None and abs(difference) <= limit,
         )
+        if is_of_known_samples and len(pairs) == len(row.runs):
+            return
 
 
 def _pairs(
@@ -96,8 +99,11 @@ def _pairs(
             yield before, None if isinstance(after, str) else after
 
 
-def _usual_tolerance(row: Row, column: Column, stored: Summary) -> float:
-    floor = FIXED_TOLERANCE if row.spec.recipe.is_fixed else TRAINED_TOLERANCE
-    standard_error = (stored.sd or 0) * math.sqrt(2 / stored.n)
-    counts = (found.cell.count for run in row.runs if (found := column.measurement_of(run)))
-    return max(floor, STANDARD_ERRORS * standard_error, 2 / min(counts))
+def usual_tolerance(stored: Summary, spec: Spec) -> float:
+    """Return the tolerance that `RULE` states. The repeated runs have no say in it."""
+    least = ONE_SEED if stored.n == 1 else SEVERAL_SEEDS
+    if spec.recipe.is_fixed:
+        least = FIXED_NETWORK
+    if stored.sd is None or (spec.recipe.is_fixed and spec.dataset.varies_by_seed):
+        return least  # A spread that comes from the class splits is the same on every machine.
+    return max(least, STANDARD_ERRORS * stored.sd * math.sqrt(2 / stored.n))

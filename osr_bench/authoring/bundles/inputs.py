@@ -69,9 +69,9 @@ class UsedInputs:
         """Say what an input is, and how a reader can recognise it."""
         if path.is_dir():
             n_files = sum(1 for _ in archives.file_names(path))
-            return f"{self.roles[path]}: a folder of {n_files:,} files"
+            return f"{self.roles[path]}, a folder of {n_files:,} files"
         size = progress.size(path.stat().st_size)
-        return f"{self.roles[path]}: a file of {size} with the SHA-256 {file_digest(path)}"
+        return f"{self.roles[path]}, a file of {size} with the SHA-256 {file_digest(path)}"
 
 
 def moved_description(file: Path, places: Places) -> dict[str, Any]:

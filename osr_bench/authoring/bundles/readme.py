@@ -65,7 +65,7 @@ def _about_inputs(matrix: BundleMatrix, included: Collection[str]) -> list[str]:
     return [
         "This folder does not hold the following data and weights. Get them as the paper says, and "
         "copy or link each to its place here:",
-        "\n".join(f"- {_as_code(place)} is {_plain(about)}." for place, about in lacking.items()),
+        "\n".join(f"- {_as_code(place)}: {_plain(about)}" for place, about in lacking.items()),
         f"A list of images needs its images at the paths that it names. {published}",
     ]
 

@@ -12,8 +12,11 @@ from osr_bench.results.spec import Request
 
 _REFERENCE = re.compile(r"((?:[\w-]{2,}:)*)(.*?)((?<=\.py):\w*)?", re.DOTALL)
 _START_OF_PATH = re.compile(r"(\.{0,2}|~|[A-Za-z]:)[/\\]")
-# These fields hold values that the spec repeats, so they cannot change, whatever they look like.
-_LITERAL_FIELDS = "params", "recipe", "backbone_changes", "class_order", "unknown_classes"
+# These fields hold settings and names of classes, which stay as they are, whatever they look like.
+_LITERAL_FIELDS = (
+    *("params", "recipe", "backbone_changes", "prompts"),
+    *("class_order", "class_names", "unknown_classes"),
+)
 
 
 class NamedPath(NamedTuple):

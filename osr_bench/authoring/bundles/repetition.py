@@ -23,6 +23,7 @@ from osr_bench.planning.job import Job
 from osr_bench.planning.plan import plan_for_jobs
 from osr_bench.planning.repeating import Repeater
 from osr_bench.results.folder import ResultsFolder, read_all
+from osr_bench.results.labels import run_label
 from osr_bench.results.record import Record
 from osr_bench.results.runs import Results
 from osr_bench.results.verification import faults_where_checkable
@@ -101,7 +102,7 @@ def _stored_runs(bundle: Path, matrix: BundleMatrix) -> Results:
 
 def _refuse_missing_inputs(bundle: Path, matrix: BundleMatrix) -> None:
     lines = [
-        f"  {bundle / place} is {about}"
+        f"  {bundle / place}: {about}"
         for place, about in matrix.inputs.items()
         if not (bundle / place).exists()
     ]
@@ -166,7 +167,15 @@ def _plan(bundle: Path, stored: Results, store: DataStore, anyway: bool) -> list
         for file in reversed(run.files):
             record = file.content
             request = references.with_paths(record.request, lambda named: str(bundle / named.path))
-            job, its_departures = planned_again(repeater, record, request)
+            try:
+                job, its_departures = planned_again(repeater, record, request)
+            except trust.UntrustedCode:
+                raise
+            except UsageError as error:
+                label = run_label(record.spec, record.request)
+                raise UsageError(
+                    f"Cannot repeat {label}. Check its inputs against {README}.\n{error}"
+                ) from error
             jobs.append((record, job))
             departures += its_departures
         planned.append(jobs)

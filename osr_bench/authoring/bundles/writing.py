@@ -1,5 +1,6 @@
 """Write a bundle. Nothing is written until every check has passed."""
 
+import posixpath
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -69,6 +70,8 @@ def write(
 
     held = {place for place, path in places.inputs.items() if _is_within(path, included)}
     files: Files = {**users_files, **descriptions, **_result_files(portable)}
+    # An archive drops an empty folder, and the reader is to put the inputs there.
+    files |= {f"{posixpath.dirname(place)}/.keep": "" for place in matrix.inputs}
     files[README] = readme.text(matrix, versions, held, len(stored) - len(runs))
     files[MATRIX] = matrix.to_toml()  # It comes last, so an unfinished folder is no bundle.
     with export_folder.filling(out, list(files)):
@@ -166,7 +169,9 @@ def _matrix(portable: Mapping[str, File[Record]], places: Places, used: UsedInpu
         command = labels.command(spec, request, tuple(file.content.cells))
         runs.append(ListedRun(label=labels.run_label(spec, request), record=place, command=command))
     return BundleMatrix(
-        code={place: syntax.meaning(file.read_bytes()) for place, file in places.code.items()},
+        code={
+            place: syntax.meaning(places.code[place].read_bytes()) for place in sorted(places.code)
+        },
         inputs={places.of[path]: used.summary(path) for path in used.roles},
         runs=tuple(runs),
     )
@@ -180,8 +185,8 @@ def _result_files(portable: Mapping[str, File[Record]]) -> Files:
         if predictions.exist_for(record, file.path):
             copy = predictions_path(Path(place), record.predictions).as_posix()
             files[copy] = predictions_path(file.path, record.predictions)
-        else:
-            progress.warn(f"{file.path} has no predictions, so a reader cannot verify it.")
+    if n_without := 2 * len(portable) - len(files):
+        progress.warn(f"{n_without:,} records have no predictions, so nobody can verify them.")
     return files
 
 
