@@ -127,8 +127,11 @@ def test_a_moved_bundle_repeats_the_runs_of_several_commands(
     Path("nets/net.py").write_text(NETWORK)
     network = {}
     exec(NETWORK, network)
-    torch.manual_seed(0)
-    torch.save(network["net"](3).state_dict(), "../data/net.pt")
+    trained = network["net"](3)  # Logit c is feature c, which is high in class c.
+    for layer in (trained[0], trained[2]):
+        torch.nn.init.eye_(layer.weight)
+        torch.nn.init.zeros_(layer.bias)
+    torch.save(trained.state_dict(), "../data/net.pt")
     run("score.py:Score", seeds="0-1", set={"Score.power": [1, 3]})
     run("loss.py:Loss", seeds=5)
     run("score.py", "mine.toml", backbone="nets/net.py:net", checkpoint="../data/net.pt")
@@ -193,14 +196,26 @@ def test_other_figures_fail_the_repeat(thesis, run, cli, monkeypatch):
     assert "DISAGREES" not in cli(*words, "--tolerance", "1").stdout
 
 
-def test_a_run_whose_unknown_sets_came_from_two_commands_repeats_both(thesis, hand_over, run):
+def test_a_run_whose_unknown_sets_came_from_two_commands_repeats_both(hand_over, run, tmp_path):
     write_blobs("blobs.npz")
     for seed, name in enumerate(("near", "far")):
+        shutil.rmtree(tmp_path / "cache", ignore_errors=True)  # Each set so gets its own record.
         write_blobs(f"{name}.npz", (3,), seed)
         run("mls", "blobs.npz", unknown=[f"./{name}.npz"])
     hand_over(include=".")
     figures = osr_bench.repeat(".", metric="auroc", **INLINE)
     assert dict(zip(figures.unknown, figures.difference, strict=True)) == {"near": 0, "far": 0}
+
+
+def test_an_unknown_set_whose_path_is_lost_is_refused(run, rewrite_record):
+    np.save("far.npy", np.full((30, 2), 9.0))
+    path = Path(run(unknown=["./far.npy"]).path[0])
+    content = json.loads(path.read_text())
+    content["request"]["data"]["unknown_paths"] = []
+    content["offered"].remove("far")
+    rewrite_record(path, content)
+    with pytest.raises(osr_bench.UsageError, match="far from an earlier command"):
+        osr_bench.bundle("bundle")
 
 
 def test_other_inputs_and_edited_code_are_named_before_any_training(thesis, hand_over, run):

@@ -70,7 +70,7 @@ def check(files: Sequence[File[Record]]) -> None:
         record = file.content
         _refuse_objects(file)
         named = references.paths_in(record.request)
-        if not (named and is_repeatable(record)):
+        if not (is_repeatable(record) and (named or _inherited_sets(record))):
             continue
         for path in named:
             if not places.absolute(path.path).exists():
@@ -84,6 +84,11 @@ def check(files: Sequence[File[Record]]) -> None:
             raise UsageError(f"The run of {file.path} cannot be repeated. {error}{edits}") from None
         for departure in departures:
             _refuse_if_the_users(departure, file)
+
+
+def _inherited_sets(record: Record) -> list[str]:
+    """Return the unknown sets that a record has kept from an earlier command."""
+    return [name for name in record.cells if record.offered and name not in record.offered]
 
 
 def _refuse_objects(file: File[Record]) -> None:
@@ -100,6 +105,12 @@ def _refuse_if_the_users(departure: Departure, file: File[Record]) -> None:
     """Refuse a change of the user's files. A change of the harness or a plugin is no fault."""
     record = file.content
     code = list(map(places.absolute, references.code_in(departure.subject)))
+    if departure.subject in _inherited_sets(record):
+        raise UsageError(
+            f"{file.path} has the unknown set {departure.subject} from an earlier command, but not "
+            "the path of that set. Run your command again with --force, and with all of its "
+            f"unknown sets in --unknown: {', '.join(record.cells)}."
+        )
     if departure.kind == "input":
         edits = _edits_since(record, code)
         raise UsageError(f"{departure.text} See {file.path}.{edits} {_RUN_AGAIN}")

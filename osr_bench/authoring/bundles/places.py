@@ -79,19 +79,19 @@ class Places:
                     self.of |= {path: place for place, path in placed.items()}
                     break
 
-    def of_included(self, path: Path) -> list[str]:
-        """Return where a file or folder of --include is copied to."""
-        if as_input := [
-            (PurePosixPath(place) / path.relative_to(source).as_posix()).as_posix()
-            for place, source in self.inputs.items()
-            if path.is_relative_to(source)
-        ]:
-            return as_input
-        return [
-            f"{folder}/{path.relative_to(origin).as_posix()}"
-            for folder, origin in self._origins.items()
-            if path.is_relative_to(origin)
-        ]
+    def of_included(self, file: Path) -> list[str]:
+        """Return where a file of --include is copied to: among the inputs, or else by the code."""
+        return _places_below(file, self.inputs) or _places_below(file, self._origins)
+
+
+def _places_below(file: Path, sources: Mapping[str, Path]) -> list[str]:
+    """Return the file's place under each source that is the file, or holds it."""
+    real_sources = {place: source.resolve() for place, source in sources.items()}
+    return [
+        PurePosixPath(place, *file.relative_to(source).parts).as_posix()
+        for place, source in real_sources.items()
+        if file.is_relative_to(source)
+    ]
 
 
 def _numbered(folder: str) -> Iterable[str]:

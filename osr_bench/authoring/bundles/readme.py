@@ -10,10 +10,10 @@ from osr_bench.authoring.bundles.contents import MATRIX, RESULTS, BundleMatrix
 def text(
     matrix: BundleMatrix,
     versions: Mapping[str, Sequence[str]],
-    included: Collection[str],
+    lacking: Collection[str],
     n_given_scores: int,
 ) -> str:
-    """Return the README. `included` has the places of the inputs that the bundle holds."""
+    """Return the README. `lacking` has the places of the inputs that a reader must supply."""
     flag = " --trust-code" if matrix.code else ""
     paragraphs = [
         "# Open-set recognition runs",
@@ -25,7 +25,7 @@ def text(
         "you lack. Other versions of the libraries may move the figures a little.",
         "\n".join(f"- {name} {' and '.join(numbers)}" for name, numbers in versions.items()),
         "## Supply the inputs",
-        *_about_inputs(matrix, included),
+        *_about_inputs({place: matrix.inputs[place] for place in lacking}),
         "## Repeat the runs",
         f"```sh\nosr-bench repeat .{flag}\n```",
         "This command checks the inputs, trains and evaluates every run again, and prints the "
@@ -54,12 +54,11 @@ def text(
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _about_inputs(matrix: BundleMatrix, included: Collection[str]) -> list[str]:
+def _about_inputs(lacking: Mapping[str, str]) -> list[str]:
     published = (
         "osr-bench downloads the public data sets and pretrained weights that the runs use, or "
         "says how to import them."
     )
-    lacking = {place: summary for place, summary in matrix.inputs.items() if place not in included}
     if not lacking:
         return [f"You need to supply nothing. {published}"]
     return [
