@@ -1,6 +1,7 @@
 """Corrupt the known test images in a few fixed ways, which keep the images' classes."""
 
 import hashlib
+import io
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -23,6 +24,20 @@ def _blurred(x: Array) -> Array:
     side = min(x.shape[1:3])
     sigma = side / 50
     return _transformed("gaussian_blur", x, kernel_size=2 * int(3 * sigma + 1) + 1, sigma=sigma)
+
+
+def _compressed(x: Array) -> Array:
+    """Save each image as a JPEG file, and read it again. torchvision is giving up its own codec."""
+    from PIL import Image
+
+    def saved_and_read(pixels: Array) -> Array:
+        file = io.BytesIO()
+        Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(
+            file, "jpeg", quality=25
+        )
+        return np.array(Image.open(file)).reshape(pixels.shape)
+
+    return np.array(list(map(saved_and_read, x)))
 
 
 def _transformed(name: str, x: Array, **arguments: Any) -> Array:
@@ -60,7 +75,7 @@ class Corruption:
 CORRUPTIONS = {
     "noise": Corruption("Gaussian noise with a deviation of 0.05", _with_noise),
     "blur": Corruption("Gaussian blur with a deviation of 2% of the side", _blurred),
-    "jpeg": Corruption("JPEG of quality 25", partial(_transformed, "jpeg", quality=25)),
+    "jpeg": Corruption("JPEG of quality 25", _compressed),
     "contrast": Corruption(
         "half the contrast", partial(_transformed, "adjust_contrast", contrast_factor=0.5)
     ),

@@ -13,9 +13,9 @@ import numpy as np
 from osr_bench.core import registry
 from osr_bench.core.files import digest_of
 from osr_bench.core.user_code import held_objects
-from osr_bench.data import copies, folds, known_share, shifted_sets, split, variants
-from osr_bench.data.corruptions import CORRUPTIONS
+from osr_bench.data import copies, folds, known_share, split, variants
 from osr_bench.data.published.store import DataStore
+from osr_bench.data.shifted_sets import ShiftedSets, joined
 from osr_bench.data.spec import FOLDS, HUB, OTHER_CLASSES, DataRequest, DataSpec
 from osr_bench.data.table_encoding import TableEncoding
 from osr_bench.dataset import Array, Dataset, Known, Part
@@ -154,7 +154,7 @@ class OpenedDataset:
         if not self.request.full_spectrum:
             return known
         shifted = [self.shifted[name] for name in sorted(self.shifted)]
-        return replace(known, test=shifted_sets.joined([known.test, *shifted]))
+        return replace(known, test=joined([known.test, *shifted]))
 
     @cached_property
     def _unshifted(self) -> Known:
@@ -163,40 +163,20 @@ class OpenedDataset:
     @cached_property
     def shifted(self) -> dict[str, Part]:
         """Return the shifted known sets that the request asks for, by name."""
-        if not self.request.shift:
-            return {}
-        paths = shifted_sets.paths_by_name(self.request, self.dataset.shifted_sets)
-        name_of = {path: name for name, path in paths.items()}
-        names = (name_of.get(item, item) for item in self.request.shift)
-        return {name: self.shifted_set(name, paths.get(name)) for name in names}
+        return self.shifted_sets.requested()
 
-    def shifted_set(self, name: str, path: str | None = None) -> Part:
-        """Return a corruption of the test images, a set of the plugin, or the files at `path`."""
-        known = self._unshifted
-        if name in CORRUPTIONS:
-            if not known.kind.is_image:
-                raise UsageError(
-                    f"`--shift {name}` corrupts images, and {self.name} holds {known.kind.name}. "
-                    "Give shifted samples of your own as `--shift ./PATH`."
-                )
-            return CORRUPTIONS[name].applied(known.test)
-        if not path and name not in self.dataset.shifted_sets:
-            raise Unavailable(f"{self.name} has no shifted set {name!r}.", "no such set")
-        if self.user_data:
-            part, all_classes = self.user_data.shifted(name, self.store), self.user_data.all_classes
-            return shifted_sets.labelled(name, part, known.classes, all_classes)
-        all_classes = self.dataset.known(self.store).classes
-        if path:
-            from osr_bench.data.user import extra_sets
-
-            part, doubts = extra_sets.shifted_set(name, path, known, self.request, self.store)
-            self.doubts += doubts
-        else:
-            part = self.dataset.shifted(name, self.store)
-            part = part.named(all_classes, self._checked_labels(part, len(all_classes)))
-        # A protocol with class splits does not name the classes that a split leaves out.
-        held_out = None if self.dataset.splits > 1 else all_classes
-        return shifted_sets.labelled(name, part, known.classes, held_out)
+    @property
+    def shifted_sets(self) -> ShiftedSets:
+        user_classes = self.user_data.all_classes if self.user_data else None
+        return ShiftedSets(
+            self.name,
+            self.request,
+            self.dataset,
+            self.store,
+            self._unshifted,
+            user_classes,
+            self.doubts,
+        )
 
     def _prepared(self, known: Known) -> Known:
         """Check the known classes, and settle where their validation samples come from."""
@@ -325,10 +305,7 @@ class OpenedDataset:
 
     def labels(self, part: Part) -> Array:
         """Return a part's labels, and refuse them unless all are indices of known classes."""
-        return self._checked_labels(part, len(self.known.classes))
-
-    def _checked_labels(self, part: Part, n_classes: int) -> Array:
         y = part.labels()
-        if not np.isin(y, range(n_classes)).all():
-            raise UsageError(f"{self.name} has labels outside 0 to {n_classes - 1}.")
+        if not np.isin(y, range(len(self.known.classes))).all():
+            raise UsageError(f"{self.name} has labels outside 0 to {len(self.known.classes) - 1}.")
         return y

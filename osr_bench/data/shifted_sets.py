@@ -1,16 +1,17 @@
-"""Label the samples of a shifted known set, and join such sets to the known test samples."""
+"""Find the shifted known sets, which hold the known classes under other conditions."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from osr_bench.core.files import digest_of
 from osr_bench.data.corruptions import CORRUPTIONS
+from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import DataRequest
-from osr_bench.dataset import Lazy, Part
-from osr_bench.errors import UsageError, abbreviated_list
+from osr_bench.dataset import Dataset, Known, Lazy, Part
+from osr_bench.errors import Unavailable, UsageError, abbreviated_list
 from osr_bench.samples.rows import Rows
 
 
@@ -22,7 +23,74 @@ def paths_by_name(request: DataRequest, offered: Collection[str] = ()) -> dict[s
     return name_unknown_paths([item for item in request.shift if item not in names], names)
 
 
-def labelled(
+@dataclass(frozen=True)
+class ShiftedSets:
+    """The shifted sets of one opened data set.
+
+    Attributes:
+        data_name: The data set's name, for messages.
+        request: The request for the data.
+        dataset: The object that gives the samples.
+        store: The data folder.
+        known: The known classes, whose test part holds no shifted sample.
+        user_classes: Every class in a user's own data, held out or not. A plugin has None.
+        doubts: The list that gets the warnings which come of reading a user's files.
+    """
+
+    data_name: str
+    request: DataRequest
+    dataset: Dataset
+    store: DataStore
+    known: Known
+    user_classes: tuple[str, ...] | None
+    doubts: list[str]
+
+    def requested(self) -> dict[str, Part]:
+        if not self.request.shift:
+            return {}
+        paths = paths_by_name(self.request, self.dataset.shifted_sets)
+        name_of = {path: name for name, path in paths.items()}
+        names = (name_of.get(item, item) for item in self.request.shift)
+        return {
+            name: self._of_files(name, paths[name]) if name in paths else self.named(name)
+            for name in names
+        }
+
+    def named(self, name: str) -> Part:
+        """Return a corruption of the test images, or one of the data set's own shifted sets."""
+        if name in CORRUPTIONS:
+            if not self.known.kind.is_image:
+                raise UsageError(
+                    f"`--shift {name}` corrupts images, and {self.data_name} holds "
+                    f"{self.known.kind.name}. Give shifted samples of your own as `--shift ./PATH`."
+                )
+            return CORRUPTIONS[name].applied(self.known.test)
+        if name not in self.dataset.shifted_sets:
+            raise Unavailable(f"{self.data_name} has no shifted set {name!r}.", "no such set")
+        part, classes = self.dataset.shifted(name, self.store), self._plugins_classes()
+        if not np.isin(part.labels(), range(len(classes))).all():
+            raise UsageError(f"The shifted set {name} has labels outside 0 to {len(classes) - 1}.")
+        return _labelled(name, part.named(classes), self.known.classes, classes)
+
+    def _of_files(self, name: str, path: str) -> Part:
+        classes = self.known.classes
+        if self.user_classes:  # The files were read together with the user's other files.
+            return _labelled(
+                name, self.dataset.shifted(name, self.store), classes, self.user_classes
+            )
+        from osr_bench.data.user import extra_sets
+
+        part, doubts = extra_sets.shifted_set(name, path, self.known, self.request, self.store)
+        self.doubts.extend(doubts)
+        # A protocol with class splits does not name the classes that a split leaves out.
+        held_out = None if self.dataset.splits > 1 else self._plugins_classes()
+        return _labelled(name, part, classes, held_out)
+
+    def _plugins_classes(self) -> tuple[str, ...]:
+        return self.dataset.known(self.store).classes
+
+
+def _labelled(
     name: str, part: Part, classes: Sequence[str], held_out: Collection[str] | None
 ) -> Part:
     """Return the samples of the known `classes` in a part that names each sample's class.

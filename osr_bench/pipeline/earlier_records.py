@@ -47,7 +47,7 @@ def shifted_sets_to_measure(context: JobContext, earlier: Run | None) -> dict[st
     for old in earlier.shifted if earlier else ():
         if old.name not in parts:
             with suppress(Unavailable):
-                parts[old.name] = context.data.shifted_set(old.name)
+                parts[old.name] = context.data.shifted_sets.named(old.name)
     return parts
 
 

@@ -16,7 +16,8 @@ from osr_bench.method import Method, NetworkMethod
 from osr_bench.planning import backbone_input, datasets, method_backbones, zero_shot
 from osr_bench.planning.grids import Grid, grids, uses_backbone
 from osr_bench.planning.job import Job, UnknownSets
-from osr_bench.planning.resolve import LoadedMethod, ResolvedRun, parse_params, resolve
+from osr_bench.planning.resolve import LoadedMethod, parse_params, resolve
+from osr_bench.planning.resolved_run import ResolvedRun
 from osr_bench.planning.starting_weights import is_trained_elsewhere
 from osr_bench.recipe import Recipe
 from osr_bench.results.spec import Request

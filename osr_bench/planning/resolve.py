@@ -5,10 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from osr_bench.backbones.design import Trainer
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.core import registry, source_code
-from osr_bench.core.files import digest_of
 from osr_bench.core.schema import changed_fields, parse
 from osr_bench.data import auxiliary
 from osr_bench.data.auxiliary import Auxiliary
@@ -25,14 +23,12 @@ from osr_bench.planning import (
 )
 from osr_bench.planning.backbone_choice import ChosenBackbone
 from osr_bench.planning.grids import uses_backbone
-from osr_bench.planning.job import Job, UnknownSets
+from osr_bench.planning.resolved_run import KeyInputs, ResolvedRun, training_params
 from osr_bench.planning.text_encoders import ChosenEncoder
 from osr_bench.recipe import Recipe
 from osr_bench.results.spec import Request, Spec
 from osr_bench.samples import TEXTS, VECTORS
 from osr_bench.training import presets
-
-KeyInputs = dict[str, Any]  # all that a trained network depends on, apart from the seed
 
 # These are the options of a request whose method does not use the shared backbone.
 _NO_BACKBONE = {
@@ -57,65 +53,6 @@ class LoadedMethod:
     @classmethod
     def of(cls, plugin: registry.Plugin[Method]) -> "LoadedMethod":
         return cls(plugin, source_code.hash_of(plugin.cls, plugin.file))
-
-
-@dataclass(frozen=True)
-class ResolvedRun:
-    """A run whose content is settled. It becomes a job once it has a seed and unknown sets."""
-
-    request: Request  # It lists only the settings that differ from the defaults.
-    spec: Spec
-    chosen_backbone: ChosenBackbone
-    backbone_inputs: KeyInputs | None  # None if the method does not use the shared backbone
-    own_network_inputs: KeyInputs | None  # None if the method is post-hoc
-    outliers: Auxiliary | None
-    needs: tuple[str, ...]
-    encoder: ChosenEncoder | None
-    trainer: "ResolvedRun | None"  # the run of the method whose network is the backbone
-
-    @property
-    def remarks(self) -> tuple[str, ...]:
-        """Return how the run's networks are used, for the user to check."""
-        of_encoder = self.encoder.backbone.remarks if self.encoder else ()
-        return *of_encoder, *self.chosen_backbone.remarks
-
-    def as_trainer(self, cls: type[Method]) -> Trainer:
-        """Return what builds this run's own network again. `cls` is the run's method."""
-        return Trainer(
-            method=self.spec.method,
-            version=self.spec.version,
-            params=_training_params(cls, self.spec.params),
-            recipe=self.spec.recipe,
-            backbone_recipe=self.chosen_backbone.recipe,
-        )
-
-    def job(self, unknown: UnknownSets, seed: int) -> Job:
-        spec = self.spec.model_copy(update={"seed": seed})
-        if not spec.auxiliary:  # Only a method that learns from the outliers is exposed to them.
-            unknown = unknown.model_copy(update={"exposed": ()})
-        return Job(
-            key=spec.key(),
-            network_key=self._network_key(seed),
-            backbone_key=self._backbone_key(seed) if spec.backbone_recipe else None,
-            request=self.request.model_copy(update={"seed": seed}),
-            spec=spec,
-            backbone_recipe=self.chosen_backbone.recipe,
-            design=self.chosen_backbone.design,
-            start_file=self.chosen_backbone.start_file,
-            encoder=self.encoder.published if self.encoder else None,
-            trainer=self.trainer.job(unknown, seed) if self.trainer else None,
-            needs=self.needs,
-            unknown=unknown,
-        )
-
-    def _network_key(self, seed: int) -> str:
-        if self.own_network_inputs:
-            return digest_of([self.own_network_inputs, seed])
-        return self._backbone_key(seed)
-
-    def _backbone_key(self, seed: int) -> str:
-        same_for_all_seeds = self.chosen_backbone.recipe.is_fixed
-        return digest_of([self.backbone_inputs, None if same_for_all_seeds else seed])
 
 
 def parse_params(plugin: registry.Plugin[Method], values: dict[str, Any]) -> BaseModel:
@@ -260,10 +197,10 @@ class _Resolver:
         self, recipe: Recipe, backbone_inputs: KeyInputs | None, outliers: Auxiliary | None
     ) -> KeyInputs:
         cls, code = self.cls, self.method.code
-        training_params = _training_params(cls, self.param_values)
+        params = training_params(cls, self.param_values)
         inputs = self._training_inputs(recipe)
         # The code counts, so that an edited loss never meets the network that the old loss trained.
-        inputs["method"] = [self.name, cls.version, code, self.request.preset, training_params]
+        inputs["method"] = [self.name, cls.version, code, self.request.preset, params]
         if backbone_inputs:
             inputs["backbone"] = backbone_inputs
         if outliers:
@@ -342,12 +279,6 @@ class _Resolver:
     def _changed_params(self) -> dict[str, Any]:
         changed = changed_fields(self.params)
         return {name: value for name, value in self.param_values.items() if name in changed}
-
-
-def _training_params(cls: type[Method], values: dict[str, Any]) -> dict[str, Any]:
-    """Return those of a method's parameters that play a part in training its network."""
-    assert issubclass(cls, NetworkMethod)
-    return {name: value for name, value in values.items() if name not in cls.detector_params}
 
 
 def _changes(recipe: Recipe, default: Recipe) -> dict[str, Any]:

@@ -48,6 +48,7 @@ def openood_folder(write_image_list):
     for first, name in enumerate(openood.OpenOodCifar10.unknown_sets, 3):
         write_image_list("cifar10", f"test_{name}", name, [-1] * 5, 100 * first)
     write_image_list("cifar10", "val_tin", "tin", [-1] * 4, 900)
+    write_image_list("cifar10", "test_cifar10c", "cifar10c", [0, 1, 1], 2000)
     return Path("data")
 
 
@@ -69,7 +70,7 @@ def test_a_folder_is_read_in_place_and_its_groups_get_their_means(
     cells, on_checkpoint, records, openood_folder, cli
 ):
     shutil.move("data/images_classic/svhn", "svhn")
-    assert len(osr_bench.import_data(openood_folder)) == 7
+    assert len(osr_bench.import_data(openood_folder)) == 8
     assert {path.name for path in Path("store").glob("*/*")} == {"link.json"}
     on_checkpoint()
     (record,) = records()
@@ -219,3 +220,25 @@ def _without_addresses(source):
     return tuple(
         type(download)(download.name, (), download.checksum) for download in source.downloads
     )
+
+
+def test_the_full_spectrum_takes_openoods_own_list(on_checkpoint, records, openood_folder):
+    osr_bench.import_data(openood_folder)
+    on_checkpoint(full_spectrum=True)
+    (record,) = records()
+    assert record.spec.dataset.full_spectrum == ("cifar10c",)
+    assert record.shifted["cifar10c"].count == 3
+    known_counts = [sum(row) for row in record.cells["tin"].decisions["native"].confusion[:2]]
+    assert known_counts == [4 + 1, 4 + 2]
+
+
+def test_imagenet_c_is_not_cut_again(write_image_list):
+    for name in ("c", "r"):
+        write_image_list(
+            "imagenet200", f"test_imagenet200_{name}", f"imagenet_{name}", [0], 0, (224, 224)
+        )
+    osr_bench.import_data("data")
+    benchmark, store = openood.OpenOodImageNet200(), DataStore(offline=True)
+    c, r = (benchmark.shifted(f"imagenet_{name}", store).rows()[:1][0] for name in "cr")
+    (file,) = Path("data/images_largescale/imagenet_c").rglob("*.png")
+    assert np.array_equal(c, Image.open(file)) and not np.array_equal(c, r)

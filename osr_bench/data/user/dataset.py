@@ -64,9 +64,9 @@ class UserFiles:
 
         def fill(writer: EntryWriter) -> dict[str, Any]:
             known = self._read_known()
-            reader = self.reader.like(known[0])
+            reader, features = self.reader.like(known[0]), known[0].features
             extra = {
-                name: reader.read(path, self.stamp(path), known[0].features)
+                name: reader.read_extra(name.partition("/")[0], path, self.stamp(path), features)
                 for name, path in extra_paths.items()
             }
             return part_rows.assemble(writer, self.root, description, self.request, known, extra)

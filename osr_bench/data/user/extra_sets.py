@@ -50,7 +50,7 @@ def _read(
 
     def fill(writer: EntryWriter) -> dict[str, Any]:
         reader = sources.SourceReader(root, Hints(), offline=store.offline)
-        collection = reader.like(known).read(path, stamp, known.features)
+        collection = reader.like(known).read_extra(role, path, stamp, known.features)
         if role == "unknown":
             checks.check_apart(known.classes, name, collection)
         cached = _cache_like_known(collection, known, root, skip_unreadable=request.skip_unreadable)

@@ -23,7 +23,7 @@ from osr_bench.data.user.readers import (
     tables,
 )
 from osr_bench.dataset import Known
-from osr_bench.errors import UsageError
+from osr_bench.errors import UsageError, abbreviated_list
 from osr_bench.samples import TEXTS
 
 
@@ -112,6 +112,21 @@ class SourceReader:
         if not collection.names:
             raise UsageError(f"{source} lists no images.")
         collection.source = source
+        return collection
+
+    def read_extra(
+        self, role: str, source: str, stamp: str, features: tuple[str, ...]
+    ) -> Collection:
+        """Read an "unknown" or a "shifted" set, beside known samples that have these `features`."""
+        if role == "unknown":
+            return self.read(source, stamp, features)
+        collection = self.read(source, stamp)
+        has_names = features and self.hints.columns.header and collection.kind != TEXTS
+        if has_names and collection.features != features:
+            raise UsageError(
+                f"{source} must have the known samples' columns, in their order: "
+                f"{abbreviated_list(features)}. It has {abbreviated_list(collection.features)}."
+            )
         return collection
 
     @contextmanager
