@@ -64,7 +64,7 @@ def test_a_sets_figures_are_those_of_the_model_on_its_files(run, pets, records):
     (record,) = records()
     shutil.rmtree("foggy/fox")  # The held-out class is no part of a known set.
     answers = osr_bench.load_model("pets/mls").predict("foggy")
-    truth = [Path(name).parent.name for name in answers.iloc[:, 0]]
+    truth = ["cat"] * 4 + ["dog"] * 4
     foggy = record.shifted["foggy"]
     assert list(record.shifted) == ["dark", "foggy"]
     assert (foggy.count, foggy.accuracy) == (8, np.mean(answers.nearest == truth))
