@@ -147,6 +147,6 @@ def raise_unless_all_agree(figures: Sequence[ComparedFigure], failed: Sequence[s
         repeated = "missing" if first.repeated is None else f"{first.repeated:.4f}"
         raise OsrBenchError(
             f"{len(apart):,} of {len(figures):,} figures disagree. The first is {first.metric} of "
-            f"{first.method} on {first.unknown or 'the known samples'} ({first.table}), which was "
+            f"{first.method} on {first.set} ({first.table}), which was "
             f"{first.stored:.4f} and is now {repeated}."
         )

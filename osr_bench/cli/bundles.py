@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from osr_bench.authoring.bundles.agreement import ComparedFigure
     from osr_bench.report.tables.table import Table
 
-_HEADER = ["method", "unknown", "metric", "seeds", "stored", "repeated", "difference", "tolerance"]
+_HEADER = ["method", "set", "metric", "seeds", "stored", "repeated", "difference", "tolerance"]
 
 
 def bundle(
@@ -113,7 +113,7 @@ def _as_tables(figures: Sequence[ComparedFigure]) -> list[Table]:
 
     lines: dict[str, list[list[Text]]] = {}
     for figure in figures:
-        texts = [figure.method, figure.unknown, figure.metric, str(figure.seeds)]
+        texts = [figure.method, figure.set, figure.metric, str(figure.seeds)]
         texts.append(f"{figure.stored:.4f}")
         if figure.repeated is None:
             texts += ["missing", ""]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from osr_bench.backbones import method_network
 from osr_bench.core import registry
 from osr_bench.core.options.declarations import Execution, Experiment
 from osr_bench.core.options.flags import flags_of
@@ -114,13 +115,15 @@ def _read(path: Path) -> dict[str, Any]:
         values["auxiliary"] = _locate_outliers(folder, outliers)
     if isinstance(backbone := values.get("backbone"), str):
         values["backbone"] = _locate_backbone(folder, backbone)
-    if isinstance(order := values.get("class_order"), str):
-        order_file = _from_folder(folder, order)
-        if os.path.isfile(order_file):  # noqa: PTH113  # Unlike Path.is_file, this never raises.
-            values["class_order"] = order_file
-    if isinstance(unknown := values.get("unknown"), str | list):
-        items = [unknown] if isinstance(unknown, str) else unknown
-        values["unknown"] = [_locate_unknown(folder, item) for item in items]
+    for name in ("class_order", "class_names"):
+        if isinstance(classes := values.get(name), str):
+            file = _from_folder(folder, classes)
+            if os.path.isfile(file):  # noqa: PTH113  # Unlike Path.is_file, this never raises.
+                values[name] = file
+    for name in ("unknown", "shift"):
+        if isinstance(sets := values.get(name), str | list):
+            items = [sets] if isinstance(sets, str) else sets
+            values[name] = [_locate_set(folder, item) for item in items]
     for name, plugins in (("methods", registry.methods), ("datasets", registry.datasets)):
         if isinstance(references := listed(values.get(name)), list):
             values[name] = [_locate_plugin(folder, reference, plugins) for reference in references]
@@ -144,6 +147,9 @@ def _locate_outliers(folder: Path, reference: str) -> str:
 
 
 def _locate_backbone(folder: Path, reference: str) -> str:
+    if reference.lower().startswith(method_network.PREFIX):
+        method = reference[len(method_network.PREFIX) :].strip()
+        return method_network.PREFIX + _locate_plugin(folder, method, registry.methods)
     if registry.split_file_reference(reference):
         return _from_folder(folder, reference)
     if reference.startswith("hf:."):
@@ -151,7 +157,7 @@ def _locate_backbone(folder: Path, reference: str) -> str:
     return reference
 
 
-def _locate_unknown(folder: Path, item: Any) -> Any:
+def _locate_set(folder: Path, item: Any) -> Any:
     starts_like_relative_path = re.match(r"\.\.?[/\\]", str(item))
     return _absolute(folder, item) if starts_like_relative_path else item
 

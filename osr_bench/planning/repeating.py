@@ -6,6 +6,7 @@ from typing import Any
 
 from osr_bench.core import progress, registry
 from osr_bench.core.options.declarations import Experiment
+from osr_bench.data.corruptions import CORRUPTIONS
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.data.published.store import DataStore
 from osr_bench.errors import UsageError
@@ -34,7 +35,8 @@ def job_of_record(path: Path, moved: Experiment, store: DataStore) -> Job:
         raise UsageError(f"{path} was made by `evaluate`, so there is no run to repeat.")
     if (moved.backbone and not request.backbone) or (moved.checkpoint and not request.checkpoint):
         raise UsageError("A record fixes its run, and this one has no such backbone or checkpoint.")
-    job = Repeater(store).job(spec, _at_new_places(request, moved), stored.columns)
+    shifted = tuple(stored.shifted) if isinstance(stored, records.Record) else ()
+    job = Repeater(store).job(spec, _at_new_places(request, moved), stored.columns, shifted)
     if differing := [name for name, value in spec if getattr(job.spec, name) != value]:
         progress.warn(f"This will not be the record's run: {', '.join(differing)} changed.")
     return job
@@ -48,13 +50,23 @@ class Repeater:
         self._data = cache(partial(OpenedDataset.open, store=store))
         self._unknown_sets: dict[object, UnknownSets] = {}
 
-    def job(self, spec: Spec, request: Request, columns: tuple[str, ...]) -> Job:
-        """Return the job that runs today's code and data with a stored run's settings."""
+    def job(
+        self, spec: Spec, request: Request, columns: tuple[str, ...], shifted: tuple[str, ...]
+    ) -> Job:
+        """Return the job that runs today's code and data with a stored run's settings.
+
+        `columns` and `shifted` name the run's unknown sets and its shifted known sets.
+        """
         method = LoadedMethod.of(registry.methods.load(request.method))
         source = self._source(request.backbone)
         backbone_request = request.for_backbone() if spec.own_network else request
         trained_elsewhere = is_trained_elsewhere(backbone_request, source)
         data = self._data(request.data.model_copy(update={"trained_elsewhere": trained_elsewhere}))
+        # A record keeps the shifted sets of earlier commands, which its request does not name.
+        offered = {*CORRUPTIONS, *data.dataset.shifted_sets}
+        if kept := [name for name in shifted if name in offered and name not in data.shifted]:
+            shift = *data.request.shift, *kept
+            data = self._data(data.request.model_copy(update={"shift": shift}))
         run = resolve(method, _full_request(spec, request), data, source)
         key = data.request, columns, run.request.auxiliary
         if key not in self._unknown_sets:
@@ -77,6 +89,12 @@ def _at_new_places(request: Request, moved: Experiment) -> Request:
 
 def _full_request(spec: Spec, request: Request) -> Request:
     """Return the record's request, with the settings that were left at their defaults filled in."""
+    if trainer := spec.trainer:
+        trainer_settings = {
+            "trainer_params": trainer.params | request.trainer_params,
+            "trainer_recipe": _training_fields(trainer.recipe) | request.trainer_recipe,
+        }
+        request = request.model_copy(update=trainer_settings)
     return request.model_copy(
         update={
             "params": spec.params,

@@ -53,6 +53,20 @@ def _against_predictions(record: Record, path: Path) -> Iterator[str]:
             yield from _cell_faults(record, name, saved, threshold)
         else:
             yield f"{name}: the column was deleted, but its predictions are there"
+    for name in dict.fromkeys([*record.shifted, *saved.shifted]):
+        yield from _shifted_faults(record, name, saved)
+
+
+def _shifted_faults(record: Record, name: str, saved: Predictions) -> Iterator[str]:
+    title = f"the shifted set {name}"
+    if name not in record.shifted:
+        yield f"{title} was deleted, but its predictions are there"
+    elif name not in saved.shifted:
+        yield f"{title} has no predictions"
+    else:
+        cell, actual = record.shifted[name], saved.measure_shifted(name)
+        yield from _differences(title, cell.model_dump(include={"count", "accuracy"}), actual)
+        yield from _differences(f"{title}, accepted", cell.accepted, actual["accepted"])
 
 
 def _cell_faults(

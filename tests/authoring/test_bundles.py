@@ -166,6 +166,23 @@ def test_a_moved_bundle_repeats_the_runs_of_several_commands(
     assert all_bytes(bundle).items() >= before.items()
 
 
+def test_networks_of_methods_and_shifted_sets_are_repeated(hand_over, run, records):
+    write_blobs("blobs.npz")
+    write_blobs("far.npz", (3,))
+    write_blobs("foggy.npz", seed=1)
+    sets = {"unknown": ["./far.npz"], "shift": ["./foggy.npz"]}
+    run("score.py:Score", "blobs.npz", backbone="method:loss.py:Loss", **sets)
+    run("mls", backbone="method:logitnorm", set={"logitnorm.recipe.epochs": 2})
+    for corruption in ("noise", "dark"):  # The second command extends the record of the first.
+        run("mls", "digits", shift=corruption, set={"backbone.epochs": 1})
+    stored = {record.key: record.cells for record in records()}
+    hand_over(include=["blobs.npz", "far.npz", "foggy.npz"])
+    figures = osr_bench.repeat(".", trust_code=True, **INLINE)
+    assert {"shifted: foggy", "shifted: noise", "shifted: dark"} < set(figures.set)
+    assert not figures.difference.any()
+    assert {record.key: record.cells for record in records("../paper-repeated")} == stored
+
+
 def test_a_repeat_trains_again_and_continues_after_a_stop(thesis, run, monkeypatch, tmp_path):
     run("loss.py:Loss", seeds="0-1")
     osr_bench.bundle("bundle")  # The author's cache still holds both networks.
@@ -204,7 +221,7 @@ def test_a_run_whose_unknown_sets_came_from_two_commands_repeats_both(hand_over,
         run("mls", "blobs.npz", unknown=[f"./{name}.npz"])
     hand_over(include=".")
     figures = osr_bench.repeat(".", metric="auroc", **INLINE)
-    assert dict(zip(figures.unknown, figures.difference, strict=True)) == {"near": 0, "far": 0}
+    assert dict(zip(figures.set, figures.difference, strict=True)) == {"near": 0, "far": 0}
 
 
 def test_an_unknown_set_whose_path_is_lost_is_refused(run, rewrite_record):
@@ -214,7 +231,7 @@ def test_an_unknown_set_whose_path_is_lost_is_refused(run, rewrite_record):
     content["request"]["data"]["unknown_paths"] = []
     content["offered"].remove("far")
     rewrite_record(path, content)
-    with pytest.raises(osr_bench.UsageError, match="far from an earlier command"):
+    with pytest.raises(osr_bench.UsageError, match="far of moons came from an earlier"):
         osr_bench.bundle("bundle")
 
 

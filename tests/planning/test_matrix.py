@@ -134,3 +134,17 @@ def test_the_best_point_is_an_oracle_in_every_format_unless_classes_are_held_out
 def test_a_list_may_be_longer_than_a_file_name():
     names = [f"pytorch-ood:Detector{index}" for index in range(30)]
     assert matrix.build(method=",".join(names)).experiment.methods == tuple(names)
+
+
+def test_a_methods_network_shifted_sets_and_class_names_count_from_the_files_folder(tmp_path):
+    folder = tmp_path / "lab"
+    folder.mkdir()
+    (folder / "names.txt").write_text("cat\ndog\n")
+    settings = (
+        'backbone = "method:loss.py:Loss"\nshift = ["blur", "./foggy"]\nclass_names = "names.txt"\n'
+    )
+    (folder / "matrix.toml").write_text(settings)
+    experiment = matrix.build(folder / "matrix.toml").experiment
+    assert experiment.backbone == f"method:{folder}/loss.py:Loss"
+    assert experiment.shift == ("blur", str(folder / "foggy"))
+    assert experiment.class_names == ("cat", "dog")

@@ -1,8 +1,10 @@
 """No edited label or number gets past `verify` or on to the leaderboard."""
 
+import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import osr_bench
@@ -112,3 +114,18 @@ def test_every_committed_record_is_sound(records):
     paths = [path for path in paths if ".status" not in path.parts]
     loaded = [record for name in COMMITTED_FOLDERS for record in records(ROOT / "results" / name)]
     assert len(loaded) == len(paths) > 100
+
+
+def test_the_figures_of_a_shifted_set_are_recomputed(run, rewrite_record):
+    np.savez(
+        "foggy.npz", x=np.random.RandomState(0).normal(size=(40, 2)), y=["upper", "lower"] * 20
+    )
+    path = Path(run(shift=["./foggy.npz"]).path[0])
+    assert osr_bench.verify(path) == {path: []}
+    content = json.loads(path.read_text())
+    content["shifted"]["foggy"]["accuracy"] += 0.1
+    content["shifted"]["foggy"]["accepted"]["native"] += 0.1
+    rewrite_record(path, content)
+    accuracy, accepted = osr_bench.verify(path)[path]
+    assert accuracy.startswith("the shifted set foggy: accuracy is")
+    assert accepted.startswith("the shifted set foggy, accepted: native is")

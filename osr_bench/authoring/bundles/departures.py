@@ -17,12 +17,13 @@ class Departure:
     """One way in which a job is not the record's run.
 
     Attributes:
-        kind: Whether an input, the code of a plugin, or a setting of the harness differs.
+        kind: Whether an input, the code of a plugin, or a setting of the harness differs. An
+            unnamed set is one whose path the record no longer holds.
         subject: The reference to what differs, or the name of the setting.
         text: A sentence that says what differs.
     """
 
-    kind: Literal["input", "code", "setting"]
+    kind: Literal["input", "unnamed set", "code", "setting"]
     subject: str
     text: str
 
@@ -31,8 +32,8 @@ def planned_again(
     repeater: Repeater, record: Record, request: Request
 ) -> tuple[Job, list[Departure]]:
     """Plan a record's run on its measured sets. `request` says where the run's files are now."""
-    job = repeater.job(record.spec, request, tuple(record.cells))
-    return job, [*_in_spec(record, job, request), *_in_unknown_sets(record, job)]
+    job = repeater.job(record.spec, request, tuple(record.cells), tuple(record.shifted))
+    return job, [*_in_spec(record, job, request), *_in_sets(record, job)]
 
 
 def _in_spec(record: Record, job: Job, request: Request) -> Iterator[Departure]:
@@ -43,7 +44,7 @@ def _in_spec(record: Record, job: Job, request: Request) -> Iterator[Departure]:
             yield _other_input(request.data.reference, "known samples")
         elif names[0] == "auxiliary":
             yield _other_input(str(request.auxiliary), "outliers")
-        elif names[0] == "params":
+        elif "params" in names:
             yield _other_setting(record, names)
         elif names[-1] == "weights":
             yield _other_input(request.checkpoint or _backbone(record, request), "weights")
@@ -68,13 +69,21 @@ def _other_setting(record: Record, names: tuple[str, ...]) -> Departure:
     return Departure("setting", name, f"{name} of {record.spec.method} is not that of the records.")
 
 
-def _in_unknown_sets(record: Record, job: Job) -> Iterator[Departure]:
-    for name, cell in record.cells.items():
-        title = f"The unknown set {name} of {record.spec.dataset.name}"
-        if name in job.unknown.missing:
-            yield Departure("input", name, f"{title} is missing: {job.unknown.missing[name]}.")
-        elif job.unknown.digests[name] != cell.digest:
-            yield _other_input(title, "samples")
+def _in_sets(record: Record, job: Job) -> Iterator[Departure]:
+    kinds = (
+        ("unknown", record.cells, job.unknown.digests),
+        ("shifted", record.shifted, job.unknown.shifted),
+    )
+    for kind, cells, digests in kinds:
+        for name, cell in cells.items():
+            title = f"The {kind} set {name} of {record.spec.dataset.name}"
+            if name in digests:
+                if digests[name] != cell.digest:
+                    yield _other_input(title, "samples")
+            elif name in job.unknown.offered:
+                yield Departure("input", name, f"{title} is missing: {job.unknown.missing[name]}.")
+            else:
+                yield Departure("unnamed set", name, f"{title} came from an earlier command.")
 
 
 def _differing(stored: Any, planned: Any, names: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:

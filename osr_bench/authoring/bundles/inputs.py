@@ -19,6 +19,7 @@ from osr_bench.results.record import Record
 _ROLES = {
     "reference": "a data set",
     "unknown_paths": "an unknown set",
+    "shift": "a shifted known set",
     "auxiliary": "auxiliary outliers",
     "checkpoint": "a checkpoint",
     "backbone": "a network",

@@ -9,6 +9,7 @@ from osr_bench.authoring.bundles import places, references
 from osr_bench.authoring.bundles.departures import Departure, planned_again
 from osr_bench.core import progress, settings
 from osr_bench.core.user_code import held_objects, trust
+from osr_bench.data.corruptions import CORRUPTIONS
 from osr_bench.data.published.store import DataStore
 from osr_bench.errors import OsrBenchError, UsageError, abbreviated_list
 from osr_bench.models import cached
@@ -70,7 +71,7 @@ def check(files: Sequence[File[Record]]) -> None:
         record = file.content
         _refuse_objects(file)
         named = references.paths_in(record.request)
-        if not (is_repeatable(record) and (named or _inherited_sets(record))):
+        if not (is_repeatable(record) and (named or _may_use_unnamed_files(record))):
             continue
         for path in named:
             if not places.absolute(path.path).exists():
@@ -86,15 +87,16 @@ def check(files: Sequence[File[Record]]) -> None:
             _refuse_if_the_users(departure, file)
 
 
-def _inherited_sets(record: Record) -> list[str]:
-    """Return the unknown sets that a record has kept from an earlier command."""
-    return [name for name in record.cells if record.offered and name not in record.offered]
+def _may_use_unnamed_files(record: Record) -> bool:
+    """Return whether a record has a set from an earlier command, which its request lacks."""
+    unknown = record.cells.keys() - set(record.offered or record.cells)
+    return bool(unknown or record.shifted.keys() - {*record.request.data.shift, *CORRUPTIONS})
 
 
 def _refuse_objects(file: File[Record]) -> None:
     request = file.content.request
     for reference in (request.method, request.data.reference, request.backbone or ""):
-        if name := held_objects.name_in(reference.removeprefix("method:")):
+        if name := held_objects.name_in(reference):
             raise UsageError(
                 f"{file.path} was made with {name}, an object of a Python session, whose code "
                 "cannot be bundled. Put it in a .py file, and run it as FILE.py:NAME."
@@ -105,11 +107,11 @@ def _refuse_if_the_users(departure: Departure, file: File[Record]) -> None:
     """Refuse a change of the user's files. A change of the harness or a plugin is no fault."""
     record = file.content
     code = list(map(places.absolute, references.code_in(departure.subject)))
-    if departure.subject in _inherited_sets(record):
+    if departure.kind == "unnamed set":
         raise UsageError(
-            f"{file.path} has the unknown set {departure.subject} from an earlier command, but not "
-            "the path of that set. Run your command again with --force, and with all of its "
-            f"unknown sets in --unknown: {', '.join(record.cells)}."
+            f"{departure.text} {file.path} does not say where that set is. Run your command again "
+            "with --force, and name all of these sets in --unknown and --shift: "
+            f"{', '.join([*record.cells, *record.shifted])}."
         )
     if departure.kind == "input":
         edits = _edits_since(record, code)

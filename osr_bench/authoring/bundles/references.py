@@ -14,7 +14,7 @@ _REFERENCE = re.compile(r"((?:[\w-]{2,}:)*)(.*?)((?<=\.py):\w*)?", re.DOTALL)
 _START_OF_PATH = re.compile(r"(\.{0,2}|~|[A-Za-z]:)[/\\]")
 # These fields hold settings and names of classes, which stay as they are, whatever they look like.
 _LITERAL_FIELDS = (
-    *("params", "recipe", "backbone_changes", "prompts"),
+    *("params", "recipe", "backbone_changes", "trainer_params", "trainer_recipe", "prompts"),
     *("class_order", "class_names", "unknown_classes"),
 )
 

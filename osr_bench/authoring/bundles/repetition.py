@@ -180,10 +180,10 @@ def _plan(bundle: Path, stored: Results, store: DataStore, anyway: bool) -> list
             departures += its_departures
         planned.append(jobs)
     distinct = dict.fromkeys(departures)
-    _stop_unless(anyway, [departure.text for departure in distinct if departure.kind == "input"])
-    for departure in distinct:
-        if departure.kind != "input":
-            progress.warn(f"{departure.text} See the versions in {README}.")
+    of_software = [departure for departure in distinct if departure.kind in ("code", "setting")]
+    _stop_unless(anyway, [departure.text for departure in distinct if departure not in of_software])
+    for departure in of_software:
+        progress.warn(f"{departure.text} See the versions in {README}.")
     return planned
 
 
@@ -201,11 +201,18 @@ def _carry_out(planned: Sequence[PlannedRun], execution: Execution) -> list[str]
 
 
 def _new_results(planned: Sequence[PlannedRun], out: Path) -> Repeated:
+    """Match each stored result with the new result on the set that was planned in its place."""
     pairs = [pair for run in planned for pair in run]
     new_runs = ResultsFolder(out).load_keys(job.key for _, job in pairs).runs
-    repeated = {}
+    repeated = Repeated({}, {})
     for record, job in pairs:
-        for new in new_runs[job.key].measurements if job.key in new_runs else ():
+        if (run := new_runs.get(job.key)) is None:
+            continue
+        for new in run.measurements:
             if job.unknown.digests.get(new.name) == new.cell.digest:
-                repeated[record.key, new.name, record.cells[new.name].digest] = new
+                repeated.unknown[record.key, new.name, record.cells[new.name].digest] = new
+        for shifted in run.shifted:
+            if job.unknown.shifted.get(shifted.name) == shifted.cell.digest:
+                old = record.shifted[shifted.name]
+                repeated.shifted[record.key, shifted.name, old.digest] = shifted.cell
     return repeated

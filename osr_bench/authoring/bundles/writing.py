@@ -30,7 +30,7 @@ from osr_bench.core.user_code import trust
 from osr_bench.errors import UsageError
 from osr_bench.models import export_folder
 from osr_bench.results import labels, predictions
-from osr_bench.results.folder import ResultsFolder, record_name
+from osr_bench.results.folder import ResultsFolder, record_name, set_digests
 from osr_bench.results.record import Record, predictions_path
 from osr_bench.results.runs import File
 
@@ -83,13 +83,16 @@ def _places_of(runs: Sequence[Record], used: UsedInputs) -> Places:
     places = Places()
     for file in dict.fromkeys(file for run in runs for file in originals.code_named_by(run)):
         places.add_code(file)
-    column_names = {name for run in runs for name in (*run.offered, *run.columns)}
+    column_names = {name for run in runs for name in (*run.offered, *run.columns, *run.shifted)}
     places.add_inputs([*used.descriptions, *used.roles], column_names)
     return places
 
 
 def _place_of(record: Record) -> str:
-    digests = {name: cell.digest for name, cell in record.cells.items()}
+    digests = set_digests(
+        {name: cell.digest for name, cell in record.cells.items()},
+        {name: cell.digest for name, cell in record.shifted.items()},
+    )
     folder = ResultsFolder(Path(RESULTS)).folder_of(record.spec)
     return (folder / record_name(record.spec, digests, record.defaults)).as_posix()
 
