@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from osr_bench.errors import UsageError
 from osr_bench.results import row_labels
 from osr_bench.results.grouping import RunGroup
+from osr_bench.results.labels import is_of_method
 from osr_bench.results.pooling import Column, Row
-from osr_bench.results.row_labels import Variant
+from osr_bench.results.row_labels import Settings, Variant
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def _scores_by_backbone(run_groups: Sequence[RunGroup]) -> ScoresByBackbone:
         if not row.spec.own_network
     ]
     rows = [row for _, row in placed]
-    scores = [Variant.of(row, lambda name: not _is_of_backbone(name)) for row in rows]
+    scores = list(map(_score_of, rows))
     for row, score, settings in zip(rows, scores, row_labels.with_defaults(scores), strict=True):
         row.shown_label = score.label(settings)
         row.names = (row.shown_label, score.label(score.changed), *row.names)
@@ -112,8 +113,8 @@ def _scores_by_backbone(run_groups: Sequence[RunGroup]) -> ScoresByBackbone:
     backbones: dict[tuple[int, str], BackboneGroup] = {}
     for index in sorted(row_labels.order(variants), key=lambda index: placed[index][0]):
         group_index, row = placed[index]
-        label = variants[index].label(shown[index], shared).replace("(backbone.", "(")
-        label = label.replace(", backbone.", ", ")
+        unshared = {name: value for name, value in shown[index].items() if name not in shared}
+        label = variants[index].label(_without_owner(unshared, row))
         if (group_index, label) not in backbones:
             settings_text = ", ".join(f"{name}={value}" for name, value in shared.items())
             empty = replace(run_groups[group_index], rows=[], shared=settings_text)
@@ -129,13 +130,19 @@ def _scores_by_backbone(run_groups: Sequence[RunGroup]) -> ScoresByBackbone:
     )
 
 
-def _is_of_backbone(setting: str) -> bool:
-    return setting.startswith("backbone.") or setting in ("backbone", "frozen", "image_size")
+def _score_of(row: Row) -> Variant:
+    return Variant.of(row, lambda name: is_of_method(name, row.spec))
 
 
 def _backbone_of(row: Row) -> Variant:
-    variant = Variant.of(row, lambda name: _is_of_backbone(name) and name != "backbone")
-    return replace(variant, name=row.spec.first_recipe.network, tag="")
+    variant = Variant.of(row, lambda name: name != "backbone" and not is_of_method(name, row.spec))
+    return replace(variant, name=row.spec.backbone_name, tag="")
+
+
+def _without_owner(settings: Settings, row: Row) -> Settings:
+    """Shorten the names of a backbone's settings, since its heading says whose they are."""
+    owner = row.spec.trainer.method if row.spec.trainer else "backbone"
+    return {name.removeprefix(f"{owner}."): value for name, value in settings.items()}
 
 
 def _column(run_groups: Sequence[RunGroup]) -> Column:

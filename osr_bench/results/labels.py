@@ -6,14 +6,14 @@ The request says which settings to show, and their values come from the hashed s
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from osr_bench.core.options.declarations import DataOptions, RunOptions
 from osr_bench.core.options.flags import as_arguments, with_commas
 from osr_bench.core.user_code import held_objects
 from osr_bench.data.spec import OTHER_CLASSES
-from osr_bench.recipe import SCORES
+from osr_bench.recipe import SCORES, NamedParts
 from osr_bench.results.spec import Request, Spec
 
 
@@ -26,29 +26,41 @@ def show_value(value: Any) -> str:
 
 def changes(spec: Spec, request: Request) -> dict[str, str]:
     """Return the settings in which a run departs from its method's and its preset's defaults."""
-    shown: dict[str, Any] = {}
-    if request.backbone:
-        shown["backbone"] = spec.first_recipe.network
-    shown |= _shown_flags(spec, request)
-    if spec.backbone_recipe:
-        for name, value in spec.backbone_recipe:
-            if name in request.backbone_changes:
-                shown[f"backbone.{name}"] = value
-    shown |= {name: value for name, value in spec.params.items() if name in request.params}
-    owner = "recipe" if spec.own_network else "backbone"
-    shown |= {f"{owner}.{name}": value for name, value in spec.recipe if name in request.recipe}
-    shown |= spec.retired
-    return {name: show_value(value) for name, value in shown.items()}
+    return {name: show_value(value) for name, value, changed in _settings(spec, request) if changed}
 
 
 def all_settings(spec: Spec, request: Request) -> dict[str, str]:
     """Return the settings of `changes` in the same order, together with the unchanged ones."""
-    shown: dict[str, Any] = {"backbone": spec.first_recipe.network} | _shown_flags(spec, request)
-    shown |= {f"backbone.{name}": value for name, value in spec.backbone_recipe or ()}
-    shown |= spec.params
-    owner = "recipe" if spec.own_network else "backbone"
-    shown |= {f"{owner}.{name}": value for name, value in spec.recipe}
-    return {name: show_value(value) for name, value in (shown | spec.retired).items()}
+    return {name: show_value(value) for name, value, _ in _settings(spec, request)}
+
+
+def is_of_method(setting: str, spec: Spec) -> bool:
+    """Return whether a label's setting is the method's own, and not one of its backbone."""
+    return setting in spec.params or setting.startswith("recipe.")
+
+
+def _settings(spec: Spec, request: Request) -> Iterator[tuple[str, Any, bool]]:
+    """Yield each setting's name in a label, its value, and whether the user changed it."""
+
+    def of(
+        prefix: str, values: Iterable[tuple[str, Any]], changed: Container[str]
+    ) -> Iterator[tuple[str, Any, bool]]:
+        return ((prefix + name, value, name in changed) for name, value in values)
+
+    yield "backbone", spec.backbone_name, bool(request.backbone)
+    flags = _shown_flags(spec, request)
+    yield from of("", flags.items(), flags)
+    if trainer := spec.trainer:
+        yield from of(f"{trainer.method}.", trainer.params.items(), request.trainer_params)
+        yield from of(f"{trainer.method}.recipe.", trainer.recipe, request.trainer_recipe)
+        own = (item for item in trainer.backbone_recipe if item[0] not in NamedParts.model_fields)
+        yield from of("backbone.", own, request.backbone_changes)
+    yield from of("backbone.", spec.backbone_recipe or (), request.backbone_changes)
+    yield from of("", spec.params.items(), request.params)
+    # The trainer's settings have said how its network is trained, but not which layers are read.
+    recipe = (item for item in spec.recipe if not trainer or item[0] in NamedParts.model_fields)
+    yield from of("recipe." if spec.own_network else "backbone.", recipe, request.recipe)
+    yield from of("", spec.retired.items(), spec.retired)
 
 
 def _shown_flags(spec: Spec, request: Request) -> dict[str, Any]:
@@ -104,7 +116,7 @@ def command(spec: Spec, request: Request, unknown: tuple[str, ...] = ()) -> str:
     not_settable = {"backbone", *_shown_flags(spec, request), *spec.retired}
     for name, value in changes(spec, request).items():
         if name not in not_settable:
-            owner = "" if name.startswith("backbone.") else f"{spec.method}."
+            owner = f"{spec.method}." if is_of_method(name, spec) else ""
             words += ["--set", f"{owner}{name}={value}"]
     return shlex.join(words)
 

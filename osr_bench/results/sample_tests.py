@@ -115,18 +115,18 @@ def _may_share_a_network(a: Record, b: Record) -> bool:
     """Return whether no training of ours can have set the two runs apart.
 
     Fixed networks are the same in every run. Only their predictions show whether given scores come
-    from one network. A backbone that was trained twice, as on two machines, has two curves.
+    from one network. A backbone that was trained twice, as on two machines, has two curves. Only
+    its curve shows that a method's own network also served another run.
     """
-    if all(
-        record.spec.recipe.is_fixed or record.spec.recipe.network == SCORES for record in (a, b)
-    ):
+    recipes = a.spec.recipe, b.spec.recipe
+    if all(recipe.is_fixed or recipe.network == SCORES for recipe in recipes):
         return True
-    if a.spec.own_network or b.spec.own_network or a.curve != b.curve:
+    if a.curve != b.curve:
         return False
-    method_fields = {"method", "version", "code", "params"}
-    return all(
-        value == getattr(b.spec, name) for name, value in a.spec if name not in method_fields
-    )
+    if a.spec.own_network or b.spec.own_network:
+        return bool(a.curve)
+    of_method = {"method", "version", "code", "params"}
+    return all(value == getattr(b.spec, name) for name, value in a.spec if name not in of_method)
 
 
 def _resamples(measurement: Measurement, metric: str, point: OperatingPoint) -> _Resamples | str:

@@ -9,7 +9,7 @@ from osr_bench.api.reports import run_groups_in
 from osr_bench.errors import UsageError
 from osr_bench.report.figures import parameters
 from osr_bench.report.options import Options
-from osr_bench.results import row_labels
+from osr_bench.results import labels, row_labels
 from osr_bench.results.row_labels import Variant
 
 ROOT = Path(__file__).parents[2]
@@ -75,9 +75,9 @@ def test_compare_takes_tags_and_labels_without_the_shared_settings(run, markdown
             f"class Mine(Softmax):\n    version = {version}\n"
         )
         run(f"v{version}.py", set={"backbone.epochs": 1})
-    labels = [name.replace("\\", "") for name in markdown_rows(osr_bench.table(metric="auroc"))]
-    assert labels == ["Mine [v1]", "Mine [v2]"]
-    assert osr_bench.compare(*labels).verdict.item() == "the test samples cannot tell"
+    printed = [name.replace("\\", "") for name in markdown_rows(osr_bench.table(metric="auroc"))]
+    assert printed == ["Mine [v1]", "Mine [v2]"]
+    assert osr_bench.compare(*printed).verdict.item() == "the test samples cannot tell"
 
 
 def test_a_metric_is_drawn_against_a_setting(grid, cells, cli):
@@ -126,3 +126,19 @@ def test_a_table_by_backbone_takes_the_names_that_it_prints(grid, markdown_rows)
         osr_bench.table(grid, by_backbone=True, published=True)
     with pytest.raises(UsageError, match="method:NAME"):
         osr_bench.table(ROOT / "results/ablations", by_backbone=True)
+
+
+def test_a_methods_network_is_a_backbone_with_its_own_settings(run, records, markdown_rows):
+    settings = {"logitnorm.temperature": [0.5, 0.04], "logitnorm.recipe.epochs": 2}
+    run("mls,logitnorm", backbone="method:logitnorm", set=settings)
+    run("mls")
+    rows = markdown_rows(osr_bench.table(by_backbone=True))
+    assert list(rows["mls"]) == [
+        *(f"method:logitnorm (temperature={t}, recipe.epochs=2)" for t in (0.04, 0.5)),
+        "mlp",
+    ]
+    warm = "mls (logitnorm.temperature=0.5)"
+    assert osr_bench.compare(warm, "logitnorm (temperature=0.5)").covers.item() == "test samples"
+    assert osr_bench.compare(warm, "mls").verdict.item() == "not tested"
+    commands = [labels.command(record.spec, record.request) for record in records()]
+    assert sum("--set logitnorm.temperature=0.5" in command for command in commands) == 2

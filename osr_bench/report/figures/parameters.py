@@ -11,6 +11,7 @@ from osr_bench.report.figures.charts import Chart, Series
 from osr_bench.report.options import Options
 from osr_bench.results import row_labels
 from osr_bench.results.grouping import RunGroup
+from osr_bench.results.labels import is_of_method
 from osr_bench.results.pooling import Column, Row
 from osr_bench.results.row_labels import Variant
 
@@ -34,7 +35,7 @@ def setting_named(run_groups: Sequence[RunGroup], name: str) -> tuple[str | None
         for row in run_group.rows:
             for setting in Variant.of(row).changed:
                 offered[setting] = None, setting
-                if not setting.startswith("backbone"):
+                if is_of_method(setting, row.spec):
                     offered[f"{row.spec.method}.{setting}"] = row.spec.method, setting
     if not offered:
         raise UsageError("No run here changes a setting. Run a grid, as with --set knn.k=1,5,50.")
