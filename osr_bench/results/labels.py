@@ -16,12 +16,14 @@ from osr_bench.data.spec import OTHER_CLASSES
 from osr_bench.recipe import SCORES, NamedParts
 from osr_bench.results.spec import Request, Spec
 
+_COMPACT_JSON = json.JSONEncoder(separators=(",", ":"))
+
 
 def show_value(value: Any) -> str:
     """Return a setting's value as --set would take it."""
     if value is None:
         return "none"
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return value if isinstance(value, str) else _COMPACT_JSON.encode(value)
 
 
 def changes(spec: Spec, request: Request) -> dict[str, str]:

@@ -60,6 +60,8 @@ def shorten(rows: Sequence[Row]) -> str:
 
 def in_order(rows: Sequence[Row]) -> list[Row]:
     """Sort rows by their method, and the rows of a grid by their values."""
+    if len({row.spec.method for row in rows}) == len(rows):  # No settings need to be read.
+        return sorted(rows, key=lambda row: row.spec.method)
     return [rows[index] for index in order([Variant.of(row) for row in rows])]
 
 
