@@ -141,13 +141,15 @@ def test_our_methods_are_marked_and_a_visitor_gets_no_orders_or_empty_views(
     page, visitor, reference_site
 ):
     page.goto(reference_site)
-    assert page.locator(".leader").first.inner_text().startswith("aosr-deep ours")
+    assert page.locator(".leader").first.inner_text().startswith("aosr-deep 0.890 ours")
     visitor.open_table(reference_site, "cifar10, fast preset")
     names = visitor.column("Method")
     assert {name for name, lines in names.items() if "ours" in lines} == {"aosr-deep", "aosr-tails"}
     assert "known fault" in names["arpl"]
     assert "no figures for lsun-crop" in page.inner_text("main")
-    assert "open_set_accuracy" not in page.inner_html("#metric")  # These records predate it.
+    offered = page.locator("#metric option").all_inner_texts()
+    assert "AUROC" in offered
+    assert not {"Open-set accuracy", "AURC"} & set(offered)  # These records predate both.
     assert page.locator("section:not(:has(.measured .mean a))").count() == 0
     site = Path(url2pathname(urlsplit(reference_site).path)).parent
     for pattern in ("*.*", "tables/*", "runs/*"):

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import ttest_rel
 
 import osr_bench
+from osr_bench.report.site import ranking
 
 REFERENCE = Path(__file__).parents[2] / "results/reference"
 DEFAULT_SETS = ["imagenet-crop", "imagenet-resize", "lsun-resize"]
@@ -98,3 +99,27 @@ def test_the_sentence_tells_a_tie_at_the_top_from_a_tie_far_down(page, visitor):
     assert "cannot tell the two apart" in visitor.text(".lead")
     page.go_back()
     assert "tied with close" in page.locator(".leader").last.inner_text()
+
+
+def test_one_network_is_tested_on_its_samples_and_no_other_pair_looks_tested(
+    monkeypatch, page, visitor
+):
+    monkeypatch.setattr(ranking, "BOOTSTRAPPED_ROWS", 4)
+    for method, apart in ("best", 3), ("second", 1.5), ("twin", 1.5), ("bare", 1), ("last", 0.5):
+        store(method, 0, apart)
+    next(Path().rglob("bare-*.npz")).unlink()
+    visitor.build_and_open()
+    page.select_option("#metric", "auroc")
+    assert "best beats the runner-up, second" in visitor.text(".lead")
+    assert "covers the test samples and not the training" in visitor.text(".key")
+    assert visitor.column("Rank") == {
+        "best": ["1"],
+        "second": ["2", "≈ 2"],
+        "twin": ["2", "≈ 2"],
+        "bare": ["4", "untested"],
+        "last": ["5", "untested"],
+    }
+    page.select_option("#metric", "oscr")
+    assert "were not tested against each other" in visitor.text(".lead")
+    assert "runs its bootstrap only" in visitor.text(".key")
+    assert {marks[1] for marks in visitor.column("Rank").values()} == {"untested"}

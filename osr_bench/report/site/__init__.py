@@ -61,7 +61,8 @@ def write(
     descriptions = guide.context(run_groups)
     overview = {"pages": table_pages, "refused": refused, "limits": manual.limits()}
     _write_page(site, "index.html", "index.html", **overview, **descriptions)
-    _write_page(site, "guide.html", "guide.html", **descriptions)
+    offered = {metric for page in table_pages for metric in page.metrics}
+    _write_page(site, "guide.html", "guide.html", offered_metrics=offered, **descriptions)
     _write_manual(site)
     for name in ("site.css", "site.js"):
         site.put(name, files(__name__).joinpath("templates", name).read_bytes())

@@ -14,7 +14,7 @@ from osr_bench.results.grouping import RunGroup
 from osr_bench.results.pooling import Column, Row
 
 HEADLINES = ("macro_f1", NATIVE), ("macro_f1", CALIBRATED), ("auroc", NATIVE)
-# The bootstrap takes a part of a second for each row and unknown set, and a table has about 35
+# The bootstrap takes about 0.1 s for each row and unknown set, and a table has about 35
 # rankings. So it tests only this many of the best rows, and only in the main rankings.
 BOOTSTRAPPED_ROWS = 10
 
@@ -154,7 +154,8 @@ class Rankings:
             corrected=False,
         )
         pairs = test(rows, bootstrap=False)
-        if (metric, point) in (*HEADLINES, self.offered[0]):
+        is_usual = metric in self.run_group.convention.metrics and point == NATIVE
+        if is_usual or (metric, point) in HEADLINES:
             for place, line in enumerate(test(rows[:BOOTSTRAPPED_ROWS], bootstrap=True)):
                 pairs[place][: len(line)] = line
         return pairs

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from osr_bench.report.options import Options
-from osr_bench.report.site.ranking import RankedRow, Ranking
-from osr_bench.results.column_ranks import Covers, Verdict
+from osr_bench.report.site.ranking import BOOTSTRAPPED_ROWS, RankedRow, Ranking
+from osr_bench.results import sample_tests
+from osr_bench.results.column_ranks import Covers, PairVerdict, Verdict
 
 UNTESTED = "untested"
 TESTS = {
@@ -12,6 +13,14 @@ TESTS = {
     Covers.TEST_SAMPLES: "a paired bootstrap, which covers the test samples and not the training",
 }
 MAX_NAMED = 4  # A sentence gives only the ranks of more rows than this.
+# These replace the reasons for an untested pair that would mislead a visitor.
+_REASONS = {
+    sample_tests.NO_PREDICTIONS: "the runs came without the predictions that a bootstrap needs",
+    sample_tests.NOT_ASKED: (
+        f"this site runs its bootstrap only for the {BOOTSTRAPPED_ROWS} best methods of its main "
+        "rankings, such as those on the front page"
+    ),
+}
 _AGAINST_RUNNER_UP = {
     Verdict.BETTER: "beats",
     Verdict.WORSE: "loses on shared seeds to",
@@ -56,7 +65,7 @@ def key(ranking: Ranking) -> str:
     if UNTESTED in signs:
         sentences.append(f"A method marked “{UNTESTED}” was tested against no other.")
     if ranking.untested_reasons:
-        reasons = ", or ".join(ranking.untested_reasons)
+        reasons = ", or ".join(_REASONS.get(reason, reason) for reason in ranking.untested_reasons)
         sentences.append(f"An untested pair is neither tied nor told apart. Here, {reasons}.")
     return " ".join(sentences)
 
@@ -66,15 +75,16 @@ def about_leader(ranking: Ranking, options: Options) -> str:
     if not ranking.ranked:
         return "No method has a figure on every unknown set of the mean, so none is ranked."
     if ranking.lead is None:
-        return f"{ranking.ranked[0].row.short_label} is the only ranked method."
-    return " ".join([_against_runner_up(ranking, options), *_against_lower_ranks(ranking)])
+        return f"{ranking.ranked[0].row.shown_label} is the only ranked method."
+    first_sentence = _against_runner_up(ranking, ranking.lead, options)
+    return " ".join([first_sentence, *_against_lower_ranks(ranking)])
 
 
 def about_leader_briefly(ranking: Ranking) -> str:
     """Return a few words on the leader and the runner-up, for the front page."""
     if ranking.lead is None:
         return "the only ranked method"
-    return f"{_AGAINST_RUNNER_UP[ranking.lead.verdict]} {ranking.ranked[1].row.short_label}"
+    return f"{_AGAINST_RUNNER_UP[ranking.lead.verdict]} {ranking.ranked[1].row.shown_label}"
 
 
 def spans(ranks: Iterable[int]) -> str:
@@ -88,24 +98,23 @@ def spans(ranks: Iterable[int]) -> str:
     return ", ".join(f"{one[0]}–{one[-1]}" if one[1:] else f"{one[0]}" for one in stretches)
 
 
-def _against_runner_up(ranking: Ranking, options: Options) -> str:
+def _against_runner_up(ranking: Ranking, lead: PairVerdict, options: Options) -> str:
     first, second = ranking.ranked[:2]
-    leader, runner_up = first.row.short_label, second.row.short_label
+    leader, runner_up = first.row.shown_label, second.row.shown_label
     if second.rank == 1:
         sharers = [ranked for ranked in ranking.ranked if ranked.rank == 1]
         names = f"{leader} and {runner_up}" if len(sharers) == 2 else f"{len(sharers)} methods"
         return f"{names} share the lead, with equal figures."
     gap = options.figure(abs(first.mean.mean - second.mean.mean))
     opening = f"{leader} leads the runner-up, {runner_up}, by {gap}"
-    lead = ranking.lead
-    if lead is None or lead.covers is None:
-        return f"{opening}, but the two were not tested: {lead and lead.reason}."
-    over = f"over the {lead.covers}"
+    if lead.covers is None:
+        return f"{opening}, but the two were not tested against each other."
+    test = "a test over seeds" if lead.covers is Covers.SEEDS else "a bootstrap of the test samples"
     if lead.verdict is Verdict.BETTER:
-        return f"{leader} beats the runner-up, {runner_up}, by {gap}, in a test {over}."
+        return f"{leader} beats the runner-up, {runner_up}, by {gap}, according to {test}."
     if lead.verdict is Verdict.WORSE:
         return f"{opening}, but loses to it on the seeds that both have."
-    return f"{opening}, but a test {over} cannot tell the two apart."
+    return f"{opening}, but {test} cannot tell the two apart."
 
 
 def _against_lower_ranks(ranking: Ranking) -> Iterator[str]:
@@ -125,4 +134,4 @@ def _against_lower_ranks(ranking: Ranking) -> Iterator[str]:
 def _named(rivals: Sequence[RankedRow]) -> str:
     if len(rivals) > MAX_NAMED:
         return f"the methods ranked {spans(rival.rank for rival in rivals)}"
-    return ", ".join(f"{rival.row.short_label} (rank {rival.rank})" for rival in rivals)
+    return ", ".join(f"{rival.row.shown_label} (rank {rival.rank})" for rival in rivals)

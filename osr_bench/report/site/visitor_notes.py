@@ -55,7 +55,7 @@ def of_defects(rows: Sequence[Row]) -> Iterator[str]:
     names_by_defect = defaultdict(list)
     for row in rows:
         for defect in row.defects:
-            names_by_defect[defect].append(row.short_label)
+            names_by_defect[defect].append(row.shown_label)
     for defect, names in names_by_defect.items():
         opening = f"The runs of {', '.join(names)} have a {FAULTY}"
         yield f"{opening}: {defect}." if len(names) == 1 else f"{opening}. For each, {defect}."
