@@ -212,7 +212,7 @@ def _new_results(planned: Sequence[PlannedRun], out: Path) -> Repeated:
             if job.unknown.digests.get(new.name) == new.cell.digest:
                 repeated.unknown[record.key, new.name, record.cells[new.name].digest] = new
         for shifted in run.shifted:
-            if job.unknown.shifted.get(shifted.name) == shifted.cell.digest:
-                old = record.shifted[shifted.name]
+            old = record.shifted.get(shifted.name)
+            if old and job.unknown.shifted.get(shifted.name) == shifted.cell.digest:
                 repeated.shifted[record.key, shifted.name, old.digest] = shifted.cell
     return repeated
