@@ -32,7 +32,7 @@ class Anatomy(Frozen):
     layers: dict[str, int] = {}  # noqa: RUF012
 
 
-class Trainer(Frozen):
+class TrainerSpec(Frozen):
     """A trainer is the method whose network `--backbone method:NAME` uses, with its settings.
 
     Attributes:

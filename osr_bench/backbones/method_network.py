@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from osr_bench.backbone import Backbone
-from osr_bench.backbones.design import Trainer
+from osr_bench.backbones.design import TrainerSpec
 from osr_bench.core.registry import Plugin
 from osr_bench.errors import UsageError
 from osr_bench.method import Method, NetworkMethod, Task
@@ -20,7 +20,7 @@ PREFIX = "method:"
 
 
 class MethodNetwork(Backbone):
-    """This backbone builds a method's untrained network. Its configuration is a `Trainer`."""
+    """This backbone builds a method's untrained network. Its configuration is a `TrainerSpec`."""
 
     channels_last: ClassVar[bool] = True
 
@@ -36,7 +36,7 @@ class MethodNetwork(Backbone):
     def build(self, task: Task, config: Mapping[str, Any], weights: Path | None) -> nn.Module:
         from osr_bench.backbones import classifiers
 
-        cls, trainer = self.cls, Trainer.model_validate(config)
+        cls, trainer = self.cls, TrainerSpec.model_validate(config)
         if trainer.version not in (cls.version, *cls.compatible_versions):
             raise UsageError(f"{self.name} has changed since this model was fitted. Run it again.")
         own_task = replace(task, backbone=trainer.backbone_recipe)

@@ -72,10 +72,17 @@ def _extend_record(
 
 
 def _with_history(new: Record, old: Record) -> Record:
-    """Return the new record with the old record's times and warnings added to its own."""
+    """Return the new record with the old record's times, warnings and paths added to its own."""
     seconds = dict(new.seconds)
     for stage, value in new.seconds.items():
         if stage != "training":  # Both records state the time of the same training.
             seconds[stage] = round(value + old.seconds.get(stage, 0), 3)
     warnings = tuple(dict.fromkeys([*old.warnings, *new.warnings]))
-    return new.model_copy(update={"seconds": seconds, "warnings": warnings})
+    # The request must go on saying where the sets of the earlier command are.
+    data, earlier = new.request.data, old.request.data
+    paths = {
+        field: tuple(dict.fromkeys([*getattr(data, field), *getattr(earlier, field)]))
+        for field in ("unknown_paths", "shift")
+    }
+    request = new.request.model_copy(update={"data": data.model_copy(update=paths)})
+    return new.model_copy(update={"seconds": seconds, "warnings": warnings, "request": request})

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from osr_bench.backbones.design import Trainer
+from osr_bench.backbones.design import TrainerSpec
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.core.options.declarations import Experiment
 from osr_bench.core.registry import Plugin
@@ -37,7 +37,7 @@ def check_options(
 
 
 def choose(
-    request: Request, source: BackboneSource, trainer: Trainer, known: Known
+    request: Request, source: BackboneSource, trainer: TrainerSpec, known: Known
 ) -> ChosenBackbone:
     """Return the trainer's network as a backbone.
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from osr_bench.backbones.design import Trainer
+from osr_bench.backbones.design import TrainerSpec
 from osr_bench.core.files import digest_of
 from osr_bench.data.auxiliary import Auxiliary
 from osr_bench.method import Method, NetworkMethod
@@ -35,9 +35,9 @@ class ResolvedRun:
         of_encoder = self.encoder.backbone.remarks if self.encoder else ()
         return *of_encoder, *self.chosen_backbone.remarks
 
-    def as_trainer(self, cls: type[Method]) -> Trainer:
+    def as_trainer(self, cls: type[Method]) -> TrainerSpec:
         """Return what builds this run's own network again. `cls` is the run's method."""
-        return Trainer(
+        return TrainerSpec(
             method=self.spec.method,
             version=self.spec.version,
             params=training_params(cls, self.spec.params),

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from osr_bench.backbones.design import Trainer
+from osr_bench.backbones.design import TrainerSpec
 from osr_bench.core.files import digest_of
 from osr_bench.core.options.declarations import RunOptions
 from osr_bench.core.schema import Frozen
@@ -52,7 +52,7 @@ class Spec(Frozen):
     training_version: int
     seed: int
     backbone_recipe: Recipe | None = None  # if the method's own network starts from the backbone
-    trainer: Trainer | None = None  # if the backbone is the network of another method
+    trainer: TrainerSpec | None = None  # if the backbone is the network of another method
     auxiliary: AuxiliarySpec | None = None
     encoder: Recipe | None = None  # of the network that turns texts into vectors
     encoded_width: int | None = None  # the length of the vectors that texts or table rows become

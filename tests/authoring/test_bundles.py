@@ -213,10 +213,14 @@ def test_other_figures_fail_the_repeat(thesis, run, cli, monkeypatch):
     assert "DISAGREES" not in cli(*words, "--tolerance", "1").stdout
 
 
-def test_a_run_whose_unknown_sets_came_from_two_commands_repeats_both(hand_over, run, tmp_path):
+@pytest.mark.parametrize("is_extended", [False, True])
+def test_a_run_whose_unknown_sets_came_from_two_commands_repeats_both(
+    hand_over, run, tmp_path, is_extended
+):
     write_blobs("blobs.npz")
     for seed, name in enumerate(("near", "far")):
-        shutil.rmtree(tmp_path / "cache", ignore_errors=True)  # Each set so gets its own record.
+        if not is_extended:  # Without the cached model, each set gets its own record.
+            shutil.rmtree(tmp_path / "cache", ignore_errors=True)
         write_blobs(f"{name}.npz", (3,), seed)
         run("mls", "blobs.npz", unknown=[f"./{name}.npz"])
     hand_over(include=".")
