@@ -92,7 +92,7 @@ def verdicts(
     from osr_bench.evaluation import significance
 
     series = [row.by_seed(column, metric, point) for row in rows]
-    differences, p = significance.paired_tests(series, [row.repeats for row in rows])
+    differences, p = significance.paired_tests(series, [row.seeds_add_nothing for row in rows])
     tests: dict[tuple[int, int], Covers | str] = {}  # what a pair's test covers, or why it has none
     for i, j in combinations(range(len(rows)), 2):
         if not math.isnan(p[i, j]):
@@ -176,5 +176,5 @@ def ties(
     from osr_bench.evaluation import significance
 
     series = [row.by_seed(column, metric, point) for row in rows]
-    _, p = significance.paired_tests(series, [row.repeats for row in rows])
+    _, p = significance.paired_tests(series, [row.seeds_add_nothing for row in rows])
     return [(p_of_row >= LEVEL).nonzero()[0].tolist() for p_of_row in p]

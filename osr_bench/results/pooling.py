@@ -5,7 +5,6 @@ from typing import Any
 
 from osr_bench.evaluation.operating import OperatingPoint
 from osr_bench.evaluation.statistics import Summary
-from osr_bench.recipe import SCORES
 from osr_bench.results import measuring
 from osr_bench.results.record import Failure, Record
 from osr_bench.results.runs import Measurement, Run
@@ -58,11 +57,14 @@ class Row:
     @property
     def repeats(self) -> bool:
         """Whether several seeds made the same model, on a network that none of them trains."""
-        if len(self.runs) < 2:
+        if not self.spec.recipe.is_fixed or len(self.runs) < 2:
             return False
-        if self.spec.recipe.network == SCORES:  # Given scores may have no validation samples.
-            return len({record.predictions for record in self.records}) == 1
-        return self.spec.recipe.is_fixed and len({r.fingerprint for r in self.records}) == 1
+        return len({record.fingerprint for record in self.records}) == 1
+
+    @property
+    def seeds_add_nothing(self) -> bool:
+        """Whether all seeds have the same predictions, so that a test must count them once."""
+        return self.repeats or len({record.predictions for record in self.records}) == 1
 
     @property
     def count(self) -> int:

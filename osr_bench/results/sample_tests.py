@@ -57,7 +57,7 @@ def common_seeds(
     """
     pairs = [(seed, seed) for seed in figures_a if seed in figures_b]
     if pairs or not (figures_a and figures_b):
-        return pairs[: max(a.count, b.count)]
+        return pairs[:1] if a.seeds_add_nothing and b.seeds_add_nothing else pairs
     is_fixed = a.spec.recipe.is_fixed and b.spec.recipe.is_fixed
     if is_fixed and a.count == b.count == 1 and not a.spec.dataset.varies_by_seed:
         return [(min(figures_a), min(figures_b))]
