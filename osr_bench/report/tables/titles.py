@@ -9,15 +9,12 @@ from osr_bench.results.grouping import RunGroup
 def from_full_to_short(run_groups: Sequence[RunGroup], subject: str, options: Options) -> list[str]:
     """Return the full title, and then ever shorter ones for a caption.
 
-    A caption never has the backbone's recipe, such as its normalisation.
+    A caption never has the settings that all rows share, such as the backbone's normalisation.
     """
     datasets, details = _datasets_and_details(run_groups, options)
     data, shared = " and ".join(dict.fromkeys(datasets)), _shared(details)
-    without_recipe = [part for part in shared if not part.startswith("backbone.")]
     without_settings = [part for part in shared if "=" not in part]
-    openings = (
-        ", ".join([data, *parts]) for parts in (shared, without_recipe, without_settings, [])
-    )
+    openings = (", ".join([data, *parts]) for parts in (shared, without_settings, []))
     return [*(f"{opening}: {subject}" for opening in openings), subject]
 
 
