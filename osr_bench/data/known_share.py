@@ -57,9 +57,14 @@ def _joined(parts: Sequence[Part]) -> Part:
     def class_names() -> Array:
         return np.concatenate([part.class_names() for part in parts if part.class_names])
 
+    def groups() -> Array:
+        numbers = (part.group_numbers() * len(parts) + index for index, part in enumerate(parts))
+        return np.concatenate(list(numbers))
+
     return Part(
         digest_of([part.digest for part in parts]),
         sum(len(part.rows()) for part in parts),
         Lazy(lambda: Rows.joined([part.rows() for part in parts])),
         class_names=class_names if all(part.class_names for part in parts) else None,
+        groups=groups if any(part.groups for part in parts) else None,
     )

@@ -153,8 +153,7 @@ class OpenedDataset:
         known = self._unshifted
         if not self.request.full_spectrum:
             return known
-        shifted = [self.shifted[name] for name in sorted(self.shifted)]
-        return replace(known, test=joined([known.test, *shifted]))
+        return replace(known, test=joined(known.test, self.shifted))
 
     @cached_property
     def _unshifted(self) -> Known:

@@ -1,6 +1,6 @@
 """Find the shifted known sets, which hold the known classes under other conditions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -10,7 +10,7 @@ from osr_bench.core.files import digest_of
 from osr_bench.data.corruptions import CORRUPTIONS
 from osr_bench.data.published.store import DataStore
 from osr_bench.data.spec import DataRequest
-from osr_bench.dataset import Dataset, Known, Lazy, Part
+from osr_bench.dataset import Array, Dataset, Known, Lazy, Part
 from osr_bench.errors import Unavailable, UsageError, abbreviated_list
 from osr_bench.samples.rows import Rows
 
@@ -125,14 +125,26 @@ def _labelled(
     return Part(digest, int(is_known.sum()), load, part.preprocessing, family)
 
 
-def joined(parts: Sequence[Part]) -> Part:
-    """Return the samples of labelled parts, one part after another."""
+def joined(test: Part, shifted: Mapping[str, Part]) -> Part:
+    """Return the test samples, followed by the shifted sets in the order of their names.
+
+    A corrupted image is in the group of its original.
+    """
+    parts = [test, *(shifted[name] for name in sorted(shifted))]
     labels = cache(lambda: np.concatenate([part.labels() for part in parts]))
+
+    def groups() -> Array:
+        numbers = [np.unique(test.group_numbers(), return_inverse=True)[1]]
+        for name in sorted(shifted):
+            unused = sum(map(len, numbers)) + np.arange(len(shifted[name].labels()))
+            numbers.append(numbers[0] if name in CORRUPTIONS else unused)
+        return np.concatenate(numbers)
+
     return replace(
-        parts[0],
+        test,
         digest=digest_of([part.digest for part in parts]),
         count=sum(part.count for part in parts),
         load=Lazy(lambda: Rows.joined([part.rows() for part in parts]), labels),
         family=digest_of([part.family or part.digest for part in parts]),
-        groups=None,
+        groups=groups,
     )

@@ -53,6 +53,8 @@ def _extend_record(
     }
     unknown = {name: saved.unknown[name] for name in sets}
     classes = {name: saved.classes[name] for name in sets if name in saved.classes}
+    kept = {"validation", "known", *(f"unknown/{name}" for name in sets)}
+    groups = {name: numbers for name, numbers in saved.groups.items() if name in kept}
     for name, digest in job.unknown.digests.items():
         if not earlier.has(name, digest):
             part = context.data.unknown(name)
@@ -60,13 +62,15 @@ def _extend_record(
             unknown[name] = stages.predict(method, network, part, name)
             classes.pop(name, None)
             classes |= predictions.classes_of({name: part})
+            groups.pop(f"unknown/{name}", None)
+            groups |= predictions.groups_of({f"unknown/{name}": part})
     new_shifted = {
         name: part
         for name, part in context.data.shifted.items()
         if not earlier.has_shifted(name, part.digest)
     }
     shifted = {**saved.shifted, **stages.predict_shifted(method, network, new_shifted)}
-    joined = replace(saved, unknown=unknown, classes=classes, shifted=shifted)
+    joined = replace(saved, unknown=unknown, classes=classes, shifted=shifted, groups=groups)
     new = new_record(network, joined, sets, {**old.shifted, **new_shifted})
     return _with_history(new, old), joined
 

@@ -17,7 +17,7 @@ from osr_bench.pipeline.context import JobContext
 from osr_bench.pipeline.network import CachedNetwork
 from osr_bench.pipeline.network_training import trained_network
 from osr_bench.pipeline.recording import new_record
-from osr_bench.results.predictions import Predictions, classes_of
+from osr_bench.results.predictions import Predictions, classes_of, groups_of
 from osr_bench.results.record import Record
 from osr_bench.samples import rows
 from osr_bench.samples.rows import Rows
@@ -41,6 +41,10 @@ def run(
     if job.spec.recipe.has_own_head and validation.reject is not None:
         logits = network.outputs(context.validation, "the validation set")["logits"]
         sanity.refuse_rule_on_cosines(job.spec.method, logits, validation.reject)
+    unknown_parts = {f"unknown/{name}": part for name, part in unknown.items()}
+    groups = groups_of({"validation": context.validation, "known": test} | unknown_parts)
+    if read_validation and "validation" in groups:
+        groups["validation"] = groups["validation"][split.halves(context.validation)[1]]
     predictions = Predictions(
         y=context.data.labels(test),
         validation=validation,
@@ -48,6 +52,7 @@ def run(
         unknown={name: predict(method, network, part, name) for name, part in unknown.items()},
         classes=classes_of(unknown),
         shifted=predict_shifted(method, network, shifted),
+        groups=groups,
     )
     _report_cut_texts(network, [context.train, context.validation, test, *unknown.values()])
     record = new_record(network, predictions, unknown, shifted)

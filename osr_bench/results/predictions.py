@@ -35,6 +35,8 @@ class Predictions:
     classes: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
     # Each shifted known set has its true labels here, with its prediction.
     shifted: Mapping[str, tuple[Array, Prediction]] = field(default_factory=dict)
+    # The group of each sample, under "validation", "known" or "unknown/NAME", if some are related.
+    groups: Mapping[str, Array] = field(default_factory=dict)
 
     def arrays(self) -> dict[str, Array]:
         """Return all arrays under the names that they have in the file."""
@@ -49,6 +51,8 @@ class Predictions:
             arrays |= _flatten(f"shifted/{name}", prediction) | {
                 f"shifted/{name}/y": y.astype("<i8")
             }
+        for name, groups in self.groups.items():
+            arrays[f"{name}/group"] = groups.astype("<i8")
         return arrays
 
     def calibrated(self) -> tuple[float | None, str]:
@@ -141,6 +145,14 @@ def classes_of(parts: Mapping[str, Part]) -> dict[str, tuple[Array, Array]]:
     return {name: np.unique(names, return_inverse=True) for name, names in named.items()}
 
 
+def groups_of(parts: Mapping[str, Part]) -> dict[str, Array]:
+    """Return the value of `Predictions.groups` for the parts that have related samples."""
+    numbers = {name: part.groups() for name, part in parts.items() if part.groups}
+    return {
+        name: groups for name, groups in numbers.items() if len(np.unique(groups)) < len(groups)
+    }
+
+
 def exist_for(record: Record, record_path: Path) -> bool:
     """Return whether the file of a record's predictions lies beside the record."""
     return predictions_path(record_path, record.predictions).is_file()
@@ -182,13 +194,16 @@ def _from_arrays(arrays: Mapping[str, Array], record: Record) -> Predictions:
         for name in set_names
         if f"unknown/{name}/y" in arrays
     }
+    groups = {
+        name.removesuffix("/group"): arrays[name] for name in arrays if name.endswith("/group")
+    }
     shifted = {
         match[1]: (arrays[match[0]], _unflatten(f"shifted/{match[1]}", arrays))
         for array_name in arrays
         if (match := re.fullmatch(r"shifted/(.*)/y", array_name, re.DOTALL))
     }
     validation, known = _unflatten("validation", arrays), _unflatten("known", arrays)
-    return Predictions(arrays["y"], validation, known, unknown, classes, shifted)
+    return Predictions(arrays["y"], validation, known, unknown, classes, shifted, groups)
 
 
 def _flatten(prefix: str, prediction: Prediction) -> dict[str, Array]:

@@ -145,13 +145,14 @@ def _resample(measurement: Measurement, metric: str, point: OperatingPoint) -> _
     if saved is None:
         return NO_PREDICTIONS
     unknown = saved.unknown[measurement.name]
+    unknown_groups = saved.groups.get(f"unknown/{measurement.name}")
     resampled = resample(
         metric,
         point.for_method(own_rule=record.own_rule),
         saved.y,
-        known=SampleSet("known", saved.known),
-        unknown=SampleSet(measurement.cell.digest, unknown),
-        validation=SampleSet("validation", saved.validation),
+        known=SampleSet("known", saved.known, saved.groups.get("known")),
+        unknown=SampleSet(measurement.cell.digest, unknown, unknown_groups),
+        validation=SampleSet("validation", saved.validation, saved.groups.get("validation")),
         n_classes=len(record.spec.dataset.classes),
     )
     if resampled is None:

@@ -13,7 +13,7 @@ from osr_bench.storage.entry import Damaged, Entry, remove
 from osr_bench.storage.writer import EntryWriter
 
 # Raise this number when the same files of a user would give other arrays or notes.
-DATA_VERSION = 10
+DATA_VERSION = 11
 _REMEDY = "It is made again."
 
 # Such a function adds an entry's files to the writer, and returns the entry's notes.

@@ -267,5 +267,5 @@ def test_seeds_of_one_fixed_network_count_once_unless_the_method_is_random(
         (1, True),
     ]
     assert len(cached_networks()) == 1
-    assert "Seeds do not retrain a fixed backbone" in osr_bench.table()
-    assert osr_bench.compare("mls", "energy").verdict.item() == "one seed cannot tell"
+    assert "All seeds share one network" in osr_bench.table()
+    assert osr_bench.compare("mls", "energy").verdict.item() == "not tested"  # on six samples

@@ -137,3 +137,29 @@ def test_older_records_get_aurc_from_their_predictions_or_say_why_not(cells):
     assert pairs
     assert all(0 < augrc < aurc < 1 for augrc, aurc in pairs)
     assert cells(REFERENCE / "mnist", metric="aurc")[0]["reason"].startswith("no predictions")
+
+
+def test_the_samples_of_a_group_are_drawn_together(run):
+    random, y = np.random.RandomState(0), np.arange(600) % 4
+    logits = (2 * np.eye(4)[y, :3] + random.normal(size=(600, 3))).repeat(9, axis=0)
+    arrays = {"logits": logits + random.normal(scale=1e-3, size=logits.shape), "y": y.repeat(9)}
+    widths = []
+    for name, more in (("related", {"groups": np.arange(600).repeat(9)}), ("independent", {})):
+        np.savez(f"{name}.npz", **arrays, **more)
+        run("mls,softmax", f"{name}.npz", backbone="given", unknown="3", results=name)
+        frame = osr_bench.compare("mls", "softmax", name, metric="auroc")
+        widths.append((frame.high - frame.low).item())
+        assert not any(osr_bench.verify(name).values())
+    assert widths[0] == pytest.approx(3 * widths[1], rel=0.15)  # Nine near copies count as one.
+    assert stored_group_sizes("related") == {"validation": {9}, "known": {9}, "unknown": {9}}
+
+
+def test_an_image_and_its_corruptions_are_one_group(run):
+    run("mls", "digits", shift="noise,blur", full_spectrum=True, set={"backbone.epochs": 1})
+    assert stored_group_sizes("results") == {"known": {3}}
+
+
+def stored_group_sizes(folder):
+    with np.load(next(Path(folder).rglob("*.npz"))) as saved:
+        groups = {key.split("/")[0]: saved[key] for key in saved if key.endswith("/group")}
+    return {name: set(np.bincount(numbers)) - {0} for name, numbers in groups.items()}

@@ -131,7 +131,10 @@ def test_records_verify_make_the_same_table_and_stay_as_they_are(
     results = Path(shutil.copytree(folder / "results", "older"))
     files = {path: path.read_bytes() for path in results.rglob("*.*")}
     assert set(map(tuple, osr_bench.verify(results).values())) == {()}
-    for new, old in zip(cells(results, **options), read_json(folder / table), strict=True):
+    tables = cells(results, **options), read_json(folder / table)
+    by_label = (sorted(entries, key=lambda entry: entry["method"]) for entries in tables)
+    for new, old in zip(*by_label, strict=True):
+        old.pop("name", None)  # A grid's rows now sort by value, and show their default.
         assert old.items() <= new.items()
     assert "warning" not in capsys.readouterr().err
     assert files == {path: path.read_bytes() for path in results.rglob("*.*")}

@@ -189,6 +189,6 @@ class UserDataset(Dataset):
         if self.request.known_share and part_notes[part_rows.POOL_NOTE] == 0:
             family = known_share.family_of(digest_of([self.notes["whole"], name]), self.request)
         part = Part(part_notes["digest"], len(rows), load, self.notes["preprocessing"], family)
-        if labels is not None:
+        if f"groups/{name}" in entry:
             part = replace(part, groups=lambda: entry[f"groups/{name}"])
         return stored_parts.with_classes(part, entry, name)

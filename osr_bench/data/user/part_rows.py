@@ -258,7 +258,7 @@ def _write_parts(
     groups: Array,
     collections: Sequence[Collection],
 ) -> None:
-    """Store each part's rows, a known part's labels and groups, and any other set's classes."""
+    """Store each part's rows, any groups, and a known part's labels or another set's classes."""
     every_label = [label for collection in collections for label in collection.labels]
     for name, part in rows_by_part.items():
         writer.add(f"rows/{name}", [part.in_pool])
@@ -266,6 +266,7 @@ def _write_parts(
             stored_parts.add_classes(writer, name, [every_label[row] for row in part.overall])
         else:
             writer.add(f"labels/{name}", [labels.y[part.in_pool]])
+        if part.pool == 0:  # Only the known data's files, with any held-out classes, give groups.
             writer.add(f"groups/{name}", [parts.in_order_of_appearance(groups[part.in_pool])])
 
 
