@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 def test_a_runs_page_has_its_figures_its_mistakes_and_a_command_that_repeats_it(
     run, page, visitor, cli
 ):
-    run("openmax", "digits", set={"openmax.tail": 9}, seeds="0-1")
+    run("openmax", "digits", set={"openmax.tail": 9}, seeds="0-1", shift="noise")
     osr_bench.leaderboard("plain")
     assert not list(Path("plain/runs").rglob("*.png"))
     site = osr_bench.leaderboard("site", images=True).absolute().as_uri()
@@ -50,7 +50,9 @@ def test_a_runs_page_has_its_figures_its_mistakes_and_a_command_that_repeats_it(
     threshold = np.quantile(saved.validation.score, 0.8, method="inverted_cdf")
     accepted = [(unknown.score <= threshold).sum() for unknown in sets]
     assert len(shown_images()) == sum(min(count, 12) for count in accepted)
-    assert f": {accepted[0]} of " in page.locator("h3:visible").first.inner_text()
+    assert f": {accepted[0]} of " in page.inner_text("main")
+    share = (saved.shifted["noise"][1].score <= threshold).mean()
+    assert visitor.column("Accepted", "shifted") == {"noise": [f"{share:.3f}"]}
 
     page.get_by_role("link", name="Seed 1").focus()
     page.keyboard.press("Tab")

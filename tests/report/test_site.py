@@ -126,9 +126,12 @@ def test_the_downloads_have_ranks_and_intervals_and_give_papers_none_of_our_fact
 
 
 @pytest.mark.slow
-def test_every_link_leads_somewhere_and_no_path_of_this_machine_shows(run):
+def test_every_link_leads_somewhere_and_no_path_of_this_machine_shows(run, class_folders):
     shutil.copytree(REFERENCE / "cifar+10", "results/local/more")
     run("mahalanobis++", "digits")
+    class_folders("pets", ("cat", "dog", "owl"))
+    class_folders("foggy", ("cat", "dog"), first=10)
+    run("softmax", "./pets", unknown="owl", shift=str(Path("foggy").absolute()))
     osr_bench.leaderboard("site")
     pages = {p.resolve(): p.read_text(encoding="utf-8") for p in Path("site").rglob("*.html")}
     for path, html in pages.items():

@@ -13,6 +13,7 @@ def public_command(record: Record) -> str:
     data_changes = {
         "reference": _shortened(request.data.reference),
         "unknown_paths": tuple(map(_shortened, request.data.unknown_paths)),
+        "shift": tuple(map(_shortened, request.data.shift)),
     }
     changes = {
         "method": _shortened(request.method),

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from osr_bench.evaluation.definitions import METRICS
-from osr_bench.evaluation.operating import NATIVE, OperatingPoint
+from osr_bench.evaluation.operating import NATIVE, USUAL_RATE, OperatingPoint
 from osr_bench.report.site import addresses, confusion, visitor_notes
 from osr_bench.report.site.gallery import Mistake
 from osr_bench.report.tables import classes
@@ -46,6 +46,12 @@ class RunDecision:
     def figure(self, metric: str, set_name: str) -> float | None:
         value = self._values[metric][set_name]
         return None if isinstance(value, str) else value
+
+    def shifted_share(self, set_name: str) -> float | None:
+        """Return the share of a shifted known set that the decision accepts, if it can be had."""
+        if self.point.accept == USUAL_RATE:
+            return self._file.content.shifted[set_name].accepted.get(self.point.decision)
+        return self._saved.accepted_share(set_name, self.point) if self._saved else None
 
     @property
     def metrics(self) -> list[str]:

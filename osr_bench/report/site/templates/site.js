@@ -124,8 +124,9 @@ function showRivals(row) {
 // A browser takes what lies under the pinned column for visible, and would leave the focus there.
 function uncover(focused) {
   const box = focused.parentElement?.closest(".scroll");
-  if (!box || focused.closest(".pinned") || !focused.matches(":focus-visible")) return;
-  box.style.scrollPaddingLeft = `${box.querySelector(".pinned").offsetWidth}px`;
+  const pinned = box?.querySelector(".pinned");
+  if (!pinned || focused.closest(".pinned") || !focused.matches(":focus-visible")) return;
+  box.style.scrollPaddingLeft = `${pinned.offsetWidth}px`;
   focused.closest("td, th").scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
