@@ -42,7 +42,7 @@ remake_reference() {
     run --dataset cifar10 --unknown lsun-resize,cifar100 --method oe --auxiliary tinyimagenet
     run --dataset cifar10-split,cifar+10,cifar+50 --method openmax,softmax,mls
     run --dataset mnist-split --method softmax,mls,knn,openmax,aosr,aosr-tails
-    run --dataset clinc150 --method adb,doc,mls
+    run --dataset clinc150 --method adb,doc,mcm,mls
 }
 
 remake_strong() {
@@ -71,6 +71,8 @@ remake_pretrained() {
     done
     run "${birds[@]}" --backbone "$resnet18" --method softmax
     run "${birds[@]}" --backbone "$resnet18" --method softmax --frozen --image-size 64
+    run --dataset "$BIRDS" --backbone hf:google/siglip-base-patch16-224 --zero-shot \
+        --method mcm,mls,softmax,energy,gen
 }
 
 remake_ablations() {

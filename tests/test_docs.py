@@ -17,7 +17,7 @@ from tools.generate import PAGES, filled
 ROOT = Path(__file__).parents[1]
 
 # The examples on these pages need no worker processes.
-PAGES_ON_RESULTS = "results", "operating-points", "tables", "choosing"
+PAGES_ON_RESULTS = "results", "operating-points", "tables", "choosing", "bundles", "shift"
 for_each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

@@ -80,7 +80,7 @@ def birds() -> str:
     """Return the figures of `softmax` for each use of a pretrained network on the birds."""
     rows = []
     for record in committed.records_in("pretrained"):
-        if record.spec.method != "softmax":
+        if record.spec.method != "softmax" or record.spec.recipe.is_zero_shot:
             continue
         recipe = record.spec.recipe
         use = "frozen" if recipe.frozen else "fine-tuned"
@@ -90,6 +90,18 @@ def birds() -> str:
     header = "Backbone", "Use", "Pixels", "Accuracy", "AUROC, easy", "AUROC, hard"
     rows.sort(key=lambda row: row[header.index("Accuracy")], reverse=True)
     return markdown.table(header, rows)
+
+
+def zero_shot() -> str:
+    """Return the figures of each method that ran zero-shot on the birds."""
+    rows = []
+    for record in committed.records_in("pretrained"):
+        if record.spec.recipe.is_zero_shot:
+            easy, hard = (record.cells[name].metrics for name in ("easy", "hard"))
+            figures = map(markdown.figure, (easy["accuracy"], easy["auroc"], hard["auroc"]))
+            rows.append((f"`{record.spec.method}`", *figures))
+    rows.sort(key=lambda row: row[2:], reverse=True)
+    return markdown.table(("Method", "Accuracy", "AUROC, easy", "AUROC, hard"), rows)
 
 
 def _leaders_and_baselines(figures: ByMethod, count: int) -> list[str]:

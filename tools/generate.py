@@ -29,6 +29,7 @@ GENERATORS: dict[str, Callable[..., str]] = {
     "strong": speed_tables.strong,
     "theory": reference_tables.theory,
     "tutorial": score_tables.tutorial,
+    "zero_shot": comparison_tables.zero_shot,
 }
 _BLOCK = re.compile(r"<!-- generated: (?P<call>.+?) -->\n.*?<!-- end -->", re.DOTALL)
 

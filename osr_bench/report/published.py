@@ -28,8 +28,10 @@ class Quote:
     accuracy: float | None = None
 
     def counterpart(self, run_group: RunGroup) -> Row | None:
-        """Return our row of the method, with its default parameters."""
-        default_rows = (row for row in run_group.rows if not row.request.params)
+        """Return our row of the method, with its default parameters and no other's training."""
+        default_rows = (
+            row for row in run_group.rows if not (row.request.params or row.spec.trainer)
+        )
         return next((row for row in default_rows if row.short_label == self.our_name), None)
 
     def difference(
@@ -67,6 +69,8 @@ def _follows_published_protocol(run_group: RunGroup) -> bool:
     data = run_group.rows[0].request.data
     is_users_data_of_same_name = data.reference != name
     if is_users_data_of_same_name or data.unknown_classes or run_group.spec.auxiliary:
+        return False
+    if run_group.spec.dataset.full_spectrum or run_group.spec.recipe.is_zero_shot:
         return False
     # The papers train their networks, but on OpenOOD and on texts, trained weights are the rule.
     starts_trained = name.startswith("openood-") or run_group.spec.encoder is not None

@@ -164,17 +164,3 @@ def verdict_of(advantage: float, p: float) -> Verdict:
     if p >= LEVEL:
         return Verdict.TIED
     return Verdict.BETTER if advantage > 0 else Verdict.WORSE
-
-
-def ties(
-    rows: Sequence[Row], column: Column, metric: str, point: OperatingPoint
-) -> list[list[int]]:
-    """Return, for each row, the indices of the rows that the seeds cannot tell from that row.
-
-    A single seed allows no test, and so gives no ties.
-    """
-    from osr_bench.evaluation import significance
-
-    series = [row.by_seed(column, metric, point) for row in rows]
-    _, p = significance.paired_tests(series, [row.seeds_add_nothing for row in rows])
-    return [(p_of_row >= LEVEL).nonzero()[0].tolist() for p_of_row in p]

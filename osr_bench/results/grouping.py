@@ -127,12 +127,12 @@ class _GroupKey(NamedTuple):
     preset: str
     footing: str  # the starting weights and the auxiliary data
     known_share: float
-    share_title: str
+    data_title: str
     data_identity: str
 
     @property
     def named_alike(self) -> tuple[str, ...]:
-        return self.dataset, self.preset, self.footing, self.share_title
+        return self.dataset, self.preset, self.footing, self.data_title
 
 
 def starting_weights(spec: Spec) -> str:
@@ -142,6 +142,8 @@ def starting_weights(spec: Spec) -> str:
         return "given outputs"
     if recipe.network == SCORES:
         return "given scores"
+    if recipe.is_zero_shot:
+        return "zero-shot"
     if recipe.pretrained:
         return "pretrained"
     return f"checkpoint {recipe.weights[:8]}" if recipe.weights else "scratch"
@@ -181,8 +183,8 @@ def _all_groups(results: Results) -> dict[_GroupKey, RunGroup]:
         spec = _stored(outcome).spec
         footing = starting_weights(spec) + _advantages(spec)
         data = spec.dataset
-        share = data.known_share or 0, data.share_title
-        key = _GroupKey(data.name, spec.preset, footing, *share, data.identity())
+        share = data.known_share or 0
+        key = _GroupKey(data.name, spec.preset, footing, share, data.title, data.identity())
         outcomes_by_key[key].append(outcome)
     groups = {key: _run_group(outcomes_by_key[key]) for key in sorted(outcomes_by_key)}
     title_counts = Counter((group.title, key.data_identity) for key, group in groups.items())

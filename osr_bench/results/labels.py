@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
+from osr_bench.core.files import digest_of
 from osr_bench.core.options.declarations import DataOptions, RunOptions
 from osr_bench.core.options.flags import as_arguments, with_commas
 from osr_bench.core.user_code import held_objects
@@ -70,6 +71,9 @@ def _shown_flags(spec: Spec, request: Request) -> dict[str, Any]:
     flags: dict[str, Any] = {}
     if spec.first_recipe.frozen:
         flags["frozen"] = True
+    for name in ("prompts", "class_names"):  # They are too long for a label, so a note has them.
+        if getattr(request, name):
+            flags[name] = digest_of(getattr(spec.recipe, name))[:6]
     # Images that are cut for a backbone share their table whatever their size, so labels show it.
     images_are_cut = request.data.fit or spec.dataset.fit
     if spec.dataset.family and images_are_cut and request.data.image_size:

@@ -12,7 +12,7 @@ from osr_bench.errors import UsageError
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import CALIBRATED, NATIVE, RATES, USUAL_RATE, OperatingPoint
 from osr_bench.results.record import Cell, Record, predictions_path
-from osr_bench.results.runs import File, Measurement
+from osr_bench.results.runs import File, Measurement, ShiftedMeasurement
 
 if TYPE_CHECKING:
     from osr_bench.results.predictions import Predictions
@@ -35,6 +35,19 @@ def value(measurement: Measurement, metric: str, point: OperatingPoint) -> float
     if (figure := _from_predictions(measurement, metric, point)) is not None:
         return figure
     return no_threshold(record, point, validation_count(file)) or NO_PREDICTIONS
+
+
+def accepted_share(shifted: ShiftedMeasurement, point: OperatingPoint) -> float | str:
+    """Return the share of a shifted set that a run accepts, or the reason why it is unknown."""
+    record = shifted.file.content
+    point = replace(point.for_method(own_rule=record.own_rule), unknown_share=None)
+    if point.decision == "native" or point == CALIBRATED:
+        return shifted.cell.accepted[point.decision]
+    if reason := no_threshold(record, point, record.validation_count):
+        return reason
+    saved = predictions_of(shifted.file)
+    share = saved.accepted_share(shifted.name, point) if saved else None
+    return NO_PREDICTIONS if share is None else share
 
 
 def validation_count(file: File[Record]) -> int | None:

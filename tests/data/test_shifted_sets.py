@@ -155,3 +155,20 @@ def test_what_is_no_shifted_known_set_is_refused(run, pets, class_folders):
             run("mls", dataset, unknown="fox", **settings)
     with pytest.raises(UsageError, match="corrupts images"):
         run("mls", "moons", shift="noise")
+
+
+def test_tables_give_each_set_its_figures_at_any_rate(run, pets, cells):
+    run("mls", pets, unknown="fox", shift="noise", seeds="0-1")
+    shares = []
+    for seed in (0, 1):
+        saved = saved_predictions(f"pets/mls/{seed}")
+        threshold = np.quantile(saved.validation.score, 0.5, method="inverted_cdf")
+        shares.append(np.mean(saved.shifted["noise"][1].score <= threshold))
+    (entry,) = (cell for cell in cells(accept=0.5) if cell["metric"] == "shifted_accepted")
+    assert (entry["shifted"], entry["n"]) == ("noise", 2)
+    assert entry["mean"] == pytest.approx(np.mean(shares))
+    text = osr_bench.table(accept=0.5).partition("Shifted known sets")[2]
+    assert "accepted: noise" in text and f"{np.mean(shares):.3f} ±" in text
+
+    run("mls", pets, unknown="fox", shift="noise", full_spectrum=True)
+    assert "pets, full spectrum with noise, smoke preset: Macro-F1" in osr_bench.table()

@@ -23,7 +23,7 @@ def ranked(
     ranks = _ranks_as_printed(means, metric, options)
     return [
         Text(
-            _figure(value, count or row.count, options),
+            figure(value, count or row.count, options),
             bold=rank == 1,
             second=options.second and rank == 2,
             mark=_MARKS.get(verdict.verdict, "") if verdict else "",
@@ -58,11 +58,11 @@ def _ranks_as_printed(
         return [None] * len(means)
     best_first = sorted(present, key=lambda mean: -column_ranks.sign_of(metric) * mean)
     figures = dict.fromkeys(map(options.figure, best_first))
-    ranks = {figure: rank for rank, figure in enumerate(figures, start=1)}
+    ranks = {text: rank for rank, text in enumerate(figures, start=1)}
     return [None if mean is None else ranks[options.figure(mean)] for mean in means]
 
 
-def _figure(value: Value, usual_count: int, options: Options) -> str:
+def figure(value: Value, usual_count: int, options: Options) -> str:
     """Write a mean and its spread, or the start of the reason why there is no mean."""
     summary = value.summary
     if summary is None:

@@ -1,16 +1,18 @@
 """Make a flat entry for each cell of a table, for CSV and JSON. Figures are always fractions."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.statistics import Summary
 from osr_bench.report import published
 from osr_bench.report.options import Options
-from osr_bench.results import column_ranks, grid_winners
+from osr_bench.results import column_ranks, grid_winners, shifted_columns
 from osr_bench.results.column_ranks import PairVerdict, Verdict
 from osr_bench.results.grouping import RunGroup, starting_weights
-from osr_bench.results.pooling import Column, Row
+from osr_bench.results.pooling import Column, Row, Value
+from osr_bench.results.shifted_columns import ACCEPTED, ACCURACY
 
 Entry = dict[str, Any]
 
@@ -18,6 +20,7 @@ Entry = dict[str, Any]
 def entries(run_groups: Sequence[RunGroup], options: Options) -> Iterator[Entry]:
     for run_group in run_groups:
         yield from of_columns(run_group, options.columns_of(run_group), options)
+        yield from _of_shifted_sets(run_group, options)
 
 
 def of_columns(run_group: RunGroup, columns: Sequence[Column], options: Options) -> Iterator[Entry]:
@@ -28,6 +31,29 @@ def of_columns(run_group: RunGroup, columns: Sequence[Column], options: Options)
         if options.published:
             for fields in _quoted(run_group, columns, metric, options):
                 yield template | fields
+
+
+def _of_shifted_sets(run_group: RunGroup, options: Options) -> Iterator[Entry]:
+    """Yield the accepted share and the accuracy of each row on each shifted known set."""
+    columns = shifted_columns.columns_of(run_group.rows)
+    for figure, row, column in product((ACCEPTED, ACCURACY), run_group.rows, columns):
+        value = column.value(row, figure, options.point)
+        yield (
+            _template(run_group, f"shifted_{figure}", options)
+            | _row_fields(row, "known_recall" if figure == ACCEPTED else "accuracy", options)
+            | _value_fields(value)
+            | {"method": row.label, "shifted": column.title}
+        )
+
+
+def _value_fields(value: Value) -> Entry:
+    summary = value.summary
+    return {
+        "mean": _mean(summary),
+        "sd": summary.sd if summary else None,
+        "n": summary.n if summary else 0,
+        "reason": value.reason,
+    }
 
 
 def _template(run_group: RunGroup, metric: str, options: Options) -> Entry:
@@ -78,14 +104,10 @@ def _measured(
     for row, label, selection_rule in rows:
         row_fields = _row_fields(row, metric, options)
         for column in columns:
-            value = row.value(column, metric, point)
             yield row_fields | {
                 "unknown": column.title,
                 "method": label,
-                "mean": _mean(value.summary),
-                "sd": value.summary.sd if value.summary else None,
-                "n": value.summary.n if value.summary else 0,
-                "reason": value.reason,
+                **_value_fields(row.value(column, metric, point)),
                 "floor": _mean(row.value(column, "floor", point).summary),
                 "selection": selection_rule,
                 **tests.get((row.label, column), {}),

@@ -11,7 +11,7 @@ from osr_bench.errors import choose
 from osr_bench.report import escaping
 from osr_bench.report.latex_names import LatexNames
 from osr_bench.report.options import Options
-from osr_bench.report.tables import backbones, latex, layout
+from osr_bench.report.tables import backbones, latex, layout, shifted
 from osr_bench.report.tables.entries import entries
 from osr_bench.report.tables.table import Table, Text
 from osr_bench.report.tables.terminal import for_terminal
@@ -30,8 +30,11 @@ def render(
     if format in FLAT:
         entries_of = backbones.entries if options.by_backbone else entries
         return flat(list(entries_of(run_groups, options)), format)
-    tables_of = backbones.tables if options.by_backbone else layout.tables
-    return as_text(tables_of(run_groups, options), format, terminal, options.latex_names)
+    if options.by_backbone:
+        tables = backbones.tables(run_groups, options)
+    else:
+        tables = [*layout.tables(run_groups, options), *shifted.tables(run_groups, options)]
+    return as_text(tables, format, terminal, options.latex_names)
 
 
 def as_text(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from osr_bench.errors import abbreviated_list
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import USUAL_RATE
 from osr_bench.report import published
@@ -10,6 +11,7 @@ from osr_bench.report.options import Options
 from osr_bench.report.tables.table import Table
 from osr_bench.results import grid_winners, row_tags
 from osr_bench.results.grouping import RunGroup, starting_weights
+from osr_bench.results.labels import changes
 from osr_bench.results.measuring import as_sentence
 from osr_bench.results.pooling import Row
 
@@ -95,6 +97,15 @@ def of_advantages(run_group: RunGroup) -> Iterator[str]:
             yield f"The outliers overlap or resemble these unknown sets: {', '.join(titles)}."
 
 
+def of_prompts(rows: Sequence[Row]) -> Iterator[str]:
+    """Spell out the prompts of zero-shot rows, for which a label has only a digest."""
+    for row in rows:
+        if prompts := row.spec.recipe.prompts:
+            digest = changes(row.spec, row.request).get("prompts")
+            name = f"prompts={digest}" if digest else "The default prompt"
+            yield f"{name}: {abbreviated_list([f'“{prompt}”' for prompt in prompts])}"
+
+
 def reasons(run_group: RunGroup, options: Options) -> Iterator[str]:
     """Explain the empty cells whose few words do not say it all."""
     for metric in options.metrics_of(run_group):
@@ -156,6 +167,7 @@ def _facts(run_group: RunGroup, options: Options) -> Iterator[str]:
     yield from _of_mean_columns(run_group, options)
     yield from run_group.caveats
     yield from row_tags.notes(run_group.rows)
+    yield from of_prompts(run_group.rows)
     if _shows_decision(run_group, options):
         yield from of_thresholds(run_group.rows, options)
     for name in options.metrics_of(run_group):
