@@ -14,7 +14,6 @@ from osr_bench.results.grouping import RunGroup
 
 _RANK_LISTS = {"tied_ranks": Verdict.TIED, "untested_ranks": Verdict.UNTESTED}
 _ADDED_FIELDS = "rank", "interval_low", "interval_high", *_RANK_LISTS, "tests_cover", "ours"
-_OF_OUR_RUNS = "weights", "data", "caveat", "auxiliary"  # These say nothing of a published figure.
 
 
 def files(all_rankings: Sequence[Rankings]) -> dict[str, str]:
@@ -37,9 +36,7 @@ def _entries(rankings: Rankings) -> Iterator[Entry]:
         by_cell = _fields_by_cell(run_group, rankings.by(metric, point), options)
         for entry in entries([run_group], options):
             entry |= added
-            if entry["quoted"]:
-                entry |= dict.fromkeys(_OF_OUR_RUNS)
-            else:
+            if not entry["quoted"]:
                 entry |= by_cell.get((entry["method"], entry["unknown"]), {})
                 entry["ours"] = is_ours[entry["method"]]
             if entry["reason"]:

@@ -158,8 +158,8 @@ def _quoted(
                 "unknown": column.title,
                 "method": f"{quote.method} (quoted)",
                 "mean": quote.values[column.name],
-                "decision": None,
-                "preset": None,
+                # These fields describe our runs, and say nothing of a published figure.
+                **dict.fromkeys(("decision", "preset", "weights", "data", "caveat", "auxiliary")),
                 "quoted": True,
                 "source": quote.source,
                 "difference": quote.difference(run_group, column, metric, options.point),
