@@ -208,8 +208,11 @@ def _plan_folds(
     default method that the backbone cannot serve.
     """
     owners_of_settings = {path.partition(".")[0].casefold() for path in requested.set}
-    extra_methods = sorted(owners_of_settings - {"backbone", *DEFAULT_METHODS})
-    methods = requested.methods or (*DEFAULT_METHODS, *extra_methods)
+    trainer = (requested.backbone or "").rpartition(":")[2].casefold()  # It is no candidate.
+    extra_methods = owners_of_settings - {"backbone", trainer, *DEFAULT_METHODS}
+    if requested.zero_shot:
+        extra_methods.add("mcm")
+    methods = requested.methods or (*DEFAULT_METHODS, *sorted(extra_methods))
     fold_datasets = tuple(name + FOLDS for name in requested.datasets)
     while True:
         experiment = requested.model_copy(update={"methods": methods})

@@ -9,6 +9,8 @@ from osr_bench.recipe import Recipe
 DEFAULT = "a photo of a {}."
 _NUMBERING = re.compile(r"^\d+\.(?=[^\W\d])")  # the "001." of "001.Black_footed_Albatross"
 _NUMBER_OR_WORDNET_ID = re.compile(r"-?\d+|n\d{8}")
+_PAIR = re.compile(r"([^=]+)=(.*)")
+_PAIR_WITH_ID = re.compile(r"(\d+|n\d{8})[,;:\s]+(.+)")  # as in ImageNet's list of synsets
 
 
 def texts_by_class(recipe: Recipe, classes: Sequence[str]) -> list[list[str]]:
@@ -37,8 +39,7 @@ def _given_names(listed: Sequence[str], classes: Sequence[str]) -> dict[str, str
     """Return the names in --class-names by their class. Some classes may be held out of a run."""
     if not listed:
         return {}
-    if all("=" in item for item in listed):
-        pairs = [[side.strip() for side in item.split("=", 1)] for item in listed]
+    if pairs := as_pairs(listed):
         given = {class_name: name for class_name, name in pairs if name}
         if len(given) < len(pairs):
             raise UsageError("--class-names names a class twice, or leaves a name empty.")
@@ -50,3 +51,11 @@ def _given_names(listed: Sequence[str], classes: Sequence[str]) -> dict[str, str
             "class. If the classes are the numbers from 0, their names in order will do."
         )
     return given
+
+
+def as_pairs(listed: Sequence[str]) -> list[tuple[str, str]] | None:
+    """Return each item as a class and its name, or None if the items are bare names."""
+    matches = [_PAIR.fullmatch(item) or _PAIR_WITH_ID.fullmatch(item) for item in listed]
+    if not all(matches):
+        return None
+    return [(match[1].strip(), match[2].strip(' "')) for match in matches if match]

@@ -88,7 +88,7 @@ def _with_training(
     By default, published weights are fine-tuned, and any other weights are used as they are.
     """
     if request.zero_shot:
-        return zero_shot.with_prompts(recipe, request, data.known.classes)
+        return zero_shot.with_prompts(recipe, request, data)
     if not source.is_given and not starting_weights.has_weights(request, source):
         return recipe
     recipe = recipe.changed(pretrained=request.pretrained, mirror_average=False)

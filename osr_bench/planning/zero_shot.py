@@ -7,6 +7,7 @@ from osr_bench.backbones.hugging_face import HuggingFace
 from osr_bench.backbones.sources import BackboneSource
 from osr_bench.core.options.declarations import Experiment
 from osr_bench.core.registry import Plugin
+from osr_bench.data.opened import OpenedDataset
 from osr_bench.errors import Unserved, UsageError
 from osr_bench.method import Method, NetworkMethod, learns_from_training_samples
 from osr_bench.recipe import Recipe
@@ -45,7 +46,7 @@ def check_method(name: str, method: Method) -> None:
         raise Unserved(name, reason)
 
 
-def with_prompts(recipe: Recipe, request: Request, classes: Sequence[str]) -> Recipe:
+def with_prompts(recipe: Recipe, request: Request, data: OpenedDataset) -> Recipe:
     """Return a recipe that has the request's prompts, and no setting of any training."""
     recipe = Recipe(
         network=recipe.network,
@@ -54,5 +55,20 @@ def with_prompts(recipe: Recipe, request: Request, classes: Sequence[str]) -> Re
         prompts=request.prompts or (prompts.DEFAULT,),
         class_names=request.class_names,
     )
-    prompts.texts_by_class(recipe, classes)  # This refuses prompts and names that cannot work.
+    if request.class_names and not prompts.as_pairs(request.class_names):
+        _check_count(request.class_names, data)
+    prompts.texts_by_class(recipe, data.known.classes)  # This refuses what cannot work.
     return recipe
+
+
+def _check_count(names: Sequence[str], data: OpenedDataset) -> None:
+    """Refuse more names in order than there are classes, as a title would shift every name."""
+    if data.holdout_of or data.dataset.splits > 1:
+        return  # These data sets do not say how many classes they leave out.
+    own_data = data.user_data
+    count = len(own_data.all_classes if own_data else data.dataset.known(data.store).classes)
+    if len(names) > count:
+        raise UsageError(
+            f"--class-names has {len(names)} names, starting with {names[0]!r}, and {data.name} "
+            f"has {count} classes. Remove any title or header, or write CLASS=NAME."
+        )

@@ -159,6 +159,7 @@ def test_what_needs_training_or_would_be_cut_is_refused(save_dual_encoder, photo
         ("mls", {"frozen": True}, "takes no --frozen"),
         ("mls", {"set": {"backbone.epochs": 1}}, "epochs must be 0"),
         ("mls", {"prompts": "a bird"}, "needs {}"),
+        ("mls", {"class_names": "name,a,b,c"}, "4 names, starting with 'name'"),
         ("mls", {"backbone": "plain"}, "needs a CLIP or SigLIP model"),
         ("mls", {"zero_shot": False, "prompts": "a {}"}, "need --zero-shot"),
     ]:
@@ -181,6 +182,8 @@ def test_a_method_that_declares_to_read_no_training_samples_cannot(run, method_f
     [
         (["001.Black_footed_Albatross", "3.5_inch"], (), ["Black footed Albatross", "3.5 inch"]),
         (["0", "2"], ("tench", "goldfish", "shark"), ["tench", "shark"]),
+        (["0", "1"], ("1;dog", '0,"cat"'), ["cat", "dog"]),
+        (["n01440764"], ("n01440764 tench, Tinca tinca",), ["tench, Tinca tinca"]),
         (["n01440764", "b"], ("b = x, y", "n01440764=tench"), ["tench", "x, y"]),
     ],
 )

@@ -168,7 +168,7 @@ def test_tables_give_each_set_its_figures_at_any_rate(run, pets, cells):
     assert (entry["shifted"], entry["n"]) == ("noise", 2)
     assert entry["mean"] == pytest.approx(np.mean(shares))
     text = osr_bench.table(accept=0.5).partition("Shifted known sets")[2]
-    assert "accepted: noise" in text and f"{np.mean(shares):.3f} ±" in text
+    assert "*Accepted*" in text and f"{np.mean(shares):.3f} ±" in text
 
     run("mls", pets, unknown="fox", shift="noise", full_spectrum=True)
     assert "pets, full spectrum with noise, smoke preset: Macro-F1" in osr_bench.table()

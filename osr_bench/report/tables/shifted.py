@@ -32,24 +32,24 @@ def _table(run_group: RunGroup, columns: Sequence[ShiftedColumn], options: Optio
     title, *short_titles = titles.from_full_to_short([run_group], subject, options)
     test_set = "all known" if run_group.spec.dataset.full_spectrum else "unshifted"
     names = [test_set, *(options.names.get(column.title, column.title) for column in columns)]
-    lines, reasons = [], []
-    for row in run_group.rows:
-        values = []
-        for figure, metric in _METRIC_OF_TEST_SET.items():
-            values.append(Value(row.known_sample_summary(metric, point)))
+    sections, reasons = [], []
+    for figure, metric in _METRIC_OF_TEST_SET.items():
+        lines = []
+        for row in run_group.rows:
+            values = [Value(row.known_sample_summary(metric, point))]
             values += [column.value(row, figure, point) for column in columns]
-        figures = (cells.figure(value, row.count, options) for value in values)
-        lines.append([Text(text) for text in (options.name_of(row), *figures, str(row.count))])
-        reasons += [value.reason for value in values if value.reason and ":" in value.reason]
+            figures = (cells.figure(value, row.count, options) for value in values)
+            lines.append([Text(text) for text in (options.name_of(row), *figures, str(row.count))])
+            reasons += [value.reason for value in values if value.reason and ":" in value.reason]
+        sections.append(Section(figure.capitalize(), lines))
     has_spread = any(row.count > 1 for row in run_group.rows)
     return Table(
         title,
-        ["method", *names, *names, "n"],
-        [Section("", lines)],
+        ["method", *names, "n"],
+        sections,
         notes=list(notes.of_thresholds(run_group.rows, options)),
         advice=list(map(as_sentence, dict.fromkeys(reasons))),
         legend=[_MEANINGS] if has_spread else [notes.ONE_RUN, _MEANINGS],
-        groups=["", *(figure for figure in _METRIC_OF_TEST_SET for _ in names), ""],
         glossary=_MEANINGS,
         key=[notes.OVER_SEEDS] if has_spread else [],
         short_titles=short_titles,
