@@ -10,7 +10,9 @@ DEFAULT = "a photo of a {}."
 _NUMBERING = re.compile(r"^\d+\.(?=[^\W\d])")  # the "001." of "001.Black_footed_Albatross"
 _NUMBER_OR_WORDNET_ID = re.compile(r"-?\d+|n\d{8}")
 _PAIR = re.compile(r"([^=]+)=(.*)")
-_PAIR_WITH_ID = re.compile(r"(\d+|n\d{8})[,;:\s]+(.+)")  # as in ImageNet's list of synsets
+# A line of a table, or of ImageNet's list of synsets, starts with the class's number or id.
+_PAIR_WITH_ID = re.compile(r'"?(\d+|n\d{8})(?:\.0)?"?[,;:\s]+(.*)')
+_LOOKS_LIKE_PAIR = re.compile(r'.*=|"?\d[\w.+]*"?[,;\t]')
 
 
 def texts_by_class(recipe: Recipe, classes: Sequence[str]) -> list[list[str]]:
@@ -55,7 +57,9 @@ def _given_names(listed: Sequence[str], classes: Sequence[str]) -> dict[str, str
 
 def as_pairs(listed: Sequence[str]) -> list[tuple[str, str]] | None:
     """Return each item as a class and its name, or None if the items are bare names."""
-    matches = [_PAIR.fullmatch(item) or _PAIR_WITH_ID.fullmatch(item) for item in listed]
-    if not all(matches):
+    matches = {item: _PAIR.fullmatch(item) or _PAIR_WITH_ID.fullmatch(item) for item in listed}
+    if unpaired := [item for item, match in matches.items() if not match]:
+        if any(map(_LOOKS_LIKE_PAIR.match, listed)):
+            raise UsageError(f"--class-names needs a class and its name in {unpaired[0]!r}.")
         return None
-    return [(match[1].strip(), match[2].strip(' "')) for match in matches if match]
+    return [(match[1].strip(), match[2].strip(' ",;')) for match in matches.values() if match]

@@ -182,7 +182,7 @@ def test_a_method_that_declares_to_read_no_training_samples_cannot(run, method_f
     [
         (["001.Black_footed_Albatross", "3.5_inch"], (), ["Black footed Albatross", "3.5 inch"]),
         (["0", "2"], ("tench", "goldfish", "shark"), ["tench", "shark"]),
-        (["0", "1"], ("1;dog", '0,"cat"'), ["cat", "dog"]),
+        (["0", "1"], ("1.0;dog;", '"0","cat"'), ["cat", "dog"]),
         (["n01440764"], ("n01440764 tench, Tinca tinca",), ["tench, Tinca tinca"]),
         (["n01440764", "b"], ("b = x, y", "n01440764=tench"), ["tench", "x, y"]),
     ],
@@ -199,6 +199,7 @@ def test_a_prompt_gets_a_classs_name_in_words(classes, listed, names):
         (["n01440764", "b"], (), "'n01440764' has no name"),
         (["1", "2"], ("cat", "dog"), "no name for the class '2'"),
         (["cat", "dog"], ("kitten", "hound"), "no name for the class 'cat'"),
+        (["0", "1"], ("0,cat", "n/a,dog"), "a class and its name in 'n/a,dog'"),
         (["cat"], ("cat=a", "cat=b"), "twice"),
     ],
 )
