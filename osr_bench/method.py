@@ -339,15 +339,6 @@ class Method(ABC):
             setattr(self, name, value.item() if is_number else value)
 
 
-def learns_from_training_samples(method: Method) -> bool:
-    """Return whether a method has a `fit` that reads the training samples.
-
-    Args:
-        method: The method, which need not be fitted.
-    """
-    return type(method).fit is not Method.fit and method.reads_training_samples
-
-
 class Step(Protocol):
     """The training loop's side of one step, which `NetworkMethod.training_step` receives.
 

@@ -40,8 +40,8 @@ class DataRequest(DataOptions):
         trained_elsewhere: Whether the network may have learnt every training sample.
         closed: Whether the data may lack unknown sets, because only the model is wanted.
         known_share: The share of the classes that are drawn as the known classes.
-        zero_shot: Whether nothing is trained, so that a user's files need no training part.
         draw: The seed of that draw: `class_seed`, or else the run's own seed.
+        zero_shot: Whether nothing is trained, so that a user's files need no training part.
     """
 
     reference: str

@@ -6,7 +6,7 @@ from osr_bench.dataset import Part
 from osr_bench.errors import Unavailable
 from osr_bench.pipeline.context import JobContext
 from osr_bench.planning.job import Job
-from osr_bench.results.folder import ResultsFolder, read_all, record_name, set_digests
+from osr_bench.results.folder import ResultsFolder, digests_of, read_all, record_name
 from osr_bench.results.predictions import Predictions
 from osr_bench.results.record import Record
 from osr_bench.results.runs import Run
@@ -62,11 +62,7 @@ def replace(
         neighbours = [file for file in earlier.files if file.path.parent == home]
         covered = [file for file in neighbours if _covers(job, record, file.content)]
         record = _with_earlier_notes(job, record, earlier)
-    digests = set_digests(
-        {name: cell.digest for name, cell in record.cells.items()},
-        {name: cell.digest for name, cell in record.shifted.items()},
-    )
-    path = home / record_name(job.spec, digests, job.unknown.defaults)
+    path = home / record_name(job.spec, digests_of(record), job.unknown.defaults)
     predictions.save(path)
     folder.write(record, path, replacing=covered)
 

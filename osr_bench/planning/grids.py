@@ -53,6 +53,11 @@ def _combinations(axes: Axes) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
+def tunes_backbone(cls: type[Method]) -> bool:
+    """Return whether a method trains a network of its own that starts from the backbone."""
+    return issubclass(cls, NetworkMethod) and cls.starts_from_backbone
+
+
 def uses_backbone(cls: type[Method]) -> bool:
     """Return whether a method is post-hoc, or starts its own network from the shared backbone."""
     return not issubclass(cls, NetworkMethod) or cls.starts_from_backbone

@@ -8,8 +8,8 @@ from osr_bench.core.options.declarations import Experiment
 from osr_bench.core.registry import Plugin
 from osr_bench.dataset import Known
 from osr_bench.errors import Unserved, UsageError
-from osr_bench.method import Method, NetworkMethod
-from osr_bench.planning import designs
+from osr_bench.method import Method
+from osr_bench.planning import designs, grids
 from osr_bench.planning.backbone_choice import ChosenBackbone
 from osr_bench.recipe import Budget, Computation, Recipe, Steps, fields_of
 from osr_bench.results.spec import Request
@@ -30,8 +30,7 @@ def check_options(
             "--checkpoint, --frozen or --class-order."
         )
     for plugin in methods:
-        tunes_backbone = issubclass(plugin.cls, NetworkMethod) and plugin.cls.starts_from_backbone
-        if tunes_backbone and plugin.name != trainer.name:
+        if grids.tunes_backbone(plugin.cls) and plugin.name != trainer.name:
             reason = f"{plugin.name} tunes a plain backbone, and not the network of {trainer.name}."
             raise Unserved(plugin.name, reason)
 

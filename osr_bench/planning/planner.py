@@ -14,7 +14,7 @@ from osr_bench.data.spec import DataRequest
 from osr_bench.errors import UsageError
 from osr_bench.method import Method, NetworkMethod
 from osr_bench.planning import backbone_input, datasets, method_backbones, zero_shot
-from osr_bench.planning.grids import Grid, grids, uses_backbone
+from osr_bench.planning.grids import Grid, grids, tunes_backbone, uses_backbone
 from osr_bench.planning.job import Job, UnknownSets
 from osr_bench.planning.resolve import LoadedMethod, parse_params, resolve
 from osr_bench.planning.resolved_run import ResolvedRun
@@ -94,13 +94,9 @@ def _load_methods(experiment: Experiment, trainer: registry.Plugin[Method] | Non
             if trainer and not issubclass(plugin.cls, NetworkMethod):
                 continue  # Its grid shares the trainer's axes.
             grid.recipe.setdefault("float32", [True])
-            if _tunes_backbone(plugin.cls):
+            if tunes_backbone(plugin.cls):
                 grid.backbone_changes.setdefault("float32", [True])
     return [(LoadedMethod.of(plugin), grid_of[plugin.name]) for plugin in plugins]
-
-
-def _tunes_backbone(cls: type[Method]) -> bool:
-    return issubclass(cls, NetworkMethod) and cls.starts_from_backbone
 
 
 def _check(experiment: Experiment, methods: Methods) -> None:
@@ -181,7 +177,7 @@ def _form_of_data(
         pretrained = request.model_copy(update={"pretrained": True, "frozen": True})
         trained_elsewhere = is_trained_elsewhere(pretrained, source)
         return request.data.model_copy(update={"trained_elsewhere": trained_elsewhere})
-    if _tunes_backbone(cls):
+    if tunes_backbone(cls):
         return backbone_input.data_request(request.for_backbone(), source)
     if uses_backbone(cls):
         return backbone_input.data_request(request, source)

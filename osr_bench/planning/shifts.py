@@ -1,12 +1,12 @@
 """Decide what each item of --shift means: a corruption, a benchmark's own set, or a path."""
 
-import os
 from collections.abc import Sequence
 
 from osr_bench.core.options.declarations import Experiment
 from osr_bench.data.corruptions import CORRUPTIONS
 from osr_bench.data.spec import HUB
 from osr_bench.errors import UsageError, choose
+from osr_bench.planning.unknowns import is_path
 
 
 def settled(experiment: Experiment, data_name: str, offered: Sequence[str]) -> tuple[str, ...]:
@@ -23,19 +23,16 @@ def settled(experiment: Experiment, data_name: str, offered: Sequence[str]) -> t
 
 
 def _split(item: str) -> list[str]:
-    return [item] if _exists(item) else item.split(",")
+    is_local_path = is_path(item) and not item.startswith(HUB)
+    return [item] if is_local_path else item.split(",")
 
 
 def _name_or_path(word: str, names: Sequence[str]) -> str:
     """Return a name, which wins over a folder of that name, or else an absolute path."""
-    if word.casefold() not in map(str.casefold, names) and (_exists(word) or word.startswith(HUB)):
+    if word.casefold() not in map(str.casefold, names) and is_path(word):
         from osr_bench.data.user.description import absolute_reference
 
         return absolute_reference(word)
     if "/" in word or "." in word:
         raise UsageError(f"There is no file or folder {word}.")
     return choose("shifted set", word, names)
-
-
-def _exists(path: str) -> bool:
-    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111  # It never raises.

@@ -76,7 +76,7 @@ def distribute(items: Sequence[str], offers: Sequence[Offer]) -> tuple[str, ...]
                     offer.asked_sets += sets
                 elif class_name := offer.class_named(name):
                     offer.asked_classes.append(class_name)
-        elif _is_path(name) and not any(offer.class_named(name) for offer in offers):
+        elif is_path(name) and not any(offer.class_named(name) for offer in offers):
             from osr_bench.data.user.description import absolute_reference
 
             paths.append(absolute_reference(name))
@@ -129,7 +129,7 @@ def _split_names(item: str, offers: Sequence[Offer]) -> list[str]:
     """Split one value of --unknown at its commas, except within quotes, a path or a class name."""
     if quoted := split_quoted(item):
         return _stripped(quoted)
-    if _is_path(item):
+    if is_path(item):
         return [item]
     words = _stripped(item.split(","))
     if len(words) < 2 or all(_is_set(word, offers) for word in words):
@@ -170,7 +170,7 @@ def _is_set(name: str, offers: Sequence[Offer]) -> bool:
     return any(offer.sets_named(name) for offer in offers)
 
 
-def _is_path(name: str) -> bool:
+def is_path(name: str) -> bool:
     """Return whether a name is an existing file or folder, or a data set of Hugging Face."""
     if name.startswith(HUB):
         return True

@@ -9,7 +9,7 @@ from osr_bench.core.options.declarations import Experiment
 from osr_bench.core.registry import Plugin
 from osr_bench.data.opened import OpenedDataset
 from osr_bench.errors import Unserved, UsageError
-from osr_bench.method import Method, NetworkMethod, learns_from_training_samples
+from osr_bench.method import Method, NetworkMethod
 from osr_bench.recipe import Recipe
 from osr_bench.results.spec import Request
 
@@ -39,7 +39,7 @@ def check_options(
 
 
 def check_method(name: str, method: Method) -> None:
-    if learns_from_training_samples(method):
+    if type(method).fit is not Method.fit and method.reads_training_samples:
         reason = (
             f"{name} learns from training samples, which --frozen uses and --zero-shot does not."
         )

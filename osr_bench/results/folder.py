@@ -29,6 +29,14 @@ def set_digests(unknown: Mapping[str, str], shifted: Mapping[str, str]) -> dict[
     return {**unknown, **{f"shifted/{name}": digest for name, digest in shifted.items()}}
 
 
+def digests_of(record: Record) -> dict[str, str]:
+    """Return `set_digests` of the sets that a record has measured."""
+    return set_digests(
+        {name: cell.digest for name, cell in record.cells.items()},
+        {name: cell.digest for name, cell in record.shifted.items()},
+    )
+
+
 def record_name(spec: Spec, digests: Mapping[str, str], defaults: Sequence[str] = ()) -> str:
     """Return the file name of a record whose sets have these `digests`.
 

@@ -71,7 +71,7 @@ def _shown_flags(spec: Spec, request: Request) -> dict[str, Any]:
     flags: dict[str, Any] = {}
     if spec.first_recipe.frozen:
         flags["frozen"] = True
-    for name in ("prompts", "class_names"):  # They are too long for a label, so a note has them.
+    for name in ("prompts", "class_names"):  # A label has room only for their digest.
         if getattr(request, name):
             flags[name] = digest_of(getattr(spec.recipe, name))[:6]
     # Images that are cut for a backbone share their table whatever their size, so labels show it.

@@ -45,8 +45,7 @@ def accepted_share(shifted: ShiftedMeasurement, point: OperatingPoint) -> float 
         return shifted.cell.accepted[point.decision]
     if reason := no_threshold(record, point, record.validation_count):
         return reason
-    saved = predictions_of(shifted.file)
-    share = saved.accepted_share(shifted.name, point) if saved else None
+    share = _accepted_shares_at(shifted.file, point).get(shifted.name)
     return NO_PREDICTIONS if share is None else share
 
 
@@ -149,6 +148,18 @@ def _metrics_at(file: File[Record], point: OperatingPoint) -> dict[str, dict[str
                 file.memo[point][name] = saved.metrics_at(point, name, n_classes)
     metrics: dict[str, dict[str, float]] = file.memo[point]
     return metrics
+
+
+def _accepted_shares_at(file: File[Record], point: OperatingPoint) -> dict[str, float | None]:
+    """Return the accepted share of each shifted set, reading the predictions only once."""
+    key = "accepted", point
+    if key not in file.memo:
+        file.memo[key] = {}
+        if saved := predictions_of(file):
+            for name in file.content.shifted:
+                file.memo[key][name] = saved.accepted_share(name, point)
+    shares: dict[str, float | None] = file.memo[key]
+    return shares
 
 
 def predictions_of(file: File[Record]) -> "Predictions | None":

@@ -30,7 +30,7 @@ from osr_bench.core.user_code import trust
 from osr_bench.errors import UsageError
 from osr_bench.models import export_folder
 from osr_bench.results import labels, predictions
-from osr_bench.results.folder import ResultsFolder, record_name, set_digests
+from osr_bench.results.folder import ResultsFolder, digests_of, record_name
 from osr_bench.results.record import Record, predictions_path
 from osr_bench.results.runs import File
 
@@ -89,12 +89,8 @@ def _places_of(runs: Sequence[Record], used: UsedInputs) -> Places:
 
 
 def _place_of(record: Record) -> str:
-    digests = set_digests(
-        {name: cell.digest for name, cell in record.cells.items()},
-        {name: cell.digest for name, cell in record.shifted.items()},
-    )
     folder = ResultsFolder(Path(RESULTS)).folder_of(record.spec)
-    return (folder / record_name(record.spec, digests, record.defaults)).as_posix()
+    return (folder / record_name(record.spec, digests_of(record), record.defaults)).as_posix()
 
 
 def _portable(file: File[Record], places: Places, privacy: Privacy) -> File[Record]:
