@@ -19,6 +19,7 @@ from osr_bench.storage.entry import Entry
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMAT_1, FIRST, SECOND = (FIXTURES / n for n in ("format-1", "release-0.1.0", "release-0.2.0"))
+THIRD = FIXTURES / "release-0.3.0"
 HERE = {"executor": "inline", "device": "cpu"}
 
 
@@ -32,6 +33,7 @@ EXPORTS = {
         ("0.1.0", FIRST / "exports", FIRST / "answers.json"),
         ("0.1.0-timm", FIRST / "timm/exports", FIRST / "timm/exports/answers.json"),
         ("0.2.0", SECOND / "exports", SECOND / "answers.json"),
+        ("0.3.0", THIRD / "exports", THIRD / "answers.json"),
     )
     for name, answers in read_json(listed).items()
 }
@@ -122,8 +124,9 @@ def test_an_older_state_shapes_signed_embeddings_by_value(name):
         (FIRST, "table.json", {}),
         (SECOND, "table.json", {}),
         (SECOND, "table-folds.json", {"dataset": "trees~folds"}),
+        (THIRD, "table.json", {}),
     ],
-    ids=["format-1", "0.1.0", "0.2.0", "0.2.0-folds"],
+    ids=["format-1", "0.1.0", "0.2.0", "0.2.0-folds", "0.3.0"],
 )
 def test_records_verify_make_the_same_table_and_stay_as_they_are(
     cells, folder, table, options, capsys
