@@ -18,6 +18,7 @@ from osr_bench.data.split import hold_out
 from osr_bench_datasets.cifar10 import Cifar10
 from osr_bench_datasets.mnist import Mnist
 from osr_bench_methods.cssr import augmentation
+from tools.odin_crop import NORMALISATION
 
 ROOT = Path(__file__).parents[1]
 
@@ -113,6 +114,34 @@ def test_the_public_resnet20_scores_as_in_plain_pytorch_and_so_do_its_saved_outp
     accuracy = (label.numpy() == test.y[tested]).mean()
     assert (row.accuracy, row.auroc) == pytest.approx((accuracy, auroc), abs=3e-4)
     assert row.known_recall == pytest.approx(0.95, abs=0.015)
+
+
+@pytest.mark.real_data
+@pytest.mark.skipif(not (DATA and MODELS.is_dir()), reason="OSR_BENCH_TEST_DATA has no models")
+@pytest.mark.slow
+def test_the_densenet_of_odins_authors_reaches_their_aurocs(run):
+    """On 300 images of each kind, softmax's AUROC has a standard error of about 0.008."""
+    for name in ("cifar10", "odin/LSUN_resize.tar.gz"):
+        osr_bench.import_data(Path(DATA, name))
+    known, lsun = Cifar10().known(DataStore()), Cifar10().unknown("lsun-resize", DataStore())
+    test = known.test.load()
+    data = {"unknown": {"lsun": lsun.load().x[1000:1300]}}
+    for part, rows in {
+        "train": slice(50),
+        "val": slice(50, 100),
+        "test": slice(1000, 1300),
+    }.items():
+        data |= {f"x_{part}": test.x[rows], f"y_{part}": test.y[rows]}
+    frame = run(
+        "softmax,odin",
+        data,
+        backbone=f"{MODELS}/dense_net.py:DenseNet100",
+        checkpoint=MODELS / "densenet10.safetensors",
+        set=NORMALISATION,
+    )
+    auroc = frame.groupby("method").auroc.mean()
+    assert auroc["softmax"] == pytest.approx(0.954, abs=0.02)
+    assert auroc["odin"] == pytest.approx(0.992, abs=0.01)
 
 
 @pytest.mark.real_data
