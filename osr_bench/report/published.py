@@ -8,7 +8,9 @@ from importlib.resources import files
 
 from osr_bench.evaluation.definitions import METRICS
 from osr_bench.evaluation.operating import OperatingPoint
+from osr_bench.planning.paper import AOSR_BETA
 from osr_bench.results.grouping import RunGroup, starting_weights
+from osr_bench.results.labels import show_value, with_settings
 from osr_bench.results.pooling import Column, Row
 
 _OPENOOD = "the OpenOOD v1.5 leaderboard of July 2025, on the network that each row names"
@@ -28,11 +30,19 @@ class Quote:
     accuracy: float | None = None
 
     def counterpart(self, run_group: RunGroup) -> Row | None:
-        """Return our row of the method, with its default parameters and no other's training."""
-        default_rows = (
-            row for row in run_group.rows if not (row.request.params or row.spec.trainer)
+        """Return our row of the method with its default parameters, or else `reproduce`'s row."""
+        row = self._row_with({}, run_group)
+        beta = AOSR_BETA.get(run_group.spec.dataset.name)
+        if row is None and self.our_name == "aosr" and beta:
+            return self._row_with({"beta": beta}, run_group)
+        return row
+
+    def _row_with(self, params: dict[str, float], run_group: RunGroup) -> Row | None:
+        label = with_settings(self.our_name, {name: show_value(params[name]) for name in params})
+        rows = (row for row in run_group.rows if row.request.params == params)
+        return next(
+            (row for row in rows if row.short_label == label and not row.spec.trainer), None
         )
-        return next((row for row in default_rows if row.short_label == self.our_name), None)
 
     def difference(
         self, run_group: RunGroup, column: Column, metric: str, point: OperatingPoint

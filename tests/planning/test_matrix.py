@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from osr_bench.planning import matrix
-from osr_bench.planning.paper import paper_experiments
+from osr_bench.planning.paper import AOSR_BETA, paper_experiments
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +90,20 @@ def test_reproduce_plans_the_papers_matrix():
         (("mnist",), 5, 5),
         (("cifar10",), 3, 5),
     ]
+
+
+def test_reproduce_gives_aosr_each_data_sets_beta_and_says_so(capsys):
+    mnist, cifar10 = paper_experiments(matrix.build(set={"aosr.trees": 10}).experiment)
+    assert mnist.set == {"aosr.trees": 10, "aosr.beta": AOSR_BETA["mnist"]}
+    assert cifar10.set["aosr.beta"] == AOSR_BETA["cifar10"]
+    assert f"On cifar10, aosr runs with beta={AOSR_BETA['cifar10']}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("settings", [{"set": {"AOSR.Beta": 0.3}}, {"method": "softmax"}])
+def test_reproduce_adds_no_beta_that_the_user_set_or_does_not_need(settings, capsys):
+    requested = matrix.build(**settings).experiment
+    assert [part.set for part in paper_experiments(requested)] == [requested.set] * 2
+    assert "beta" not in capsys.readouterr().err
 
 
 def test_missing_data_says_how_to_get_it(cli):
