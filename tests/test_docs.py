@@ -4,15 +4,20 @@ import re
 import shlex
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.stats import hmean
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from osr_bench.core import registry
 from osr_bench.planning import matrix
+from osr_bench.planning.paper import AOSR_BETA
 from osr_bench.training.presets import TRAINING_VERSION
 from tools.generate import PAGES, filled
+from tools.reproduction_tables import DENSENET_FIGURES, cgdl_authors_f1
+from tools.score_tables import means_on_folds
 
 ROOT = Path(__file__).parents[1]
 
@@ -81,14 +86,34 @@ def test_every_method_has_reference_results_of_a_version_that_it_still_loads(rec
         assert record.spec.version in (cls.version, *cls.compatible_versions)
 
 
-def test_the_main_jobs_results_are_those_of_the_present_versions(records):
-    committed = records(ROOT / "results/main")
-    assert Counter(record.spec.dataset.name for record in committed) == {"cifar10": 9, "mnist": 5}
-    for record in committed:
-        cls = registry.methods.load(record.spec.method).cls
-        assert (record.spec.version, record.spec.training_version) == (
-            cls.version,
-            TRAINING_VERSION,
-        )
-        defaults = cls.Params().model_dump(mode="json", include=set(record.spec.params))
-        assert record.spec.params == defaults
+def test_the_readmes_post_hoc_results_are_those_of_the_present_versions(records):
+    for dataset, beta in AOSR_BETA.items():
+        committed = records(ROOT / "results/reference" / dataset)
+        for label in ("softmax", "openmax", "aosr", f"aosr (beta={beta})"):
+            specs = [record.spec for record in committed if record.label == label]
+            assert sorted(spec.seed for spec in specs) == [0, 1, 2, 3, 4]
+            cls = registry.methods.load(specs[0].method).cls
+            versions = {(spec.version, spec.training_version) for spec in specs}
+            assert versions == {(cls.version, TRAINING_VERSION)}
+
+
+def test_reproduce_takes_the_beta_that_the_committed_folds_chose():
+    for dataset, beta in AOSR_BETA.items():
+        means = means_on_folds(dataset)
+        assert max(means, key=means.get) == beta
+
+
+def test_the_densenets_records_are_within_a_hundredth_of_the_published_aurocs(records):
+    by_method = {record.spec.method: record for record in records(ROOT / "results/densenet")}
+    for method in ("softmax", "odin"):
+        for name, published in DENSENET_FIGURES["auroc", method].items():
+            ours = by_method[method].cells[name].metrics["auroc"]
+            assert ours == pytest.approx(published, abs=0.01)
+
+
+def test_cgdls_own_f1_is_the_harmonic_mean_of_macro_precision_and_macro_recall():
+    truth, predicted = np.random.default_rng(0).integers(3, size=(2, 100_000))
+    predicted[:50_000] = np.minimum(truth[:50_000], 1)
+    precision, recall, _, _ = precision_recall_fscore_support(truth, predicted, average="macro")
+    expected = hmean([precision, recall])
+    assert cgdl_authors_f1(confusion_matrix(truth, predicted)) == pytest.approx(expected, abs=1e-4)

@@ -8,7 +8,6 @@ from statistics import mean
 from typing import Any
 
 from osr_bench.api.reports import run_groups_in
-from osr_bench.core import registry
 from osr_bench.evaluation.operating import CALIBRATED
 from osr_bench.results.folder import ResultsFolder
 from osr_bench.results.grouping import RunGroup
@@ -19,8 +18,6 @@ ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "results"
 PAPER_CIFAR10_SETS = "imagenet-crop", "imagenet-resize", "lsun-resize"
 PAPER_MNIST_SETS = "omniglot", "mnist-noise", "noise"
-# The earlier versions of these methods give other figures, so subsets leave their records out.
-CORRECTED_METHODS = "aosr", "aosr-deep", "arpl", "arpl-cs"
 
 
 def read_json(path: Path) -> Any:
@@ -77,19 +74,13 @@ class Subset:
         return Column("mean", "", None, members=columns)
 
     def _includes(self, row: Row) -> bool:
-        if row.spec.auxiliary or _is_superseded(row):
+        if row.spec.auxiliary:
             return False
         if not self.frozen_network:
             return True
         recipe = row.spec.recipe
         has_own_size = not row.request.data.image_size
         return recipe.frozen and self.frozen_network in recipe.network and has_own_size
-
-
-def _is_superseded(row: Row) -> bool:
-    if row.spec.method not in CORRECTED_METHODS:
-        return False
-    return row.spec.version < registry.methods.load(row.spec.method).cls.version
 
 
 def _label(row: Row) -> str:
@@ -108,5 +99,10 @@ STRONG_NEAR = Subset("strong", "cifar10", ("cifar100",), seed=2)
 STRONG_FAR = Subset("strong", "cifar10", PAPER_CIFAR10_SETS, seed=2)
 STRONG_OPENOOD = Subset("strong", "openood-cifar10")
 RESNET20_OPENOOD = Subset("openood", "openood-cifar10")
+DENSENET_NEAR = Subset("densenet", "cifar10", ("cifar100",))
+DENSENET_FAR = Subset("densenet", "cifar10", PAPER_CIFAR10_SETS)
+LETTERS = Subset("tables", "letters")
+NSL_KDD = Subset("tables", "nsl-kdd", ("test-only",))
+CLINC150 = Subset("reference", "clinc150")
 BIRDS_RESNET18 = Subset("pretrained", "birds", frozen_network="resnet18")
 BIRDS_DINOV2 = Subset("pretrained", "birds", frozen_network="dinov2")

@@ -13,21 +13,21 @@ ByMethod = Mapping[str, float]
 BASELINES = "mls", "softmax"
 
 
-def ranking(count: str) -> str:
-    """Return the macro-F1 of the baselines, and of the `count` methods that lead on `fast`."""
+def paper_sets(count: str) -> str:
+    """Return the mean macro-F1 on the paper's CIFAR-10 sets, for each network's `count` leaders."""
     subsets = {
-        "`fast`, near": committed.FAST_NEAR,
-        "`strong`, near": committed.STRONG_NEAR,
-        "`fast`, far": committed.FAST_FAR,
-        "`strong`, far": committed.STRONG_FAR,
-        "MNIST": committed.MNIST,
-        "birds, ResNet-18": committed.BIRDS_RESNET18,
-        "birds, DINOv2": committed.BIRDS_DINOV2,
+        "`fast`": committed.FAST_FAR,
+        "`strong`": committed.STRONG_FAR,
+        "DenseNet": committed.DENSENET_FAR,
     }
     columns = {title: subset.means("macro_f1") for title, subset in subsets.items()}
-    near, far = columns["`fast`, near"], columns["`fast`, far"]
-    totals = {method: near[method] + far[method] for method in near}
-    return _by_method(columns, _leaders_and_baselines(totals, int(count)))
+    shown = (_leaders_and_baselines(figures, int(count)) for figures in columns.values())
+    methods = {method for listed in shown for method in listed}
+
+    def best_figure(method: str) -> float:
+        return max(figures.get(method, 0) for figures in columns.values())
+
+    return _by_method(columns, sorted(methods, key=best_figure, reverse=True))
 
 
 def openood(count: str) -> str:
@@ -55,6 +55,7 @@ def agreement() -> str:
         "`fast`": committed.FAST_NEAR,
         "`strong`": committed.STRONG_OPENOOD,
         "ResNet-20": committed.RESNET20_OPENOOD,
+        "DenseNet": committed.DENSENET_NEAR,
         "birds, ResNet-18": committed.BIRDS_RESNET18,
         "birds, DINOv2": committed.BIRDS_DINOV2,
     }

@@ -1,4 +1,4 @@
-"""Rewrite the generated blocks of the README and the docs, as `make docs` does.
+"""Rewrite the generated blocks of the README and the docs, and one figure, as `make docs` does.
 
 A block stands between `<!-- generated: NAME ARGUMENTS -->` and `<!-- end -->`. NAME is a key of
 `GENERATORS`. That function gets each `KEY=VALUE` as a keyword argument, and other words in order.
@@ -7,7 +7,15 @@ A block stands between `<!-- generated: NAME ARGUMENTS -->` and `<!-- end -->`. 
 import re
 from collections.abc import Callable
 
-from tools import comparison_tables, intent_tables, reference_tables, score_tables, speed_tables
+from tools import (
+    comparison_figure,
+    comparison_tables,
+    intent_tables,
+    reference_tables,
+    reproduction_tables,
+    score_tables,
+    speed_tables,
+)
 from tools.committed_results import RESULTS, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), RESULTS / "reference/leaderboard.md"]
@@ -15,13 +23,16 @@ GENERATORS: dict[str, Callable[..., str]] = {
     "agreement": comparison_tables.agreement,
     "aosr_tails": comparison_tables.aosr_tails,
     "audit": reference_tables.audit,
+    "betas": score_tables.betas,
     "birds": comparison_tables.birds,
+    "cgdl": reproduction_tables.cgdl_on_cifar10,
+    "densenet": reproduction_tables.densenet,
     "intents": intent_tables.intents,
     "leaderboard": reference_tables.leaderboard,
     "methods": reference_tables.methods,
     "metrics": reference_tables.metrics,
     "openood": comparison_tables.openood,
-    "ranking": comparison_tables.ranking,
+    "paper_sets": comparison_tables.paper_sets,
     "rates": score_tables.rates,
     "scores": score_tables.scores,
     "speed": speed_tables.speed,
@@ -50,3 +61,4 @@ def _generated_block(match: re.Match[str]) -> str:
 if __name__ == "__main__":
     for page in PAGES:
         page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")
+    comparison_figure.draw()

@@ -41,6 +41,7 @@ def large_images() -> dict[str, Any]:
     store = DataStore()
     known = store.get(CIFAR10)["train"].load()
     x = np.pad(known.x[:300], ((0, 0), (2, 2), (2, 2), (0, 0)), "reflect")
+    assert known.y is not None
     data: dict[str, Any] = {"name": "large"}
     for index, part in enumerate(("train", "val", "test")):
         data |= {f"x_{part}": x[index::3], f"y_{part}": known.y[index:300:3]}

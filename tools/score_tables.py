@@ -2,15 +2,17 @@
 
 import json
 import textwrap
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 from rich.console import Console
 
 import osr_bench
 from osr_bench.api.reports import run_groups_in
-from osr_bench.planning.paper import PAPER_METHODS
+from osr_bench.planning.paper import AOSR_BETA, PAPER_METHODS
 from osr_bench.report.options import Options
 from osr_bench.report.tables import formats
 from tools import markdown
@@ -50,53 +52,76 @@ def scores(
 
     Args:
         columns: A key of `COLUMNS`.
-        folder: Folders of `results`, with commas between them. A method's figures in a later
-            folder replace its figures in an earlier folder.
-        methods: "paper" keeps only the methods of the AOSR paper.
+        folder: A folder of `results`.
+        methods: "paper" keeps only the rows that `reproduce` makes.
         metric: The metric in the cells.
         decision: The way in which the methods reject.
         add: Any of "quoted", "floor" and "accuracy", with commas between them.
     """
-    cells: Cells = {}
-    for name in folder.split(","):
-        cells |= _cells(name, metric, decision)
+    cells = _cells(folder, metric, decision)
     shown = COLUMNS[columns]
     extras = add.split(",")
-    by_method = _complete_rows(cells, shown)
+    by_method = _rows(cells, shown)
     if methods == "paper":
-        by_method = {name: row for name, row in by_method.items() if name in PAPER_METHODS}
-    by_column = zip(*by_method.values(), strict=True)
-    best_means = [max(cell["mean"] for cell in column) for column in by_column]
+        aosr = f"aosr (beta={AOSR_BETA[columns]})"
+        labels = [aosr if name == "aosr" else name for name in PAPER_METHODS]
+        by_method = {label: row for label, row in by_method.items() if label in labels}
+    best_means = {
+        column: max(row[column]["mean"] for row in by_method.values() if column in row)
+        for column in shown
+    }
 
     header = ["Method", *(column.title for column in shown)]
     if "accuracy" in extras:
         header.append("accuracy")
     rows = []
-    for method, method_cells in by_method.items():
-        row = [f"`{method}`", *map(_mean_and_deviation, method_cells, best_means)]
+    for method, by_column in by_method.items():
+        row = [f"`{method}`"]
+        row += [_mean_and_deviation(by_column.get(column), best_means[column]) for column in shown]
         if "accuracy" in extras:
-            row.append(markdown.figure(_shared(method_cells, "accuracy")))
-        rows.append([*row, str(_shared(method_cells, "n"))])
-        quotes = [_quote(cells, method, column) for column in shown]
+            row.append(markdown.figure(_shared(by_column.values(), "accuracy")))
+        rows.append([*row, str(_shared(by_column.values(), "n"))])
+        quotes = [
+            _quote(cells, by_column[column]) if column in by_column else "" for column in shown
+        ]
         if "quoted" in extras and any(quotes):
             rows.append(["*published*", *quotes])
     if "floor" in extras:
-        floors = (markdown.figure(cell["floor"]) for cell in by_method["softmax"])
+        floors = (markdown.figure(cell["floor"]) for cell in by_method["softmax"].values())
         rows.append(["*never rejecting*", *floors])
     return markdown.table([*header, "seeds"], rows)
 
 
 def rates() -> str:
-    """Return the main job's macro-F1 under each method's own rule and at four acceptance rates."""
+    """Return three methods' macro-F1 on CIFAR-10, by their own rules and at four rates."""
     accepted = 0.8, 0.9, 0.95, 0.99
-    calibrated = [_main_job_means(accept=rate) for rate in accepted]
+    calibrated = [_cifar10_means(accept=rate) for rate in accepted]
     rows = []
-    for method, native in _main_job_means().items():
+    for method, native in _cifar10_means().items():
         calibrated_means = (by_method[method]["mean"] for by_method in calibrated)
         figures = native["mean"], native["accepted"], *calibrated_means
         rows.append([f"`{method}`", *map(markdown.figure, figures), str(native["n"])])
     titles = (f"at {rate:.0%}" for rate in accepted)
     return markdown.table(["Method", "native", "which accepts", *titles, "seeds"], rows)
+
+
+def betas() -> str:
+    """Return AOSR's macro-F1 on held-out known classes, with a column for each β."""
+    rows = []
+    for dataset in AOSR_BETA:
+        means = means_on_folds(dataset)
+        best = max(means.values())
+        rows.append([f"`{dataset}`", *(markdown.figure(mean, best) for mean in means.values())])
+    return markdown.table(["β", *map(str, means)], rows)
+
+
+def means_on_folds(dataset: str) -> dict[float, float]:
+    """Return each β's mean over the committed folds, with as many unknown as known samples."""
+    runs = osr_bench.load_results(RESULTS / "beta" / f"{dataset}-folds", unknown_share=0.5)
+    native = runs[runs["decision"] == "native"]
+    betas = [params["beta"] for params in native["params"]]
+    means: dict[float, float] = native.groupby(np.array(betas))["macro_f1"].mean().to_dict()
+    return means
 
 
 def tutorial() -> str:
@@ -117,45 +142,48 @@ def _cells(folder: str, metric: str, decision: str) -> Cells:
     return {
         (cell["method"], cell["dataset"], cell["unknown"]): cell
         for cell in _table_cells(folder, metric=metric, decision=decision, published=True)
-        # A published figure has no difference if this folder lacks its method.
-        if cell["mean"] is not None and not (cell["quoted"] and cell["difference"] is None)
+        if cell["mean"] is not None
     }
 
 
-def _complete_rows(cells: Cells, columns: Sequence[Column]) -> dict[str, list[Cell]]:
-    """Return the cells of each method that we measured in every column, with the best first."""
-    measured = (cell for cell in cells.values() if not (cell["quoted"] or cell["auxiliary"]))
-    rows = {}
-    for method in sorted({cell["method"] for cell in measured}):
-        keys = [(method, column.dataset, column.unknown) for column in columns]
-        if all(key in cells for key in keys):
-            rows[method] = [cells[key] for key in keys]
-    ranked = sorted(rows, key=lambda method: -sum(cell["mean"] for cell in rows[method]))
+def _rows(cells: Cells, columns: Sequence[Column]) -> dict[str, dict[Column, Cell]]:
+    """Return each method's measured cells, sorted by the columns that all methods have."""
+    rows = defaultdict[str, dict[Column, Cell]](dict)
+    for column in columns:
+        for (method, *place), cell in cells.items():
+            if place == [column.dataset, column.unknown] and not (
+                cell["quoted"] or cell["auxiliary"]
+            ):
+                rows[method][column] = cell
+    shared = [column for column in columns if all(column in row for row in rows.values())]
+    ranked = sorted(rows, key=lambda name: -sum(rows[name][column]["mean"] for column in shared))
     return {method: rows[method] for method in ranked}
 
 
-def _shared(cells: Sequence[Cell], field: str) -> Any:
+def _shared(cells: Iterable[Cell], field: str) -> Any:
     """Return a field's value, on which all the cells of a row must agree."""
     (value,) = {cell[field] for cell in cells}
     return value
 
 
-def _mean_and_deviation(cell: Cell, best_mean: float) -> str:
+def _mean_and_deviation(cell: Cell | None, best_mean: float) -> str:
+    if cell is None:
+        return "not run"
     mean = markdown.figure(cell["mean"], best_mean)
     if cell["sd"] is None:
         return mean
     return f"{mean} ± {cell['sd']:.3f}"
 
 
-def _quote(cells: Cells, method: str, column: Column) -> str:
-    """Return a method's published figure with our difference from it, or an empty text."""
-    for (label, dataset, unknown), cell in cells.items():
-        is_in_column = (dataset, unknown) == (column.dataset, column.unknown)
-        if is_in_column and label.lower() == f"{method} (quoted)":
-            return f"*{cell['mean']:.3f} ({cell['difference']:+.3f})*"
+def _quote(cells: Cells, ours: Cell) -> str:
+    """Return the published figure for one of our cells with our difference, or an empty text."""
+    method = ours["method"].partition(" ")[0]
+    for (label, *column), quoted in cells.items():
+        if column == [ours["dataset"], ours["unknown"]] and label.lower() == f"{method} (quoted)":
+            return f"*{quoted['mean']:.3f} ({ours['mean'] - quoted['mean']:+.3f})*"
     return ""
 
 
-def _main_job_means(accept: float | None = None) -> dict[str, Cell]:
-    cells = _table_cells("main/cifar10", mean=True, accept=accept)
+def _cifar10_means(accept: float | None = None) -> dict[str, Cell]:
+    cells = _table_cells("reference/cifar10", method="aosr,mls,openmax", mean=True, accept=accept)
     return {cell["method"]: cell for cell in cells if cell["unknown"] == "mean"}

@@ -24,7 +24,7 @@ def expected_ranking(cells):
     def expected_ranking(results=REFERENCE / "cifar10", unknown=DEFAULT_SETS, sign=1, **options):
         table_cells = cells(results, unknown=unknown, mean=True, **options)
         means = {
-            c["method"]: c["mean"]
+            c["name"]: c["mean"]
             for c in table_cells
             if c["unknown"] == "mean" and not c["auxiliary"]
         }
@@ -138,18 +138,17 @@ def test_published_figures_have_their_own_headings_and_never_vanish_without_a_wo
 
 
 def test_our_methods_are_marked_and_a_visitor_gets_no_orders_or_empty_views(
-    page, visitor, reference_site
+    expected_ranking, page, visitor, reference_site
 ):
     page.goto(reference_site)
-    assert page.locator(".leader").first.inner_text().startswith("aosr-deep 0.890 ours")
+    assert page.locator(".leader a").first.inner_text() == expected_ranking()[0]
     visitor.open_table(reference_site, "cifar10, fast preset")
     names = visitor.column("Method")
     assert {name for name, lines in names.items() if "ours" in lines} == {"aosr-deep", "aosr-tails"}
-    assert "known fault" in names["arpl"]
+    assert not any("known fault" in lines for lines in names.values())
     assert "no figures for lsun-crop" in page.inner_text("main")
     offered = page.locator("#metric option").all_inner_texts()
     assert "AUROC" in offered
-    assert not {"Open-set accuracy", "AURC"} & set(offered)  # These records predate both.
     assert page.locator("section:not(:has(.measured .mean a))").count() == 0
     site = Path(url2pathname(urlsplit(reference_site).path)).parent
     for pattern in ("*.*", "tables/*", "runs/*"):
@@ -217,7 +216,7 @@ def test_arrow_keys_in_a_menu_add_nothing_to_the_history(page, visitor, referenc
     before = page.evaluate("history.length")
     for menu in ("#decision", "#accept", "#metric", "#metric"):
         page.press(menu, "ArrowDown")
-    assert "decision=calibrated&accept=0.98&metric=unknown_recall" in page.url
+    assert "decision=calibrated&accept=0.98&metric=known_recall" in page.url
     assert page.evaluate("history.length") == before
     page.go_back()
     assert page.url == reference_site

@@ -108,10 +108,8 @@ def test_too_small_a_validation_set_is_named(cells, made_up_records):
 
 
 def test_an_earlier_record_of_a_method_that_was_calibrated_on_its_own_samples_is_named():
-    reference = osr_bench.table(
-        ROOT / "results/reference/cifar10", method="aosr-deep,mls", accept=0.95
-    )
-    assert "The threshold of aosr-deep may" in reference
+    earlier = osr_bench.table(ROOT / "results/strong/cifar10", method="gram,mls", accept=0.95)
+    assert "The threshold of gram may" in earlier
 
 
 def test_outputs_that_were_split_at_random_have_no_caveat_on_their_threshold(run):

@@ -14,6 +14,7 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 import osr_bench
+from osr_bench.planning.paper import AOSR_BETA
 from osr_bench.report import escaping
 
 ROOT = Path(__file__).parents[2]
@@ -63,6 +64,14 @@ def test_presets_and_parameters_are_never_pooled_and_one_seed_has_no_spread(cell
     run(seeds=2, preset="fast", set={"backbone.epochs": 2})
     assert [cell["n"] for cell in cells()] == [1, 1, 1]
     assert "±" not in osr_bench.table()
+
+
+def test_without_the_default_beta_the_published_figure_meets_that_of_reproduce(cells):
+    label = f"aosr (beta={AOSR_BETA['cifar10']})"
+    table_cells = cells(REFERENCE / "cifar10", method=label, unknown="lsun-resize", published=True)
+    by_method = {cell["method"]: cell for cell in table_cells}
+    difference = by_method["AOSR (quoted)"]["difference"]
+    assert difference == pytest.approx(by_method[label]["mean"] - 0.838)
 
 
 def test_published_figures_are_marked_and_never_bold(cells):

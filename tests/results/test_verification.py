@@ -103,7 +103,17 @@ def test_paths_may_be_shortened_and_the_file_reformatted(cells, edit_json, recor
 
 
 # The folders are listed by name, since a user's own runs go into `results` too.
-COMMITTED_FOLDERS = "ablations", "main", "openood", "pretrained", "reference", "strong", "tutorial"
+COMMITTED_FOLDERS = (
+    "ablations",
+    "beta",
+    "densenet",
+    "openood",
+    "pretrained",
+    "reference",
+    "strong",
+    "tables",
+    "tutorial",
+)
 
 
 def test_every_committed_record_is_sound(records):
