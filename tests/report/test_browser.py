@@ -141,7 +141,8 @@ def test_our_methods_are_marked_and_a_visitor_gets_no_orders_or_empty_views(
     expected_ranking, page, visitor, reference_site
 ):
     page.goto(reference_site)
-    assert page.locator(".leader a").first.inner_text() == expected_ranking()[0]
+    leader = page.locator(".leader").first.inner_text()
+    assert re.match(rf"{expected_ranking()[0]} 0\.\d+ ours", leader)
     visitor.open_table(reference_site, "cifar10, fast preset")
     names = visitor.column("Method")
     assert {name for name, lines in names.items() if "ours" in lines} == {"aosr-deep", "aosr-tails"}
