@@ -1,5 +1,6 @@
 """Rows on one network are tested on the test samples, and no untested pair looks tested."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -136,7 +137,8 @@ def test_older_records_get_aurc_from_their_predictions_or_say_why_not(cells):
     pairs = [pair for pair in zip(*by_metric, strict=True) if pair[0] is not None]
     assert pairs
     assert all(0 < augrc < aurc < 1 for augrc, aurc in pairs)
-    assert cells(REFERENCE / "mnist", metric="aurc")[0]["reason"].startswith("no predictions")
+    bare = shutil.copytree(older, "bare", ignore=shutil.ignore_patterns("*.npz"))
+    assert cells(bare, metric="aurc")[0]["reason"].startswith("no predictions")
 
 
 def test_the_samples_of_a_group_are_drawn_together(run):
