@@ -95,6 +95,9 @@ def test_the_readmes_post_hoc_results_are_those_of_the_present_versions(records)
             cls = registry.methods.load(specs[0].method).cls
             versions = {(spec.version, spec.training_version) for spec in specs}
             assert versions == {(cls.version, TRAINING_VERSION)}
+            params = cls.Params(beta=beta) if "beta" in label else cls.Params()
+            for spec in specs:
+                assert spec.params == params.model_dump(mode="json", include=set(spec.params))
 
 
 def test_reproduce_takes_the_beta_that_the_committed_folds_chose():

@@ -95,7 +95,6 @@ FAST_NEAR = Subset("reference", "cifar10", ("cifar100",))
 FAST_FAR = Subset("reference", "cifar10", PAPER_CIFAR10_SETS)
 MNIST = Subset("reference", "mnist", (*PAPER_MNIST_SETS, "fashion-mnist"))
 # The other seeds of `strong` have records of `mls` alone.
-STRONG_NEAR = Subset("strong", "cifar10", ("cifar100",), seed=2)
 STRONG_FAR = Subset("strong", "cifar10", PAPER_CIFAR10_SETS, seed=2)
 STRONG_OPENOOD = Subset("strong", "openood-cifar10")
 RESNET20_OPENOOD = Subset("openood", "openood-cifar10")

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from osr_bench.core import registry
 from osr_bench.method import NetworkMethod
 from tools import committed_results as committed
+from tools.comparison_tables import ByMethod
 
 PATH = committed.ROOT / "docs/comparison.png"
 PANELS = {
@@ -27,8 +28,6 @@ PANELS = {
     "Texts": {"CLINC150": committed.CLINC150},
 }
 WHITE_GAP = 0.08  # A cell is white if it lies this far behind its column's best.
-
-ByMethod = dict[str, float]
 
 
 def draw() -> None:

@@ -138,11 +138,10 @@ def test_published_figures_have_their_own_headings_and_never_vanish_without_a_wo
 
 
 def test_our_methods_are_marked_and_a_visitor_gets_no_orders_or_empty_views(
-    expected_ranking, page, visitor, reference_site
+    page, visitor, reference_site
 ):
     page.goto(reference_site)
-    leader = page.locator(".leader").first.inner_text()
-    assert re.match(rf"{expected_ranking()[0]} 0\.\d+ ours", leader)
+    assert page.locator(".leader").first.inner_text().startswith("aosr-deep 0.894 ours")
     visitor.open_table(reference_site, "cifar10, fast preset")
     names = visitor.column("Method")
     assert {name for name, lines in names.items() if "ours" in lines} == {"aosr-deep", "aosr-tails"}

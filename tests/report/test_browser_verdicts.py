@@ -66,8 +66,8 @@ def test_every_mark_follows_scipys_test_and_an_untested_pair_is_marked(
     assert len(expected) == 4
     assert rivals_of(page, "crosr") == {key: ", ".join(some) for key, some in expected.items()}
 
-    leads = visitor.text(".lead").startswith(f"{names[0]} beats the runner-up, {names[1]}, by 0.")
-    assert leads == (verdict(*names[:2]) == "Beats")
+    assert verdict(*names[:2]) == "Beats"
+    assert visitor.text(".lead").startswith(f"{names[0]} beats the runner-up, {names[1]}, by 0.023")
     assert "After ≈ stand the ranks" in visitor.text(".key")
     key, table = (page.locator(f"{part}:visible").bounding_box() for part in (".key", ".ranking"))
     assert key["y"] < table["y"]
